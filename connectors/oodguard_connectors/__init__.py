@@ -1,0 +1,1 @@
+"""The built-in connectors. Use them by entry-point name: their modules are private."""

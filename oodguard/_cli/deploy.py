@@ -1,0 +1,5 @@
+"""The command that marks a deploy."""
+
+import typer
+
+commands = typer.Typer()

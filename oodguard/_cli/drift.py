@@ -1,0 +1,5 @@
+"""The command that tests a window for drift."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,43 @@
+"""The `oodguard` command."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from oodguard import __version__
+from oodguard._cli import deploy, doctor, drift, ingest, tokens
+from oodguard._cli.output import UNUSABLE, note
+from oodguard._errors import OodguardError
+
+# Tracebacks stay plain: the pretty kind can print local variables, which may hold secrets.
+cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for module in (ingest, drift, deploy, tokens, doctor):
+    cli.add_typer(module.commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"oodguard {__version__}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Watch a chain-of-thought system for queries unlike those it was proven on."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("oodguard").setLevel(logging.INFO)
+    try:
+        cli(arguments, prog_name="oodguard")
+    except OodguardError as error:
+        note(f"Error: {error}")
+        sys.exit(UNUSABLE)

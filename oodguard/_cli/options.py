@@ -1,0 +1,53 @@
+"""Options that many commands share, and what they open."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from oodguard._errors import InputError
+from oodguard._records import valid_app_name
+
+if TYPE_CHECKING:
+    from oodguard._usecases.workspace import Workspace
+
+
+def open_workspace(**flags: Any) -> Workspace:
+    """The user's workspace. `flags` override settings, as in `drift={"level": level}`."""
+    from oodguard._settings.settings import load_settings
+    from oodguard._usecases.workspace import Workspace
+
+    return Workspace(load_settings(**flags))
+
+
+def _moment(text: str) -> datetime:
+    from oodguard._usecases.periods import parse_moment
+
+    try:
+        return parse_moment(text)
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _app_name(name: str | None) -> str | None:
+    return name if name is None else valid_app_name(name)
+
+
+_WHEN = "a date, an ISO time (UTC unless it has a zone), or an age such as 90m, 24h or 7d"
+_APP = typer.Option("--app", envvar="OODGUARD_APP", callback=_app_name, help="The app.")
+
+App = Annotated[str, _APP]
+AnyApp = Annotated[str | None, _APP]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Since = Annotated[
+    datetime | None, typer.Option(parser=_moment, metavar="WHEN", help=f"From: {_WHEN}.")
+]
+Until = Annotated[
+    datetime | None, typer.Option(parser=_moment, metavar="WHEN", help="Up to, as for --since.")
+]
+FieldMap = Annotated[
+    list[str] | None,
+    typer.Option("--map", metavar="FIELD=COLUMN", help="Read a field from a named column."),
+]

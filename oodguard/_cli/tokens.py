@@ -1,0 +1,5 @@
+"""Commands for API tokens."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""Settings: flags beat `OODGUARD_*` variables, which beat `oodguard.toml`."""

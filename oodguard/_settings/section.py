@@ -1,0 +1,8 @@
+"""The base of every table in `oodguard.toml`."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Section(BaseModel):
+    # A misspelt key is an error: ignoring it would silently leave the default in force.
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)

@@ -1,0 +1,1 @@
+"""What oodguard does for a user. Each use case owns its transactions."""

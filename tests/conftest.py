@@ -1,0 +1,110 @@
+"""Fixtures that every test may use."""
+
+import gzip
+import json
+import os
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+SHARED = Path(__file__).parents[2] / "shared"
+POSTGRES_URL = os.environ.get("TEST_POSTGRES_URL")
+
+hypothesis_settings.register_profile(
+    "quick", max_examples=50, deadline=None, derandomize=True, database=None
+)
+hypothesis_settings.load_profile("quick")
+
+
+def shared_path(name):
+    """A path under ../shared. The test is skipped where it is absent."""
+    path = SHARED / name
+    if not path.exists():
+        pytest.skip(f"needs the public test data in ../shared/{name}")
+    return path
+
+
+def shared_rows(dataset):
+    with gzip.open(shared_path(f"data/{dataset}.jsonl.gz"), "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """An empty data folder, so that no test reads or touches the developer's own."""
+    for name in [name for name in os.environ if name.startswith("OODGUARD_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("OODGUARD_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def embedder():
+    from oodguard._embedding.loading import load_embedder
+
+    return load_embedder()
+
+
+@pytest.fixture
+def postgres_url():
+    """A new, empty PostgreSQL database."""
+    if not POSTGRES_URL:
+        pytest.skip("needs a PostgreSQL server: set TEST_POSTGRES_URL")
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(POSTGRES_URL, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        yield f"{POSTGRES_URL.rpartition('/')[0]}/{name}"
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def workspace(home):
+    """A workspace on SQLite."""
+    from oodguard._usecases.workspace import Workspace
+
+    from oodguard._settings.settings import load_settings
+
+    with Workspace(load_settings()) as opened:
+        yield opened
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def any_workspace(request, home, monkeypatch):
+    """A workspace on each database in turn. Commands and subprocesses use the same one."""
+    if request.param == "postgres":
+        monkeypatch.setenv("OODGUARD_DATABASE_URL", request.getfixturevalue("postgres_url"))
+    return request.getfixturevalue("workspace")
+
+
+@dataclass
+class Run:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def json_lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs the real command line in this process: `run("score", path, "--json")`."""
+    from oodguard._cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Run(stop.value.code or 0, *capsys.readouterr())
+
+    return run
