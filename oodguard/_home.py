@@ -1,4 +1,4 @@
-"""Where oodguard keeps its data. The SDK shares this, so it needs only the standard library."""
+"""Where oodguard keeps things. The SDK shares this, so it needs only the standard library."""
 
 import os
 from pathlib import Path
@@ -7,3 +7,9 @@ from pathlib import Path
 def default_home() -> Path:
     # Not the working directory: a service and its worker rarely share one.
     return Path(os.environ.get("OODGUARD_HOME") or "~/.oodguard").expanduser()
+
+
+def bundled(folder: str) -> Path:
+    """A folder that ships with oodguard: inside the package when installed, else beside it."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder

@@ -14,7 +14,8 @@ from oodguard._home import default_home
 from oodguard._settings.connectors import ConnectorSettings
 from oodguard._settings.scoring import BaselineSettings, DriftSettings, EmbeddingSettings
 from oodguard._settings.section import Section
-from oodguard._settings.server import ServerSettings, WorkerSettings
+from oodguard._settings.server import ServerSettings
+from oodguard._settings.worker import WorkerSettings
 
 FILE_NAME = "oodguard.toml"
 

@@ -1,0 +1,196 @@
+"""Stored assessments: each app's scored stream."""
+
+import hashlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from oodguard._records import Assessment, AxisScore, Neighbor, Period, Reason, Shift, Trace
+from oodguard._scoring.scored import Scored
+from oodguard._store import apps, traces
+from oodguard._store.schema import Key, UtcTime, metadata, upsert, within
+
+table = sa.Table(
+    "assessments",
+    metadata,
+    sa.Column(
+        "trace", Key, sa.ForeignKey(traces.table.c.key, ondelete="CASCADE"), primary_key=True
+    ),
+    sa.Column("app", sa.Text, nullable=False),
+    sa.Column("position", sa.BigInteger, nullable=False),
+    sa.Column("time", UtcTime, nullable=False),
+    sa.Column("baseline", sa.Integer, nullable=False),
+    sa.Column("score", sa.Double, nullable=False),
+    sa.Column("p_value", sa.Double, nullable=False),
+    sa.Column("flagged", sa.Boolean, nullable=False),
+    sa.Column("failed_check", sa.Boolean, nullable=False),
+    sa.Column("risk", sa.Double),
+    sa.Column("topic", sa.Integer, nullable=False),
+    # Uniform and fixed for each trace, so "draw < x" is a repeatable random sample.
+    sa.Column("draw", sa.Double, nullable=False),
+    sa.Column("axes", sa.JSON, nullable=False),
+    sa.Column("reasons", sa.JSON, nullable=False),
+    sa.Column("shift", sa.JSON(none_as_null=True)),
+    sa.Column("neighbors", sa.JSON, nullable=False),
+    sa.Column("features", sa.JSON, nullable=False),
+    sa.Column("vector", sa.LargeBinary, nullable=False),
+    sa.UniqueConstraint("app", "position"),
+    sa.Index(None, "app", "time", "draw"),
+    sa.Index(None, "app", "flagged", "time"),
+    sa.Index(None, "app", "draw"),
+)
+
+# A neighbour's text is kept once, not in every assessment that quotes it.
+quotes = sa.Table(
+    "quotes",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("prompt", sa.Text, nullable=False),
+)
+
+# Half precision halves the largest column, and moves a cosine by less than 0.001.
+_VECTOR = np.dtype("<f2")
+_PAGE = 500
+_DETAIL = [c for c in table.c if c.name not in ("trace", "app", "time", "draw", "failed_check")]
+
+
+@dataclass(frozen=True, slots=True)
+class StoredScored:
+    key: int
+    app: str
+    position: int
+    scored: Scored
+
+
+def add(connection: sa.Connection, app: str, by_key: Mapping[int, Scored]) -> None:
+    """Appends to the app's scored stream, in the order given."""
+    if not by_key:
+        return
+    positions = apps.take_positions(connection, app, len(by_key))
+    quoted = {n.prompt for scored in by_key.values() for n in scored.assessment.neighbors}
+    digests = {prompt: quote_digest(prompt) for prompt in sorted(quoted)}
+    if digests:
+        connection.execute(
+            upsert(connection, quotes).on_conflict_do_nothing(),
+            [{"digest": digest, "prompt": prompt} for prompt, digest in digests.items()],
+        )
+    rows = [
+        _to_row(scored, digests) | {"trace": key, "app": app, "position": position}
+        for position, (key, scored) in zip(positions, by_key.items(), strict=True)
+    ]
+    connection.execute(table.insert(), rows)
+
+
+def quote_digest(prompt: str) -> str:
+    return hashlib.blake2b(prompt.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def select_scored() -> sa.Select[Any]:
+    """Traces joined to their assessments. Narrow it, then hand it to `fetch`."""
+    return sa.select(*traces.COLUMNS, *_DETAIL).join_from(table, traces.table)
+
+
+def fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[StoredScored]:
+    rows = connection.execute(query).all()
+    prompts = _quoted_in(connection, rows)
+    return [_from_row(row, prompts) for row in rows]
+
+
+def by_keys(connection: sa.Connection, keys: Collection[int]) -> list[StoredScored]:
+    return fetch(connection, select_scored().where(table.c.trace.in_(keys)).order_by(table.c.trace))
+
+
+def after(connection: sa.Connection, app: str, position: int, limit: int) -> list[StoredScored]:
+    """The next part of the scored stream."""
+    query = select_scored().where(table.c.app == app, table.c.position > position)
+    return fetch(connection, query.order_by(table.c.position).limit(limit))
+
+
+def scored(connection: sa.Connection, app: str, period: Period, limit: int) -> list[StoredScored]:
+    """The period's scored traces in order of time; a uniform sample if there are over `limit`."""
+    sample = sa.select(table.c.trace).where(table.c.app == app, within(table.c.time, period))
+    sample = sample.order_by(table.c.draw).limit(limit)
+    query = select_scored().where(table.c.trace.in_(sample))
+    return fetch(connection, query.order_by(table.c.time, table.c.trace))
+
+
+def stream(
+    connection: sa.Connection, app: str, period: Period, *, flagged_only: bool = False
+) -> Iterator[tuple[Trace, Assessment | None]]:
+    """Every trace of the period in order of time, scored or not, in flat memory."""
+    query = sa.select(*traces.COLUMNS, *_DETAIL).outerjoin_from(traces.table, table)
+    query = query.where(traces.table.c.app == app, within(traces.table.c.time, period))
+    rows = traces.in_time_order(connection, query.where(table.c.flagged) if flagged_only else query)
+    while page := list(islice(rows, _PAGE)):
+        prompts = _quoted_in(connection, page)
+        for row in page:
+            assessment = None if row.position is None else _assessment(row, prompts)
+            yield traces.from_row(row).trace, assessment
+
+
+def _to_row(scored: Scored, digests: Mapping[str, str]) -> dict[str, Any]:
+    trace, assessment, shift = scored.trace, scored.assessment, scored.assessment.shift
+    draw = hashlib.blake2b(f"{trace.id} {trace.time}".encode(), digest_size=6).digest()
+    return {
+        "time": trace.time,
+        "baseline": assessment.baseline,
+        "score": assessment.score,
+        "p_value": assessment.p_value,
+        "flagged": assessment.flagged,
+        "failed_check": any(reason.axis == "check" for reason in assessment.reasons),
+        "risk": assessment.risk,
+        "topic": scored.topic,
+        "draw": int.from_bytes(draw) / 256 ** len(draw),
+        "axes": {
+            name: [axis.score, axis.p_value] for name, axis in assessment.axes.items() if axis
+        },
+        "reasons": [[reason.axis, reason.code, reason.message] for reason in assessment.reasons],
+        "shift": shift and [shift.mmd_witness, shift.transport_cost],
+        "neighbors": [[n.id, digests[n.prompt], n.similarity] for n in assessment.neighbors],
+        "features": dict(scored.features),
+        "vector": scored.vector.astype(_VECTOR).tobytes(),
+    }
+
+
+def _from_row(row: sa.Row[Any], prompts: Mapping[str, str]) -> StoredScored:
+    stored = traces.from_row(row)
+    scored = Scored(
+        trace=stored.trace,
+        assessment=_assessment(row, prompts),
+        vector=np.frombuffer(row.vector, _VECTOR).astype(np.float32),
+        topic=row.topic,
+        features=row.features,
+    )
+    return StoredScored(stored.key, stored.app, row.position, scored)
+
+
+def _assessment(row: sa.Row[Any], prompts: Mapping[str, str]) -> Assessment:
+    return Assessment(
+        id=row.id,
+        baseline=row.baseline,
+        score=row.score,
+        p_value=row.p_value,
+        flagged=row.flagged,
+        risk=row.risk,
+        axes={name: AxisScore(*axis) for name, axis in row.axes.items()},
+        reasons=tuple(Reason(*reason) for reason in row.reasons),
+        shift=row.shift and Shift(*row.shift),
+        neighbors=tuple(
+            Neighbor(neighbor_id, prompts[digest], similarity)
+            for neighbor_id, digest, similarity in row.neighbors
+            if digest in prompts
+        ),
+    )
+
+
+def _quoted_in(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> dict[str, str]:
+    digests = iter({digest for row in rows for _, digest, _ in row.neighbors or ()})
+    prompts: dict[str, str] = {}
+    while page := list(islice(digests, _PAGE)):
+        found = connection.execute(quotes.select().where(quotes.c.digest.in_(page)))
+        prompts.update({row.digest: row.prompt for row in found})
+    return prompts

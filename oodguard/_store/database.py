@@ -1,0 +1,140 @@
+"""Opening the database, and its two kinds of transaction."""
+
+import os
+import sqlite3
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DatabaseError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+
+from oodguard._errors import InputError, MissingExtraError, UnavailableError
+from oodguard._store import migrate
+
+WAIT_SECONDS = 15
+"""The longest wait for a lock or a connection, after which the caller gets a retryable error."""
+
+
+class Database:
+    """Migrates itself when opened, and refuses a database from a newer release."""
+
+    def __init__(self, url: str) -> None:
+        self.engine = _create_engine(_parse(url))
+        _forget_connections_after_fork(self.engine)
+        with self.read() as connection:
+            outdated = migrate.is_outdated(connection, self.location)
+        if outdated:
+            with self.write() as connection:
+                migrate.upgrade(connection)
+
+    @property
+    def location(self) -> str:
+        """Where the database is, with no password."""
+        url = self.engine.url
+        if url.get_backend_name() == "sqlite":
+            return str(url.database)
+        return url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
+
+    def read(self) -> AbstractContextManager[sa.Connection]:
+        return self._transaction(sqlite_begin="BEGIN")
+
+    def write(self) -> AbstractContextManager[sa.Connection]:
+        """Commits at the end of the block. Keep it short: SQLite has one writer at a time."""
+        # A transaction that asks for the lock only after reading would fail at once, not wait.
+        return self._transaction(sqlite_begin="BEGIN IMMEDIATE")
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, sqlite_begin: str) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.begin() as connection:
+                if connection.dialect.name == "sqlite":
+                    connection.exec_driver_sql(sqlite_begin)
+                yield connection
+        except (OperationalError, InterfaceError, PoolTimeoutError) as error:
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            raise UnavailableError(
+                f"The database at {self.location} is not available: {cause}. "
+                "Check that it is running and has free disk space, then try again."
+            ) from error
+        except DatabaseError as error:
+            if type(error.orig) is not sqlite3.DatabaseError:
+                raise
+            raise UnavailableError(
+                f"{self.location} is damaged or is not a database ({error.orig}). "
+                "Restore it from a backup, or move it away to start afresh."
+            ) from error
+
+
+def _parse(text: str) -> sa.URL:
+    try:
+        url = sa.make_url(text)
+    except (ArgumentError, ValueError):
+        url = sa.URL.create("unknown")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url
+    raise InputError(
+        "database_url must look like postgresql://user:password@host/name or sqlite:///path.db"
+    )
+
+
+def _create_engine(url: sa.URL) -> sa.Engine:
+    # Parameters are users' text, which must stay out of error messages and so out of logs.
+    options = {"hide_parameters": True, "pool_timeout": WAIT_SECONDS}
+    if url.get_backend_name() == "sqlite":
+        _create_private_file(Path(str(url.database)))
+        engine = sa.create_engine(url, connect_args={"timeout": WAIT_SECONDS}, **options)
+        sa.event.listen(engine, "connect", _prepare_sqlite)
+        return engine
+    try:
+        return sa.create_engine(
+            url, pool_pre_ping=True, connect_args={"connect_timeout": WAIT_SECONDS}, **options
+        )
+    except ImportError:
+        raise MissingExtraError("PostgreSQL", "postgres") from None
+
+
+def _create_private_file(path: Path) -> None:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)
+    except OSError as error:
+        raise InputError(
+            f"Cannot create {path}: {error.strerror}. Set OODGUARD_HOME to a writable folder."
+        ) from None
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None  # Database begins transactions itself.
+    connection.execute("PRAGMA foreign_keys = ON")
+    # Entering WAL mode ignores the busy timeout, and processes may open a new file together.
+    give_up = time.monotonic() + WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                raise
+            time.sleep(0.05)
+
+
+def _forget_connections_after_fork(engine: sa.Engine) -> None:
+    """A connection used on both sides of a fork corrupts its stream or its file locks."""
+    reference = weakref.ref(engine)
+
+    def forget() -> None:
+        if (alive := reference()) is not None:
+            alive.dispose(close=False)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=forget)

@@ -1,0 +1,33 @@
+"""When each background loop last ran, and whether it went well."""
+
+from dataclasses import asdict, dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from oodguard._store.schema import UtcTime, metadata, upsert
+
+table = sa.Table(
+    "heartbeats",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("time", UtcTime, nullable=False),
+    sa.Column("error", sa.Text),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    name: str
+    """A job of the worker, such as `scoring`, or `connector.NAME`."""
+    time: datetime
+    error: str | None = None
+
+
+def record(connection: sa.Connection, beat: Heartbeat) -> None:
+    insert = upsert(connection, table).values(asdict(beat))
+    connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=asdict(beat)))
+
+
+def every(connection: sa.Connection) -> dict[str, Heartbeat]:
+    return {row.name: Heartbeat(*row) for row in connection.execute(table.select())}

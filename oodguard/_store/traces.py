@@ -1,0 +1,119 @@
+"""Stored traces."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from oodguard._records import TRACE_FIELDS, Period, Trace
+from oodguard._store import apps
+from oodguard._store.schema import Key, UtcTime, metadata, upsert, within
+
+table = sa.Table(
+    "traces",
+    metadata,
+    sa.Column("key", Key, primary_key=True),
+    sa.Column("app", sa.Text, sa.ForeignKey(apps.table.c.name), nullable=False),
+    # What makes a repeat. The id alone cannot: many logs number their rows from 1 each day.
+    sa.Column("identity", sa.LargeBinary, nullable=False, unique=True),
+    sa.Column("received_at", UtcTime, nullable=False),
+    sa.Column("id", sa.Text, nullable=False, index=True),
+    sa.Column("time", UtcTime, nullable=False),
+    sa.Column("model", sa.Text),
+    sa.Column("mode", sa.Text),
+    sa.Column("persona", sa.Text),
+    sa.Column("session", sa.Text),
+    sa.Column("user", sa.Text),
+    sa.Column("finish_reason", sa.Text),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("reasoning_kind", sa.Text, nullable=False),
+    sa.Column("reasoning_tokens", sa.BigInteger),
+    sa.Column("input_tokens", sa.BigInteger),
+    sa.Column("output_tokens", sa.BigInteger),
+    sa.Column("correct", sa.Boolean),
+    sa.Column("tags", sa.JSON(none_as_null=True)),
+    # Long text comes last, because SQLite reads a row from its start.
+    sa.Column("prompt", sa.Text, nullable=False),
+    sa.Column("answer", sa.Text),
+    sa.Column("expected", sa.Text),
+    sa.Column("tool_calls", sa.JSON(none_as_null=True)),
+    sa.Column("context", sa.Text),
+    sa.Column("system", sa.Text),
+    sa.Column("reasoning", sa.Text),
+    sa.Index(None, "app", "time", "key"),
+    sa.Index(None, "app", "received_at"),
+    sqlite_autoincrement=True,  # A link to a deleted trace must never open another.
+)
+
+COLUMNS = (table.c.key, table.c.app, *(table.c[name] for name in TRACE_FIELDS))
+_PAGE = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class StoredTrace:
+    key: int
+    app: str
+    trace: Trace
+
+
+def from_row(row: sa.Row[Any]) -> StoredTrace:
+    """Reads a row that starts with `COLUMNS`."""
+    key, app, *values = row
+    return StoredTrace(key, app, Trace.from_dict(dict(zip(TRACE_FIELDS, values, strict=False))))
+
+
+def add(
+    connection: sa.Connection, app: str, by_identity: Mapping[bytes, Trace], now: datetime
+) -> dict[bytes, int]:
+    """Stores the traces that are not there yet, and returns their keys."""
+    if not by_identity:
+        return {}
+    rows = [
+        trace.to_dict() | {"app": app, "identity": identity, "received_at": now, "time": trace.time}
+        for identity, trace in by_identity.items()
+    ]
+    insert = upsert(connection, table).on_conflict_do_nothing()
+    added = connection.execute(insert.returning(table.c.identity, table.c.key), rows)
+    return {row.identity: row.key for row in added}
+
+
+def times_of(connection: sa.Connection, identities: Collection[bytes]) -> dict[bytes, datetime]:
+    """When each of the identities that are stored took place."""
+    wanted, times = list(identities), {}
+    for start in range(0, len(wanted), _PAGE):
+        query = sa.select(table.c.identity, table.c.time).where(
+            table.c.identity.in_(wanted[start : start + _PAGE])
+        )
+        times.update({row.identity: row.time for row in connection.execute(query)})
+    return times
+
+
+def by_keys(connection: sa.Connection, keys: Collection[int]) -> list[StoredTrace]:
+    query = sa.select(*COLUMNS).where(table.c.key.in_(keys)).order_by(table.c.key)
+    return [from_row(row) for row in connection.execute(query)]
+
+
+def by_id(connection: sa.Connection, trace_id: str, app: str | None = None) -> StoredTrace | None:
+    """The newest trace with that id."""
+    query = sa.select(*COLUMNS).where(table.c.id == trace_id).order_by(table.c.key.desc())
+    # The app is checked here: in the query, SQLite may prefer its index to the id's.
+    matches = map(from_row, connection.execute(query).all())
+    return next((match for match in matches if app in (None, match.app)), None)
+
+
+def stream(connection: sa.Connection, app: str, period: Period) -> Iterator[StoredTrace]:
+    """In order of time, in flat memory."""
+    query = sa.select(*COLUMNS).where(table.c.app == app, within(table.c.time, period))
+    return map(from_row, in_time_order(connection, query))
+
+
+def in_time_order(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[sa.Row[Any]]:
+    ordered = query.order_by(table.c.time, table.c.key).execution_options(yield_per=_PAGE)
+    with connection.execute(ordered) as rows:
+        yield from rows
+
+
+def last_received(connection: sa.Connection, app: str) -> datetime | None:
+    return connection.scalar(sa.select(sa.func.max(table.c.received_at)).where(table.c.app == app))

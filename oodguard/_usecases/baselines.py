@@ -1,0 +1,192 @@
+"""Fitting, choosing and loading an app's baselines."""
+
+import heapq
+import random
+import threading
+from collections import OrderedDict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection
+
+from oodguard._embedding.base import Embedder
+from oodguard._errors import ConflictError, InputError, NoBaselineError, NotFoundError
+from oodguard._records import DEFAULT_APP, Advance, Period, Trace
+from oodguard._scoring import archive
+from oodguard._scoring.baseline import FittedBaseline
+from oodguard._store import apps, baselines, traces
+from oodguard._store.baselines import BaselineInfo
+from oodguard._usecases import periods
+from oodguard._usecases.intake import prepare
+from oodguard._usecases.workspace import Workspace
+
+_MOST_LOADED = 16
+_loaded: OrderedDict[str, FittedBaseline] = OrderedDict()
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class StoredBaseline:
+    info: BaselineInfo
+    fitted: FittedBaseline
+
+    @property
+    def version(self) -> int:
+        return self.info.version
+
+    @property
+    def provisional(self) -> bool:
+        return self.info.provisional
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """The traces to fit a baseline to, and where they came from."""
+
+    traces: Sequence[Trace]
+    source: str
+
+
+def sample(workspace: Workspace, incoming: Iterable[Trace], source: str) -> Sample:
+    """All the traces, or a repeatable uniform sample if there are over `baseline.max_size`."""
+    rng = random.Random(0)
+    drawn = ((rng.random(), row, trace) for row, trace in enumerate(incoming))
+    kept = heapq.nsmallest(workspace.settings.baseline.max_size, drawn)
+    kept.sort(key=lambda draw: draw[1])
+    return Sample([prepare(workspace, trace) for _, _, trace in kept], source)
+
+
+def sample_period(workspace: Workspace, app: str, period: Period) -> Sample:
+    source = f"traffic stored {periods.describe(period)}"
+    with workspace.database.read() as connection:
+        taken = sample(workspace, (s.trace for s in traces.stream(connection, app, period)), source)
+    if not taken.traces:
+        raise InputError(
+            f"App '{app}' has no {source}. Name a file to fit from, or store some traffic "
+            "first with `oodguard ingest FILE`."
+        )
+    return taken
+
+
+def sample_members(workspace: Workspace, app: str) -> Sample:
+    """The active baseline's own traces, to fit again."""
+    active = active_baseline(workspace, app)
+    return Sample(active.fitted.members, f"baseline {active.version}")
+
+
+def without(taken: Sample, ids: Collection[str]) -> Sample:
+    if not ids:
+        return taken
+    if unknown := set(ids) - {trace.id for trace in taken.traces}:
+        raise NotFoundError(
+            f"No trace in {taken.source} has the id {', '.join(sorted(unknown))}. "
+            "`oodguard baseline show` lists the ids of the oddest members."
+        )
+    kept = [trace for trace in taken.traces if trace.id not in ids]
+    return Sample(kept, f"{taken.source}, less {len(taken.traces) - len(kept)} excluded")
+
+
+def fit(
+    workspace: Workspace,
+    app: str,
+    taken: Sample,
+    *,
+    candidate: bool = False,
+    provisional: bool = False,
+    advance: Advance | None = None,
+) -> StoredBaseline:
+    """Stores a new version, which becomes active unless it is a candidate."""
+    from oodguard._scoring.fitting import fit_baseline
+
+    chosen = workspace.settings.baseline
+    fitted = fit_baseline(
+        taken.traces,
+        workspace.embedder,
+        flag_rate=chosen.flag_rate,
+        max_size=chosen.max_size,
+        advance=advance,
+    )
+    data, now = archive.to_bytes(fitted), datetime.now(UTC)
+    with workspace.database.write() as connection:
+        apps.ensure(connection, app, now)
+        apps.lock(connection, app)
+        version = baselines.latest_version(connection, app) + 1
+        if provisional and version > 1:
+            raise ConflictError(f"App '{app}' got a baseline while this one was being fitted.")
+        info = BaselineInfo(
+            app=app,
+            version=version,
+            created_at=now,
+            provisional=provisional,
+            source=taken.source,
+            size=len(fitted.members),
+            flag_rate=fitted.flag_rate,
+            embedder=fitted.embedder_name,
+            digest=baselines.digest_of(data),
+        )
+        baselines.add(connection, info, data)
+        if not candidate:
+            apps.activate(connection, app, version)
+    return StoredBaseline(info, fitted)
+
+
+def use(workspace: Workspace, app: str, version: int) -> BaselineInfo:
+    """Makes a version active. Traces already scored keep the baseline that scored them."""
+    with workspace.database.write() as connection:
+        info = _find(connection, app, version)
+        apps.activate(connection, app, version)
+    return info
+
+
+def list_baselines(workspace: Workspace, app: str) -> tuple[list[BaselineInfo], int | None]:
+    """Every version, and which is active."""
+    with workspace.database.read() as connection:
+        stored = apps.find(connection, app)
+        return baselines.every(connection, app), stored.baseline if stored else None
+
+
+def active_baseline(workspace: Workspace, app: str) -> StoredBaseline:
+    return load_baseline(workspace, app, None)
+
+
+def load_baseline(workspace: Workspace, app: str, version: int | None) -> StoredBaseline:
+    """That version, or the active one. The most recently used stay in memory."""
+    with workspace.database.read() as connection, _loading:
+        info = _find(connection, app, version)
+        if info.digest not in _loaded:
+            data = baselines.archive(connection, app, info.version)
+            _loaded[info.digest] = archive.from_bytes(data)
+        _loaded.move_to_end(info.digest)
+        if len(_loaded) > _MOST_LOADED:
+            _loaded.popitem(last=False)
+        return StoredBaseline(info, _loaded[info.digest])
+
+
+def embedder_for(workspace: Workspace, baseline: StoredBaseline) -> Embedder:
+    """The configured embedder, provided that its vectors are comparable with the baseline's."""
+    if workspace.embedder.fingerprint != baseline.fitted.fingerprint:
+        raise InputError(
+            f"Baseline {baseline.version} of app '{baseline.info.app}' was fitted with "
+            f"{baseline.info.embedder}, whose vectors differ from those of the configured "
+            f"{workspace.embedder.name}. Set embedding.model back, or fit a new baseline."
+        )
+    return workspace.embedder
+
+
+def _find(connection: Connection, app: str, version: int | None) -> BaselineInfo:
+    if info := baselines.find(connection, app, version):
+        return info
+    flag = "" if app == DEFAULT_APP else f" --app {app}"
+    if latest := baselines.latest_version(connection, app):
+        if version is not None:
+            raise NotFoundError(f"App '{app}' has baselines 1 to {latest}, but no {version}.")
+        raise NoBaselineError(
+            f"App '{app}' has no active baseline. Run `oodguard baseline use {latest}{flag}`."
+        )
+    others = ", ".join(each.name for each in apps.every(connection) if each.baseline)
+    raise NoBaselineError(
+        f"App '{app}' has no baseline yet. Fit one to usual traffic with "
+        f"`oodguard baseline fit FILE{flag}`."
+        + (f" Or choose with --app among: {others}." if others else "")
+    )

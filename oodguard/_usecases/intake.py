@@ -1,0 +1,104 @@
+"""The one door through which traces enter the store."""
+
+import hashlib
+import json
+import re
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection
+
+from oodguard._records import TRACE_FIELDS, Trace, valid_app_name
+from oodguard._store import apps, pending, totals, traces
+from oodguard._usecases.workspace import Workspace
+
+# PostgreSQL refuses NUL, and neither database can encode half a surrogate pair.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# An id is indexed, and PostgreSQL cannot index a long value.
+_LONGEST_ID = 500
+_LARGEST_COUNT = 2**53
+
+
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    added: int
+    repeated: int
+
+
+def admit(
+    workspace: Workspace, connection: Connection, app: str, incoming: Iterable[Trace]
+) -> Admitted:
+    """Stores traces in the caller's transaction, and queues them for scoring.
+
+    A trace with the same id, stated time and content as a stored one is a repeat, and adds
+    nothing. One with no id is always new.
+    """
+    now = datetime.now(UTC)
+    given = [_with_id(prepare(workspace, trace)) for trace in incoming]
+    if not given:
+        return Admitted(0, 0)
+    apps.ensure(connection, valid_app_name(app), now)
+    fresh = {
+        identity: trace if trace.time else replace(trace, time=now)
+        for identity, trace in _by_identity(connection, app, given).items()
+    }
+    keys = traces.add(connection, app, fresh, now)
+    pending.add(connection, app, keys.values())
+    totals.add(connection, app, ((fresh[new].time or now, "received", 1) for new in keys))
+    return Admitted(added=len(keys), repeated=len(given) - len(keys))
+
+
+def prepare(workspace: Workspace, trace: Trace) -> Trace:
+    """A trace as it would be stored. Baselines and checks go through this too, to stay alike."""
+    values = ((name, getattr(trace, name)) for name in TRACE_FIELDS)
+    changes = {name: clean for name, raw in values if raw and (clean := _storable(raw)) != raw}
+    return replace(trace, **changes) if changes else trace
+
+
+def storable_text(text: str) -> str:
+    if text.isascii() and "\x00" not in text:
+        return text
+    return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text.replace("\x00", ""))
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, str):
+        return storable_text(value)
+    if isinstance(value, int):
+        return value if 0 <= value < _LARGEST_COUNT else None
+    if isinstance(value, Mapping):
+        return {_storable(key): _storable(each) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(_storable, value))
+    return value
+
+
+def _with_id(trace: Trace) -> Trace:
+    if not trace.id:
+        return replace(trace, id=uuid.uuid4().hex)
+    if len(trace.id) > _LONGEST_ID:
+        return replace(trace, id=_digest(trace.id).hex())
+    return trace
+
+
+def _by_identity(connection: Connection, app: str, given: list[Trace]) -> dict[bytes, Trace]:
+    contents = [
+        _digest([app, t.id, t.prompt, t.reasoning, t.answer, t.model, t.mode, t.persona])
+        for t in given
+    ]
+    # An export states the time of ingest for a trace that came with none. It is still a repeat.
+    stamped = traces.times_of(
+        connection, [c for c, t in zip(contents, given, strict=True) if t.time]
+    )
+    return {
+        _digest([content.hex(), trace.time.isoformat()]) if trace.time else content: trace
+        for content, trace in zip(contents, given, strict=True)
+        if trace.time is None or stamped.get(content) != trace.time
+    }
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.blake2b(json.dumps(value).encode(), digest_size=16).digest()

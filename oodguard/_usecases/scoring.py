@@ -1,0 +1,144 @@
+"""Assessing traces: on request, and from the queue of stored ones."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from oodguard._errors import OodguardError
+from oodguard._records import Advance, Trace
+from oodguard._scoring.scored import Scored
+from oodguard._store import apps, assessments, pending, totals, traces
+from oodguard._store.traces import StoredTrace
+from oodguard._usecases.baselines import StoredBaseline, active_baseline, embedder_for
+from oodguard._usecases.intake import prepare, storable_text
+from oodguard._usecases.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+ABANDONED_AFTER = timedelta(seconds=30)
+"""When a claim may be taken over. A slow worker's effort is then wasted, but does no harm."""
+
+# A trace claimed this often may be what kills the worker: it is scored alone, then given up.
+_SUSPECT_CLAIMS = 4
+_MOST_CLAIMS = 8
+
+
+def assess(
+    workspace: Workspace,
+    app: str,
+    incoming: Sequence[Trace],
+    *,
+    baseline: StoredBaseline | None = None,
+    advance: Advance | None = None,
+) -> list[Scored]:
+    """Scores against the given baseline, or else the app's active one. Stores nothing."""
+    baseline = baseline or active_baseline(workspace, app)
+    prepared = [prepare(workspace, trace) for trace in incoming]
+    return [
+        replace(scored, assessment=replace(scored.assessment, baseline=baseline.version))
+        for scored in baseline.fitted.assess(prepared, embedder_for(workspace, baseline), advance)
+    ]
+
+
+def score_pending(
+    workspace: Workspace, app: str | None = None, advance: Advance | None = None
+) -> int:
+    """Scores all that waits in one app or in all, even what a dead worker had claimed."""
+    done = 0
+    for name in [app] if app else apps_with_work(workspace):
+        for abandoned_after in (ABANDONED_AFTER, timedelta(0)):
+            while count := score_batch(workspace, name, abandoned_after):
+                done += count
+                if advance:
+                    advance(count)
+    return done
+
+
+def apps_with_work(workspace: Workspace) -> list[str]:
+    with workspace.database.read() as connection:
+        ready = [app.name for app in apps.every(connection) if app.baseline]
+        return [name for name in ready if pending.has_waiting(connection, name)]
+
+
+def score_batch(
+    workspace: Workspace, app: str, abandoned_after: timedelta = ABANDONED_AFTER
+) -> int:
+    """Claims, scores and stores one batch. Returns how many traces it claimed."""
+    baseline = active_baseline(workspace, app)
+    embedder_for(workspace, baseline)  # A missing or wrong model must not count against a trace.
+    now = datetime.now(UTC)
+    with workspace.database.write() as connection:
+        size = workspace.settings.worker.batch_size
+        claims = pending.claim(connection, app, size, now, now - abandoned_after)
+        if len(claims) > 1 and max(claims.values()) >= _SUSPECT_CLAIMS:
+            suspect = max(claims, key=claims.__getitem__)
+            pending.release(connection, claims.keys() - {suspect})
+            claims = {suspect: claims[suspect]}
+        claimed = traces.by_keys(connection, list(claims))
+    if not claimed:
+        return 0
+    if claims[claimed[0].key] > _MOST_CLAIMS:
+        _set_aside(workspace, claimed[0], f"The worker died {_MOST_CLAIMS} times while scoring it.")
+        return 1
+    try:
+        _store(workspace, app, _assess_each(workspace, baseline, claimed))
+    except (OodguardError, KeyboardInterrupt):
+        with workspace.database.write() as connection:
+            pending.release(connection, claims)
+        raise
+    return len(claimed)
+
+
+def retry_set_aside(workspace: Workspace) -> int:
+    with workspace.database.write() as connection:
+        return pending.retry_set_aside(connection)
+
+
+def _assess_each(
+    workspace: Workspace, baseline: StoredBaseline, claimed: Sequence[StoredTrace]
+) -> dict[int, Scored]:
+    """Halves a batch that fails until the trace at fault is found, and sets that one aside."""
+    try:
+        scored = assess(workspace, baseline.info.app, [c.trace for c in claimed], baseline=baseline)
+    except OodguardError:
+        raise
+    except Exception as error:
+        if len(claimed) == 1:
+            _set_aside(workspace, claimed[0], f"{type(error).__name__}: {error}")
+            return {}
+        half = len(claimed) // 2
+        first = _assess_each(workspace, baseline, claimed[:half])
+        return first | _assess_each(workspace, baseline, claimed[half:])
+    return {stored.key: result for stored, result in zip(claimed, scored, strict=True)}
+
+
+def _set_aside(workspace: Workspace, stored: StoredTrace, reason: str) -> None:
+    log.warning("Set trace %r aside; `oodguard status` says why.", stored.trace.id)
+    with workspace.database.write() as connection:
+        pending.set_aside(connection, stored.key, storable_text(reason[:500]))
+
+
+def _store(workspace: Workspace, app: str, by_key: Mapping[int, Scored]) -> None:
+    with workspace.database.write() as connection:
+        ours = pending.finish(connection, list(by_key))
+        results = {key: scored for key, scored in by_key.items() if key in ours}
+        assessments.add(connection, app, results)
+        totals.add(connection, app, (c for scored in results.values() for c in _counts(scored)))
+
+
+def _counts(scored: Scored) -> Iterator[tuple[datetime, str, int]]:
+    trace, assessment = scored.trace, scored.assessment
+    names = {"scored"}
+    if assessment.flagged:
+        names.add("flagged")
+    for reason in assessment.reasons:
+        if reason.axis == "check":
+            names |= {"failed_check", f"check.{reason.code}"}
+        elif assessment.flagged:
+            names.add(f"flagged.{reason.axis}")
+    assert trace.time, "a stored trace has a time"
+    yield from ((trace.time, name, 1) for name in names)
+    if trace.reasoning and trace.status == "ok":
+        yield trace.time, "with_reasoning", 1
+        yield trace.time, "reasoning_words", len(trace.reasoning.split())
