@@ -1,0 +1,14 @@
+"""A reply was recorded, and it holds no answer."""
+
+from oodguard._records import Trace
+from oodguard._scoring.checks.endings import ending
+
+
+def no_answer(trace: Trace) -> str | None:
+    if trace.answer is None or trace.answer.strip() or trace.tool_calls:
+        return None
+    if trace.status != "ok" or ending(trace) in ("blocked", "error"):
+        return None  # Another check names the cause.
+    if trace.reasoning_kind != "none":
+        return "the model reasoned but gave no answer"
+    return "the reply is empty"

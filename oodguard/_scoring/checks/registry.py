@@ -1,0 +1,39 @@
+"""Every check, by the code that its reasons carry. Adding one is a file and a line here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from oodguard._records import Reason, Trace
+from oodguard._scoring.checks.aborted import aborted
+from oodguard._scoring.checks.cut_off import cut_off
+from oodguard._scoring.checks.failed import failed
+from oodguard._scoring.checks.loop import loop
+from oodguard._scoring.checks.no_answer import no_answer
+from oodguard._scoring.checks.refusal import refusal
+
+# Says what is wrong with a trace in one short line, or None if nothing is.
+Check = Callable[[Trace], str | None]
+
+CHECKS: Mapping[str, Check] = {
+    "failed": failed,
+    "aborted": aborted,
+    "cut_off": cut_off,
+    "no_answer": no_answer,
+    "loop": loop,
+    "refusal": refusal,
+}
+
+
+def failed_checks(trace: Trace, *, answers_recorded: bool = False) -> list[Reason]:
+    """One reason for each check that the trace fails.
+
+    An absent answer is no failure, since many logs leave answers out. Where the log is known to
+    hold them (`answers_recorded`), reasoning with no answer beside it is a missing answer.
+    """
+    if answers_recorded and trace.answer is None and trace.reasoning:
+        trace = replace(trace, answer="")
+    return [
+        Reason("check", code, message)
+        for code, check in CHECKS.items()
+        if (message := check(trace))
+    ]
