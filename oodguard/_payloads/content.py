@@ -1,0 +1,87 @@
+"""The content of a message: a string, or a list of blocks.
+
+Wrappers and tracers pass a provider's blocks on as they are, so one reader knows them all.
+"""
+
+from oodguard._payloads.draft import Draft, Passage
+from oodguard._payloads.fields import (
+    Fields,
+    dig,
+    fields_of,
+    first,
+    first_text,
+    is_list,
+    items,
+    text,
+)
+
+_TEXT = frozenset({"", "text", "input_text", "output_text", "text_delta", "refusal"})
+_REASONING = frozenset(
+    {"thinking", "redacted_thinking", "reasoning", "reasoning_text", "reasoning_content"}
+)
+_CALLS = frozenset({"tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call"})
+BLOCK_TYPES = (_TEXT | _REASONING | _CALLS) - {""}
+
+
+def visible_text(content: object) -> str:
+    """The text blocks alone: no reasoning, tool results or media."""
+    if isinstance(content, str):
+        return text(content)
+    pieces = (
+        text(block) or _block_text(fields_of(block))
+        for block in (items(content) if is_list(content) else [content])
+    )
+    return "\n\n".join(piece for piece in pieces if piece)
+
+
+def read_content(content: object, draft: Draft, *, with_calls: bool = True) -> None:
+    """Add a message's content. Its first blocks run on from the chunk before, if any."""
+    if content is None or isinstance(content, str):
+        draft.answer.add(content)
+        return
+    begun: set[Passage] = set()
+    for block in items(content):
+        for passage, piece in _read_block(block, draft, with_calls):
+            if piece:
+                if passage in begun:
+                    passage.end_block()
+                begun.add(passage)
+                passage.add(piece)
+
+
+def _block_text(block: Fields) -> str:
+    if text(block.get("type")) in _TEXT and block.get("thought") is not True:
+        return first_text(block, "text", "content", "refusal")
+    return ""
+
+
+def _read_block(value: object, draft: Draft, with_calls: bool) -> list[tuple[Passage, str]]:
+    if isinstance(value, str):
+        return [(draft.answer, value)]
+    block = fields_of(value)
+    kind = text(block.get("type"))
+    if piece := _block_text(block):
+        return [(draft.answer, piece)]
+    if kind in _REASONING or block.get("thought") is True or block.get("reasoningContent"):
+        draft.reasoned = True
+        summary = visible_text(
+            [dig(fields_of(part), "text") for part in items(block.get("summary"))]
+        )
+        return [(draft.reasoning, _reasoning_text(block)), (draft.summary, summary)]
+    if kind == "message" and text(block.get("phase")) != "commentary":
+        return [(draft.answer, visible_text(block.get("content")))]
+    call = block if kind in _CALLS else fields_of(first(block, *_NESTED_CALLS))
+    if with_calls and (name := first_text(call, "name", "toolName")):
+        draft.add_call(name, first(call, "arguments", "input", "args"))
+    return []
+
+
+_NESTED_CALLS = ("toolUse", "functionCall", "function_call")
+
+
+def _reasoning_text(block: Fields) -> str:
+    if (nested := first(block, "reasoningContent", "reasoning_content")) is not None:
+        inner = fields_of(nested)
+        return text(nested) or text(dig(inner, "reasoningText", "text") or inner.get("text"))
+    body = first(block, "thinking", "reasoning", "text", "content")
+    return text(body) or "\n\n".join(text(fields_of(part).get("text")) for part in items(body))

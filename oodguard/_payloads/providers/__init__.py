@@ -1,0 +1,1 @@
+"""One module for each provider. Each has `read(fields, draft)`: see `reply.Provider`."""

@@ -1,0 +1,135 @@
+"""Reading a reply of any known shape."""
+
+from collections.abc import Callable, Sequence
+
+from oodguard._payloads.content import BLOCK_TYPES, read_content
+from oodguard._payloads.draft import Draft, Reply
+from oodguard._payloads.fields import (
+    NO_FIELDS,
+    Fields,
+    as_json,
+    dig,
+    fields_of,
+    first,
+    from_json,
+    is_list,
+    items,
+    text,
+)
+from oodguard._payloads.messages import message_of, role_of
+from oodguard._payloads.providers import (
+    anthropic,
+    bedrock,
+    gemini,
+    langchain,
+    ollama,
+    openai_chat,
+    openai_responses,
+    plain,
+)
+from oodguard._payloads.split import reasoning_in, split_reply
+from oodguard._payloads.wire import events_in, is_sse
+
+__all__ = ["Reply", "read_into", "read_reply"]
+
+# Adds a whole body or one chunk to the draft, or returns False and leaves the draft alone.
+Provider = Callable[[Fields, Draft], bool]
+
+_PROVIDERS: tuple[Provider, ...] = (
+    openai_chat.read,
+    anthropic.read,
+    openai_responses.read,
+    gemini.read,
+    langchain.read,
+    bedrock.read,
+    ollama.read,
+    plain.read,
+)
+# Where applications and frameworks put a reply inside a result of their own.
+_WRAPPERS = ("response", "output", "output_text", "completion", "result", "reply", "message")
+_WRAPPERS += ("final_output", "generated_text", "generation", "messages")
+
+
+def read_reply(value: object, model: str | None = None) -> Reply:
+    """Read text, a body, a client's object, a message, or a list of messages, blocks or chunks.
+
+    `model` is the one requested, for replies that name none. An unknown shape raises ValueError.
+
+    >>> reply = read_reply({"role": "assistant", "reasoning_content": "2 + 2", "content": "4"})
+    >>> reply.reasoning, reply.reasoning_kind, reply.answer
+    ('2 + 2', 'raw', '4')
+    """
+    if isinstance(value, bytes):
+        value = from_json(value.decode(errors="replace"))
+    if isinstance(value, str):
+        if not is_sse(value):
+            reasoning, answer = split_reply(text(value))
+            return Reply(reasoning, "raw" if reasoning else "none", answer, model)
+        value = list(events_in(value)) or [value]
+    if value is None:
+        return Reply(model=model)
+    draft = Draft()
+    if not read_into(draft, value):
+        raise ValueError(f"no model reply was recognised in this {type(value).__name__}")
+    return draft.reply(model)
+
+
+def read_into(draft: Draft, value: object) -> bool:
+    """Add a reply, or a piece of one. False if its shape is unknown."""
+    try:
+        return _read(value, draft)
+    except RecursionError:
+        return False
+
+
+def _read(value: object, draft: Draft) -> bool:
+    if isinstance(value, (str, int, float)):
+        draft.answer.add(as_json(value))
+        return True
+    if is_list(value):
+        return _read_list(items(value), draft)
+    fields = fields_of(value)
+    if fields is NO_FIELDS:
+        return False
+    error = fields.get("error")
+    failed = (error is not None and error not in _NO_ERROR) or text(fields.get("type")) == "error"
+    draft.failed |= failed
+    for provider in _PROVIDERS:
+        if provider(fields, draft):
+            return True
+    return _read_wrapped(fields, draft) or failed
+
+
+_NO_ERROR = ("", False, {}, [])
+
+
+def _read_wrapped(fields: Fields, draft: Draft) -> bool:
+    # Bedrock's InvokeModel streams each of the model's own events as bytes.
+    if isinstance(event := dig(fields, "chunk", "bytes"), bytes):
+        return _read(from_json(event), draft)
+    inner = first(fields, *_WRAPPERS)
+    if inner is None or not _read(inner, draft):
+        return False
+    if isinstance(inner, str):
+        draft.written_reasoning.add(reasoning_in(fields))
+        plain.read_details(fields, draft)
+    return True
+
+
+def _read_list(values: Sequence[object], draft: Draft) -> bool:
+    messages = [message_of(value) for value in values]
+    kinds = {text(message.get("type")) for message in messages}
+    if kinds & BLOCK_TYPES and "content_block_delta" not in kinds:
+        read_content(values, draft)
+        return True
+    roles = [role_of(message) for message in messages]
+    # Of a conversation, only what the assistant said last is this call's reply.
+    start = max(
+        (at + 1 for at, role in enumerate(roles) if role not in (None, "assistant")), default=0
+    )
+    known = not values
+    for value, message, role in zip(values[start:], messages[start:], roles[start:], strict=True):
+        if role and text(message.get("type")) != "AIMessageChunk":
+            draft.end_block()
+        known |= _read(message if role else value, draft)
+    return known

@@ -1,0 +1,68 @@
+"""Splitting the text of a reply into reasoning and answer."""
+
+from oodguard._payloads.fields import Fields, as_json, first, from_json
+from oodguard._payloads.prose import split_prose
+from oodguard._payloads.tags import split_harmony, split_tags
+
+REASONING_KEYS = ("reasoning", "reason", "thinking", "think", "thought", "thoughts")
+REASONING_KEYS += ("chain_of_thought", "steps")
+ANSWER_KEYS = ("answer", "final_answer")
+
+_CUT_OFF = frozenset(
+    {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
+)
+
+
+def is_cut_off(finish_reason: str | None) -> bool:
+    """Whether a provider's finish reason says that the reply ran out of tokens."""
+    return finish_reason is not None and finish_reason.lower() in _CUT_OFF
+
+
+def split_reply(text: str, finish_reason: str | None = None) -> tuple[str | None, str]:
+    """The reasoning, or None, and the answer, without outer whitespace. Takes linear time.
+
+    >>> split_reply("<think>2 and 2 make 4.</think> Four.")
+    ('2 and 2 make 4.', 'Four.')
+    >>> split_reply("Each has 6, and 6 * 3 = 18. So the answer is 18.")
+    ('Each has 6, and 6 * 3 = 18.', '18')
+    >>> split_reply("Some models write <think> first.")
+    (None, 'Some models write <think> first.')
+    """
+    text = text.strip()
+    # A reply that was cut off has no closing statement, whatever its last words are.
+    parts = _marked(text) or (None if is_cut_off(finish_reason) else split_prose(text))
+    return (parts[0].strip() or None, parts[1].strip()) if parts else (None, text)
+
+
+def split_marked(text: str) -> tuple[str | None, str]:
+    """Like `split_reply`, but only on markup: for text that the provider calls the answer."""
+    text = text.strip()
+    parts = _marked(text)
+    return (parts[0].strip() or None, parts[1].strip()) if parts else (None, text)
+
+
+def reasoning_in(fields: Fields) -> str:
+    """The reasoning of a structured reply, with a list of steps one to a line."""
+    found = first(fields, *REASONING_KEYS)
+    return "\n".join(map(as_json, found)) if isinstance(found, list) else as_json(found)
+
+
+def _marked(text: str) -> tuple[str, str] | None:
+    if text.startswith(("{", "```")) and (parts := _split_json(text)):
+        return parts
+    if "<" in text or "THINK]" in text:
+        return split_harmony(text) or split_tags(text)
+    return None
+
+
+def _split_json(text: str) -> tuple[str, str] | None:
+    if text.startswith("```") and text.endswith("```"):
+        text = text[3:-3].removeprefix("json").removeprefix("JSON")
+    data = from_json(text)
+    if not isinstance(data, dict):
+        return None
+    fields = {key.lower().replace(" ", "_"): value for key, value in data.items()}
+    answer = first(fields, *ANSWER_KEYS)
+    if answer is None or first(fields, *REASONING_KEYS) is None:
+        return None
+    return reasoning_in(fields), as_json(answer)

@@ -1,0 +1,41 @@
+"""Reading a reply that arrives in chunks."""
+
+from oodguard._payloads.draft import Draft, Reply
+from oodguard._payloads.reply import read_into, read_reply
+
+
+class ReplyStream:
+    """Collects chunks: a provider's events, pieces of text, or the bytes of an HTTP stream.
+
+    >>> stream = ReplyStream()
+    >>> for chunk in ["<thi", "nk>2 + 2</th", "ink>4"]:
+    ...     stream.add(chunk)
+    >>> stream.reply().reasoning, stream.reply().answer
+    ('2 + 2', '4')
+    """
+
+    __slots__ = ("_bytes", "_draft", "_has_events", "_text")
+
+    def __init__(self) -> None:
+        self._draft = Draft()
+        self._has_events = False
+        self._text: list[str] = []
+        self._bytes = bytearray()
+
+    def add(self, chunk: object) -> None:
+        """Take what matters from a chunk, which is not kept. Unknown chunks are passed over."""
+        if isinstance(chunk, str):
+            self._text.append(chunk)
+        elif isinstance(chunk, bytes):
+            self._bytes += chunk
+        elif read_into(self._draft, chunk):
+            self._has_events = True
+
+    def reply(self, model: str | None = None) -> Reply:
+        """The reply so far. `model` is the one requested, for streams that name none."""
+        text = "".join(self._text) or self._bytes.decode(errors="replace")
+        if not self._has_events:
+            return read_reply(text or None, model)
+        if not self._draft.answer.text():
+            self._draft.answer.add(text)
+        return self._draft.reply(model)
