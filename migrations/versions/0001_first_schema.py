@@ -21,6 +21,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name="pk_apps"),
     )
     op.create_table(
+        "deploys",
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("time", TIME, nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("note", sa.Text()),
+        sa.PrimaryKeyConstraint("app", "time", "version", name="pk_deploys"),
+    )
+    op.create_table(
+        "drops",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.Column("time", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("id", "app", "reason", name="pk_drops"),
+    )
+    op.create_table(
         "heartbeats",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("time", TIME, nullable=False),
@@ -34,12 +51,46 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", name="pk_quotes"),
     )
     op.create_table(
+        "tokens",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("scopes", sa.JSON(), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("revoked_at", TIME),
+        sa.PrimaryKeyConstraint("digest", name="pk_tokens"),
+    )
+    op.create_index(
+        "ix_tokens_name",
+        "tokens",
+        ["name"],
+        unique=True,
+        sqlite_where=sa.text("revoked_at IS NULL"),
+        postgresql_where=sa.text("revoked_at IS NULL"),
+    )
+    op.create_table(
         "totals",
         sa.Column("app", sa.Text(), nullable=False),
         sa.Column("hour", TIME, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("app", "hour", "name", name="pk_totals"),
+    )
+    op.create_table(
+        "verdicts",
+        sa.Column("key", KEY, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("app", sa.Text()),
+        sa.Column("trace_id", sa.Text(), nullable=False),
+        sa.Column("time", TIME, nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("correct", sa.Boolean()),
+        sa.Column("in_scope", sa.Boolean()),
+        sa.Column("answer", sa.Text()),
+        sa.Column("note", sa.Text()),
+        sa.PrimaryKeyConstraint("key", name="pk_verdicts"),
+        sa.UniqueConstraint("trace_id", "id", name="uq_verdicts_trace_id_id"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "baselines",
