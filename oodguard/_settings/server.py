@@ -1,8 +1,38 @@
 """Settings for the HTTP API."""
 
+from ipaddress import ip_address
+
+from pydantic import Field
+
 from oodguard._settings.section import Section
 
 
 class ServerSettings(Section):
-    host: str = "127.0.0.1"
-    """The address to listen on."""
+    host: str = Field("127.0.0.1", min_length=1)
+    """The address to listen on. Any but loopback needs an API token."""
+    port: int = Field(8318, ge=0, le=65535)
+    """Not OTLP's own 4318, which a collector on the same host may hold. 0 takes a free port."""
+    allow_anonymous: bool = False
+    """On loopback, serve requests with no token even where one is due: behind a proxy's login."""
+    max_body_bytes: int = Field(32 * 2**20, ge=1024)
+    """The largest request body, as sent and once inflated."""
+    max_requests: int = Field(128, ge=1)
+    """Requests of one scope that may be in hand at once. More are told to retry."""
+
+    @property
+    def on_loopback(self) -> bool:
+        return is_loopback(self.host)
+
+    @property
+    def url(self) -> str:
+        """Where a client on the same host reaches the server."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+
+def is_loopback(host: str) -> bool:
+    """Names are not looked up: what a name means may be for a stranger's DNS to say."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,48 @@
+"""Feedback from the application, stored as verdicts."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+
+from sqlalchemy import Connection
+
+from oodguard._store import verdicts
+from oodguard._store.verdicts import Verdict
+from oodguard._usecases.intake import storable_id, storable_text
+
+APPLICATION = "application"
+"""The author of feedback that came with no token."""
+
+
+def record_feedback(connection: Connection, given: Iterable[Verdict]) -> int:
+    """Stores verdicts in the caller's transaction, and returns how many were new.
+
+    A verdict is a repeat if its trace has one with the same id. With no id, it is a repeat if it
+    says just what its author last said of that trace.
+    """
+    return sum(
+        verdicts.add(connection, [replace(verdict, id=_identity(connection, verdict))])
+        for verdict in map(_storable, given)
+    )
+
+
+def _storable(verdict: Verdict) -> Verdict:
+    values = asdict(verdict)
+    values |= {name: storable_text(text) for name, text in values.items() if isinstance(text, str)}
+    return Verdict(**values | {"trace_id": storable_id(values["trace_id"])})
+
+
+def _identity(connection: Connection, verdict: Verdict) -> str | None:
+    if verdict.id:
+        return storable_id(verdict.id)
+    history = verdicts.history(connection, verdict.trace_id, verdict.app)
+    last = next((each for each in reversed(history) if each.author == verdict.author), None)
+    if last and _says(last) == _says(verdict):
+        return last.id
+    # Not random, so that a retry that overtakes its original still collides with it.
+    chain = (last and last.id, verdict.app, verdict.author, _says(verdict))
+    return hashlib.blake2b(repr(chain).encode(), digest_size=16).hexdigest()
+
+
+def _says(verdict: Verdict) -> tuple[bool | str | None, ...]:
+    return verdict.correct, verdict.in_scope, verdict.answer, verdict.note
