@@ -19,6 +19,25 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("quick")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip_in_ci((yield))
+
+
+def _forbid_skip_in_ci(report):
+    """CI installs everything, so only a GPU or the separately kept public data may be missing."""
+    if report.skipped and os.environ.get("CI") == "true":
+        reason = str(report.longrepr)
+        if "GPU" not in reason and "../shared" not in reason:
+            report.outcome, report.longrepr = "failed", f"Skipped in CI: {reason}"
+    return report
+
+
 def shared_path(name):
     """A path under ../shared. The test is skipped where it is absent."""
     path = SHARED / name
@@ -65,9 +84,8 @@ def postgres_url():
 @pytest.fixture
 def workspace(home):
     """A workspace on SQLite."""
-    from oodguard._usecases.workspace import Workspace
-
     from oodguard._settings.settings import load_settings
+    from oodguard._usecases.workspace import Workspace
 
     with Workspace(load_settings()) as opened:
         yield opened

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
+from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError, DatabaseError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
@@ -95,11 +96,13 @@ def _create_engine(url: sa.URL) -> sa.Engine:
         sa.event.listen(engine, "connect", _prepare_sqlite)
         return engine
     try:
-        return sa.create_engine(
+        engine = sa.create_engine(
             url, pool_pre_ping=True, connect_args={"connect_timeout": WAIT_SECONDS}, **options
         )
     except ImportError:
         raise MissingExtraError("PostgreSQL", "postgres") from None
+    sa.event.listen(engine, "connect", _prepare_postgres)
+    return engine
 
 
 def _create_private_file(path: Path) -> None:
@@ -126,6 +129,11 @@ def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
                 raise
             time.sleep(0.05)
+
+
+def _prepare_postgres(connection: DBAPIConnection, _record: object) -> None:
+    connection.cursor().execute(f"SET lock_timeout = '{WAIT_SECONDS}s'")
+    connection.commit()
 
 
 def _forget_connections_after_fork(engine: sa.Engine) -> None:

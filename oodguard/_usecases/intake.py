@@ -64,6 +64,11 @@ def storable_text(text: str) -> str:
     return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text.replace("\x00", ""))
 
 
+def storable_id(text: str) -> str:
+    text = storable_text(text)
+    return text if len(text) <= _LONGEST_ID else _digest(text).hex()
+
+
 def _storable(value: Any) -> Any:
     if isinstance(value, str):
         return storable_text(value)
@@ -77,11 +82,8 @@ def _storable(value: Any) -> Any:
 
 
 def _with_id(trace: Trace) -> Trace:
-    if not trace.id:
-        return replace(trace, id=uuid.uuid4().hex)
-    if len(trace.id) > _LONGEST_ID:
-        return replace(trace, id=_digest(trace.id).hex())
-    return trace
+    trace_id = storable_id(trace.id) if trace.id else uuid.uuid4().hex
+    return trace if trace_id == trace.id else replace(trace, id=trace_id)
 
 
 def _by_identity(connection: Connection, app: str, given: list[Trace]) -> dict[bytes, Trace]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from oodguard._errors import OodguardError
+from oodguard._errors import InputError, OodguardError
 from oodguard._records import Advance, Trace
 from oodguard._scoring.scored import Scored
 from oodguard._store import apps, assessments, pending, totals, traces
@@ -52,6 +52,19 @@ def score_pending(
                 done += count
                 if advance:
                     advance(count)
+    return done
+
+
+def score_in_turn(workspace: Workspace) -> int:
+    """One batch for each app, so that a busy or misconfigured app starves no other."""
+    done, problems = 0, []
+    for app in apps_with_work(workspace):
+        try:
+            done += score_batch(workspace, app)
+        except InputError as error:
+            problems.append(error)
+    if problems and not done:
+        raise problems[0]
     return done
 
 
