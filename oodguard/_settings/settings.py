@@ -11,7 +11,9 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from oodguard._errors import InputError
 from oodguard._home import default_home
+from oodguard._settings.alerts import AlertSettings
 from oodguard._settings.connectors import ConnectorSettings
+from oodguard._settings.monitors import MonitorSettings
 from oodguard._settings.scoring import BaselineSettings, DriftSettings, EmbeddingSettings
 from oodguard._settings.section import Section
 from oodguard._settings.server import ServerSettings
@@ -32,6 +34,8 @@ class Settings(Section):
     drift: DriftSettings = DriftSettings()
     server: ServerSettings = ServerSettings()
     worker: WorkerSettings = WorkerSettings()
+    monitors: MonitorSettings = MonitorSettings()
+    alerts: AlertSettings = AlertSettings()
     connectors: dict[str, ConnectorSettings] = Field(default_factory=dict)
 
 

@@ -1,0 +1,5 @@
+"""Commands for incidents."""
+
+import typer
+
+commands = typer.Typer()

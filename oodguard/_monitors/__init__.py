@@ -1,0 +1,1 @@
+"""Sequential tests on a scored stream. Pure: no I/O, clock or global rng."""

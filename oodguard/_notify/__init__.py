@@ -1,0 +1,1 @@
+"""All outbound messages. One file for each service."""

@@ -1,0 +1,49 @@
+"""What is said to people, whatever the channel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from oodguard._settings.alerts import Severity
+
+State = Literal["firing", "acknowledged", "silenced", "resolved"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Content:
+    """The parts of an alert that may hold users' text."""
+
+    examples: tuple[str, ...] = ()
+    html: str | None = None
+    """A whole document, for channels that can show one."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Alert:
+    """One piece of news about an incident or a report. Only `quoting` holds users' text."""
+
+    key: str
+    """The same for all news of one incident, and for nothing else."""
+    event: str
+    """Which news this is, such as `opened`. A channel hears each event of a key once."""
+    state: State = "firing"
+    severity: Severity
+    app: str
+    kind: str
+    title: str
+    summary: str
+    facts: Mapping[str, str] = field(default_factory=dict)
+    next_step: str | None = None
+    link: str | None = None
+    started_at: datetime
+    ended_at: datetime | None = None
+    content: Content = Content()
+    """Free of users' text."""
+    quoting: Content | None = None
+    """Takes the place of `content` on channels that are set to `include_text`."""
+
+    @property
+    def headline(self) -> str:
+        label = self.severity if self.state == "firing" else self.state
+        return " ".join(f"[{label}] {self.app}: {self.title}".split())

@@ -1,0 +1,91 @@
+"""Settings for where alerts go."""
+
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, SecretStr
+
+from oodguard._settings.section import Section
+
+Severity = Literal["page", "ticket", "report"]
+
+
+def _http_url(secret: SecretStr) -> SecretStr:
+    url = urlsplit(secret.get_secret_value())
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        raise ValueError("must be a URL that starts with https:// or http://")
+    return secret
+
+
+SecretUrl = Annotated[SecretStr, AfterValidator(_http_url)]
+Address = Annotated[str, Field(pattern=r"^[^\r\n]+@[^\r\n]+$")]
+
+
+class Channel(Section):
+    severities: tuple[Severity, ...] = ("page", "ticket", "report")
+    """What it is told of."""
+    apps: tuple[str, ...] = ()
+    """The apps that it is told of. By default, all."""
+    include_text: bool = False
+    """Whether example prompts may be sent to it."""
+
+
+class SlackChannel(Channel):
+    type: Literal["slack"]
+    url: SecretUrl
+    """An incoming webhook."""
+
+
+class EmailChannel(Channel):
+    type: Literal["email"]
+    host: str
+    """The SMTP server."""
+    port: int = Field(587, ge=1, le=65535)
+    """Its port."""
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    """How the connection is encrypted. The server's certificate is always checked."""
+    username: str | None = None
+    """To log in with, if the server asks."""
+    password: SecretStr = SecretStr("")
+    """Goes with `username`."""
+    sender: Address
+    """The From address."""
+    to: tuple[Address, ...] = Field(min_length=1)
+    """The recipients."""
+
+
+class PagerDutyChannel(Channel):
+    type: Literal["pagerduty"]
+    severities: tuple[Literal["page", "ticket"], ...] = ("page",)
+    """What it is told of."""
+    routing_key: SecretStr
+    """The integration key of an Events API v2 integration."""
+    url: SecretUrl = SecretStr("https://events.pagerduty.com/v2/enqueue")
+    """Accounts in the EU region use `events.eu.pagerduty.com`."""
+
+
+class AlertmanagerChannel(Channel):
+    type: Literal["alertmanager"]
+    severities: tuple[Literal["page", "ticket"], ...] = ("page", "ticket")
+    """What it is told of."""
+    urls: tuple[SecretUrl, ...] = Field(min_length=1)
+    """Every replica, as in `http://alertmanager:9093`."""
+
+
+class WebhookChannel(Channel):
+    type: Literal["webhook"]
+    url: SecretUrl
+    """Where alerts are posted."""
+    secret: SecretStr = Field(min_length=16)
+    """Signs each request."""
+
+
+AnyChannel = SlackChannel | EmailChannel | PagerDutyChannel | AlertmanagerChannel | WebhookChannel
+
+
+class AlertSettings(Section):
+    channels: dict[str, Annotated[AnyChannel, Field(discriminator="type")]] = Field(
+        default_factory=dict
+    )
+    heartbeat_url: SecretUrl | None = None
+    """A dead man's switch, fetched every minute while the worker is healthy."""
