@@ -1,0 +1,60 @@
+"""The default model on ONNX Runtime, which needs no torch."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oodguard._embedding import default_model
+from oodguard._embedding.base import Vectors
+from oodguard._embedding.encoder import CPU_BATCH_TOKENS, Encoder, Network, Tokens
+from oodguard._embedding.tokens import TokenReader
+
+# Short texts gain nothing from more threads than this.
+_MAX_THREADS = 8
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+def onnx_encoder(name: str, network: Path, tokenizer: Path, threads: int | None) -> Encoder:
+    session = _open_session(network, threads or min(usable_cores(), _MAX_THREADS))
+    wanted = [each.name for each in session.get_inputs()]
+
+    def forward(ids: Tokens, mask: Tokens) -> Vectors:
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        states = session.run(None, {name: inputs[name] for name in wanted})[0]
+        # The sum points the same way as the mean, and the encoder scales it to unit length.
+        pooled: Vectors = states.sum(axis=1, where=mask[:, :, None] == 1)
+        return pooled
+
+    return Encoder(
+        name,
+        default_model.FINGERPRINT,
+        TokenReader(tokenizer.read_text("utf-8"), default_model.MAX_TOKENS),
+        Network(forward, default_model.DIMENSIONS, CPU_BATCH_TOKENS),
+    )
+
+
+def usable_cores(quota_file: Path = _CPU_QUOTA) -> int:
+    """The cores that this process may use. ONNX Runtime would count the whole host's."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):  # Outside a container, or in one with no limit.
+        quota, period = map(int, quota_file.read_text().split())
+        return min(cores or 1, math.ceil(quota / period))
+    return cores or 1
+
+
+def _open_session(network: Path, threads: int) -> Any:
+    # The runtime reports to its makers unless this is set before it is imported.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # Failures are raised; they need not be printed too.
+    # Idle threads sleep, and leave the cores to the application.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
