@@ -117,6 +117,8 @@ def _read_wrapped(fields: Fields, draft: Draft) -> bool:
 
 
 def _read_list(values: Sequence[object], draft: Draft) -> bool:
+    if len(values) > 1 and all(isinstance(value, (str, int, float)) for value in values):
+        return _read(as_json(list(values)), draft)  # The answer is itself a list.
     messages = [message_of(value) for value in values]
     kinds = {text(message.get("type")) for message in messages}
     if kinds & BLOCK_TYPES and "content_block_delta" not in kinds:

@@ -1,0 +1,73 @@
+"""Langfuse's observations: camelCase from the API and the UI, snake_case from blob storage."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from oodguard._payloads.fields import count, first, items, text, total
+from oodguard._records import Trace
+from oodguard_connectors._formats import genai
+from oodguard_connectors._formats.logged import LoggedCall, mapping, traces_of_each
+
+_TYPES = frozenset(
+    {"GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR"}
+    | {"EMBEDDING", "GUARDRAIL"}
+)
+
+
+class LangfuseFormat:
+    """An observation, a page of them from the API, or a trace with its observations."""
+
+    def recognises(self, record: Mapping[str, Any]) -> bool:
+        return any(map(_is_observation, _observations(record)))
+
+    def traces(self, record: Mapping[str, Any]) -> Iterator[Trace]:
+        parent = mapping(record.get("trace")) or record
+        return traces_of_each(
+            _call(observation, parent)
+            for observation in _observations(record)
+            if observation.get("type") == "GENERATION"
+        )
+
+
+def _observations(record: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    if _is_observation(record):
+        return [record]
+    inner = first(record, "observation", "observations", "data")
+    return [each for each in items(inner) or [inner] if isinstance(each, Mapping)]
+
+
+def _is_observation(record: Mapping[str, Any]) -> bool:
+    return (
+        text(record.get("type")) in _TYPES
+        and ("traceId" in record or "trace_id" in record)
+        and ("startTime" in record or "start_time" in record)
+    )
+
+
+def _call(observation: Mapping[str, Any], parent: Mapping[str, Any]) -> LoggedCall:
+    usage = mapping(first(observation, "usageDetails", "usage_details", "usage"))
+    attributes = mapping(mapping(observation.get("metadata")).get("attributes"))
+    reasoning = count(first(usage, "output_reasoning", "output_reasoning_tokens"))
+    return LoggedCall(
+        request=observation.get("input"),
+        reply=observation.get("output"),
+        no_prompt_mend="Export the 'io' fields too, and check the SDK's mask function.",
+        id=observation.get("id"),
+        time=first(observation, "startTime", "start_time"),
+        model=first(observation, "model", "providedModelName", "provided_model_name"),
+        failed=observation.get("level") == "ERROR",
+        input_tokens=_sum_of(usage, "input"),
+        output_tokens=_sum_of(usage, "output"),
+        reasoning_tokens=first(attributes, *genai.REASONING_TOKENS)
+        if reasoning is None
+        else reasoning,
+        session=first(observation, "sessionId", "session_id") or parent.get("sessionId"),
+        user=first(observation, "userId", "user_id") or parent.get("userId"),
+        tags={"trace_id": first(observation, "traceId", "trace_id")},
+    )
+
+
+def _sum_of(usage: Mapping[str, Any], side: str) -> int | None:
+    """Langfuse takes cached and reasoning tokens out of `input` and `output`, to price them."""
+    details = (value for name, value in usage.items() if text(name).startswith(f"{side}_"))
+    return total(usage.get(side), *details)

@@ -1,0 +1,50 @@
+"""LiteLLM's standard logging payload, and the rows of its proxy's spend log."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from oodguard._payloads.fields import first, from_json, text
+from oodguard._records import Trace
+from oodguard_connectors._formats.logged import LoggedCall, mapping
+
+_OWN_FIELDS = ("response_cost", "spend", "cache_hit", "model_group", "api_base", "hidden_params")
+# Parts of the call types that ask a model for text, such as `acompletion` and `aresponses`.
+_GENERATING = ("completion", "responses", "messages", "generate_content", "pass_through")
+
+
+class LiteLLMFormat:
+    def recognises(self, record: Mapping[str, Any]) -> bool:
+        if "startTime" not in record or "model" not in record:
+            return False
+        return "call_type" in record or (
+            "messages" in record and any(name in record for name in _OWN_FIELDS)
+        )
+
+    def traces(self, record: Mapping[str, Any]) -> Iterator[Trace]:
+        call_type = text(record.get("call_type"))
+        if call_type and not any(part in call_type for part in _GENERATING):
+            return
+        metadata = mapping(record.get("metadata"))
+        failed = text(record.get("status") or metadata.get("status")) == "failure"
+        yield LoggedCall(
+            # The spend log leaves `messages` empty, and holds the whole request instead.
+            request=from_json(record.get("messages")) or _proxied(record, metadata),
+            reply=record.get("response"),
+            no_prompt_mend="Unset turn_off_message_logging, or set store_prompts_in_spend_logs.",
+            id=first(record, "id", "request_id"),
+            time=record["startTime"],
+            model=record["model"],
+            failed=failed,
+            input_tokens=record.get("prompt_tokens") or None,
+            output_tokens=record.get("completion_tokens") or None,
+            session=record.get("session_id") or metadata.get("session_id"),
+            user=record.get("end_user") or metadata.get("user_api_key_end_user_id"),
+            tags={
+                "trace_id": record.get("trace_id"),
+                "cache_hit": "true" if record.get("cache_hit") in (True, "True", "true") else None,
+            },
+        ).trace()
+
+
+def _proxied(record: Mapping[str, Any], metadata: Mapping[str, Any]) -> object:
+    return record.get("proxy_server_request") or metadata.get("proxy_server_request")

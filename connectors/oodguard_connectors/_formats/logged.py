@@ -1,0 +1,134 @@
+"""What the formats share: a call as a tool logged it, and its way into a trace."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from oodguard._payloads.build import make_trace
+from oodguard._payloads.draft import Draft, Reply
+from oodguard._payloads.fields import as_json, count, from_json, text
+from oodguard._payloads.reply import read_into
+from oodguard._payloads.request import Request, read_request
+from oodguard._records import Trace
+from oodguard_connectors._rows.times import parse_time
+
+_MASKS = frozenset(
+    {"redacted-by-litellm", "__redacted__", "[redacted]", "<redacted>", "redacted", "[masked]"}
+    | {"<fully masked due to failed mask function>"}
+)
+_LONGEST_MASK = max(map(len, _MASKS))
+_NOTHING = (None, "", "null", {}, [])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LoggedCall:
+    """Values as they stand in a record: of any type, and perhaps JSON in a string.
+
+    What the reply itself says of its model, finish and counts wins over what is logged beside it.
+    """
+
+    request: object
+    reply: object
+    no_prompt_mend: str
+    """How to make this tool record prompts."""
+    id: object = None
+    time: object = None
+    system: str | None = None
+    model: object = None
+    finish_reason: object = None
+    failed: bool = False
+    input_tokens: object = None
+    output_tokens: object = None
+    reasoning_tokens: object = None
+    session: object = None
+    user: object = None
+    tags: Mapping[str, object] = field(default_factory=dict)
+
+    def trace(self) -> Trace:
+        """Raises ValueError if the prompt is absent or masked, or the time cannot be read."""
+        request = self._request()
+        reply = self._reply(text(self.model) or request.model)
+        system = self.system or request.system
+        return make_trace(
+            request._replace(system=None if _is_masked(system) else system),
+            reply,
+            id=label(self.id) or reply.id,
+            time=time_of(self.time) or created(reply),
+            session=label(self.session),
+            user=label(self.user),
+            tags={name: tag for name, value in self.tags.items() if (tag := label(value))},
+        )
+
+    def _request(self) -> Request:
+        value = from_json(self.request)
+        try:
+            request = None if value in _NOTHING else read_request(value)
+        except ValueError:
+            # A prompt may itself be data, such as the variables of a template.
+            written = as_json(self.request)
+            request = None if '"role"' in written or '"messages"' in written else Request(written)
+        if request is None or not request.prompt.strip():
+            raise ValueError(f"the call has no user message with text. {self.no_prompt_mend}")
+        if _is_masked(request.prompt):
+            raise ValueError(f"the prompt is masked. {self.no_prompt_mend}")
+        return request
+
+    def _reply(self, model: str | None) -> Reply:
+        draft = Draft()
+        value = from_json(self.reply)
+        recorded = value not in _NOTHING
+        if recorded and not read_into(draft, value):
+            draft.answer.add(as_json(self.reply))
+        draft.failed |= self.failed
+        draft.finish_reason = draft.finish_reason or text(self.finish_reason) or None
+        for name in ("input_tokens", "output_tokens", "reasoning_tokens"):
+            if getattr(draft, name) is None:
+                setattr(draft, name, count(getattr(self, name)))
+        reply = draft.reply(model)
+        if _is_masked(reply.reasoning):
+            reply = reply._replace(reasoning=None, reasoning_kind="hidden")
+        return reply if recorded and not _is_masked(reply.answer) else reply._replace(answer=None)
+
+
+def traces_of_each(calls: Iterable[LoggedCall]) -> Iterator[Trace]:
+    """Every readable call of a record, and only then a ValueError for those that are not."""
+    reasons = []
+    for call in calls:
+        try:
+            yield call.trace()
+        except ValueError as error:
+            reasons.append(str(error))
+    if reasons:
+        raise ValueError(reasons[0] + (f" ({len(reasons)} calls)" if len(reasons) > 1 else ""))
+
+
+def mapping(value: object) -> Mapping[str, Any]:
+    """An object that may be JSON in a string, or a Parquet map. Empty if it is none of these."""
+    value = from_json(value)
+    if isinstance(value, list) and all(isinstance(pair, tuple) for pair in value):
+        return {text(pair[0]): pair[-1] for pair in value if pair}
+    return value if isinstance(value, Mapping) else {}
+
+
+def label(value: object) -> str | None:
+    """An id or a name as text."""
+    if value is None or isinstance(value, (Mapping, list, bool)):
+        return None
+    return None if (written := str(value).strip()) in ("", "null") else written
+
+
+def time_of(value: object) -> datetime | None:
+    return None if value in _NOTHING else parse_time(value)
+
+
+def created(reply: Reply) -> datetime | None:
+    """When the provider says it replied. Local servers often state 0, which is no time."""
+    try:
+        return time_of(reply.created)
+    except ValueError:
+        return None
+
+
+def _is_masked(content: str | None) -> bool:
+    return content is not None and len(content) <= _LONGEST_MASK and content.lower() in _MASKS

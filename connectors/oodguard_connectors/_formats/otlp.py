@@ -1,0 +1,183 @@
+"""OpenTelemetry's trace export, as a file of JSON or as the body of an OTLP/HTTP request."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oodguard._errors import InputError
+from oodguard._payloads.fields import dig, first, items, text
+from oodguard._records import Trace
+from oodguard_connectors._formats import genai
+from oodguard_connectors._formats.logged import LoggedCall, label, mapping, traces_of_each
+
+_HEX = re.compile(r"[0-9a-f]+")
+_ERROR = (2, "2", "STATUS_CODE_ERROR")
+_DEEPEST_VALUE = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A trace, with what its span says of where it belongs."""
+
+    trace: Trace
+    service: str | None
+    app: str | None
+    """The `oodguard.app` attribute of the span or of its resource."""
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    """The model calls of one request. Spans of other kinds are neither here nor rejected."""
+
+    calls: Sequence[Call]
+    rejected: int
+    reason: str | None
+    """Why the first rejected span could not be read."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Span:
+    fields: Mapping[str, Any]
+    attributes: Mapping[str, Any]
+    resource: Mapping[str, Any]
+    trace_id: str | None
+
+
+class OTLPFormat:
+    """What the Collector's file exporter writes: one export request to a line."""
+
+    def recognises(self, record: Mapping[str, Any]) -> bool:
+        return isinstance(record.get("resourceSpans"), list)
+
+    def traces(self, record: Mapping[str, Any]) -> Iterator[Trace]:
+        return traces_of_each(call for _, call in _model_calls(record))
+
+
+def decode_export(body: bytes, *, protobuf: bool) -> Export:
+    """Read an inflated request body. Raises `InputError` if it is no export request at all."""
+    calls, reasons = [], []
+    for span, call in _model_calls(_from_protobuf(body) if protobuf else _from_json(body)):
+        try:
+            trace = call.trace()
+        except ValueError as error:
+            reasons.append(str(error))
+        else:
+            app = span.attributes.get("oodguard.app") or span.resource.get("oodguard.app")
+            calls.append(Call(trace, _service(span), label(app)))
+    return Export(calls, len(reasons), reasons[0] if reasons else None)
+
+
+def _from_json(body: bytes) -> Mapping[str, Any]:
+    try:
+        request = json.loads(body or b"{}")
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The body is not JSON ({error}). Check its Content-Type.") from None
+    if not isinstance(request, dict) or not isinstance(request.get("resourceSpans") or [], list):
+        raise InputError("The body must be a JSON object with a list named 'resourceSpans'.")
+    return request
+
+
+def _from_protobuf(body: bytes) -> Mapping[str, Any]:
+    # Imported here, because reading any file loads every format.
+    from google.protobuf.json_format import MessageToDict
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    try:
+        return MessageToDict(ExportTraceServiceRequest.FromString(body))
+    except DecodeError:
+        raise InputError(
+            "The body is not an OTLP trace export in protobuf. "
+            "Check its Content-Type and Content-Encoding."
+        ) from None
+
+
+def _model_calls(request: Mapping[str, Any]) -> Iterator[tuple[_Span, LoggedCall]]:
+    spans = list(_spans(request))
+    # The session and the user are often set only on the span that encloses the calls.
+    sessions, users = _by_trace(spans, genai.SESSION), _by_trace(spans, genai.USER)
+    for span in spans:
+        if not genai.is_model_call(span.attributes):
+            continue
+        span_id = _hex_id(span.fields.get("spanId"), 8)
+        yield (
+            span,
+            genai.logged_call(
+                span.attributes,
+                id=span.trace_id and span_id and f"{span.trace_id}-{span_id}",
+                time=_unless_zero(span.fields.get("startTimeUnixNano")),
+                failed=dig(span.fields, "status", "code") in _ERROR,
+                session=first(span.attributes, *genai.SESSION) or sessions.get(span.trace_id),
+                user=first(span.attributes, *genai.USER) or users.get(span.trace_id),
+                tags={"trace_id": span.trace_id, "span_id": span_id, "service": _service(span)},
+            ),
+        )
+
+
+def _spans(request: Mapping[str, Any]) -> Iterator[_Span]:
+    for group in map(mapping, items(request.get("resourceSpans"))):
+        resource = _attributes(dig(group, "resource", "attributes"))
+        for scope in map(mapping, items(group.get("scopeSpans"))):
+            for span in map(mapping, items(scope.get("spans"))):
+                if attributes := _event_content(span) | _attributes(span.get("attributes")):
+                    yield _Span(span, attributes, resource, _hex_id(span.get("traceId"), 16))
+
+
+def _event_content(span: Mapping[str, Any]) -> dict[str, Any]:
+    """Some tracers put the messages in events of the span."""
+    return {
+        name: value
+        for event in map(mapping, items(span.get("events")))
+        if text(event.get("name")).startswith("gen_ai.")
+        for name, value in _attributes(event.get("attributes")).items()
+    }
+
+
+def _by_trace(spans: Sequence[_Span], names: Sequence[str]) -> dict[str | None, object]:
+    """The value of an attribute in each trace whose spans agree on it."""
+    seen: dict[str | None, set[str]] = {}
+    for span in spans:
+        if span.trace_id and (value := label(first(span.attributes, *names))):
+            seen.setdefault(span.trace_id, set()).add(value)
+    return {trace_id: values.pop() for trace_id, values in seen.items() if len(values) == 1}
+
+
+def _attributes(pairs: object, depth: int = 0) -> dict[str, Any]:
+    return {
+        text(pair.get("key")): _value(mapping(pair.get("value")), depth)
+        for pair in map(mapping, items(pairs))
+    }
+
+
+def _value(wrapped: Mapping[str, Any], depth: int) -> object:
+    if depth > _DEEPEST_VALUE:
+        return None
+    if "arrayValue" in wrapped:
+        values = items(dig(wrapped, "arrayValue", "values"))
+        return [_value(mapping(each), depth + 1) for each in values]
+    if "kvlistValue" in wrapped:
+        return _attributes(dig(wrapped, "kvlistValue", "values"), depth + 1)
+    return first(wrapped, "stringValue", "intValue", "doubleValue", "boolValue")
+
+
+def _hex_id(value: object, size: int) -> str | None:
+    """OTLP's JSON writes ids in hex, and protobuf's own JSON in base64."""
+    written = text(value)
+    if len(written) != 2 * size or not _HEX.fullmatch(written.lower()):
+        try:
+            written = base64.b64decode(written, validate=True).hex()
+        except ValueError:
+            return None
+    return written.lower() if len(written) == 2 * size and written.strip("0") else None
+
+
+def _unless_zero(time: object) -> object:
+    return None if time in (0, "0") else time
+
+
+def _service(span: _Span) -> str | None:
+    name = label(span.resource.get("service.name"))
+    return None if name is None or name.startswith("unknown_service") else name
