@@ -1,0 +1,188 @@
+"""One watched call, from its arguments to its record."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from oodguard._payloads.build import trace_fields
+from oodguard._payloads.reply import Reply, read_reply
+from oodguard._payloads.request import Request
+from oodguard._payloads.stream import ReplyStream
+from oodguard._records import Status, Trace
+from oodguard._sdk import outbox, scope, wire
+from oodguard._sdk.prompts import PromptFinder
+from oodguard._sdk.safety import place_of, report, warn
+
+Mask = Callable[[str], str]
+
+ERROR_TAG = "oodguard.error"
+
+_MASKED = ("prompt", "system", "reasoning", "answer", "context")
+# More than any model writes. A stream that never ends must not fill the memory.
+_MOST_CHUNKS = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """How one function's calls are recorded."""
+
+    app: str
+    finder: PromptFinder
+    sample: float
+    mask: Mask | None
+
+
+class Call:
+    """Recorded once, by whichever ending comes first. No method raises an Exception."""
+
+    __slots__ = ("_chunks", "_fields", "_owners", "_pid", "_recording", "_request", "_stream", "id")
+
+    def __init__(
+        self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any], *, guarded: bool
+    ) -> None:
+        self._recording = recording
+        self._fields: dict[str, Any] | None = None
+        """What is known before the reply. None once nothing is left to record."""
+        self._request: Request | None = None
+        self._stream: ReplyStream | None = None
+        self._chunks = 0
+        self._pid: int | None = None
+        self.id: str | None = None
+        self._owners = 0
+        given = scope.current_fields.get({})
+        sampled = recording.sample >= 1 or _chance(given.get("session")) < recording.sample
+        if sampled or guarded:
+            # Now, because many functions add their reply to the messages that they were given.
+            self._request = self._find_prompt(args, kwargs)
+        if sampled and self._request:
+            self.id = wire.new_id()
+            self._fields = {"id": self.id, "time": wire.now(), **given}
+        elif sampled:
+            outbox.count(recording.app, "no_prompt")
+
+    def remember(self, *, in_task: bool = False) -> None:
+        scope.remember(self.id, self._recording.app, in_task=in_task)
+
+    def query(self) -> Trace | None:
+        """What a guard is to check: masked, as the baseline's traffic was."""
+        if not self._request:
+            return None
+        texts = self._masked({"prompt": self._request.prompt, "system": self._request.system})
+        return Trace(**texts) if texts else None
+
+    def tag(self, name: str, value: str) -> None:
+        if self._fields is not None:
+            self._fields["tags"] = self._fields.get("tags", {}) | {name: value}
+
+    def returned(self, result: object) -> None:
+        self._end(None, result)
+
+    def raised(self, error: BaseException) -> None:
+        if isinstance(error, Exception):
+            # Only the class: a provider's message can quote the request, or a key.
+            self.tag(ERROR_TAG, type(error).__name__)
+            self._end("failed")
+        else:
+            self._end("aborted")
+
+    def add_chunk(self, chunk: object) -> None:
+        if self._fields is None:
+            return
+        self._chunks += 1
+        try:
+            self._stream = self._stream or ReplyStream()
+            self._stream.add(chunk)
+        except Exception as error:
+            self._drop("sdk_error")
+            report(error)
+        if self._chunks > _MOST_CHUNKS:
+            self._drop("too_large")
+
+    def stream_ended(self) -> None:
+        self._end(None, None if self._stream else "")
+
+    def abandoned(self) -> None:
+        self._end("aborted")
+
+    def owner_added(self) -> None:
+        self._pid = self._pid or os.getpid()
+        self._owners += 1
+
+    def owner_gone(self) -> None:
+        self._owners -= 1
+        # A forked child drops its copy of a stream that its parent may still be reading.
+        if not self._owners and self._pid == os.getpid():
+            self.abandoned()
+
+    def _find_prompt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request | None:
+        try:
+            if request := self._recording.finder.find(args, kwargs):
+                return request
+            warn(
+                "Found no prompt in a call of app %r. Name it: watch(prompt=...).",
+                self._recording.app,
+            )
+        except Exception as error:
+            warn("Reading the prompt failed, so the call is dropped: %s", place_of(error))
+        return None
+
+    def _end(self, status: Status | None, result: object = None) -> None:
+        fields, self._fields = self._fields, None
+        if fields is None or self._request is None:
+            return
+        try:
+            reply = self._reply(result, self._request.model)
+            told = trace_fields(self._request, reply)
+            fields |= {name: value for name, value in told.items() if value is not None}
+            # A reader that stops once the model has finished has abandoned nothing.
+            if status == "failed" or (status and reply.status == "ok" and not reply.finish_reason):
+                fields["status"] = status
+            if masked := self._masked(fields):
+                outbox.outbox().put(wire.Record("trace", self._recording.app, masked))
+            else:
+                self._drop("mask_failed")
+        except Exception as error:
+            self._drop("sdk_error")
+            report(error)
+
+    def _reply(self, result: object, model: str | None) -> Reply:
+        stream, self._stream = self._stream, None
+        try:
+            return stream.reply(model) if stream else read_reply(result, model)
+        except Exception as error:  # The prompt alone is still worth scoring.
+            warn("A call is recorded without its reply, a %s: %s", type(result), place_of(error))
+            return Reply(model=model)
+
+    def _masked(self, fields: dict[str, Any]) -> dict[str, Any] | None:
+        mask = self._recording.mask
+        if mask is None:
+            return fields
+        try:
+            texts = {name: _apply(mask, fields[name]) for name in _MASKED if fields.get(name)}
+            calls = [
+                {**call, "arguments": _apply(mask, call["arguments"])}
+                for call in fields.get("tool_calls", ())
+            ]
+        except Exception as error:
+            warn("The mask failed, so the call is dropped: %s", place_of(error))
+            return None
+        return fields | texts | ({"tool_calls": calls} if calls else {})
+
+    def _drop(self, reason: str) -> None:
+        self._fields = self._stream = None
+        outbox.count(self._recording.app, reason)
+
+
+def _apply(mask: Mask, text: str) -> str:
+    masked = mask(text)
+    if not isinstance(masked, str):
+        raise TypeError("a mask must return text")
+    return masked
+
+
+def _chance(session: str | None) -> float:
+    """From 0 up to 1. The same for a session in every process, and no use of `random`'s state."""
+    seed = session.encode(errors="replace") if session else os.urandom(8)
+    return int.from_bytes(hashlib.sha256(seed).digest()[:6]) / 2**48

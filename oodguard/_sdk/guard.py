@@ -1,0 +1,99 @@
+"""Scoring a prompt before the model is called."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from oodguard._errors import InputError
+from oodguard._records import DEFAULT_APP, Assessment, Reason, Trace, valid_app_name
+from oodguard._sdk import environment, outbox
+from oodguard._sdk.prompts import read_prompt
+from oodguard._sdk.safety import warn
+from oodguard._sdk.scope import in_event_loop
+
+if TYPE_CHECKING:
+    from oodguard._sdk.question import Question, Unanswered
+
+GUARD_TAG = "oodguard.guard"
+
+
+class Ruling(NamedTuple):
+    assessment: Assessment
+    outcome: Literal["passed", "fallback", "failed_open", "failed_closed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    app: str
+    timeout: float | None
+    fail_open: bool
+
+    def __post_init__(self) -> None:
+        valid_app_name(self.app)
+        if self.timeout is not None and not 0 <= self.timeout <= threading.TIMEOUT_MAX:
+            raise InputError("timeout must be a number of seconds, 0 or more.")
+
+    def rule(self, query: Trace | None) -> Ruling:
+        if query is None:
+            return self._unchecked("no_prompt", "there was no prompt to check")
+        return self._ruling(self._question(query).ask())
+
+    async def rule_async(self, query: Trace | None) -> Ruling:
+        if query is None or not in_event_loop():
+            return self.rule(query)
+        return self._ruling(await self._question(query).ask_async())
+
+    def _question(self, query: Trace) -> Question[Assessment]:
+        from oodguard._sdk.question import Question
+
+        return Question(
+            app=self.app,
+            answer_here=partial(_assess_here, self.app, query),
+            path="/v1/check",
+            body={"prompt": query.prompt} | ({"system": query.system} if query.system else {}),
+            read_answer=Assessment.from_dict,
+            timeout=self.timeout,
+        )
+
+    def _ruling(self, answer: Assessment | Unanswered) -> Ruling:
+        if isinstance(answer, Assessment):
+            return Ruling(answer, "fallback" if answer.flagged else "passed")
+        return self._unchecked(answer.code, answer.why)
+
+    def _unchecked(self, code: str, why: str) -> Ruling:
+        outbox.count(self.app, f"unchecked_{code}")
+        warn(f"A check failed {'open' if self.fail_open else 'closed'} ({code}): %s", why)
+        assessment = _unassessed(why, flagged=not self.fail_open)
+        return Ruling(assessment, "failed_open" if self.fail_open else "failed_closed")
+
+
+def check(
+    prompt: object, *, app: str = DEFAULT_APP, timeout: float | None = None, fail_open: bool = True
+) -> Assessment:
+    """Assesses a prompt, as text or chat messages, against the app's baseline. Stores nothing.
+
+    `timeout` is in seconds. By default it is one, but the first check may take longer, to load
+    the model. A check that cannot be made raises nothing: it is counted, and gives an assessment
+    with no `baseline` and the reason `unchecked`, flagged only if `fail_open` is False.
+    """
+    guard = Guard(app, timeout, fail_open)
+    if environment.disabled():
+        return _unassessed("OODGUARD_DISABLED is set", flagged=False)
+    request = read_prompt(prompt)
+    return guard.rule(request and Trace(prompt=request.prompt, system=request.system)).assessment
+
+
+def _assess_here(app: str, query: Trace) -> Assessment:
+    from oodguard._sdk.local import assess_here  # Slow, so it counts against the deadline.
+
+    return assess_here(app, query)
+
+
+def _unassessed(why: str, *, flagged: bool) -> Assessment:
+    reason = Reason("check", "unchecked", f"Not checked: {why}")
+    return Assessment(
+        id=None, baseline=None, score=0.0, p_value=1.0, flagged=flagged, reasons=(reason,)
+    )

@@ -1,0 +1,19 @@
+"""Answers from the data folder, in this process. The one SDK module that needs a full install."""
+
+import os
+
+from oodguard._records import Assessment, Trace
+from oodguard._settings.settings import load_settings
+from oodguard._usecases.scoring import assess
+from oodguard._usecases.workspace import Workspace
+
+_workspaces: dict[tuple[int, str | None], Workspace] = {}
+
+
+def assess_here(app: str, trace: Trace) -> Assessment:
+    return assess(_workspace(), app, [trace])[0].assessment
+
+
+def _workspace() -> Workspace:
+    key = (os.getpid(), os.environ.get("OODGUARD_HOME"))  # A child needs its own connections.
+    return _workspaces.get(key) or _workspaces.setdefault(key, Workspace(load_settings()))

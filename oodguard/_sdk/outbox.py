@@ -1,0 +1,185 @@
+"""Where this process puts its records: the spool first, and a count of any that are lost."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import time
+from collections import Counter, deque
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from oodguard._home import default_home
+from oodguard._records import DEFAULT_APP
+from oodguard._sdk import environment, segments, wire
+from oodguard._sdk.safety import shielded, warn
+from oodguard._sdk.wire import Record
+from oodguard._sdk.writer import SpoolFullError, Writer
+
+if TYPE_CHECKING:
+    from oodguard._sdk.shipper import Shipper
+
+_REPORT_SECONDS = 1.0
+_EXIT_SECONDS = 2.0
+
+
+class Outbox:
+    def __init__(self, home: Path, url: str) -> None:
+        self._folder = segments.folder_for(home, url)
+        self._url = url
+        self._writer = Writer(self._folder)
+        self._shipper: Shipper | None = None
+        self._drops: Counter[tuple[str, str]] = Counter()
+        self._next_report = 0.0
+        # A finaliser or signal handler may record a call in the middle of another on the same
+        # thread. It gets in, and leaves its record to the one it interrupted.
+        self._lock = threading.RLock()
+        self._writing = False
+        self._queued: deque[Record] = deque()
+
+    def put(self, record: Record) -> None:
+        with self._lock:
+            self._queued.append(record)
+            self._write_queued()
+
+    def count(self, app: str, reason: str) -> None:
+        """Counts a lost record, or a guard's check that could not be made."""
+        with self._lock:
+            self._drops[app, reason] += 1
+            self._write_queued()
+
+    def flush(self, timeout: float) -> bool:
+        deadline = time.monotonic() + timeout
+        if not self._lock.acquire(timeout=timeout):
+            return False
+        try:
+            self._report_now()
+        finally:
+            self._lock.release()
+        if self._url:
+            return bool(self._shipper and self._shipper.flush(deadline - time.monotonic()))
+        return not self._drops
+
+    def close(self, timeout: float = 0) -> None:
+        """Waits for no server that is known to be away: the spool keeps the calls."""
+        with self._lock:
+            if self._drops:
+                self._report_now()
+        unsent = self._url and (self._shipper or segments.waiting(self._folder))
+        if timeout and unsent and not (self._shipper and self._shipper.server_away):
+            self.flush(timeout)
+        with self._lock:
+            self._writer.close()
+            if self._shipper:
+                self._shipper.stop()
+
+    def _report_now(self) -> None:
+        with self._lock:
+            self._next_report = 0
+            self._write_queued()
+
+    def _report_if_due(self) -> None:
+        with self._lock:
+            self._write_queued()
+
+    def _write_queued(self) -> None:
+        if self._writing:
+            return
+        self._writing = True
+        try:
+            if self._url and not self._shipper:
+                self._start_shipper()
+            while self._queued or (self._drops and time.monotonic() >= self._next_report):
+                if self._queued:
+                    self._write_or_count(self._queued.popleft())
+                else:
+                    self._write_drops()
+        finally:
+            self._writing = False
+
+    def _write_or_count(self, record: Record) -> None:
+        if reason := self._write(record):
+            self._drops[record.app or DEFAULT_APP, reason] += 1
+            warn(f"Dropping calls ({reason}): {_MENDS[reason]} The spool is %s.", self._folder)
+
+    def _write_drops(self) -> None:
+        self._next_report = time.monotonic() + _REPORT_SECONDS
+        for (app, reason), count in list(self._drops.items()):
+            if not self._write(wire.drops_record(app, reason, count)):
+                self._drops -= Counter({(app, reason): count})
+
+    def _write(self, record: Record) -> str | None:
+        """Returns the reason where the record could not be kept."""
+        line = wire.encode(record)
+        if len(line) > wire.LARGEST_RECORD:
+            return "too_large"
+        try:
+            self._writer.append(line, use_reserve=record.kind == "drops")
+        except SpoolFullError:
+            return "spool_full"
+        except OSError as error:
+            if not (self._shipper and self._shipper.hold(line)):
+                return "disk_error"
+            warn("Calls wait in memory, where a crash would lose them: %s", error)
+        return None
+
+    def _start_shipper(self) -> None:
+        from oodguard._sdk.shipper import Shipper  # HTTP and TLS are slow to import.
+
+        try:
+            self._shipper = Shipper(self._folder, self._url, self.count, self._report_if_due)
+        except RuntimeError as error:
+            warn("Calls wait in the spool, as no thread can be started: %s", error)
+
+
+_MENDS = {
+    "too_large": f"one is larger than {wire.LARGEST_RECORD >> 20} MiB.",
+    "spool_full": "start `oodguard serve`, check OODGUARD_URL or raise OODGUARD_SPOOL_MB.",
+    "disk_error": "the disk is full or cannot be written; set OODGUARD_HOME to one that can.",
+}
+
+_outboxes: dict[tuple[int, str | None, str], Outbox] = {}
+
+
+def outbox() -> Outbox:
+    # The pid is part of the key, since servers that fork from C run no at-fork hooks.
+    key = (os.getpid(), os.environ.get("OODGUARD_HOME"), url := environment.server_url())
+    return _outboxes.get(key) or _outboxes.setdefault(key, Outbox(_home(), url))
+
+
+def _home() -> Path:
+    try:
+        return default_home().absolute()
+    except RuntimeError:  # A container's user may have no home. Writing will fail, and be counted.
+        return Path(os.devnull)
+
+
+@shielded
+def count(app: str, reason: str) -> None:
+    outbox().count(app, reason)
+
+
+@shielded
+def close_all(timeout: float = 0) -> None:
+    for key in list(_outboxes):
+        closing = _outboxes.pop(key)
+        if key[0] == os.getpid():
+            closing.close(timeout)
+
+
+def flush_at_exit() -> None:
+    """Also in a parent that makes no call itself, for what its pool's workers leave behind."""
+    atexit.unregister(_at_exit)
+    atexit.register(_at_exit)
+
+
+@shielded
+def _at_exit() -> None:
+    if not environment.disabled():
+        outbox()
+    close_all(_EXIT_SECONDS)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_outboxes.clear)

@@ -1,0 +1,100 @@
+"""Finding the prompt among a function's arguments, and reading no other."""
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from oodguard._errors import InputError
+from oodguard._payloads.request import Request, read_request
+
+_PROMPT_NAMES = (
+    *("messages", "prompt", "user_prompt", "question", "query", "user_query", "user_message"),
+    *("user_input", "message", "input", "inputs", "contents", "text", "q", "msg"),
+)
+_BESIDE_THE_PROMPT = {
+    "system": "system",
+    "system_prompt": "system",
+    "instructions": "system",
+    "model": "model",
+    "modelId": "model",
+}
+_NEVER_A_PROMPT = re.compile(
+    r"^(self|cls|user|username|session|tenant|client|mode|persona|context|system.*|model.*)$"
+    r"|(^|_)(id|key|apikey|token|secret|password|auth|authorization|credentials?|headers|url|email)$",
+    re.IGNORECASE,
+)
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def read_prompt(value: object) -> Request | None:
+    try:
+        return read_request(value)
+    except ValueError:
+        return None
+
+
+class PromptFinder:
+    def __init__(self, function: Callable[..., Any], how: str | Callable[..., Any] | None) -> None:
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except (TypeError, ValueError):  # Some built-in callables have no signature.
+            parameters = [inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)]
+        names = [each.name for each in parameters]
+        takes_any_name = any(each.kind is each.VAR_KEYWORD for each in parameters)
+        if isinstance(how, str) and how not in names and not takes_any_name:
+            raise InputError(f"watch(prompt={how!r}) names no parameter. There are: {names}.")
+        if not (how is None or isinstance(how, str) or callable(how)):
+            raise InputError("watch(prompt=...) takes a parameter's name, or a function.")
+        self._extract = how if callable(how) else None
+        self._positional = [each.name for each in parameters if each.kind in _POSITIONAL]
+        self._prompt_names = [
+            name
+            for name in ((how,) if isinstance(how, str) else _PROMPT_NAMES)
+            if takes_any_name or name in names
+        ]
+        self._may_guess = how is None and not set(names) & set(_PROMPT_NAMES)
+        self._defaults = {
+            each.name: each.default
+            for each in parameters
+            if each.default is not each.empty
+            and (each.name in self._prompt_names or each.name in _BESIDE_THE_PROMPT)
+        }
+
+    def find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request | None:
+        if self._extract:
+            return read_prompt(self._extract(*args, **kwargs))
+        named = dict(zip(self._positional, args, strict=False), **kwargs)
+        if self._defaults:
+            named = self._defaults | named
+        candidates = [named[name] for name in self._prompt_names if name in named]
+        if not candidates and self._may_guess:
+            candidates = _guesses(named, args[len(self._positional) :])
+        for value in candidates:
+            if value is not None and (request := read_prompt(value)):
+                return request if len(named) < 2 else _with_neighbours(request, named)
+        return None
+
+
+def _guesses(named: dict[str, Any], unnamed: tuple[Any, ...]) -> list[Any]:
+    values = [value for name, value in named.items() if _may_be_a_prompt(name)]
+    values += unnamed
+    # Other objects, such as a web framework's request body, are looked into last.
+    return sorted(values, key=lambda value: not isinstance(value, str | list | tuple | dict))
+
+
+@lru_cache(maxsize=1024)
+def _may_be_a_prompt(name: str) -> bool:
+    return not _NEVER_A_PROMPT.search(name) and name not in _BESIDE_THE_PROMPT
+
+
+def _with_neighbours(request: Request, named: dict[str, Any]) -> Request:
+    beside = {
+        field: named[name]
+        for name, field in _BESIDE_THE_PROMPT.items()
+        if named.get(name) is not None
+    }
+    if not beside or not (found := read_prompt({"prompt": request.prompt, **beside})):
+        return request
+    return Request(request.prompt, request.system or found.system, request.model or found.model)

@@ -1,0 +1,65 @@
+"""`feedback` and `flush`."""
+
+import threading
+
+from oodguard._errors import InputError
+from oodguard._records import valid_app_name
+from oodguard._sdk import environment, scope, wire
+from oodguard._sdk.outbox import outbox
+from oodguard._sdk.safety import shielded
+
+
+def feedback(
+    trace_id: str | None,
+    *,
+    correct: bool | None = None,
+    in_scope: bool | None = None,
+    answer: str | None = None,
+    note: str | None = None,
+    app: str | None = None,
+) -> None:
+    """Records a verdict on a trace. `answer` is what the answer should have been.
+
+    A `trace_id` of None, as after a call that was sampled out, does nothing. `app` is needed only
+    where several apps use the same ids.
+    """
+    for name, value in (("correct", correct), ("in_scope", in_scope)):
+        if value not in (None, True, False):
+            raise InputError(f"feedback({name}=...) takes True or False.")
+    if app is not None:
+        valid_app_name(app)
+    said = {
+        name: convert(value)
+        for name, convert, value in (
+            ("correct", bool, correct),
+            ("in_scope", bool, in_scope),
+            ("answer", str, answer),
+            ("note", str, note),
+        )
+        if value is not None
+    }
+    if trace_id and said and not environment.disabled():
+        _put_verdict(str(trace_id), app, said)
+
+
+@shielded
+def _put_verdict(trace_id: str, app: str | None, said: dict[str, object]) -> None:
+    last = scope.last_call()
+    if app is None and last.trace_id == trace_id:
+        app = last.app
+    body = {"id": wire.new_id(), "time": wire.now(), "trace_id": trace_id, **said}
+    outbox().put(wire.Record("verdict", app, body))
+
+
+def flush(timeout: float = 5.0) -> bool:
+    """Waits up to `timeout` seconds for the server to take what is in the spool.
+
+    True if it did. Otherwise the calls stay in the spool. With no server, calls are already
+    where the worker will find them, so this only writes down the counts of any drops.
+    """
+    return environment.disabled() or bool(_flush(timeout))
+
+
+@shielded
+def _flush(timeout: float) -> bool:
+    return outbox().flush(min(max(timeout, 0), threading.TIMEOUT_MAX))

@@ -1,0 +1,94 @@
+"""What the caller says about its calls, and which call was its last."""
+
+import json
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+from typing import Any, NamedTuple
+
+from oodguard._sdk.safety import shielded
+
+current_fields: ContextVar[Mapping[str, Any]] = ContextVar("oodguard_fields")
+
+
+@contextmanager
+def context(
+    *,
+    session: object = None,
+    user: object = None,
+    tags: Mapping[str, object] | None = None,
+    mode: str | None = None,
+    persona: str | None = None,
+    context: str | Mapping[str, object] | None = None,
+) -> Iterator[None]:
+    """Adds these fields to every watched call that starts inside the block.
+
+    Blocks nest: inner values win, and tags are merged. `context` is what is known of the user.
+    """
+    outer = current_fields.get({})
+    given = {"session": session, "user": user, "mode": mode, "persona": persona}
+    current_fields.set(_merged(outer, given, tags, context) or outer)
+    try:
+        yield
+    finally:
+        # Not `reset`, which raises where a framework leaves the block in another Context.
+        current_fields.set(outer)
+
+
+@shielded
+def _merged(
+    outer: Mapping[str, Any],
+    given: Mapping[str, object],
+    tags: Mapping[str, object] | None,
+    about_user: object,
+) -> dict[str, Any]:
+    fields = {**outer, **{name: str(value) for name, value in given.items() if value is not None}}
+    if tags:
+        fields["tags"] = outer.get("tags", {}) | {str(k): str(v) for k, v in tags.items()}
+    if isinstance(about_user, Mapping):
+        about_user = json.dumps(dict(about_user), ensure_ascii=False, default=str)
+    if about_user is not None:
+        fields["context"] = str(about_user)
+    return fields
+
+
+class LastCall(NamedTuple):
+    order: int
+    trace_id: str | None
+    app: str | None
+
+
+_NO_CALL = LastCall(0, None, None)
+_order = count(1)
+_last: ContextVar[LastCall] = ContextVar("oodguard_last", default=_NO_CALL)
+# A task's context variables end with it, yet `asyncio.run(ask(...))` should leave its id behind.
+_last_in_a_task = threading.local()
+
+
+def remember(trace_id: str | None, app: str | None, *, in_task: bool = False) -> None:
+    last = LastCall(next(_order), trace_id, app)
+    _last.set(last)
+    if in_task:
+        _last_in_a_task.call = last
+
+
+def last_call() -> LastCall:
+    if in_event_loop():
+        return _last.get()
+    return max(_last.get(), getattr(_last_in_a_task, "call", _NO_CALL))
+
+
+def last_trace_id() -> str | None:
+    """The id of the last watched call in this thread or task. None if that was not recorded."""
+    return last_call().trace_id
+
+
+def in_event_loop() -> bool:
+    try:
+        sys.modules["asyncio"].get_running_loop()
+    except (KeyError, AttributeError, RuntimeError):
+        return False
+    return True

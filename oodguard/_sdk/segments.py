@@ -1,0 +1,186 @@
+"""The spool's files, and how a reader takes one.
+
+One lock settles everything. A writer holds it for each append. A reader holds it from reading a
+segment until it has stored and removed it, whether or not the writer still lives. A writer that
+finds its segment locked or gone starts another, so it never waits.
+"""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from oodguard._sdk import locks, wire
+from oodguard._sdk.wire import Record
+
+SUFFIX = ".v1.jsonl"
+
+# Long enough to outwait an append, and too short to outwait another reader.
+_LOCK_TRIES = 25
+_LOCK_PAUSE = 0.002
+
+
+def folder_for(home: Path, url: str = "") -> Path:
+    """Each destination has its own folder, so that no prompt goes to a server it was not for."""
+    if not url:
+        return home / "spool" / "local"
+    host = re.sub(r"[^A-Za-z0-9.]+", "_", url.rpartition("@")[2].rpartition("//")[2])[:60]
+    return home / "spool" / f"{host}-{_digest(os.fsencode(url))[:8]}"
+
+
+def folders(home: Path) -> list[Path]:
+    return sorted(path for path in home.glob("spool/*") if path.is_dir())
+
+
+def waiting(folder: Path) -> list[Path]:
+    """Oldest first. Files of another format version are left for the oodguard that knows it."""
+    try:
+        return sorted(path for path in folder.iterdir() if path.name.endswith(SUFFIX))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def stats(folder: Path) -> Iterator[os.stat_result]:
+    for path in waiting(folder):
+        with suppress(FileNotFoundError):
+            yield path.stat()
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    folder: Path
+    files: int
+    bytes: int
+    oldest: datetime
+
+
+def backlog(home: Path) -> list[Backlog]:
+    """What waits in each folder that is not empty."""
+    return [
+        Backlog(
+            folder,
+            files=len(found),
+            bytes=sum(each.st_size for each in found),
+            oldest=datetime.fromtimestamp(min(each.st_mtime for each in found), UTC),
+        )
+        for folder in folders(home)
+        if (found := [each for each in stats(folder) if each.st_size])
+    ]
+
+
+class OpenSegment:
+    """A new segment, as its one writer sees it."""
+
+    def __init__(self, folder: Path) -> None:
+        path = folder / f"{time.time_ns():016x}-{os.urandom(4).hex()}{SUFFIX}"
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL
+        self._descriptor = locks.open_private(path, flags)
+        self._inode = os.fstat(self._descriptor).st_ino
+        self.size = 0
+
+    def append(self, lines: bytes) -> bool:
+        """False, with nothing written, where a reader has taken the segment."""
+        descriptor = self._descriptor
+        if not locks.try_lock(descriptor):
+            return False
+        try:
+            found = os.fstat(descriptor)
+            if found.st_ino != self._inode or found.st_size != self.size or not found.st_nlink:
+                return False
+            written = os.write(descriptor, lines)
+            while written < len(lines):
+                written += os.write(descriptor, lines[written:])
+            self.size += written
+            return True
+        finally:
+            locks.unlock(descriptor)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            # A daemon may have closed every file, and given this one's number to another.
+            if os.fstat(self._descriptor).st_ino == self._inode:
+                locks.close(self._descriptor)
+                return
+        locks.disown(self._descriptor)
+
+
+def start_segment(folder: Path, lines: bytes) -> OpenSegment:
+    for private in (folder.parent.parent, folder.parent, folder):
+        private.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A reader may take a segment in the instant before its first line.
+    for _ in range(_LOCK_TRIES):
+        with ExitStack() as on_failure:
+            segment = OpenSegment(folder)
+            on_failure.callback(segment.close)
+            if segment.append(lines):
+                on_failure.pop_all()
+                return segment
+    raise BlockingIOError(f"No new file in {folder} could be locked")
+
+
+class Segment:
+    """A segment that this reader alone holds."""
+
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self._path = path
+        self._descriptor = descriptor
+        self.emptied = False
+
+    def read(self) -> list[Record]:
+        with open(self._descriptor, "rb", closefd=False) as file:
+            # What follows the last newline was cut off in a call that never returned, or one
+            # whose writer counted the drop.
+            lines = file.read().split(b"\n")[:-1]
+        name = os.fsencode(self._path.name)
+        return [wire.decode(line) or wire.unreadable(_digest(name + line)) for line in lines]
+
+    def keep_only(self, records: Sequence[Record]) -> None:
+        """Killed midway, this leaves records in two files; their ids make them repeats."""
+        if records:
+            start_segment(self._path.parent, b"".join(map(wire.encode, records))).close()
+        # Emptied as well as removed: its writer may hold it open, and with it the text.
+        os.ftruncate(self._descriptor, 0)
+        self.emptied = True
+        with suppress(PermissionError):  # Windows removes no open file.
+            self._path.unlink(missing_ok=True)
+
+
+@contextmanager
+def claim(path: Path) -> Iterator[Segment | None]:
+    """None where another reader holds the segment, or has removed it."""
+    try:
+        descriptor = locks.open_private(path, os.O_RDWR)
+    except FileNotFoundError:
+        yield None
+        return
+    segment = Segment(path, descriptor)
+    try:
+        if not _lock_soon(descriptor):
+            yield None
+            return
+        try:
+            yield segment if os.fstat(descriptor).st_nlink else None
+        finally:
+            locks.unlock(descriptor)
+    finally:
+        locks.close(descriptor)
+        if segment.emptied and os.name == "nt":
+            with suppress(OSError):
+                path.unlink()
+
+
+def _lock_soon(descriptor: int) -> bool:
+    for _ in range(_LOCK_TRIES):
+        if locks.try_lock(descriptor):
+            return True
+        time.sleep(_LOCK_PAUSE)
+    return False
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

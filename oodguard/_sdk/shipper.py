@@ -1,0 +1,131 @@
+"""The thread that empties a spool folder into the server."""
+
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from oodguard._sdk import segments, wire
+from oodguard._sdk.delivery import Delivery
+from oodguard._sdk.safety import shielded, warn
+
+_INTERVAL = 1.0
+_FIRST_BACKOFF = 0.1
+_LONGEST_BACKOFF = 10.0
+_MEMORY_BYTES = 16 * 2**20
+
+
+class Shipper:
+    def __init__(
+        self,
+        folder: Path,
+        url: str,
+        count_drop: Callable[[str, str], None],
+        before_round: Callable[[], object],
+    ) -> None:
+        self._folder = folder
+        self._url = url
+        self._count_drop = count_drop
+        self._before_round = before_round
+        self._memory: deque[bytes] = deque()
+        self._bytes_in = self._bytes_out = 0  # Each has one writer, so neither needs a lock.
+        self._changed = threading.Condition()
+        self._flushes: list[_Flush] = []
+        self._failures = 0
+        self._stopped = False
+        self._jitter = random.Random()  # The application's own seeded stream stays untouched.
+        self.server_away = False
+        threading.Thread(target=self._run, name="oodguard-shipper", daemon=True).start()
+
+    def hold(self, line: bytes) -> bool:
+        """Keeps in memory what the disk would not take. False where that is full too."""
+        if self._bytes_in - self._bytes_out + len(line) > _MEMORY_BYTES:
+            return False
+        self._bytes_in += len(line)
+        self._memory.append(line)
+        return True
+
+    def flush(self, timeout: float) -> bool:
+        request = _Flush()
+        with self._changed:
+            self._flushes.append(request)
+            self._failures = 0
+            self._changed.notify_all()
+            try:
+                return self._changed.wait_for(lambda: request.done, timeout)
+            finally:
+                self._flushes.remove(request)
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopped = True
+            self._changed.notify_all()
+
+    def _run(self) -> None:
+        while not self._stopped:
+            with self._changed:
+                # Only a round that starts after a flush was asked for can answer it.
+                answering = list(self._flushes)
+            delivery = Delivery(self._url, self._count_drop)
+            emptied = bool(self._round(delivery))
+            self.server_away = delivery.server_away
+            if delivery.problem:
+                warn("Calls are kept to be sent later (%s).", delivery.problem)
+            self._answer_and_rest(answering, emptied, delivery.retry_after)
+
+    def _answer_and_rest(self, answering: list["_Flush"], emptied: bool, retry_after: int) -> None:
+        with self._changed:
+            for request in answering:
+                request.done = emptied
+            self._changed.notify_all()
+            self._failures = 0 if emptied else min(self._failures + 1, 10)
+            backoff = min(_FIRST_BACKOFF * 2**self._failures, _LONGEST_BACKOFF)
+        time.sleep(retry_after)
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._stopped or any(each not in answering for each in self._flushes),
+                _INTERVAL if emptied else backoff * self._jitter.uniform(0.5, 1),
+            )
+
+    @shielded
+    def _round(self, delivery: Delivery) -> bool:
+        """True where all that waited at its start has been delivered."""
+        self._before_round()
+        emptied = self._ship_memory(delivery)
+        try:
+            paths = segments.waiting(self._folder)
+        except OSError:  # Then nothing was written there either.
+            return emptied
+        for path in paths:
+            if delivery.server_away:
+                return False
+            try:
+                emptied &= self._ship_segment(path, delivery)
+            except OSError as error:
+                warn("A file in the spool cannot be shipped: %s", error)
+                emptied = False
+        return emptied
+
+    def _ship_memory(self, delivery: Delivery) -> bool:
+        lines = [self._memory.popleft() for _ in range(len(self._memory))]
+        left = delivery.send([record for line in lines if (record := wire.decode(line))])
+        kept = [wire.encode(record) for record in left]
+        self._memory.extendleft(reversed(kept))
+        self._bytes_out += sum(map(len, lines)) - sum(map(len, kept))
+        return not left
+
+    def _ship_segment(self, path: Path, delivery: Delivery) -> bool:
+        with segments.claim(path) as segment:
+            if segment is None:
+                return not path.exists()
+            records = segment.read()
+            left = delivery.send(records)
+            if not left or left != records:
+                segment.keep_only(left)
+            return not left
+
+
+class _Flush:
+    done = False

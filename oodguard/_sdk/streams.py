@@ -1,0 +1,189 @@
+"""Stand-ins for streams and their context managers, which show each chunk to a Call."""
+
+import weakref
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from types import FunctionType
+from typing import Any
+
+from oodguard._sdk.call import Call
+
+
+def is_stream(kind: type) -> bool:
+    if hasattr(kind, "__next__") or hasattr(kind, "__aiter__"):
+        return True
+    if hasattr(kind, "__iter__"):  # So are lists and pydantic models, which are whole replies.
+        return "Stream" in kind.__name__
+    return hasattr(kind, "__enter__") or hasattr(kind, "__aenter__")
+
+
+def tap(call: Call, stream: Any) -> Any:
+    # The clients' stream helpers can be read in many ways, such as `text_stream` and
+    # `get_final_message`. All of them draw on this one stream of the provider's own chunks.
+    raw = getattr(stream, "__dict__", {}).get("_raw_stream")
+    if raw is not None and is_stream(type(raw)):
+        stream._raw_stream = tap(call, raw)
+        return stream
+    stand_in = _stand_in_type(stream.__class__)(stream, call)
+    abandon_with(stand_in, call)
+    return stand_in
+
+
+def abandon_with(owner: object, call: Call) -> None:
+    """Ends the call when the last such owner is collected, or at exit."""
+    call.owner_added()
+    weakref.finalize(owner, call.owner_gone)
+
+
+class _StandIn:
+    __slots__ = ("__weakref__", "_og_call", "_og_stream")
+    _og_call: Call
+    _og_stream: Any
+
+    def __init__(self, stream: Any, call: Call) -> None:
+        self._og_stream = stream
+        self._og_call = call
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Keeps `isinstance` true."""
+        kind: type = self._og_stream.__class__
+        return kind
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _StandIn.__slots__:
+            raise AttributeError(name)
+        return getattr(self._og_stream, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _StandIn.__slots__:
+            object.__setattr__(self, name, value)
+        else:
+            setattr(self._og_stream, name, value)
+
+    def __repr__(self) -> str:
+        return repr(self._og_stream)
+
+    def __dir__(self) -> list[str]:
+        return dir(self._og_stream)
+
+
+class _Methods(_StandIn):
+    """A stand-in gets only those of these that its stream has, so `hasattr` tells the truth."""
+
+    def __iter__(self) -> Any:
+        return _derived(self, iter(self._og_stream))
+
+    def __next__(self) -> Any:
+        return _pull(self._og_call, next, self._og_stream)
+
+    def send(self, value: object) -> Any:
+        return _pull(self._og_call, self._og_stream.send, value)
+
+    def throw(self, *error: Any) -> Any:
+        return _pull(self._og_call, self._og_stream.throw, *error)
+
+    def __aiter__(self) -> Any:
+        return _derived(self, aiter(self._og_stream))
+
+    async def __anext__(self) -> Any:
+        return await pull_async(self._og_call, anext(self._og_stream))
+
+    async def asend(self, value: object) -> Any:
+        return await pull_async(self._og_call, self._og_stream.asend(value))
+
+    async def athrow(self, *error: Any) -> Any:
+        return await pull_async(self._og_call, self._og_stream.athrow(*error))
+
+    def close(self, *args: Any, **kwargs: Any) -> Any:
+        self._og_call.abandoned()
+        return self._og_stream.close(*args, **kwargs)
+
+    def aclose(self) -> Any:
+        self._og_call.abandoned()
+        return self._og_stream.aclose()
+
+    def __enter__(self) -> Any:
+        try:
+            entered = self._og_stream.__enter__()
+        except BaseException as error:
+            self._og_call.raised(error)
+            raise
+        return _derived(self, entered)
+
+    def __exit__(self, *error: Any) -> Any:
+        self._og_call.abandoned()
+        return self._og_stream.__exit__(*error)
+
+    async def __aenter__(self) -> Any:
+        try:
+            entered = await self._og_stream.__aenter__()
+        except BaseException as error:
+            self._og_call.raised(error)
+            raise
+        return _derived(self, entered)
+
+    async def __aexit__(self, *error: Any) -> Any:
+        self._og_call.abandoned()
+        return await self._og_stream.__aexit__(*error)
+
+    def __await__(self) -> Any:
+        return _derived(self, (yield from self._og_stream.__await__()))
+
+    def __bool__(self) -> bool:
+        return bool(self._og_stream)
+
+    def __len__(self) -> int:
+        return len(self._og_stream)
+
+    def __getitem__(self, key: object) -> Any:
+        return self._og_stream[key]
+
+    def __str__(self) -> str:
+        return str(self._og_stream)
+
+
+@lru_cache(maxsize=256)
+def _stand_in_type(kind: type) -> type[_StandIn]:
+    methods = {
+        name: method
+        for name, method in vars(_Methods).items()
+        if isinstance(method, FunctionType) and hasattr(kind, name)
+    }
+    return type(kind.__name__, (_StandIn,), {"__slots__": (), **methods})
+
+
+def _derived(stand_in: _StandIn, value: Any) -> Any:
+    """Follows what a stream gave on being iterated, entered or awaited."""
+    if value is stand_in._og_stream:
+        return stand_in
+    if is_stream(type(value)):
+        return tap(stand_in._og_call, value)
+    stand_in._og_call.returned(value)
+    return value
+
+
+def _pull(call: Call, step: Callable[..., Any], *args: Any) -> Any:
+    try:
+        chunk = step(*args)
+    except StopIteration:
+        call.stream_ended()
+        raise
+    except BaseException as error:
+        call.raised(error)
+        raise
+    call.add_chunk(chunk)
+    return chunk
+
+
+async def pull_async(call: Call, step: Awaitable[Any]) -> Any:
+    try:
+        chunk = await step
+    except StopAsyncIteration:
+        call.stream_ended()
+        raise
+    except BaseException as error:
+        call.raised(error)
+        raise
+    call.add_chunk(chunk)
+    return chunk
