@@ -45,6 +45,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name="pk_heartbeats"),
     )
     op.create_table(
+        "outbox",
+        sa.Column("key", KEY, nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("due_at", TIME),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("error", sa.Text()),
+        sa.Column("alert", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_outbox"),
+        sa.UniqueConstraint("subject", "channel", "event", name="uq_outbox_subject_channel_event"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_outbox_due_at", "outbox", ["due_at"])
+    op.create_table(
         "quotes",
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("prompt", sa.Text(), nullable=False),
