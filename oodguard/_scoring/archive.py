@@ -1,0 +1,135 @@
+"""A baseline as bytes: a zip of JSON and plain arrays, with no pickle in it."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, is_dataclass
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodguard._errors import InputError
+from oodguard._records import Trace
+from oodguard._scoring.axes.registry import AXIS_TYPES, PART_TYPES
+from oodguard._scoring.baseline import FittedBaseline
+from oodguard._scoring.calibration import Tail, Threshold
+from oodguard._scoring.nearest import Index
+from oodguard._scoring.scorer import ScaledAxis, Scorer
+from oodguard._scoring.shift import ShiftMeter
+from oodguard._scoring.templates import Templates
+from oodguard._scoring.topics import Topic
+
+FORMAT_VERSION = 1
+"""Raised whenever a stored field or a measurement changes: old thresholds would not fit it."""
+
+# Loading builds these and nothing else.
+_TYPES: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(Index, ScaledAxis, Scorer, ShiftMeter, Tail, Templates, Threshold, Topic),
+        *AXIS_TYPES,
+        *PART_TYPES,
+    )
+}
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, OSError)
+
+
+def to_bytes(baseline: FittedBaseline) -> bytes:
+    arrays: list[NDArray[Any]] = []
+    model = {
+        each.name: _encode(getattr(baseline, each.name), arrays)
+        for each in fields(baseline)
+        if each.name != "members"
+    }
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with archive.open("version", "w") as file:
+            file.write(str(FORMAT_VERSION).encode())
+        with archive.open("model.json", "w") as file:
+            file.write(json.dumps(model).encode())
+        with archive.open("members.jsonl", "w", force_zip64=True) as file:
+            for member in baseline.members:
+                given = {k: value for k, value in member.to_dict().items() if value is not None}
+                file.write(json.dumps(given).encode() + b"\n")
+        for number, array in enumerate(arrays):
+            # Stored as they are: vectors hardly compress, and inflating them would slow loading.
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as file:
+                np.save(file, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def from_bytes(data: bytes) -> FittedBaseline:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            version = int(archive.read("version"))
+            if version == FORMAT_VERSION:
+                model = json.loads(archive.read("model.json"))
+                return FittedBaseline(
+                    members=_Members(archive.read("members.jsonl").splitlines()),
+                    **{name: _decode(value, archive) for name, value in model.items()},
+                )
+    except (*_DAMAGE, AttributeError, RuntimeError) as error:
+        raise InputError(
+            "This is not an oodguard baseline, or it is damaged. Fit the baseline again."
+        ) from error
+    mend = "Upgrade oodguard" if version > FORMAT_VERSION else "Fit the baseline again"
+    raise InputError(
+        f"This baseline has format {version}, and this release reads {FORMAT_VERSION}. {mend}."
+    )
+
+
+class _Members(Sequence[Trace]):
+    """Parses a member when it is asked for, since scoring reads very few of them."""
+
+    def __init__(self, lines: list[bytes]) -> None:
+        self._lines = lines
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __iter__(self) -> Iterator[Trace]:
+        return (Trace.from_dict(json.loads(line)) for line in self._lines)
+
+    @overload
+    def __getitem__(self, row: int) -> Trace: ...
+    @overload
+    def __getitem__(self, row: slice) -> Sequence[Trace]: ...
+    def __getitem__(self, row: int | slice) -> Trace | Sequence[Trace]:
+        if isinstance(row, slice):
+            return _Members(self._lines[row])
+        return Trace.from_dict(json.loads(self._lines[row]))
+
+
+def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
+    """A plain value as it is, and anything else as a pair of its kind and its content."""
+    if isinstance(value, np.ndarray):
+        # Every float32 array is of vectors on the grid, which float16 holds exactly.
+        arrays.append(value.astype(np.float16) if value.dtype == np.float32 else value)
+        return ["array", len(arrays) - 1]
+    if is_dataclass(value):
+        content = {each.name: _encode(getattr(value, each.name), arrays) for each in fields(value)}
+        return [type(value).__name__, content]
+    if isinstance(value, dict):
+        return ["dict", {key: _encode(item, arrays) for key, item in value.items()}]
+    if isinstance(value, frozenset):
+        return ["frozenset", sorted(value)]
+    if isinstance(value, list | tuple):
+        return [type(value).__name__, [_encode(item, arrays) for item in value]]
+    return value
+
+
+def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+    if not isinstance(value, list):
+        return value
+    kind, content = value
+    if kind == "array":
+        array = np.load(io.BytesIO(archive.read(f"{content}.npy")), allow_pickle=False)
+        return array.astype(np.float32) if array.dtype == np.float16 else array
+    if isinstance(content, list):
+        container = {"list": list, "tuple": tuple, "frozenset": frozenset}[kind]
+        return container(_decode(item, archive) for item in content)
+    items = {key: _decode(item, archive) for key, item in content.items()}
+    return items if kind == "dict" else _TYPES[kind](**items)

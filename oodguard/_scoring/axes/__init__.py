@@ -1,0 +1,1 @@
+"""The ways of being unusual, one to a file."""

@@ -1,0 +1,134 @@
+"""The reasoning axis: did the model think differently than it does for similar prompts?"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from oodguard._records import AxisName, Trace
+from oodguard._scoring.axes.base import Reading, Signal
+from oodguard._scoring.axes.shapes import shares
+from oodguard._scoring.axes.usual import Expectation, counted
+from oodguard._scoring.query import Query
+from oodguard._scoring.text import both_ends, word_count, words
+
+_MAKEUP = {
+    "upper_share": "capitals",
+    "digit_share": "digits",
+    "symbol_share": "symbols",
+    "space_share": "spaces",
+    "line_share": "line breaks",
+    "non_ascii_share": "non-ASCII characters",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ReasoningAxis:
+    """Like is compared with like: raw text, summaries and token counts each have their own norm."""
+
+    name: ClassVar[AxisName] = "reasoning"
+    signals: ClassVar[dict[str, Signal]] = {
+        "short_reasoning": Signal(0.3),
+        "long_reasoning": Signal(0.3, weight=0.5),
+        "repetitive_reasoning": Signal(0.5, weight=0.2),
+        "odd_reasoning": Signal(0.5, weight=0.2),
+    }
+
+    lengths: dict[str, Expectation]
+    """By what is counted: `raw`, `tokens`, `summary` or `answer`."""
+    styles: dict[str, Expectation]
+    """By kind of text: its repetition, and then its make-up."""
+
+    @classmethod
+    def fit(cls, queries: Sequence[Query]) -> Self:
+        counts = [_counts(query.trace) for query in queries]
+        lengths, styles = {}, {}
+        for kind in ("raw", "tokens", "summary", "answer"):
+            logs = [[math.log1p(row[kind])] if kind in row else None for row in counts]
+            varied = any(row.get(kind) for row in counts)
+            if varied and (length := Expectation.fit(queries, logs, resolution=0.05)):
+                lengths[kind] = length
+        for kind in ("raw", "summary"):
+            found = [
+                _style(q.trace) if kind in row else None
+                for q, row in zip(queries, counts, strict=True)
+            ]
+            if style := Expectation.fit(queries, found, resolution=0.02):
+                styles[kind] = style
+        return cls(lengths, styles)
+
+    def measure(self, query: Query) -> Reading:
+        counts = _counts(query.trace)
+        signals: dict[str, float] = {}
+        names = {"tokens": "reasoning_tokens", "answer": "answer_words"}
+        features = {names.get(kind, "reasoning_words"): count for kind, count in counts.items()}
+        if kind := self._length_kind(counts):
+            deviation = self._deviation(query, kind, counts)
+            signals |= {"short_reasoning": -deviation, "long_reasoning": deviation}
+            features["reasoning_length_z"] = deviation
+        if "reasoning_words" in features:
+            style = _style(query.trace)
+            features["reasoning_repetition"] = style[0] ** 2
+            if usual := self.styles.get(query.trace.reasoning_kind):
+                repetition, *makeup = usual.deviations(query, style)
+                signals |= {
+                    "repetitive_reasoning": repetition,
+                    "odd_reasoning": math.hypot(*makeup),
+                }
+        if "answer" in counts and "answer" in self.lengths:
+            features["answer_length_z"] = self._deviation(query, "answer", counts)
+        return Reading(signals, features)
+
+    def explain(self, query: Query, code: str) -> str:
+        counts = _counts(query.trace)
+        if code in ("short_reasoning", "long_reasoning") and (kind := self._length_kind(counts)):
+            length = counted(counts[kind], "token" if kind == "tokens" else "word")
+            usual = self.lengths[kind].usual_count(query)
+            return f"{length} of reasoning; similar prompts get {usual}"
+        style, norm = _style(query.trace), self.styles[query.trace.reasoning_kind]
+        expected, deviations = norm.predict(query)[0].clip(0), norm.deviations(query, style)
+        if code == "repetitive_reasoning":
+            return (
+                f"{style[0] ** 2:.0%} of the reasoning repeats itself; "
+                f"for similar prompts about {expected[0] ** 2:.0%} does"
+            )
+        place, noun = max(enumerate(_MAKEUP.values(), 1), key=lambda each: abs(deviations[each[0]]))
+        return (
+            f"the reasoning is built differently: {style[place] ** 2:.1%} {noun}; "
+            f"similar prompts get about {expected[place] ** 2:.1%}"
+        )
+
+    def _length_kind(self, counts: dict[str, float]) -> str | None:
+        """The best measure of the reasoning's length that both the trace and the baseline have."""
+        kinds = ("raw", "tokens", "summary")
+        return next((kind for kind in kinds if kind in counts and kind in self.lengths), None)
+
+    def _deviation(self, query: Query, kind: str, counts: dict[str, float]) -> float:
+        return self.lengths[kind].deviations(query, [math.log1p(counts[kind])])[0]
+
+
+def _counts(trace: Trace) -> dict[str, float]:
+    """The lengths that are known. Reasoning that was not captured has none: it is not short."""
+    counts: dict[str, float] = {}
+    if trace.status != "ok":
+        return counts
+    if trace.reasoning is not None and trace.reasoning_kind in ("raw", "summary"):
+        counts[trace.reasoning_kind] = word_count(trace.reasoning)
+    # Some servers report 0 tokens beside reasoning that they did not count.
+    tokens = trace.reasoning_tokens
+    if tokens is not None and (tokens > 0 or trace.reasoning_kind == "none"):
+        counts["tokens"] = float(min(max(tokens, 0), 10**12))
+    if trace.answer is not None and (trace.answer or not trace.tool_calls):
+        counts["answer"] = word_count(trace.answer)
+    return counts
+
+
+def _style(trace: Trace) -> list[float]:
+    """Square roots of shares, which vary about as much whether they are small or large."""
+    text = both_ends(trace.reasoning or "", 8_000)
+    said = words(text)
+    triples = len(said) - 2
+    distinct = len(set(zip(said, said[1:], said[2:], strict=False)))
+    mix = shares(text)
+    repetition = 1 - distinct / triples if triples > 0 else 0.0
+    return [math.sqrt(share) for share in (repetition, *(mix[name] for name in _MAKEUP))]

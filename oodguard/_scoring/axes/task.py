@@ -1,0 +1,144 @@
+"""The task axis: is the prompt about something else?"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodguard._records import AxisName
+from oodguard._scoring.axes.base import Reading, Signal
+from oodguard._scoring.axes.usual import count_units, unseen
+from oodguard._scoring.query import NEIGHBORS, Query
+from oodguard._scoring.text import quoted
+
+_CANDIDATES = 10
+_OFF_TOPIC_WEIGHT = 0.15
+# A pairing is only news if both of its terms are in at least this share of units.
+_FAMILIAR = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class TaskAxis:
+    name: ClassVar[AxisName] = "task"
+    signals: ClassVar[dict[str, Signal]] = {
+        "far_from_baseline": Signal(0.03),
+        "new_terms": Signal(0.02, weight=0.05),
+        "new_pairing": Signal(0.02, weight=0.02),
+    }
+
+    units: int
+    terms: dict[str, int]
+    """In how many units each term stands. Its place in this dict is its number."""
+    pairs: dict[str, int]
+    """The same for familiar terms that stand side by side."""
+    row_terms: NDArray[np.int32]
+    """The term numbers of all fit rows, end to end."""
+    row_starts: NDArray[np.int64]
+    circles: NDArray[np.int32]
+    """For each fit row: itself and its nearest rows."""
+    circle_lengths: NDArray[np.float64]
+    """The length of the mean vector of each circle."""
+    usual_similarity: float
+
+    @classmethod
+    def fit(cls, queries: Sequence[Query]) -> Self:
+        units = len({query.unit for query in queries})
+        terms = count_units(queries, lambda query: query.terms)
+        numbers = {term: number for number, term in enumerate(terms)}
+        rows = [sorted({numbers[term] for term in query.terms}) for query in queries]
+        familiar = {term for term, count in terms.items() if count >= _FAMILIAR * units}
+        others = min(
+            round(math.sqrt(len(queries)) / 5),
+            NEIGHBORS - 1,
+            *(len(query.neighbors) for query in queries),
+        )
+        circles = np.array([[row, *q.neighbors[:others]] for row, q in enumerate(queries)])
+        vectors = queries[0].index.vectors
+        return cls(
+            units=units,
+            terms=terms,
+            pairs=count_units(
+                queries,
+                lambda q: [" ".join(two) for two in pairwise(q.terms) if familiar.issuperset(two)],
+            ),
+            row_terms=np.array([number for row in rows for number in row], dtype=np.int32),
+            row_starts=np.cumsum([0, *map(len, rows)], dtype=np.int64),
+            circles=circles.astype(np.int32),
+            circle_lengths=np.array(
+                [max(float(np.linalg.norm(vectors[each].mean(axis=0))), 1e-6) for each in circles]
+            ),
+            usual_similarity=float(np.median([query.similarities[0] for query in queries])),
+        )
+
+    def measure(self, query: Query) -> Reading:
+        distance = self._distance(query)
+        new = len(unseen(query.terms, self.terms, query))
+        signals = {
+            "far_from_baseline": distance + _OFF_TOPIC_WEIGHT * self._off_topic(query),
+            "new_terms": new / (len(query.terms) + 3),
+            "new_pairing": max(self._new_pairings(query).values(), default=0.0),
+        }
+        features = {"distance": distance, "new_term_share": new / max(len(query.terms), 1)}
+        return Reading(signals, features)
+
+    def explain(self, query: Query, code: str) -> str:
+        if code == "new_terms":
+            new = unseen(query.terms, self.terms, query)
+            return f"words that the baseline never has: {quoted(new)}"
+        if code == "new_pairing":
+            pairings = self._new_pairings(query)
+            ranked = sorted(pairings, key=lambda pair: -pairings[pair])
+            return f"familiar terms in an order that the baseline never has: {quoted(ranked, 2)}"
+        nearest = float(query.similarities[0])
+        if nearest >= self.usual_similarity:
+            return f"far from every usual topic, though one odd prompt is {nearest:.0%} similar"
+        return (
+            f"unlike the usual topics: the nearest prompt is {max(nearest, 0):.0%} similar; "
+            f"usual is about {self.usual_similarity:.0%}"
+        )
+
+    def _distance(self, query: Query) -> float:
+        """The cosine distance to the nearest mean of a circle.
+
+        A mean keeps what its prompts share and loses their accidents of wording, so one stray
+        row in the baseline does not make its surroundings usual.
+        """
+        nearest = query.neighbors[:_CANDIDATES]
+        circles = self.circles[nearest]
+        cosines = query.index.vectors.take(circles.ravel(), axis=0) @ query.vector
+        counted = query.index.units[circles] != query.unit
+        means = (cosines.reshape(circles.shape) * counted).sum(axis=1) / counted.sum(axis=1)
+        return 1 - float((means / self.circle_lengths[nearest]).max())
+
+    def _off_topic(self, query: Query) -> float:
+        """The share of its terms, weighted by rarity, that none of its neighbours has."""
+        starts = self.row_starts[query.neighbors].tolist()
+        ends = self.row_starts[query.neighbors + 1].tolist()
+        rows = [self.row_terms[start:end] for start, end in zip(starts, ends, strict=True)]
+        nearby = set(np.concatenate(rows).tolist())
+        own, missing, total = query.in_fit, 0.0, 5.0
+        for term in query.terms:
+            rarity = math.log(self.units / (self.terms.get(term, 0) - own + 1))
+            total += rarity
+            if self._numbers.get(term) not in nearby:
+                missing += rarity
+        return missing / total
+
+    def _new_pairings(self, query: Query) -> dict[str, float]:
+        """Unseen pairs of familiar terms, each with how common its terms are."""
+        least, own = _FAMILIAR * self.units, query.in_fit
+        counts = [self.terms.get(term, 0) for term in query.terms]
+        return {
+            pair: math.sqrt(first * second) / self.units
+            for (first, second), two in zip(pairwise(counts), pairwise(query.terms), strict=True)
+            if first >= least <= second and self.pairs.get(pair := " ".join(two), 0) <= own
+        }
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {term: number for number, term in enumerate(self.terms)}

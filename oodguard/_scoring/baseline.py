@@ -1,0 +1,174 @@
+"""A fitted baseline, and scoring against it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodguard._embedding.base import Embedder, Vectors
+from oodguard._errors import InputError
+from oodguard._records import Advance, Assessment, Neighbor, Trace
+from oodguard._scoring.calibration import Threshold
+from oodguard._scoring.checks.registry import failed_checks
+from oodguard._scoring.nearest import Index, on_grid, unit_length
+from oodguard._scoring.query import Query, prepare
+from oodguard._scoring.scored import Scored
+from oodguard._scoring.scorer import Scorer
+from oodguard._scoring.shift import ShiftMeter
+from oodguard._scoring.templates import Templates
+from oodguard._scoring.text import both_ends
+from oodguard._scoring.topics import Topic
+from oodguard._scoring.units import Labels
+
+_BATCH = 2_048
+_NEIGHBORS_SHOWN = 3
+_EXCERPT = 400
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FittedBaseline:
+    fingerprint: str
+    embedder_name: str
+    notes: tuple[str, ...]
+    """For the user: rows that were left out, and what a small baseline cannot promise."""
+    members: Sequence[Trace]
+    """Every row that was kept, each with an id."""
+    oddness: NDArray[np.float64]
+    """Each member's combined statistic, with its own unit left out."""
+    stand_ins: Labels
+    """For each member, the row of the index with its prompt; -1 if the prompt is held out."""
+    fit_rows: Labels
+    """The member behind each row of the index."""
+    index: Index
+    calibration_rows: Labels
+    calibration_vectors: Vectors
+    calibration_groups: Labels
+    """The unit of each calibration row."""
+    answers_recorded: bool
+    """Whether reasoning usually comes with an answer, so that an absent one is a fault."""
+    templates: Templates
+    scorer: Scorer
+    threshold: Threshold
+    shift: ShiftMeter
+    topics: tuple[Topic, ...]
+    topic_centers: Vectors
+
+    @property
+    def flag_rate(self) -> float:
+        """The largest share of usual traffic that it promises to flag."""
+        return self.threshold.flag_rate
+
+    @property
+    def fit_vectors(self) -> Vectors:
+        """One for each distinct prompt of the fit part."""
+        return self.index.vectors
+
+    @cached_property
+    def calibration(self) -> Sequence[Scored]:
+        """Held-out usual traffic, scored as live traffic is. Worked out on first use."""
+        traces = [self.members[row] for row in self.calibration_rows]
+        return list(self._scored(traces, self.calibration_vectors))
+
+    def core(self, prompt: str) -> str:
+        """The prompt with its template set aside."""
+        return self.templates.split(prompt).core
+
+    def assess(
+        self, traces: Sequence[Trace], embedder: Embedder, advance: Advance | None = None
+    ) -> list[Scored]:
+        """One result for each trace, in order. None depends on the other traces."""
+        if embedder.fingerprint != self.fingerprint:
+            raise InputError(
+                f"The baseline was fitted with the embedding model {self.embedder_name!r}, and "
+                f"{embedder.name!r} gives other vectors. Use that model, or fit a new baseline."
+            )
+        results: list[Scored] = []
+        for start in range(0, len(traces), _BATCH):
+            batch = traces[start : start + _BATCH]
+            parts = [self.templates.split(trace.prompt) for trace in batch]
+            vectors = embed_cores([part.core for part in parts], embedder, advance)
+            results += map(self._score, prepare(batch, parts, vectors, self.index))
+        return results
+
+    def oddest(self, count: int) -> Sequence[Scored]:
+        """The members least like the rest, oddest first, one for each prompt."""
+        found: dict[str, Scored] = {}
+        for row in np.argsort(-self.oddness, kind="stable").tolist():
+            if len(found) >= count:
+                break
+            if (trace := self.members[row]).prompt not in found:
+                (found[trace.prompt],) = self._scored([trace], *self._place_of(row))
+        return list(found.values())
+
+    def _place_of(self, member: int) -> tuple[Vectors, Labels | None]:
+        """A member's vector, and the unit to leave out if its prompt is in the fit part."""
+        if (row := self.stand_ins[member]) >= 0:
+            return self.index.vectors[[row]], self.index.units[[row]]
+        return self.calibration_vectors[self.calibration_rows == member], None
+
+    def _scored(
+        self, traces: Sequence[Trace], vectors: Vectors, units: Labels | None = None
+    ) -> Iterator[Scored]:
+        parts = [self.templates.split(trace.prompt) for trace in traces]
+        return map(self._score, prepare(traces, parts, vectors, self.index, units))
+
+    def _score(self, query: Query) -> Scored:
+        judgement = self.scorer.judge(query)
+        flagged = judgement.p_value <= self.threshold.p_value
+        reasons = self.scorer.reasons(query, judgement, flagged=flagged)
+        checks = failed_checks(query.trace, answers_recorded=self.answers_recorded)
+        assessment = Assessment(
+            id=query.trace.id,
+            baseline=None,
+            score=judgement.score,
+            p_value=judgement.p_value,
+            flagged=flagged,
+            axes=judgement.axes,
+            reasons=(*reasons, *checks),
+            shift=self.shift.measure(query),
+            neighbors=self._neighbors(query),
+        )
+        return Scored(
+            trace=query.trace,
+            assessment=assessment,
+            vector=unit_length(query.vector),
+            topic=int((self.topic_centers @ query.vector).argmax()),
+            features={
+                name: value
+                for evidence in judgement.evidence.values()
+                for name, value in evidence.reading.features.items()
+            },
+        )
+
+    def _neighbors(self, query: Query) -> tuple[Neighbor, ...]:
+        rows = query.neighbors[:_NEIGHBORS_SHOWN].tolist()
+        return tuple(
+            Neighbor(*self._excerpt(row), similarity=min(round(similarity, 3), 1.0))
+            for row, similarity in zip(rows, query.similarities.tolist(), strict=False)
+        )
+
+    def _excerpt(self, row: int) -> tuple[str, str]:
+        if row not in self._excerpts:
+            member = self.members[self.fit_rows[row]]
+            core = self.core(member.prompt).strip()
+            shown = core if len(core) <= _EXCERPT else core[: _EXCERPT - 1] + "…"
+            self._excerpts[row] = (member.id or "", shown)
+        return self._excerpts[row]
+
+    @cached_property
+    def _excerpts(self) -> dict[int, tuple[str, str]]:
+        return {}
+
+
+def embed_cores(cores: Sequence[str], embedder: Embedder, advance: Advance | None) -> Vectors:
+    """Vectors on the grid. Each distinct text is embedded once."""
+    texts = [both_ends(core, 20_000) for core in cores]
+    rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}
+    vectors = embedder.embed(list(rows), advance)
+    if not np.isfinite(vectors).all():
+        raise InputError(f"The embedding model {embedder.name!r} gave NaN. Choose another model.")
+    if advance and len(rows) < len(texts):
+        advance(len(texts) - len(rows))
+    return on_grid(vectors)[[rows[text] for text in texts]]

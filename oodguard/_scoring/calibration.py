@@ -1,0 +1,108 @@
+"""Turns measurements into surprise, p-values and a threshold."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+CONFIDENCE = 0.9
+"""How sure we are that a threshold flags no more than the promised share of usual traffic."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tail:
+    """Where a value stands among usual ones, of which the larger are the more unusual."""
+
+    values: list[float]
+    """Distinct and rising."""
+    shares: list[float]
+    """The conformal p-value at each value, and then the one past them all."""
+    edge: float
+    """Where the usual values become too sparse to rank by."""
+    decade: float
+    """The step in value over which the p-value falls tenfold."""
+
+    @classmethod
+    def of(
+        cls,
+        usual: Sequence[float],
+        resolution: float,
+        weights: Sequence[float] | None = None,
+        most: int | None = None,
+    ) -> Self:
+        """`resolution` is the least `decade`, for a measurement that is constant in the baseline.
+
+        With `most`, only about so many values are kept, and those mostly from the far end.
+        """
+        values, which = np.unique(usual, return_inverse=True)
+        at_least = np.bincount(which, weights)[::-1].cumsum()[::-1]
+        total = at_least[0] + 1
+        if most and len(values) > most:
+            kept = np.unique(len(values) - np.geomspace(1, len(values), most).round().astype(int))
+            # A value between two that are kept gets the larger p-value of that stretch.
+            values, at_least = values[kept], at_least[np.append(0, kept[:-1] + 1)]
+        falling = np.sort(usual)[::-1]
+        edge = min(max(1, len(falling) // 1_000), len(falling) - 1)
+        inner = min(max(10 * (edge + 1), len(falling) // 20), len(falling) // 2)
+        decades = math.log10((inner + 1) / (edge + 1))
+        decade = (falling[edge] - falling[inner]) / decades if decades > 0 else 0.0
+        return cls(
+            values=values.tolist(),
+            shares=((np.append(at_least, 0) + 1) / total).tolist(),
+            edge=float(falling[edge]),
+            decade=max(float(decade), resolution),
+        )
+
+    def p_value(self, value: float) -> float:
+        """The share of usual values at least as large, counting this one. Ties count in full."""
+        return self.shares[bisect_left(self.values, value)]
+
+    def surprise(self, value: float) -> float:
+        """-log10 of the p-value, and more for each doubling of the distance past the edge."""
+        return self._rarity(value) + self._beyond(value, self.edge)
+
+    def score(self, value: float) -> float:
+        """-log10 of the p-value as far as the usual values go, and still rising after them."""
+        return self._rarity(value) + self._beyond(value, self.values[-1])
+
+    def _rarity(self, value: float) -> float:
+        return abs(math.log10(self.p_value(value)))
+
+    def _beyond(self, value: float, start: float) -> float:
+        return math.log2(1 + (value - start) / self.decade) if value > start else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Threshold:
+    p_value: float
+    """A trace is flagged at or below this."""
+    flag_rate: float
+    """The share of usual traffic that it keeps to: the one asked for, if the rows allow."""
+
+    @classmethod
+    def of(cls, tail: Tail, units: int, flag_rate: float) -> Self:
+        """Allows for the luck of a calibration set of so many independent units.
+
+        The share of usual traffic above the k-th largest of n values is Beta(k, n + 1 - k)
+        (Vovk 2012, "Conditional validity of inductive conformal predictors").
+        """
+        from scipy.special import betaincinv
+
+        ranks = np.arange(1, units + 1)
+        bounds = betaincinv(ranks, units + 1 - ranks, CONFIDENCE)
+        rank = int((bounds <= flag_rate).sum())
+        if rank == 0:
+            return cls(p_value=tail.shares[-1], flag_rate=math.ceil(bounds[0] * 1e3) / 1e3)
+        return cls(p_value=max(rank / (units + 1) + 1e-12, tail.shares[-1]), flag_rate=flag_rate)
+
+
+def units_needed(flag_rate: float) -> int:
+    """The smallest calibration set that can promise the rate.
+
+    >>> units_needed(0.01)
+    230
+    """
+    return math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - flag_rate))

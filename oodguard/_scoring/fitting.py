@@ -1,0 +1,163 @@
+"""Fits a baseline to usual traffic."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from oodguard._embedding.base import Embedder
+from oodguard._errors import InputError
+from oodguard._records import Advance, AxisName, Trace
+from oodguard._scoring.axes.registry import AXIS_TYPES
+from oodguard._scoring.baseline import FittedBaseline, embed_cores
+from oodguard._scoring.calibration import Threshold, units_needed
+from oodguard._scoring.nearest import Index
+from oodguard._scoring.query import Query, prepare
+from oodguard._scoring.scorer import ScaledAxis, Scorer, combine
+from oodguard._scoring.shift import ShiftMeter
+from oodguard._scoring.templates import Templates
+from oodguard._scoring.topics import find_topics
+from oodguard._scoring.units import Labels, duplicate_labels, split, unit_labels
+
+LEAST_PROMPTS = 10
+
+
+def fit_baseline(
+    traces: Sequence[Trace],
+    embedder: Embedder,
+    *,
+    flag_rate: float = 0.01,
+    max_size: int = 20_000,
+    seed: int = 0,
+    advance: Advance | None = None,
+) -> FittedBaseline:
+    """The same traces and seed give the same baseline. `advance` is told of every trace."""
+    if not 0 < flag_rate < 0.5:
+        raise InputError(f"flag_rate must be above 0 and below 0.5, not {flag_rate}.")
+    rng = np.random.default_rng(seed)
+    members, notes = _choose_members(traces, max_size, rng)
+    duplicates = duplicate_labels(members)
+    units = _independent_units(members, duplicates, notes)
+    parts = split(units, duplicates, rng)
+    fit, held = parts.fit, parts.calibration
+
+    templates = Templates.learn([members[row].prompt for row in fit], units[fit].tolist())
+    pieces = [templates.split(member.prompt) for member in members]
+    vectors = embed_cores([pieces[row].core for row in (*fit, *held)], embedder, advance)
+    index = Index(vectors[: len(fit)], units[fit])
+    held_vectors = vectors[len(fit) :]
+
+    def queries(rows: Labels, places: Labels, *, in_fit: bool) -> list[Query]:
+        own = index.units[places] if in_fit else None
+        chosen = [members[row] for row in rows]
+        return list(prepare(chosen, [pieces[row] for row in rows], vectors[places], index, own))
+
+    fit_queries = queries(fit, np.arange(len(fit)), in_fit=True)
+    fitted = [ScaledAxis.fit(kind, fit_queries) for kind in AXIS_TYPES]
+    axes = [scaled for scaled, _ in fitted]
+    del fit_queries
+
+    def strengths(query: Query) -> dict[AxisName, float | None]:
+        return {scaled.axis.name: scaled.weigh(query).strength for scaled in axes}
+
+    held_out = [*map(strengths, queries(held, np.arange(len(fit), len(vectors)), in_fit=False))]
+    # A prompt counts once however often it was asked, so that a retry storm cannot set the bar.
+    weights = 1 / np.bincount(duplicates[held])[duplicates[held]]
+    scorer = Scorer.calibrate(axes, held_out, weights.tolist(), rng)
+    independent = min(len(set(units[held])), len(set(duplicates[held])))
+    threshold = Threshold.of(scorer.overall, independent, flag_rate)
+    if threshold.flag_rate > flag_rate:
+        notes.append(
+            f"This baseline is small: it can promise to flag at most {threshold.flag_rate:.1%} of "
+            f"usual traffic, not {flag_rate * 100:g}%. That takes about "
+            f"{_baseline_needed(flag_rate):,} distinct prompts or sessions; it has "
+            f"{len(set(units)):,}."
+        )
+
+    place_of_prompt = np.full(duplicates.max() + 1, -1)
+    place_of_prompt[duplicates[fit]] = np.arange(len(fit))
+    stand_ins = place_of_prompt[duplicates]
+    copies = np.setdiff1d(np.flatnonzero(stand_ins >= 0), fit)
+    oddness = np.full(len(members), -np.inf)
+    oddness[fit] = [
+        combine({scaled.axis.name: found[row] for scaled, found in fitted})
+        for row in range(len(fit))
+    ]
+    oddness[held] = [*map(combine, held_out)]
+    oddness[copies] = [
+        combine(strengths(q)) for q in queries(copies, stand_ins[copies], in_fit=True)
+    ]
+
+    topics, centers = find_topics(index.vectors, [pieces[row].core for row in fit], rng)
+    if advance:
+        advance(len(traces) - len(vectors))
+    return FittedBaseline(
+        fingerprint=embedder.fingerprint,
+        embedder_name=embedder.name,
+        notes=tuple(notes),
+        members=tuple(members),
+        oddness=oddness,
+        stand_ins=stand_ins,
+        fit_rows=fit,
+        index=index,
+        calibration_rows=held,
+        calibration_vectors=held_vectors,
+        calibration_groups=units[held],
+        answers_recorded=_answers_recorded(members),
+        templates=templates,
+        scorer=scorer,
+        threshold=threshold,
+        shift=ShiftMeter.fit(index.vectors, rng),
+        topics=topics,
+        topic_centers=centers,
+    )
+
+
+def _answers_recorded(members: list[Trace]) -> bool:
+    answered = [member.answer is not None for member in members if member.reasoning]
+    return bool(answered) and sum(answered) >= 0.8 * len(answered)
+
+
+def _baseline_needed(flag_rate: float) -> int:
+    return 2 * units_needed(flag_rate)
+
+
+def _choose_members(
+    traces: Sequence[Trace], max_size: int, rng: np.random.Generator
+) -> tuple[list[Trace], list[str]]:
+    """The usable traces, each with an id, and notes on the rest."""
+    faults = [_fault(trace) for trace in traces]
+    rows = [row for row, fault in enumerate(faults) if not fault]
+    notes = []
+    if left_out := Counter(filter(None, faults)):
+        listed = ", ".join(f"{count:,} {fault}" for fault, count in left_out.most_common())
+        notes.append(f"Left out {left_out.total():,} of {len(traces):,} traces: {listed}.")
+    if len(rows) > max_size:
+        notes.append(f"Kept a random {max_size:,} of {len(rows):,} traces (max_size).")
+        rows = sorted(rng.choice(rows, max_size, replace=False).tolist())
+    return [traces[r] if traces[r].id else replace(traces[r], id=f"b{r + 1}") for r in rows], notes
+
+
+def _fault(trace: Trace) -> str | None:
+    if trace.status != "ok":
+        return trace.status
+    return None if trace.prompt.strip() else "with an empty prompt"
+
+
+def _independent_units(members: list[Trace], duplicates: Labels, notes: list[str]) -> Labels:
+    prompts = len(set(duplicates))
+    if prompts < LEAST_PROMPTS:
+        needs = (
+            f"A baseline needs at least {LEAST_PROMPTS} different prompts, and these traces have "
+            f"{prompts}. Give it more of your usual traffic: 1,000 traces is a good start."
+        )
+        raise InputError(" ".join([needs, *notes]))
+    units = unit_labels(members)
+    if len(set(units)) >= LEAST_PROMPTS:
+        return units
+    notes.append(
+        f"There are too few sessions ({len(set(units))}) to hold some out, so they were ignored. "
+        "New sessions may be flagged more often than promised."
+    )
+    return duplicates

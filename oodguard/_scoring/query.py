@@ -1,0 +1,73 @@
+"""A trace, made ready for the axes to measure."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodguard._embedding.base import Vectors
+from oodguard._records import Trace
+from oodguard._scoring import text
+from oodguard._scoring.nearest import Index
+from oodguard._scoring.templates import Parts
+from oodguard._scoring.units import Labels
+
+NEIGHBORS = 20
+NO_UNIT = -1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Query:
+    trace: Trace
+    parts: Parts
+    text: str
+    """The prompt's core, or both ends of a long one. Tokens and terms come from this."""
+    tokens: list[str]
+    terms: list[str]
+    vector: Vectors
+    index: Index
+    neighbors: Labels
+    """The nearest rows of the fit part, nearest first."""
+    similarities: NDArray[np.float32]
+    unit: int
+    """Set for a row of the fit part, which is measured as if its own unit were not there."""
+
+    @property
+    def in_fit(self) -> bool:
+        return self.unit != NO_UNIT
+
+    @property
+    def unread(self) -> float:
+        """What a count in `text` is multiplied by to stand for the whole core."""
+        return max(1.0, len(self.parts.core) / max(len(self.text), 1))
+
+    @property
+    def words(self) -> float:
+        return len(self.terms) * self.unread
+
+
+def prepare(
+    traces: Iterable[Trace],
+    parts: Sequence[Parts],
+    vectors: Vectors,
+    index: Index,
+    units: Labels | None = None,
+) -> Iterator[Query]:
+    neighbors, similarities = index.nearest(vectors, NEIGHBORS, without=units)
+    found = np.isfinite(similarities).sum(axis=1).tolist()
+    for row, trace in enumerate(traces):
+        read = text.both_ends(parts[row].core)
+        tokens = text.tokens(read)
+        yield Query(
+            trace=trace,
+            parts=parts[row],
+            text=read,
+            tokens=tokens,
+            terms=text.terms(tokens),
+            vector=vectors[row],
+            index=index,
+            neighbors=neighbors[row, : found[row]],
+            similarities=similarities[row, : found[row]],
+            unit=NO_UNIT if units is None else int(units[row]),
+        )

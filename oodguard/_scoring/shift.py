@@ -1,0 +1,52 @@
+"""A query's own part in the two drift measures."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from oodguard._embedding.base import Vectors
+from oodguard._records import Shift
+from oodguard._scoring.query import Query
+
+_LANDMARKS = 256
+_BANDWIDTHS = np.array([[0.25], [0.5], [1.0]])
+_DESTINATIONS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class ShiftMeter:
+    landmarks: Vectors
+    """A sample of the fit part."""
+    median: float
+    """The median squared distance between landmarks, which sets the kernels' widths."""
+    usual: float
+    """The mean kernel value between two landmarks."""
+
+    @classmethod
+    def fit(cls, vectors: Vectors, rng: np.random.Generator) -> Self:
+        landmarks = vectors[rng.permutation(len(vectors))[:_LANDMARKS]]
+        squared = _squared((landmarks @ landmarks.T)[np.triu_indices(len(landmarks), 1)])
+        median = max(float(np.median(squared)), 1e-3)
+        return cls(landmarks, median, _mean_kernel(squared / median))
+
+    def measure(self, query: Query) -> Shift:
+        """The witness is 0 for an average query and positive where the baseline is thin.
+
+        The cost is the mean distance over which the query's mass moves to its nearest rows.
+        """
+        near = _mean_kernel(_squared(self.landmarks @ query.vector) / self.median)
+        distances = np.sqrt(_squared(query.similarities[:_DESTINATIONS]))
+        return Shift(
+            mmd_witness=round(self.usual - near, 5),
+            transport_cost=round(float(distances.sum()) / len(distances), 4),
+        )
+
+
+def _squared(cosines: Vectors) -> Vectors:
+    return np.maximum(2 - 2 * cosines, np.float32(0))
+
+
+def _mean_kernel(squared: Vectors) -> float:
+    values = np.exp(-squared / _BANDWIDTHS)
+    return float(values.sum()) / values.size

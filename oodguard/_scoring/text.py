@@ -1,0 +1,75 @@
+"""How scoring reads a text: in bounded time, and in any script."""
+
+import re
+import sys
+
+READ_LIMIT = 4_000
+
+# Scripts written without spaces (Thai to Khmer, kana, Han), in which a character stands for a word.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+# Combining accents and Indic vowel signs belong to their word, though `\w` leaves them out.
+_MARKS = "\u0300-\u036f\u0900-\u0963\u0966-\u0dff"
+_LETTER = rf"[^\W\d_{_UNSPACED}]"
+_NUMBER = r"\d+(?:[.,]\d+)*"
+_TOKEN = re.compile(rf"{_LETTER}(?:[^\W_{_UNSPACED}]+|[{_MARKS}]|'(?={_LETTER}))*+|{_NUMBER}|\S")
+_WORD = re.compile(rf"[^\s{_UNSPACED}]+|\S")
+# Whitespace stays with the sentence before it, so that the pieces join up to the text again.
+_SENTENCE = re.compile(r"(?:[^\n.?!。？！]+|[.?!](?!\s))*+.?\s*", re.DOTALL)
+
+
+def both_ends(text: str, limit: int = READ_LIMIT) -> str:
+    """The text, or its start and its end where it is longer than `limit`.
+
+    >>> both_ends("one two three four five", 8)
+    'one five'
+    """
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit // 2], text[-limit // 2 :]
+    return f"{head.rsplit(' ', 1)[0]} {tail.split(' ', 1)[-1]}"
+
+
+def tokens(text: str) -> list[str]:
+    """Words, numbers and single marks, as they are written.
+
+    >>> tokens("Ann's 1,200 eggs [F1]?")
+    ["Ann's", '1,200', 'eggs', '[', 'F1', ']', '?']
+    """
+    return list(map(sys.intern, _TOKEN.findall(text.replace("’", "'"))))
+
+
+def terms(written: list[str]) -> list[str]:
+    """The words among the tokens, in lower case, with every number as "0"."""
+    return [
+        "0" if token[0].isdigit() else sys.intern(token.lower())
+        for token in written
+        if token[0].isalnum()
+    ]
+
+
+def words(text: str) -> list[str]:
+    """A quicker and rougher cut than `tokens`: at whitespace, where the script has any."""
+    return text.split() if text.isascii() else _WORD.findall(text)
+
+
+def word_count(text: str) -> float:
+    """Estimated from both ends of a very long text."""
+    read = both_ends(text, 10 * READ_LIMIT)
+    return len(words(read)) * len(text) / max(len(read), 1)
+
+
+def sentences(text: str) -> list[str]:
+    """Sentences and lines, each with the whitespace that follows it.
+
+    >>> sentences("It costs 1.50. Why?\\nSay")
+    ['It costs 1.50. ', 'Why?\\n', 'Say']
+    """
+    return _SENTENCE.findall(text)[:-1]
+
+
+def quoted(parts: list[str], most: int = 4) -> str:
+    """A few pieces of a user's text, short and printable, for a reason's message."""
+    return ", ".join(
+        repr(part if len(part) <= 40 else part[:39] + "…")
+        for part in [*dict.fromkeys(parts)][:most]
+    )
