@@ -1,19 +1,45 @@
 """The `oodguard` command."""
 
-import logging
 import sys
 from typing import Annotated
 
 import typer
 
 from oodguard import __version__
-from oodguard._cli import deploy, doctor, drift, ingest, tokens
+from oodguard._cli import (
+    alerts,
+    backtest,
+    baseline,
+    deploy,
+    doctor,
+    drift,
+    incidents,
+    ingest,
+    score,
+    serve,
+    status,
+    tokens,
+)
 from oodguard._cli.output import UNUSABLE, note
 from oodguard._errors import OodguardError
+from oodguard._logs import log_to_stderr
 
 # Tracebacks stay plain: the pretty kind can print local variables, which may hold secrets.
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (ingest, drift, deploy, tokens, doctor):
+for module in (
+    baseline,
+    score,
+    drift,
+    ingest,
+    serve,
+    status,
+    incidents,
+    backtest,
+    alerts,
+    deploy,
+    tokens,
+    doctor,
+):
     cli.add_typer(module.commands)
 
 
@@ -34,8 +60,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("oodguard").setLevel(logging.INFO)
+    log_to_stderr()
     try:
         cli(arguments, prog_name="oodguard")
     except OodguardError as error:

@@ -1,0 +1,196 @@
+"""Commands for baselines."""
+
+from __future__ import annotations
+
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from oodguard._cli.options import App, FieldMap, Json, Since, Until, open_workspace
+from oodguard._cli.output import note, one_line, out, print_json, progress, table, when
+from oodguard._errors import InputError
+from oodguard._records import DEFAULT_APP, Period
+
+if TYPE_CHECKING:
+    from oodguard._store.baselines import BaselineInfo
+    from oodguard._usecases.baselines import StoredBaseline
+
+group = typer.Typer(help="Fit, inspect and choose samples of usual traffic.", no_args_is_help=True)
+commands = typer.Typer()
+commands.add_typer(group, name="baseline")
+
+
+@group.command()
+def fit(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(help="Logs of usual traffic. With none, the stored traffic is used."),
+    ] = None,
+    app: App = DEFAULT_APP,
+    since: Since = None,
+    until: Until = None,
+    field_map: FieldMap = None,
+    flag_rate: Annotated[
+        float | None, typer.Option(help="The largest share of usual traffic to flag, as 0.01.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Leave a trace out. Alone, it refits the active baseline."),
+    ] = None,
+    candidate: Annotated[bool, typer.Option("--candidate", help="Do not activate it.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Learn what usual traffic looks like, from files or from a stored period."""
+    from oodguard._cli.reading import read_traces
+    from oodguard._usecases import baselines
+
+    if files and (since or until):
+        raise InputError("--since and --until choose stored traffic. Give them or files, not both.")
+    with open_workspace(baseline={"flag_rate": flag_rate}) as workspace:
+        if files:
+            names = ", ".join("standard input" if f == "-" else PurePath(f).name for f in files)
+            taken = baselines.sample(workspace, read_traces(files, field_map), names)
+        elif exclude and not (since or until):
+            taken = baselines.sample_members(workspace, app)
+        else:
+            taken = baselines.sample_period(workspace, app, Period(since, until))
+        taken = baselines.without(taken, exclude or ())
+        with progress("Fitting", len(taken.traces)) as advance:
+            made = baselines.fit(workspace, app, taken, candidate=candidate, advance=advance)
+    for remark in made.fitted.notes:
+        note(remark)
+    if as_json:
+        print_json(_describe(made.info, active=not candidate))
+        return
+    _print_heading(made.info, active=not candidate)
+    if candidate:
+        out.print(f"Activate it with `oodguard baseline use {made.version}`.")
+
+
+@group.command("list")
+def list_versions(app: App = DEFAULT_APP, as_json: Json = False) -> None:
+    """List an app's baselines."""
+    from oodguard._usecases.baselines import list_baselines
+
+    with open_workspace() as workspace:
+        versions, active = list_baselines(workspace, app)
+    if as_json:
+        print_json([_describe(info, active=info.version == active) for info in versions])
+    elif not versions:
+        out.print(f"App '{app}' has no baseline. Fit one with `oodguard baseline fit FILE`.")
+    else:
+        listing = table("Version", "State", "Fitted", "Traces", "Flags at most", "From")
+        for info in versions:
+            listing.add_row(
+                str(info.version),
+                _state(info, active=info.version == active),
+                when(info.created_at),
+                f"{info.size:,}",
+                f"{info.flag_rate:.1%}",
+                one_line(info.source),
+            )
+        out.print(listing)
+
+
+@group.command()
+def show(
+    version: Annotated[int | None, typer.Argument(help="By default, the active one.")] = None,
+    app: App = DEFAULT_APP,
+    oddest: Annotated[int, typer.Option(min=0, help="How many odd members to list.")] = 10,
+    as_json: Json = False,
+) -> None:
+    """Show a baseline's topics and its oddest members, so that junk can be excluded."""
+    from oodguard._usecases.baselines import list_baselines, load_baseline
+
+    with open_workspace() as workspace:
+        baseline = load_baseline(workspace, app, version)
+        active = list_baselines(workspace, app)[1] == baseline.version
+    contents = _contents(baseline, oddest)
+    if as_json:
+        print_json(_describe(baseline.info, active=active) | contents)
+    else:
+        _print_heading(baseline.info, active=active)
+        _print_contents(contents)
+
+
+@group.command()
+def use(
+    version: Annotated[int, typer.Argument(help="A version from `baseline list`.")],
+    app: App = DEFAULT_APP,
+    as_json: Json = False,
+) -> None:
+    """Make a baseline the active one. Old scores keep theirs."""
+    from oodguard._usecases import baselines
+
+    with open_workspace() as workspace:
+        info = baselines.use(workspace, app, version)
+    if as_json:
+        print_json(_describe(info, active=True))
+    else:
+        _print_heading(info, active=True)
+
+
+def _describe(info: BaselineInfo, *, active: bool) -> dict[str, Any]:
+    shown = (
+        "app",
+        "version",
+        "provisional",
+        "created_at",
+        "source",
+        "size",
+        "flag_rate",
+        "embedder",
+    )
+    return {name: getattr(info, name) for name in shown} | {"active": active}
+
+
+def _contents(baseline: StoredBaseline, oddest: int) -> dict[str, Any]:
+    return {
+        "notes": list(baseline.fitted.notes),
+        "topics": [
+            {"share": topic.share, "keywords": topic.keywords, "examples": topic.examples}
+            for topic in sorted(baseline.fitted.topics, key=lambda topic: -topic.share)
+        ],
+        "oddest": [
+            {
+                "id": odd.trace.id,
+                "prompt": odd.trace.prompt,
+                "score": odd.assessment.score,
+                "reasons": odd.assessment.to_dict()["reasons"],
+            }
+            for odd in baseline.fitted.oddest(oddest)
+        ],
+    }
+
+
+def _state(info: BaselineInfo, *, active: bool) -> str:
+    return ("active" if active else "not active") + (", provisional" if info.provisional else "")
+
+
+def _print_heading(info: BaselineInfo, *, active: bool) -> None:
+    out.print(
+        f"Baseline {info.version} of app '{info.app}' ({_state(info, active=active)}): "
+        f"{info.size:,} traces from {one_line(info.source)}.\n"
+        f"It flags at most {info.flag_rate:.1%} of traffic like this.",
+        soft_wrap=True,
+    )
+
+
+def _print_contents(contents: dict[str, Any]) -> None:
+    for remark in contents["notes"]:
+        out.print(one_line(remark, 500), soft_wrap=True)
+    topics = table("Share", "Keywords", "Example", title="\nTopics")
+    for topic in contents["topics"]:
+        example = next(iter(topic["examples"]), "")
+        topics.add_row(
+            f"{topic['share']:.0%}", one_line(", ".join(topic["keywords"])), one_line(example)
+        )
+    members = table("Id", "Score", "Prompt", "Why", title="Oddest members")
+    for odd in contents["oddest"]:
+        why = "; ".join(reason["message"] for reason in odd["reasons"])
+        members.add_row(
+            one_line(odd["id"]), f"{odd['score']:.1f}", one_line(odd["prompt"]), one_line(why)
+        )
+    out.print(topics, members)
+    out.print("To drop junk: `oodguard baseline fit --exclude ID --exclude ID`.")

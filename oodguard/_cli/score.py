@@ -1,0 +1,88 @@
+"""The command that scores a file."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import islice
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from oodguard._cli.options import App, FieldMap, Json, open_workspace
+from oodguard._cli.output import note, one_line, out, print_json, progress
+from oodguard._records import DEFAULT_APP, Assessment, Trace
+
+commands = typer.Typer()
+
+_BATCH = 1024
+
+
+@commands.command()
+def score(
+    file: Annotated[str, typer.Argument(help="A log, or - for standard input.")],
+    app: App = DEFAULT_APP,
+    field_map: FieldMap = None,
+    flagged: Annotated[bool, typer.Option("--flagged", help="Print only flagged rows.")] = False,
+    version: Annotated[
+        int | None, typer.Option("--baseline", help="Use this version, not the active one.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Say which rows of a file are unlike the baseline, and why. Stores nothing."""
+    from oodguard._cli.reading import read_traces
+    from oodguard._usecases.baselines import load_baseline
+    from oodguard._usecases.scoring import assess
+
+    tally: Counter[str] = Counter()
+    with open_workspace() as workspace, progress("Scoring") as advance:
+        baseline = load_baseline(workspace, app, version)
+        traces = read_traces([file], field_map)
+        while batch := list(islice(traces, _BATCH)):
+            for scored in assess(workspace, app, batch, baseline=baseline, advance=advance):
+                tally.update(_counted_as(scored.assessment))
+                if flagged and not scored.assessment.flagged:
+                    continue
+                if as_json:
+                    print_json(scored.assessment.to_dict())
+                else:
+                    print_assessment(scored.trace, scored.assessment)
+    summary = _summarise(tally, baseline.version, baseline.info.flag_rate)
+    if as_json:
+        note(summary)
+    else:
+        out.print(f"\n{summary}")
+
+
+def print_assessment(trace: Trace, assessment: Assessment) -> None:
+    mark = Text("FLAGGED", "bold red") if assessment.flagged else Text("usual  ", "dim")
+    name = f"{one_line(assessment.id, 32)}  " if assessment.id else ""
+    prompt = one_line(trace.prompt, max(30, out.width - len(name) - 15))
+    out.print(
+        Text.assemble(mark, f" {assessment.score:5.1f}  ", (name, "dim"), prompt), soft_wrap=True
+    )
+    details = [
+        f"{reason.axis}: {one_line(reason.message, 300)}"
+        for reason in assessment.reasons
+        if assessment.flagged or reason.axis == "check"
+    ]
+    if assessment.flagged and assessment.neighbors:
+        nearest = assessment.neighbors[0]
+        details.append(f"nearest usual ({nearest.similarity:.2f}): {one_line(nearest.prompt)}")
+    for detail in details:
+        out.print(" " * 15 + detail, soft_wrap=True)
+
+
+def _counted_as(assessment: Assessment) -> set[str]:
+    if not assessment.flagged:
+        return {"rows"}
+    return {"rows", "flagged"} | {r.axis for r in assessment.reasons if r.axis != "check"}
+
+
+def _summarise(tally: Counter[str], version: int, flag_rate: float) -> str:
+    rows, flagged = tally.pop("rows", 0), tally.pop("flagged", 0)
+    axes = ", ".join(f"{axis} {count:,}" for axis, count in tally.most_common())
+    return (
+        f"Flagged {flagged:,} of {rows:,} ({flagged / max(rows, 1):.1%}); baseline {version} "
+        f"flags at most {flag_rate:.1%} of usual traffic." + (f" By axis: {axes}." if axes else "")
+    )

@@ -1,0 +1,85 @@
+"""Commands that keep running: `serve` and `worker`."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oodguard._cli.options import Json, open_workspace
+from oodguard._cli.output import note, out, print_json, progress
+
+if TYPE_CHECKING:
+    from oodguard._usecases.workspace import Workspace
+
+commands = typer.Typer()
+
+
+class PartName(StrEnum):
+    api = "api"
+    worker = "worker"
+
+
+@commands.command()
+def serve(
+    host: Annotated[str | None, typer.Option(help="The address to listen on.")] = None,
+    port: Annotated[int | None, typer.Option(help="The API's port.")] = None,
+    only: Annotated[
+        list[PartName] | None, typer.Option(help="Run just this part. Can be repeated.")
+    ] = None,
+) -> None:
+    """Run the API and the worker, and restart any that dies."""
+    with open_workspace(server={"host": host, "port": port}) as workspace:
+        run_parts(workspace, only or list(PartName))
+
+
+@commands.command()
+def worker(
+    once: Annotated[bool, typer.Option("--once", help="Do what is waiting, then exit.")] = False,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="First queue the traces that were set aside.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Drain the spool, read the connectors and score what is stored."""
+    from oodguard._usecases.scoring import retry_set_aside
+    from oodguard._worker.loop import run_once
+
+    with open_workspace() as workspace:
+        if retry:
+            note(f"Queued {retry_set_aside(workspace):,} traces again.")
+        if not once:
+            _run_worker(workspace)
+            return
+        with progress("Working") as advance:
+            done = run_once(workspace, advance)
+    if as_json:
+        print_json({"spooled": done["spool"], "scored": done["scoring"]})
+    else:
+        out.print(f"Took {done['spool']:,} from the spool and scored {done['scoring']:,} traces.")
+
+
+def run_parts(workspace: Workspace, names: list[PartName]) -> None:
+    from oodguard._server.run import check_exposure
+    from oodguard._worker.supervisor import stop_on_signal, supervise
+
+    parts = {PartName.api: _run_api, PartName.worker: _run_worker}
+    if PartName.api in names:
+        check_exposure(workspace)
+    # Opening the database here migrates it once, and fails once if it cannot be used.
+    note(f"oodguard is starting on {workspace.database.location}. Ctrl-C stops it.")
+    supervise(workspace.settings, {name: parts[name] for name in names}, stop_on_signal())
+
+
+def _run_api(workspace: Workspace) -> None:
+    from oodguard._server.run import run_api
+
+    run_api(workspace)
+
+
+def _run_worker(workspace: Workspace) -> None:
+    from oodguard._worker.loop import run_until
+    from oodguard._worker.supervisor import stop_on_signal
+
+    run_until(workspace, stop_on_signal())

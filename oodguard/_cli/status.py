@@ -1,0 +1,108 @@
+"""The command that shows each app's state."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import typer
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from oodguard._cli.options import AnyApp, Json, open_workspace
+from oodguard._cli.output import one_line, out, print_json, when
+
+if TYPE_CHECKING:
+    from oodguard._usecases.status import AppStatus, Status
+
+commands = typer.Typer()
+
+
+@commands.command("status")
+def show_status(app: AnyApp = None, as_json: Json = False) -> None:
+    """Show each app's baseline, traffic, backlog and open incidents."""
+    from oodguard._usecases.status import status
+
+    with open_workspace() as workspace:
+        found = status(workspace, app)
+    if as_json:
+        print_json(_describe(found))
+    else:
+        print_status(found)
+
+
+def print_status(found: Status) -> None:
+    if not found.apps:
+        out.print(
+            "Nothing is stored yet. Start with `oodguard baseline fit FILE` or `oodguard demo`."
+        )
+    for app in found.apps:
+        lines = Table.grid(padding=(0, 2))
+        lines.add_column(style="dim", no_wrap=True)
+        for label, text in _lines(app):
+            lines.add_row(label, text)
+        out.print(
+            Text.assemble((app.app, "bold"), f": {app.state}"),
+            Padding(lines, (0, 0, 1, 2), expand=False),
+        )
+    advice = "" if found.worker_running else " Start it with `oodguard serve`."
+    out.print(f"Worker last seen: {when(found.worker_seen)}.{advice}", soft_wrap=True)
+    out.print(f"Database: {found.database}", soft_wrap=True)
+    for problem in found.problems:
+        out.print(f"Problem: {one_line(problem, 500)}", style="red", soft_wrap=True)
+
+
+def _lines(app: AppStatus) -> Iterator[tuple[str, str]]:
+    if info := app.baseline:
+        promise = f"flags at most {info.flag_rate:.1%} of usual traffic"
+        yield "Baseline", f"{info.version}, of {info.size:,} traces; {promise}"
+    yield "Last 24 h", _traffic(app.last_day)
+    yield "In all", _traffic(app.ever)
+    yield "Last trace", when(app.last_received)
+    if app.backlog.waiting:
+        yield "Waiting", f"{app.backlog.waiting:,} to be scored, since {when(app.backlog.oldest)}"
+    if app.backlog.set_aside:
+        yield (
+            "Set aside",
+            f"{app.backlog.set_aside:,}; `oodguard worker --once --retry` tries again",
+        )
+        yield from (("", one_line(f"{trace}: {reason}", 200)) for trace, reason in app.set_aside)
+    for reason, count in app.dropped.items():
+        yield "Dropped", f"{count:,} calls, by the SDK: {one_line(reason)}"
+
+
+def _traffic(counts: Counter[str]) -> str:
+    said = f"{counts['received']:,} traces"
+    if scored := counts["scored"]:
+        said += f", {counts['flagged']:,} flagged ({counts['flagged'] / scored:.1%})"
+        said += f", {counts['failed_check']:,} failed a check"
+    return said
+
+
+def _describe(found: Status) -> dict[str, Any]:
+    return {
+        "database": found.database,
+        "worker_seen": found.worker_seen,
+        "problems": found.problems,
+        "apps": [
+            {
+                "app": app.app,
+                "state": app.state,
+                "baseline": app.baseline and app.baseline.version,
+                "provisional": app.baseline and app.baseline.provisional,
+                **_counts(app.ever),
+                "last_day": _counts(app.last_day),
+                "last_received": app.last_received,
+                "waiting": app.backlog.waiting,
+                "set_aside": app.backlog.set_aside,
+                "dropped": app.dropped,
+            }
+            for app in found.apps
+        ],
+    }
+
+
+def _counts(counts: Counter[str]) -> dict[str, int]:
+    return {"traces": counts["received"], "scored": counts["scored"], "flagged": counts["flagged"]}

@@ -1,0 +1,33 @@
+"""What the worker does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from oodguard._usecases.alerts import deliver_due
+from oodguard._usecases.dead_man import ping_if_healthy
+from oodguard._usecases.scoring import score_in_turn
+from oodguard._usecases.spool import drain_spool
+from oodguard._usecases.warm_up import WarmUp
+from oodguard._usecases.workspace import Workspace
+
+Step = Callable[[Workspace], int]
+"""Does a bounded piece of work, and returns 0 when there was none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    name: str
+    step: Step
+    pause: float = 1
+    """How many poll intervals to rest when idle."""
+
+
+def jobs(score: Step = score_in_turn) -> list[Job]:
+    """In the order in which a trace passes through them."""
+    return [
+        Job("spool", drain_spool),
+        Job("warm_up", WarmUp(), pause=3),
+        Job("scoring", score),
+        Job("alerts", deliver_due),
+        Job("dead_man", ping_if_healthy, pause=60),
+    ]
