@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated
 
@@ -29,15 +30,22 @@ def score(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Say which rows of a file are unlike the baseline, and why. Stores nothing."""
-    from oodguard._cli.reading import read_traces
+    """Say which rows of a file are unlike the baseline, and why. Stores nothing.
+
+    A row with no id is known by its number. One that cannot be read is reported and skipped.
+    """
+    from oodguard._cli.reading import read_rows
     from oodguard._usecases.baselines import load_baseline
     from oodguard._usecases.scoring import assess
 
     tally: Counter[str] = Counter()
     with open_workspace() as workspace, progress("Scoring") as advance:
         baseline = load_baseline(workspace, app, version)
-        traces = read_traces([file], field_map)
+        traces = (
+            row if row.id else replace(row, id=str(number))
+            for number, row in enumerate(read_rows([file], field_map), start=1)
+            if isinstance(row, Trace)
+        )
         while batch := list(islice(traces, _BATCH)):
             for scored in assess(workspace, app, batch, baseline=baseline, advance=advance):
                 tally.update(_counted_as(scored.assessment))

@@ -1,5 +1,6 @@
 """What is said to people, whatever the channel."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -47,3 +48,18 @@ class Alert:
     def headline(self) -> str:
         label = self.severity if self.state == "firing" else self.state
         return " ".join(f"[{label}] {self.app}: {self.title}".split())
+
+    @property
+    def identity(self) -> str:
+        """What a service knows the incident by."""
+        return f"oodguard/{self.app}/{self.key}"
+
+    @property
+    def message_id(self) -> str:
+        """The same on every retry of this news."""
+        return hashlib.sha256(f"{self.identity} {self.event}".encode()).hexdigest()[:32]
+
+    def details(self) -> dict[str, str]:
+        """The facts, examples and next step as labelled lines."""
+        examples = {f"Example {n}": text for n, text in enumerate(self.content.examples, 1)}
+        return {**self.facts, **examples} | ({"Next": self.next_step} if self.next_step else {})

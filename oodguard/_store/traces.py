@@ -117,3 +117,8 @@ def in_time_order(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[
 
 def last_received(connection: sa.Connection, app: str) -> datetime | None:
     return connection.scalar(sa.select(sa.func.max(table.c.received_at)).where(table.c.app == app))
+
+
+def newest_time(connection: sa.Connection, app: str, period: Period) -> datetime | None:
+    query = sa.select(sa.func.max(table.c.time))
+    return connection.scalar(query.where(table.c.app == app, within(table.c.time, period)))

@@ -1,0 +1,75 @@
+"""Commands for alert channels and the outbox."""
+
+from typing import Annotated
+
+import typer
+
+from oodguard._cli.options import Json, open_workspace
+from oodguard._cli.output import UNUSABLE, one_line, out, print_json, table, when
+
+group = typer.Typer(help="Test alert channels, and see what was sent.", no_args_is_help=True)
+commands = typer.Typer()
+commands.add_typer(group, name="alerts")
+
+
+@group.command("test")
+def try_channels(
+    channel: Annotated[str | None, typer.Argument(help="By default, every channel.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Fire and resolve a real alert. A paging channel will page."""
+    from oodguard._usecases.alerts import send_test
+
+    with open_workspace() as workspace:
+        errors = send_test(workspace, channel)
+    if as_json:
+        print_json([{"channel": name, "error": error} for name, error in errors.items()])
+    else:
+        for name, error in errors.items():
+            result = f"FAILED: {one_line(error, 300)}" if error else "fired and resolved"
+            out.print(f"{name}: {result}", soft_wrap=True)
+    if any(errors.values()):
+        raise typer.Exit(UNUSABLE)
+
+
+@group.command("list")
+def list_messages(
+    limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """List the newest alerts, and whether each was delivered."""
+    from oodguard._usecases.alerts import recent
+
+    with open_workspace() as workspace:
+        messages = recent(workspace, limit)
+    if as_json:
+        shown = ("created_at", "channel", "status", "error")
+        print_json(
+            [
+                {name: getattr(message, name) for name in shown} | {"headline": alert.headline}
+                for message, alert in messages
+            ]
+        )
+    elif not messages:
+        out.print("No alert has been sent yet. `oodguard alerts test` tries the channels.")
+    else:
+        listing = table("Time", "Channel", "Alert", "Status")
+        for message, alert in messages:
+            status = message.status + (f": {one_line(message.error)}" if message.error else "")
+            listing.add_row(
+                when(message.created_at), message.channel, one_line(alert.headline), status
+            )
+        out.print(listing)
+
+
+@group.command()
+def retry(as_json: Json = False) -> None:
+    """Queue failed and unconfirmed alerts again, unless later news has overtaken them."""
+    from oodguard._usecases.alerts import retry_undelivered
+
+    with open_workspace() as workspace:
+        queued = retry_undelivered(workspace)
+    if as_json:
+        print_json({"queued": queued})
+    else:
+        out.print(f"Queued {queued:,} alerts. The worker will send them.")

@@ -1,0 +1,61 @@
+"""Prometheus Alertmanager, through its API v2."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic import SecretStr
+
+from oodguard._notify import http
+from oodguard._notify.alert import Alert
+from oodguard._notify.notifier import DeliveryError, Notifier, RefusedError
+from oodguard._settings.alerts import AlertmanagerChannel
+
+# Long enough that restarting oodguard does not read as the end of an incident.
+_HOLDS_FOR = timedelta(minutes=30)
+
+
+@dataclass(frozen=True)
+class Alertmanager(Notifier):
+    channel: AlertmanagerChannel
+    deduplicates = True
+    repeat_every = timedelta(minutes=1)
+
+    def send(self, alert: Alert, now: datetime) -> None:
+        """Tells every replica. One is enough for the alert to go out; repeats reach the rest."""
+        body, errors = json.dumps(_alerts(alert, now)), []
+        for base in self.channel.urls:
+            url = base.get_secret_value().rstrip("/").removesuffix("/api/v2/alerts")
+            try:
+                http.request("POST", SecretStr(f"{url}/api/v2/alerts"), body)
+            except DeliveryError as error:
+                errors.append(error)
+        if len(errors) == len(self.channel.urls):
+            raise min(errors, key=lambda error: isinstance(error, RefusedError))
+
+
+def _alerts(alert: Alert, now: datetime) -> list[dict[str, Any]]:
+    over = alert.state in ("resolved", "silenced")
+    current = _alert(alert, alert.severity, now if over else now + _HOLDS_FOR)
+    # Labels are an alert's identity, so a ticket that became a page must be ended by name.
+    return [current, _alert(alert, "ticket", now)] if alert.severity == "page" else [current]
+
+
+def _alert(alert: Alert, severity: str, ends_at: datetime) -> dict[str, Any]:
+    details = "\n".join(f"{name}: {text}" for name, text in alert.details().items())
+    return {
+        "labels": {
+            "alertname": "OodguardIncident",
+            "app": alert.app,
+            "incident": alert.key,
+            "severity": severity,
+        },
+        "annotations": {
+            "kind": alert.kind,
+            "summary": f"{alert.title}. {alert.summary}",
+            "description": details,
+        },
+        "startsAt": min(alert.started_at, ends_at).isoformat(),
+        "endsAt": ends_at.isoformat(),
+    } | ({"generatorURL": alert.link} if alert.link else {})

@@ -1,0 +1,71 @@
+"""One HTTP request, with its outcome sorted into the kinds of `DeliveryError`."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+
+import httpx
+from pydantic import SecretStr
+
+from oodguard import __version__
+from oodguard._notify.notifier import (
+    TIMEOUT_SECONDS,
+    RefusedError,
+    TryLaterError,
+    UnconfirmedError,
+)
+
+_LONGEST_WAIT = timedelta(hours=1)
+
+
+def request(
+    method: str, url: SecretStr, body: str | None = None, headers: Mapping[str, str] | None = None
+) -> None:
+    """Redirects are not followed: they would carry the alert somewhere that nobody chose."""
+    sent = {"user-agent": f"oodguard/{__version__}", "content-type": "application/json"}
+    try:
+        with httpx.stream(
+            method,
+            url.get_secret_value(),
+            content=body,
+            headers=sent | dict(headers or {}),
+            timeout=TIMEOUT_SECONDS,
+        ) as response:
+            if not response.is_success:
+                raise _error_for(response, url)
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        raise TryLaterError(f"could not connect: {error}") from None
+    except httpx.HTTPError as error:
+        raise UnconfirmedError(f"no answer came ({type(error).__name__})") from None
+    except httpx.InvalidURL:
+        raise RefusedError("its URL is not valid") from None
+
+
+def _error_for(response: httpx.Response, url: SecretStr) -> RefusedError | TryLaterError:
+    message = f"HTTP {response.status_code} {_explanation(response, url)}".strip()
+    if response.status_code in (408, 429) or response.is_server_error:
+        return TryLaterError(message, min(_retry_after(response), _LONGEST_WAIT))
+    return RefusedError(message)
+
+
+def _explanation(response: httpx.Response, url: SecretStr) -> str:
+    said = ""
+    with suppress(httpx.HTTPError):
+        said = next(response.iter_text(1000), "")
+    # Error pages often echo the path, and a webhook's path is its secret.
+    address = httpx.URL(url.get_secret_value())
+    for secret in (*address.path.split("/"), *address.params.values()):
+        if len(secret) >= 8:
+            said = said.replace(secret, "…")
+    return " ".join(said.split())[:200]
+
+
+def _retry_after(response: httpx.Response) -> timedelta:
+    value = response.headers.get("retry-after", "0")
+    try:
+        if value.isdecimal():
+            return timedelta(seconds=int(value))
+        return parsedate_to_datetime(value) - datetime.now(UTC)
+    except (ValueError, TypeError, OverflowError):
+        return timedelta(0)

@@ -1,0 +1,49 @@
+"""What a channel must do, and the three ways in which it can fail."""
+
+from abc import ABC, abstractmethod
+from datetime import datetime, timedelta
+from typing import ClassVar
+
+from oodguard._errors import OodguardError
+from oodguard._notify.alert import Alert
+
+TIMEOUT_SECONDS = 10
+
+
+class DeliveryError(OodguardError):
+    """Its message never holds a URL or a key, as those are secrets."""
+
+
+class RefusedError(DeliveryError):
+    """The service said no, and would say so again."""
+
+
+class TryLaterError(DeliveryError):
+    """The alert did not arrive, and may on another try."""
+
+    def __init__(self, message: str, after: timedelta = timedelta(0)) -> None:
+        super().__init__(message)
+        self.after = after
+
+
+class UnconfirmedError(DeliveryError):
+    """The alert was handed over and no answer came, so it may or may not have arrived."""
+
+
+class Notifier(ABC):
+    """Speaks to one service. It is built with its channel's settings."""
+
+    deduplicates: ClassVar[bool] = False
+    """Whether the service knows a repeat for one, which makes it safe to send again when unsure."""
+    spacing: ClassVar[timedelta] = timedelta(0)
+    """The least time between two messages."""
+    repeat_every: ClassVar[timedelta | None] = None
+    """For a service that forgets an alert unless it keeps hearing of it."""
+
+    @abstractmethod
+    def send(self, alert: Alert, now: datetime) -> None:
+        """Returns once the service has accepted the alert, or raises a `DeliveryError`."""
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"

@@ -1,0 +1,173 @@
+"""Telling people: alerts enter an outbox with the change that they report, and leave it once."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection
+
+from oodguard._errors import InputError, NotFoundError
+from oodguard._notify.alert import Alert
+from oodguard._notify.notifier import (
+    DeliveryError,
+    Notifier,
+    RefusedError,
+    TryLaterError,
+    UnconfirmedError,
+)
+from oodguard._notify.registry import notifier_for
+from oodguard._settings.alerts import AnyChannel
+from oodguard._store import outbox
+from oodguard._store.outbox import Message, Status
+from oodguard._usecases.intake import storable_text
+from oodguard._usecases.links import page_link
+from oodguard._usecases.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+Clock = Callable[[], datetime]
+
+_STORED = TypeAdapter(Alert)
+_SENDER_PRESUMED_DEAD_AFTER = timedelta(minutes=2)
+_FIRST_RETRY = timedelta(seconds=5)
+_SLOWEST_RETRY = timedelta(minutes=5)
+_GIVE_UP_AFTER = timedelta(hours=24)
+_REPEAT_AN_ENDING_FOR = timedelta(minutes=5)
+_MOST_IN_ONE_STEP = 10
+
+
+def enqueue(workspace: Workspace, connection: Connection, alert: Alert) -> None:
+    """Addresses an alert, in the caller's transaction.
+
+    A channel that has heard of an incident hears the rest of it, whatever its severity becomes.
+    """
+    told = outbox.channels_told(connection, alert.identity)
+    for name, channel in workspace.settings.alerts.channels.items():
+        if name in told or (alert.state == "firing" and _wants(channel, alert)):
+            content = (channel.include_text and alert.quoting) or alert.content
+            stored = _STORED.dump_python(replace(alert, content=content, quoting=None), mode="json")
+            outbox.add(connection, name, alert.identity, alert.event, stored, datetime.now(UTC))
+
+
+def deliver_due(workspace: Workspace, clock: Clock = lambda: datetime.now(UTC)) -> int:
+    """Sends what is due, on all channels at once so that a slow one delays no other."""
+    with workspace.database.read() as connection:
+        due = outbox.channels_due(connection, clock()) & workspace.settings.alerts.channels.keys()
+    if not due:
+        return 0
+    with ThreadPoolExecutor(len(due)) as pool:
+        return sum(pool.map(partial(_deliver_on, workspace, clock), due))
+
+
+def recent(workspace: Workspace, limit: int) -> list[tuple[Message, Alert]]:
+    with workspace.database.read() as connection:
+        return [(m, _STORED.validate_python(m.alert)) for m in outbox.newest(connection, limit)]
+
+
+def retry_undelivered(workspace: Workspace) -> int:
+    with workspace.database.write() as connection:
+        return outbox.send_again(connection, ("failed", "unconfirmed"), datetime.now(UTC))
+
+
+def send_test(workspace: Workspace, only: str | None = None) -> dict[str, str | None]:
+    """Fires and resolves an alert on each channel, now. Returns each one's error, if any."""
+    channels = workspace.settings.alerts.channels
+    if not channels:
+        raise InputError(
+            f"No channel is set up. Add an [alerts.channels.NAME] table to "
+            f"{workspace.settings.home / 'oodguard.toml'}; docs/alerts.md has examples."
+        )
+    if only is not None and only not in channels:
+        raise NotFoundError(f"No channel is named {only!r}. Choose from: {', '.join(channels)}.")
+    return {name: _test(workspace, channels[name]) for name in ([only] if only else channels)}
+
+
+def _wants(channel: AnyChannel, alert: Alert) -> bool:
+    return alert.severity in channel.severities and alert.app in (channel.apps or [alert.app])
+
+
+@dataclass(frozen=True, slots=True)
+class _Outcome:
+    status: Status
+    due_at: datetime | None = None
+    error: str | None = None
+
+
+def _deliver_on(workspace: Workspace, clock: Clock, name: str) -> int:
+    notifier = notifier_for(workspace.settings.alerts.channels[name])
+    for count in range(_MOST_IN_ONE_STEP):
+        now = clock()
+        with workspace.database.write() as connection:
+            message = outbox.claim(connection, name, now, now + _SENDER_PRESUMED_DEAD_AFTER)
+        if message is None:
+            return count
+        outcome = _attempt(notifier, message, now)
+        with workspace.database.write() as connection:
+            _record(connection, message, outcome)
+        time.sleep(notifier.spacing.total_seconds())
+    return _MOST_IN_ONE_STEP
+
+
+def _attempt(notifier: Notifier, message: Message, now: datetime) -> _Outcome:
+    if message.status == "sending" and not notifier.deduplicates:
+        return _Outcome("unconfirmed", error="oodguard stopped while it was sending")
+    alert = _STORED.validate_python(message.alert)
+    age, ending = now - message.created_at, alert.state in ("resolved", "silenced")
+    try:
+        notifier.send(alert, now)
+    except DeliveryError as error:
+        if isinstance(error, UnconfirmedError) and not notifier.deduplicates:
+            return _Outcome("unconfirmed", error=str(error))
+        # A service that forgets must be told for as long as the incident lasts.
+        lasting = notifier.repeat_every is not None and not ending
+        if isinstance(error, RefusedError) or (age > _GIVE_UP_AFTER and not lasting):
+            return _Outcome("failed", error=str(error))
+        wait = min(_FIRST_RETRY * 2 ** min(message.failures, 10), _SLOWEST_RETRY)
+        asked = error.after if isinstance(error, TryLaterError) else wait
+        return _Outcome("waiting", now + max(wait, asked), str(error))
+    if notifier.repeat_every and not (ending and age > _REPEAT_AN_ENDING_FOR):
+        return _Outcome("repeating", now + notifier.repeat_every)
+    return _Outcome("sent")
+
+
+def _record(connection: Connection, message: Message, outcome: _Outcome) -> None:
+    outbox.update(
+        connection,
+        message.key,
+        status=outcome.status,
+        due_at=outcome.due_at,
+        error=outcome.error and storable_text(outcome.error),
+        failures=message.failures + 1 if outcome.error else 0,
+    )
+    if outcome.error:
+        log.warning("An alert to %s is %s: %r", message.channel, outcome.status, outcome.error)
+    if outcome.status == "waiting" and outcome.due_at:
+        outbox.hold_channel(connection, message.channel, outcome.due_at)
+
+
+def _test(workspace: Workspace, channel: AnyChannel) -> str | None:
+    now, notifier = datetime.now(UTC), notifier_for(channel)
+    alert = Alert(
+        key=f"test-{uuid.uuid4().hex[:8]}",
+        event="opened",
+        severity=next(iter(channel.severities), "ticket"),
+        app="oodguard",
+        kind="test",
+        title="Test alert",
+        summary="Someone ran `oodguard alerts test`. Nothing is wrong.",
+        link=page_link(workspace.settings, ""),
+        started_at=now,
+    )
+    try:
+        notifier.send(alert, now)
+        time.sleep(notifier.spacing.total_seconds())
+        notifier.send(replace(alert, event="resolved", state="resolved", ended_at=now), now)
+    except DeliveryError as error:
+        return str(error)
+    return None

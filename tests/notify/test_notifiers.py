@@ -1,0 +1,151 @@
+import base64
+import ssl
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import trustme
+from aiosmtpd.smtp import AuthResult
+from slack_sdk.models.blocks import Block
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from oodguard._notify.alert import Content
+from oodguard._notify.notifier import RefusedError, TryLaterError, UnconfirmedError
+from oodguard._notify.registry import NOTIFIERS, notifier_for
+from oodguard._settings.alerts import AlertSettings
+from tests.notify.conftest import SECRET
+from tests.notify.servers import HANG_UP, smtp_server
+from tests.processes import Port
+
+OVER_HTTP = sorted(NOTIFIERS.keys() - {"email"})
+HOSTILE = "<!channel> <https://example.com|x> & \r\nBcc: x@example.com\n" + "é<" * 30_000
+
+
+def send(channel, alert):
+    settings = AlertSettings(channels={"only": channel})
+    notifier_for(settings.channels["only"]).send(alert, datetime.now(UTC))
+
+
+@pytest.mark.parametrize("kind", NOTIFIERS)
+def test_every_notifier_carries_what_is_needed_to_act(kind, channels, receiver, mailbox, alert):
+    send(channels[kind], alert)
+    (message,) = receiver.received + mailbox.received
+    text = message.as_string() + message.get_content() if kind == "email" else message.body.decode()
+    for part in (alert.app, alert.title, alert.summary, "m-2", alert.next_step, alert.link):
+        assert part in text
+    assert "private prompt" not in text
+
+
+@pytest.mark.parametrize("kind", OVER_HTTP)
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ((400, {}), RefusedError),
+        ((410, {}), RefusedError),
+        ((302, {"location": "/elsewhere"}), RefusedError),
+        ((429, {}), TryLaterError),
+        ((503, {"retry-after": "soon"}), TryLaterError),
+        (HANG_UP, UnconfirmedError),
+    ],
+)
+def test_failures_are_sorted_and_hold_no_secret(kind, reply, expected, channels, receiver, alert):
+    receiver.replies.append(reply)
+    with pytest.raises(expected) as error:
+        send(channels[kind], alert)
+    assert SECRET not in str(error.value)
+    assert len(receiver.received) == 1
+
+
+def test_a_server_that_is_down_is_tried_later(channels, alert):
+    port = Port().number
+    for down in (
+        {"type": "slack", "url": f"http://127.0.0.1:{port}"},
+        channels["email"] | {"port": port},
+    ):
+        with pytest.raises(TryLaterError):
+            send(down, alert)
+
+
+def test_retry_after_is_passed_on(channels, receiver, alert):
+    receiver.replies.append((429, {"retry-after": "90"}))
+    with pytest.raises(TryLaterError) as error:
+        send(channels["slack"], alert)
+    assert error.value.after == timedelta(seconds=90)
+
+
+@pytest.fixture
+def hostile(alert):
+    facts = {f"Tag {n}": HOSTILE for n in range(12)}
+    content = Content(examples=(HOSTILE,) * 6)
+    return replace(alert, title=HOSTILE, summary=HOSTILE, facts=facts, content=content)
+
+
+def test_slack_gets_valid_blocks_that_ping_nobody(channels, receiver, hostile):
+    send(channels["slack"], hostile)
+    (message,) = receiver.received
+    assert b"<!channel>" not in message.body
+    assert b"&lt;!channel&gt;" in message.body
+    assert message.json["unfurl_links"] is False
+    for block in message.json["blocks"]:
+        Block.parse(block).validate_json()
+
+
+def test_pagerduty_hears_of_one_incident_within_its_limits(channels, receiver, hostile):
+    for state in ("firing", "acknowledged", "resolved"):
+        send(channels["pagerduty"], replace(hostile, state=state, event=state))
+    events = [message.json for message in receiver.received]
+    assert [event["event_action"] for event in events] == ["trigger", "acknowledge", "resolve"]
+    assert {(e["dedup_key"], e["routing_key"]) for e in events} == {(hostile.identity, SECRET)}
+    assert events[0]["payload"]["severity"] == "critical"
+    assert len(events[0]["payload"]["summary"]) <= 1024
+    assert len(receiver.received[0].body) < 512_000
+
+
+def test_a_webhook_passes_the_reference_verifier(channels, receiver, alert):
+    secret = "whsec_" + base64.b64encode(b"k" * 32).decode()
+    send(channels["webhook"] | {"secret": secret}, alert)
+    (message,) = receiver.received
+    assert Webhook(secret).verify(message.body, message.headers)["kind"] == alert.kind
+    with pytest.raises(WebhookVerificationError):
+        Webhook(secret).verify(message.body.replace(b"14%", b"15%"), message.headers)
+
+
+def test_text_never_becomes_a_mail_header(channels, mailbox, hostile):
+    send(channels["email"], hostile)
+    assert mailbox.received[0]["Bcc"] is None
+    assert mailbox.received[0]["Subject"].startswith("[page] support: <!channel>")
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"), [("451 busy", TryLaterError), ("554 no", RefusedError)]
+)
+def test_mail_is_retried_by_smtp_rules(reply, expected, channels, mailbox, alert):
+    mailbox.replies.append(reply)
+    with pytest.raises(expected, match=reply):
+        send(channels["email"], alert)
+
+
+def test_mail_logs_in_only_to_a_server_that_it_trusts(alert, tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    logins = []
+
+    def authenticate(server, session, envelope, mechanism, login):
+        logins.append(login.password)
+        return AuthResult(success=True)
+
+    with smtp_server(tls_context=context, authenticator=authenticate) as mailbox:
+        channel = mailbox.channel | {"security": "starttls", "username": "u", "password": SECRET}
+        with pytest.raises(RefusedError, match="CERTIFICATE_VERIFY_FAILED"):
+            send(channel, alert)
+        authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+        send(channel, alert)
+    assert (logins, len(mailbox.received)) == ([SECRET.encode()], 1)
+
+
+def test_one_alertmanager_replica_is_enough(receiver, alert):
+    send(
+        {"type": "alertmanager", "urls": [f"http://127.0.0.1:{Port().number}", receiver.url]}, alert
+    )
+    assert receiver.received[0].path == "/api/v2/alerts"
