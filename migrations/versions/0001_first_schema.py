@@ -45,6 +45,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name="pk_heartbeats"),
     )
     op.create_table(
+        "logs",
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("first_seen", TIME, nullable=False),
+        sa.Column("first_row", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("head", sa.JSON(), nullable=False),
+        sa.Column("lengths", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("app", "key", name="pk_logs"),
+    )
+    op.create_index("ix_logs_app_first_row", "logs", ["app", "first_row"])
+    op.create_table(
         "outbox",
         sa.Column("key", KEY, nullable=False),
         sa.Column("channel", sa.Text(), nullable=False),
@@ -62,11 +74,33 @@ def upgrade() -> None:
     )
     op.create_index("ix_outbox_due_at", "outbox", ["due_at"])
     op.create_table(
+        "positions",
+        sa.Column("connector", sa.Text(), nullable=False),
+        sa.Column("position", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("connector", name="pk_positions"),
+    )
+    op.create_table(
         "quotes",
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("prompt", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("digest", name="pk_quotes"),
     )
+    op.create_table(
+        "rejected",
+        sa.Column("key", KEY, nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("log", sa.Text()),
+        sa.Column("ordinal", sa.BigInteger()),
+        sa.Column("time", TIME, nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("line", sa.BigInteger()),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_rejected"),
+        sa.UniqueConstraint("app", "id", name="uq_rejected_app_id"),
+    )
+    op.create_index("ix_rejected_app_log", "rejected", ["app", "log"])
     op.create_table(
         "responses",
         sa.Column("route", sa.Text(), nullable=False),
@@ -131,6 +165,41 @@ def upgrade() -> None:
         sa.Column("archive", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["app"], ["apps.name"], name="fk_baselines_app"),
         sa.PrimaryKeyConstraint("app", "version", name="pk_baselines"),
+    )
+    op.create_table(
+        "incidents",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("severity", sa.Text(), nullable=False),
+        sa.Column("baseline", sa.Integer()),
+        sa.Column("onset", TIME, nullable=False),
+        sa.Column("opened_at", TIME, nullable=False),
+        sa.Column("resolved_at", TIME),
+        sa.Column("resolution", sa.Text()),
+        sa.Column("onset_row", sa.BigInteger()),
+        sa.Column("row", sa.BigInteger()),
+        sa.Column("resolved_row", sa.BigInteger()),
+        sa.Column("evidence", sa.JSON(), nullable=False),
+        sa.Column("acknowledged_at", TIME),
+        sa.Column("acknowledged_by", sa.Text()),
+        sa.Column("silenced_until", TIME),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["app"], ["apps.name"], name="fk_incidents_app"),
+        sa.PrimaryKeyConstraint("id", name="pk_incidents"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_incidents_app_resolved_at", "incidents", ["app", "resolved_at"])
+    op.create_table(
+        "monitor_states",
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("baseline", sa.Integer()),
+        sa.Column("arrivals", sa.JSON(), nullable=False),
+        sa.Column("engine", sa.JSON(none_as_null=True)),
+        sa.ForeignKeyConstraint(["app"], ["apps.name"], name="fk_monitor_states_app"),
+        sa.PrimaryKeyConstraint("app", name="pk_monitor_states"),
     )
     op.create_table(
         "traces",
