@@ -1,0 +1,102 @@
+"""An incident: one sustained change, as people are told of it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from oodguard._records import Period
+
+Kind = Literal[
+    "input_drift",
+    "reasoning_collapse",
+    "reasoning_drift",
+    "answer_drift",
+    "call_failures",
+    "capture_lost",
+    "no_data",
+    "backlog",
+]
+Severity = Literal["ticket", "page"]
+Status = Literal["firing", "acknowledged", "silenced", "resolved"]
+Resolution = Literal["recovered", "new_baseline", "by_hand"]
+
+TITLES: Mapping[Kind, str] = {
+    "input_drift": "The prompts have changed",
+    "reasoning_collapse": "The reasoning has collapsed",
+    "reasoning_drift": "The reasoning has changed",
+    "answer_drift": "The answers have changed",
+    "call_failures": "Model calls are failing",
+    "capture_lost": "Reasoning is no longer captured",
+    "no_data": "No traces are arriving",
+    "backlog": "Scoring has fallen behind",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evidence:
+    """What was seen. Only `keywords` comes from the text of prompts."""
+
+    size: str
+    """Such as "14% flagged, usually 1%; 412 of 2,950"."""
+    moved: tuple[str, ...] = ()
+    involved: Mapping[str, str] = field(default_factory=dict)
+    """By field (`model`, `template`, `tag.region`): the value that stands out, with its shares."""
+    keywords: tuple[str, ...] = ()
+    examples: tuple[int, ...] = ()
+    """Rows of the scored stream. Their text is not copied, so deleting a trace reaches it."""
+    next_step: str
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        lists = {name: tuple(data[name]) for name in ("moved", "keywords", "examples")}
+        return cls(**{**data, **lists})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Incident:
+    """Times and rows are the traces' own, so an incident in an old log lies where it happened."""
+
+    id: int = 0
+    """0 until it is stored."""
+    app: str
+    kind: Kind
+    severity: Severity
+    baseline: int | None = None
+    onset: datetime
+    opened_at: datetime
+    resolved_at: datetime | None = None
+    resolution: Resolution | None = None
+    onset_row: int | None = None
+    """A position in the app's scored stream. None for `no_data` and `backlog`."""
+    row: int | None = None
+    """Where it opened."""
+    resolved_row: int | None = None
+    evidence: Evidence
+    acknowledged_at: datetime | None = None
+    acknowledged_by: str | None = None
+    silenced_until: datetime | None = None
+    revision: int = 0
+    """Counts the news that has been sent of it."""
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.kind]
+
+    @property
+    def period(self) -> Period:
+        """The time that it covers, with an open end until it is resolved."""
+        return Period(self.onset, self.resolved_at)
+
+    def status(self, now: datetime) -> Status:
+        if self.resolved_at:
+            return "resolved"
+        if self.silenced_until and now < self.silenced_until:
+            return "silenced"
+        return "acknowledged" if self.acknowledged_at else "firing"
+
+    def to_dict(self, now: datetime) -> dict[str, Any]:
+        """Flat, and without the examples, which only the stream can turn into traces."""
+        fields = asdict(self)
+        fields |= fields.pop("evidence") | {"title": self.title, "status": self.status(now)}
+        return {name: fields[name] for name in fields if name not in ("examples", "revision")}

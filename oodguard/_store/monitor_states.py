@@ -1,0 +1,82 @@
+"""What each app's monitors remember, and how far they have read its scored stream."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from oodguard._store import apps, assessments, traces
+from oodguard._store.assessments import StoredScored
+from oodguard._store.schema import metadata, upsert
+
+table = sa.Table(
+    "monitor_states",
+    metadata,
+    sa.Column("app", sa.Text, sa.ForeignKey(apps.table.c.name), primary_key=True),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("position", sa.BigInteger, nullable=False),
+    sa.Column("baseline", sa.Integer),
+    sa.Column("arrivals", sa.JSON, nullable=False),
+    sa.Column("engine", sa.JSON(none_as_null=True)),
+)
+
+_stream = assessments.table.c
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """The small part of the state, which is read at every poll."""
+
+    revision: int
+    """Counts the commits. 0 for an app that has never been monitored."""
+    position: int
+    baseline: int | None
+    arrivals: dict[str, Any]
+
+
+def progress(connection: sa.Connection, app: str) -> Progress:
+    query = sa.select(table.c.revision, table.c.position, table.c.baseline, table.c.arrivals)
+    row = connection.execute(query.where(table.c.app == app)).first()
+    return Progress(*row) if row else Progress(0, 0, None, {})
+
+
+def engine_state(connection: sa.Connection, app: str) -> dict[str, Any] | None:
+    return connection.scalar(sa.select(table.c.engine).where(table.c.app == app))
+
+
+def claim(connection: sa.Connection, app: str, revision: int) -> bool:
+    """Takes the next revision. False if another worker has committed since this one was read."""
+    connection.execute(
+        upsert(connection, table).on_conflict_do_nothing(),
+        {"app": app, "revision": 0, "position": 0, "arrivals": {}},
+    )
+    update = table.update().where(table.c.app == app, table.c.revision == revision)
+    return connection.execute(update.values(revision=revision + 1)).rowcount == 1
+
+
+def save(connection: sa.Connection, app: str, **columns: Any) -> None:
+    """Only after `claim`, in the same transaction."""
+    connection.execute(table.update().where(table.c.app == app).values(columns))
+
+
+def received(connection: sa.Connection, app: str, first: int, last: int) -> dict[int, datetime]:
+    """When the traces at those positions reached oodguard."""
+    query = sa.select(_stream.position, traces.table.c.received_at)
+    query = query.join_from(assessments.table, traces.table)
+    query = query.where(_stream.app == app, _stream.position.between(first, last))
+    return {row.position: row.received_at for row in connection.execute(query)}
+
+
+def rows_between(connection: sa.Connection, app: str, first: int, last: int) -> list[StoredScored]:
+    return _rows(connection, app, _stream.position.between(first, last))
+
+
+def rows_at(connection: sa.Connection, app: str, positions: Collection[int]) -> list[StoredScored]:
+    return _rows(connection, app, _stream.position.in_(positions))
+
+
+def _rows(connection: sa.Connection, app: str, where: sa.ColumnElement[bool]) -> list[StoredScored]:
+    query = assessments.select_scored().where(_stream.app == app, where)
+    return assessments.fetch(connection, query.order_by(_stream.position))
