@@ -5,11 +5,11 @@ Register a `Source` or a `Format` class in the entry-point group `oodguard.conne
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from oodguard._records import Trace
 
-__all__ = ["BadRow", "Batch", "Format", "Source"]
+__all__ = ["BadRow", "Batch", "Format", "Half", "Source"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,6 +33,17 @@ class Batch:
     """Where to go on from. It is committed with the rows and handed back after a restart."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Half:
+    """A request or a reply that was recorded apart from the other, as in OpenAI's Batch files."""
+
+    key: str
+    """What the two halves share."""
+    side: Literal["request", "reply"]
+    trace: Trace
+    """A reply's has an empty prompt. Its fields win, and the request's fill the rest."""
+
+
 @runtime_checkable
 class Source(Protocol):
     """Somewhere that traces come from. It is built with its options as keyword arguments."""
@@ -41,8 +52,8 @@ class Source(Protocol):
         """Yield batches, from the last committed position if there is one.
 
         A batch is committed before the next is asked for, so the code after a `yield` may
-        acknowledge it upstream. An endless source yields an empty batch about once a second
-        while idle, which lets the worker stop.
+        acknowledge it upstream. An endless source yields `Batch()` about once a second while it is
+        idle, which lets the worker stop.
         """
 
 
@@ -53,5 +64,5 @@ class Format(Protocol):
     def recognises(self, record: Mapping[str, Any]) -> bool:
         """Whether this JSON object is in this format."""
 
-    def traces(self, record: Mapping[str, Any]) -> Iterable[Trace]:
+    def traces(self, record: Mapping[str, Any]) -> Iterable[Trace | Half]:
         """The model calls in a record, if any. Raises `ValueError` if it cannot be read."""

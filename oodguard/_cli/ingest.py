@@ -1,5 +1,178 @@
 """Commands that bring traces in and out."""
 
+from __future__ import annotations
+
+import shlex
+import sys
+from dataclasses import asdict
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from oodguard._cli.options import App, FieldMap, Json, Since, Until, open_workspace
+from oodguard._cli.output import (
+    UNUSABLE,
+    note,
+    one_line,
+    out,
+    print_json,
+    printable,
+    progress,
+    table,
+)
+from oodguard._cli.reading import Commentary
+from oodguard._records import DEFAULT_APP, Period
+from oodguard.connectors import Batch
+
+if TYPE_CHECKING:
+    from oodguard._usecases.rejected import Tally
+    from oodguard._usecases.workspace import Workspace
+
 commands = typer.Typer()
+rejected = typer.Typer(no_args_is_help=True, help="List, retry or clear rows that were not read.")
+commands.add_typer(rejected, name="rejected")
+
+Score = Annotated[bool, typer.Option(help="Score the new traces now, if the app has a baseline.")]
+
+_MOST_LISTED = 50
+
+
+@commands.command()
+def ingest(
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE...",
+            help="JSON Lines, JSON, CSV, TSV or Parquet, gzipped or not; - is standard input.",
+        ),
+    ],
+    app: App = DEFAULT_APP,
+    field_map: FieldMap = None,
+    score: Score = True,
+    as_json: Json = False,
+) -> None:
+    """Store the traces in files. Rows that are already stored are not added again."""
+    from oodguard._usecases.ingest import ingest_files
+
+    commentary = Commentary()
+    with open_workspace() as workspace:
+        with progress("Reading") as advance:
+
+            def on_batch(batch: Batch) -> None:
+                commentary.on(batch)
+                advance(len(batch.rows))
+
+            result = ingest_files(workspace, app, files, field_map, on_batch)
+        commentary.close()
+        for error in result.errors:
+            note(f"Error: {error}")
+        stored = result.tally.added + result.tally.repeated
+        if stored or not result.errors:
+            _finish(workspace, app, result.tally, score=score, as_json=as_json)
+    if result.errors or (result.tally.rejected and not stored):
+        raise typer.Exit(UNUSABLE)
+
+
+@commands.command()
+def export(
+    app: App = DEFAULT_APP,
+    since: Since = None,
+    until: Until = None,
+    flagged: Annotated[bool, typer.Option("--flagged", help="Only flagged traces.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV for a spreadsheet.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON Lines (the default).")
+    ] = False,
+) -> None:
+    """Print stored traces with their assessments, oldest first."""
+    from oodguard._usecases import export
+
+    if as_csv and as_json:
+        raise typer.BadParameter("choose one of --csv and --json.")
+    with open_workspace() as workspace:
+        rows = export.stored_traces(workspace, app, Period(since, until), flagged_only=flagged)
+        if not as_csv:
+            for trace, assessment in rows:
+                print_json(export.as_json(trace, assessment))
+            return
+        for line in export.csv_lines(rows):
+            sys.stdout.buffer.write((printable(line) if out.is_terminal else line).encode())
+
+
+@rejected.command("list")
+def list_rejected(app: App = DEFAULT_APP, as_json: Json = False) -> None:
+    """Show each kept row with its place and the reason."""
+    from oodguard._usecases.rejected import every_rejected
+
+    with open_workspace() as workspace:
+        rows = every_rejected(workspace, app)
+        if as_json:
+            for row in rows:
+                keys = ("time", "source", "line", "reason", "text")
+                print_json({key: getattr(row, key) for key in keys})
+            return
+        shown = table("Source", "Line", "Reason", "Row")
+        for row in islice(rows, _MOST_LISTED):
+            cells = (row.source, str(row.line or ""), row.reason, one_line(row.text, 80))
+            shown.add_row(*map(printable, cells))
+        out.print(shown if shown.row_count else "No rejected rows.")
+        if more := sum(1 for _ in rows):
+            out.print(f"... and {more:,} more. --json prints them all.")
+
+
+@rejected.command()
+def retry(
+    app: App = DEFAULT_APP, field_map: FieldMap = None, score: Score = True, as_json: Json = False
+) -> None:
+    """Read the kept rows again, with a --map or after installing a connector."""
+    from oodguard._usecases.rejected import retry_rejected
+
+    with open_workspace() as workspace:
+        tally = retry_rejected(workspace, app, field_map)
+        _finish(workspace, app, tally, score=score, as_json=as_json)
+
+
+@rejected.command()
+def clear(app: App = DEFAULT_APP, as_json: Json = False) -> None:
+    """Delete the kept rows."""
+    from oodguard._usecases.rejected import clear_rejected
+
+    with open_workspace() as workspace:
+        cleared = clear_rejected(workspace, app)
+    if as_json:
+        print_json({"app": app, "cleared": cleared})
+    else:
+        out.print(f"Cleared {_count(cleared, 'rejected row')}.")
+
+
+def _finish(workspace: Workspace, app: str, tally: Tally, *, score: bool, as_json: bool) -> None:
+    """Says what was stored, before the scoring that may take long or fail."""
+    from oodguard._usecases.ingest import waiting_to_be_scored
+
+    in_app = "" if app == DEFAULT_APP else f" --app {shlex.quote(app)}"
+    if not as_json:
+        repeats = f"; {tally.repeated:,} already stored" if tally.repeated else ""
+        out.print(f"Added {_count(tally.added, 'trace')} to {app!r}{repeats}.", soft_wrap=True)
+        if tally.rejected:
+            kept = _count(tally.rejected, "bad row")
+            out.print(f"Kept {kept}. See: oodguard rejected list{in_app}", soft_wrap=True)
+    waiting = waiting_to_be_scored(workspace, app) if score else 0
+    scored = _score(workspace, app, waiting) if waiting else 0
+    if as_json:
+        print_json({"app": app, **asdict(tally), "scored": scored})
+    elif scored:
+        out.print(f"Scored {_count(scored, 'trace')}. See: oodguard status{in_app}", soft_wrap=True)
+    elif waiting is None and tally.added:
+        note(f"They will be scored once there is a baseline: oodguard baseline fit{in_app}")
+
+
+def _score(workspace: Workspace, app: str, waiting: int) -> int:
+    from oodguard._usecases.scoring import score_pending
+
+    with progress("Scoring", waiting) as advance:
+        return score_pending(workspace, app, advance)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,8 +1,11 @@
 """Settings for the sources that the worker reads."""
 
-from pydantic import ConfigDict
+from collections.abc import Iterator
+from typing import Annotated, Any
 
-from oodguard._records import DEFAULT_APP
+from pydantic import AfterValidator, ConfigDict
+
+from oodguard._records import DEFAULT_APP, valid_app_name
 from oodguard._settings.section import Section
 
 
@@ -13,5 +16,13 @@ class ConnectorSettings(Section):
 
     type: str
     """The source's entry-point name, such as `follow` or `kafka`."""
-    app: str = DEFAULT_APP
+    app: Annotated[str, AfterValidator(valid_app_name)] = DEFAULT_APP
     """The app that its traces belong to."""
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        # The options may hold a password.
+        yield from (("type", self.type), ("app", self.app))

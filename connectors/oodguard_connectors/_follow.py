@@ -1,0 +1,65 @@
+"""The `follow` source: a log file or a folder of them, read as it grows."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from oodguard._errors import UnavailableError
+from oodguard.connectors import Batch
+from oodguard_connectors._following.reading import new_rows
+from oodguard_connectors._following.tracker import IN_MOTION, Tracker
+from oodguard_connectors._rows.names import FieldMap
+from oodguard_connectors._rows.reader import RowReader
+
+POLL_SECONDS = 0.5
+
+
+class FollowSource:
+    def __init__(
+        self,
+        path: str,
+        pattern: str | None = None,
+        map: dict[str, str] | None = None,  # noqa: A002
+        from_start: bool = True,
+    ) -> None:
+        self._path = Path(path).expanduser()
+        self._pattern = pattern
+        self._field_map = FieldMap.of(map)
+        self._from_start = from_start
+
+    def read(self, position: str | None = None) -> Iterator[Batch]:
+        tracker = Tracker(self._path, self._pattern, position)
+        reader = RowReader(self._field_map)
+        try:
+            if position is None and not self._from_start:
+                for _ in self._look(tracker, reader):
+                    pass
+            while True:
+                yield from self._look(tracker, reader)
+                if not tracker.is_busy:
+                    yield Batch()
+                time.sleep(POLL_SECONDS)
+        except OSError as error:
+            raise UnavailableError(
+                f"Cannot read {error.filename or self._path}: {error.strerror}."
+            ) from None
+
+    def _look(self, tracker: Tracker, reader: RowReader) -> Iterator[Batch]:
+        changed = tracker.changed_files()
+        # The keys of new files are committed before any row that is named after them.
+        yield Batch(position=tracker.position)
+        failure = None
+        for path, inode, cursor in changed:
+            try:
+                with suppress(*IN_MOTION):
+                    for rows in new_rows(path, inode, cursor, reader):
+                        # A restart must read again the requests that still wait for replies.
+                        position = None if reader.halves.waiting else tracker.position
+                        yield Batch(rows=rows, notes=reader.notes(str(path)), position=position)
+            except OSError as error:  # The other files are still read.
+                failure = error
+        if changed:
+            yield Batch(rows=list(reader.halves.leftovers()), position=tracker.position)
+        if failure:
+            raise failure

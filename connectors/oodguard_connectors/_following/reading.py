@@ -1,0 +1,100 @@
+"""What is new in one followed file."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from gzip import GzipFile
+from pathlib import Path
+from typing import IO
+
+from oodguard._errors import InputError
+from oodguard._records import Trace
+from oodguard.connectors import BadRow
+from oodguard_connectors._file import read_file
+from oodguard_connectors._files.json_lines import parse_line
+from oodguard_connectors._files.opening import STRAY_BYTES
+from oodguard_connectors._following.cursor import (
+    HEAD_BYTES,
+    SETTLED_SECONDS,
+    Cursor,
+    age,
+    head_of,
+    lines_after,
+    open_log,
+    signature,
+)
+from oodguard_connectors._following.rotation import live_name
+from oodguard_connectors._rows.identity import RowIds, digest
+from oodguard_connectors._rows.reader import RowReader
+
+ABANDONED_SECONDS = 30.0
+"""How long a rotated file's half-written line is waited for."""
+
+
+def new_rows(
+    path: Path, inode: int, cursor: Cursor, reader: RowReader
+) -> Iterator[list[Trace | BadRow]]:
+    with open_log(path) as (file, status):
+        if status.st_ino != inode or not cursor.fits(head_of(file)):
+            return  # It was rotated since the folder was listed.
+        if _is_json_lines(path, file):
+            yield from _new_lines(path, file, status, cursor, reader)
+        elif age(status) >= SETTLED_SECONDS:
+            head, size = head_of(file), file.seek(0, os.SEEK_END)
+            yield from _whole_file(path, cursor, reader)
+            cursor.offset, cursor.read_to = size, signature(status)
+            cursor.mark(head)
+
+
+def _is_json_lines(path: Path, file: IO[bytes]) -> bool:
+    file.seek(0)
+    first = file.readline(HEAD_BYTES).strip()
+    suffix = Path(live_name(path.name)).suffix.lower()
+    if suffix == ".json":
+        return first.startswith(b"{") and (first.endswith(b"}") or len(first) == HEAD_BYTES)
+    is_utf16 = first.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return suffix not in (".csv", ".tsv", ".parquet") and not is_utf16
+
+
+def _new_lines(
+    path: Path, file: IO[bytes], status: os.stat_result, cursor: Cursor, reader: RowReader
+) -> Iterator[list[Trace | BadRow]]:
+    is_rotated = path.name != cursor.name or path.name != live_name(path.name)
+    is_abandoned = is_rotated and age(status) >= ABANDONED_SECONDS
+    head = head_of(file)
+    while True:
+        lines = lines_after(file, cursor.offset)
+        # Rewinding gzip is slow, and it is never truncated in place.
+        head_before, head = head, head if isinstance(file, GzipFile) else head_of(file)
+        if not (head.startswith(head_before) and cursor.fits(head)):
+            return  # Truncated meanwhile: these lines may be a mix, but its copy has them.
+        if not lines:
+            cursor.read_to = signature(status)
+            return
+        rows: list[Trace | BadRow] = []
+        for line, end in lines:
+            records = parse_line(line.decode("utf-8", STRAY_BYTES), cursor.line + 1)
+            is_whole = line.endswith(b"\n") or (records and isinstance(records[-1].value, dict))
+            if not (is_whole or is_abandoned):
+                break
+            read = (row for record in records for row in reader.rows(record, str(path)))
+            rows += (_named(row, cursor.key, cursor.offset, n) for n, row in enumerate(read))
+            cursor.offset, cursor.line = end, cursor.line + line.endswith(b"\n")
+        cursor.mark(head)
+        yield rows
+        # What is written from now on waits for the next look, so that other files get their turn.
+        if cursor.offset != lines[-1][1] or (not is_rotated and cursor.offset > status.st_size):
+            return
+
+
+def _named(row: Trace | BadRow, *place: object) -> Trace | BadRow:
+    return replace(row, id=digest(*place)) if isinstance(row, Trace) and not row.id else row
+
+
+def _whole_file(path: Path, cursor: Cursor, reader: RowReader) -> Iterator[list[Trace | BadRow]]:
+    ids = RowIds(cursor.key)
+    try:
+        for batch in read_file(str(path), reader.field_map, reader.halves):
+            yield [ids.named(row) if isinstance(row, Trace) else row for row in batch.rows]
+    except InputError as error:
+        yield [BadRow(source=str(path), line=None, reason=str(error), text="")]

@@ -1,0 +1,1 @@
+"""From untidy records to traces, whichever source they came from."""

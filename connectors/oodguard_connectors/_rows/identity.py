@@ -1,0 +1,39 @@
+"""Ids for rows that have none, so that reading a log again adds nothing."""
+
+import hashlib
+import json
+from dataclasses import replace
+
+from oodguard._records import Trace
+from oodguard.connectors import BadRow
+from oodguard_connectors._rows.scratch import Scratch
+
+
+def digest(*parts: object) -> str:
+    spelt = json.dumps(parts, sort_keys=True)
+    return hashlib.blake2b(spelt.encode(), digest_size=16).hexdigest()
+
+
+def content_of(row: Trace | BadRow) -> str:
+    return digest(row.to_dict() if isinstance(row, Trace) else row.text)
+
+
+class RowIds:
+    """Names each row of one log by its content and by how often that has come before.
+
+    So a row keeps its id when the log grows or another row is mended, and the second asking of a
+    prompt has an id of its own.
+    """
+
+    def __init__(self, log: str) -> None:
+        self._log = log
+        self._seen = Scratch()
+
+    def next_id(self, row: Trace | BadRow) -> str:
+        content = content_of(row)
+        # A stated time tells today's row from tomorrow's, and holds across overlapping exports.
+        timed = isinstance(row, Trace) and row.time
+        return digest(None if timed else self._log, content, self._seen.count(content.encode()))
+
+    def named(self, trace: Trace) -> Trace:
+        return trace if trace.id else replace(trace, id=self.next_id(trace))

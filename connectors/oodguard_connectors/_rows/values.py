@@ -1,0 +1,162 @@
+"""Reading one cell as the type that a field wants. Each reader raises `ValueError` if it cannot."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, cast, get_args
+
+from oodguard._records import ReasoningKind, Status
+
+_NULLS = {"", "null", "none", "nil", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\\n", "-"}
+_TRUTHS = {
+    **dict.fromkeys(
+        ["true", "t", "yes", "y", "1", "1.0", "correct", "right", "pass", "passed", "✓", "✔", "✅"],
+        True,
+    ),
+    **dict.fromkeys(
+        [
+            "false",
+            "f",
+            "no",
+            "n",
+            "0",
+            "0.0",
+            "incorrect",
+            "wrong",
+            "fail",
+            "failed",
+            "✗",
+            "✘",
+            "❌",
+        ],
+        False,
+    ),
+}
+_STATUSES: dict[str, Status] = {
+    **dict.fromkeys(
+        ["ok", "success", "succeeded", "successful", "completed", "complete", "done"], "ok"
+    ),
+    **dict.fromkeys(
+        ["failed", "failure", "fail", "error", "errored", "exception", "timeout"], "failed"
+    ),
+    **dict.fromkeys(["aborted", "abandoned", "cancelled", "canceled", "interrupted"], "aborted"),
+}
+_COUNT = re.compile(r"(\d{1,15}|\d{1,3}(?:[,. ']\d{3}){1,4})(?:[.,]0{1,2})?(?: ?tokens)?")
+
+
+def is_absent(value: object) -> bool:
+    """None, or one of the things that pandas puts in its place."""
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def is_null(value: object) -> bool:
+    """Absent, or spelt as absent. Not for prompts and answers, which may really be "None"."""
+    if isinstance(value, str):
+        return len(value) < 20 and value.strip().lower() in _NULLS
+    return is_absent(value) or (isinstance(value, list | dict) and not value)
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=_plain_value, skipkeys=True)
+
+
+def _plain_value(value: object) -> object:
+    return dict(value) if isinstance(value, Mapping) else str(value)
+
+
+def structured(value: Any) -> Any:
+    """The object or array that a cell holds as JSON text; any other value as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value, strict=False)
+        except (ValueError, RecursionError):
+            return value
+    return value
+
+
+def text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, date):
+        return value.isoformat()
+    return to_json(value) if isinstance(value, bool | Mapping | list | tuple) else str(value)
+
+
+def steps(value: object) -> str:
+    """Reasoning, which some logs keep as a list of steps."""
+    return "\n".join(map(text, value)) if isinstance(value, list | tuple) else text(value)
+
+
+def label(value: object) -> str:
+    """An id or a name. pandas turns the ids of a column with a gap into 1.0, 2.0."""
+    if isinstance(value, Mapping) and (inner := value.get("id") or value.get("name")):
+        value = inner
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return text(value).strip()
+
+
+def count(value: object) -> int:
+    spelt = unicodedata.normalize("NFKC", label(value))
+    if isinstance(value, float) and not value.is_integer():
+        spelt = ""
+    if not (found := _COUNT.fullmatch(spelt)):
+        raise ValueError("a whole number")
+    return int("".join(filter(str.isdigit, found[1])))
+
+
+def truth(value: object) -> bool:
+    try:
+        return _TRUTHS[_word(value)]
+    except KeyError:
+        raise ValueError("true or false") from None
+
+
+def status(value: object) -> Status:
+    word = _word(value)
+    if re.fullmatch(r"[245]\d\d", word):
+        return "ok" if word[0] == "2" else "aborted" if word == "499" else "failed"
+    if word not in _STATUSES:
+        raise ValueError("ok, failed or aborted")
+    return _STATUSES[word]
+
+
+def reasoning_kind(value: object) -> ReasoningKind:
+    if _word(value) not in get_args(ReasoningKind):
+        raise ValueError("raw, summary, hidden or none")
+    return cast(ReasoningKind, _word(value))
+
+
+def tool_calls(value: object) -> tuple[dict[str, str], ...]:
+    calls = structured(value)
+    if not (isinstance(calls, list | tuple) and all(isinstance(c, Mapping) for c in calls)):
+        raise ValueError("a list of tool calls")
+    functions = [c["function"] if isinstance(c.get("function"), Mapping) else c for c in calls]
+    return tuple(
+        {
+            "name": text(function.get("name") or ""),
+            "arguments": text(function.get("arguments", function.get("args", ""))),
+        }
+        for function in functions
+    )
+
+
+def tags(value: object) -> dict[str, str]:
+    """From a mapping, or from a list such as `["beta", "region:eu"]`."""
+    given = structured(value)
+    if isinstance(given, Mapping):
+        return {str(name): text(each) for name, each in given.items() if not is_absent(each)}
+    items = given if isinstance(given, list | tuple) else text(given).split(",")
+    pairs = (re.split("[:=]", text(item).strip(), maxsplit=1) for item in items)
+    return {name: rest[0].strip() if rest else "true" for name, *rest in pairs if name}
+
+
+def _word(value: object) -> str:
+    return label(value).lower().rstrip(".")

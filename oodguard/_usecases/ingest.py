@@ -1,0 +1,213 @@
+"""Storing what files and configured sources hold, each row once."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import chain
+from pathlib import Path
+
+from oodguard._errors import ConflictError, InputError, OodguardError, UnavailableError
+from oodguard._records import Trace
+from oodguard._store import apps, heartbeats, pending, positions, rejected
+from oodguard._store.rejected import Rejected
+from oodguard._usecases.intake import storable_text
+from oodguard._usecases.logs import recognise
+from oodguard._usecases.rejected import Tally, as_rejected, store_rows
+from oodguard._usecases.workspace import Workspace
+from oodguard.connectors import BadRow, Batch, Source
+from oodguard_connectors._discovery import build_source
+from oodguard_connectors._file import FileSource, leftovers, read_file
+from oodguard_connectors._rows.halves import Halves
+from oodguard_connectors._rows.identity import RowIds
+from oodguard_connectors._rows.names import FieldMap
+
+log = logging.getLogger(__name__)
+
+_BEAT_SECONDS = 5
+_LONGEST_REST_SECONDS = 5
+_RECOVERED_SECONDS = 15
+_ONCE_SECONDS = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Ingested:
+    tally: Tally
+    errors: tuple[str, ...]
+    """One for each file that could not be read to its end."""
+
+
+def ingest_files(
+    workspace: Workspace,
+    app: str,
+    paths: Sequence[str],
+    field_map: list[str] | None = None,
+    on_batch: Callable[[Batch], None] = lambda batch: None,
+) -> Ingested:
+    """Commits a batch at a time, so an interrupted run is finished by running it again."""
+    parsed, halves = FieldMap.parse(field_map), Halves()
+    readings = [(path, read_file(path, parsed, halves)) for path in paths]
+    tally, errors = Tally(), []
+    for path, batches in [*readings, ("", leftovers(halves))]:
+        try:
+            for batch, stored in _store_log(workspace, app, path, batches):
+                tally += stored
+                on_batch(batch)
+        except InputError as error:
+            errors.append(str(error))
+    return Ingested(tally, tuple(errors))
+
+
+def waiting_to_be_scored(workspace: Workspace, app: str) -> int | None:
+    """None if the app has no baseline to score them against."""
+    with workspace.database.read() as connection:
+        if any(each.name == app and each.baseline for each in apps.every(connection)):
+            return pending.backlog(connection, app).waiting
+    return None
+
+
+def _store_log(
+    workspace: Workspace, app: str, path: str, batches: Iterator[Batch]
+) -> Iterator[tuple[Batch, Tally]]:
+    began = datetime.now(UTC)
+    if (first := next(batches, None)) is None:
+        return
+    # Without a good row at its head a file cannot be told from another.
+    known = any(isinstance(row, Trace) for row in first.rows)
+    key = recognise(workspace, app, str(Path(path).absolute()), first.rows) if known else path
+    ids, rows_read = RowIds(key), 0
+    for batch in chain([first], batches):
+        rows = [_named(row, ids, key, n) for n, row in enumerate(batch.rows, start=rows_read)]
+        rows_read += len(rows)
+        with workspace.database.write() as connection:
+            stored = store_rows(workspace, connection, app, rows)
+        yield batch, stored
+    if known:
+        with workspace.database.write() as connection:
+            rejected.remove_mended(connection, app, key, rows_read=rows_read, began=began)
+
+
+def _named(row: Trace | BadRow, ids: RowIds, key: str, ordinal: int) -> Trace | Rejected:
+    if isinstance(row, Trace):
+        return ids.named(row)
+    return replace(as_rejected(row), id=ids.next_id(row), log=key, ordinal=ordinal)
+
+
+def open_connector(workspace: Workspace, name: str) -> Source:
+    """Raises `InputError` if its settings are wrong. Nothing is read yet."""
+    settings = workspace.settings.connectors[name]
+    try:
+        return build_source(settings.type, settings.options)
+    except InputError as error:
+        raise InputError(f"Mend [connectors.{name}] in oodguard.toml: {error}") from None
+
+
+def run_connector(workspace: Workspace, name: str, stop: threading.Event) -> None:
+    """Reads one configured source until `stop`, and starts it again whenever it fails."""
+    pulse, failures = _Pulse(workspace, name), 0
+    while not stop.is_set():
+        try:
+            with closing(_store_source(workspace, name)) as batches:
+                for batch in batches:
+                    _log_batch(name, batch)
+                    pulse.beat()
+                    failures = 0
+                    if stop.is_set():
+                        return
+            while not stop.wait(1):
+                pulse.beat()
+        except ConflictError:  # Another worker is reading it: stand by.
+            stop.wait(_LONGEST_REST_SECONDS)
+        except Exception as error:
+            pulse.fail(error)
+            stop.wait(min(2**failures, _LONGEST_REST_SECONDS))
+            failures += 1
+
+
+def read_connectors_once(workspace: Workspace) -> int:
+    """Reads each configured source until it is idle. Returns how many rows there were."""
+    rows = 0
+    for name in workspace.settings.connectors:
+        pulse, give_up = _Pulse(workspace, name), time.monotonic() + _ONCE_SECONDS
+        try:
+            with closing(_store_source(workspace, name)) as batches:
+                for batch in batches:
+                    _log_batch(name, batch)
+                    rows += len(batch.rows)
+                    if batch == Batch() or time.monotonic() > give_up:
+                        break
+            pulse.beat()
+        except Exception as error:  # The other sources, and the scoring, still get their turn.
+            pulse.fail(error)
+    return rows
+
+
+def _store_source(workspace: Workspace, name: str) -> Generator[Batch, None, None]:
+    """Each batch, once it is committed."""
+    source, settings = open_connector(workspace, name), workspace.settings.connectors[name]
+    if isinstance(source, FileSource):
+        stored = _store_log(workspace, settings.app, source.path, source.read())
+        yield from (batch for batch, _ in stored)
+        return
+    # A position means nothing to another type of source.
+    connector = f"{name} ({settings.type})"
+    with workspace.database.read() as connection:
+        position = positions.of(connection, connector)
+    batches = source.read(position)
+    try:
+        for batch in batches:
+            reached = position if batch.position is None else batch.position
+            if batch.rows or reached != position:
+                with workspace.database.write() as connection:
+                    if reached is not None:
+                        positions.move(connection, connector, position, reached)
+                    store_rows(workspace, connection, settings.app, batch.rows)
+                position = reached
+            yield batch
+    finally:
+        if isinstance(batches, Generator):
+            batches.close()
+
+
+def _log_batch(name: str, batch: Batch) -> None:
+    for note in batch.notes:
+        log.info("Connector %s: %s", name, repr(note)[1:-1])
+    if bad := sum(isinstance(row, BadRow) for row in batch.rows):
+        log.warning("Connector %s kept %d bad rows; see `oodguard rejected list`.", name, bad)
+
+
+class _Pulse:
+    """A connector's heartbeat, from which `doctor` tells why nothing is arriving."""
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        self._workspace = workspace
+        self._name = name
+        self._due = 0.0
+        self._error: str | None = None
+        self._failed_at = -math.inf
+
+    def beat(self) -> None:
+        # A source that fails soon after each start has not recovered.
+        if time.monotonic() - self._failed_at > _RECOVERED_SECONDS:
+            self._error = None
+        if time.monotonic() >= self._due:
+            self._record()
+
+    def fail(self, cause: Exception) -> None:
+        expected = isinstance(cause, OodguardError)
+        error = str(cause) if expected else f"{type(cause).__name__}: see the worker's log"
+        if error != self._error:
+            log.error("Connector %s: %s", self._name, error, exc_info=None if expected else cause)
+        self._error, self._failed_at = storable_text(error), time.monotonic()
+        with suppress(UnavailableError):
+            self._record()
+
+    def _record(self) -> None:
+        beat = heartbeats.Heartbeat(f"connector.{self._name}", datetime.now(UTC), self._error)
+        with self._workspace.database.write() as connection:
+            heartbeats.record(connection, beat)
+        self._due = time.monotonic() + _BEAT_SECONDS

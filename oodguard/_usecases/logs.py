@@ -1,0 +1,67 @@
+"""Telling a log that has been read before from a new one, by its first rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from oodguard._records import Trace
+from oodguard._store import logs
+from oodguard._store.logs import Log
+from oodguard._usecases.intake import storable_text
+from oodguard._usecases.workspace import Workspace
+from oodguard.connectors import BadRow
+from oodguard_connectors._rows.identity import content_of, digest
+
+Head = tuple[str | None, ...]
+
+# So many rows in the same order are no coincidence: a shorter file is an older copy.
+_CONVINCING_ROWS = 10
+
+
+def recognise(workspace: Workspace, app: str, name: str, rows: Sequence[Trace | BadRow]) -> str:
+    """The key of the log that begins with these rows: a known log's, or a new one."""
+    head = tuple(content_of(row)[:12] if isinstance(row, Trace) else None for row in rows)
+    name = storable_text(name)
+    with workspace.database.write() as connection:
+        known = logs.starting_with(connection, app, set(filter(None, head)))
+        log = max(
+            (log for log in known if _is_same(log, name, head)),
+            key=lambda log: (min(_good(log.head), _good(head)), len(head) in log.lengths),
+            default=Log(digest(head), name, head, ()),
+        )
+        fullest = max(head, log.head, key=_good)
+        seen = replace(log, name=name, head=fullest, lengths=tuple({*log.lengths, len(head)}))
+        logs.save(connection, app, seen, datetime.now(UTC))
+    return log.key
+
+
+def _is_same(log: Log, name: str, head: Head) -> bool:
+    if _begins_with(head, log.head):
+        # Tomorrow's file may well open with the one prompt that today's held.
+        return _good(log.head) > 1 or len(head) <= len(log.head) or name == log.name
+    is_older_copy = len(head) in log.lengths or _good(head) >= _CONVINCING_ROWS
+    return is_older_copy and _begins_with(log.head, head)
+
+
+def _begins_with(rows: Head, start: Head) -> bool:
+    """A bad row on either side may since have been mended or deleted.
+
+    >>> _begins_with(("a", "b", "c", "d"), ("a", None, "c")), _begins_with(("a", "d"), ("a", "b"))
+    (True, False)
+    """
+    reached = {0}
+    for wanted in start:
+        for at in sorted(reached):
+            while at < len(rows) and rows[at] is None and at + 1 not in reached:
+                reached.add(at := at + 1)
+        matched = {
+            at + 1
+            for at in reached
+            if at < len(rows) and (wanted is None or rows[at] in (wanted, None))
+        }
+        reached = matched | reached if wanted is None else matched
+    return bool(reached)
+
+
+def _good(head: Head) -> int:
+    return len(head) - head.count(None)
