@@ -10,6 +10,7 @@ from oodguard._payloads.fields import (
     fields_of,
     first,
     first_text,
+    from_json,
     is_list,
     items,
     text,
@@ -84,4 +85,7 @@ def _reasoning_text(block: Fields) -> str:
         inner = fields_of(nested)
         return text(nested) or text(dig(inner, "reasoningText", "text") or inner.get("text"))
     body = first(block, "thinking", "reasoning", "text", "content")
-    return text(body) or "\n\n".join(text(fields_of(part).get("text")) for part in items(body))
+    parts = from_json(body)  # OpenLLMetry writes a list of summary parts as JSON.
+    return "\n\n".join(text(fields_of(part).get("text")) for part in items(parts)).strip() or text(
+        body
+    )

@@ -1,6 +1,7 @@
 """A reply as it is pieced together, from one body or from many chunks."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from oodguard._payloads.fields import as_json, count, from_json, text
@@ -8,7 +9,7 @@ from oodguard._payloads.split import split_marked, split_reply
 from oodguard._records import ReasoningKind, Status
 
 # These return a summary of their reasoning, and nothing in the payload says so.
-_SUMMARISES = re.compile(r"gemini|claude(?!-3)", re.IGNORECASE)
+_SUMMARISES = re.compile(r"gemini|claude(?!-3)|gpt-[5-9]|(?:^|/)o[134](?:-|$)", re.IGNORECASE)
 
 
 class Reply(NamedTuple):
@@ -112,8 +113,16 @@ class Draft:
 
     def add_call(self, name: object, arguments: object, index: object = None) -> None:
         """Start a tool call. Its arguments may follow in pieces under the same index."""
-        key = index if isinstance(index, int) and index not in self._calls else object()
-        self._calls[key] = (text(name), [as_json(arguments)])
+        name, piece = text(name), as_json(arguments)
+        key = index if isinstance(index, int) else object()
+        if key in self._calls:
+            begun, pieces = self._calls[key]
+            # Some servers repeat the name with each piece; others give every call the index 0.
+            if begun == name and not (pieces[-1].endswith("}") and piece.startswith("{")):
+                pieces.append(piece)
+                return
+            key = object()
+        self._calls[key] = (name, [piece])
 
     def add_arguments(self, index: object, piece: object) -> None:
         if isinstance(index, int) and index in self._calls:
@@ -121,20 +130,8 @@ class Draft:
 
     def reply(self, requested_model: str | None = None) -> Reply:
         model = self.model or requested_model
-        reasoning, kind = self._own_reasoning(model)
-        answer = self.answer.text()
-        if kind == "none":
-            inline, answer = split_reply(answer, self.finish_reason)
-        elif kind == "hidden" or answer.startswith("<"):
-            inline, answer = split_marked(answer)
-        else:
-            inline = None
-        if inline and not reasoning:
-            reasoning, kind = inline, "raw"
         return Reply(
-            reasoning,
-            kind,
-            answer,
+            *settle(*self._own_reasoning(model), self.answer.text(), self.finish_reason),
             model,
             self.finish_reason,
             "failed" if self.failed or self.finish_reason == "error" else "ok",
@@ -151,11 +148,30 @@ class Draft:
         if reasoning := self.written_reasoning.text():
             return reasoning, "raw"
         if reasoning := self.reasoning.text() or self.reasoning_copy.text():
-            summarised = self.summarised or _SUMMARISES.search(model or "")
-            return reasoning, "summary" if summarised else "raw"
+            return reasoning, "summary" if self.summarised else kind_given_by(model)
         if summary := self.summary.text():
             return summary, "summary"
         return None, "hidden" if self.reasoned or self.reasoning_tokens else "none"
+
+
+def settle(
+    reasoning: str | None, kind: ReasoningKind, answer: str, finish_reason: str | None
+) -> tuple[str | None, ReasoningKind, str]:
+    """Reasoning, its kind and the answer, once any reasoning inside the answer is taken out."""
+    if kind == "none":
+        inline, answer = split_reply(answer, finish_reason)
+    elif kind == "hidden" or answer.startswith("<"):
+        # The model reasoned elsewhere, so its prose is all answer.
+        inline, answer = split_marked(answer)
+    else:
+        inline = None
+    return (inline, "raw", answer) if inline and not reasoning else (reasoning, kind, answer)
+
+
+@lru_cache(maxsize=256)
+def kind_given_by(model: str | None) -> ReasoningKind:
+    """What this model's reasoning is, where it can be read and the payload does not say."""
+    return "summary" if _SUMMARISES.search(model or "") else "raw"
 
 
 def _tool_call(name: str, pieces: list[str]) -> dict[str, str]:

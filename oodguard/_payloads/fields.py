@@ -43,7 +43,7 @@ def fields_of(value: Any) -> Fields:
         extra = getattr(value, "__pydantic_extra__", None)
         declared: dict[str, Any] = value.__dict__
         return declared | extra if extra else declared
-    if isinstance(value, Mapping):
+    if isinstance(value, (_Attributes, Mapping)):
         return value
     attributes = _Attributes(value)
     # Reading `text` or `content` of an HTTP response would drain it before its owner could.
@@ -99,11 +99,13 @@ def first_text(fields: Fields, *names: str) -> str:
 
 def count(value: object) -> int | None:
     """A number of tokens, which exports often write as a string or a float."""
-    if value is None or isinstance(value, bool) or not isinstance(value, (int, float, str)):
+    if type(value) is int:
+        return value if 0 <= value <= _MOST_TOKENS else None
+    if value is None or not isinstance(value, (float, str)):
         return None
     try:
         number = float(value)
-    except (ValueError, OverflowError):
+    except ValueError:
         return None
     return int(number) if 0 <= number <= _MOST_TOKENS else None
 

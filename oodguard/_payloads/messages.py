@@ -56,7 +56,7 @@ def read_message(message: Fields, draft: Draft) -> None:
             read_call(
                 fields_of(first(call, "function", "custom") or call), call.get("index"), draft
             )
-    elif (call := message.get("function_call")) is not None:
+    elif call := message.get("function_call"):
         read_call(fields_of(call), 0, draft)
 
 

@@ -24,6 +24,7 @@ _ANSWER_LABEL = re.compile(
 _SIGN_OFF = re.compile(r"\. I hope (?:it is correct|this helps|that helps)[.!]?\Z")
 _ANOTHER_SENTENCE = re.compile(r"[^A-Z][.!?] [A-Z]|\n")
 _ABBREVIATION = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|St|Mt|Jr|vs)\.")
+_DIGIT = re.compile(r"\d")
 _BOXED = "\\boxed{"
 _WRAPPERS = (("**", "**"), ("$$", "$$"), ("$", "$"), ("\\(", "\\)"), ("\\[", "\\]"), (_BOXED, "}"))
 
@@ -36,12 +37,13 @@ def split_prose(text: str) -> tuple[str, str] | None:
     if "answer" in tail or "####" in tail:
         cues = list(_CUE.finditer(text, max(0, len(text) - _TAIL)))
         if cues and (answer := _stated(text[cues[-1].end() :])):
-            # "Final Answer: The final answer is 4" has two cues in a row.
+            is_heading = cues[-1][0] == "####" and not _DIGIT.search(text, 0, cues[-1].start())
             start = cues.pop().start()
+            # "Final Answer: The final answer is 4" has two cues in a row.
             while cues and not text[cues[-1].end() : start].strip(" \n*_"):
                 start = cues.pop().start()
             reasoning = text[:start].rstrip(" \t\r\n,;")
-            return (reasoning, answer) if _is_working(reasoning) else None
+            return (reasoning, answer) if _is_working(reasoning) and not is_heading else None
     return _split_boxed(text) if _BOXED in tail else None
 
 
@@ -61,8 +63,7 @@ def _stated(rest: str) -> str:
 
 def _is_working(text: str) -> bool:
     """Whether this is more than a courtesy such as "Sure!" or "Good question"."""
-    words = text.split(maxsplit=3)
-    return len(words) > 3 or any(character.isdigit() for character in text)
+    return len(text.split(maxsplit=3)) > 3 or _DIGIT.search(text) is not None
 
 
 def _split_boxed(text: str) -> tuple[str, str] | None:

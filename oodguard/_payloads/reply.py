@@ -46,8 +46,19 @@ _PROVIDERS: tuple[Provider, ...] = (
     plain.read,
 )
 # Where applications and frameworks put a reply inside a result of their own.
-_WRAPPERS = ("response", "output", "output_text", "completion", "result", "reply", "message")
-_WRAPPERS += ("final_output", "generated_text", "generation", "messages")
+_WRAPPERS = (
+    "response",
+    "output",
+    "output_text",
+    "completion",
+    "result",
+    "reply",
+    "message",
+    "final_output",
+    "generated_text",
+    "generation",
+    "messages",
+)
 
 
 def read_reply(value: object, model: str | None = None) -> Reply:
@@ -60,18 +71,31 @@ def read_reply(value: object, model: str | None = None) -> Reply:
     ('2 + 2', 'raw', '4')
     """
     if isinstance(value, bytes):
-        value = from_json(value.decode(errors="replace"))
+        return _read_body(value.decode(errors="replace"), model)
     if isinstance(value, str):
-        if not is_sse(value):
+        if not (is_sse(value) and (events := list(events_in(value)))):
             reasoning, answer = split_reply(text(value))
             return Reply(reasoning, "raw" if reasoning else "none", answer, model)
-        value = list(events_in(value)) or [value]
+        value = events
     if value is None:
         return Reply(model=model)
+    if usual := openai_chat.read_usual(fields_of(value), model):
+        return usual
     draft = Draft()
     if not read_into(draft, value):
         raise ValueError(f"no model reply was recognised in this {type(value).__name__}")
     return draft.reply(model)
+
+
+def _read_body(body: str, model: str | None) -> Reply:
+    """An HTTP body as it came: JSON, NDJSON, server-sent events or plain text."""
+    draft = Draft()
+    if body.lstrip().startswith(("{", "[")):
+        parsed = from_json(body)
+        values = list(events_in(body)) if isinstance(parsed, str) else parsed
+        if values and read_into(draft, values):
+            return draft.reply(model)
+    return read_reply(body, model)
 
 
 def read_into(draft: Draft, value: object) -> bool:
@@ -91,16 +115,12 @@ def _read(value: object, draft: Draft) -> bool:
     fields = fields_of(value)
     if fields is NO_FIELDS:
         return False
-    error = fields.get("error")
-    failed = (error is not None and error not in _NO_ERROR) or text(fields.get("type")) == "error"
+    failed = bool(fields.get("error")) or text(fields.get("type")) == "error"
     draft.failed |= failed
     for provider in _PROVIDERS:
         if provider(fields, draft):
             return True
     return _read_wrapped(fields, draft) or failed
-
-
-_NO_ERROR = ("", False, {}, [])
 
 
 def _read_wrapped(fields: Fields, draft: Draft) -> bool:

@@ -16,8 +16,21 @@ from oodguard._payloads.fields import (
 )
 from oodguard._payloads.messages import content_of, message_of, role_of, text_of
 
-_PROMPT = ("messages", "contents", "input", "prompt", "prompts", "conversations")
-_PROMPT += ("question", "query", "inputText", "inputs", "message", "kwargs", "args")
+_PROMPT = (
+    "messages",
+    "contents",
+    "input",
+    "prompt",
+    "prompts",
+    "conversations",
+    "question",
+    "query",
+    "inputText",
+    "inputs",
+    "message",
+    "kwargs",
+    "args",
+)
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 _MODEL = ("model", "modelId", "model_id")
 
@@ -40,6 +53,8 @@ def read_request(value: object) -> Request:
     """
     if isinstance(value, str):
         return Request(text(value))
+    if type(value) is list and (usual := _read_usual(value)):
+        return usual
     try:
         request = _read(value)
     except RecursionError:
@@ -47,6 +62,27 @@ def read_request(value: object) -> Request:
     if request is None:
         raise ValueError("the request has no user message with text")
     return request
+
+
+def _read_usual(messages: list[object]) -> Request | None:
+    """A short cut for the commonest request: OpenAI's messages, ending with the user's text."""
+    system = None
+    role = content = None
+    for message in messages:
+        if type(message) is not dict or len(message) != 2:
+            return None
+        role, content = message.get("role"), message.get("content")
+        if type(content) is not str:
+            return None
+        if role == "system" and system is None:
+            system = content
+        elif role != "user" and role != "assistant":
+            return None
+    return (
+        Request(content, system or None)
+        if role == "user" and content and not content.isspace()
+        else None
+    )
 
 
 def _read(value: object) -> Request | None:

@@ -4,18 +4,30 @@ from oodguard._payloads.fields import Fields, as_json, first, from_json
 from oodguard._payloads.prose import split_prose
 from oodguard._payloads.tags import split_harmony, split_tags
 
-REASONING_KEYS = ("reasoning", "reason", "thinking", "think", "thought", "thoughts")
-REASONING_KEYS += ("chain_of_thought", "steps")
+REASONING_KEYS = (
+    "reasoning",
+    "reason",
+    "thinking",
+    "think",
+    "thought",
+    "thoughts",
+    "chain_of_thought",
+    "steps",
+)
 ANSWER_KEYS = ("answer", "final_answer")
 
-_CUT_OFF = frozenset(
-    {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
+# The finish reasons with which providers and local servers say that a reply ran into a limit.
+CUT_OFF = frozenset(
+    {"length", "limit", "incomplete", "max_tokens", "max_output_tokens", "max_completion_tokens"}
+    | {"max_len", "max_length", "max_new_tokens", "max_predicted_tokens_reached", "model_length"}
+    | {"context_length_reached", "model_context_window_exceeded"}
+    | {"error_limit", "time_limit", "token_limit"}
 )
 
 
 def is_cut_off(finish_reason: str | None) -> bool:
     """Whether a provider's finish reason says that the reply ran out of tokens."""
-    return finish_reason is not None and finish_reason.lower() in _CUT_OFF
+    return finish_reason is not None and finish_reason.lower() in CUT_OFF
 
 
 def split_reply(text: str, finish_reason: str | None = None) -> tuple[str | None, str]:
@@ -48,16 +60,26 @@ def reasoning_in(fields: Fields) -> str:
 
 
 def _marked(text: str) -> tuple[str, str] | None:
-    if text.startswith(("{", "```")) and (parts := _split_json(text)):
-        return parts
-    if "<" in text or "THINK]" in text:
-        return split_harmony(text) or split_tags(text)
-    return None
+    parts = _split_json(text) if text.startswith("{") else None
+    if parts is None and ("<" in text or "THINK]" in text):
+        parts = split_harmony(text) or split_tags(text)
+    if parts is None and text.endswith("```"):
+        parts = _split_fenced(text)
+    return parts
+
+
+def _split_fenced(text: str) -> tuple[str, str] | None:
+    """A structured reply in a code fence, after one line of introduction at most."""
+    lead, _, code = text[:-3].partition("```")
+    if "\n" in lead.strip():
+        return None
+    code = code.removeprefix("json").removeprefix("JSON").removeprefix("xml").strip()
+    if code.startswith("{"):
+        return _split_json(code)
+    return split_tags(code) if not lead and code.endswith("</answer>") else None
 
 
 def _split_json(text: str) -> tuple[str, str] | None:
-    if text.startswith("```") and text.endswith("```"):
-        text = text[3:-3].removeprefix("json").removeprefix("JSON")
     data = from_json(text)
     if not isinstance(data, dict):
         return None

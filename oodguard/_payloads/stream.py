@@ -33,9 +33,9 @@ class ReplyStream:
 
     def reply(self, model: str | None = None) -> Reply:
         """The reply so far. `model` is the one requested, for streams that name none."""
-        text = "".join(self._text) or self._bytes.decode(errors="replace")
+        text = "".join(self._text)
         if not self._has_events:
-            return read_reply(text or None, model)
+            return read_reply(text or bytes(self._bytes) or None, model)
         if not self._draft.answer.text():
             self._draft.answer.add(text)
         return self._draft.reply(model)

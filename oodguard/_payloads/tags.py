@@ -68,15 +68,12 @@ def _names_a_tag(text: str, tag: re.Match[str]) -> bool:
 def _is_quoted(text: str, position: int) -> bool:
     """Whether a tag at this position stands in code or in quotation marks."""
     if text.count("```", 0, position) % 2:
-        return not _stands_alone(text, position) or "```" in text[position:]
+        # Reasoning may leave a fence open, and a fence that never closes quotes nothing.
+        return text.find("```", position) >= 0
     after = text[position:].partition(">")[2]
     return text.endswith(_QUOTES, 0, position) and (
         after.startswith(("`", '"', "'", "”", "’")) or text[position - 1] == "`"
     )
-
-
-def _stands_alone(text: str, position: int) -> bool:
-    return text.endswith("\n", 0, position)
 
 
 def _is_preamble(before: str, text: str) -> bool:

@@ -46,10 +46,23 @@ _KIND = (
     "gen_ai.operation.name",
     "llm.request.type",
 )
-_GENERATING = ("llm", "generation", "chat", "completion", "text_completion", "generate_content")
-_GENERATING += ("response", "responses")
-_CONTENT = ("gen_ai.input.messages", "gen_ai.prompt", "gen_ai.prompt.0.content")
-_CONTENT += ("llm.input_messages.0.message.role", "gen_ai.request.model")
+_GENERATING = (
+    "llm",
+    "generation",
+    "chat",
+    "completion",
+    "text_completion",
+    "generate_content",
+    "response",
+    "responses",
+)
+_CONTENT = (
+    "gen_ai.input.messages",
+    "gen_ai.prompt",
+    "gen_ai.prompt.0.content",
+    "llm.input_messages.0.message.role",
+    "gen_ai.request.model",
+)
 _MEND = (
     "Turn on content capture in the tracer (OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT, "
     "TRACELOOP_TRACE_CONTENT or OPENINFERENCE_HIDE_INPUTS), with the content on spans."
@@ -94,6 +107,11 @@ def _reply(attributes: Attributes) -> object:
         return list(items(from_json(messages))[:1]) or messages  # The others are other choices.
     if completions := _numbered(attributes, "gen_ai.completion."):
         return _openllmetry(completions)
+    # The provider's own body, where it is there too, has reasoning that the messages leave out.
+    body = mapping(attributes.get("output.value"))
+    is_masked = any(value == "__REDACTED__" for value in attributes.values())
+    if not is_masked and ("choices" in body or body.get("object") == "response"):
+        return body
     if outputs := _numbered(attributes, "llm.output_messages."):
         return [_openinference(each) for each in outputs]
     return first(attributes, "gen_ai.completion", "langfuse.observation.output", "output.value")

@@ -8,7 +8,7 @@ from oodguard._records import Trace
 from oodguard_connectors._formats.logged import LoggedCall, label, mapping, traces_of_each
 
 _OWN_FIELDS = ("trace_id", "dotted_order", "start_time", "parent_run_id")
-_TYPES = ("llm", "chain", "tool", "retriever", "embedding", "prompt", "parser")
+_TYPES = ("llm", "chat_model", "chain", "tool", "retriever", "embedding", "prompt", "parser")
 
 
 class LangSmithFormat:
@@ -18,7 +18,9 @@ class LangSmithFormat:
         return _is_run(record) or any(_is_run(mapping(run)) for run in items(record.get("runs")))
 
     def traces(self, record: Mapping[str, Any]) -> Iterator[Trace]:
-        return traces_of_each(_call(run) for run in _runs(record) if run.get("run_type") == "llm")
+        return traces_of_each(
+            _call(run) for run in _runs(record) if run.get("run_type") in ("llm", "chat_model")
+        )
 
 
 def _is_run(record: Mapping[str, Any]) -> bool:

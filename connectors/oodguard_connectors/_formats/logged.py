@@ -18,7 +18,7 @@ _MASKS = frozenset(
     | {"<fully masked due to failed mask function>"}
 )
 _LONGEST_MASK = max(map(len, _MASKS))
-_NOTHING = (None, "", "null", {}, [])
+_NOTHING: tuple[object, ...] = (None, "", "null", {}, [])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
