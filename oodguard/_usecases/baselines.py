@@ -96,7 +96,6 @@ def fit(
     provisional: bool = False,
     advance: Advance | None = None,
 ) -> StoredBaseline:
-    """Stores a new version, which becomes active unless it is a candidate."""
     from oodguard._scoring.fitting import fit_baseline
 
     chosen = workspace.settings.baseline
@@ -107,6 +106,19 @@ def fit(
         max_size=chosen.max_size,
         advance=advance,
     )
+    return save(workspace, app, fitted, taken.source, candidate=candidate, provisional=provisional)
+
+
+def save(
+    workspace: Workspace,
+    app: str,
+    fitted: FittedBaseline,
+    source: str,
+    *,
+    candidate: bool = False,
+    provisional: bool = False,
+) -> StoredBaseline:
+    """Stores a new version, which becomes active unless it is a candidate."""
     data, now = archive.to_bytes(fitted), datetime.now(UTC)
     with workspace.database.write() as connection:
         apps.ensure(connection, app, now)
@@ -119,7 +131,7 @@ def fit(
             version=version,
             created_at=now,
             provisional=provisional,
-            source=taken.source,
+            source=source,
             size=len(fitted.members),
             flag_rate=fitted.flag_rate,
             embedder=fitted.embedder_name,

@@ -10,14 +10,14 @@ from oodguard import Trace
 from oodguard._errors import InputError
 from oodguard._records import Period
 from oodguard._store import pending, totals, traces
-from oodguard._usecases.intake import Admitted, admit
+from oodguard._usecases.intake import Admitted
+from tests import traffic
 
 NOON = datetime(2026, 3, 29, 12, 30, 15, 250, tzinfo=UTC)
 
 
 def store(workspace, *incoming, app="default"):
-    with workspace.database.write() as connection:
-        return admit(workspace, connection, app, incoming)
+    return traffic.store(workspace, incoming, app)
 
 
 def stored(workspace, period=Period(), app="default"):  # noqa: B008

@@ -1,0 +1,55 @@
+"""A little believable traffic, for tests that need a baseline and no public data."""
+
+import json
+import random
+from functools import cache
+
+from oodguard import Trace
+from oodguard._embedding.loading import load_embedder
+from oodguard._scoring.fitting import fit_baseline
+from oodguard._usecases import baselines
+from oodguard._usecases.intake import admit
+
+ODD = "SELECT * FROM ÜBER_TABLE WHERE {ключ} IN (9999999999, 8888888888); -- ☃☃☃"
+
+NAMES = ["Ana", "Bo", "Chen", "Dara", "Eli", "Femi", "Gus", "Hana", "Ivo", "Jo", "Kai", "Lena"]
+THINGS = ["apples", "stamps", "books", "coins", "shells", "pens", "eggs", "cards", "plants"]
+GAINS = ["buys", "finds", "is given", "wins", "picks up", "collects"]
+QUESTIONS = ["How many now?", "What is the total?", "How many are there in all?"]
+
+
+def usual(count, seed=0, **fields):
+    """Small sums with their reasoning. `fields` are set on every trace."""
+    rng = random.Random(seed)
+    return [Trace(**_sum(rng) | {"id": f"{seed}-{n}"} | fields) for n in range(count)]
+
+
+def _sum(rng):
+    name, things, gains = rng.choice(NAMES), rng.choice(THINGS), rng.choice(GAINS)
+    had, more = rng.randint(2, 60), rng.randint(2, 60)
+    return {
+        "prompt": f"{name} has {had} {things} and {gains} {more} more. {rng.choice(QUESTIONS)}",
+        "reasoning": f"{name} starts with {had} {things}, then {gains} another {more}. Adding "
+        f"the two gives {had} + {more} = {had + more}, so there are {had + more} {things}.",
+        "answer": str(had + more),
+    }
+
+
+def store(workspace, traces, app="default"):
+    with workspace.database.write() as connection:
+        return admit(workspace, connection, app, traces)
+
+
+def fit(workspace, app="default", count=400, **options):
+    return baselines.save(workspace, app, fitted(count), "test traffic", **options)
+
+
+@cache
+def fitted(count=400):
+    return fit_baseline(usual(count, seed=99), load_embedder())
+
+
+def write_log(path, traces):
+    rows = ({k: v for k, v in trace.to_dict().items() if v is not None} for trace in traces)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path

@@ -1,0 +1,162 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from oodguard import Trace
+from oodguard._errors import InputError
+from oodguard._records import Period
+from oodguard._scoring.baseline import FittedBaseline
+from oodguard._settings.settings import load_settings
+from oodguard._store import assessments, pending, totals
+from oodguard._usecases import baselines, scoring
+from oodguard._usecases.status import status
+from oodguard._usecases.warm_up import WarmUp
+from tests.traffic import ODD, fit, store, usual
+
+
+def stream(workspace, app="default"):
+    with workspace.database.read() as connection:
+        return assessments.after(connection, app, 0, 10_000)
+
+
+def claim_and_die(workspace, count):
+    now = datetime.now(UTC)
+    with workspace.database.write() as connection:
+        pending.claim(connection, "default", count, now, now)
+
+
+def test_a_stored_assessment_is_the_one_computed(any_workspace):
+    fit(any_workspace)
+    traces = [*usual(5), Trace(id="odd", prompt=ODD)]
+    store(any_workspace, traces)
+    assert scoring.score_pending(any_workspace) == 6
+
+    direct = scoring.assess(any_workspace, "default", traces)
+    for stored, fresh in zip(stream(any_workspace), direct, strict=True):
+        assert stored.scored.assessment.to_dict() == fresh.assessment.to_dict()
+        assert (stored.scored.topic, stored.scored.features) == (fresh.topic, fresh.features)
+        np.testing.assert_allclose(stored.scored.vector, fresh.vector, atol=5e-4)
+    with any_workspace.database.read() as connection:
+        counts = totals.summed(connection, "default", Period())
+    assert counts["scored"] == 6
+    assert counts["flagged"] == sum(scored.assessment.flagged for scored in direct) >= 1
+
+
+def test_workers_that_overlap_store_each_result_once(any_workspace):
+    any_workspace.settings = load_settings(worker={"batch_size": 16})
+    fit(any_workspace)
+    store(any_workspace, usual(100))
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: scoring.score_pending(any_workspace), range(3)))
+    assert [stored.position for stored in stream(any_workspace)] == list(range(1, 101))
+    with any_workspace.database.read() as connection:
+        assert totals.summed(connection, "default", Period())["scored"] == 100
+
+
+def test_a_dead_workers_claim_is_taken_over(any_workspace):
+    fit(any_workspace)
+    store(any_workspace, usual(5))
+    claim_and_die(any_workspace, 3)
+    assert scoring.score_batch(any_workspace, "default") == 2
+    assert scoring.score_batch(any_workspace, "default", abandoned_after=timedelta(0)) == 3
+
+
+def test_a_trace_that_keeps_killing_the_worker_is_set_aside_alone(workspace):
+    fit(workspace)
+    store(workspace, usual(5))
+    for _ in range(8):
+        claim_and_die(workspace, 1)
+    scoring.score_pending(workspace)
+    assert len(stream(workspace)) == 4
+    assert status(workspace).apps[0].set_aside == [
+        ("0-0", "The worker died 8 times while scoring it.")
+    ]
+
+
+def test_a_trace_that_cannot_be_scored_is_set_aside_until_retried(workspace, monkeypatch, run):
+    fit(workspace)
+    store(workspace, usual(9))
+    real = FittedBaseline.assess
+
+    def breaks_on_one(self, traces, *rest):
+        if any(trace.id == "0-4" for trace in traces):
+            raise ZeroDivisionError("a bug")
+        return real(self, traces, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FittedBaseline, "assess", breaks_on_one)
+        scoring.score_pending(workspace)
+    assert len(stream(workspace)) == 8
+    assert "0-4: ZeroDivisionError: a bug" in run("status").out
+    assert run("worker", "--once", "--retry", "--json").json["scored"] == 1
+
+
+def test_a_busy_app_does_not_starve_a_quiet_one(workspace):
+    workspace.settings = load_settings(worker={"batch_size": 4})
+    for app, count in (("busy", 40), ("quiet", 2)):
+        fit(workspace, app)
+        store(workspace, usual(count), app)
+    scoring.score_in_turn(workspace)
+    assert [len(stream(workspace, app)) for app in ("busy", "quiet")] == [4, 2]
+
+
+def test_another_embedder_is_refused(workspace):
+    made = fit(workspace)
+    other = replace(made, fitted=replace(made.fitted, fingerprint="another"))
+    with pytest.raises(InputError, match="fit a new baseline"):
+        scoring.assess(workspace, "default", usual(1), baseline=other)
+
+
+def test_old_scores_keep_their_baseline(any_workspace):
+    for seed in (1, 2):
+        fit(any_workspace)
+        store(any_workspace, usual(1, seed))
+        scoring.score_pending(any_workspace)
+    assert [stored.scored.assessment.baseline for stored in stream(any_workspace)] == [1, 2]
+
+
+def test_a_sample_of_a_period_is_repeatable_and_spread_over_it(any_workspace):
+    fit(any_workspace)
+    start = datetime(2026, 1, 1, tzinfo=UTC)
+    store(
+        any_workspace,
+        [replace(t, time=start + timedelta(days=n)) for n, t in enumerate(usual(100))],
+    )
+    scoring.score_pending(any_workspace)
+    with any_workspace.database.read() as connection:
+        first, second = (
+            [s.position for s in assessments.scored(connection, "default", Period(), 30)]
+            for _ in "12"
+        )
+    assert first == second == sorted(first)
+    assert (len(first), 8 <= sum(position <= 50 for position in first) <= 22) == (30, True)
+
+
+def test_an_app_warms_up_once(any_workspace):
+    any_workspace.settings = load_settings(baseline={"warm_up": 100})
+    warm_up = WarmUp()
+    store(any_workspace, usual(60))
+    assert warm_up(any_workspace) == 0
+    assert status(any_workspace).apps[0].state == "warming up, 60 of 100"
+
+    store(any_workspace, usual(60, seed=1))
+    assert warm_up(any_workspace) == 1
+    assert baselines.active_baseline(any_workspace, "default").provisional
+    assert scoring.score_pending(any_workspace) == 120
+
+    store(any_workspace, usual(200, seed=2))
+    assert warm_up(any_workspace) == 0
+
+
+def test_traffic_too_uniform_for_a_baseline_keeps_warming_up(workspace):
+    workspace.settings = load_settings(baseline={"warm_up": 50})
+    warm_up = WarmUp()
+    store(workspace, usual(50, prompt="ping"))
+    assert [warm_up(workspace), warm_up(workspace)] == [1, 0]
+    assert baselines.list_baselines(workspace, "default") == ([], None)
+    store(workspace, usual(50, seed=1))
+    warm_up(workspace)
+    assert baselines.list_baselines(workspace, "default")[1] == 1
