@@ -9,7 +9,31 @@ from oodguard._store import drops
 from oodguard._store.drops import Drops
 from oodguard._usecases.intake import storable_id
 
-__all__ = ["Drops", "record_drops"]
+__all__ = ["MENDS", "Drops", "is_lost", "known_reason", "record_drops"]
+
+MENDS = {
+    "spool_full": "Keep a worker or the server running, or raise OODGUARD_SPOOL_MB.",
+    "disk_error": "Free some space, or give the service an OODGUARD_HOME that it can write.",
+    "too_large": "Shorten such calls with a mask hook.",
+    "no_prompt": "Name the argument that holds the prompt, with watch(prompt=...).",
+    "mask_failed": "Mend the mask hook; the service's log has its exception.",
+    "sdk_error": "The service's log has the exception. Please report it.",
+    "refused": "Raise server.max_body_bytes, or the size limit of a proxy on the way.",
+    "unreadable": "A file in the spool was damaged. Check its disk.",
+    "unchecked_timeout": "Give the guard a longer deadline, or the server more CPU.",
+    "unchecked_no_baseline": "Fit a baseline with `oodguard baseline fit FILE`.",
+    "unchecked_unavailable": "Run `oodguard doctor` where the service runs.",
+    "other": "The service's log says why.",
+}
+
+
+def known_reason(reason: str) -> str:
+    return reason if reason in MENDS else "other"
+
+
+def is_lost(reason: str) -> bool:
+    """The other reasons count guard checks that could not be made. Those calls were recorded."""
+    return not reason.startswith("unchecked_")
 
 
 def record_drops(connection: Connection, reports: Iterable[Drops]) -> int:

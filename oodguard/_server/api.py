@@ -1,0 +1,58 @@
+"""The HTTP API: its routers and its guards."""
+
+from collections import defaultdict
+
+from fastapi import FastAPI
+
+from oodguard import __version__
+from oodguard._server.lanes import Lane
+from oodguard._server.origins import OwnOriginOnly
+from oodguard._server.refusals import handle_failures
+from oodguard._server.routes import (
+    check,
+    deploys,
+    docs,
+    drops,
+    feedback,
+    health,
+    ingest,
+    metrics,
+    otlp,
+)
+from oodguard._server.tally import Tally
+from oodguard._usecases.workspace import Workspace
+
+_ROUTES = (ingest, otlp, drops, check, feedback, deploys, metrics, health, docs)
+_DESCRIPTION = (
+    "Send traces, check queries, give feedback and mark deploys. A 200 means that the data is "
+    "committed. A repeat adds nothing, so every request is safe to retry."
+)
+
+
+def create_api(workspace: Workspace) -> FastAPI:
+    tally = Tally(workspace)
+    api = FastAPI(
+        title="oodguard",
+        version=__version__,
+        description=_DESCRIPTION,
+        servers=[{"url": "."}],
+        lifespan=tally.saving,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        # With a host's OTEL_* variables, FastAPI could export its own spans, perhaps to itself.
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+    )
+    server = workspace.settings.server
+    api.state.workspace = workspace
+    api.state.lanes = defaultdict(
+        lambda: Lane(max_requests=server.max_requests, max_bytes=2 * server.max_body_bytes)
+    )
+    if server.on_loopback:
+        api.add_middleware(OwnOriginOnly, public_url=workspace.settings.public_url)
+    api.add_middleware(tally.middleware)
+    handle_failures(api)
+    for module in _ROUTES:
+        api.include_router(module.router)
+    return api

@@ -1,0 +1,87 @@
+"""Decoding a request's body in bounded time and memory."""
+
+import json
+import zlib
+from typing import Any
+
+import numpy as np
+from starlette.exceptions import HTTPException
+
+MAX_DEPTH = 200
+MAX_VALUES = 2_000_000
+_MAX_GZIP_MEMBERS = 100
+
+_ESCAPED = (b"\\\\", b'\\"')
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
+_STEPS = np.zeros(256, np.int8)
+_STEPS[list(b"[{")] = 1
+_STEPS[list(b"]}")] = -1
+
+
+def too_large(limit: int) -> HTTPException:
+    return HTTPException(
+        413,
+        f"The body is over {limit:,} bytes, as sent or once inflated. "
+        "Send smaller batches, or raise server.max_body_bytes.",
+    )
+
+
+def inflate(body: bytes, encoding: str, limit: int) -> bytes:
+    """The body without its Content-Encoding. No more than `limit` bytes are ever made."""
+    if encoding in ("", "identity") or not body:
+        return body
+    if encoding not in ("gzip", "x-gzip", "deflate"):
+        raise HTTPException(415, "Use the Content-Encoding gzip or deflate, or none.")
+    inflated = bytearray()
+    for _ in range(_MAX_GZIP_MEMBERS):
+        stream = zlib.decompressobj(zlib.MAX_WBITS | (0 if encoding == "deflate" else 16))
+        try:
+            inflated += stream.decompress(body, limit + 1 - len(inflated))
+        except zlib.error:
+            break
+        if len(inflated) > limit:
+            raise too_large(limit)
+        if not stream.eof:
+            break
+        if not (body := stream.unused_data):
+            return bytes(inflated)
+    raise HTTPException(400, f"The body is not whole {encoding} data, as Content-Encoding says.")
+
+
+def parse_json(body: bytes) -> Any:
+    try:
+        # Lenient, so that one bad byte or endless number in one row does not sink its batch.
+        text = body.decode("utf-8-sig", errors="replace")
+        return json.loads(text, strict=False, parse_int=_integer)
+    except ValueError as error:
+        raise HTTPException(400, f"The body is not JSON: {error}") from None
+
+
+def _integer(digits: str) -> int | str:
+    return int(digits) if len(digits) < 100 else digits
+
+
+def check_json(body: bytes) -> None:
+    """Measures JSON without building it: parsed, `[],` takes twenty times its size."""
+    for escape in _ESCAPED:
+        body = body.replace(escape, b"")
+    marks = np.frombuffer(body.translate(None, _NOT_STRUCTURE), np.uint8)
+    is_quote = marks == ord('"')
+    structure = marks[~(np.logical_xor.accumulate(is_quote) | is_quote)]
+    steps = _STEPS[structure]
+    _check_count(np.count_nonzero(steps >= 0))
+    if steps[steps != 0][: 2 * MAX_VALUES].cumsum(dtype=np.int32).max(initial=0) > MAX_DEPTH:
+        raise HTTPException(400, f"The JSON is nested over {MAX_DEPTH} levels deep. Flatten it.")
+
+
+def check_protobuf(body: bytes) -> None:
+    """Bounds the fields without decoding them: an empty span takes two bytes, and then hundreds.
+
+    A field of under 32 bytes has its length in a byte below 32, and such bytes are rare in text.
+    """
+    _check_count(np.count_nonzero(np.frombuffer(body, np.uint8) < 32))
+
+
+def _check_count(values: int | np.intp) -> None:
+    if values > MAX_VALUES:
+        raise HTTPException(413, f"The body has over {MAX_VALUES:,} values. Send smaller batches.")

@@ -1,0 +1,53 @@
+"""Scoring one query, before the model is called."""
+
+from typing import Annotated, Any
+
+from fastapi.responses import JSONResponse
+from pydantic import Field
+
+from oodguard._errors import InputError, UnavailableError
+from oodguard._payloads.request import read_request
+from oodguard._records import DEFAULT_APP, Assessment, Trace
+from oodguard._server.guarded import OpenWorkspace, guarded_router
+from oodguard._server.refusals import documented
+from oodguard._server.schemas import AppName, Schema, Text
+from oodguard._settings.scopes import Scope
+from oodguard._usecases.scoring import assess
+
+router = guarded_router(Scope.CHECK)
+
+
+class Query(Schema):
+    app: AppName = DEFAULT_APP
+    prompt: Annotated[Text | list[dict[str, Any]], Field(examples=["How do I reset my PIN?"])]
+    """Text, or chat messages."""
+    system: Text | None = None
+    reasoning: Text | None = None
+    """With `answer`, to assess a call that has been made."""
+    answer: Text | None = None
+    id: Text | None = None
+    """Given back in the assessment."""
+
+
+@router.post("/v1/check", response_model=Assessment, responses=documented(409, 422))
+def check(query: Query, workspace: OpenWorkspace) -> JSONResponse:
+    """Assess a query against the app's active baseline. Nothing is stored."""
+    trace = _trace(query)
+    try:
+        [scored] = assess(workspace, query.app, [trace])
+    except InputError as error:  # Such as the wrong model: the server's fault, not the caller's.
+        raise UnavailableError(str(error)) from error
+    return JSONResponse(scored.assessment.to_dict())
+
+
+def _trace(query: Query) -> Trace:
+    prompt, system = query.prompt, query.system
+    if not isinstance(prompt, str):
+        try:
+            request = read_request(prompt)
+        except ValueError as error:
+            raise InputError(f"prompt: {error}") from None
+        prompt, system = request.prompt, system or request.system
+    return Trace(
+        id=query.id, prompt=prompt, system=system, reasoning=query.reasoning, answer=query.answer
+    )

@@ -1,0 +1,72 @@
+"""Feedback: the application's word on its own answers."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, StrictBool, model_validator
+
+from oodguard._server.guarded import Caller, OpenWorkspace, guarded_router
+from oodguard._server.refusals import documented
+from oodguard._server.schemas import AppName, Id, Schema, Stored, Text, Time
+from oodguard._settings.scopes import Scope
+from oodguard._store.verdicts import Verdict
+from oodguard._usecases.feedback import APPLICATION, record_feedback
+
+router = guarded_router(Scope.FEEDBACK)
+
+_FINDINGS = {"correct": "boolean", "in_scope": "boolean", "answer": "string", "note": "string"}
+_MOST_VERDICTS = 1_000
+
+
+class GivenVerdict(Schema):
+    """It may arrive before its trace."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "anyOf": [
+                {"required": [name], "properties": {name: {"type": kind}}}
+                for name, kind in _FINDINGS.items()
+            ],
+            "examples": [{"trace_id": "t1", "correct": False, "answer": "391"}],
+        }
+    )
+
+    trace_id: Id
+    correct: StrictBool | None = None
+    """Is the answer right?"""
+    in_scope: StrictBool | None = None
+    """Is the query one that the app should answer?"""
+    answer: Text | None = None
+    """What the answer should have been."""
+    note: Text | None = None
+    id: Id | None = None
+    """Marks a retry. With none, saying again what you last said of the trace is a repeat."""
+    time: Time | None = None
+    """By default, now."""
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if all(getattr(self, name) is None for name in _FINDINGS):
+            raise ValueError(f"give at least one of {', '.join(_FINDINGS)}")
+        return self
+
+
+class Feedback(Schema):
+    app: AppName | None = None
+    """Needed only where apps share trace ids."""
+    verdicts: Annotated[list[GivenVerdict], Field(max_length=_MOST_VERDICTS)]
+
+
+@router.post("/v1/feedback", responses=documented(422))
+def feedback(body: Feedback, workspace: OpenWorkspace, caller: Caller) -> Stored:
+    """Store verdicts on traces. Their author is the token's name."""
+    now = datetime.now(UTC)
+    verdicts = [
+        Verdict(
+            **dict(given) | {"time": given.time or now}, app=body.app, author=caller or APPLICATION
+        )
+        for given in body.verdicts
+    ]
+    with workspace.database.write() as connection:
+        added = record_feedback(connection, verdicts)
+    return Stored(added=added, repeated=len(verdicts) - added)

@@ -1,0 +1,34 @@
+"""Probes for a supervisor or a load balancer. They need no token, so they tell nothing more."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+
+from oodguard._server.guarded import OpenWorkspace
+from oodguard._server.refusals import discreetly, documented
+from oodguard._server.schemas import Schema
+from oodguard._usecases.tokens import tokens_in_use
+
+router = APIRouter(tags=["probes"], responses=documented(403))
+
+
+class Health(Schema):
+    status: Literal["ok"]
+
+
+@router.get("/healthz")
+async def health() -> Health:
+    """The process is alive. It stays so when the database is away, since a restart cannot help."""
+    return Health(status="ok")
+
+
+@router.get("/readyz", responses=documented(503))
+async def readiness(request: Request, workspace: OpenWorkspace) -> Health:
+    """The database answers, so traces can be taken."""
+    lane = request.app.state.lanes["probes"]
+    with lane.place():
+        async with lane.turn():
+            with discreetly():
+                await run_in_threadpool(tokens_in_use, workspace)
+    return Health(status="ok")

@@ -1,0 +1,76 @@
+"""OTLP/HTTP, so that an existing tracer can export straight into oodguard."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+from fastapi.responses import JSONResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTracePartialSuccess,
+    ExportTraceServiceResponse,
+)
+from pydantic import Field
+
+from oodguard._records import DEFAULT_APP
+from oodguard._server.guarded import Content, OpenWorkspace, guarded_router
+from oodguard._server.refusals import JSON, OTLP_PATH, PROTOBUF, documented, encodable, media_type
+from oodguard._server.schemas import AppName, Schema
+from oodguard._settings.scopes import Scope
+from oodguard._usecases.receiving import receive_spans
+
+
+class Status(Schema):
+    """`google.rpc.Status`, in the request's own encoding."""
+
+    code: int
+    message: str
+
+
+class PartialSuccess(Schema):
+    rejected_spans: str = Field(alias="rejectedSpans")
+    error_message: str = Field(alias="errorMessage")
+
+
+class Exported(Schema):
+    """`ExportTraceServiceResponse`, in the request's own encoding."""
+
+    partial_success: PartialSuccess | None = Field(None, alias="partialSuccess")
+
+
+router = guarded_router(Scope.INGEST, reads=(PROTOBUF, JSON), refusal=Status)
+
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_SPANS = {"type": "array", "items": {"type": "object"}}
+_BODY = {
+    "description": "An `ExportTraceServiceRequest`.",
+    "content": {
+        JSON: {"schema": {"type": "object", "properties": {"resourceSpans": _SPANS}}},
+        PROTOBUF: _BINARY,
+    },
+}
+_RESPONSES = {
+    status: entry | {"content": {PROTOBUF: _BINARY}}
+    for status, entry in (
+        {200: {"model": Exported}} | documented(400, 401, 403, 413, 503, model=Status)
+    ).items()
+}
+
+
+@router.post(OTLP_PATH, openapi_extra={"requestBody": _BODY}, responses=_RESPONSES)
+def export_spans(
+    request: Request,
+    content: Content,
+    workspace: OpenWorkspace,
+    app: Annotated[
+        AppName, Query(description="For spans with no `oodguard.app` attribute.")
+    ] = DEFAULT_APP,
+) -> Response:
+    """Store the model calls among OpenTelemetry spans. Other spans are passed over."""
+    protobuf = media_type(request) == PROTOBUF
+    rejected, reason = receive_spans(workspace, content, protobuf=protobuf, default_app=app)
+    reason = encodable(reason)
+    if protobuf:
+        partial = ExportTracePartialSuccess(rejected_spans=rejected, error_message=reason)
+        reply = ExportTraceServiceResponse(partial_success=partial if rejected else None)
+        return Response(reply.SerializeToString(), media_type=PROTOBUF)
+    partly = {"partialSuccess": {"rejectedSpans": str(rejected), "errorMessage": reason}}
+    return JSONResponse(partly if rejected else {})

@@ -1,0 +1,45 @@
+"""The field types that requests share."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
+
+from oodguard._records import Trace, as_utc, valid_app_name
+from oodguard._usecases.intake import storable_text
+
+TRACE_SCHEMA = TypeAdapter(Trace).json_schema()
+
+
+class Schema(BaseModel):
+    # Unknown keys are let through, so that a newer SDK still works with an older server.
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+def _clean(value: Any) -> Any:
+    return storable_text(value) if isinstance(value, str) else value
+
+
+def _time(value: Any) -> datetime:
+    try:
+        return as_utc(datetime.fromisoformat(value))
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError("write it like 2026-03-14T09:30:00Z") from None
+
+
+Text = Annotated[str, BeforeValidator(_clean)]
+Id = Annotated[str, Field(min_length=1), BeforeValidator(_clean)]
+Time = Annotated[datetime, BeforeValidator(_time)]
+AppName = Annotated[
+    str,
+    AfterValidator(valid_app_name),
+    Field(json_schema_extra={"pattern": r"^\w[\w .:@/-]{0,99}$"}, examples=["default"]),
+]
+
+
+class Stored(Schema):
+    """What was committed."""
+
+    added: int
+    repeated: int
+    """Those that were stored already."""
