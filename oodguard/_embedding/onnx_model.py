@@ -1,10 +1,12 @@
 """The default model on ONNX Runtime, which needs no torch."""
 
+import ctypes
 import math
 import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from oodguard._embedding.tokens import TokenReader
 # Short texts gain nothing from more threads than this.
 _MAX_THREADS = 8
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+_sessions: WeakSet[Any] = WeakSet()
 
 
 def onnx_encoder(name: str, network: Path, tokenizer: Path, threads: int | None) -> Encoder:
@@ -57,4 +61,16 @@ def _open_session(network: Path, threads: int) -> Any:
     options.log_severity_level = 4  # Failures are raised; they need not be printed too.
     # Idle threads sleep, and leave the cores to the application.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
+    _sessions.add(session)
+    return session
+
+
+def _never_free_sessions() -> None:
+    """Freeing a session waits for its threads. A forked child has none, and would hang at exit."""
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_never_free_sessions)
