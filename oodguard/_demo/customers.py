@@ -63,6 +63,6 @@ def _mistype(text: str, rng: Random) -> str:
     if not places:
         return text
     at = rng.choice(places)
-    this, following = text[at : at + 2]
+    this, following = text[at], text[at + 1]
     slip = rng.choice((following, this + this + following, following + this))
     return text[:at] + slip + text[at + 2 :]

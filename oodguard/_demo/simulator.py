@@ -18,7 +18,7 @@ _SESSIONS = 4400
 _CUSTOMERS = 2500
 _TURNS = (1,) * 15 + (2,) * 3 + (3,) * 2
 _DIRECT_SHARE = 0.12
-_STRAY_SHARE = 0.005
+_STRAY_SHARE = 0.003
 _NEW_TOPIC_SHARE = 0.25
 
 # How much more often the answer is wrong, by wording table and for a wrapped message.
@@ -49,7 +49,10 @@ def simulate(end: datetime, seed: int = 0) -> Simulation:
     story = story_until(end)
     customers = [draw_customer(number, end.year, rng) for number in range(_CUSTOMERS)]
     calls: list[tuple[datetime, Trace]] = []
-    for number, time in enumerate(sorted(_arrivals(story.start, end, rng)), 1):
+    arrivals = sorted(_arrivals(story.start, end, rng))
+    for number, time in enumerate(arrivals, 1):
+        # Seeded apart from the clock, so that the same things are said whenever the demo is run.
+        rng = Random(f"{seed}/{number}")
         session = _open_session(f"s{number:04d}", rng.choice(customers), time, story, rng)
         for turn in range(rng.choice(_TURNS)):
             if time < end:
@@ -79,7 +82,7 @@ def _busyness(time: datetime) -> float:
 def _open_session(
     name: str, customer: Customer, time: datetime, story: Story, rng: Random
 ) -> _Session:
-    in_the_news = story.new_topic.covers(time) and rng.random() < _NEW_TOPIC_SHARE
+    in_the_news = rng.random() < _NEW_TOPIC_SHARE and story.new_topic.covers(time)
     return _Session(
         id=name,
         customer=customer,
