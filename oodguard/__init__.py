@@ -1,13 +1,9 @@
 """An out-of-distribution risk monitor for chain-of-thought systems in production."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from oodguard._errors import OodguardError
-from oodguard._records import Assessment, Trace
-from oodguard._sdk.guard import check
-from oodguard._sdk.reporting import feedback, flush
-from oodguard._sdk.scope import context, last_trace_id
-from oodguard._sdk.watch import watch
 
 __version__ = "0.1.0"
 
@@ -26,15 +22,30 @@ __all__ = [
 
 if TYPE_CHECKING:
     from oodguard._notebook import Baseline
+    from oodguard._records import Assessment, Trace
+    from oodguard._sdk.guard import check
+    from oodguard._sdk.reporting import feedback, flush
+    from oodguard._sdk.scope import context, last_trace_id
+    from oodguard._sdk.watch import watch
 else:
-    # All else needs only the standard library, so this is imported when it is first asked for.
+    # Each is imported when first used: a service needs no numpy, and the command line no SDK.
+    _MODULES = {
+        "Assessment": "_records",
+        "Baseline": "_notebook",
+        "Trace": "_records",
+        "check": "_sdk.guard",
+        "context": "_sdk.scope",
+        "feedback": "_sdk.reporting",
+        "flush": "_sdk.reporting",
+        "last_trace_id": "_sdk.scope",
+        "watch": "_sdk.watch",
+    }
 
     def __getattr__(name):
-        if name != "Baseline":
+        if name not in _MODULES:
             raise AttributeError(f"module 'oodguard' has no attribute {name!r}")
-        from oodguard._notebook import Baseline
-
-        return Baseline
+        globals()[name] = getattr(import_module(f"oodguard.{_MODULES[name]}"), name)
+        return globals()[name]
 
     def __dir__():
         return sorted({*globals(), *__all__})

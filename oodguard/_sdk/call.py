@@ -2,11 +2,11 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from oodguard._payloads.build import trace_fields
 from oodguard._payloads.reply import Reply, read_reply
 from oodguard._payloads.request import Request
 from oodguard._payloads.stream import ReplyStream
@@ -40,7 +40,7 @@ class Call:
     __slots__ = ("_chunks", "_fields", "_owners", "_pid", "_recording", "_request", "_stream", "id")
 
     def __init__(
-        self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any], *, guarded: bool
+        self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any], guarded: bool
     ) -> None:
         self._recording = recording
         self._fields: dict[str, Any] | None = None
@@ -58,12 +58,13 @@ class Call:
             self._request = self._find_prompt(args, kwargs)
         if sampled and self._request:
             self.id = wire.new_id()
-            self._fields = {"id": self.id, "time": wire.now(), **given}
+            self._fields = {"id": self.id, "time": time.time_ns(), **given}
         elif sampled:
             outbox.count(recording.app, "no_prompt")
+        scope.remember(self.id, recording.app)
 
-    def remember(self, *, in_task: bool = False) -> None:
-        scope.remember(self.id, self._recording.app, in_task=in_task)
+    def remember(self, in_task: bool = False) -> None:
+        scope.remember(self.id, self._recording.app, in_task)
 
     def query(self) -> Trace | None:
         """What a guard is to check: masked, as the baseline's traffic was."""
@@ -130,22 +131,30 @@ class Call:
 
     def _end(self, status: Status | None, result: object = None) -> None:
         fields, self._fields = self._fields, None
-        if fields is None or self._request is None:
+        if fields is None or (request := self._request) is None:
             return
         try:
-            reply = self._reply(result, self._request.model)
-            told = trace_fields(self._request, reply)
-            fields |= {name: value for name, value in told.items() if value is not None}
-            # A reader that stops once the model has finished has abandoned nothing.
-            if status == "failed" or (status and reply.status == "ok" and not reply.finish_reason):
-                fields["status"] = status
-            if masked := self._masked(fields):
-                outbox.outbox().put(wire.Record("trace", self._recording.app, masked))
-            else:
+            if type(result) is str and self._recording.mask is None:
+                fields["prompt"], fields["reply"] = request.prompt, result
+                if request.system or request.model:
+                    fields |= wire.stated_fields(request, Reply())
+            elif (fields := self._finished(fields, request, status, result)) is None:
                 self._drop("mask_failed")
+                return
+            outbox.outbox().put(("call", self._recording.app, fields))
         except Exception as error:
             self._drop("sdk_error")
             report(error)
+
+    def _finished(
+        self, fields: dict[str, Any], request: Request, status: Status | None, result: object
+    ) -> dict[str, Any] | None:
+        reply = self._reply(result, request.model)
+        fields |= wire.stated_fields(request, reply)
+        # A reader that stops once the model has finished has abandoned nothing.
+        if status == "failed" or (status and reply.status == "ok" and not reply.finish_reason):
+            fields["status"] = status
+        return self._masked(fields)
 
     def _reply(self, result: object, model: str | None) -> Reply:
         stream, self._stream = self._stream, None

@@ -1,19 +1,43 @@
 """The SDK's settings: variables only, read at each use, so that they may be set after import."""
 
 import os
+from typing import NamedTuple
 
 from oodguard._sdk.safety import warn
 
 _DEFAULT_SPOOL_MB = 512
 
 
-def disabled() -> bool:
-    return os.environ.get("OODGUARD_DISABLED", "").lower() not in ("", "0", "false", "no", "off")
-
-
-def server_url() -> str:
+class Environment(NamedTuple):
+    disabled: bool
+    home: str | None
+    url: str
     """Empty when the local worker is to drain the spool."""
-    return os.environ.get("OODGUARD_URL", "").strip().rstrip("/")
+
+
+def _read() -> Environment:
+    switch = os.environ.get("OODGUARD_DISABLED", "").strip().lower()
+    return Environment(
+        disabled=switch not in ("", "0", "false", "no", "off"),
+        home=os.environ.get("OODGUARD_HOME"),
+        url=os.environ.get("OODGUARD_URL", "").strip().rstrip("/"),
+    )
+
+
+_DISABLED, _HOME, _URL = (
+    name if os.name == "nt" else name.encode()
+    for name in ("OODGUARD_DISABLED", "OODGUARD_HOME", "OODGUARD_URL")
+)
+_known: dict[object, Environment] = {}
+
+
+def current() -> Environment:
+    # `os.environ` takes two microseconds to say that a name is not set; its own dict does not.
+    raw = getattr(os.environ, "_data", None)
+    if raw is None:
+        return _read()
+    key = (raw.get(_DISABLED), raw.get(_HOME), raw.get(_URL))
+    return _known.get(key) or _known.setdefault(key, _read())
 
 
 def token() -> str:

@@ -80,7 +80,7 @@ def check(
     with no `baseline` and the reason `unchecked`, flagged only if `fail_open` is False.
     """
     guard = Guard(app, timeout, fail_open)
-    if environment.disabled():
+    if environment.current().disabled:
         return _unassessed("OODGUARD_DISABLED is set", flagged=False)
     request = read_prompt(prompt)
     return guard.rule(request and Trace(prompt=request.prompt, system=request.system)).assessment

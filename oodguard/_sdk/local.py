@@ -3,6 +3,7 @@
 import os
 
 from oodguard._records import Assessment, Trace
+from oodguard._sdk import environment
 from oodguard._settings.settings import load_settings
 from oodguard._usecases.scoring import assess
 from oodguard._usecases.workspace import Workspace
@@ -15,5 +16,5 @@ def assess_here(app: str, trace: Trace) -> Assessment:
 
 
 def _workspace() -> Workspace:
-    key = (os.getpid(), os.environ.get("OODGUARD_HOME"))  # A child needs its own connections.
+    key = (os.getpid(), environment.current().home)  # A child needs its own connections.
     return _workspaces.get(key) or _workspaces.setdefault(key, Workspace(load_settings()))

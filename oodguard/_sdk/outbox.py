@@ -14,7 +14,7 @@ from oodguard._home import default_home
 from oodguard._records import DEFAULT_APP
 from oodguard._sdk import environment, segments, wire
 from oodguard._sdk.safety import shielded, warn
-from oodguard._sdk.wire import Record
+from oodguard._sdk.wire import Entry
 from oodguard._sdk.writer import SpoolFullError, Writer
 
 if TYPE_CHECKING:
@@ -36,9 +36,9 @@ class Outbox:
         # thread. It gets in, and leaves its record to the one it interrupted.
         self._lock = threading.RLock()
         self._writing = False
-        self._queued: deque[Record] = deque()
+        self._queued: deque[Entry] = deque()
 
-    def put(self, record: Record) -> None:
+    def put(self, record: Entry) -> None:
         with self._lock:
             self._queued.append(record)
             self._write_queued()
@@ -51,15 +51,18 @@ class Outbox:
 
     def flush(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
-        if not self._lock.acquire(timeout=timeout):
-            return False
-        try:
-            self._report_now()
-        finally:
-            self._lock.release()
-        if self._url:
-            return bool(self._shipper and self._shipper.flush(deadline - time.monotonic()))
-        return not self._drops
+        while self._lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            try:
+                self._report_now()
+            finally:
+                self._lock.release()
+            if not self._url:
+                return not self._drops
+            if not (self._shipper and self._shipper.flush(deadline - time.monotonic())):
+                return False
+            if not self._drops:  # Else there may be room for their counts now.
+                return True
+        return False
 
     def close(self, timeout: float = 0) -> None:
         """Waits for no server that is known to be away: the spool keeps the calls."""
@@ -73,6 +76,9 @@ class Outbox:
             self._writer.close()
             if self._shipper:
                 self._shipper.stop()
+            if self._drops:
+                counts = (f"{count} {reason}" for (_, reason), count in self._drops.items())
+                warn("These drops could not be reported: %s.", ", ".join(counts))
 
     def _report_now(self) -> None:
         with self._lock:
@@ -91,17 +97,16 @@ class Outbox:
             if self._url and not self._shipper:
                 self._start_shipper()
             while self._queued or (self._drops and time.monotonic() >= self._next_report):
-                if self._queued:
-                    self._write_or_count(self._queued.popleft())
-                else:
+                if not self._queued:
                     self._write_drops()
+                elif reason := self._write(record := self._queued.popleft()):
+                    self._count_lost(record, reason)
         finally:
             self._writing = False
 
-    def _write_or_count(self, record: Record) -> None:
-        if reason := self._write(record):
-            self._drops[record.app or DEFAULT_APP, reason] += 1
-            warn(f"Dropping calls ({reason}): {_MENDS[reason]} The spool is %s.", self._folder)
+    def _count_lost(self, record: Entry, reason: str) -> None:
+        self._drops[record[1] or DEFAULT_APP, reason] += 1
+        warn(f"Dropping calls ({reason}): {_MENDS[reason]} The spool is %s.", self._folder)
 
     def _write_drops(self) -> None:
         self._next_report = time.monotonic() + _REPORT_SECONDS
@@ -109,13 +114,13 @@ class Outbox:
             if not self._write(wire.drops_record(app, reason, count)):
                 self._drops -= Counter({(app, reason): count})
 
-    def _write(self, record: Record) -> str | None:
+    def _write(self, record: Entry) -> str | None:
         """Returns the reason where the record could not be kept."""
         line = wire.encode(record)
         if len(line) > wire.LARGEST_RECORD:
             return "too_large"
         try:
-            self._writer.append(line, use_reserve=record.kind == "drops")
+            self._writer.append(line, use_reserve=record[0] == "drops")
         except SpoolFullError:
             return "spool_full"
         except OSError as error:
@@ -139,13 +144,13 @@ _MENDS = {
     "disk_error": "the disk is full or cannot be written; set OODGUARD_HOME to one that can.",
 }
 
-_outboxes: dict[tuple[int, str | None, str], Outbox] = {}
+_outboxes: dict[tuple[int, environment.Environment], Outbox] = {}
 
 
 def outbox() -> Outbox:
     # The pid is part of the key, since servers that fork from C run no at-fork hooks.
-    key = (os.getpid(), os.environ.get("OODGUARD_HOME"), url := environment.server_url())
-    return _outboxes.get(key) or _outboxes.setdefault(key, Outbox(_home(), url))
+    key = (os.getpid(), settings := environment.current())
+    return _outboxes.get(key) or _outboxes.setdefault(key, Outbox(_home(), settings.url))
 
 
 def _home() -> Path:
@@ -176,7 +181,7 @@ def flush_at_exit() -> None:
 
 @shielded
 def _at_exit() -> None:
-    if not environment.disabled():
+    if not environment.current().disabled:
         outbox()
     close_all(_EXIT_SECONDS)
 

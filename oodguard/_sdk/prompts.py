@@ -62,7 +62,16 @@ class PromptFinder:
             and (each.name in self._prompt_names or each.name in _BESIDE_THE_PROMPT)
         }
 
+        self._sole = (
+            len(names) == 1
+            and bool(self._positional)
+            and not self._extract
+            and (bool(self._prompt_names) or _may_be_a_prompt(names[0]))
+        )
+
     def find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request | None:
+        if self._sole and len(args) == 1 and not kwargs and type(args[0]) is str:
+            return Request(args[0])
         if self._extract:
             return read_prompt(self._extract(*args, **kwargs))
         named = dict(zip(self._positional, args, strict=False), **kwargs)

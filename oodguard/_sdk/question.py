@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 WARM_SECONDS = 1.0
 COLD_LOCAL_SECONDS = 60.0
-COLD_REMOTE_SECONDS = 10.0
+COLD_REMOTE_SECONDS = 3.0
 
 _warm: set[object] = set()
 
@@ -57,9 +57,8 @@ class Question(Generic[R]):
 class _Asked(Generic[R]):
     def __init__(self, question: Question[R]) -> None:
         self._question = question
-        self._url = environment.server_url()
+        _, home, self._url = environment.current()
         self._future: Future[R] | None = None
-        home = os.environ.get("OODGUARD_HOME")
         self._key = (os.getpid(), self._url or home, question.path, question.app)
         if question.timeout is not None:
             self.seconds = question.timeout

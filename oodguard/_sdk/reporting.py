@@ -38,15 +38,15 @@ def feedback(
         )
         if value is not None
     }
-    if trace_id and said and not environment.disabled():
+    if trace_id and said and not environment.current().disabled:
         _put_verdict(str(trace_id), app, said)
 
 
 @shielded
 def _put_verdict(trace_id: str, app: str | None, said: dict[str, object]) -> None:
-    last = scope.last_call()
-    if app is None and last.trace_id == trace_id:
-        app = last.app
+    _, last_id, last_app = scope.last_call()
+    if app is None and last_id == trace_id:
+        app = last_app
     body = {"id": wire.new_id(), "time": wire.now(), "trace_id": trace_id, **said}
     outbox().put(wire.Record("verdict", app, body))
 
@@ -57,7 +57,7 @@ def flush(timeout: float = 5.0) -> bool:
     True if it did. Otherwise the calls stay in the spool. With no server, calls are already
     where the worker will find them, so this only writes down the counts of any drops.
     """
-    return environment.disabled() or bool(_flush(timeout))
+    return environment.current().disabled or bool(_flush(timeout))
 
 
 @shielded

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 from oodguard._sdk.safety import shielded
 
@@ -55,21 +55,18 @@ def _merged(
     return fields
 
 
-class LastCall(NamedTuple):
-    order: int
-    trace_id: str | None
-    app: str | None
+LastCall = tuple[int, str | None, str | None]
+"""Its place in the order of calls, its trace's id and its app."""
 
-
-_NO_CALL = LastCall(0, None, None)
+_NO_CALL: LastCall = (0, None, None)
 _order = count(1)
 _last: ContextVar[LastCall] = ContextVar("oodguard_last", default=_NO_CALL)
 # A task's context variables end with it, yet `asyncio.run(ask(...))` should leave its id behind.
 _last_in_a_task = threading.local()
 
 
-def remember(trace_id: str | None, app: str | None, *, in_task: bool = False) -> None:
-    last = LastCall(next(_order), trace_id, app)
+def remember(trace_id: str | None, app: str | None, in_task: bool = False) -> None:
+    last = (next(_order), trace_id, app)
     _last.set(last)
     if in_task:
         _last_in_a_task.call = last
@@ -83,7 +80,7 @@ def last_call() -> LastCall:
 
 def last_trace_id() -> str | None:
     """The id of the last watched call in this thread or task. None if that was not recorded."""
-    return last_call().trace_id
+    return last_call()[1]
 
 
 def in_event_loop() -> bool:

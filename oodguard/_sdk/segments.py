@@ -79,6 +79,7 @@ class OpenSegment:
     def __init__(self, folder: Path) -> None:
         path = folder / f"{time.time_ns():016x}-{os.urandom(4).hex()}{SUFFIX}"
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL
+        self.path = path
         self._descriptor = locks.open_private(path, flags)
         self._inode = os.fstat(self._descriptor).st_ino
         self.size = 0
@@ -116,6 +117,7 @@ def start_segment(folder: Path, lines: bytes) -> OpenSegment:
     for _ in range(_LOCK_TRIES):
         with ExitStack() as on_failure:
             segment = OpenSegment(folder)
+            on_failure.callback(_remove_quietly, segment.path)
             on_failure.callback(segment.close)
             if segment.append(lines):
                 on_failure.pop_all()
@@ -170,8 +172,12 @@ def claim(path: Path) -> Iterator[Segment | None]:
     finally:
         locks.close(descriptor)
         if segment.emptied and os.name == "nt":
-            with suppress(OSError):
-                path.unlink()
+            _remove_quietly(path)
+
+
+def _remove_quietly(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
 def _lock_soon(descriptor: int) -> bool:

@@ -110,7 +110,7 @@ class _Watched:
             if not (call := self._begin(args, kwargs)):
                 return self.function(*args, **kwargs)
             try:
-                result = self._choose(call)(*args, **kwargs)
+                result = (self._choose(call) if self.fallback else self.function)(*args, **kwargs)
             except BaseException as error:
                 call.raised(error)
                 raise
@@ -147,12 +147,10 @@ class _Watched:
         return GeneratorFunction(self.function, start)
 
     def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        if environment.disabled():
+        if environment.current().disabled:
             scope.remember(None, None)
             return None
-        call = Call(self.recording, args, kwargs, guarded=self.fallback is not None)
-        call.remember()
-        return call
+        return Call(self.recording, args, kwargs, self.fallback is not None)
 
     def _choose(self, call: Call) -> Function:
         if self.fallback is None:

@@ -1,18 +1,29 @@
 """What the spool holds and the server is sent: traces, verdicts and counts of drops."""
 
 import json
+import json.encoder
 import os
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
+from oodguard._payloads.build import trace_fields
+from oodguard._payloads.reply import Reply, read_reply
+from oodguard._payloads.request import Request
 from oodguard._records import DEFAULT_APP
+from oodguard._sdk.safety import shielded
 
 Kind = Literal["trace", "verdict", "drops"]
 
+Entry = tuple[Kind | Literal["call"], str | None, dict[str, Any]]
+"""A Record, or a `call`: a trace whose reader is left to do what need not delay the caller.
+
+Its `time` is in nanoseconds, and it may have a `reply`, as text that is still to be split.
+"""
+
 LARGEST_RECORD = 8 * 2**20
 
-# ASCII output: a lone surrogate has no UTF-8 form, and must not cost the whole record.
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Record(NamedTuple):
@@ -35,8 +46,22 @@ def drops_record(app: str, reason: str, count: int) -> Record:
     return Record("drops", app, {"id": new_id(), "time": now(), "reason": reason, "count": count})
 
 
-def encode(record: Record) -> bytes:
-    return _to_json(record).encode() + b"\n"
+def _json_encoder() -> Callable[[Entry, int], Iterable[str]]:
+    """Writes ASCII: a lone surrogate has no UTF-8 form, and must not cost the whole record."""
+    public = json.JSONEncoder(separators=(",", ":"))
+    try:
+        # What `json.dumps` builds anew for each value, at a third of its cost.
+        make, quote = vars(json.encoder)["c_make_encoder"], json.encoder.encode_basestring_ascii
+        return make(None, public.default, quote, None, ":", ",", False, False, True)  # type: ignore[no-any-return]
+    except (KeyError, TypeError):
+        return lambda entry, _: [public.encode(entry)]
+
+
+_to_json = _json_encoder()
+
+
+def encode(entry: Entry) -> bytes:
+    return ("".join(_to_json(entry, 0)) + "\n").encode()
 
 
 def decode(line: bytes) -> Record | None:
@@ -45,11 +70,32 @@ def decode(line: bytes) -> Record | None:
     except (ValueError, RecursionError):
         return None
     match parts:
+        case ["call", str(app), {"id": str(), "time": int(), "prompt": str()} as body]:
+            return _trace_of(app, dict(body))
         case [("trace" | "drops") as kind, str(app), {"id": str(), "time": str()} as body]:
             return Record(kind, app, dict(body))
         case ["verdict", str() | None as app, {"id": str(), "time": str()} as body]:
             return Record("verdict", app, dict(body))
     return None
+
+
+def _trace_of(app: str, call: dict[str, Any]) -> Record | None:
+    try:
+        call["time"] = (_EPOCH + timedelta(microseconds=call["time"] // 1000)).isoformat()
+    except OverflowError:
+        return None
+    if isinstance(text := call.pop("reply", None), str):
+        reply = _read_reply(text, call.get("model")) or Reply(answer=text)
+        call |= stated_fields(Request(call["prompt"]), reply)
+    return Record("trace", app, call)
+
+
+_read_reply = shielded(read_reply)
+
+
+def stated_fields(request: Request, reply: Reply) -> dict[str, Any]:
+    fields = trace_fields(request, reply)
+    return {name: value for name, value in fields.items() if value not in (None, ())}
 
 
 def unreadable(name: str, app: str | None = None) -> Record:

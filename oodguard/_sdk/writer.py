@@ -1,7 +1,6 @@
 """Appends to one folder of the spool, within its cap."""
 
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from oodguard._sdk import environment, segments
@@ -31,9 +30,11 @@ class Writer:
         """Returns once the kernel has the line. Raises OSError where it does not."""
         reserve = _RESERVE_BYTES if use_reserve else 0
         if segment := self._segment:
-            with suppress(OSError):
+            try:
                 if segment.size + len(line) <= self._limit + reserve and segment.append(line):
                     return
+            except OSError:
+                self.close()  # It may end in half a line now.
         room = self._room(len(line), reserve)
         self.close()
         self._segment = segments.start_segment(self._folder, line)

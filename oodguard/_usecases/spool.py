@@ -12,7 +12,7 @@ from oodguard._sdk import segments, wire
 from oodguard._sdk.wire import Record
 from oodguard._store.verdicts import Verdict
 from oodguard._usecases.drops import Drops, record_drops
-from oodguard._usecases.feedback import record_feedback
+from oodguard._usecases.feedback import APPLICATION, record_feedback
 from oodguard._usecases.intake import admit
 from oodguard._usecases.workspace import Workspace
 
@@ -90,4 +90,4 @@ def _parse(record: Record) -> Trace | Verdict | Drops:
     if kind == "trace":
         return Trace.from_dict(body)
     fields: dict[str, Any] = body | {"app": app, "time": datetime.fromisoformat(body["time"])}
-    return Verdict(author="application", **fields) if kind == "verdict" else Drops(**fields)
+    return Verdict(author=APPLICATION, **fields) if kind == "verdict" else Drops(**fields)
