@@ -21,6 +21,7 @@ _REASONING = frozenset(
     {"thinking", "redacted_thinking", "reasoning", "reasoning_text", "reasoning_content"}
 )
 _CALLS = frozenset({"tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call"})
+_NESTED_CALLS = ("toolUse", "functionCall", "function_call")
 BLOCK_TYPES = (_TEXT | _REASONING | _CALLS) - {""}
 
 
@@ -65,9 +66,7 @@ def _read_block(value: object, draft: Draft, with_calls: bool) -> list[tuple[Pas
         return [(draft.answer, piece)]
     if kind in _REASONING or block.get("thought") is True or block.get("reasoningContent"):
         draft.reasoned = True
-        summary = visible_text(
-            [dig(fields_of(part), "text") for part in items(block.get("summary"))]
-        )
+        summary = _joined(block.get("summary"))
         return [(draft.reasoning, _reasoning_text(block)), (draft.summary, summary)]
     if kind == "message" and text(block.get("phase")) != "commentary":
         return [(draft.answer, visible_text(block.get("content")))]
@@ -77,15 +76,14 @@ def _read_block(value: object, draft: Draft, with_calls: bool) -> list[tuple[Pas
     return []
 
 
-_NESTED_CALLS = ("toolUse", "functionCall", "function_call")
-
-
 def _reasoning_text(block: Fields) -> str:
     if (nested := first(block, "reasoningContent", "reasoning_content")) is not None:
         inner = fields_of(nested)
         return text(nested) or text(dig(inner, "reasoningText", "text") or inner.get("text"))
     body = first(block, "thinking", "reasoning", "text", "content")
-    parts = from_json(body)  # OpenLLMetry writes a list of summary parts as JSON.
-    return "\n\n".join(text(fields_of(part).get("text")) for part in items(parts)).strip() or text(
-        body
-    )
+    # Mistral and Responses nest a list of parts, which OpenLLMetry writes as JSON.
+    return _joined(from_json(body)) or text(body)
+
+
+def _joined(parts: object) -> str:
+    return "\n\n".join(filter(None, (text(fields_of(part).get("text")) for part in items(parts))))

@@ -30,7 +30,7 @@ def assert_as_expected(name, found):
     """`found` is a `Reply` or a `Trace`."""
     expected = recording("expected")[f"{name}.json"]
     actual = {
-        "prompt": getattr(found, "prompt", expected["prompt"]),
+        "prompt": getattr(found, "prompt", expected["prompt"]) or None,
         "reasoning_start": found.reasoning and found.reasoning[:60],
         "reasoning_length": found.reasoning and len(found.reasoning),
         "answer_start": found.answer[:60],

@@ -7,17 +7,25 @@ from oodguard._payloads.fields import first, from_json, text
 from oodguard._records import Trace
 from oodguard_connectors._formats.logged import LoggedCall, mapping
 
-_OWN_FIELDS = ("response_cost", "spend", "cache_hit", "model_group", "api_base", "hidden_params")
+_OWN_FIELDS = (
+    "call_type",
+    "response_cost",
+    "spend",
+    "cache_hit",
+    "model_group",
+    "api_base",
+    "hidden_params",
+)
 # Parts of the call types that ask a model for text, such as `acompletion` and `aresponses`.
 _GENERATING = ("completion", "responses", "messages", "generate_content", "pass_through")
 
 
 class LiteLLMFormat:
     def recognises(self, record: Mapping[str, Any]) -> bool:
-        if "startTime" not in record or "model" not in record:
-            return False
-        return "call_type" in record or (
-            "messages" in record and any(name in record for name in _OWN_FIELDS)
+        return (
+            "startTime" in record
+            and ("messages" in record or "proxy_server_request" in record)
+            and any(name in record for name in _OWN_FIELDS)
         )
 
     def traces(self, record: Mapping[str, Any]) -> Iterator[Trace]:
@@ -33,7 +41,7 @@ class LiteLLMFormat:
             no_prompt_mend="Unset turn_off_message_logging, or set store_prompts_in_spend_logs.",
             id=first(record, "id", "request_id"),
             time=record["startTime"],
-            model=record["model"],
+            model=record.get("model"),
             failed=failed,
             input_tokens=record.get("prompt_tokens") or None,
             output_tokens=record.get("completion_tokens") or None,

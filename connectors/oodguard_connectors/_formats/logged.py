@@ -7,7 +7,7 @@ from typing import Any
 
 from oodguard._payloads.build import make_trace
 from oodguard._payloads.draft import Draft, Reply
-from oodguard._payloads.fields import as_json, count, from_json, text
+from oodguard._payloads.fields import as_json, count, from_json, items, text
 from oodguard._payloads.reply import read_into
 from oodguard._payloads.request import Request, read_request
 from oodguard._records import Trace
@@ -61,6 +61,8 @@ class LoggedCall:
         )
 
     def _request(self) -> Request:
+        if isinstance(self.request, Request):
+            return self.request
         value = from_json(self.request)
         try:
             request = None if value in _NOTHING else read_request(value)
@@ -77,7 +79,9 @@ class LoggedCall:
     def _reply(self, model: str | None) -> Reply:
         draft = Draft()
         value = from_json(self.reply)
-        recorded = value not in _NOTHING
+        recorded = value not in _NOTHING or self.reply == "[]"
+        if isinstance(self.reply, str) and not any(map(mapping, items(value) or [value])):
+            value = self.reply  # A list that holds no message is what the model wrote.
         if recorded and not read_into(draft, value):
             draft.answer.add(as_json(self.reply))
         draft.failed |= self.failed

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oodguard._errors import InputError
-from oodguard._payloads.fields import dig, first, items, text
+from oodguard._payloads.fields import dig, first, from_json, items, text
 from oodguard._records import Trace
 from oodguard_connectors._formats import genai
 from oodguard_connectors._formats.logged import LoggedCall, label, mapping, traces_of_each
@@ -50,7 +50,7 @@ class OTLPFormat:
     """What the Collector's file exporter writes: one export request to a line."""
 
     def recognises(self, record: Mapping[str, Any]) -> bool:
-        return isinstance(record.get("resourceSpans"), list)
+        return isinstance(from_json(record.get("resourceSpans")), list)
 
     def traces(self, record: Mapping[str, Any]) -> Iterator[Trace]:
         return traces_of_each(call for _, call in _model_calls(record))
@@ -118,7 +118,7 @@ def _model_calls(request: Mapping[str, Any]) -> Iterator[tuple[_Span, LoggedCall
 
 
 def _spans(request: Mapping[str, Any]) -> Iterator[_Span]:
-    for group in map(mapping, items(request.get("resourceSpans"))):
+    for group in map(mapping, items(from_json(request.get("resourceSpans")))):
         resource = _attributes(dig(group, "resource", "attributes"))
         for scope in map(mapping, items(group.get("scopeSpans"))):
             for span in map(mapping, items(scope.get("spans"))):

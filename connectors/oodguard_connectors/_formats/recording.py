@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from oodguard._payloads.fields import first, from_json, items, text
+from oodguard._payloads.request import Request
 from oodguard._payloads.wire import events_in
 from oodguard._records import Trace
 from oodguard_connectors._formats.logged import LoggedCall, mapping
@@ -33,7 +34,8 @@ class RecordingFormat:
         response = mapping(record.get("response"))
         is_batch_line = "custom_id" in response
         trace = LoggedCall(
-            request=record.get("request"),
+            # A stream is often captured alone, and its reasoning and answer are still of use.
+            request=record.get("request", Request("")),
             reply=events or (reply_body(response) if is_batch_line else response),
             no_prompt_mend="Record the request body under 'request'.",
             id=record.get("id"),
