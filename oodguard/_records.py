@@ -44,6 +44,9 @@ class Period:
     since: datetime | None = None
     until: datetime | None = None
 
+    def __contains__(self, time: datetime) -> bool:
+        return (self.since or time) <= time and (self.until is None or time < self.until)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trace:

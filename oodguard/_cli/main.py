@@ -10,6 +10,7 @@ from oodguard._cli import (
     alerts,
     backtest,
     baseline,
+    demo,
     deploy,
     doctor,
     drift,
@@ -27,6 +28,7 @@ from oodguard._logs import log_to_stderr
 # Tracebacks stay plain: the pretty kind can print local variables, which may hold secrets.
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in (
+    demo,
     baseline,
     score,
     drift,

@@ -10,7 +10,7 @@ from functools import partial
 from oodguard._errors import OodguardError, UnavailableError
 from oodguard._records import Advance
 from oodguard._store import heartbeats
-from oodguard._usecases.ingest import run_connector
+from oodguard._usecases.ingest import read_connectors_once, run_connector
 from oodguard._usecases.intake import storable_text
 from oodguard._usecases.scoring import score_pending
 from oodguard._usecases.workspace import Workspace
@@ -25,7 +25,7 @@ _STOP_SECONDS = 15
 
 def run_once(workspace: Workspace, advance: Advance | None = None) -> dict[str, int]:
     """Runs each job until it has nothing left, and returns how much each did."""
-    done = {}
+    done = {"connectors": read_connectors_once(workspace)}
     for job in jobs(partial(score_pending, advance=advance)):
         done[job.name] = 0
         while count := job.step(workspace):

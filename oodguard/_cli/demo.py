@@ -1,0 +1,77 @@
+"""The command that shows oodguard at work on simulated traffic."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oodguard._cli.options import Json
+from oodguard._cli.output import note, out, print_json, progress, table, when
+from oodguard._cli.score import print_assessment
+from oodguard._cli.serve import PartName, run_parts
+
+if TYPE_CHECKING:
+    from oodguard._demo.findings import Finding
+    from oodguard._usecases.workspace import Workspace
+
+commands = typer.Typer()
+
+
+@commands.command()
+def demo(
+    serve: Annotated[
+        bool, typer.Option(help="Open the dashboard afterwards, if this is a terminal.")
+    ] = True,
+    as_json: Json = False,
+) -> None:
+    """Run two weeks of simulated traffic through the real pipeline. Your data is not touched."""
+    from oodguard._demo import staging
+    from oodguard._demo.findings import findings
+    from oodguard._demo.simulator import simulate
+    from oodguard._settings.settings import load_settings
+    from oodguard._usecases import baselines
+    from oodguard._worker.loop import run_once
+
+    note("This is SIMULATED traffic: two weeks at the support assistant of an imaginary shop.")
+    with staging.demo_workspace(load_settings()) as workspace:
+        simulation = simulate(datetime.now(UTC))
+        staging.store_traffic(workspace, simulation)
+        usual = staging.quiet_week(workspace, simulation)
+        note(f"Fitting a baseline to the quiet first week ({len(usual.traces):,} traces).")
+        with progress("Fitting", len(usual.traces)) as advance:
+            baselines.fit(workspace, staging.APP, usual, advance=advance)
+        note(f"Scoring and monitoring all {len(simulation.traces):,} traces.")
+        with progress("Scoring", len(simulation.traces)) as advance:
+            run_once(workspace, advance)
+        found = findings(workspace, simulation.story)
+        if as_json:
+            episodes = [finding.to_dict() for finding in found]
+            print_json(
+                {"simulated": True, "home": str(workspace.settings.home), "episodes": episodes}
+            )
+            return
+        _print_story(workspace, found)
+        if serve and sys.stdout.isatty():
+            run_parts(workspace, [PartName.api])
+
+
+def _print_story(workspace: Workspace, found: list[Finding]) -> None:
+    story = table(
+        "From", "What was simulated", "Flagged", "What oodguard said", title="\nThe second week"
+    )
+    for finding in found:
+        story.add_row(when(finding.onset), finding.summary, finding.size, finding.said)
+    out.print(story)
+    for finding in found:
+        if finding.example:
+            print_assessment(finding.example.trace, finding.example.assessment)
+    home = shlex.quote(str(workspace.settings.home))
+    out.print(
+        f"\nTo look around the simulated data:\n  export OODGUARD_HOME={home}\n"
+        "  oodguard status; oodguard incidents list; oodguard drift; oodguard baseline show",
+        soft_wrap=True,
+    )

@@ -1,0 +1,68 @@
+"""Running the simulated fortnight through the real pipeline, in a data folder of its own."""
+
+import shutil
+from collections.abc import Sequence
+
+import numpy as np
+
+from oodguard._demo.simulator import Simulation
+from oodguard._embedding.base import Embedder, Vectors
+from oodguard._errors import InputError
+from oodguard._records import DEFAULT_APP, Advance
+from oodguard._settings.settings import Settings
+from oodguard._usecases import baselines
+from oodguard._usecases.deploys import mark_deploy
+from oodguard._usecases.intake import admit
+from oodguard._usecases.workspace import Workspace
+
+APP = DEFAULT_APP
+
+_MARKER = "SIMULATED"
+
+
+def demo_workspace(users: Settings) -> Workspace:
+    """Empty, and with none of the user's database, channels, connectors or probe targets."""
+    home = users.home / "demo"
+    if home.exists() and not (home / _MARKER).exists():
+        raise InputError(f"{home} is not the demo's own folder. Move it away, and run this again.")
+    try:
+        users.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shutil.rmtree(home, ignore_errors=True)
+        home.mkdir(mode=0o700)
+        (home / _MARKER).write_text("`oodguard demo` replaces this folder each time it runs.\n")
+    except OSError as error:
+        raise InputError(
+            f"Cannot create {home}: {error.strerror}. Set OODGUARD_HOME to a writable folder."
+        ) from None
+    workspace = Workspace(Settings(home=home, embedding=users.embedding))
+    workspace.embedder = _Remembering(workspace.embedder)
+    return workspace
+
+
+def store_traffic(workspace: Workspace, simulation: Simulation) -> None:
+    for deploy in simulation.story.deploys:
+        mark_deploy(workspace, APP, deploy.version, time=deploy.time, note=deploy.note)
+    with workspace.database.write() as connection:
+        admit(workspace, connection, APP, simulation.traces)
+
+
+def quiet_week(workspace: Workspace, simulation: Simulation) -> baselines.Sample:
+    return baselines.sample_period(workspace, APP, simulation.story.baseline)
+
+
+class _Remembering:
+    """The first week is both fitted and scored. Embedding it once saves a third of the time."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self.name, self.fingerprint = embedder.name, embedder.fingerprint
+        self.dimensions = embedder.dimensions
+        self._embedder = embedder
+        self._known: dict[str, Vectors] = {}
+
+    def embed(self, texts: Sequence[str], advance: Advance | None = None) -> Vectors:
+        new = [text for text in dict.fromkeys(texts) if text not in self._known]
+        self._known.update(zip(new, self._embedder.embed(new, advance), strict=True))
+        if advance:
+            advance(len(texts) - len(new))
+        vectors = np.array([self._known[text] for text in texts], dtype=np.float32)
+        return vectors.reshape(len(texts), self.dimensions)
