@@ -1,0 +1,164 @@
+"""Maximum mean discrepancy (Gretton et al., 2012), with Gaussian kernels of three widths.
+
+The wide kernel sees a changed mix and the narrow one a small new cluster. Kernels are made a
+tile at a time and applied to all splits in one matrix product, so no kernel matrix is ever held.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodguard._drift.permutation import Distance, Floats, Splits, permutation_p_value
+from oodguard._embedding.base import Vectors
+
+# A kernel is exp(-sharpness * squared distance / median squared distance). Each is the fourth
+# power of the one before, which saves two of three exponentials.
+SHARPNESS = (0.5, 2.0, 8.0)
+# A larger sample is cut into random blocks and only pairs within a block are compared (Zaremba
+# et al., 2013). Every row still counts and the test stays exact, in linear time.
+BLOCK = 5_000
+_TILE = 400
+_ROWS_FOR_THE_MEDIAN = 400
+
+
+@dataclass(frozen=True, slots=True)
+class MMDResult:
+    distance: Distance
+    """The root of the unbiased squared MMD, averaged over the kernels; zero where negative."""
+    p_value: float
+    """Of the kernel that stands out most, allowing for that choice."""
+
+
+class PooledKernels:
+    """The kernels on two samples taken together. Nothing in them depends on a row's side."""
+
+    def __init__(self, usual: Vectors, window: Vectors, rng: np.random.Generator) -> None:
+        self._usual, self._window = usual, window
+        order = rng.permutation(len(usual) + len(window))
+        self._blocks = np.array_split(order, -(-len(order) // BLOCK))
+        sample = self._rows(order[:_ROWS_FOR_THE_MEDIAN]).astype(np.float64)
+        self._centre = sample.mean(axis=0).astype(np.float32)
+        self.median = _median_squared_distance(sample)
+
+    def squared_mmd(self, splits: Splits) -> tuple[Floats, Floats]:
+        """For each kernel and split: the unbiased estimate, and the same in standard errors."""
+        sums = np.zeros((len(SHARPNESS), len(splits)))
+        pairs = np.zeros(len(splits))
+        variance = np.zeros(len(SHARPNESS))
+        for block in self._blocks:
+            inside = splits.T[block]
+            block_sums, squares = _centred_sums(self._scaled(self._rows(block)), inside)
+            size = len(block)
+            sums += block_sums
+            pairs += _pair_weight(inside.sum(axis=0).astype(np.float64), size)
+            # The expected weight, not this split's, so that every split has the same scale.
+            expected = _pair_weight(size * splits[0].mean(keepdims=True), size)[0]
+            variance += 2 * squares * max(expected, 1) / (size * max(size - 3, 1))
+        error = np.sqrt(np.maximum(variance, 1e-4))
+        return sums / np.maximum(pairs, 1e-9), sums / error[:, None]
+
+    def witness(self) -> Floats:
+        """For each window row, how much denser the window is around it than the baseline."""
+        window = self._scaled(self._window)
+        own = (_kernel_sums(window, window) - len(SHARPNESS)) / (len(window) - 1)
+        other = _kernel_sums(window, self._scaled(self._usual)) / len(self._usual)
+        return (own - other) / len(SHARPNESS)
+
+    def _rows(self, indices: NDArray[np.int64]) -> Vectors:
+        rows = np.empty((len(indices), self._usual.shape[1]), dtype=np.float32)
+        usual = indices < len(self._usual)
+        rows[usual] = self._usual[indices[usual]]
+        rows[~usual] = self._window[indices[~usual] - len(self._usual)]
+        return rows
+
+    def _scaled(self, rows: Vectors) -> Vectors:
+        """Rows for which the widest kernel is exp(-squared distance / 2)."""
+        return (rows - self._centre) * np.float32(np.sqrt(2 * SHARPNESS[0] / self.median))
+
+
+def mmd_test(
+    usual: Vectors, window: Vectors, *, permutations: int, rng: np.random.Generator
+) -> MMDResult:
+    """Tests whether two samples, of two or more independent rows each, have one source."""
+    kernels = PooledKernels(usual, window, rng)
+    distances = []
+
+    def largest_in_standard_errors(splits: Splits) -> Floats:
+        estimates, standardised = kernels.squared_mmd(splits)
+        distances.append(Distance.of(np.sqrt(np.maximum(estimates.mean(axis=0), 0))))
+        return np.asarray(standardised.max(axis=0))
+
+    p_value = permutation_p_value(
+        largest_in_standard_errors, len(usual), len(window), permutations=permutations, rng=rng
+    )
+    return MMDResult(distances[0], p_value)
+
+
+def _median_squared_distance(rows: Floats) -> float:
+    """Among rows that differ, because most short answers may be the same."""
+    products = rows @ rows.T
+    norms = np.diag(products)
+    squared = norms[:, None] + norms - 2 * products
+    apart = squared[squared > 1e-8]
+    return float(np.median(apart)) if len(apart) else 1.0
+
+
+def _pair_weight(inside: Floats, size: int) -> Floats:
+    """What a centred sum is divided by to give the unbiased squared MMD."""
+    outside = size - inside
+    return inside * (inside - 1) * outside * (outside - 1) / ((size - 1) * (size - 2))
+
+
+def _tiles(size: int) -> list[slice]:
+    return [slice(start, start + _TILE) for start in range(0, size, _TILE)]
+
+
+def _kernels(left: Vectors, right: Vectors) -> Iterator[Vectors]:
+    """Each kernel in turn, in one buffer."""
+    kernel = left @ right.T
+    kernel -= np.einsum("ij,ij->i", left, left)[:, None] / 2
+    kernel -= np.einsum("ij,ij->i", right, right) / 2
+    yield np.exp(kernel, out=kernel)
+    for _ in SHARPNESS[1:]:
+        yield np.square(np.square(kernel, out=kernel), out=kernel)
+
+
+def _kernel_sums(left: Vectors, right: Vectors) -> Floats:
+    sums = np.zeros(len(left))
+    for rows in _tiles(len(left)):
+        for columns in _tiles(len(right)):
+            sums[rows] += sum(each.sum(axis=1) for each in _kernels(left[rows], right[columns]))
+    return sums
+
+
+def _centred_sums(rows: Vectors, inside: Splits) -> tuple[Floats, Floats]:
+    """Each U-centred kernel's sum over the window's pairs in each split, and its sum of squares.
+
+    U-centring (Szekely and Rizzo, 2014) makes every row of a kernel sum to zero, so that this one
+    sum gives the unbiased MMD. `inside` has a column for each split.
+    """
+    size, count = inside.shape
+    # Weights that sum to zero keep the sums small enough for single precision.
+    weights = np.subtract(inside, inside.mean(axis=0), dtype=np.float32, order="C")
+    sums = np.zeros((len(SHARPNESS), count))
+    squares = np.zeros(len(SHARPNESS))
+    row_sums = np.zeros((len(SHARPNESS), size))
+    tiles, ones = _tiles(size), np.ones(_TILE, dtype=np.float32)
+    for first, top in enumerate(tiles):
+        for side in tiles[first:]:
+            copies = 1 if side == top else 2
+            for index, kernel in enumerate(_kernels(rows[top], rows[side])):
+                if side == top:
+                    np.fill_diagonal(kernel, 0)
+                else:
+                    row_sums[index, side] += ones[: kernel.shape[0]] @ kernel
+                row_sums[index, top] += kernel @ ones[: kernel.shape[1]]
+                squares[index] += copies * np.vdot(kernel, kernel)
+                sums[index] += copies * np.einsum("ij,ij->j", weights[top], kernel @ weights[side])
+    totals = row_sums.sum(axis=1)
+    diagonal = (2 * row_sums - totals[:, None] / (size - 1)) / (size - 2)
+    sums += diagonal.astype(np.float32) @ np.square(weights, out=weights)
+    squares -= (2 * np.sum(row_sums**2, axis=1) - totals**2 / (size - 1)) / (size - 2)
+    return sums, squares
