@@ -50,10 +50,16 @@ class Port:
         self.number: int = self._socket.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.number}"
         if sys.platform != "linux":
-            self._socket.close()
+            self.close()
 
     def close(self) -> None:
         self._socket.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 class Process:

@@ -2,9 +2,8 @@ import jsonschema
 
 from oodguard._records import Trace
 from oodguard._usecases.scoring import assess
-from tests.server.conftest import fit_baseline, stored
-
-ODD = "Derive the Schwarzschild metric from Einstein's field equations."
+from tests.server.conftest import stored
+from tests.traffic import ODD, fit, usual
 
 
 def test_with_no_baseline_it_says_how_to_get_one(client):
@@ -14,14 +13,14 @@ def test_with_no_baseline_it_says_how_to_get_one(client):
 
 
 def test_it_answers_as_the_library_does_and_stores_nothing(client, workspace):
-    fit_baseline(workspace, "bank")
+    fit(workspace, "bank")
 
     def check(prompt):
         return client.post("/v1/check", json={"app": "bank", "prompt": prompt})
 
     odd = check(ODD).json()
     assert odd == assess(workspace, "bank", [Trace(prompt=ODD)])[0].assessment.to_dict()
-    assert odd["score"] > check("how do I check my card today").json()["score"]
+    assert odd["score"] > check(usual(1)[0].prompt).json()["score"]
     assert check([{"role": "user", "content": ODD}]).json() == odd
     assert check([{"role": "assistant", "content": "Hello"}]).status_code == 422
     assert check("").status_code == 200
@@ -32,6 +31,6 @@ def test_it_answers_as_the_library_does_and_stores_nothing(client, workspace):
 
 
 def test_a_model_that_cannot_load_is_the_servers_fault(connect, workspace, tmp_path):
-    fit_baseline(workspace)
+    fit(workspace)
     client = connect(embedding={"model": str(tmp_path)})
     assert client.post("/v1/check", json={"prompt": "hello"}).status_code == 503

@@ -7,9 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from oodguard._usecases import measures
 from oodguard._usecases.scoring import score_pending
-from tests.server.conftest import fit_baseline
-
-ODD = "Derive the Schwarzschild metric from Einstein's field equations. " * 20
+from tests.traffic import ODD, fit
 
 
 def scrape(client):
@@ -32,7 +30,7 @@ def report_drops(client, app, **counts):
 @pytest.fixture
 def busy(any_client, any_workspace):
     """A server with something for every metric."""
-    fit_baseline(any_workspace, "bank")
+    fit(any_workspace, "bank")
     rows = [{"prompt": ODD, "reasoning": "one two three", "finish_reason": "length"}, {"x": 1}]
     with any_client:
         any_client.post("/v1/ingest?app=bank", json=rows)

@@ -1,0 +1,84 @@
+"""Running the checks, in the order in which a call passes through what they look at."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from oodguard._errors import OodguardError
+from oodguard._settings.settings import load_settings
+from oodguard._usecases.doctor import client, installation, traffic
+from oodguard._usecases.doctor.findings import Check, Finding
+from oodguard._usecases.workspace import Workspace
+
+# What a service that only sends calls needs, and what the host that stores them needs.
+_SENDING: Mapping[str, Check] = {
+    "settings": installation.settings,
+    "data_folder": installation.data_folder,
+    "off_switch": client.off_switch,
+    "server_url": client.server_url,
+    "spool": client.spool,
+}
+_STORING: Mapping[str, Check] = {
+    "model": installation.model,
+    "api": installation.api,
+    "refusals": traffic.refusals,
+    "worker": installation.worker,
+    "connectors": installation.connectors,
+    "drops": traffic.dropped_calls,
+    "rejected_rows": traffic.rejected_rows,
+    "traffic": traffic.arrivals,
+    "baseline": traffic.baseline,
+    "backlog": traffic.backlog,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    findings: list[tuple[str, Finding]]
+    """Each with the name of its check."""
+
+    @property
+    def verdict(self) -> Literal["ok", "problems", "insufficient_data"]:
+        states = {finding.state for _, finding in self.findings}
+        if "problem" in states:
+            return "problems"
+        return "insufficient_data" if "unknown" in states else "ok"
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = [{"check": check} | asdict(finding) for check, finding in self.findings]
+        return {"verdict": self.verdict, "findings": findings}
+
+
+def examine(now: datetime | None = None) -> Diagnosis:
+    try:
+        settings = load_settings()
+    except OodguardError as error:
+        return Diagnosis([("settings", _problem(error))])
+    with Workspace(settings) as workspace:
+        findings = list(_run(_SENDING, workspace, now))
+        if not client.only_sends(settings):
+            database = list(_run({"database": installation.database}, workspace, now))
+            findings += database
+            if Diagnosis(database).verdict == "ok":
+                findings += _run(_STORING, workspace, now)
+    return Diagnosis(findings)
+
+
+def _run(
+    checks: Mapping[str, Check], workspace: Workspace, now: datetime | None
+) -> Iterator[tuple[str, Finding]]:
+    for name, check in checks.items():
+        try:
+            for finding in check(workspace, now or datetime.now(UTC)):
+                yield name, finding
+        except OodguardError as error:
+            yield name, _problem(error)
+        except OSError as error:
+            yield name, Finding("problem", f"{error}.", "Check the folder's owner and rights.")
+
+
+def _problem(error: OodguardError) -> Finding:
+    """An expected failure's first sentence is its cause, and the rest its mend."""
+    cause, stop, mend = str(error).partition(". ")
+    return Finding("problem", cause + stop.strip(), mend or None)

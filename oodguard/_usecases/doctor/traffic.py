@@ -1,0 +1,126 @@
+"""Checks of what has arrived, what was turned away, and what waits."""
+
+import shlex
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from oodguard._records import DEFAULT_APP, Period
+from oodguard._store import drops, rejected, responses, traces
+from oodguard._usecases.baselines import active_baseline, embedder_for
+from oodguard._usecases.doctor.findings import Finding, State, ago
+from oodguard._usecases.drops import MENDS, is_lost, known_reason
+from oodguard._usecases.status import status
+from oodguard._usecases.workspace import Workspace
+
+_RECENT = timedelta(hours=1)
+_LATE = timedelta(minutes=5)
+_REFUSALS = {
+    400: "Their bodies cannot be decoded. Check the client's Content-Type and compression.",
+    401: "Give the client an active token; see `oodguard token list`.",
+    403: "Give the client a token with the route's scope or, behind a proxy, set public_url.",
+    404: "If that is a tracer, its endpoint must end in /v1/traces, once.",
+    413: "Send smaller batches, or raise server.max_body_bytes.",
+    415: "Set the client's Content-Type to application/json.",
+    422: "The reply names the field at fault; /docs describes each.",
+    500: "The server's log has the cause. Please report it.",
+    503: "Clients retry these. If they go on, the database is too slow or the load too high.",
+}
+
+
+def refusals(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+    with workspace.database.read() as connection:
+        recent = [each for each in responses.every(connection) if now - each.last_at < _RECENT]
+    working = {each.route for each in recent if each.status == 200}
+    for each in recent:
+        if mend := _REFUSALS.get(each.status):
+            # Anyone can ask for an unknown address, and one bad client is not all of them.
+            shut_out = each.route.startswith("/v1/") and each.route not in working
+            route = each.route if each.route.startswith("/") else "an unknown address or host"
+            message = (
+                f"The API has answered {each.total:,} requests for {route} with HTTP "
+                f"{each.status}, the last {ago(each.last_at, now)}."
+            )
+            yield Finding("problem" if shut_out else "note", message, mend)
+
+
+def dropped_calls(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+    with workspace.database.read() as connection:
+        counts = drops.summed(connection, Period(now - timedelta(hours=24)))
+    for (app, reason), count in sorted(counts.items()):
+        state: State = "problem" if is_lost(reason) else "note"
+        verb = "lost" if is_lost(reason) else "could not check"
+        message = f"In the last day the SDK {verb} {count:,} calls of app '{app}' ({reason})."
+        yield Finding(state, message, MENDS[known_reason(reason)])
+
+
+def rejected_rows(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+    with workspace.database.read() as connection:
+        for app, count in sorted(rejected.counts(connection).items()):
+            last = max(rejected.newest(connection, app, 100), key=lambda row: row.time)
+            stored = traces.last_received(connection, app)
+            # A few bad rows among good ones are to be expected. Only bad ones are not.
+            only_bad = stored is None or last.time - stored > _LATE
+            yield Finding(
+                "problem" if only_bad else "note",
+                f"App '{app}' has {count:,} rejected rows. The last came {ago(last.time, now)} "
+                f"from {last.source}: {last.reason}",
+                f"Mend the sender. `oodguard rejected list{_flag(app)}` shows the rows.",
+            )
+
+
+def arrivals(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+    arrived = [(app, app.last_received) for app in status(workspace).apps if app.last_received]
+    if not arrived:
+        yield Finding(
+            "unknown",
+            "No trace has been stored yet.",
+            "Put @oodguard.watch on the function that calls your model, with this OODGUARD_HOME; "
+            f"or export OTLP/HTTP, with content, to {workspace.settings.server.url}/v1/traces; "
+            "or run `oodguard ingest FILE`.",
+        )
+    for app, last in arrived:
+        message = (
+            f"App '{app.app}' has {app.ever['received']:,} traces; the last came {ago(last, now)}."
+        )
+        if now - last < _RECENT:
+            yield Finding("ok", message)
+        else:
+            yield Finding("note", message, "If more are due, run this where the service runs.")
+
+
+def baseline(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+    for app in status(workspace).apps:
+        fit = f"`oodguard baseline fit FILE{_flag(app.app)}`"
+        if app.baseline is None:
+            message = f"App '{app.app}' is {app.state}, so nothing is scored yet."
+            yield Finding("note", message, f"To start now, fit a baseline with {fit}.")
+            continue
+        embedder_for(workspace, active_baseline(workspace, app.app))
+        message = f"App '{app.app}' is scored against baseline {app.baseline.version}"
+        if app.baseline.provisional:
+            mend = f"Fit one to traffic that you know is usual, with {fit}."
+            yield Finding("note", f"{message}, which is provisional.", mend)
+        else:
+            yield Finding("ok", f"{message}.")
+
+
+def backlog(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+    for app in status(workspace).apps:
+        waiting = app.backlog
+        if app.baseline and waiting.oldest and now - waiting.oldest > _LATE:
+            yield Finding(
+                "problem",
+                f"{waiting.waiting:,} traces of app '{app.app}' wait to be scored; the oldest came "
+                f"{ago(waiting.oldest, now)}.",
+                "If a worker is running, give it more CPU, add another, or sample the calls.",
+            )
+        if waiting.set_aside:
+            yield Finding(
+                "note",
+                f"{waiting.set_aside:,} traces of app '{app.app}' could not be scored.",
+                f"`oodguard status{_flag(app.app)}` says why.",
+            )
+
+
+def _flag(app: str) -> str:
+    return "" if app == DEFAULT_APP else f" --app {shlex.quote(app)}"
