@@ -82,17 +82,20 @@ def test_a_failed_call_is_kept(record, rows):
         (LITELLM | {"messages": [{"role": "user", "content": "redacted-by-litellm"}]}, "turn_off"),
         (LITELLM | {"messages": "{}"}, "store_prompts_in_spend_logs"),
         (LANGFUSE | {"input": None}, "'io' fields"),
+        (LANGFUSE | {"input": LANGFUSE["input"][:-9]}, "raise its limit"),
+        (LANGFUSE | {"startTime": "01/03/2026 12:00"}, "Write it like"),
         (LANGSMITH | {"inputs": {}}, "LANGSMITH_HIDE_INPUTS"),
     ],
 )
-def test_a_missing_prompt_is_reported_with_its_mend(record, mend, rows):
+def test_an_unreadable_call_is_reported_with_its_mend(record, mend, rows):
     _, row = rows(LANGFUSE, record)
     assert isinstance(row, BadRow)
     assert mend in row.reason
 
 
-def test_a_masked_answer_was_not_recorded(rows):
-    [trace] = rows(LITELLM | {"response": {"text": "redacted-by-litellm"}})
+@pytest.mark.parametrize("response", [{"text": "redacted-by-litellm"}, LANGFUSE["output"][:-9]])
+def test_a_masked_or_torn_answer_was_not_recorded(response, rows):
+    [trace] = rows(LITELLM | {"response": response})
     assert trace.answer is None
 
 

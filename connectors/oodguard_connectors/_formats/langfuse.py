@@ -25,7 +25,7 @@ class LangfuseFormat:
         return traces_of_each(
             _call(observation, parent)
             for observation in _observations(record)
-            if observation.get("type") == "GENERATION"
+            if _type(observation) == "GENERATION"
         )
 
 
@@ -38,10 +38,14 @@ def _observations(record: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 def _is_observation(record: Mapping[str, Any]) -> bool:
     return (
-        text(record.get("type")) in _TYPES
+        _type(record) in _TYPES
         and ("traceId" in record or "trace_id" in record)
         and ("startTime" in record or "start_time" in record)
     )
+
+
+def _type(observation: Mapping[str, Any]) -> str:
+    return text(observation.get("type")).strip().upper()
 
 
 def _call(observation: Mapping[str, Any], parent: Mapping[str, Any]) -> LoggedCall:

@@ -1,5 +1,6 @@
 """What the formats share: a call as a tool logged it, and its way into a trace."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,6 +19,7 @@ _MASKS = frozenset(
     | {"<fully masked due to failed mask function>"}
 )
 _LONGEST_MASK = max(map(len, _MASKS))
+_MESSAGES_START = re.compile(r'\[{0,2}\s*\{\s*"(?:role|messages|choices)"')
 _NOTHING: tuple[object, ...] = (None, "", "null", {}, [])
 
 
@@ -64,6 +66,11 @@ class LoggedCall:
         if isinstance(self.request, Request):
             return self.request
         value = from_json(self.request)
+        if _is_torn(value):
+            raise ValueError(
+                "the messages are not whole JSON. If the tracer cut them short, raise its limit "
+                "on the length of a value."
+            )
         try:
             request = None if value in _NOTHING else read_request(value)
         except ValueError:
@@ -79,7 +86,7 @@ class LoggedCall:
     def _reply(self, model: str | None) -> Reply:
         draft = Draft()
         value = from_json(self.reply)
-        recorded = value not in _NOTHING or self.reply == "[]"
+        recorded = (value not in _NOTHING or self.reply == "[]") and not _is_torn(value)
         if isinstance(self.reply, str) and not any(map(mapping, items(value) or [value])):
             value = self.reply  # A list that holds no message is what the model wrote.
         if recorded and not read_into(draft, value):
@@ -123,7 +130,13 @@ def label(value: object) -> str | None:
 
 
 def time_of(value: object) -> datetime | None:
-    return None if value in _NOTHING else parse_time(value)
+    try:
+        return None if value in _NOTHING else parse_time(value)
+    except ValueError:
+        # The row reader's own mends are --map options, which do not reach inside a format.
+        raise ValueError(
+            f"{str(value)[:60]!r} is not a certain time. Write it like 2026-01-31T14:30:00Z"
+        ) from None
 
 
 def created(reply: Reply) -> datetime | None:
@@ -132,6 +145,11 @@ def created(reply: Reply) -> datetime | None:
         return time_of(reply.created)
     except ValueError:
         return None
+
+
+def _is_torn(value: object) -> bool:
+    """Whether this is JSON messages that would not parse, and so no text that anyone wrote."""
+    return isinstance(value, str) and _MESSAGES_START.match(value) is not None
 
 
 def _is_masked(content: str | None) -> bool:
