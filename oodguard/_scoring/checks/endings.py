@@ -1,32 +1,17 @@
 """What each provider's finish reason means."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal
 
+from oodguard._payloads.split import CUT_OFF
 from oodguard._records import Trace
 
 Ending = Literal["limit", "blocked", "error"]
 
-_SPELLINGS: dict[Ending, tuple[str, ...]] = {
-    "limit": (
-        "context_length_reached",
-        "error_limit",
-        "incomplete",
-        "length",
-        "limit",
-        "max_completion_tokens",
-        "max_len",
-        "max_length",
-        "max_new_tokens",
-        "max_output_tokens",
-        "max_predicted_tokens_reached",
-        "max_tokens",
-        "model_context_window_exceeded",
-        "model_length",
-        "time_limit",
-        "token_limit",
-    ),
+_SPELLINGS: dict[Ending, Collection[str]] = {
+    "limit": CUT_OFF,
     "blocked": (
         "blocklist",
         "content_filter",
