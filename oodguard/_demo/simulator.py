@@ -18,7 +18,7 @@ _SESSIONS = 4400
 _CUSTOMERS = 2500
 _TURNS = (1,) * 15 + (2,) * 3 + (3,) * 2
 _DIRECT_SHARE = 0.12
-_STRAY_SHARE = 0.003
+_STRAY_SHARE = 0.001
 _NEW_TOPIC_SHARE = 0.25
 
 # How much more often the answer is wrong, by wording table and for a wrapped message.
