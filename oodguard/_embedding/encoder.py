@@ -13,7 +13,7 @@ from oodguard._records import Advance
 Tokens = NDArray[np.int64]
 
 # Small enough that a batch's activations stay in the processor's cache.
-CPU_BATCH_TOKENS = 512
+CPU_BATCH_TOKENS = 384
 # Texts tokenized and sorted together. It bounds the memory that token ids take.
 _CHUNK = 4096
 
