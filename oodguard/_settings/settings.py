@@ -13,7 +13,10 @@ from oodguard._errors import InputError
 from oodguard._home import default_home
 from oodguard._settings.alerts import AlertSettings
 from oodguard._settings.connectors import ConnectorSettings
+from oodguard._settings.dashboard import DashboardSettings
 from oodguard._settings.monitors import MonitorSettings
+from oodguard._settings.report import ReportSettings
+from oodguard._settings.review import ReviewSettings
 from oodguard._settings.scoring import BaselineSettings, DriftSettings, EmbeddingSettings
 from oodguard._settings.section import Section
 from oodguard._settings.server import ServerSettings
@@ -36,6 +39,9 @@ class Settings(Section):
     worker: WorkerSettings = WorkerSettings()
     monitors: MonitorSettings = MonitorSettings()
     alerts: AlertSettings = AlertSettings()
+    review: ReviewSettings = ReviewSettings()
+    report: ReportSettings = ReportSettings()
+    dashboard: DashboardSettings = DashboardSettings()
     connectors: dict[str, ConnectorSettings] = Field(default_factory=dict)
 
 

@@ -1,0 +1,5 @@
+"""Commands for the review queue."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for the risk model."""
+
+import typer
+
+commands = typer.Typer()
