@@ -19,7 +19,7 @@ from oodguard._server.origins import came_through_proxy
 from oodguard._server.refusals import JSON, Refusal, discreetly, documented, media_type
 from oodguard._settings.scopes import Scope
 from oodguard._store.tokens import Token
-from oodguard._usecases.tokens import find_token, tokens_in_use
+from oodguard._usecases.tokens import PREFIX, find_token, tokens_in_use
 from oodguard._usecases.workspace import Workspace
 
 BODY_SECONDS = 60.0
@@ -89,12 +89,11 @@ def guarded_router(
 
 
 def _authorise(workspace: Workspace, request: Request, scope: Scope) -> Token | None:
-    if header := request.headers.get("authorization"):
-        scheme, _, secret = header.partition(" ")
-        # Any other scheme is meant for a proxy on the way.
-        if scheme.lower() == "bearer":
-            return _valid_token(workspace, secret.strip(), scope)
     server = workspace.settings.server
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    # Other credentials may be those of a proxy that does its own login.
+    if scheme.lower() == "bearer" and (PREFIX in secret or not server.allow_anonymous):
+        return _valid_token(workspace, secret.strip(), scope)
     if server.on_loopback and (
         server.allow_anonymous
         or not (came_through_proxy(request.headers) or tokens_in_use(workspace))

@@ -11,3 +11,4 @@ class Scope(StrEnum):
     FEEDBACK = "feedback"
     DEPLOY = "deploy"
     METRICS = "metrics"
+    REVIEW = "review"

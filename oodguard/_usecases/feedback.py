@@ -34,7 +34,8 @@ def _storable(verdict: Verdict) -> Verdict:
 
 def _identity(connection: Connection, verdict: Verdict) -> str | None:
     if verdict.id:
-        return storable_id(verdict.id)
+        # Apps that number their traces alike may well number their verdicts alike.
+        return storable_id(f"{verdict.app} {verdict.id}" if verdict.app else verdict.id)
     history = verdicts.history(connection, verdict.trace_id, verdict.app)
     last = next((each for each in reversed(history) if each.author == verdict.author), None)
     if last and _says(last) == _says(verdict):

@@ -69,7 +69,8 @@ def test_requests_through_a_proxy_need_a_token(connect, workspace, headers):
     assert client.get("/healthz", headers=headers).status_code == 200
     assert send(client, **headers).status_code == 401
     trusting = connect(public_url=PUBLIC, server={"allow_anonymous": True})
-    assert send(trusting, **headers).status_code == 200
+    assert send(trusting, "the-proxys-own", **headers).status_code == 200
+    assert send(trusting, "oodg_made_up", **headers).status_code == 401
     _, secret = create_token(workspace, "service", [Scope.INGEST])
     assert send(client, secret, **headers).status_code == 200
 
@@ -95,7 +96,9 @@ def test_every_route_but_the_probes_needs_the_scope_that_its_page_states(client,
         if "security" not in operation:
             open_paths.add(path)
             continue
-        assert client.request(method, path, json={}).status_code == 401
+        refused = client.request(method, path, json={})
+        assert refused.status_code == 401
+        assert refused.headers["content-type"] in operation["responses"]["401"]["content"]
         let_in = [
             scope
             for scope, secret in only.items()

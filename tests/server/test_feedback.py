@@ -39,8 +39,9 @@ def test_with_no_id_a_retry_is_a_repeat_but_a_change_of_mind_is_kept(any_client,
     assert [verdict.correct for verdict in history(any_workspace)] == [True, False, True]
 
 
-def test_apps_that_share_a_trace_id_keep_their_own_verdicts(client, workspace):
-    assert give(client, "a", correct=True) + give(client, "b", correct=True) == 2
+@pytest.mark.parametrize("verdict_id", [None, "v1"])
+def test_apps_that_share_a_trace_id_keep_their_own_verdicts(client, workspace, verdict_id):
+    assert [give(client, app, id=verdict_id, correct=True) for app in "aba"] == [1, 1, 0]
     assert [verdict.app for verdict in history(workspace, app="b")] == ["b"]
 
 

@@ -20,7 +20,7 @@ router = guarded_router(Scope.CHECK)
 class Query(Schema):
     app: AppName = DEFAULT_APP
     prompt: Annotated[Text | list[dict[str, Any]], Field(examples=["How do I reset my PIN?"])]
-    """Text, or chat messages."""
+    """Text, or chat messages of which at least one is the user's and has text."""
     system: Text | None = None
     reasoning: Text | None = None
     """With `answer`, to assess a call that has been made."""

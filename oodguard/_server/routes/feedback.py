@@ -1,7 +1,7 @@
 """Feedback: the application's word on its own answers."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, StrictBool, model_validator
 
@@ -60,11 +60,9 @@ class Feedback(Schema):
 @router.post("/v1/feedback", responses=documented(422))
 def feedback(body: Feedback, workspace: OpenWorkspace, caller: Caller) -> Stored:
     """Store verdicts on traces. Their author is the token's name."""
-    now = datetime.now(UTC)
+    defaults: dict[str, Any] = {"time": datetime.now(UTC), "author": caller or APPLICATION}
     verdicts = [
-        Verdict(
-            **dict(given) | {"time": given.time or now}, app=body.app, author=caller or APPLICATION
-        )
+        Verdict(app=body.app, **defaults | given.model_dump(exclude_none=True))
         for given in body.verdicts
     ]
     with workspace.database.write() as connection:

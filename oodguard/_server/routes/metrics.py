@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import Response
-from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -20,6 +19,7 @@ from oodguard._usecases.measures import AppMeasures, Measures, measure
 
 router = guarded_router(Scope.METRICS, reads=())
 
+_TEXT = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 _TOTALS = {
     "received": ("traces_received_total", "Traces stored."),
     "scored": ("traces_scored_total", "Traces scored."),
@@ -33,7 +33,7 @@ _SPLIT_TOTALS = {
 }
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get("/metrics", response_class=Response, responses={200: _TEXT})
 def metrics(workspace: OpenWorkspace) -> Response:
     """Counts, backlog and heartbeats, in Prometheus's text format."""
     text = generate_latest(_Snapshot(measure(workspace), datetime.now(UTC)))

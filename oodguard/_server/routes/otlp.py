@@ -39,9 +39,10 @@ class Exported(Schema):
 router = guarded_router(Scope.INGEST, reads=(PROTOBUF, JSON), refusal=Status)
 
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
-_SPANS = {"type": "array", "items": {"type": "object"}}
+_SPANS = {"type": "array", "items": {"description": "What is no model call is passed over."}}
 _BODY = {
     "description": "An `ExportTraceServiceRequest`.",
+    "required": True,
     "content": {
         JSON: {"schema": {"type": "object", "properties": {"resourceSpans": _SPANS}}},
         PROTOBUF: _BINARY,
@@ -50,7 +51,7 @@ _BODY = {
 _RESPONSES = {
     status: entry | {"content": {PROTOBUF: _BINARY}}
     for status, entry in (
-        {200: {"model": Exported}} | documented(400, 401, 403, 413, 503, model=Status)
+        {200: {"model": Exported}} | documented(400, 401, 403, 413, 415, 422, 503, model=Status)
     ).items()
 }
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from oodguard._records import DEFAULT_APP, Period
+from oodguard._scoring.axes.usual import counted
 from oodguard._store import drops, rejected, responses, traces
 from oodguard._usecases.baselines import active_baseline, embedder_for
 from oodguard._usecases.doctor.findings import Finding, State, ago
@@ -31,14 +32,15 @@ def refusals(workspace: Workspace, now: datetime) -> Iterator[Finding]:
     with workspace.database.read() as connection:
         recent = [each for each in responses.every(connection) if now - each.last_at < _RECENT]
     working = {each.route for each in recent if each.status == 200}
-    for each in recent:
-        if mend := _REFUSALS.get(each.status):
+    for code, mend in _REFUSALS.items():
+        if refused := [each for each in recent if each.status == code]:
+            routes = sorted(each.route for each in refused)
             # Anyone can ask for an unknown address, and one bad client is not all of them.
-            shut_out = each.route.startswith("/v1/") and each.route not in working
-            route = each.route if each.route.startswith("/") else "an unknown address or host"
+            shut_out = any(route.startswith("/v1/") and route not in working for route in routes)
+            named = ", ".join(routes).replace("other", "an unknown address or host")
+            last = max(each.last_at for each in refused)
             message = (
-                f"The API has answered {each.total:,} requests for {route} with HTTP "
-                f"{each.status}, the last {ago(each.last_at, now)}."
+                f"The API answered requests for {named} with HTTP {code}, last {ago(last, now)}."
             )
             yield Finding("problem" if shut_out else "note", message, mend)
 
@@ -49,7 +51,8 @@ def dropped_calls(workspace: Workspace, now: datetime) -> Iterator[Finding]:
     for (app, reason), count in sorted(counts.items()):
         state: State = "problem" if is_lost(reason) else "note"
         verb = "lost" if is_lost(reason) else "could not check"
-        message = f"In the last day the SDK {verb} {count:,} calls of app '{app}' ({reason})."
+        calls = counted(count, "call")
+        message = f"In the last day the SDK {verb} {calls} of app '{app}' ({reason})."
         yield Finding(state, message, MENDS[known_reason(reason)])
 
 
@@ -62,8 +65,8 @@ def rejected_rows(workspace: Workspace, now: datetime) -> Iterator[Finding]:
             only_bad = stored is None or last.time - stored > _LATE
             yield Finding(
                 "problem" if only_bad else "note",
-                f"App '{app}' has {count:,} rejected rows. The last came {ago(last.time, now)} "
-                f"from {last.source}: {last.reason}",
+                f"App '{app}' has {counted(count, 'rejected row')}. The last came "
+                f"{ago(last.time, now)} from {last.source}: {last.reason}",
                 f"Mend the sender. `oodguard rejected list{_flag(app)}` shows the rows.",
             )
 
@@ -79,9 +82,8 @@ def arrivals(workspace: Workspace, now: datetime) -> Iterator[Finding]:
             "or run `oodguard ingest FILE`.",
         )
     for app, last in arrived:
-        message = (
-            f"App '{app.app}' has {app.ever['received']:,} traces; the last came {ago(last, now)}."
-        )
+        received = counted(app.ever["received"], "trace")
+        message = f"App '{app.app}' has {received}; the last came {ago(last, now)}."
         if now - last < _RECENT:
             yield Finding("ok", message)
         else:
@@ -110,14 +112,14 @@ def backlog(workspace: Workspace, now: datetime) -> Iterator[Finding]:
         if app.baseline and waiting.oldest and now - waiting.oldest > _LATE:
             yield Finding(
                 "problem",
-                f"{waiting.waiting:,} traces of app '{app.app}' wait to be scored; the oldest came "
-                f"{ago(waiting.oldest, now)}.",
+                f"App '{app.app}' has {counted(waiting.waiting, 'trace')} to be scored; the "
+                f"oldest came {ago(waiting.oldest, now)}.",
                 "If a worker is running, give it more CPU, add another, or sample the calls.",
             )
         if waiting.set_aside:
             yield Finding(
                 "note",
-                f"{waiting.set_aside:,} traces of app '{app.app}' could not be scored.",
+                f"{counted(waiting.set_aside, 'trace')} of app '{app.app}' could not be scored.",
                 f"`oodguard status{_flag(app.app)}` says why.",
             )
 
