@@ -1,0 +1,222 @@
+"""No returned call is lost or doubled: `python -m benchmarks.durability`.
+
+A watched service, the API and the worker run as real processes. The service keeps a ledger of the
+calls that returned, which is then held against the database. Set OODGUARD_DATABASE_URL to an
+empty PostgreSQL database to use that.
+"""
+
+import os
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.table import Row, print_table
+from oodguard._records import Period, Trace
+from oodguard._sdk import segments
+from oodguard._settings.settings import load_settings
+from oodguard._store import assessments, totals
+from oodguard._usecases import baselines
+from oodguard._usecases.scoring import score_pending
+from oodguard._usecases.workspace import Workspace
+from tests.processes import Api, Port, Process, wait_for, worker
+
+_CLIENT = str(Path(__file__).with_name("durability_client.py"))
+
+
+@dataclass(frozen=True)
+class Size:
+    calls: int = 20_000
+    outage_seconds: float = 45
+    kills: int = 5
+
+
+@dataclass(frozen=True)
+class Audit:
+    returned: int
+    lost: int
+    doubled: int
+
+
+@dataclass(frozen=True)
+class Rig:
+    folder: Path
+    workspace: Workspace
+    env: dict[str, str]
+    api: Api
+    worker: Process
+
+
+@contextmanager
+def open_rig(folder: Path) -> Iterator[Rig]:
+    # No app gets a baseline by itself: fitting one would only take time.
+    env = {"OODGUARD_HOME": str(folder / "home"), "OODGUARD_BASELINE__WARM_UP": str(10**9)}
+    with Port() as port, ExitStack() as stack:
+        yield Rig(
+            folder,
+            stack.enter_context(Workspace(load_settings(folder / "home"))),
+            env,
+            worker=stack.enter_context(worker(folder / "worker.log", env)),
+            api=stack.enter_context(Api(folder / "api.log", port, env=env)),
+        )
+
+
+class Service:
+    """One watched service with an app and a ledger of its own."""
+
+    def __init__(self, rig: Rig, name: str, *, over_http: bool) -> None:
+        self.rig = rig
+        self.app = f"{name}-{'http' if over_http else 'local'}"
+        self._url = rig.api.url if over_http else ""
+        self._ledger = rig.folder / self.app
+        self._ledger.touch()
+
+    def process(self, manner: str, calls: int = 0) -> Process:
+        arguments = ("-P", _CLIENT, manner, str(calls), str(self._ledger))
+        env = self.rig.env | {"OODGUARD_URL": self._url}
+        return Process(self._ledger.with_suffix(".log"), *arguments, env=env)
+
+    def run(self, manner: str, calls: int = 0) -> None:
+        with self.process(manner, calls) as process:
+            assert process.wait() == 0, process.output
+
+    @contextmanager
+    def calling_steadily(self) -> Iterator[None]:
+        with self.process("steady") as process:
+            self.wait_for_more("received")
+            yield
+            # The running service must catch up by itself, with no restart to help it.
+            returned = len(self.returned())
+            wait_for(lambda: self.total("received") >= returned, "the backlog to be shipped")
+            self._ledger.with_suffix(".stop").touch()
+            assert process.wait() == 0, process.output
+
+    def returned(self) -> list[str]:
+        return self._ledger.read_text().splitlines()
+
+    def total(self, name: str) -> int:
+        with self.rig.workspace.database.read() as connection:
+            return totals.summed(connection, self.app, Period())[name]
+
+    def wait_for_more(self, name: str) -> None:
+        before = self.total(name)
+        wait_for(lambda: self.total(name) > before, f"more traces to be {name}")
+
+    def settle(self) -> None:
+        spool = segments.folder_for(self.rig.workspace.settings.home, self._url)
+        if self._url and segments.waiting(spool):
+            self.run("restart")
+        wait_for(lambda: not segments.waiting(spool), "the spool to empty")
+
+    def audit(self, total: str = "received") -> Audit:
+        """With the total `scored`, a call counts only if it has an assessment."""
+        self.settle()
+        with self.rig.workspace.database.read() as connection:
+            found = Counter(
+                trace.prompt
+                for trace, assessment in assessments.stream(connection, self.app, Period())
+                if assessment or total == "received"
+            )
+        returned = self.returned()
+        doubled = max(found.total(), self.total(total)) - len(found)
+        return Audit(len(returned), len(set(returned) - set(found)), doubled)
+
+
+def burst(service: Service, size: Size) -> Audit:
+    service.run("burst", size.calls)
+    return service.audit()
+
+
+def fork(service: Service, size: Size) -> Audit:
+    service.run("fork", size.calls)
+    return service.audit()
+
+
+def pool(service: Service, size: Size) -> Audit:
+    service.run("pool", size.calls)
+    return service.audit()
+
+
+def killed_client(service: Service, size: Size) -> Audit:
+    with service.process("burst", 100 * size.calls):
+        wait_for(lambda: len(service.returned()) >= size.calls, "the calls to be made")
+    return service.audit()
+
+
+def outage(service: Service, size: Size) -> Audit:
+    with service.calling_steadily():
+        service.rig.api.stop()
+        time.sleep(size.outage_seconds)
+        service.rig.api.start()
+    return service.audit()
+
+
+def killed_server(service: Service, size: Size) -> Audit:
+    """Each kill falls while a backlog is being shipped, soon after a commit."""
+    rng = random.Random(0)
+    with service.process("burst", size.calls) as process:
+        service.wait_for_more("received")
+        service.rig.api.kill()
+        assert process.wait() == 0, process.output
+    for _ in range(size.kills - 1):
+        service.rig.api.start()
+        if service.total("received") < size.calls:
+            with service.process("restart"):
+                service.wait_for_more("received")
+                time.sleep(rng.uniform(0, 0.1))
+                service.rig.api.kill()
+    if not service.rig.api.running:
+        service.rig.api.start()
+    return service.audit()
+
+
+def killed_worker(service: Service, size: Size) -> Audit:
+    """Kills fall by turns just after it has stored traces, and while it is scoring them."""
+    rig, rng = service.rig, random.Random(0)
+    usual = [Trace(prompt=f"what is the balance of account {-n}") for n in range(1, 101)]
+    baselines.fit(rig.workspace, service.app, baselines.sample(rig.workspace, usual, "usual"))
+    with service.calling_steadily():
+        for kill in range(size.kills):
+            service.wait_for_more("received" if kill % 2 else "scored")
+            time.sleep(rng.uniform(0, 0.2))
+            rig.worker.kill()
+            rig.worker.start()
+    service.settle()
+    score_pending(rig.workspace, service.app)  # As `worker --once` does, beside the live worker.
+    return service.audit("scored")
+
+
+Scenario = Callable[[Service, Size], Audit]
+
+SCENARIOS: list[tuple[Scenario, bool]] = [
+    *(
+        (each, over_http)
+        for each in (burst, killed_client, fork, pool)
+        for over_http in (False, True)
+    ),
+    (outage, True),
+    (killed_server, True),
+    (killed_worker, False),
+]
+
+
+def main() -> None:
+    os.environ.pop("OODGUARD_TOKEN", None)
+    rows = []
+    with tempfile.TemporaryDirectory() as folder, open_rig(Path(folder)) as rig:
+        for scenario, over_http in SCENARIOS:
+            service = Service(rig, scenario.__name__, over_http=over_http)
+            audit = scenario(service, Size())
+            figure = f"{audit.lost} lost, {audit.doubled} doubled of {audit.returned:,}"
+            met = audit.returned > 0 and not audit.lost and not audit.doubled
+            rows.append(Row(service.app.replace("_", " ").replace("-", ", "), figure, "none", met))
+    sys.exit(0 if print_table("Calls that returned", rows) else 1)
+
+
+if __name__ == "__main__":
+    main()
