@@ -121,10 +121,10 @@ def _print_cluster(cluster: Cluster) -> None:
 
 
 def _print_carrier(carrier: Carrier) -> None:
-    name = f"  {carrier.test:<7}  " + (f"{one_line(carrier.id, 32)}  " if carrier.id else "")
+    name = f"  {carrier.test:<8}  " + (f"{one_line(carrier.id, 32)}  " if carrier.id else "")
     _line(Text.assemble((name, "dim"), _fitted(carrier.prompt, len(name))))
     if carrier.reply:
-        label = f"{'':11}{carrier.part}: "
+        label = f"{'':12}{carrier.part}: "
         _line(Text(label + _fitted(carrier.reply, len(label)), "dim"))
 
 

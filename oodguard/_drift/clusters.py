@@ -12,6 +12,7 @@ from oodguard._drift.observations import vectors_of
 from oodguard._drift.parts import Rows, Sides, task_scores
 from oodguard._drift.permutation import Floats
 from oodguard._drift.results import Cluster, Example
+from oodguard._embedding.base import Vectors
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.keywords import keywords
 
@@ -58,11 +59,13 @@ def _new_topics(sides: Sides) -> Iterator[tuple[Rows, float]]:
     inside = [[row for row in group if row in in_window] for group in groups]
     counts, sizes = np.array([*map(len, inside)]), np.array([*map(len, groups)])
     p_values = hypergeom.sf(counts - 1, len(usual) + len(window), sizes, len(window))
-    usual_shares = (sizes - counts) / len(usual)
+    excess = [g for g in np.flatnonzero(_discoveries(p_values)) if counts[g] >= _LEAST_MEMBERS]
+    usual_vectors = vectors_of(sides.usual)
+    usual_shares = {group: _share_near(inside[group], usual_vectors) for group in excess}
     # A group that the baseline has a fair part of is a known topic that grew.
-    found = _discoveries(p_values) & (counts / len(window) > 5 * usual_shares)
-    chosen = sorted(np.flatnonzero(found).tolist(), key=lambda group: -counts[group])[:_MOST_NEW]
-    yield from ((inside[group], float(usual_shares[group])) for group in chosen)
+    new = [group for group in excess if counts[group] / len(window) > 5 * usual_shares[group]]
+    chosen = sorted(new, key=lambda group: -counts[group])[:_MOST_NEW]
+    yield from ((inside[group], usual_shares[group]) for group in chosen)
 
     # Unfamiliar prompts that share no topic are shown together.
     taken = {row for group in chosen for row in groups[group]}
@@ -71,6 +74,14 @@ def _new_topics(sides: Sides) -> Iterator[tuple[Rows, float]]:
     chance = hypergeom.sf(len(ours) - 1, len(usual) + len(window), len(strays), len(window))
     if len(ours) >= _LEAST_MEMBERS and chance < _FALSE_DISCOVERIES / 5:
         yield ours, (len(strays) - len(ours)) / len(usual)
+
+
+def _share_near(group: Rows, usual: Vectors) -> float:
+    """The share of usual prompts that are as close to the group as its typical member is."""
+    vectors = vectors_of(group)
+    total = vectors.sum(axis=0)
+    to_the_others = (vectors @ total - 1) / (len(group) - 1)
+    return float(np.mean(usual @ total / len(group) >= np.median(to_the_others)))
 
 
 def _usual_distance(rows: Rows) -> float:

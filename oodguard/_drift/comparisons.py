@@ -32,7 +32,7 @@ def compare_mmd(
 ) -> Finding:
     result = mmd_test(usual, window, permutations=permutations, rng=rng)
     size = _size(result.distance)
-    witness = PooledKernels(usual, window, rng).witness() if result.p_value < 0.5 else None
+    witness = PooledKernels(usual, window, rng).witness() if result.p_value < 0.1 else None
     return Finding(size.value, size.no_drift, size.message, result.p_value, witness)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from oodguard._drift import comparisons
 from oodguard._drift.comparisons import Finding
+from oodguard._drift.crowding import compare_crowding
 from oodguard._drift.observations import Observation, vectors_of
 from oodguard._drift.permutation import Floats
 from oodguard._drift.results import Part
@@ -131,6 +132,8 @@ def _plan_texts(plan: Plan, part: Part, usual: Rows, window: Rows) -> None:
         "length": partial(comparisons.compare_traits, length_traits(texts), len(usual)),
         "format": partial(comparisons.compare_traits, format_traits(texts), len(usual)),
     }
+    if part == "prompts":
+        runs["crowding"] = partial(compare_crowding, *plan.vectors[part])
     plan.tests += [Planned(part, name, window, run) for name, run in runs.items()]
 
 

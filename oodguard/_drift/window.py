@@ -33,7 +33,7 @@ SMALLEST_LEVEL = 1e-5
 LEAST_UNITS_FOR_STABLE = 20
 
 # Shares of the level. A small new topic or a changed mix is the faintest signal worth finding.
-_WEIGHTS = {("prompts", "mmd"): 4, ("prompts", "novelty"): 4}
+_WEIGHTS = {("prompts", "mmd"): 3, ("prompts", "crowding"): 3, ("prompts", "novelty"): 3}
 # The smallest p-value that a test can reach is this many times below the level.
 _HEADROOM = 4
 _CARRIERS = 8

@@ -81,6 +81,4 @@ def _within(trace: Trace, period: Period, source: str) -> bool:
             f"{source} has rows without a time, so --since and --until cannot choose among them. "
             "Name the column with --map time=COLUMN, or test the whole file."
         )
-    return (period.since or trace.time) <= trace.time and not (
-        period.until and trace.time >= period.until
-    )
+    return trace.time in period
