@@ -22,8 +22,8 @@ from typing import Any
 import oodguard
 from benchmarks.table import Row, print_table
 
-ROUNDS = 21
-CALLS = 500
+ROUNDS = 31
+CALLS = 300
 """Fewer than any peer's queue holds, so that none gains by dropping."""
 
 QUESTION = "A train leaves at 9:40 and arrives at 13:05. How long is the journey, in minutes?"

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from oodguard._payloads.build import trace_fields
 from oodguard._payloads.reply import Reply, read_reply
 from oodguard._payloads.request import Request
 from oodguard._payloads.stream import ReplyStream
@@ -137,7 +138,7 @@ class Call:
             if type(result) is str and self._recording.mask is None:
                 fields["prompt"], fields["reply"] = request.prompt, result
                 if request.system or request.model:
-                    fields |= wire.stated_fields(request, Reply())
+                    fields["system"], fields["model"] = request.system, request.model
             elif (fields := self._finished(fields, request, status, result)) is None:
                 self._drop("mask_failed")
                 return
@@ -150,7 +151,7 @@ class Call:
         self, fields: dict[str, Any], request: Request, status: Status | None, result: object
     ) -> dict[str, Any] | None:
         reply = self._reply(result, request.model)
-        fields |= wire.stated_fields(request, reply)
+        fields |= trace_fields(request, reply)
         # A reader that stops once the model has finished has abandoned nothing.
         if status == "failed" or (status and reply.status == "ok" and not reply.finish_reason):
             fields["status"] = status

@@ -28,9 +28,11 @@ if sys.platform == "win32":
 else:
     import fcntl
 
+    _NOW_OR_NEVER = fcntl.LOCK_EX | fcntl.LOCK_NB
+
     def try_lock(descriptor: int) -> bool:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, _NOW_OR_NEVER)
         except BlockingIOError:
             return False
         return True

@@ -81,9 +81,8 @@ class Outbox:
                 warn("These drops could not be reported: %s.", ", ".join(counts))
 
     def _report_now(self) -> None:
-        with self._lock:
-            self._next_report = 0
-            self._write_queued()
+        self._next_report = 0
+        self._write_queued()
 
     def _report_if_due(self) -> None:
         with self._lock:
@@ -120,7 +119,7 @@ class Outbox:
         if len(line) > wire.LARGEST_RECORD:
             return "too_large"
         try:
-            self._writer.append(line, use_reserve=record[0] == "drops")
+            self._writer.append(line, record[0] == "drops")
         except SpoolFullError:
             return "spool_full"
         except OSError as error:
@@ -173,16 +172,11 @@ def close_all(timeout: float = 0) -> None:
             closing.close(timeout)
 
 
-def flush_at_exit() -> None:
-    """Also in a parent that makes no call itself, for what its pool's workers leave behind."""
-    atexit.unregister(_at_exit)
-    atexit.register(_at_exit)
-
-
+@atexit.register
 @shielded
 def _at_exit() -> None:
     if not environment.current().disabled:
-        outbox()
+        outbox()  # A parent that made no call ships what its pool's workers left.
     close_all(_EXIT_SECONDS)
 
 

@@ -70,8 +70,8 @@ class PromptFinder:
         )
 
     def find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request | None:
-        if self._sole and len(args) == 1 and not kwargs and type(args[0]) is str:
-            return Request(args[0])
+        if self._sole and len(args) == 1 and not kwargs:
+            return read_prompt(args[0])
         if self._extract:
             return read_prompt(self._extract(*args, **kwargs))
         named = dict(zip(self._positional, args, strict=False), **kwargs)

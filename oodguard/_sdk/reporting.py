@@ -28,7 +28,7 @@ def feedback(
             raise InputError(f"feedback({name}=...) takes True or False.")
     if app is not None:
         valid_app_name(app)
-    said = {
+    said: dict[str, object] = {
         name: convert(value)
         for name, convert, value in (
             ("correct", bool, correct),

@@ -13,7 +13,8 @@ from oodguard._sdk.streams import is_stream, tap
 def follow(call: Call, result: Any) -> Any:
     """Returns what the caller is to get: `result`, or a stand-in that sees a stream go by."""
     try:
-        return _follower(type(result))(call, result)
+        kind: type = type(result)
+        return _follower(kind)(call, result)
     except Exception as error:
         report(error)
         return result
@@ -49,7 +50,8 @@ def _follow_reply(call: Call, reply: Any) -> Any:
 def _follow_dict(call: Call, reply: dict[Any, Any]) -> Any:
     if "stream" in reply and is_stream(type(reply["stream"])):  # As Bedrock returns one.
         return reply | {"stream": tap(call, reply["stream"])}
-    return _follow_reply(call, reply)
+    call.returned(reply)
+    return reply
 
 
 def _follow_future(call: Call, future: Any) -> Any:

@@ -1,6 +1,5 @@
 """The SDK's own faults are logged, never raised into the application."""
 
-import logging
 import time
 from collections.abc import Callable
 from functools import wraps
@@ -49,5 +48,7 @@ def warn(message: str, *values: object) -> None:
     """Logs each message at most once a minute, whatever its values."""
     now = time.monotonic()
     if now - _last_warned.get(message, -_QUIET_SECONDS) >= _QUIET_SECONDS:
+        import logging  # A tenth of the SDK's import time, and rarely needed.
+
         _last_warned[message] = now
         logging.getLogger("oodguard").warning(f"oodguard: {message}", *values)

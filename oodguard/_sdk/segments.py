@@ -5,7 +5,6 @@ segment until it has stored and removed it, whether or not the writer still live
 finds its segment locked or gone starts another, so it never waits.
 """
 
-import hashlib
 import os
 import re
 import time
@@ -13,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from hashlib import sha256
 from pathlib import Path
 
 from oodguard._sdk import locks, wire
@@ -23,6 +23,9 @@ SUFFIX = ".v1.jsonl"
 # Long enough to outwait an append, and too short to outwait another reader.
 _LOCK_TRIES = 25
 _LOCK_PAUSE = 0.002
+
+# A writer looks this often whether someone has removed the folder from under it.
+_TRUST_SECONDS = 0.01
 
 
 def folder_for(home: Path, url: str = "") -> Path:
@@ -82,6 +85,7 @@ class OpenSegment:
         self.path = path
         self._descriptor = locks.open_private(path, flags)
         self._inode = os.fstat(self._descriptor).st_ino
+        self._trusted_until = 0.0
         self.size = 0
 
     def append(self, lines: bytes) -> bool:
@@ -90,8 +94,10 @@ class OpenSegment:
         if not locks.try_lock(descriptor):
             return False
         try:
-            found = os.fstat(descriptor)
-            if found.st_ino != self._inode or found.st_size != self.size or not found.st_nlink:
+            # A reader empties the segment that it takes.
+            if os.lseek(descriptor, 0, os.SEEK_END) != self.size:
+                return False
+            if time.monotonic() >= self._trusted_until and not self._still_there():
                 return False
             written = os.write(descriptor, lines)
             while written < len(lines):
@@ -100,6 +106,11 @@ class OpenSegment:
             return True
         finally:
             locks.unlock(descriptor)
+
+    def _still_there(self) -> bool:
+        self._trusted_until = time.monotonic() + _TRUST_SECONDS
+        found = os.fstat(self._descriptor)
+        return found.st_ino == self._inode and found.st_nlink > 0
 
     def close(self) -> None:
         with suppress(OSError):
@@ -189,4 +200,4 @@ def _lock_soon(descriptor: int) -> bool:
 
 
 def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+    return sha256(data).hexdigest()[:32]

@@ -13,7 +13,7 @@ def is_stream(kind: type) -> bool:
     if hasattr(kind, "__next__") or hasattr(kind, "__aiter__"):
         return True
     if hasattr(kind, "__iter__"):  # So are lists and pydantic models, which are whole replies.
-        return "Stream" in kind.__name__
+        return "Stream" in kind.__name__ and not hasattr(kind, "model_fields")
     return hasattr(kind, "__enter__") or hasattr(kind, "__aenter__")
 
 

@@ -12,7 +12,6 @@ from oodguard._sdk import environment, scope
 from oodguard._sdk.call import Call, Mask, Recording
 from oodguard._sdk.generators import GeneratorFunction, relay, relay_async
 from oodguard._sdk.guard import GUARD_TAG, Guard, Ruling
-from oodguard._sdk.outbox import flush_at_exit
 from oodguard._sdk.prompts import PromptFinder
 from oodguard._sdk.results import follow, follow_awaited
 from oodguard._sdk.streams import abandon_with
@@ -81,7 +80,6 @@ def watch(
             return type(target)(decorate(target.__func__))
         if not callable(target):
             raise InputError("watch decorates a function. Name its options, as in app='support'.")
-        flush_at_exit()
         recording = Recording(app, PromptFinder(target, prompt), sample, mask)
         return _Watched(target, recording, guard, fallback).wrapper()
 
@@ -116,6 +114,9 @@ class _Watched:
                 raise
             finally:
                 call.remember()
+            if type(result) is str:
+                call.returned(result)
+                return result
             return follow(call, result) if call.id else result
 
         return watched

@@ -18,7 +18,7 @@ Kind = Literal["trace", "verdict", "drops"]
 Entry = tuple[Kind | Literal["call"], str | None, dict[str, Any]]
 """A Record, or a `call`: a trace whose reader is left to do what need not delay the caller.
 
-Its `time` is in nanoseconds, and it may have a `reply`, as text that is still to be split.
+Its `time` is in nanoseconds, it may hold nulls, and it may have a `reply`: text still to be split.
 """
 
 LARGEST_RECORD = 8 * 2**20
@@ -85,17 +85,13 @@ def _trace_of(app: str, call: dict[str, Any]) -> Record | None:
     except OverflowError:
         return None
     if isinstance(text := call.pop("reply", None), str):
-        reply = _read_reply(text, call.get("model")) or Reply(answer=text)
-        call |= stated_fields(Request(call["prompt"]), reply)
-    return Record("trace", app, call)
+        request = Request(call["prompt"], call.get("system"), call.get("model"))
+        call |= trace_fields(request, _read_reply(text, request.model) or Reply(answer=text))
+    stated = {name: value for name, value in call.items() if value not in (None, (), [])}
+    return Record("trace", app, stated)
 
 
 _read_reply = shielded(read_reply)
-
-
-def stated_fields(request: Request, reply: Reply) -> dict[str, Any]:
-    fields = trace_fields(request, reply)
-    return {name: value for name, value in fields.items() if value not in (None, ())}
 
 
 def unreadable(name: str, app: str | None = None) -> Record:

@@ -26,7 +26,7 @@ class Writer:
         self._limit = 0
         self._full_until = 0.0
 
-    def append(self, line: bytes, *, use_reserve: bool = False) -> None:
+    def append(self, line: bytes, use_reserve: bool) -> None:
         """Returns once the kernel has the line. Raises OSError where it does not."""
         reserve = _RESERVE_BYTES if use_reserve else 0
         if segment := self._segment:
