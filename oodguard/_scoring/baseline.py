@@ -75,15 +75,18 @@ class FittedBaseline:
         """The prompt with its template set aside."""
         return self.templates.split(prompt).core
 
-    def assess(
-        self, traces: Sequence[Trace], embedder: Embedder, advance: Advance | None = None
-    ) -> list[Scored]:
-        """One result for each trace, in order. None depends on the other traces."""
+    def check_embedder(self, embedder: Embedder) -> None:
         if embedder.fingerprint != self.fingerprint:
             raise InputError(
                 f"The baseline was fitted with the embedding model {self.embedder_name!r}, and "
                 f"{embedder.name!r} gives other vectors. Use that model, or fit a new baseline."
             )
+
+    def assess(
+        self, traces: Sequence[Trace], embedder: Embedder, advance: Advance | None = None
+    ) -> list[Scored]:
+        """One result for each trace, in order. None depends on the other traces."""
+        self.check_embedder(embedder)
         results: list[Scored] = []
         for start in range(0, len(traces), _BATCH):
             batch = traces[start : start + _BATCH]

@@ -62,17 +62,15 @@ class Tail:
 
     def surprise(self, value: float) -> float:
         """-log10 of the p-value, and more for each doubling of the distance past the edge."""
-        return self._rarity(value) + self._beyond(value, self.edge)
+        return self._rarity(value, self.edge)
 
     def score(self, value: float) -> float:
         """-log10 of the p-value as far as the usual values go, and still rising after them."""
-        return self._rarity(value) + self._beyond(value, self.values[-1])
+        return self._rarity(value, self.values[-1])
 
-    def _rarity(self, value: float) -> float:
-        return abs(math.log10(self.p_value(value)))
-
-    def _beyond(self, value: float, start: float) -> float:
-        return math.log2(1 + (value - start) / self.decade) if value > start else 0.0
+    def _rarity(self, value: float, edge: float) -> float:
+        beyond = math.log2(1 + (value - edge) / self.decade) if value > edge else 0.0
+        return beyond - math.log10(self.p_value(value))
 
 
 @dataclass(frozen=True, slots=True)

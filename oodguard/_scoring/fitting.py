@@ -45,7 +45,7 @@ def fit_baseline(
     templates = Templates.learn([members[row].prompt for row in fit], units[fit].tolist())
     pieces = [templates.split(member.prompt) for member in members]
     vectors = embed_cores([pieces[row].core for row in (*fit, *held)], embedder, advance)
-    index = Index(vectors[: len(fit)], units[fit])
+    index = Index.build(vectors[: len(fit)], units[fit])
     held_vectors = vectors[len(fit) :]
 
     def queries(rows: Labels, places: Labels, *, in_fit: bool) -> list[Query]:

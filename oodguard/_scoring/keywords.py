@@ -43,6 +43,7 @@ def _tally(texts: Sequence[str]) -> tuple[Counter[str], int]:
     sample = texts[:: len(texts) // _MOST_TEXTS + 1]
     tally: Counter[str] = Counter()
     for text in sample:
-        words = {word.partition("'")[0] for word in terms(tokens(both_ends(text, 1_000)))}
+        read = terms(tokens(both_ends(text, 1_000)))
+        words = {word.partition("'")[0] for word in read if not word.endswith("n't")}
         tally.update(word for word in words if 1 < len(word) <= 30 or word >= "\u3400")
     return tally, len(sample)

@@ -1,6 +1,8 @@
 """Nearest neighbours by cosine, with the same result in any batch."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +11,13 @@ from oodguard._embedding.base import Vectors
 from oodguard._scoring.units import Labels
 
 _GRID = 2.0**11
-_BLOCK_CELLS = 4_000_000
+_BLOCK_VALUES = 2_000_000
+_LARGEST_WHOLE = 20_000
+_CELL_ROWS = 500
+_PROBES = 20
+_PROBED_AT_ONCE = 8_192
+
+Found = tuple[Labels, NDArray[np.float32]]
 
 
 def on_grid(vectors: Vectors) -> Vectors:
@@ -28,31 +36,99 @@ def unit_length(vectors: Vectors) -> Vectors:
 
 @dataclass(frozen=True, eq=False)
 class Index:
+    """A small index is searched whole. A large one is cut into cells, and only some are read."""
+
     vectors: Vectors
     """On the grid."""
     units: Labels
+    centers: Vectors
+    """Of the cells. A small index has none."""
+    cells: Labels
+    """The cell of each row."""
 
-    def nearest(
-        self, queries: Vectors, count: int, without: Labels | None = None
-    ) -> tuple[Labels, NDArray[np.float32]]:
+    @classmethod
+    def build(cls, vectors: Vectors, units: Labels) -> Self:
+        if len(vectors) <= _LARGEST_WHOLE:
+            return cls(vectors, units, vectors[:0], np.zeros(len(vectors), dtype=np.intp))
+        centers = _cell_centers(vectors, len(vectors) // _CELL_ROWS)
+        return cls(vectors, units, centers, _search(vectors, centers, 1)[0][:, 0])
+
+    def nearest(self, queries: Vectors, count: int, without: Labels | None = None) -> Found:
         """Each query's nearest rows and their cosines, nearest first.
 
         Rows of the unit that `without` gives for a query come last, with a cosine of -inf.
         """
-        count = min(count, len(self.vectors))
-        rows = np.empty((len(queries), count), dtype=np.intp)
-        cosines = np.empty((len(queries), count), dtype=np.float32)
-        step = max(64, _BLOCK_CELLS // len(self.vectors))
-        for start in range(0, len(queries), step):
-            block = slice(start, start + step)
-            similar = queries[block] @ self.vectors.T
-            if without is not None:
-                similar[without[block, None] == self.units] = -np.inf
-            rows[block], cosines[block] = _largest(similar, count)
+        if not len(self.centers):
+            return _search(queries, self.vectors, count, self.units, without)
+        rows, cosines = _nothing_found(len(queries), count)
+        for start in range(0, len(queries), _PROBED_AT_ONCE):
+            block = slice(start, start + _PROBED_AT_ONCE)
+            own = None if without is None else without[block]
+            rows[block], cosines[block] = self._probe(queries[block], count, own)
+        # A query whose cells hold too few rows of other units is searched for everywhere.
+        short = np.flatnonzero(np.isinf(cosines[:, -1]))
+        own = None if without is None else without[short]
+        rows[short], cosines[short] = _search(queries[short], self.vectors, count, self.units, own)
         return rows, cosines
 
+    def _probe(self, queries: Vectors, count: int, without: Labels | None) -> Found:
+        probed, _ = _search(queries, self.centers, _PROBES)
+        rows, cosines = _nothing_found(probed.size, count)
+        for cell in np.unique(probed).tolist():
+            members, vectors = self._contents[cell]
+            slots = np.flatnonzero(probed == cell)
+            asking = slots // probed.shape[1]
+            own = None if without is None else without[asking]
+            found, similar = _search(queries[asking], vectors, count, self.units[members], own)
+            rows[slots, : found.shape[1]] = members[found]
+            cosines[slots, : found.shape[1]] = similar
+        best, similar = _largest(cosines.reshape(len(queries), -1), count)
+        return np.take_along_axis(rows.reshape(len(queries), -1), best, axis=1), similar
 
-def _largest(values: NDArray[np.float32], count: int) -> tuple[Labels, NDArray[np.float32]]:
+    @cached_property
+    def _contents(self) -> list[tuple[Labels, Vectors]]:
+        members = (np.flatnonzero(self.cells == cell) for cell in range(len(self.centers)))
+        return [(rows, self.vectors[rows]) for rows in members]
+
+
+def _cell_centers(vectors: Vectors, count: int) -> Vectors:
+    """A few rounds of k-means on an even sample. Exact sums make it repeatable."""
+    sample = vectors[:: max(1, len(vectors) // (60 * count))]
+    centers = sample[:: len(sample) // count][:count]
+    for _ in range(5):
+        cells = _search(sample, centers, 1)[0][:, 0]
+        sums = [sample[cells == cell].sum(axis=0) for cell in np.unique(cells)]
+        centers = on_grid(unit_length(np.array(sums)))
+    return centers
+
+
+def _search(
+    queries: Vectors,
+    vectors: Vectors,
+    count: int,
+    units: Labels | None = None,
+    without: Labels | None = None,
+) -> Found:
+    count = min(count, len(vectors))
+    rows, cosines = _nothing_found(len(queries), count)
+    if count == 0:
+        return rows, cosines
+    step = max(64, _BLOCK_VALUES // len(vectors))
+    for start in range(0, len(queries), step):
+        block = slice(start, start + step)
+        similar = queries[block] @ vectors.T
+        if without is not None:
+            similar[without[block, None] == units] = -np.inf
+        rows[block], cosines[block] = _largest(similar, count)
+    return rows, cosines
+
+
+def _nothing_found(queries: int, count: int) -> Found:
+    shape = (queries, count)
+    return np.zeros(shape, dtype=np.intp), np.full(shape, -np.inf, dtype=np.float32)
+
+
+def _largest(values: NDArray[np.float32], count: int) -> Found:
     each = np.arange(len(values))[:, None]
     top = np.argpartition(values, -count, axis=1)[:, -count:]
     top = top[each, np.argsort(-values[each, top], axis=1, kind="stable")]

@@ -4,11 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Self
 
 from rapidfuzz.distance import Prefix
 
+from oodguard._scoring.dates import MARK, dated_position, undated
 from oodguard._scoring.text import both_ends, sentences
 
 # People begin alike by chance for a few words. A shared run this long was written by a program.
@@ -26,14 +28,14 @@ _SEARCH_LIMIT = 64_000
 class Parts:
     core: str
     """The prompt without its template."""
-    template: str
-    """Equal for prompts that had the same template text set aside."""
+    template: tuple[str, ...] = ()
+    """Names for what was set aside, in part and in whole. An edit changes several of them."""
 
 
 @dataclass(frozen=True)
 class Templates:
     prefixes: list[str]
-    """Longest first, as are the suffixes."""
+    """Longest first, as are the suffixes. All template text is held without its dates."""
     suffixes: list[str]
     shared: frozenset[str]
     """Template sentences, known wherever they stand: around a date, or in an edited prefix."""
@@ -41,6 +43,7 @@ class Templates:
     @classmethod
     def learn(cls, prompts: Sequence[str], units: Sequence[int]) -> Self:
         """From distinct prompts. Text shared only within one session is not a template."""
+        prompts = [undated(prompt) for prompt in prompts]
         prefixes = _shared_starts(prompts, units)
         rests = [prompt[len(_start_of(prompt, prefixes)) :] for prompt in prompts]
         suffixes = [end[::-1] for end in _shared_starts([rest[::-1] for rest in rests], units)]
@@ -49,14 +52,17 @@ class Templates:
         return cls(prefixes, suffixes, frozenset(shared | _shared_sentences(inner, units)))
 
     def split(self, prompt: str) -> Parts:
-        prefix = _start_of(prompt, self.prefixes)
-        suffix = _end_of(prompt[len(prefix) :], self.suffixes)
-        inner = prompt[len(prefix) : len(prompt) - len(suffix)]
-        core, runs = self._without_shared(inner)
-        template = (
-            f"{self.prefixes.index(prefix) if prefix else ''}/"
-            f"{self.suffixes.index(suffix) if suffix else ''}/{runs}"
-        )
+        plain = undated(prompt) if self._dated else prompt
+        prefix = _start_of(plain, self.prefixes)
+        suffix = _end_of(plain[len(prefix) :], self.suffixes)
+        start, end = len(prefix), len(plain) - len(suffix)
+        if len(plain) < len(prompt):
+            start, end = dated_position(prompt, start), dated_position(prompt, end)
+        inner = prompt[start:end]
+        core, dropped = self._without_shared(inner)
+        first = f"prefix {self.prefixes.index(prefix) if prefix else None}"
+        last = f"suffix {self.suffixes.index(suffix) if suffix else None}"
+        template = (first, last, f"{first}, {dropped} inside", f"{first}, {dropped} inside, {last}")
         return Parts(core if core.strip() else inner if inner.strip() else prompt, template)
 
     def _without_shared(self, text: str) -> tuple[str, int]:
@@ -70,13 +76,20 @@ class Templates:
             return head + text[half:-half] + tail, early + late
         kept: list[str] = []
         dropped = 0
-        for is_shared, group in groupby(sentences(text), lambda part: part.strip() in self.shared):
+        for is_shared, group in groupby(sentences(text), self._is_shared):
             run = list(group)
             if is_shared and sum(map(len, run)) >= _LONG:
                 dropped += len(run)
             else:
                 kept += run
         return "".join(kept), dropped
+
+    def _is_shared(self, sentence: str) -> bool:
+        return (undated(sentence) if self._dated else sentence).strip() in self.shared
+
+    @cached_property
+    def _dated(self) -> bool:
+        return any(MARK in sentence for sentence in self.shared)
 
 
 def _start_of(text: str, prefixes: list[str]) -> str:
@@ -102,7 +115,8 @@ def _shared_starts(texts: Sequence[str], units: Sequence[int]) -> list[str]:
                 if len(start) >= known + _LONG // 2:
                     found.add(start)
                 pending.append((branch, max(len(start), known + _LONG)))
-    return sorted((start for start in found if start.strip()), key=lambda s: (-len(s), s))
+    worded = (start for start in found if start.strip(" \n.?!。？！"))
+    return sorted(worded, key=lambda start: (-len(start), start))
 
 
 def _branches(rows: list[tuple[str, int]], depth: int) -> Iterator[list[tuple[str, int]]]:

@@ -14,6 +14,7 @@ from oodguard._scoring.axes.base import Reading, Signal
 from oodguard._scoring.axes.shapes import kinds, outline, script_of, shares
 from oodguard._scoring.axes.usual import count_units, counted, span, unseen, usual_ranges
 from oodguard._scoring.axes.wording import Spelling, WordOrder
+from oodguard._scoring.dates import undated
 from oodguard._scoring.query import Query
 from oodguard._scoring.text import both_ends, quoted, sentences
 
@@ -21,9 +22,13 @@ _BLANK = r"\s\x00-\x08\u00ad\u200b-\u200f\u2060\ufeff"
 _ODD_GAP = re.compile(rf"(?! [^{_BLANK}])[{_BLANK}]+")
 _MARK = re.compile(rf"[^\w{_BLANK}]|_")
 _OTHER_LETTER = re.compile(r"[^\W\x00-\x7f]")
-_DIGITS = re.compile(r"\b[0-9a-fA-F-]*\d[0-9a-fA-F-]*+|\d+")
+_NUMBER_OR_ID = re.compile(r"(?<![\da-fA-F-])[a-fA-F-]*+\d[\da-fA-F-]*+")
 # A form in at least this share of units is not rare at all.
 _COMMON = 0.05
+# Even on a new topic, a prompt shares its small words with a baseline in the same language.
+_FOREIGN_WORDS = 6
+_FOREIGN_SHARE = 0.7
+_SCRIPT_NAMES = {"LATIN": "accented", "CJK": "Chinese or Japanese"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +71,11 @@ class FormatAxis:
         "upper_case": Signal(0.01, weight=0.1),
         "lower_case": Signal(0.1, weight=0.1),
         "odd_spacing": Signal(0.1, weight=0.2),
+        "odd_whitespace": Signal(0.3, weight=0.1),
         "markup": Signal(0.5, weight=0.2),
         "wrapping": Signal(1.0, weight=0.2),
         "other_script": Signal(0.05, weight=0.1),
+        "other_language": Signal(0.01, weight=0.2),
         "odd_spelling": Signal(0.01, weight=0.2),
         "odd_layout": Signal(0.2, weight=0.1),
         "noise_words": Signal(0.2),
@@ -82,6 +89,8 @@ class FormatAxis:
     ranges: dict[str, tuple[float, float]]
     spelling: Spelling
     order: WordOrder
+    least_similarity: float
+    """A prompt with no neighbour this near is off the usual topics."""
 
     @classmethod
     def fit(cls, queries: Sequence[Query]) -> Self:
@@ -89,42 +98,53 @@ class FormatAxis:
             form = _Form.of(query)
             return *form.marks, *form.gaps, *form.letters, *form.ends, *form.triples
 
+        nearest = sorted(float(query.similarities[0]) for query in queries)
         return cls(
             units=len({query.unit for query in queries}),
             forms=count_units(queries, items),
-            templates=count_units(queries, lambda query: [query.parts.template]),
+            templates=count_units(queries, lambda query: query.parts.template),
             systems=count_units(queries, _system_sentences),
             ranges=usual_ranges([shares(query.text) for query in queries[:5_000]]),
             spelling=Spelling.fit(queries),
             order=WordOrder.fit(queries),
+            least_similarity=nearest[len(nearest) // 100] - 0.1,
         )
 
     def measure(self, query: Query) -> Reading:
         form, mix, size = _Form.of(query), shares(query.text), len(query.text)
-        new_template = float(len(unseen([query.parts.template], self.templates, query)))
+        changes = len(unseen(query.parts.template, self.templates, query))
         capitals = mix["upper_share"] * size
         signals = {
-            "new_template": new_template,
+            "new_template": float(changes),
             "new_system_prompt": math.log1p(len(self._new_system_sentences(query))),
             "upper_case": capitals / (size + 10),
             "lower_case": 0.0 if capitals or not query.text.islower() else math.log1p(size / 10),
-            "odd_spacing": self._weigh(form.gaps, query, 0.2) / (len(query.terms) + 5),
-            "markup": sum(
-                self._rarity(mark, query) * math.sqrt(min(n, 9)) for mark, n in form.marks.items()
-            ),
+            "odd_spacing": form.gaps.total() / (len(query.terms) + 5),
+            "odd_whitespace": self._weigh(form.gaps, query),
+            "markup": self._weigh(form.marks, query),
             "wrapping": sum(self._rarity(end, query) for end in form.ends),
-            "other_script": self._weigh(form.letters, query) / (size + 10),
-            "odd_spelling": sum(self.spelling.oddities(query).values())
-            / (len(set(query.terms)) + 10),
+            "other_script": sum(n * self._rarity(kind, query) for kind, n in form.letters.items())
+            / (size + 10),
             "odd_layout": sum(self._rarity(triple, query) for triple in form.triples)
             / math.sqrt(len(form.triples) + 5),
-            "noise_words": self.order.noise(query),
+            **self._wording(query),
         }
         gaps = form.gaps.total() / max(len(query.terms), form.gaps.total(), 1)
-        return Reading(signals, mix | {"odd_space_share": gaps, "new_template": new_template})
+        return Reading(signals, mix | {"odd_space_share": gaps, "new_template": float(changes > 0)})
+
+    def _wording(self, query: Query) -> dict[str, float]:
+        """A new topic brings new words too. Those are the task axis's to report."""
+        oddities, distinct = self.spelling.oddities(query), len(set(query.terms))
+        oddness = sum(oddities.values()) / (distinct + 10)
+        foreign = len(oddities) >= max(_FOREIGN_WORDS, _FOREIGN_SHARE * distinct)
+        on_topic = query.similarities[0] >= self.least_similarity
+        return {
+            "other_language": oddness if foreign else 0.0,
+            "odd_spelling": oddness if on_topic and not foreign else 0.0,
+            "noise_words": self.order.noise(query) if on_topic and not foreign else -1.0,
+        }
 
     def explain(self, query: Query, code: str) -> str:
-        form, text = _Form.of(query), query.text.strip()
         match code:
             case "new_template":
                 return _template_change(query)
@@ -134,57 +154,58 @@ class FormatAxis:
                 share = shares(query.text)["upper_share"]
                 usual = span(*self.ranges["upper_share"], ".0%")
                 return f"{share:.0%} of its characters are capitals; usual is {usual}"
-            case "odd_spacing":
-                gaps = quoted(self._rarest(form.gaps, query), 3)
-                return f"unusual spacing in {counted(form.gaps.total(), 'place')}: {gaps}"
-            case "markup":
-                return f"symbols that usual prompts seldom have: {self._rare_marks(form, query)}"
-            case "wrapping":
-                return f"begins or ends unlike usual prompts: {text[:16]!r} … {text[-16:]!r}"
-            case "other_script":
-                return (
-                    f"has {self._rare_script(form, query)} letters, which usual prompts seldom do"
-                )
+            case "other_language" | "odd_spelling":
+                odd = self.spelling.oddities(query)
+                words = quoted(sorted(odd, key=lambda word: -odd[word]))
+                if code == "other_language":
+                    return f"hardly a word is in the baseline's language: {words}"
+                return f"words spelled unlike the baseline's: {words}"
+            case "noise_words":
+                odds = self.order.odds(query)
+                stray = [query.tokens[place] for place in (-odds).argsort()[:4] if odds[place] > 1]
+                return f"words that seem out of place: {quoted(stray) or 'several'}"
             case _:
-                return self._explain_wording(query, code, form)
+                return self._explain_form(query, code, _Form.of(query))
 
-    def _explain_wording(self, query: Query, code: str, form: _Form) -> str:
-        if code == "odd_spelling":
-            odd = self.spelling.oddities(query)
-            words = quoted(sorted(odd, key=lambda word: -odd[word]))
-            return f"another language, typos or gibberish: {words}"
-        if code == "noise_words":
-            odds = self.order.odds(query)
-            stray = [query.tokens[place] for place in (-odds).argsort()[:4] if odds[place] > 1]
-            return f"words that seem out of place: {quoted(stray) or 'several'}"
-        known = len(form.triples) - len(unseen(form.triples, self.forms, query))
-        return (
-            f"an unusual pattern of punctuation, case and spacing: "
-            f"{known / max(len(form.triples), 1):.0%} of it matches the baseline's forms"
-        )
+    def _explain_form(self, query: Query, code: str, form: _Form) -> str:
+        match code:
+            case "odd_spacing":
+                usual = quoted([gap for gap, _ in form.gaps.most_common(2)])
+                return f"unusual spacing in {counted(form.gaps.total(), 'place')}: {usual}"
+            case "odd_whitespace":
+                rare = quoted(self._rare(form.gaps, query), 3)
+                return f"whitespace or invisible characters that usual prompts seldom have: {rare}"
+            case "markup":
+                written = {kinds(mark): mark for mark in query.text}
+                rare = quoted([written[mark] for mark in self._rare(form.marks, query)], 6)
+                return f"symbols that usual prompts seldom have: {rare}"
+            case "wrapping":
+                text = query.text.strip()
+                shown = repr(text) if len(text) <= 40 else f"{text[:16]!r} … {text[-16:]!r}"
+                return f"begins or ends unlike usual prompts: {shown}"
+            case "other_script":
+                script = script_of(next(iter(self._rare(form.letters, query)), "é"))
+                name = _SCRIPT_NAMES.get(script) or script.capitalize()
+                return f"has {name} letters, which usual prompts seldom do"
+            case _:
+                new = len(unseen(form.triples, self.forms, query)) / max(len(form.triples), 1)
+                return (
+                    "an unusual pattern of punctuation, case and spacing: "
+                    f"{1 - new:.0%} of it matches the baseline's forms"
+                )
 
     def _rarity(self, item: str, query: Query) -> float:
         count = self.forms.get(item, 0) - query.in_fit
         common = _COMMON * self.units + 1
         return math.log(common / (count + 0.5)) if count + 0.5 < common else 0.0
 
-    def _weigh(self, items: Counter[str], query: Query, least: float = 0.0) -> float:
-        return sum(n * (least + self._rarity(item, query)) for item, n in items.items())
+    def _weigh(self, items: Counter[str], query: Query) -> float:
+        return sum(self._rarity(item, query) * math.sqrt(min(n, 9)) for item, n in items.items())
 
-    def _rarest(self, items: Counter[str], query: Query) -> list[str]:
-        return sorted(items, key=lambda item: -self._rarity(item, query))
-
-    def _rare_marks(self, form: _Form, query: Query) -> str:
-        rare = [mark for mark in self._rarest(form.marks, query) if self._rarity(mark, query)]
-        written = {kinds(mark): mark for mark in query.text}
-        return quoted([written.get(mark, mark) for mark in rare], 6)
-
-    def _rare_script(self, form: _Form, query: Query) -> str:
-        letter = max(
-            form.letters, key=lambda k: form.letters[k] * self._rarity(k, query), default="é"
-        )
-        names = {"LATIN": "accented", "CJK": "Chinese or Japanese"}
-        return names.get(script_of(letter)) or script_of(letter).capitalize()
+    def _rare(self, items: Counter[str], query: Query) -> list[str]:
+        """The items that are rare at all, weightiest first."""
+        weights = {item: self._rarity(item, query) * math.sqrt(n) for item, n in items.items()}
+        return sorted(filter(weights.get, weights), key=lambda item: -weights[item])
 
     def _new_system_sentences(self, query: Query) -> list[str]:
         """None where either side has no system prompt, since many logs leave it out."""
@@ -202,9 +223,8 @@ def _system_sentences(query: Query) -> dict[str, str]:
 def _keyed_sentences(system: str) -> dict[str, str]:
     """By a hash that ignores dates and ids. Their number is there too, so that a cut shows."""
     parts = [part.strip() for part in sentences(system) if part.strip()]
-    keyed = {
-        f"{zlib.crc32(_DIGITS.sub('0', part).encode(errors='replace')):x}": part for part in parts
-    }
+    plain = (_NUMBER_OR_ID.sub("0", undated(part)).encode(errors="replace") for part in parts)
+    keyed = {f"{zlib.crc32(text):x}": part for text, part in zip(plain, parts, strict=True)}
     return keyed | {f"{len(parts)} sentences": ""} if parts else {}
 
 

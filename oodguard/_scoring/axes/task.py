@@ -10,9 +10,11 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from oodguard._embedding.base import Vectors
 from oodguard._records import AxisName
 from oodguard._scoring.axes.base import Reading, Signal
 from oodguard._scoring.axes.usual import count_units, unseen
+from oodguard._scoring.nearest import on_grid
 from oodguard._scoring.query import NEIGHBORS, Query
 from oodguard._scoring.text import quoted
 
@@ -41,8 +43,8 @@ class TaskAxis:
     row_starts: NDArray[np.int64]
     circles: NDArray[np.int32]
     """For each fit row: itself and its nearest rows."""
-    circle_lengths: NDArray[np.float64]
-    """The length of the mean vector of each circle."""
+    means: Vectors
+    """Of each circle."""
     usual_similarity: float
 
     @classmethod
@@ -59,6 +61,9 @@ class TaskAxis:
         )
         circles = np.array([[row, *q.neighbors[:others]] for row, q in enumerate(queries)])
         vectors = queries[0].index.vectors
+        means = np.empty_like(vectors)
+        for row, circle in enumerate(circles):
+            means[row] = on_grid(vectors[circle].mean(axis=0))
         return cls(
             units=units,
             terms=terms,
@@ -69,9 +74,7 @@ class TaskAxis:
             row_terms=np.array([number for row in rows for number in row], dtype=np.int32),
             row_starts=np.cumsum([0, *map(len, rows)], dtype=np.int64),
             circles=circles.astype(np.int32),
-            circle_lengths=np.array(
-                [max(float(np.linalg.norm(vectors[each].mean(axis=0))), 1e-6) for each in circles]
-            ),
+            means=means,
             usual_similarity=float(np.median([query.similarities[0] for query in queries])),
         )
 
@@ -109,11 +112,16 @@ class TaskAxis:
         row in the baseline does not make its surroundings usual.
         """
         nearest = query.neighbors[:_CANDIDATES]
-        circles = self.circles[nearest]
-        cosines = query.index.vectors.take(circles.ravel(), axis=0) @ query.vector
-        counted = query.index.units[circles] != query.unit
-        means = (cosines.reshape(circles.shape) * counted).sum(axis=1) / counted.sum(axis=1)
-        return 1 - float((means / self.circle_lengths[nearest]).max())
+        means = self.means[nearest]
+        products = means @ query.vector
+        if query.in_fit:
+            circles = self.circles[nearest]
+            size = circles.shape[1]
+            own = query.index.units[circles] == query.unit
+            cosines = np.zeros(own.shape, dtype=np.float32)
+            cosines[own] = query.index.vectors[circles[own]] @ query.vector
+            products = (size * products - cosines.sum(axis=1)) / (size - own.sum(axis=1))
+        return 1 - float((products / np.sqrt(np.vecdot(means, means) + 1e-9)).max())
 
     def _off_topic(self, query: Query) -> float:
         """The share of its terms, weighted by rarity, that none of its neighbours has."""

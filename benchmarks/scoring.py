@@ -1,0 +1,290 @@
+"""How well the score finds shifts, and how often it flags usual traffic.
+
+Run `python -m benchmarks.scoring`, or name some of its parts.
+"""
+
+import argparse
+import json
+import random
+import string
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.data import DATA, cached_embedder, rows
+from benchmarks.table import Row, print_table
+from oodguard._embedding.loading import load_embedder
+from oodguard._records import Assessment, AxisName, Trace
+from oodguard._scoring.baseline import FittedBaseline
+from oodguard._scoring.fitting import fit_baseline
+
+Record = dict[str, Any]
+SPLITS = 20
+
+
+def traces(records: Sequence[Record]) -> list[Trace]:
+    return [
+        Trace(prompt=row["prompt"], reasoning=row.get("reasoning"), answer=row.get("answer"))
+        for row in records
+    ]
+
+
+def plain(prompts: Sequence[str]) -> list[Trace]:
+    return [Trace(prompt=prompt) for prompt in prompts]
+
+
+def fit(usual: Sequence[Trace], seed: int = 0) -> FittedBaseline:
+    return fit_baseline(usual, cached_embedder(), seed=seed)
+
+
+def assess(baseline: FittedBaseline, live: Sequence[Trace]) -> list[Assessment]:
+    return [scored.assessment for scored in baseline.assess(live, cached_embedder())]
+
+
+def flagged(found: Sequence[Assessment], *axes: AxisName) -> float:
+    """The share flagged, and with one of the axes among the reasons if any are given."""
+    hits = [a.flagged and (not axes or any(r.axis in axes for r in a.reasons)) for a in found]
+    return sum(hits) / len(hits)
+
+
+def task_scores(found: Sequence[Assessment]) -> list[float]:
+    return [axis.score for each in found if (axis := each.axes["task"])]
+
+
+def auroc_row(measure: str, auroc: float, bar: float) -> Row:
+    return Row(measure, f"{auroc:.4f}", f">= {bar:.3f}", auroc >= bar)
+
+
+def share_row(measure: str, share: float, bar: float | None) -> Row:
+    if bar is None:
+        return Row(measure, f"{share:.1%}")
+    return Row(measure, f"{share:.1%}", f">= {bar:.0%}", share >= bar)
+
+
+@cache
+def clinc(split: str, *, out_of_scope: bool = False) -> list[Record]:
+    return [r for r in rows("clinc150") if r["split"] == split and (out_of_scope or not r["ood"])]
+
+
+def topics() -> Iterator[Row]:
+    """CLINC150: queries out of scope, intents held out, and the same behind a long prefix."""
+    train, test = clinc("train"), clinc("test", out_of_scope=True)
+    outside = [row["ood"] for row in test]
+    found = assess(fit(traces(train)), traces(test))
+    overall = roc_auc_score(outside, [each.score for each in found])
+    yield auroc_row("CLINC150 AUROC, task axis", roc_auc_score(outside, task_scores(found)), 0.972)
+    yield auroc_row("CLINC150 AUROC, overall", overall, 0.965)
+    shifts = [each.shift for each in found if each.shift]
+    for part in ("mmd_witness", "transport_cost"):
+        values = np.array([getattr(shift, part) for shift in shifts])
+        task = np.array(task_scores(found))
+        joined = task / task.std() + 0.25 * values / values.std()
+        figure = f"{roc_auc_score(outside, values):.4f}; {roc_auc_score(outside, joined):.4f}"
+        yield Row(f"CLINC150 AUROC, `{part}`: alone; added to the task axis", figure)
+
+    prefixes = json.loads((DATA / "bbh.prefixes.json").read_text(encoding="utf-8"))
+    prefix = " ".join("\n".join(prefixes.values()).split(" ")[:2_000]) + "\n\nQ: "
+    wrapped = [plain([f"{prefix}{row['prompt']}\nA:" for row in part]) for part in (train, test)]
+    behind = roc_auc_score(outside, [each.score for each in assess(fit(wrapped[0]), wrapped[1])])
+    yield auroc_row("CLINC150 AUROC behind a 2,000-word prefix, overall", behind, overall - 0.02)
+
+    held_out = set(random.Random(0).sample(sorted({row["label"] for row in train}), 50))
+    known, test = [row for row in train if row["label"] not in held_out], clinc("test")
+    outside = [row["label"] in held_out for row in test]
+    usual, live = (cached_embedder().embed([r["prompt"] for r in part]) for part in (known, test))
+    peer = roc_auc_score(outside, -np.partition(live @ usual.T, -5)[:, -5:].mean(axis=1))
+    found = assess(fit(traces(known)), traces(test))
+    yield Row("50 intents held out, AUROC of plain 5 nearest neighbours", f"{peer:.4f}")
+    yield auroc_row(
+        "50 intents held out, task axis", roc_auc_score(outside, task_scores(found)), peer
+    )
+    overall = roc_auc_score(outside, [each.score for each in found])
+    yield auroc_row("50 intents held out, overall", overall, peer)
+
+
+def false_flags() -> Iterator[Row]:
+    """Random splits, with a fifth of the rows as live traffic."""
+    in_scope = [row for row in rows("clinc150") if not row["ood"]]
+    for name, records in (("clinc150", in_scope), ("gsm8k", rows("gsm8k"))):
+        rates = [flagged(assess(*_random_split(records, seed))) for seed in range(SPLITS)]
+        yield Row(
+            f"Usual {name} flagged over {SPLITS} splits: mean; worst",
+            f"{np.mean(rates):.2%}; {max(rates):.2%}",
+            "<= 1%; <= 1.6%",
+            bool(np.mean(rates) <= 0.01 and max(rates) <= 0.016),
+        )
+
+
+def false_flags_with_reasoning() -> Iterator[Row]:
+    """The same with recorded reasoning, and then with only the prompts of the live traffic."""
+    prefixes = json.loads((DATA / "bbh.prefixes.json").read_text(encoding="utf-8"))
+    bbh = [
+        row | {"prompt": f"{prefixes[row['prefix_id']]}\n\nQ: {row['prompt']}\nA:"}
+        for row in rows("bbh")
+        if row["mode"] == "cot"
+    ]
+    for name, records in (("zeroeval", rows("zeroeval")), ("bbh behind its prefixes", bbh)):
+        splits = (_random_split(records, seed) for seed in range(5))
+        rates = [
+            [flagged(assess(baseline, each)) for each in (live, plain([t.prompt for t in live]))]
+            for baseline, live in splits
+        ]
+        whole, bare = np.mean(rates, axis=0)
+        measure = f"Usual {name} flagged, mean of 5 splits: whole traces; prompts alone"
+        yield Row(measure, f"{whole:.2%}; {bare:.2%}", "<= 1%", bool(max(whole, bare) <= 0.01))
+
+
+def _random_split(records: Sequence[Record], seed: int) -> tuple[FittedBaseline, list[Trace]]:
+    prompts = sorted({row["prompt"] for row in records})
+    live = set(random.Random(seed).sample(prompts, len(prompts) // 5))
+    usual = [row for row in records if row["prompt"] not in live]
+    return fit(traces(usual), seed), traces([row for row in records if row["prompt"] in live])
+
+
+def forms() -> Iterator[Row]:
+    """A gsm8k baseline, and its test problems changed in form or in size."""
+    train, test = (
+        [row["prompt"] for row in rows("gsm8k") if row["split"] == split]
+        for split in ("train", "test")
+    )
+    baseline, rng, sample = fit(plain(train)), random.Random(0), test[:400]
+
+    def row(name: str, prompts: Sequence[str], bar: float | None, *axes: AxisName) -> Row:
+        share = flagged(assess(baseline, plain(prompts)), *axes)
+        return share_row(f"gsm8k baseline, flagged: {name}", share, bar)
+
+    yield row("unchanged", test, None)
+    changes: dict[str, Callable[[str], str]] = {
+        "upper case": str.upper,
+        "JSON": lambda text: json.dumps({"question": text}),
+        "HTML": lambda text: f"<p>{text}</p>",
+        "Markdown": lambda text: f"### Problem\n**{text}**",
+        "line breaks for spaces": lambda text: text.replace(" ", "\n"),
+        "doubled spaces": lambda text: text.replace(" ", "  "),
+        "zero-width spaces": lambda text: text.replace(" ", " \u200b"),
+    }
+    for name, change in changes.items():
+        yield row(f"{name}, with a format reason", [*map(change, sample[:200])], 0.95, "format")
+    for language in ("de", "fr", "ru", "zh"):
+        translated = [each["prompt"] for each in rows("mgsm") if each["lang"] == language]
+        yield row(f"mgsm {language}, with a format reason", translated, 0.95, "format")
+    yield row("gsm_hard", [each["prompt"] for each in rows("gsm_hard")], 0.7)
+    joined = [" ".join(test[start : start + 3]) for start in range(0, 1_200, 3)]
+    yield row("three problems joined", joined, 0.8)
+
+    running = " ".join(train).split()
+    dictionary = sorted(
+        {w for each in clinc("train") for w in each["prompt"].split() if w.isalpha()}
+    )
+    sources: list[tuple[str, Callable[[], str], float | None]] = [
+        ("from another vocabulary", lambda: rng.choice(dictionary), 0.5),
+        ("of random letters", lambda: "".join(rng.choices(string.ascii_lowercase, k=5)), 0.5),
+        ("from gsm8k's running text", lambda: rng.choice(running), None),
+    ]
+    for name, draw, bar in sources:
+        yield row(f"10% noise words {name}", [_with_noise(t, draw, rng) for t in sample], bar)
+
+
+def _with_noise(text: str, draw: Callable[[], str], rng: random.Random) -> str:
+    words = text.split(" ")
+    for _ in range(max(1, round(len(words) / 10))):
+        words.insert(rng.randint(0, len(words)), draw())
+    return " ".join(words)
+
+
+def reasoning() -> Iterator[Row]:
+    """For each zeroeval model, a baseline of 900 gsm traces. Figures are the worst model's."""
+    foreign, cut, cut_axis = [], [], []
+    for model in sorted({row["model"] for row in rows("zeroeval")}):
+        own = [row for row in rows("zeroeval") if row["model"] == model]
+        gsm = traces([row for row in own if row["task"] == "gsm"])
+        baseline = fit(gsm[:900])
+        foreign.append(flagged(assess(baseline, traces([r for r in own if r["task"] != "gsm"]))))
+        short = [
+            replace(t, reasoning=t.reasoning[: len(t.reasoning) // 5])
+            for t in gsm[900:]
+            if t.reasoning
+        ]
+        found = assess(baseline, short)
+        cut.append(flagged(found))
+        cut_axis.append(
+            np.mean([any(r.code == "short_reasoning" for r in a.reasons) for a in found])
+        )
+    yield share_row("zeroeval gsm baseline, flagged: math-l5 and crux", min(foreign), None)
+    yield share_row("Reasoning cut to a fifth: flagged", min(cut), None)
+    yield share_row("Reasoning cut to a fifth: `short_reasoning` given", float(min(cut_axis)), None)
+
+
+def symbols() -> Iterator[Row]:
+    """Prompts such as `A P P L [F1] [F2] <think>`, in which only the tokens tell a shift."""
+    rng = random.Random(0)
+
+    def draw(count: int, chains: Sequence[str], letters: int = 4) -> list[Trace]:
+        return plain(
+            [
+                " ".join(
+                    [
+                        *rng.choices(string.ascii_uppercase, k=letters),
+                        *(f"[F{n}]" for n in rng.choice(chains)),
+                        "<think>",
+                    ]
+                )
+                for _ in range(count)
+            ]
+        )
+
+    for known in (["11", "12", "21"], ["12", "23", "31"], ["12"]):
+        baseline = fit(draw(1_000, known))
+        operations = sorted(set("".join(known)))
+        new = [
+            chain for two in product(operations, repeat=2) if (chain := "".join(two)) not in known
+        ]
+        shifts = [draw(200, new), draw(200, ["14", "41"]), draw(200, known, 3), draw(200, known, 5)]
+        shares = [flagged(assess(baseline, shifted)) for shifted in shifts]
+        yield Row(
+            f"Operations {', '.join(known)}; flagged: new pairing; new operation; 3; 5 letters",
+            "; ".join(f"{share:.0%}" for share in shares),
+            ">= 95%",
+            min(shares) >= 0.95,
+        )
+
+
+def speed() -> Iterator[Row]:
+    """The time that scoring adds, as a share of the embedding's time in the same run."""
+    gsm = [row | {"reasoning": row["gold_reasoning"]} for row in rows("gsm8k")]
+    for name, records in (("clinc150", clinc("train")), ("gsm8k with reasoning", gsm)):
+        baseline, live = fit(traces(records[500:])), traces(records[:500])
+        assess(baseline, live)
+        started = time.perf_counter()
+        load_embedder().embed([trace.prompt for trace in live])
+        embedded = time.perf_counter()
+        assess(baseline, live)
+        scoring, embedding = time.perf_counter() - embedded, embedded - started
+        figure = f"{scoring / embedding:.0%} ({1e3 * scoring / len(live):.2f} ms a trace)"
+        yield Row(f"Scoring against embedding time, {name}", figure)
+
+
+PARTS = {
+    part.__name__: part
+    for part in (topics, forms, reasoning, symbols, false_flags, false_flags_with_reasoning, speed)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    chosen = parser.parse_args().parts or list(PARTS)
+    if unknown := set(chosen) - set(PARTS):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    met = print_table("Scoring", (row for name in chosen for row in PARTS[name]()))
+    raise SystemExit(0 if met else 1)
+
+
+if __name__ == "__main__":
+    main()

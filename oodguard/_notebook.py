@@ -1,0 +1,170 @@
+"""Baselines for notebooks and scripts, with no database."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from oodguard._drift.results import DriftResult
+from oodguard._drift.window import check_level, compare_window
+from oodguard._embedding.base import Embedder
+from oodguard._embedding.loading import load_embedder
+from oodguard._errors import InputError
+from oodguard._records import Assessment, Trace
+from oodguard._scoring import archive
+from oodguard._scoring.baseline import FittedBaseline
+from oodguard._scoring.fitting import fit_baseline
+from oodguard._scoring.topics import Topic
+from oodguard._settings.settings import load_settings
+from oodguard._usecases.sources import read_records
+from oodguard.connectors import BadRow
+
+Traffic = Iterable[str | Trace | Mapping[str, Any]] | Trace | Mapping[str, Any]
+"""Prompts, traces or rows with the usual field names; one of them; or a data frame."""
+
+
+class Baseline:
+    """A sample of usual traffic to score other traffic against. Make one with `fit` or `load`.
+
+    Options that are left out come from oodguard's settings, as they do on the command line.
+    """
+
+    def __init__(self, fitted: FittedBaseline, embedder: Embedder) -> None:
+        self._fitted = fitted
+        self._embedder = embedder
+
+    @classmethod
+    def fit(
+        cls,
+        traces: Traffic,
+        *,
+        flag_rate: float | None = None,
+        model: str | None = None,
+        seed: int = 0,
+    ) -> Self:
+        """Learns what is usual. It warns of rows left out, and of too few rows for `flag_rate`.
+
+        `flag_rate` is the largest share of usual traffic to flag; `model` is the embedding model.
+        """
+        usable = _readable(traces)
+        settings, embedder = load_settings().baseline, _embedder(model)
+        fitted = fit_baseline(
+            usable,
+            embedder,
+            flag_rate=settings.flag_rate if flag_rate is None else flag_rate,
+            max_size=settings.max_size,
+            seed=seed,
+        )
+        for note in fitted.notes:
+            warnings.warn(note, stacklevel=2)
+        return cls(fitted, embedder)
+
+    def score(self, traces: Traffic) -> list[Assessment]:
+        """One assessment for each row, in order. A row that cannot be read is an error."""
+        rows = _read(traces)
+        if bad := [row for row in rows if isinstance(row, BadRow)]:
+            raise InputError(f"{_describe(bad, len(rows))} Mend or drop them, and score again.")
+        readable = [row for row in rows if isinstance(row, Trace)]
+        return [scored.assessment for scored in self._fitted.assess(readable, self._embedder)]
+
+    def drift(self, traces: Traffic, *, level: float | None = None, seed: int = 0) -> DriftResult:
+        """Tests a window of traffic. At most `level` of quiet windows are called drift."""
+        level = load_settings().drift.level if level is None else level
+        check_level(level)
+        window = self._fitted.assess(_readable(traces), self._embedder)
+        return compare_window(self._fitted, window, level=level, rng=np.random.default_rng(seed))
+
+    @property
+    def flag_rate(self) -> float:
+        """The largest share of usual traffic that it promises to flag."""
+        return self._fitted.flag_rate
+
+    @property
+    def topics(self) -> Sequence[Topic]:
+        """Largest first, each with its `keywords`, `share` and `examples`."""
+        return self._fitted.topics
+
+    def oddest(self, count: int = 10) -> list[tuple[Trace, Assessment]]:
+        """The members least like the rest. Drop any junk among them, and fit again."""
+        return [(scored.trace, scored.assessment) for scored in self._fitted.oddest(count)]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one file, which holds the text of the baseline's traces."""
+        Path(path).expanduser().write_bytes(archive.to_bytes(self._fitted))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, model: str | None = None) -> Self:
+        """Reads what `save` wrote. A file never chooses the model: give `model` as for `fit`."""
+        fitted = archive.from_bytes(Path(path).expanduser().read_bytes())
+        embedder = _embedder(model)
+        fitted.check_embedder(embedder)
+        return cls(fitted, embedder)
+
+    def __len__(self) -> int:
+        return len(self._fitted.members)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Baseline of {len(self):,} traces in {len(self.topics)} topics; "
+            f"flags at most {self.flag_rate * 100:g}% of usual traffic>"
+        )
+
+
+def _embedder(model: str | None) -> Embedder:
+    chosen = load_settings().embedding
+    return load_embedder(model or chosen.model, device=chosen.device, threads=chosen.threads)
+
+
+def _readable(traffic: Traffic) -> list[Trace]:
+    """The rows that can be read, with a warning about the others."""
+    rows = _read(traffic)
+    if bad := [row for row in rows if isinstance(row, BadRow)]:
+        if len(bad) == len(rows):
+            raise InputError(_describe(bad, len(rows)))
+        warnings.warn(f"{_describe(bad, len(rows))} They were left out.", stacklevel=3)
+    return [row for row in rows if isinstance(row, Trace)]
+
+
+def _describe(bad: list[BadRow], total: int) -> str:
+    first = bad[0]
+    return (
+        f"{len(bad):,} of {total:,} rows cannot be read. "
+        f"The first is row {first.line}, counting from 1: {first.reason.rstrip('.')}."
+    )
+
+
+def _read(traffic: Any) -> list[Trace | BadRow]:
+    return list(read_records(_records(traffic), "the given rows"))
+
+
+def _records(traffic: Any) -> list[Any]:
+    """Data frames are known by their methods, so that no frame library is imported."""
+    if isinstance(traffic, Mapping) and _is_columns(traffic):
+        return [dict(zip(traffic, row, strict=True)) for row in zip(*traffic.values(), strict=True)]
+    if isinstance(traffic, str | Trace | Mapping):
+        return [traffic]
+    if hasattr(traffic, "notna"):  # pandas, whose NaN, NA and NaT all mean an absent value
+        plain = traffic.astype(object).where(traffic.notna(), None)
+        return list(plain.to_dict("records") if hasattr(plain, "columns") else plain)
+    for method in ("to_dicts", "to_pylist", "tolist"):  # Polars, Arrow, NumPy
+        if hasattr(traffic, method):
+            return list(getattr(traffic, method)())
+    if isinstance(traffic, bytes) or not isinstance(traffic, Iterable):
+        raise InputError(
+            f"Cannot read traces from a {type(traffic).__name__}. Give a list of prompts, dicts or "
+            "traces, or a data frame, such as pandas.read_json(path, lines=True)."
+        )
+    return list(traffic)
+
+
+def _is_columns(mapping: Mapping[str, Any]) -> bool:
+    """As in {"prompt": [...], "answer": [...]}, and unlike {"messages": [{...}, {...}]}."""
+    columns = list(mapping.values())
+    return (
+        all(isinstance(column, list | tuple) for column in columns)
+        and len({len(column) for column in columns}) == 1
+        and any(isinstance(cell, str) for column in columns for cell in column[:1])
+    )

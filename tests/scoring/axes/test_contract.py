@@ -1,0 +1,77 @@
+"""What every axis must do."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from oodguard import Trace
+from oodguard._scoring.axes.registry import AXIS_TYPES
+from oodguard._scoring.baseline import embed_cores
+from oodguard._scoring.nearest import Index
+from oodguard._scoring.query import prepare
+from oodguard._scoring.templates import Parts
+from oodguard._scoring.units import duplicate_labels
+from tests.scoring.hashed import HASHED
+from tests.traffic import ODD, usual
+
+TEXT = st.text(st.characters(), max_size=80)
+
+
+def queries(traces, index=None):
+    vectors = embed_cores([trace.prompt for trace in traces], HASHED, None)
+    parts = [Parts(trace.prompt) for trace in traces]
+    if index:
+        return list(prepare(traces, parts, vectors, index))
+    units = duplicate_labels(traces)
+    return list(prepare(traces, parts, vectors, Index.build(vectors, units), units))
+
+
+@pytest.fixture(scope="module")
+def fit_part():
+    return queries([*usual(80, system="Be brief."), Trace(prompt=ODD, reasoning="No.")])
+
+
+@pytest.fixture(scope="module", params=AXIS_TYPES, ids=lambda kind: kind.name)
+def axis(request, fit_part):
+    return request.param.fit(fit_part)
+
+
+@given(prompt=TEXT, reasoning=st.none() | TEXT, system=st.none() | TEXT)
+@example(prompt="", reasoning="", system="")
+@example(prompt="\ud800 \x00", reasoning="\ud800", system="\ud800")
+@example(prompt="९ ² ǅ İ _ 你好。", reasoning="ก", system=None)
+def test_any_text_is_measured_and_explained(axis, fit_part, prompt, reasoning, system):
+    trace = Trace(prompt=prompt, reasoning=reasoning, system=system, answer=reasoning)
+    (query,) = queries([trace], fit_part[0].index)
+    reading = axis.measure(query)
+    assert set(reading.signals) <= set(axis.signals)
+    assert all(map(math.isfinite, [*reading.signals.values(), *reading.features.values()]))
+    for code in reading.signals:
+        message = axis.explain(query, code)
+        assert message.isprintable()
+        assert 0 < len(message) < 600
+
+
+def test_a_usual_trace_gets_every_signal(axis, fit_part):
+    assert set(axis.measure(fit_part[0]).signals) == set(axis.signals)
+
+
+def test_fitting_is_repeatable(axis, fit_part):
+    again = type(axis).fit(fit_part)
+    assert [again.measure(query) for query in fit_part] == [*map(axis.measure, fit_part)]
+
+
+def test_a_fit_row_is_not_excused_by_its_own_presence(axis, fit_part):
+    odd = fit_part[-1]
+    (repeat,) = queries([replace(odd.trace, id="again")], odd.index)
+    left_out, counted = axis.measure(odd).signals, axis.measure(repeat).signals
+    assert max(left_out[code] - counted[code] for code in counted) > 0
+
+
+def test_every_reason_code_is_documented(axis):
+    page = (Path(__file__).parents[3] / "docs" / "scoring.md").read_text(encoding="utf-8")
+    assert [code for code in axis.signals if f"`{code}`" not in page] == []

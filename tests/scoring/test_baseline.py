@@ -1,0 +1,117 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from oodguard import Trace
+from oodguard._errors import InputError
+from oodguard._scoring.keywords import keywords
+from tests.scoring import hashed
+from tests.traffic import ODD, usual
+
+
+def test_usual_traffic_passes_with_neighbours_and_a_small_shift(baseline, embedder, assess):
+    found = [scored.assessment for scored in baseline.assess(usual(60, seed=1), embedder)]
+    assert sum(each.flagged for each in found) <= 3
+    ids = {member.id for member in baseline.members}
+    assert all({near.id for near in each.neighbors} <= ids for each in found)
+    assert min(each.neighbors[0].similarity for each in found) > 0.6
+    odd = assess(Trace(prompt=ODD))
+    assert odd.shift.mmd_witness > max(each.shift.mmd_witness for each in found)
+    assert odd.shift.transport_cost > max(each.shift.transport_cost for each in found)
+
+
+def test_a_result_does_not_depend_on_its_batch(baseline, embedder):
+    traces = [*usual(12, seed=2), Trace(prompt=ODD)]
+    together = baseline.assess(traces, embedder)
+    for trace, scored in zip(traces, together, strict=True):
+        (alone,) = baseline.assess([trace], embedder)
+        assert (alone.assessment, alone.features) == (scored.assessment, scored.features)
+
+
+def test_calibration_rows_are_scored_as_live_traffic_is(baseline, embedder):
+    held = baseline.calibration[:10]
+    again = baseline.assess([scored.trace for scored in held], embedder)
+    assert [each.assessment for each in again] == [each.assessment for each in held]
+    assert len(baseline.calibration_groups) == len(baseline.calibration)
+
+
+@pytest.mark.parametrize("piece", ["word ", "x", "1,", ". ", "\n", "?", "字", "a'", "ab-"])
+def test_a_megabyte_of_anything_is_scored(assess, piece):
+    text = piece * (1_000_000 // len(piece))
+    assessment = assess(Trace(prompt=text, system=text, reasoning=text, answer=text))
+    assert assessment.flagged
+    assert len(json.dumps(assessment.to_dict(), allow_nan=False)) < 5_000
+
+
+def test_a_failed_check_is_a_reason_and_not_a_flag(assess):
+    assessment = assess(replace(usual(1)[0], answer=None))
+    assert hashed.codes(assessment) == {"no_answer"}
+    assert not assessment.flagged
+
+
+def test_another_embedder_is_refused(baseline):
+    with pytest.raises(InputError, match="fit a new baseline"):
+        baseline.assess(usual(1), hashed.HASHED)
+
+
+def test_unusable_rows_are_left_out_and_counted():
+    junk = [*usual(2, status="failed"), *usual(1, status="aborted"), Trace(prompt=" ")]
+    steps = []
+    baseline = hashed.fit([*junk, *usual(150), *usual(5)], max_size=100, advance=steps.append)
+    assert baseline.notes[:2] == (
+        "Left out 4 of 159 traces: 2 failed, 1 aborted, 1 with an empty prompt.",
+        "Kept a random 100 of 155 traces (max_size).",
+    )
+    assert len(baseline.members) == 100
+    assert sum(steps) == 159
+
+
+def test_ten_prompts_work_and_say_what_they_can_promise():
+    baseline = hashed.fit([Trace(prompt=trace.prompt) for trace in usual(10)])
+    assert baseline.flag_rate == 0.37
+    assert "at most 37.0% of usual traffic, not 1%" in baseline.notes[0]
+    assert [member.id for member in baseline.members[:2]] == ["b1", "b2"]
+    assert hashed.assess(baseline, [Trace(prompt=ODD)])[0].flagged
+
+
+@pytest.mark.parametrize("traces", [[], usual(9), usual(1) * 500])
+def test_fewer_prompts_are_refused(traces):
+    with pytest.raises(InputError, match="at least 10 different prompts"):
+        hashed.fit(traces)
+
+
+def test_one_session_for_the_whole_log_is_ignored_with_a_note():
+    assert "too few sessions (1)" in hashed.fit(usual(40, session="s")).notes[0]
+
+
+def test_a_retry_storm_does_not_move_the_threshold():
+    storm = [Trace(prompt=ODD)] * 300
+    for seed in range(3):
+        baseline = hashed.fit([*usual(500), *storm], seed=seed, flag_rate=0.03)
+        shouted = [Trace(prompt=trace.prompt.upper()) for trace in usual(10, seed=1)]
+        assert hashed.flagged_share(baseline, shouted) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_junk_is_among_the_oddest_whichever_part_it_fell_in(seed):
+    junk = [Trace(id="sql", prompt=ODD), Trace(id="test", prompt="asdf asdf")]
+    oddest = hashed.fit([*usual(150), *junk, junk[1]], seed=seed).oddest(3)
+    assert {scored.trace.id for scored in oddest[:2]} == {"sql", "test"}
+    assert oddest[2].trace.id not in {"sql", "test"}
+    assert all(scored.assessment.reasons for scored in oddest[:2])
+
+
+def test_topics_are_named_and_cover_the_baseline(baseline):
+    shares = [topic.share for topic in baseline.topics]
+    assert shares == sorted(shares, reverse=True)
+    assert sum(shares) == pytest.approx(1)
+    assert all(topic.keywords and topic.examples for topic in baseline.topics)
+
+
+def test_keywords_leave_out_small_words_and_the_background():
+    texts = ["My parcel hasn't come", "the parcel hasn't come"]
+    assert keywords([texts, []], background=["it has come", "come on"] * 5, count=1) == [
+        ("parcel",),
+        (),
+    ]
