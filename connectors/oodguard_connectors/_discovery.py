@@ -48,7 +48,7 @@ def build_source(kind: str, options: Mapping[str, Any]) -> Source:
     source = source_class.__new__(source_class)
     construct = source.__init__  # type: ignore[misc]
     if inspect.ismethod(construct):
-        construct = validate_call(construct, config=ConfigDict(arbitrary_types_allowed=True))
+        construct = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(construct)
     try:
         construct(**options)
     except ValidationError as error:

@@ -32,7 +32,7 @@ def message_of(value: object) -> Fields:
 
 def role_of(message: Fields) -> str | None:
     """user, system, assistant or tool. None for what is not a message."""
-    return _ROLES.get(first_text(message, "role", "from", "type").lower())
+    return _ROLES.get(first_text(message, "role", "from", "type").strip().lower())
 
 
 def content_of(message: Fields) -> object:

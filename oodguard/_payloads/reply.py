@@ -146,8 +146,10 @@ def _read_list(values: Sequence[object], draft: Draft) -> bool:
         return True
     roles = [role_of(message) for message in messages]
     # Of a conversation, only what the assistant said last is this call's reply.
+    speakers = (role or message.get("role") for role, message in zip(roles, messages, strict=True))
     start = max(
-        (at + 1 for at, role in enumerate(roles) if role not in (None, "assistant")), default=0
+        (at + 1 for at, role in enumerate(speakers) if role not in (None, "", "assistant")),
+        default=0,
     )
     known = not values
     for value, message, role in zip(values[start:], messages[start:], roles[start:], strict=True):

@@ -14,7 +14,9 @@ table = sa.Table(
 
 
 def of(connection: sa.Connection, connector: str) -> str | None:
-    return connection.scalar(sa.select(table.c.position).where(table.c.connector == connector))
+    query = sa.select(table.c.position).where(table.c.connector == connector)
+    position: str | None = connection.scalar(query)
+    return position
 
 
 def move(connection: sa.Connection, connector: str, old: str | None, new: str) -> None:

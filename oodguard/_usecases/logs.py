@@ -38,7 +38,7 @@ def recognise(workspace: Workspace, app: str, name: str, rows: Sequence[Trace | 
 def _is_same(log: Log, name: str, head: Head) -> bool:
     if _begins_with(head, log.head):
         # Tomorrow's file may well open with the one prompt that today's held.
-        return _good(log.head) > 1 or len(head) <= len(log.head) or name == log.name
+        return len(log.head) > 1 or len(head) <= len(log.head) or name == log.name
     is_older_copy = len(head) in log.lengths or _good(head) >= _CONVINCING_ROWS
     return is_older_copy and _begins_with(log.head, head)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import IO, Any
 
-from oodguard_connectors._files.json_lines import DECODER, REMARKS, after_gap, why_unparsed
+from oodguard_connectors._files.json_lines import REMARKS, after_gap, decode, why_unparsed
 from oodguard_connectors._rows.limits import LONGEST_ROW, TOO_LONG
 from oodguard_connectors._rows.record import Record, unparsed
 
@@ -60,7 +60,7 @@ def _enter_wrapper(cursor: "_Cursor", is_row: Callable[[Any], bool]) -> bool:
         head = head if inside else head[: next_document.start()]
     for array in islice(_ARRAY_OF_OBJECTS.finditer(head), 20):
         try:
-            element, _ = DECODER.raw_decode(head, head.index("{", array.end()))
+            element, _ = decode(head, head.index("{", array.end()))
         except (ValueError, RecursionError):
             continue
         if is_row(element):
@@ -126,7 +126,7 @@ class _Cursor:
             near = self.ahead(length)
             complete = len(near) < length or length > LONGEST_ROW
             try:
-                value, end = DECODER.raw_decode(near)
+                value, end = decode(near)
                 if end < len(near) or complete:
                     return value, near[:end]
             except (ValueError, RecursionError) as error:

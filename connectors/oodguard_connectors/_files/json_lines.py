@@ -3,15 +3,18 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from oodguard_connectors._rows.limits import LONGEST_ROW, TOO_DEEP, TOO_LONG
 from oodguard_connectors._rows.record import Record, unparsed
 
 # Not strict, so that a raw tab in a string is accepted.
-DECODER = json.JSONDecoder(strict=False)
+_DECODER = json.JSONDecoder(strict=False)
 # NUL is what copy-truncate leaves, \x1e leads JSON text sequences, and `cat` leaves BOMs mid-file.
 _FILLER = " \t\r\n,\x00\x1a\x1e\ufeff\xa0"
 _GAP = re.compile(f"[{_FILLER}]*")
+_SPARE_COMMA = re.compile(r",\s*[\]}]")
+_MOST_SPARE_COMMAS = 20
 REMARKS = ("#", "//", "```")
 
 
@@ -34,7 +37,7 @@ def parse_line(line: str, number: int | None) -> list[Record]:
     records, at = [], 0
     try:
         while at < len(text):
-            value, end = DECODER.raw_decode(text, at)
+            value, end = decode(text, at)
             if end < len(text) and not isinstance(value, dict):
                 raise json.JSONDecodeError("Extra data", text, end)
             records.append(Record(value, number, text[at:end]))
@@ -42,6 +45,23 @@ def parse_line(line: str, number: int | None) -> list[Record]:
     except (ValueError, RecursionError) as error:
         return [unparsed(text, number, why_unparsed(error))]
     return records
+
+
+def decode(text: str, at: int = 0) -> tuple[Any, int]:
+    """One value and where it ends. A comma before a closing bracket is forgiven.
+
+    >>> decode('{"a": [1,],} ...')
+    ({'a': [1]}, 12)
+    """
+    for _ in range(_MOST_SPARE_COMMAS):
+        try:
+            return _DECODER.raw_decode(text, at)
+        except json.JSONDecodeError as error:
+            comma = len(text[: error.pos + 1].removesuffix("}").removesuffix("]").rstrip()) - 1
+            if not _SPARE_COMMA.match(text, comma):
+                raise
+            text = f"{text[:comma]} {text[comma + 1 :]}"
+    return _DECODER.raw_decode(text, at)
 
 
 def after_gap(text: str, at: int) -> int:

@@ -47,6 +47,8 @@ class Peeked(io.RawIOBase):
             while len(self.head) < _HEAD_BYTES and (more := stream.read1(_HEAD_BYTES)):
                 self.head += more
         except EOFError as error:  # What came before the cut is still good.
+            if not self.head:
+                raise
             self._failure = error
 
     def readable(self) -> bool:

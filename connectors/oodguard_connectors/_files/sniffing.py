@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import IO, Any, Literal
 
 from oodguard._errors import InputError
 from oodguard_connectors._files import parquet
-from oodguard_connectors._files.header import find_header
+from oodguard_connectors._files.header import Header, find_header
 from oodguard_connectors._files.json_document import read_document
-from oodguard_connectors._files.json_lines import DECODER, REMARKS, read_lines
+from oodguard_connectors._files.json_lines import REMARKS, decode, read_lines
 from oodguard_connectors._files.opening import (
     Peeked,
     bounded_lines,
@@ -22,6 +22,7 @@ from oodguard_connectors._files.table import read_table
 from oodguard_connectors._rows.names import FieldMap, usual_field
 from oodguard_connectors._rows.record import Record
 
+_SEPARATOR = re.compile(r"[,;\t|]")
 _JSON_START = re.compile(r'\{\s*(?:["}\']|$)|\[\s*(?:[{\["\]]|$)')
 
 
@@ -37,13 +38,24 @@ def read_records(
             note(f"not UTF-8, so read as {encoding}. Name another with --map encoding=NAME")
         head = _head_text(stream, encoding)
         text = open_text(stream, encoding)
-        match kind_of(head):
+        match _kind_of(head, note):
             case "lines":
                 yield from read_lines(bounded_lines(text))
             case "document":
                 yield from read_document(text, is_row)
             case _ if header := find_header(head, field_map):
-                yield from read_table(bounded_lines(text), header)
+                yield from _table_records(text, header, note)
+
+
+def _table_records(text: IO[str], header: Header, note: Callable[[str], None]) -> Iterator[Record]:
+    if header.last_line > 1:
+        note(f"took line {header.last_line} as the header, and passed over what is above it")
+    record = None
+    for record in read_table(bounded_lines(text), header):
+        yield record
+    if record is None and not header.has_prompt:
+        # Its one line is no header, so it must not pass for an empty table.
+        yield Record(dict.fromkeys(header.columns), header.last_line)
 
 
 def _head_text(stream: Peeked, encoding: str) -> str:
@@ -53,18 +65,22 @@ def _head_text(stream: Peeked, encoding: str) -> str:
     return head.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def kind_of(head: str) -> str:
-    """One of "lines" (JSON Lines), "document" (other JSON) and "table"."""
-    stripped = (line.strip(" \t\r\x1e\ufeff\xa0") for line in head.split("\n"))
-    lines = list(islice((line for line in stripped if line and not line.startswith(REMARKS)), 50))
+def _kind_of(head: str, note: Callable[[str], None]) -> Literal["lines", "document", "table"]:
+    """JSON Lines, other JSON, or CSV and the like."""
+    stripped = (line.strip(" \t\x1e\ufeff\xa0") for line in head.split("\n"))
+    meant = (
+        (n, line) for n, line in enumerate(stripped, 1) if line and not line.startswith(REMARKS)
+    )
+    numbered = dict(islice(meant, 200))
+    lines = list(numbered.values())
     start = next((n for n, line in enumerate(lines) if _JSON_START.match(line)), None)
-    # A table's cells may hold JSON too, but then its header has come first.
-    if start is None or any(map(_names_the_prompt, lines[:start])):
+    if start is None:
         return "table"
     first, *rest = lines[start:]
-    whole = sum(map(_is_whole, lines))
-    if start > 5 and whole * 5 < len(lines):
+    if start and _is_in_a_table(lines[:start], lines[start:]):
         return "table"
+    if start and not any("{" in line for line in lines[:start]):
+        note(f"passed over the text before the JSON, up to line {list(numbered)[start - 1]}")
     if _is_whole(first):
         return "lines" if rest else "document"
     # The first record is broken, or goes on over several lines, or is longer than the head.
@@ -72,12 +88,23 @@ def kind_of(head: str) -> str:
     return "document" if opens_more or all(line[0] in '"}]' for line in rest[:1]) else "lines"
 
 
+def _is_in_a_table(above: list[str], lines: list[str]) -> bool:
+    """Whether JSON that follows other text is in cells, and not records below a title."""
+    headers = list(filter(_names_the_prompt, above))
+    if any(_SEPARATOR.search(line) for line in headers):
+        return True
+    whole = sum(map(_is_whole, lines))
+    if headers:
+        return whole < max(1, len(lines) - 1)
+    return len(above) > 5 and whole * 5 < len(above) + len(lines)
+
+
 def _names_the_prompt(line: str) -> bool:
-    found = map(usual_field, re.split(r"[,;\t|]", line[:2000]))
+    found = map(usual_field, _SEPARATOR.split(line[:2000]))
     return "{" not in line and any(each and each[0] == "prompt" for each in found)
 
 
 def _is_whole(line: str) -> bool:
     with suppress(ValueError, RecursionError):
-        return line[0] in "[{" and DECODER.raw_decode(line)[1] >= len(line.rstrip(","))
+        return line[0] in "[{" and decode(line)[1] >= len(line.rstrip(","))
     return False

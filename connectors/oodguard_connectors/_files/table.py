@@ -105,6 +105,8 @@ def _is_decoration(cells: list[str], header: Header) -> bool:
     filled = [text for cell in cells if (text := cell.strip(" \t\n\xa0\ufeff\x1a"))]
     if not filled or filled == [name for name in header.columns if not name.isdigit()]:
         return True
+    if filled == ["```"]:
+        return True
     if len(header.columns) == 1:
         return False
     if len(cells) == 1 and filled[0].startswith("#"):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from oodguard._payloads.draft import Reply
+from oodguard._payloads.messages import message_of, role_of
 from oodguard._payloads.reply import read_reply
 from oodguard._payloads.request import Request, read_request
 from oodguard._payloads.split import split_reply
@@ -42,10 +43,9 @@ def _request_in(cell: Any) -> tuple[Request, Reply]:
             raise
         return _request_in(inner)
     chat = cell.get("messages") if isinstance(cell, Mapping) else cell
-    if chat and isinstance(chat, list | tuple) and not isinstance(chat[-1], str) and len(chat) > 1:
+    if isinstance(chat, list | tuple) and chat and role_of(message_of(chat[-1])) == "assistant":
         with suppress(ValueError):
-            if _role(chat[-1]) in ("assistant", "gpt", "ai", "model", "bot"):
-                return request, read_reply(chat, request.model)
+            return request, read_reply(chat, request.model)
     return request, Reply()
 
 
@@ -69,12 +69,6 @@ def _member(cell: Any, field: str) -> Any:
         return None
     names = layout_of(tuple(map(str, cell))).candidates.get(field, ())
     return cell.get(names[0]) if names else None
-
-
-def _role(turn: Any) -> str:
-    if isinstance(turn, Mapping):
-        return str(turn.get("role") or turn.get("from") or turn.get("type")).lower()
-    return str(turn[0]) if isinstance(turn, list | tuple) and turn else ""
 
 
 def _literal(cell: str) -> Any:

@@ -15,7 +15,10 @@ def digest(*parts: object) -> str:
 
 
 def content_of(row: Trace | BadRow) -> str:
-    return digest(row.to_dict() if isinstance(row, Trace) else row.text)
+    if isinstance(row, BadRow):
+        return digest(row.text)
+    # Absent fields are left out, so that a release with one more gives the same ids.
+    return digest({name: value for name, value in row.to_dict().items() if value is not None})
 
 
 class RowIds:

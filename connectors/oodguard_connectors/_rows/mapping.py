@@ -129,19 +129,20 @@ class Row:
                 said = None if values.is_absent(answer) else values.text(answer)
                 return Request(values.text(prompt)), Reply(answer=said)
         request, reply = self._request()
-        has_reasoning = "reasoning" in fields
-        replies = []
+        return request, self._reply(fields, fields.get("model", request.model)) or reply
+
+    def _reply(self, fields: dict[str, Any], model: str | None) -> Reply | None:
+        reply, split = None, "reasoning" not in fields
         for column, cell in self.candidates("answer"):
-            model = fields.get("model", request.model)
-            read = reply_in(cell, fields.get("finish_reason"), model, split=not has_reasoning)
-            if not replies:
+            read = reply_in(cell, fields.get("finish_reason"), model, split=split)
+            if reply is None:
                 self.taken.columns[column] = "answer"
-                replies.append(read)
-            elif read.reasoning and not replies[0].reasoning:
+                reply = read
+            elif (read.reasoning and not reply.reasoning) or (read.answer and not reply.answer):
                 # As where `response` holds the whole reply, and `answer` what was cut from it.
-                self.taken.columns[column] = "reasoning"
-                replies[0] = read._replace(answer=replies[0].answer or read.answer)
-        return request, replies[0] if replies else reply
+                self.taken.columns[column] = "reasoning" if reply.answer else "answer"
+                reply = read._replace(answer=reply.answer or read.answer)
+        return reply
 
     def _request(self) -> tuple[Request, Reply]:
         columns = self._columns("prompt")

@@ -181,8 +181,7 @@ def _by_column(value: Mapping[str, Any]) -> list[dict[str, Any]] | None:
     """The rows of what pandas writes by default, or with `orient="split"` or `"list"`."""
     names, data = value.get("columns"), value.get("data")
     if isinstance(names, list) and isinstance(data, list):
-        rows = [row for row in data if isinstance(row, list)]
-        return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+        return [dict(zip(map(str, names), r, strict=False)) for r in data if isinstance(r, list)]
     columns = list(value.values())
     if all(isinstance(c, Mapping) and all(str(key).isdigit() for key in c) for c in columns):
         return [{name: column.get(key) for name, column in value.items()} for key in columns[0]]

@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date
 from typing import Any, cast, get_args
 
@@ -44,7 +45,7 @@ _STATUSES: dict[str, Status] = {
     ),
     **dict.fromkeys(["aborted", "abandoned", "cancelled", "canceled", "interrupted"], "aborted"),
 }
-_COUNT = re.compile(r"(\d{1,15}|\d{1,3}(?:[,. ']\d{3}){1,4})(?:[.,]0{1,2})?(?: ?tokens)?")
+_GROUPED = re.compile(r"\d{1,3}(?:[,. ']\d{3}){1,4}")
 
 
 def is_absent(value: object) -> bool:
@@ -104,12 +105,13 @@ def label(value: object) -> str:
 
 
 def count(value: object) -> int:
-    spelt = unicodedata.normalize("NFKC", label(value))
-    if isinstance(value, float) and not value.is_integer():
-        spelt = ""
-    if not (found := _COUNT.fullmatch(spelt)):
-        raise ValueError("a whole number")
-    return int("".join(filter(str.isdigit, found[1])))
+    spelt = unicodedata.normalize("NFKC", label(value)).removesuffix("tokens").strip()
+    if isinstance(value, str) and _GROUPED.fullmatch(spelt):
+        return int("".join(filter(str.isdigit, spelt)))
+    with suppress(ValueError):
+        if (number := float(spelt.replace(",", "."))) >= 0 and number.is_integer():
+            return int(number)
+    raise ValueError("a whole number")
 
 
 def truth(value: object) -> bool:
