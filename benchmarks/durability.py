@@ -103,8 +103,8 @@ class Service:
         with self.rig.workspace.database.read() as connection:
             return totals.summed(connection, self.app, Period())[name]
 
-    def wait_for_more(self, name: str) -> None:
-        before = self.total(name)
+    def wait_for_more(self, name: str, than: int | None = None) -> None:
+        before = self.total(name) if than is None else than
         wait_for(lambda: self.total(name) > before, f"more traces to be {name}")
 
     def settle(self) -> None:
@@ -159,19 +159,17 @@ def outage(service: Service, size: Size) -> Audit:
 def killed_server(service: Service, size: Size) -> Audit:
     """Each kill falls while a backlog is being shipped, soon after a commit."""
     rng = random.Random(0)
-    with service.process("burst", size.calls) as process:
-        service.wait_for_more("received")
-        service.rig.api.kill()
+    with service.process("burst_and_flush", size.calls) as process:
+        received = 0
+        for _ in range(size.kills):
+            service.wait_for_more("received", than=received)
+            time.sleep(rng.uniform(0, 0.1))
+            service.rig.api.kill()
+            received = service.total("received")
+            service.rig.api.start()
+            if received >= size.calls:
+                break
         assert process.wait() == 0, process.output
-    for _ in range(size.kills - 1):
-        service.rig.api.start()
-        if service.total("received") < size.calls:
-            with service.process("restart"):
-                service.wait_for_more("received")
-                time.sleep(rng.uniform(0, 0.1))
-                service.rig.api.kill()
-    if not service.rig.api.running:
-        service.rig.api.start()
     return service.audit()
 
 

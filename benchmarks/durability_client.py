@@ -68,8 +68,13 @@ def pool() -> None:
 
 def restart() -> None:
     """The service's next start, which ships what the last one left."""
-    if not oodguard.flush(timeout=150):
+    if not oodguard.flush(timeout=600):
         sys.exit("The spool was not delivered.")
 
 
-{each.__name__: each for each in (burst, steady, fork, pool, restart)}[manner]()
+def burst_and_flush() -> None:
+    burst()
+    restart()
+
+
+{each.__name__: each for each in (burst, steady, fork, pool, restart, burst_and_flush)}[manner]()
