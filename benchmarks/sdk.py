@@ -145,8 +145,8 @@ def _time_tracers(
 
 
 def _over_bare(samples: Mapping[str, list[float]]) -> dict[str, float]:
-    bare = statistics.median(samples["bare"])
-    return {name: statistics.median(each) - bare for name, each in samples.items()}
+    medians = _medians(samples)
+    return {name: median - medians["bare"] for name, median in medians.items()}
 
 
 def imports() -> Iterator[Row]:
@@ -184,33 +184,42 @@ def checks() -> Iterator[Row]:
 
     prompts = list(dict.fromkeys(row["prompt"] for row in rows("clinc150")))
     random.Random(0).shuffle(prompts)
-    queries, usual = prompts[:300], prompts[300:]
+    queries, usual = prompts[:100], prompts[100:]
     peer = SentenceTransformer(f"sentence-transformers/{default_model.NAME}", device="cpu")
     with Workspace(load_settings()) as workspace:
         workspace.embedder = cached_embedder()
-        for size in (1_000, 5_000, 20_000):
+        for size in (2_000, 20_000):
             app = f"usual-{size}"
             traces = [oodguard.Trace(prompt=prompt) for prompt in usual[:size]]
             baselines.fit(workspace, app, baselines.Sample(traces, "clinc150"))
-            times = _time_checks(app, peer.encode, queries)
+            wall, cpu = _time_checks(app, peer.encode, queries)
             measure = f"Warm check, baseline of {size:,}, against one encode"
-            yield _ratio(measure, times, "encode", "ms", 0.5)
+            yield _ratio(measure, wall, "encode", "ms", 0.5)
+            yield _ratio("The same in CPU time", cpu, "encode", "ms")
 
 
-def _time_checks(app: str, encode: Ask, queries: list[str]) -> dict[str, float]:
+def _time_checks(
+    app: str, encode: Ask, queries: list[str]
+) -> tuple[dict[str, float], dict[str, float]]:
     def check(prompt: str) -> None:
         if oodguard.check(prompt, app=app).baseline is None:
             raise RuntimeError("The check failed open, so its time means nothing.")
 
     sides: dict[str, Ask] = {"oodguard": check, "encode": encode}
-    times: dict[str, list[float]] = {name: [] for name in sides}
-    for start in range(0, len(queries), 20):
+    wall: dict[str, list[float]] = {name: [] for name in sides}
+    cpu: dict[str, list[float]] = {name: [] for name in sides}
+    for start in range(0, len(queries), 10):
         for name, ask in sides.items():
-            for query in queries[start : start + 20]:
-                started = time.perf_counter()
+            for query in queries[start : start + 10]:
+                started, cpu_started = time.perf_counter(), time.process_time()
                 ask(query)
-                times[name].append((time.perf_counter() - started) * 1e3)
-    return {name: statistics.median(each) for name, each in times.items()}
+                wall[name].append((time.perf_counter() - started) * 1e3)
+                cpu[name].append((time.process_time() - cpu_started) * 1e3)
+    return _medians(wall), _medians(cpu)
+
+
+def _medians(samples: Mapping[str, list[float]]) -> dict[str, float]:
+    return {name: statistics.median(each) for name, each in samples.items()}
 
 
 def _ratio(

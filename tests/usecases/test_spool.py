@@ -96,7 +96,7 @@ def test_damaged_lines_are_counted_and_a_torn_last_line_is_passed_over(workspace
     ask("Why?")
     [path] = spool_files()
     good = path.read_bytes()
-    wrong_type = good.replace(b'"prompt"', b'"input_tokens":"many","prompt"')
+    wrong_type = good.replace(b'"prompt"', b'"session":5,"prompt"')
     path.write_bytes(b"\xff\x00\n" + b"[" * 100_000 + b"\n" + wrong_type + good + good[:40])
     assert drain_spool(workspace) == 1
     assert dropped(workspace) == {("default", "unreadable"): 3}
