@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from oodguard import __version__
 from oodguard._cli import (
     alerts,
     backtest,
@@ -27,6 +26,7 @@ from oodguard._cli import (
 from oodguard._cli.output import UNUSABLE, note
 from oodguard._errors import OodguardError
 from oodguard._logs import log_to_stderr
+from oodguard._version import __version__
 
 # Tracebacks stay plain: the pretty kind can print local variables, which may hold secrets.
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

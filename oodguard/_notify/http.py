@@ -8,13 +8,13 @@ from email.utils import parsedate_to_datetime
 import httpx
 from pydantic import SecretStr
 
-from oodguard import __version__
 from oodguard._notify.notifier import (
     TIMEOUT_SECONDS,
     RefusedError,
     TryLaterError,
     UnconfirmedError,
 )
+from oodguard._version import __version__
 
 _LONGEST_WAIT = timedelta(hours=1)
 

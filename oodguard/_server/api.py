@@ -4,7 +4,6 @@ from collections import defaultdict
 
 from fastapi import FastAPI
 
-from oodguard import __version__
 from oodguard._server.lanes import Lane
 from oodguard._server.origins import OwnOriginOnly
 from oodguard._server.refusals import handle_failures
@@ -21,6 +20,7 @@ from oodguard._server.routes import (
 )
 from oodguard._server.tally import Tally
 from oodguard._usecases.workspace import Workspace
+from oodguard._version import __version__
 
 _ROUTES = (ingest, otlp, drops, check, feedback, deploys, metrics, health, docs)
 _DESCRIPTION = (

@@ -2,9 +2,9 @@
 
 import sqlalchemy as sa
 
-from oodguard import __version__
 from oodguard._errors import InputError
 from oodguard._home import bundled
+from oodguard._version import __version__
 
 _VERSION_TABLE = "oodguard_schema"
 _POSTGRES_LOCK = int.from_bytes(b"oodguard")
