@@ -55,6 +55,9 @@ def print_status(found: Status) -> None:
 
 
 def _lines(app: AppStatus) -> Iterator[tuple[str, str]]:
+    for incident in app.incidents:
+        heading = f"{incident.severity.upper()} {incident.id}"
+        yield heading, f"{incident.title}, since {when(incident.onset)}: {incident.evidence.size}"
     if info := app.baseline:
         promise = f"flags at most {info.flag_rate:.1%} of usual traffic"
         yield "Baseline", f"{info.version}, of {info.size:,} traces; {promise}"
@@ -92,6 +95,7 @@ def _describe(found: Status) -> dict[str, Any]:
                 "state": app.state,
                 "baseline": app.baseline and app.baseline.version,
                 "provisional": app.baseline and app.baseline.provisional,
+                "incidents": [incident.id for incident in app.incidents],
                 **_counts(app.ever),
                 "last_day": _counts(app.last_day),
                 "last_received": app.last_received,

@@ -7,8 +7,19 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import Connection
 
 from oodguard._errors import NotFoundError
+from oodguard._monitors.incident import Incident
 from oodguard._records import Period
-from oodguard._store import apps, baselines, drops, heartbeats, outbox, pending, totals, traces
+from oodguard._store import (
+    apps,
+    baselines,
+    drops,
+    heartbeats,
+    incidents,
+    outbox,
+    pending,
+    totals,
+    traces,
+)
 from oodguard._usecases.workspace import Workspace
 
 _RECENT = timedelta(hours=24)
@@ -20,6 +31,8 @@ class AppStatus:
     app: str
     state: str
     baseline: baselines.BaselineInfo | None
+    incidents: list[Incident]
+    """Those that are not resolved."""
     ever: Counter[str]
     last_day: Counter[str]
     last_received: datetime | None
@@ -78,6 +91,7 @@ def _of_app(workspace: Workspace, connection: Connection, app: str, now: datetim
         app=app,
         state=state,
         baseline=baseline,
+        incidents=incidents.unresolved(connection, app),
         ever=totals.summed(connection, app, Period()),
         last_day=totals.summed(connection, app, Period(now - _RECENT)),
         last_received=traces.last_received(connection, app),

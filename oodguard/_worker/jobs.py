@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from oodguard._usecases.alerts import deliver_due
 from oodguard._usecases.dead_man import ping_if_healthy
+from oodguard._usecases.monitoring import run_monitors
 from oodguard._usecases.scoring import score_in_turn
 from oodguard._usecases.spool import drain_spool
 from oodguard._usecases.warm_up import WarmUp
@@ -28,6 +29,7 @@ def jobs(score: Step = score_in_turn) -> list[Job]:
         Job("spool", drain_spool),
         Job("warm_up", WarmUp(), pause=3),
         Job("scoring", score),
+        Job("monitors", run_monitors),
         Job("alerts", deliver_due),
         Job("dead_man", ping_if_healthy, pause=60),
     ]
