@@ -1,0 +1,165 @@
+"""Commands for reports."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oodguard._cli.options import AnyApp, Json, Since, Until, open_workspace
+from oodguard._cli.output import note, out, print_json, progress, table, when
+from oodguard._errors import InputError
+from oodguard._records import Period
+
+if TYPE_CHECKING:
+    from oodguard._reports.report import Report
+    from oodguard._usecases.workspace import Workspace
+
+group = typer.Typer()
+commands = typer.Typer()
+commands.add_typer(group, name="report")
+
+
+class Form(StrEnum):
+    html = "html"
+    markdown = "markdown"
+    json = "json"
+
+
+_BY_SUFFIX = {
+    "": Form.html,
+    ".html": Form.html,
+    ".htm": Form.html,
+    ".md": Form.markdown,
+    ".markdown": Form.markdown,
+    ".txt": Form.markdown,
+    ".json": Form.json,
+}
+
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Write to a .html, .md or .json file."),
+]
+Format = Annotated[
+    Form | None, typer.Option("--format", help="The form, whatever the file's name.")
+]
+
+
+@group.callback(invoke_without_command=True)
+def report(
+    context: typer.Context,
+    app: AnyApp = None,
+    since: Since = None,
+    until: Until = None,
+    output: Output = None,
+    form: Format = None,
+    send: Annotated[
+        bool, typer.Option("--send", help="Also store it and send it, as the weekly one is.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Report on the last seven days, or another period, against the time before."""
+    if command := context.invoked_subcommand:
+        if any((since, until, output, form, send, as_json)):
+            raise InputError(f"Put the options after `{command}`.")
+        context.obj = app
+        return
+    from oodguard._usecases.report.writing import report_on
+
+    form = _form_for(output, form, as_json=as_json)
+    with open_workspace() as workspace:
+        with progress("Writing the report"):
+            written = report_on(workspace, app, Period(since, until))
+        _hand_over(written, output, form, as_json=as_json)
+        if send:
+            _send(workspace, written)
+
+
+@group.command("list")
+def list_stored(
+    context: typer.Context,
+    app: AnyApp = None,
+    limit: Annotated[int, typer.Option(min=1, max=10_000, help="How many to list.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """List the stored reports, newest first."""
+    from oodguard._reports.report import HEADLINES
+    from oodguard._usecases.report.sending import list_reports
+
+    with open_workspace() as workspace:
+        stored = list_reports(workspace, app or context.obj, limit)
+    if as_json:
+        print_json([asdict(info) | {"run": info.run and str(info.run)} for info in stored])
+    elif not stored:
+        out.print("No report is stored yet. The worker writes one each week; so does `--send`.")
+    else:
+        listing = table("Id", "App", "From", "Until", "Verdict")
+        for info in stored:
+            period = when(info.since), when(info.until)
+            listing.add_row(str(info.id), info.app, *period, HEADLINES[info.verdict])
+        out.print(listing)
+
+
+@group.command()
+def show(
+    report_id: Annotated[int, typer.Argument(metavar="ID", help="From `report list`.")],
+    output: Output = None,
+    form: Format = None,
+    as_json: Json = False,
+) -> None:
+    """Show a stored report, or write it to a file."""
+    from oodguard._usecases.report.sending import stored_report
+
+    form = _form_for(output, form, as_json=as_json)
+    with open_workspace() as workspace:
+        _hand_over(stored_report(workspace, report_id), output, form, as_json=as_json)
+
+
+def _form_for(output: Path | None, form: Form | None, *, as_json: bool) -> Form | None:
+    """None is the terminal's. What can be refused is refused before the work."""
+    if output is None or output == Path("-"):
+        if as_json and form not in (None, Form.json):
+            raise InputError("--json and --format both claim standard output. Add --output FILE.")
+        return Form.json if as_json else form
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"Cannot write {output}. Name a file in a folder that exists.")
+    if as_json and not output.suffix:
+        return form or Form.json
+    if form := form or _BY_SUFFIX.get(output.suffix.lower()):
+        return form
+    raise InputError(f"End {output.name} in .html, .md or .json, or choose with --format.")
+
+
+def _hand_over(written: Report, output: Path | None, form: Form | None, *, as_json: bool) -> None:
+    from oodguard._cli.report_view import print_report, print_verdict
+    from oodguard._reports.forms import FORMS
+
+    if form is None:
+        print_report(written)
+        return
+    document = FORMS[form](written).encode()
+    if output is None or output == Path("-"):
+        sys.stdout.buffer.write(document)
+        return
+    try:
+        output.write_bytes(document)
+    except OSError as error:
+        raise InputError(f"Cannot write {output}: {error.strerror}.") from None
+    if as_json:
+        print_json(written.to_dict())
+    else:
+        print_verdict(written)
+    note(f"Wrote {output}.")
+
+
+def _send(workspace: Workspace, written: Report) -> None:
+    from oodguard._usecases.alerts import deliver_due
+    from oodguard._usecases.report.sending import publish
+
+    report_id = publish(workspace, written)
+    deliver_due(workspace)
+    note(f"Stored as report {report_id}. `oodguard alerts list` shows where it went.")

@@ -1,0 +1,1 @@
+"""The weekly report: what it holds, and how it is rendered."""

@@ -1,0 +1,55 @@
+"""Stretches in which no trace arrived."""
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+from oodguard._reports.span import HOUR, Span
+
+# Steady traffic that should bring this many traces brings none once in 500 million tries.
+_MISSED = 20
+_LONGER_THAN_A_WEEKEND = timedelta(days=3)
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    span: Span
+    before: int | None
+    """Traces in the same hours of the period before. None if the app is newer than that."""
+
+    @property
+    def length(self) -> timedelta:
+        return self.span.until - self.span.since
+
+    @property
+    def unusual(self) -> bool:
+        return self.length > _LONGER_THAN_A_WEEKEND or (self.before or 0) >= _MISSED
+
+
+def find_gaps(received: Mapping[datetime, int], span: Span, now: datetime) -> list[Gap]:
+    """Longest first, without the lulls of thin traffic and those that the period before had too.
+
+    `received` has the hours with traffic, in this span and the one before.
+    """
+    known = sorted(received)
+    hours = known[bisect_left(known, span.since) :]
+    if not hours:
+        return []
+    first = known[0]
+    start = span.since if first < span.since else first
+    end = min(span.until, now.replace(minute=0, second=0, microsecond=0))
+    hourly = sum(received[hour] for hour in hours) / max((end - start) / HOUR, 1)
+    gaps = []
+    for busy, until in pairwise([start - HOUR, *hours, end]):
+        empty = replace(span, since=busy + HOUR, until=min(until, end))
+        if empty.since >= empty.until:
+            continue
+        earlier = span.earlier(empty)
+        same_hours = known[bisect_left(known, earlier.since) : bisect_left(known, earlier.until)]
+        before = sum(received[hour] for hour in same_hours)
+        gap = Gap(empty, before if first < earlier.until else None)
+        if gap.unusual or (gap.before is None and hourly * (gap.length / HOUR) >= _MISSED):
+            gaps.append(gap)
+    return sorted(gaps, key=lambda gap: -gap.length)

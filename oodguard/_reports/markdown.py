@@ -1,0 +1,63 @@
+"""A report as Markdown, in which no text can become a link, an image, HTML or a mention."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote
+
+from oodguard._reports.blocks import Block, Examples, Sentence, Table
+from oodguard._reports.report import Report
+from oodguard._reports.wording import as_table, plain
+
+_SYNTAX = re.compile(r"[\\`*_\[\]|~$#{}]|^[-+=]")
+_NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
+# Renderers find addresses after they have undone escapes, so only a character can break one.
+_ADDRESS = re.compile(r"(?<=@)|(?<=:)(?=//)|(?<=www)(?=\.)", re.IGNORECASE)
+
+
+def to_markdown(report: Report) -> str:
+    paragraphs = [
+        f"# {report.title}: {_inert(report.app)}",
+        _inert(report.span.describe()),
+        f"**{report.headline}**",
+        _list(report.summary),
+    ]
+    for section in report.sections:
+        paragraphs.append(f"## {_inert(section.title)}")
+        for block in section.blocks:
+            paragraphs += _paragraphs(block, report)
+    paragraphs.append(_link(report.link))
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _paragraphs(block: Block, report: Report) -> Iterator[str]:
+    if isinstance(block, Sentence):
+        yield _inert(block.text)
+    elif isinstance(block, Examples):
+        yield f"### {_inert(block.title)}"
+        keywords = [f"Keywords: {', '.join(block.keywords)}"] if block.keywords else []
+        yield _list([*block.lines, *keywords])
+        yield from (f"> {_inert(example.text)}" for example in block.quotes)
+        yield _link(block.link)
+    else:
+        table = block if isinstance(block, Table) else as_table(block, report.span)
+        yield table.title and f"### {_inert(table.title)}"
+        rule = "|---|" + ("---|" if table is block else "--:|") * (len(table.columns) - 1)
+        yield "\n".join([_row(table.columns), rule, *map(_row, table.rows)])
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(map(_inert, cells))} |"
+
+
+def _list(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {_inert(line)}" for line in lines)
+
+
+def _link(url: str | None) -> str:
+    return f"[Open in oodguard]({quote(url, safe=':/?&=%#')})" if url else ""
+
+
+def _inert(text: str) -> str:
+    escaped = _NUMBERED.sub(r"\1\\\2", _SYNTAX.sub(r"\\\g<0>", plain(text)))
+    return _ADDRESS.sub("\N{WORD JOINER}", html.escape(escaped, quote=False))

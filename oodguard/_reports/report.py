@@ -1,0 +1,89 @@
+"""A report as data, and the verdict that follows from its sections."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Literal, Self, get_args
+from zoneinfo import ZoneInfo
+
+from pydantic import TypeAdapter
+
+from oodguard._errors import InputError
+from oodguard._reports.blocks import Figure, Figures, Finding, Level, Section
+from oodguard._reports.span import Span
+
+Verdict = Level | Literal["steady"]
+
+HEADLINES: dict[Verdict, str] = {
+    "needs_action": "Needs action",
+    "insufficient_data": "Too little data to say",
+    "changed": "Something changed",
+    "steady": "Steady",
+}
+
+_FORMAT = 1
+_GRAVEST_FIRST = get_args(Level)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    app: str
+    since: datetime
+    until: datetime
+    timezone: str
+    created_at: datetime
+    link: str | None = None
+    sections: tuple[Section, ...]
+
+    @property
+    def span(self) -> Span:
+        return Span(self.since, self.until, ZoneInfo(self.timezone))
+
+    @property
+    def title(self) -> str:
+        return "Weekly report" if self.span.is_week else "Report"
+
+    @property
+    def findings(self) -> list[Finding]:
+        found = (finding for section in self.sections for finding in section.findings)
+        return sorted(found, key=lambda finding: _GRAVEST_FIRST.index(finding.level))
+
+    @property
+    def verdict(self) -> Verdict:
+        return next((finding.level for finding in self.findings), "steady")
+
+    @property
+    def headline(self) -> str:
+        return HEADLINES[self.verdict]
+
+    @property
+    def summary(self) -> list[str]:
+        return [finding.text for finding in self.findings] or [
+            "No incident, and no drift in the prompts, reasoning or answers that could be tested."
+        ]
+
+    @property
+    def key_figures(self) -> list[Figure]:
+        """The first figure of each section that has one."""
+        firsts = (
+            next((block for block in section.blocks if isinstance(block, Figures)), None)
+            for section in self.sections
+        )
+        return [block.figures[0] for block in firsts if block and block.figures]
+
+    def without_text(self) -> Self:
+        """With no keyword or quote from any trace."""
+        return replace(self, sections=tuple(section.without_text() for section in self.sections))
+
+    def to_dict(self) -> dict[str, Any]:
+        head = {"format": _FORMAT, "verdict": self.verdict, "summary": self.summary}
+        fields: dict[str, Any] = _ADAPTER.dump_python(self, mode="json")
+        return head | fields
+
+    @staticmethod
+    def from_dict(data: dict[str, Any]) -> "Report":
+        if data["format"] != _FORMAT:
+            raise InputError("A newer oodguard wrote this report. Upgrade to read it.")
+        return _ADAPTER.validate_python(data)
+
+
+_ADAPTER = TypeAdapter(Report)

@@ -1,0 +1,117 @@
+"""What a section may ask about one app and one span. The work is bounded, and done once."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+import numpy as np
+
+from oodguard._drift.results import DriftResult
+from oodguard._drift.window import compare_window
+from oodguard._records import Period
+from oodguard._reports.blocks import Bar, Figure, Unit
+from oodguard._reports.span import Span
+from oodguard._scoring.scored import Scored
+from oodguard._store import assessments, totals
+from oodguard._usecases.baselines import StoredBaseline, load_baseline
+from oodguard._usecases.workspace import Workspace
+
+Measure = Callable[[Counter[str]], float | None]
+"""Works a number out from totals, whose names `_store.totals` lists."""
+
+LEAST_SCORED = 100
+"""Among fewer traces, a flag rate of 1% cannot be told from one of 3%."""
+
+_SAMPLE = 3_000
+
+
+def ratio(part: str, whole: str) -> Measure:
+    return lambda counts: counts[part] / counts[whole] if counts[whole] else None
+
+
+@dataclass(frozen=True)
+class Window:
+    """Traces that one baseline scored. Scores from two cannot be compared."""
+
+    baseline: StoredBaseline
+    scored: Sequence[Scored]
+
+
+@dataclass(frozen=True)
+class Scope:
+    workspace: Workspace
+    app: str
+    span: Span
+    now: datetime
+
+    @cached_property
+    def hours(self) -> dict[datetime, Counter[str]]:
+        """The hourly totals of the span and the one before, oldest first."""
+        with self.workspace.database.read() as connection:
+            both = Period(self.span.previous.since, self.span.until)
+            return totals.by_hour(connection, self.app, both)
+
+    def counts(self, span: Span) -> Counter[str]:
+        summed: Counter[str] = Counter()
+        for hour, counts in self.hours.items():
+            if span.since <= hour < span.until:
+                summed.update(counts)
+        return summed
+
+    @cached_property
+    def this(self) -> Counter[str]:
+        return self.counts(self.span)
+
+    @cached_property
+    def last(self) -> Counter[str]:
+        return self.counts(self.span.previous)
+
+    def figure(self, label: str, measure: Measure, unit: Unit = "count") -> Figure:
+        return Figure(label, measure(self.this), measure(self.last) if self.last else None, unit)
+
+    def by_day(self, measure: Measure) -> tuple[Bar, ...]:
+        return tuple(
+            Bar(
+                label,
+                measure(self.counts(day)),
+                measure(self.counts(self.span.earlier(day))) if self.last else None,
+            )
+            for label, day in self.span.parts().items()
+        )
+
+    def draw(self, span: Span, most: int) -> list[Scored]:
+        """A repeatable uniform sample of the scored traces, in order of time."""
+        with self.workspace.database.read() as connection:
+            return [s.scored for s in assessments.scored(connection, self.app, span.period, most)]
+
+    @cached_property
+    def sample(self) -> list[Scored]:
+        return self.draw(self.span, _SAMPLE)
+
+    @cached_property
+    def last_sample(self) -> list[Scored]:
+        return self.draw(self.span.previous, _SAMPLE)
+
+    def window_of(self, sample: Sequence[Scored]) -> Window | None:
+        """The traces of the latest baseline that scored enough of them, or else the most."""
+        used = Counter(scored.assessment.baseline for scored in reversed(sample))
+        if not used:
+            return None
+        version = max(used, key=lambda version: min(used[version], LEAST_SCORED))
+        return Window(
+            load_baseline(self.workspace, self.app, version),
+            [scored for scored in sample if scored.assessment.baseline == version],
+        )
+
+    @cached_property
+    def window(self) -> Window | None:
+        return self.window_of(self.sample)
+
+    @cached_property
+    def drift(self) -> DriftResult | None:
+        if self.window is None:
+            return None
+        level, rng = self.workspace.settings.drift.level, np.random.default_rng(0)
+        return compare_window(self.window.baseline.fitted, self.window.scored, level=level, rng=rng)

@@ -1,0 +1,1 @@
+"""The sections of a report. Each module has `section(scope) -> Section | None`."""

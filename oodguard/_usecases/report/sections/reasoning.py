@@ -1,0 +1,50 @@
+"""How long the reasoning was."""
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+
+from oodguard._records import Trace
+from oodguard._reports.blocks import Bars, Block, Figure, Figures, Finding, Section, Sentence
+from oodguard._scoring.scored import Scored
+from oodguard._usecases.report.scope import LEAST_SCORED, Scope, ratio
+
+_STRIKING = 2
+
+_mean_words = ratio("reasoning_words", "with_reasoning")
+
+
+def section(scope: Scope) -> Section | None:
+    if not scope.this["scored"]:
+        return None
+    blocks: list[Block] = []
+    figures = [scope.figure("Traces that show it", ratio("with_reasoning", "scored"), "share")]
+    if scope.this["with_reasoning"] or scope.last["with_reasoning"]:
+        figures[:0] = [
+            scope.figure("Mean words of reasoning", _mean_words),
+            _median(scope, "Median words", lambda trace: len((trace.reasoning or "").split())),
+        ]
+        blocks.append(Bars("Mean words by day", scope.by_day(_mean_words)))
+    # Where a provider hides the reasoning, its count of tokens is all there is.
+    tokens = _median(scope, "Median reasoning tokens", lambda trace: trace.reasoning_tokens)
+    if not blocks and tokens.value:
+        figures.insert(0, tokens)
+    elif not blocks:
+        return Section("reasoning", "Reasoning length", (Sentence("No reasoning was recorded."),))
+    blocks.insert(0, Figures(tuple(figures)))
+    return Section("reasoning", "Reasoning length", tuple(blocks), tuple(_findings(scope)))
+
+
+def _median(scope: Scope, label: str, length: Callable[[Trace], int | None]) -> Figure:
+    def of(sample: Sequence[Scored]) -> float | None:
+        lengths = [n for each in sample if each.trace.status == "ok" and (n := length(each.trace))]
+        return statistics.median(lengths) if lengths else None
+
+    return Figure(label, of(scope.sample), of(scope.last_sample))
+
+
+def _findings(scope: Scope) -> Iterator[Finding]:
+    this, last = _mean_words(scope.this), _mean_words(scope.last)
+    enough = min(scope.this["with_reasoning"], scope.last["with_reasoning"]) >= LEAST_SCORED
+    if enough and this and last and max(this / last, last / this) >= _STRIKING:
+        text = f"Reasoning averaged {this:,.0f} words, against {last:,.0f} {scope.span.last}."
+        yield Finding("changed", text)

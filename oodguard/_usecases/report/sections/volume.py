@@ -1,0 +1,86 @@
+"""How much arrived, what is missing, and whether that is enough to judge by."""
+
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+
+from oodguard._records import Period
+from oodguard._reports.blocks import Bars, Block, Figure, Figures, Finding, Section, Sentence, Table
+from oodguard._reports.gaps import Gap, find_gaps
+from oodguard._reports.span import Span
+from oodguard._reports.wording import counted, lasting, number
+from oodguard._store import baselines, drops, traces
+from oodguard._usecases.drops import is_lost
+from oodguard._usecases.report.scope import LEAST_SCORED, Scope, ratio
+
+_MOST_GAPS = 5
+_LEAST_SCORED_SHARE = 0.9
+_MOST_LOST_SHARE = 0.01
+
+
+def section(scope: Scope) -> Section:
+    received = {hour: counts["received"] for hour, counts in scope.hours.items()}
+    gaps = find_gaps(received, scope.span, scope.now)
+    lost = _lost(scope, scope.span)
+    figures = (
+        scope.figure("Traces", itemgetter("received")),
+        scope.figure("Scored", ratio("scored", "received"), "share"),
+        Figure("Calls lost", lost, _lost(scope, scope.span.previous) if scope.last else None),
+    )
+    blocks: list[Block] = [Figures(figures)]
+    if scope.this:
+        blocks += [Bars("Traces by day", scope.by_day(itemgetter("received"))), *_gaps(scope, gaps)]
+    findings = (*_shortfalls(scope), *_changes(scope, gaps, lost))
+    return Section("volume", "Volume and gaps", tuple(blocks), findings)
+
+
+def _lost(scope: Scope, span: Span) -> int:
+    with scope.workspace.database.read() as connection:
+        dropped = drops.summed(connection, span.period)
+    return sum(n for (app, reason), n in dropped.items() if app == scope.app and is_lost(reason))
+
+
+def _gaps(scope: Scope, gaps: Sequence[Gap]) -> Iterator[Block]:
+    if not gaps:
+        yield Sentence("No gap stands out.")
+        return
+    span = scope.span
+    rows = ((span.when(g.span.since), lasting(g.length), number(g.before)) for g in gaps)
+    columns = ("From", "No traces for", f"Traces then, {span.last}")
+    yield Table("Gaps", columns, tuple(rows)[:_MOST_GAPS])
+    if len(gaps) > _MOST_GAPS:
+        yield Sentence(f"These are the longest of {len(gaps):,}.", aside=True)
+
+
+def _shortfalls(scope: Scope) -> Iterator[Finding]:
+    received, scored = scope.this["received"], scope.this["scored"]
+    with scope.workspace.database.read() as connection:
+        newest = traces.newest_time(connection, scope.app, Period(until=scope.span.until))
+        has_baseline = baselines.find(connection, scope.app) is not None
+    if not received:
+        text = f"No trace arrived {scope.span.this}."
+        if newest:
+            text += f" The last one is from {scope.span.local(newest):%Y-%m-%d}."
+    elif scored < _LEAST_SCORED_SHARE * received:
+        mend = (
+            "`oodguard status` shows what holds up the rest."
+            if has_baseline
+            else "The app needs a baseline: see `oodguard baseline fit`."
+        )
+        text = f"Only {scored:,} of {counted(received, 'trace')} could be judged. {mend}"
+    elif scored < LEAST_SCORED:
+        text = f"A verdict needs {LEAST_SCORED} scored traces, and there are {scored}."
+    else:
+        return
+    yield Finding("insufficient_data", text)
+
+
+def _changes(scope: Scope, gaps: Sequence[Gap], lost: int) -> Iterator[Finding]:
+    span, received, before = scope.span, scope.this["received"], scope.last["received"]
+    if before >= LEAST_SCORED and 0 < received < before / 2:
+        yield Finding("changed", f"Traffic fell to {received:,} from {before:,} {span.last}.")
+    if gap := next((gap for gap in gaps if gap.unusual), None):
+        since = span.when(gap.span.since)
+        yield Finding("changed", f"No trace arrived for {lasting(gap.length)} from {since}.")
+    if lost > _MOST_LOST_SHARE * received:
+        text = f"The SDK lost {counted(lost, 'call')}; `oodguard doctor` says why."
+        yield Finding("changed", text)

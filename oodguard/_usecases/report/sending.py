@@ -1,0 +1,118 @@
+"""Keeping reports, and sending each week's once."""
+
+import logging
+from datetime import date, datetime, timedelta
+
+from oodguard._errors import NotFoundError
+from oodguard._notify.alert import Alert, Content
+from oodguard._reports.blocks import Examples
+from oodguard._reports.html import to_html
+from oodguard._reports.report import Report
+from oodguard._reports.runs import latest_run
+from oodguard._reports.span import Span
+from oodguard._reports.wording import number, plain
+from oodguard._store import apps, pending, reports, totals
+from oodguard._store.reports import ReportInfo
+from oodguard._usecases import alerts
+from oodguard._usecases.links import page_link
+from oodguard._usecases.report.writing import write_report
+from oodguard._usecases.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_WAIT_FOR_SCORING = timedelta(minutes=30)
+_SCORED_ENOUGH = 0.99
+_QUOTES_IN_A_SUMMARY = 3
+
+
+def send_due(workspace: Workspace, now: datetime, *, running_since: datetime) -> int:
+    """Publishes the latest run's report for each app that lacks it, and returns how many.
+
+    Earlier runs that were missed are not made up for, and an app gets no report on a week that
+    ended before oodguard knew of it.
+    """
+    schedule = workspace.settings.report
+    run = latest_run(schedule, now)
+    day = run.astimezone(schedule.zone).date()
+    span = Span.week_before(day, schedule.zone)
+    with workspace.database.read() as connection:
+        done = reports.latest_runs(connection)
+        due = [
+            app
+            for app in apps.every(connection)
+            if app.created_at < span.until and done.get(app.name, date.min) < day
+        ]
+    if now < max(run, running_since) + _WAIT_FOR_SCORING:
+        due = [app for app in due if not _catching_up(workspace, app, span)]
+    return sum(
+        publish(workspace, write_report(workspace, app.name, span, now), day) is not None
+        for app in due
+    )
+
+
+def publish(workspace: Workspace, report: Report, run: date | None = None) -> int | None:
+    """Stores the report and queues its summary, both or neither.
+
+    Returns its id, or None if another process has published that run.
+    """
+    bare = Content(html=to_html(report.without_text()))
+    quoting = Content(html=to_html(report), examples=_first_quotes(report))
+    with workspace.database.write() as connection:
+        report_id = reports.add(connection, report, run)
+        if report_id is None:
+            return None
+        alert = Alert(
+            key=f"report-{report_id}",
+            event="written",
+            severity="report",
+            app=report.app,
+            kind="report",
+            title=f"{report.title}: {report.headline.lower()}",
+            summary="\n".join(map(plain, report.summary)),
+            facts=_facts(report),
+            next_step=f"For all of it, run `oodguard report show {report_id}`.",
+            link=page_link(workspace.settings, "reports", id=report_id),
+            started_at=report.since,
+            ended_at=report.until,
+            content=bare,
+            quoting=quoting,
+        )
+        alerts.enqueue(workspace, connection, alert)
+    log.info("Stored report %d, on app '%s'.", report_id, report.app)
+    return report_id
+
+
+def list_reports(workspace: Workspace, app: str | None, limit: int) -> list[ReportInfo]:
+    """Newest first."""
+    with workspace.database.read() as connection:
+        return reports.newest(connection, app, limit)
+
+
+def stored_report(workspace: Workspace, report_id: int) -> Report:
+    with workspace.database.read() as connection:
+        if report := reports.find(connection, report_id):
+            return report
+    raise NotFoundError(f"There is no report {report_id}. `oodguard report list` shows the ids.")
+
+
+def _catching_up(workspace: Workspace, app: apps.App, span: Span) -> bool:
+    """After a stop, the week's last traces are often still in the queue."""
+    with workspace.database.read() as connection:
+        counts = totals.summed(connection, app.name, span.period)
+        behind = counts["scored"] < _SCORED_ENOUGH * counts["received"]
+        return behind and app.baseline is not None and pending.has_waiting(connection, app.name)
+
+
+def _facts(report: Report) -> dict[str, str]:
+    facts = {"Period": report.span.describe()}
+    for figure in report.key_figures:
+        facts[figure.label] = number(figure.value, figure.unit)
+        if figure.previous is not None:
+            facts[figure.label] += f" ({number(figure.previous, figure.unit)} {report.span.last})"
+    return facts
+
+
+def _first_quotes(report: Report) -> tuple[str, ...]:
+    blocks = (block for section in report.sections for block in section.blocks)
+    firsts = [b.quotes[0].text for b in blocks if isinstance(b, Examples) and b.quotes]
+    return tuple(map(plain, firsts[:_QUOTES_IN_A_SUMMARY]))
