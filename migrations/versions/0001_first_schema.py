@@ -102,6 +102,20 @@ def upgrade() -> None:
     )
     op.create_index("ix_rejected_app_log", "rejected", ["app", "log"])
     op.create_table(
+        "reports",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("run", sa.Date()),
+        sa.Column("since", TIME, nullable=False),
+        sa.Column("until", TIME, nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("document", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_reports"),
+        sa.UniqueConstraint("app", "run", name="uq_reports_app_run"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "responses",
         sa.Column("route", sa.Text(), nullable=False),
         sa.Column("status", sa.Integer(), autoincrement=False, nullable=False),
