@@ -1,5 +1,78 @@
 """The command that replays a log through the monitors."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from oodguard._cli.incidents import print_incident
+from oodguard._cli.options import App, FieldMap, Json, open_workspace
+from oodguard._cli.output import FINDING, TOO_LITTLE_DATA, out, print_json, progress, when
+from oodguard._errors import InputError
+from oodguard._records import DEFAULT_APP, Trace
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from oodguard._usecases.backtest import Backtest
+
 commands = typer.Typer()
+
+_EXIT_CODES = {"quiet": 0, "incidents": FINDING, "insufficient_data": TOO_LITTLE_DATA}
+_EXAMPLES = 2
+
+
+@commands.command()
+def backtest(
+    file: Annotated[str, typer.Argument(help="A log, or - for standard input.")],
+    app: App = DEFAULT_APP,
+    field_map: FieldMap = None,
+    version: Annotated[
+        int | None, typer.Option("--baseline", help="Use this version, not the active one.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Replay a log through the monitors, to see what would have paged. Stores and sends nothing.
+
+    Exits with 1 if an incident would have opened, and 3 if the log is too short to say.
+    """
+    from oodguard._cli.reading import read_rows
+    from oodguard._usecases import backtest as use
+
+    with open_workspace() as workspace, progress("Replaying") as advance:
+        log = (row if isinstance(row, Trace) else None for row in read_rows([file], field_map))
+        result = use.backtest(workspace, app, log, version=version, advance=advance)
+    if result.unread and not result.calls:
+        raise InputError(f"No row of {file} could be read. Name its columns with --map.")
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        _print(result, use.LEAST_UNITS)
+    raise typer.Exit(_EXIT_CODES[result.verdict])
+
+
+def _print(result: Backtest, least_units: int) -> None:
+    def place(row: int | None, time: datetime | None) -> str:
+        return f"row {row:,}" + (f", {when(time)}" if result.timed else "")
+
+    for number, found in enumerate(result.incidents, start=1):
+        incident = found.incident
+        end = incident.resolved_row
+        facts = {
+            "Onset": place(incident.onset_row, incident.onset),
+            "Opened": place(incident.row, incident.opened_at),
+            "Resolved": place(end, incident.resolved_at) if end else "not by the end of the log",
+        }
+        print_incident(f"Incident {number}", found, facts, _EXAMPLES)
+        out.print()
+    replayed = f"{result.calls:,} calls ({result.units:,} independent)"
+    if result.verdict == "insufficient_data":
+        out.print(f"Too little data: {replayed}. A replay needs {least_units} independent calls.")
+        return
+    pages = sum(found.incident.severity == "page" for found in result.incidents)
+    counts = f"Pages: {pages:,}. Tickets: {len(result.incidents) - pages:,}."
+    out.print(
+        f"{counts if result.incidents else 'No incidents.'} Replayed {replayed} against baseline "
+        f"{result.baseline}{'' if result.timed else ', at an assumed million calls a month'}."
+    )

@@ -1,5 +1,193 @@
 """Commands for incidents."""
 
+from __future__ import annotations
+
+import getpass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+from rich.table import Table
+from rich.text import Text
+
+from oodguard._cli.options import AnyApp, Json, Since, Until, open_workspace
+from oodguard._cli.output import one_line, out, print_json, printable, table, when
+from oodguard._monitors.incident import Incident
+from oodguard._records import Period
+
+if TYPE_CHECKING:
+    from oodguard._usecases.incidents import Details, Example
 
 commands = typer.Typer()
+incidents = typer.Typer(help="List incidents, read one, and acknowledge, silence or resolve it.")
+commands.add_typer(incidents, name="incidents")
+
+Id = Annotated[int, typer.Argument(metavar="ID", help="The incident's number.")]
+
+
+@incidents.callback(invoke_without_command=True)
+def _list_by_default(context: typer.Context, app: AnyApp = None, as_json: Json = False) -> None:
+    if context.invoked_subcommand is None:
+        list_incidents(app, as_json=as_json)
+
+
+@incidents.command("list")
+def list_incidents(
+    app: AnyApp = None,
+    since: Since = None,
+    until: Until = None,
+    open_only: Annotated[bool, typer.Option("--open", help="Leave out resolved ones.")] = False,
+    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 50,
+    as_json: Json = False,
+) -> None:
+    """List the incidents of every app, or of one: open ones first, then the newest."""
+    from oodguard._usecases import incidents as use
+
+    with open_workspace() as workspace:
+        found = use.list_incidents(workspace, app, Period(since, until), open_only=open_only)
+    now = datetime.now(UTC)
+    if as_json:
+        print_json([each.to_dict(now) for each in found[:limit]])
+        return
+    if not found:
+        out.print("No open incidents." if open_only else "No incidents.")
+        return
+    rows = table("ID", "App", "Kind", "State", "Onset (UTC)", "Size")
+    for column in rows.columns[2:5]:
+        column.no_wrap = True
+    for each in found[:limit]:
+        state = each.severity if each.status(now) == "firing" else each.status(now)
+        onset, style = when(each.onset).removesuffix(" UTC"), "dim" if each.resolved_at else None
+        cells = (str(each.id), each.app, each.kind, state, onset, each.evidence.size)
+        rows.add_row(*cells, style="bold red" if state == "page" else style)
+    out.print(rows)
+    more = f"{len(found) - limit:,} more are not shown; raise --limit. " if found[limit:] else ""
+    out.print(f"{more}Read one with `oodguard incidents show {found[0].id}`.")
+
+
+@incidents.command()
+def show(incident_id: Id, as_json: Json = False) -> None:
+    """Show what changed, when, the likely cause, examples and what to do."""
+    from oodguard._usecases.incidents import details
+
+    with open_workspace() as workspace:
+        found = details(workspace, incident_id)
+    incident, now = found.incident, datetime.now(UTC)
+    if as_json:
+        print_json(found.to_dict(now))
+        return
+    facts = {
+        "State": _state(incident, now),
+        "Onset": f"{when(incident.onset)}; opened {when(incident.opened_at)}",
+    }
+    print_incident(f"Incident {incident.id} in {incident.app}", found, facts)
+
+
+@incidents.command()
+def ack(
+    incident_id: Id,
+    by: Annotated[str | None, typer.Option(help="Who has it. By default, you.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say that someone is on it. It still resolves by itself."""
+    from oodguard._usecases.incidents import acknowledge
+
+    with open_workspace() as workspace:
+        _print_state(acknowledge(workspace, incident_id, by or _user()), as_json)
+
+
+@incidents.command()
+def silence(
+    incident_id: Id,
+    span: Annotated[str, typer.Option("--for", help="How long, such as 90m or 7d.")] = "4h",
+    off: Annotated[bool, typer.Option("--off", help="End the silence now.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Stop its alerts for a time. It alerts again if it outlasts that, or becomes a page."""
+    from oodguard._usecases import incidents as use
+    from oodguard._usecases.periods import parse_span
+
+    with open_workspace() as workspace:
+        _print_state(
+            use.silence(workspace, incident_id, None if off else parse_span(span)), as_json
+        )
+
+
+@incidents.command()
+def resolve(incident_id: Id, as_json: Json = False) -> None:
+    """Close it now. If the change goes on, a new incident opens."""
+    from oodguard._usecases import incidents as use
+
+    with open_workspace() as workspace:
+        _print_state(use.resolve(workspace, incident_id), as_json)
+
+
+def print_incident(name: str, found: Details, facts: dict[str, str], examples: int = 5) -> None:
+    from oodguard._usecases.incidents import deploy_in_words
+
+    incident, evidence = found.incident, found.incident.evidence
+    color = "red" if incident.severity == "page" else "yellow"
+    heading = f" {name}: {incident.title} ({incident.kind})"
+    out.print(Text.assemble((incident.severity.upper(), f"bold {color}"), (heading, "bold")))
+    lines = facts | {
+        "Size": evidence.size,
+        "What moved": "\n".join(evidence.moved),
+        "Involved": "\n".join(f"{k} {one_line(v, 200)}" for k, v in evidence.involved.items()),
+        "Keywords": ", ".join(evidence.keywords),
+        "Deploy": deploy_in_words(found.deploy, incident.onset) if found.deploy else "",
+        "Next step": evidence.next_step,
+    }
+    out.print(_grid(lines))
+    for example in found.examples[:examples]:
+        out.print()
+        out.print(_grid(_example_lines(example, with_replies=incident.kind != "input_drift")))
+
+
+def _example_lines(example: Example, *, with_replies: bool) -> dict[str, str]:
+    lines = {"Example": one_line(example.trace.id or f"row {example.row}")}
+    for label, excerpt in (("{}", example.trace), ("usual {}", example.neighbor)):
+        for part in ("prompt", "reasoning", "answer") if with_replies else ("prompt",):
+            if excerpt:
+                lines["  " + label.format(part)] = one_line(getattr(excerpt, part) or "(none)", 200)
+        if excerpt is example.trace:
+            lines["  reasons"] = "\n".join(one_line(reason, 200) for reason in example.reasons)
+    return lines
+
+
+def _grid(lines: dict[str, str]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, text in lines.items():
+        if text:
+            grid.add_row(label, printable(text))
+    return grid
+
+
+def _state(incident: Incident, now: datetime) -> str:
+    match incident.status(now):
+        case "resolved":
+            how = str(incident.resolution).replace("_", " ")
+            return f"resolved at {when(incident.resolved_at)} ({how})"
+        case "silenced":
+            return f"silenced until {when(incident.silenced_until)}"
+        case "acknowledged":
+            name = one_line(incident.acknowledged_by or "someone")
+            return f"acknowledged by {name} at {when(incident.acknowledged_at)}"
+        case _:
+            return "firing"
+
+
+def _print_state(incident: Incident, as_json: bool) -> None:
+    now = datetime.now(UTC)
+    if as_json:
+        print_json(incident.to_dict(now))
+    else:
+        out.print(f"Incident {incident.id} is {_state(incident, now)}.")
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "unknown"

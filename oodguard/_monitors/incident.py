@@ -1,7 +1,7 @@
 """An incident: one sustained change, as people are told of it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -87,6 +87,16 @@ class Incident:
     def period(self) -> Period:
         """The time that it covers, with an open end until it is resolved."""
         return Period(self.onset, self.resolved_at)
+
+    def updated(self, latest: "Incident") -> "Incident":
+        """With what the monitors now say. Its onset and what people did to it stay."""
+        return replace(
+            self,
+            kind=latest.kind,
+            severity="page" if self.severity == "page" else latest.severity,
+            baseline=latest.baseline,
+            evidence=latest.evidence,
+        )
 
     def status(self, now: datetime) -> Status:
         if self.resolved_at:

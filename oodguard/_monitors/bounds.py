@@ -1,0 +1,45 @@
+"""How often usual traffic may pass a mark, allowing for the luck of a finite baseline."""
+
+import numpy as np
+from scipy.special import bdtrc, betaincinv
+
+from oodguard._monitors.observations import Floats, Ints, Mask
+
+CONFIDENCE = 0.95
+
+
+def upper_bound(rate: float, count: float) -> float:
+    """Clopper and Pearson's one-sided bound.
+
+    >>> round(upper_bound(0, 300), 4)
+    0.0099
+    """
+    hits = rate * count
+    return float(betaincinv(hits + 1, count - hits, CONFIDENCE)) if hits < count else 1.0
+
+
+def rate_bound(hits: Mask, units: Ints, independent: float) -> float:
+    """Live, a session speaks through its first call, so the worse of the two rates is taken."""
+    firsts = np.unique(units, return_index=True)[1]
+    return upper_bound(max(hits.mean(), hits[firsts].mean()), independent)
+
+
+def independent_count(values: Floats, units: Ints) -> float:
+    """How many independent values these are worth, given how alike those of one unit are."""
+    labels = np.unique(units, return_inverse=True)[1]
+    high = values > np.quantile(values, 0.8)
+    if not high.any():
+        return float(labels.max() + 1)
+    centered = high - high.mean()
+    design_effect = (np.bincount(labels, centered) ** 2).sum() / (centered**2).sum()
+    return float(np.clip(len(values) / max(design_effect, 1), labels.max() + 1, len(values)))
+
+
+def group_factors(hits: Mask, groups: Ints, count: int, level: float) -> Floats:
+    """For each group: how many times more hits it may have, where it has more than by chance."""
+    factors, rate = np.ones(count), hits.mean()
+    for group in np.unique(groups[hits]):
+        here = hits[groups == group]
+        if bdtrc(here.sum() - 1, len(here), rate) < level:
+            factors[group] = upper_bound(here.mean(), len(here)) / upper_bound(rate, len(hits))
+    return np.maximum(factors, 1)

@@ -1,0 +1,22 @@
+"""Reasoning that used to be captured is hidden or absent, with no sign that it stopped."""
+
+import numpy as np
+
+from oodguard._monitors.base import Finding, State
+from oodguard._monitors.excess import ExcessMonitor, Signal
+from oodguard._monitors.observations import Floats, Mask, Observations, Usual
+
+_SIGNAL = Signal(name="lost", kind="capture_lost", read=lambda calls: calls.lost, floor=0.05)
+
+
+class CaptureMonitor:
+    def __init__(self, usual: Usual) -> None:
+        self._excess = ExcessMonitor(usual, [_SIGNAL])
+
+    def update(
+        self, state: State, units: Observations, watched: Mask, rarity: Floats
+    ) -> list[Finding]:
+        # An app that has only ever sent prompts has lost nothing.
+        replies = np.logical_or.accumulate(units.replied) | state.get("replied", False)
+        state["replied"] = bool(replies.any()) or state.get("replied", False)
+        return self._excess.update(state, units, watched & replies, rarity)

@@ -1,0 +1,23 @@
+"""The reasoning shrinks to under a third of what similar prompts get, or vanishes."""
+
+import math
+
+from oodguard._monitors.base import Monitor
+from oodguard._monitors.excess import ExcessMonitor, Signal
+from oodguard._monitors.observations import Usual
+
+COLLAPSED = math.log(3)
+
+_SIGNAL = Signal(
+    name="collapsed",
+    kind="reasoning_collapse",
+    read=lambda calls: -calls.reasoning_ratio,
+    least=COLLAPSED,
+    # A terser model puts a few replies under the mark. That is drift, and is reported as such.
+    floor=0.06,
+)
+
+
+def collapse_monitor(usual: Usual) -> Monitor:
+    """Of the observations it reads only `rows`, `times`, `topics` and `reasoning_ratio`."""
+    return ExcessMonitor(usual, [_SIGNAL])

@@ -1,0 +1,179 @@
+"""A sequential test that too many values are high, valid however often it is read.
+
+Each value becomes an e-value: large if it passes marks that usual traffic seldom does, and at
+most 1 on average. A stake `s` bets that this share of traffic has changed, and multiplies its
+wealth by 1 - s + s * e. The CUSUM of the log wealth is restarted from 1, which adds at most `s`
+a call; so on usual traffic it takes (w - 1) / s calls on average to reach a wealth of w.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oodguard._monitors import bounds, rhythm
+from oodguard._monitors.base import Finding, State
+from oodguard._monitors.cusum import STEPS_A_NAT, cusum
+from oodguard._monitors.incident import Kind
+from oodguard._monitors.observations import Floats, Ints, Mask, Observations, Usual
+
+_STAKES = np.array([0.04, 0.1, 0.3, 0.75])
+# A stake on less than this rise in the rate would be a bet on the baseline's own error.
+_LEAST_GAIN = 2.5
+_LEAST_USUAL = 5
+
+_RECOVERY = 8 * STEPS_A_NAT
+# A call that says nothing counts a little, so that a signal with nothing to read comes down.
+_SILENT_RECOVERY = _RECOVERY // 4_000
+_RELAPSE_ROWS = 20_000
+_MOST_RELAPSES = 4
+_MOST_AT_ONCE = 8_192
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Signal:
+    name: str
+    kind: Kind
+    read: Callable[[Observations], Floats]
+    """Higher is worse; NaN where it does not apply."""
+    least: float = 0.5
+    """A value up to this is no harm, however rare."""
+    tails: Sequence[float] = (1.0,)
+    """The marks, as shares of usual traffic above them. Falling."""
+    floor: float = 0.005
+    """The rate that is allowed even where the baseline has none."""
+    most_gain: float = 8.0
+    """What one call may multiply the wealth by, so that a handful cannot raise the signal."""
+    by_topic: bool = True
+    """Whether a topic that is worse in the baseline may be worse live."""
+    weight: float = 1.0
+    """Its claim on the monitor's false alarms."""
+
+
+class ExcessMonitor:
+    """A monitor of some signals. One that the baseline says too little of is left out."""
+
+    def __init__(self, usual: Usual, signals: Sequence[Signal]) -> None:
+        known = [s for s in signals if (~np.isnan(s.read(usual.seen))).sum() >= _LEAST_USUAL]
+        total = sum(signal.weight for signal in known)
+        self._tests = [_Test(signal, usual, signal.weight / total) for signal in known]
+
+    def update(
+        self, state: State, units: Observations, watched: Mask, rarity: Floats
+    ) -> list[Finding]:
+        return [
+            finding
+            for test in self._tests
+            for finding in test.update(state.setdefault(test.name, {}), units, watched, rarity)
+        ]
+
+
+class _Test:
+    def __init__(self, signal: Signal, usual: Usual, share: float) -> None:
+        self.name, self._signal = signal.name, signal
+        values = signal.read(usual.seen)
+        known = ~np.isnan(values)
+        values, units = values[known], usual.units[known]
+        quantiles = np.quantile(values, 1 - np.array(signal.tails), method="higher")
+        self._marks = np.maximum(quantiles, signal.least)
+        independent = bounds.independent_count(values, units)
+        rates = np.array([bounds.rate_bound(values > m, units, independent) for m in self._marks])
+        factors, self._groups = self._allowances(values, usual.seen[known])
+        rates = np.clip(factors[:, None] * rates, signal.floor, 1)
+
+        # By group and by the number of marks passed.
+        e_values = np.pad(np.cumsum(1 / rates, axis=1) / len(self._marks), ((0, 0), (1, 0)))
+        worthwhile = 1 - _STAKES + _STAKES * e_values.max() >= _LEAST_GAIN
+        stakes = _STAKES[worthwhile] if worthwhile.any() else _STAKES[-1:]
+        gains = np.minimum(1 + stakes[:, None, None] * (e_values - 1), signal.most_gain)
+        steps = np.floor(np.log(gains) * STEPS_A_NAT).astype(np.int64).reshape(len(stakes), -1)
+        self._steps = np.pad(steps, ((0, 0), (0, 1)))
+        self._recovery = np.append(-steps[0], _SILENT_RECOVERY)[None, :]
+        self._handicaps = np.log(stakes * len(stakes) / share)[:, None] * STEPS_A_NAT
+
+    def _allowances(self, values: Floats, seen: Observations) -> tuple[Floats, Ints]:
+        """Some hours and some topics are worse than the average, in the baseline as well.
+
+        Gives the distinct factors on the usual rates, and which is for each slot and topic.
+        """
+        by_slot, by_topic = np.ones(rhythm.SLOTS), np.ones(seen.topics.max() + 2)
+        for hits in (values > self._marks[0], values > np.quantile(values, 0.9)):
+            if rhythm.covers_a_day(seen.times):
+                found = bounds.group_factors(hits, seen.slots, len(by_slot), 0.01)
+                by_slot = np.maximum(by_slot, found)
+            if self._signal.by_topic:
+                found = bounds.group_factors(hits, seen.topics, len(by_topic), 0.1)
+                by_topic = np.maximum(by_topic, found)
+        table = np.maximum.outer(by_slot, by_topic)
+        factors, groups = np.unique(table, return_inverse=True)
+        return factors, groups.reshape(table.shape)
+
+    def update(
+        self, state: State, units: Observations, watched: Mask, rarity: Floats
+    ) -> list[Finding]:
+        if not state:
+            state |= {"up": False, "relapses": 0, "came_down": -_RELAPSE_ROWS} | self._afresh()
+        outcomes, findings, done = self._outcomes(units, watched), [], 0
+        while done < len(units):
+            part = slice(done, done + _MOST_AT_ONCE)
+            if state["up"]:
+                read, finding = self._recover(state, outcomes[part], units.rows[part])
+            else:
+                read, finding = self._watch(state, outcomes[part], units.rows[part], rarity[part])
+            findings += [finding] if finding else []
+            done += read
+        return findings
+
+    def _afresh(self) -> State:
+        return {"sums": [0] * len(self._steps), "onsets": [0] * len(self._steps), "calm": 0}
+
+    def _outcomes(self, units: Observations, watched: Mask) -> Ints:
+        """Columns of the table of steps. The last is for a call that says nothing."""
+        values = self._signal.read(units)
+        passed = sum((values > mark for mark in self._marks), np.zeros(len(units), np.int64))
+        if self._groups.any():
+            topics = units.topics.clip(max=self._groups.shape[1] - 1)
+            passed += self._groups[units.slots, topics] * (len(self._marks) + 1)
+        return np.where(watched & ~np.isnan(values), passed, self._steps.shape[1] - 1)
+
+    def _watch(
+        self, state: State, outcomes: Ints, rows: Ints, rarity: Floats
+    ) -> tuple[int, Finding | None]:
+        sums = cusum(np.array(state["sums"]), self._steps.take(outcomes, axis=1))
+        reached = None
+        if (sums.max(axis=1) >= rarity.min() * STEPS_A_NAT + self._handicaps[:, 0]).any():
+            over = (sums >= rarity * STEPS_A_NAT + self._handicaps).any(axis=0)
+            reached = int(over.argmax()) if over.any() else None
+        read = len(rows) if reached is None else reached + 1
+        for stake, path in enumerate(sums[:, :read]):
+            if not path[-1]:
+                state["onsets"][stake] = 0
+            elif len(zeros := np.flatnonzero(path == 0)):
+                state["onsets"][stake] = int(rows[zeros[-1] + 1])
+            elif not state["sums"][stake]:
+                state["onsets"][stake] = int(rows[0])
+        state["sums"] = sums[:, read - 1].tolist()
+        if reached is None:
+            return read, None
+        row, onset = int(rows[reached]), self._likeliest_onset(state)
+        relapsed = row - state["came_down"] < _RELAPSE_ROWS
+        state |= {"up": True, "relapses": min(state["relapses"] + 1, _MOST_RELAPSES) * relapsed}
+        return read, Finding(self.name, self._signal.kind, row, onset)
+
+    def _likeliest_onset(self, state: State) -> int:
+        """That of the boldest stake among those that are near their threshold."""
+        leads = np.array(state["sums"]) - self._handicaps[:, 0]
+        near = (leads >= leads.max() - math.log(100) * STEPS_A_NAT) & np.array(state["sums"], bool)
+        return int(state["onsets"][np.flatnonzero(near)[-1]])
+
+    def _recover(self, state: State, outcomes: Ints, rows: Ints) -> tuple[int, Finding | None]:
+        """Bets on usual traffic against the smallest change, twice as long after each relapse."""
+        (calm,) = cusum(np.array([state["calm"]]), self._recovery.take(outcomes, axis=1))
+        over = calm >= _RECOVERY << state["relapses"]
+        if not over.any():
+            state["calm"] = int(calm[-1])
+            return len(rows), None
+        row = int(rows[over.argmax()])
+        state |= {"up": False, "came_down": row} | self._afresh()
+        return int(over.argmax()) + 1, Finding(self.name, self._signal.kind, row, None)

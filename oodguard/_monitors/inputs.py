@@ -1,0 +1,22 @@
+"""Too many prompts are unusual. Only the axes of the prompt count, never that of the reply."""
+
+from oodguard._monitors.base import Monitor
+from oodguard._monitors.excess import ExcessMonitor, Signal
+from oodguard._monitors.observations import INPUT_AXES, Usual
+
+
+def input_monitor(usual: Usual) -> Monitor:
+    return ExcessMonitor(usual, [_signal(column) for column in range(len(INPUT_AXES))])
+
+
+def _signal(column: int) -> Signal:
+    return Signal(
+        name=INPUT_AXES[column],
+        kind="input_drift",
+        read=lambda calls: calls.oddness[:, column],
+        tails=(0.03, 0.007, 0.001),
+        floor=0.002,
+        most_gain=16,
+        by_topic=False,  # A new topic lands in the loosest of the known ones.
+        weight=4 if INPUT_AXES[column] == "task" else 1,
+    )

@@ -1,0 +1,109 @@
+"""Turns scored traces into observations, against one baseline."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oodguard._monitors.observations import CHECKS, INPUT_AXES, Floats, Ints, Observations, Usual
+from oodguard._monitors.replies import Replies, completed
+from oodguard._records import Assessment, Reason, Trace
+from oodguard._scoring.baseline import FittedBaseline
+from oodguard._scoring.checks.registry import failed_checks
+from oodguard._scoring.nearest import unit_length
+from oodguard._scoring.scored import Scored
+from oodguard._scoring.units import prompt_key
+
+# Beyond this, more of the fit part would slow the start and sharpen nothing.
+_MOST_FIT_ROWS = 3_000
+
+
+class Observer:
+    def __init__(self, baseline: FittedBaseline) -> None:
+        self.baseline = baseline
+        firsts: dict[bytes, int] = {}
+        for row, scored in enumerate(baseline.calibration):
+            firsts.setdefault(prompt_key(scored.trace.prompt), row)
+        held = [baseline.calibration[row] for row in firsts.values()]
+        fit = np.random.default_rng(0).permutation(len(baseline.fit_rows))[:_MOST_FIT_ROWS]
+        fitted = [baseline.members[row] for row in baseline.fit_rows[fit]]
+
+        self.traces = [scored.trace for scored in held] + fitted
+        """The baseline's traces that `usual` tells of."""
+        vectors = np.vstack([_vectors(held), unit_length(baseline.fit_vectors[fit])])
+        units = np.concatenate(
+            [baseline.calibration_groups[list(firsts.values())], baseline.index.units[fit]]
+        ).astype(np.int64)
+        self._replies = Replies(self.traces, self._cores(self.traces), vectors, units)
+        reasons = [scored.assessment.reasons for scored in held] + [
+            tuple(failed_checks(trace, answers_recorded=baseline.answers_recorded))
+            for trace in fitted
+        ]
+        seen = Observations(
+            rows=np.arange(1, len(units) + 1),
+            topics=(vectors @ baseline.topic_centers.T).argmax(axis=1),
+            oddness=np.array(
+                [_oddness(scored.assessment) for scored in held]
+                + [[math.nan] * len(INPUT_AXES)] * len(fitted)
+            ),
+            **_facts(self.traces, reasons),
+            **self._replies.usual,
+        )
+        self.usual = Usual(seen, units)
+
+    def observe(self, scored: Sequence[Scored], rows: Sequence[int]) -> Observations:
+        """No entry depends on the other traces."""
+        if not scored:
+            return self.usual.seen[:0]
+        traces = [each.trace for each in scored]
+        return Observations(
+            rows=np.array(rows, np.int64),
+            topics=np.array([each.topic for each in scored], np.int64),
+            oddness=np.array([_oddness(each.assessment) for each in scored]),
+            **_facts(traces, [each.assessment.reasons for each in scored]),
+            **self._replies.measure(traces, self._cores(traces), _vectors(scored)),
+        )
+
+    def _cores(self, traces: Sequence[Trace]) -> list[str]:
+        return [self.baseline.core(trace.prompt) for trace in traces]
+
+
+def _vectors(scored: Sequence[Scored]) -> Floats:
+    # Rounded as the store rounds them, so that a backtest sees what the worker would.
+    return np.array([each.vector for each in scored], np.float16).astype(np.float64)
+
+
+def _oddness(assessment: Assessment) -> list[float]:
+    return [axis.score if (axis := assessment.axes.get(name)) else 0.0 for name in INPUT_AXES]
+
+
+def _facts(traces: Sequence[Trace], reasons: Sequence[Sequence[Reason]]) -> dict[str, Any]:
+    return {
+        "times": np.array([t.time.timestamp() if t.time else math.nan for t in traces]),
+        "sessions": _keys([_digest(trace.session) if trace.session else b"" for trace in traces]),
+        "prompts": _keys([prompt_key(trace.prompt) for trace in traces]),
+        "checks": np.array([_checks(*each) for each in zip(traces, reasons, strict=True)]),
+        "replied": np.array([_replied(trace) for trace in traces]),
+    }
+
+
+def _replied(trace: Trace) -> bool:
+    parts = (trace.reasoning, trace.answer, trace.finish_reason, trace.reasoning_tokens)
+    return bool(trace.tool_calls) or any(part is not None for part in parts)
+
+
+def _checks(trace: Trace, reasons: Sequence[Reason]) -> list[float]:
+    codes = {reason.code for reason in reasons if reason.axis == "check"}
+    judged = completed(trace) and _replied(trace) and "failed" not in codes
+    return [float(code in codes) if judged or code == "failed" else math.nan for code in CHECKS]
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest()
+
+
+def _keys(digests: Sequence[bytes]) -> Ints:
+    # Six bytes survive any JSON reader.
+    return np.array([int.from_bytes(digest[:6]) for digest in digests], np.int64)
