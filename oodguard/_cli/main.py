@@ -7,6 +7,7 @@ import typer
 
 from oodguard._cli import (
     alerts,
+    audit,
     backtest,
     baseline,
     demo,
@@ -15,6 +16,8 @@ from oodguard._cli import (
     drift,
     incidents,
     ingest,
+    lab,
+    probe,
     report,
     review,
     risk,
@@ -43,6 +46,9 @@ for module in (
     review,
     risk,
     report,
+    probe,
+    audit,
+    lab,
     alerts,
     deploy,
     tokens,

@@ -1,0 +1,5 @@
+"""The command that gates a deploy."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command that runs the controlled experiment."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command that probes traces."""
+
+import typer
+
+commands = typer.Typer()

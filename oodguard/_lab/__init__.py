@@ -1,0 +1,1 @@
+"""The DataAlchemy experiment, as ground truth for the monitor."""
