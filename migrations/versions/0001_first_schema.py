@@ -38,6 +38,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", "app", "reason", name="pk_drops"),
     )
     op.create_table(
+        "error_totals",
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("hour", TIME, nullable=False),
+        sa.Column("stratum", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("traces", sa.BigInteger(), nullable=False),
+        sa.Column("wrong", sa.BigInteger(), nullable=False),
+        sa.Column("forecast", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("app", "hour", "stratum", "source", name="pk_error_totals"),
+    )
+    op.create_table(
         "heartbeats",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("time", TIME, nullable=False),
@@ -124,6 +135,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("route", "status", name="pk_responses"),
     )
     op.create_table(
+        "review_days",
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("sampled_to", sa.BigInteger(), nullable=False),
+        sa.Column("picked_to", sa.BigInteger(), nullable=False),
+        sa.Column("sampled", sa.Integer(), nullable=False),
+        sa.Column("picked", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("app", "day", name="pk_review_days"),
+    )
+    op.create_table(
         "tokens",
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -147,23 +169,6 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("app", "hour", "name", name="pk_totals"),
-    )
-    op.create_table(
-        "verdicts",
-        sa.Column("key", KEY, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("app", sa.Text()),
-        sa.Column("trace_id", sa.Text(), nullable=False),
-        sa.Column("time", TIME, nullable=False),
-        sa.Column("author", sa.Text(), nullable=False),
-        sa.Column("source", sa.Text(), nullable=False),
-        sa.Column("correct", sa.Boolean()),
-        sa.Column("in_scope", sa.Boolean()),
-        sa.Column("answer", sa.Text()),
-        sa.Column("note", sa.Text()),
-        sa.PrimaryKeyConstraint("key", name="pk_verdicts"),
-        sa.UniqueConstraint("trace_id", "id", name="uq_verdicts_trace_id_id"),
-        sqlite_autoincrement=True,
     )
     op.create_table(
         "baselines",
@@ -216,6 +221,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("app", name="pk_monitor_states"),
     )
     op.create_table(
+        "risk_models",
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("baseline", sa.Integer(), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("judged", sa.BigInteger(), nullable=False),
+        sa.Column("wrong", sa.BigInteger(), nullable=False),
+        sa.Column("applied_to", sa.BigInteger()),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["app"], ["apps.name"], name="fk_risk_models_app"),
+        sa.PrimaryKeyConstraint("app", "version", name="pk_risk_models"),
+    )
+    op.create_index(
+        "ix_risk_models_app_baseline_version", "risk_models", ["app", "baseline", "version"]
+    )
+    op.create_table(
         "traces",
         sa.Column("key", KEY, nullable=False),
         sa.Column("app", sa.Text(), nullable=False),
@@ -263,6 +284,8 @@ def upgrade() -> None:
         sa.Column("flagged", sa.Boolean(), nullable=False),
         sa.Column("failed_check", sa.Boolean(), nullable=False),
         sa.Column("risk", sa.Double()),
+        sa.Column("forecast", sa.Double(), nullable=False),
+        sa.Column("priority", sa.Double()),
         sa.Column("topic", sa.Integer(), nullable=False),
         sa.Column("draw", sa.Double(), nullable=False),
         sa.Column("axes", sa.JSON(), nullable=False),
@@ -280,6 +303,33 @@ def upgrade() -> None:
     op.create_index("ix_assessments_app_draw", "assessments", ["app", "draw"])
     op.create_index("ix_assessments_app_flagged_time", "assessments", ["app", "flagged", "time"])
     op.create_index("ix_assessments_app_time_draw", "assessments", ["app", "time", "draw"])
+    op.create_index(
+        "ix_assessments_suspects",
+        "assessments",
+        ["app", "position", "priority"],
+        sqlite_where=sa.text("priority IS NOT NULL"),
+        postgresql_where=sa.text("priority IS NOT NULL"),
+    )
+    op.create_table(
+        "current_verdicts",
+        sa.Column("trace", KEY, nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("correct", sa.Boolean()),
+        sa.Column("in_scope", sa.Boolean()),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("time", TIME, nullable=False),
+        sa.Column("volunteered", sa.Boolean(), nullable=False),
+        sa.Column("answer", sa.Text()),
+        sa.Column("reasoning", sa.Text()),
+        sa.ForeignKeyConstraint(
+            ["trace"], ["traces.key"], name="fk_current_verdicts_trace", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("trace", name="pk_current_verdicts"),
+    )
+    op.create_index(
+        "ix_current_verdicts_app_source_trace", "current_verdicts", ["app", "source", "trace"]
+    )
     op.create_table(
         "pending",
         sa.Column("trace", KEY, nullable=False),
@@ -293,3 +343,67 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("trace", name="pk_pending"),
     )
     op.create_index("ix_pending_app_trace", "pending", ["app", "trace"])
+    op.create_table(
+        "review_items",
+        sa.Column("trace", KEY, nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("added_at", TIME, nullable=False),
+        sa.Column("sampled", sa.Boolean(), nullable=False),
+        sa.Column("chance", sa.Double(), nullable=False),
+        sa.Column("picked_at", TIME),
+        sa.Column("escort", sa.BigInteger()),
+        sa.Column("lot", sa.Double(), nullable=False),
+        sa.Column("topic", sa.Integer(), nullable=False),
+        sa.Column("keywords", sa.JSON(), nullable=False),
+        sa.Column("assignee", sa.Text()),
+        sa.Column("leased_by", sa.Text()),
+        sa.Column("leased_until", TIME),
+        sa.Column("skipped_by", sa.JSON(), nullable=False),
+        sa.Column("reviewed_at", TIME),
+        sa.ForeignKeyConstraint(
+            ["trace"], ["traces.key"], name="fk_review_items_trace", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("trace", name="pk_review_items"),
+    )
+    op.create_index("ix_review_items_app_added_at", "review_items", ["app", "added_at"])
+    op.create_index(
+        "ix_review_items_reviewed_at_added_at", "review_items", ["reviewed_at", "added_at"]
+    )
+    op.create_table(
+        "verdicts",
+        sa.Column("key", KEY, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("app", sa.Text()),
+        sa.Column("trace_id", sa.Text(), nullable=False),
+        sa.Column("trace", KEY),
+        sa.Column("time", TIME, nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("correct", sa.Boolean()),
+        sa.Column("in_scope", sa.Boolean()),
+        sa.Column("undone_at", TIME),
+        sa.Column("answer", sa.Text()),
+        sa.Column("reasoning", sa.Text()),
+        sa.Column("note", sa.Text()),
+        sa.ForeignKeyConstraint(
+            ["trace"], ["traces.key"], name="fk_verdicts_trace", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("key", name="pk_verdicts"),
+        sa.UniqueConstraint("trace_id", "id", name="uq_verdicts_trace_id_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_verdicts_source_author_key", "verdicts", ["source", "author", "key"])
+    op.create_index("ix_verdicts_trace_trace_id", "verdicts", ["trace", "trace_id"])
+    op.create_table(
+        "review_duplicates",
+        sa.Column("trace", KEY, nullable=False),
+        sa.Column("item", KEY, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["item"], ["review_items.trace"], name="fk_review_duplicates_item", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["trace"], ["traces.key"], name="fk_review_duplicates_trace", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("trace", name="pk_review_duplicates"),
+    )
+    op.create_index("ix_review_duplicates_item", "review_duplicates", ["item"])
