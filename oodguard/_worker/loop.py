@@ -15,6 +15,7 @@ from oodguard._usecases.intake import storable_text
 from oodguard._usecases.scoring import score_pending
 from oodguard._usecases.workspace import Workspace
 from oodguard._worker.jobs import Job, jobs
+from oodguard._worker.schedule import run_schedule
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +37,12 @@ def run_once(workspace: Workspace, advance: Advance | None = None) -> dict[str, 
 
 def run_until(workspace: Workspace, stop: threading.Event) -> None:
     """Gives each job and connector a thread, so that a slow one never holds up an alert."""
-    loops = [
-        threading.Thread(target=_repeat, args=(workspace, job, stop), name=job.name, daemon=True)
-        for job in jobs()
-    ] + [
-        threading.Thread(target=run_connector, args=(workspace, name, stop), name=name, daemon=True)
-        for name in workspace.settings.connectors
+    runs = [
+        *(partial(_repeat, workspace, job) for job in jobs()),
+        *(partial(run_connector, workspace, name) for name in workspace.settings.connectors),
+        partial(run_schedule, workspace),
     ]
+    loops = [threading.Thread(target=run, args=(stop,), daemon=True) for run in runs]
     log.info("The worker is running on %s.", workspace.database.location)
     for loop in loops:
         loop.start()
