@@ -17,6 +17,8 @@ from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.keywords import keywords
 
 _FALSE_DISCOVERIES = 0.05
+_FALSE_DISCOVERIES_IN_A_CHANGED_MIX = 0.2
+"""Once the mix is known to have changed, the likeliest topics are better than none."""
 _UNFAMILIAR = 0.15
 """The share of usual prompts, by task score, among which new topics are looked for."""
 _STRAY = 0.02
@@ -28,7 +30,9 @@ _MOST_NEW = 8
 _EXAMPLES = 3
 
 
-def changed_topics(baseline: FittedBaseline, sides: Sides) -> tuple[Cluster, ...]:
+def changed_topics(
+    baseline: FittedBaseline, sides: Sides, *, mix_changed: bool
+) -> tuple[Cluster, ...]:
     """New topics, largest first, then the baseline's topics by how much their share has moved."""
     new = list(_new_topics(sides))
     background = [baseline.core(row.trace.prompt) for row in sides.usual[:500]] if new else []
@@ -44,7 +48,9 @@ def changed_topics(baseline: FittedBaseline, sides: Sides) -> tuple[Cluster, ...
         for rows, usual_share in new
     ]
     taken = {row for rows, _ in new for row in rows}
-    return (*clusters, *_moved_topics(baseline, sides, [r for r in sides.window if r not in taken]))
+    known = [row for row in sides.window if row not in taken]
+    rate = _FALSE_DISCOVERIES_IN_A_CHANGED_MIX if mix_changed else _FALSE_DISCOVERIES
+    return (*clusters, *_moved_topics(baseline, sides, known, rate))
 
 
 def _new_topics(sides: Sides) -> Iterator[tuple[Rows, float]]:
@@ -58,7 +64,7 @@ def _new_topics(sides: Sides) -> Iterator[tuple[Rows, float]]:
     groups = _close_groups(pooled, _CLOSE * _usual_distance(usual))
     inside = [[row for row in group if row in in_window] for group in groups]
     counts, sizes = np.array([*map(len, inside)]), np.array([*map(len, groups)])
-    p_values = hypergeom.sf(counts - 1, len(usual) + len(window), sizes, len(window))
+    p_values = np.asarray(hypergeom.sf(counts - 1, len(usual) + len(window), sizes, len(window)))
     excess = [g for g in np.flatnonzero(_discoveries(p_values)) if counts[g] >= _LEAST_MEMBERS]
     usual_vectors = vectors_of(sides.usual)
     usual_shares = {group: _share_near(inside[group], usual_vectors) for group in excess}
@@ -100,11 +106,13 @@ def _close_groups(rows: Rows, distance: float) -> list[Rows]:
     if len(sample) < len(rows):
         cosines = vectors @ sample.T
         labels = np.where(1 - cosines.max(axis=1) <= distance, labels[cosines.argmax(axis=1)], 0)
-    groups = (np.flatnonzero(labels == label) for label in np.unique(labels[labels > 0]))
+    groups = (np.flatnonzero(labels == label).tolist() for label in np.unique(labels[labels > 0]))
     return [[rows[row] for row in group] for group in groups if len(group) >= _LEAST_MEMBERS]
 
 
-def _moved_topics(baseline: FittedBaseline, sides: Sides, known: Rows) -> list[Cluster]:
+def _moved_topics(
+    baseline: FittedBaseline, sides: Sides, known: Rows, rate: float
+) -> list[Cluster]:
     """Shares are tested among `known`, so that a new topic does not make all others shrink."""
     if not known:
         return []
@@ -115,7 +123,7 @@ def _moved_topics(baseline: FittedBaseline, sides: Sides, known: Rows) -> list[C
     chance = hypergeom(usual.sum() + window.sum(), usual + window, window.sum())
     p_values = np.minimum(2 * np.minimum(chance.cdf(window), chance.sf(window - 1)), 1)
     clusters = []
-    for index in np.flatnonzero(_discoveries(p_values)).tolist():
+    for index in np.flatnonzero(_discoveries(p_values, rate)).tolist():
         share, usual_share = window[index] / len(sides.window), usual[index] / len(sides.usual)
         grew = window[index] / len(known) > usual_share
         if grew != (share > usual_share):
@@ -134,10 +142,10 @@ def _moved_topics(baseline: FittedBaseline, sides: Sides, known: Rows) -> list[C
     return sorted(clusters, key=lambda cluster: -abs(cluster.share - cluster.usual_share))
 
 
-def _discoveries(p_values: Floats) -> NDArray[np.bool_]:
+def _discoveries(p_values: Floats, rate: float = _FALSE_DISCOVERIES) -> NDArray[np.bool_]:
     """Benjamini and Hochberg's procedure."""
     adjusted = false_discovery_control(np.clip(p_values, 0, 1)) if len(p_values) else p_values
-    return np.atleast_1d(adjusted) <= _FALSE_DISCOVERIES
+    return np.atleast_1d(adjusted) <= rate
 
 
 def _most_typical(baseline: FittedBaseline, rows: Rows) -> tuple[Example, ...]:

@@ -75,9 +75,13 @@ def compare_novelty(
     """
     pooled = np.concatenate([usual, window])
     tail_share = rankdata(-pooled) / (len(pooled) + 1)
-    weights = np.log1p(max(_TAIL, 10 / len(pooled)) / tail_share).astype(np.float32)
+    weights = np.log1p(max(_TAIL, 10 / len(pooled)) / tail_share)
+
+    def total_weight(splits: Splits) -> Floats:
+        return np.asarray(splits @ weights, dtype=np.float64)
+
     p_value = permutation_p_value(
-        lambda splits: splits @ weights, len(usual), len(window), permutations=permutations, rng=rng
+        total_weight, len(usual), len(window), permutations=permutations, rng=rng
     )
     edge = np.quantile(usual, 0.95)
     share, usual_share = float(np.mean(window > edge)), float(np.mean(usual > edge))
@@ -111,7 +115,7 @@ def compare_traits(
         return np.asarray(sum(map(rel_entr, found, expected)))
 
     def largest_ratio(splits: Splits) -> Floats:
-        return np.asarray(ratios(splits @ above).max(axis=1))
+        return np.asarray(ratios((splits @ above).astype(np.float64)).max(axis=1))
 
     p_value = permutation_p_value(largest_ratio, usual, window, permutations=permutations, rng=rng)
     name, cut = cuts[int(ratios(above[usual:].sum(axis=0)).argmax())]

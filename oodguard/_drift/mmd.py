@@ -75,7 +75,8 @@ class PooledKernels:
 
     def _scaled(self, rows: Vectors) -> Vectors:
         """Rows for which the widest kernel is exp(-squared distance / 2)."""
-        return (rows - self._centre) * np.float32(np.sqrt(2 * SHARPNESS[0] / self.median))
+        scale = np.sqrt(2 * SHARPNESS[0] / self.median)
+        return np.asarray(np.multiply(rows - self._centre, scale, dtype=np.float32))
 
 
 def mmd_test(

@@ -66,7 +66,8 @@ def compare_window(
     if plan.tests:
         result = _run(plan, result, baseline, rng)
     if "prompts" in result.drifted:
-        result = replace(result, clusters=changed_topics(baseline, sides))
+        mix_changed = any(t.drift for t in result.tests if (t.part, t.name) == ("prompts", "mmd"))
+        result = replace(result, clusters=changed_topics(baseline, sides, mix_changed=mix_changed))
     return replace(result, notes=(*notes, *plan.notes, *_notes_on_size(result, sides)))
 
 
