@@ -41,7 +41,7 @@ def suspects(
 def _labels(trace: Trace, baseline: FittedBaseline) -> list[tuple[str, str]]:
     labels = {
         "model": trace.model,
-        "template": _name_of(baseline.templates.split(trace.prompt).template),
+        "template": _name_of("".join(baseline.templates.split(trace.prompt).template)),
         "system": _name_of(trace.system),
         "mode": trace.mode,
         "persona": trace.persona,
