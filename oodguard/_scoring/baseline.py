@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from oodguard._embedding.base import Embedder, Vectors
 from oodguard._errors import InputError
-from oodguard._records import Advance, Assessment, Neighbor, Trace
+from oodguard._records import Advance, Assessment, Neighbor, Reason, Trace
 from oodguard._scoring.calibration import Threshold
 from oodguard._scoring.checks.registry import failed_checks
 from oodguard._scoring.nearest import Index, on_grid, unit_length
@@ -69,7 +69,7 @@ class FittedBaseline:
     def calibration(self) -> Sequence[Scored]:
         """Held-out usual traffic, scored as live traffic is. Worked out on first use."""
         traces = [self.members[row] for row in self.calibration_rows]
-        return list(self._scored(traces, self.calibration_vectors))
+        return self.rescore(traces, self.calibration_vectors)
 
     def core(self, prompt: str) -> str:
         """The prompt with its template set aside."""
@@ -95,6 +95,15 @@ class FittedBaseline:
             results += map(self._score, prepare(batch, parts, vectors, self.index))
         return results
 
+    def rescore(self, traces: Sequence[Trace], vectors: Vectors) -> list[Scored]:
+        """As `assess`, from vectors that this baseline's embedder and templates gave before."""
+        return [*map(self._score, self._queries(traces, on_grid(vectors)))]
+
+    def explain(self, trace: Trace, vector: Vectors) -> list[Reason]:
+        """The ways in which a trace is most unusual: at least one, even if it is not flagged."""
+        (query,) = self._queries([trace], on_grid(vector[None]))
+        return self.scorer.reasons(query, self.scorer.judge(query), at_least_one=True)
+
     def oddest(self, count: int) -> Sequence[Scored]:
         """The members least like the rest, oddest first, one for each prompt."""
         found: dict[str, Scored] = {}
@@ -102,7 +111,8 @@ class FittedBaseline:
             if len(found) >= count:
                 break
             if (trace := self.members[row]).prompt not in found:
-                (found[trace.prompt],) = self._scored([trace], *self._place_of(row))
+                (query,) = self._queries([trace], *self._place_of(row))
+                found[trace.prompt] = self._score(query, explain=True)
         return list(found.values())
 
     def _place_of(self, member: int) -> tuple[Vectors, Labels | None]:
@@ -111,16 +121,16 @@ class FittedBaseline:
             return self.index.vectors[[row]], self.index.units[[row]]
         return self.calibration_vectors[self.calibration_rows == member], None
 
-    def _scored(
+    def _queries(
         self, traces: Sequence[Trace], vectors: Vectors, units: Labels | None = None
-    ) -> Iterator[Scored]:
+    ) -> Iterator[Query]:
         parts = [self.templates.split(trace.prompt) for trace in traces]
-        return map(self._score, prepare(traces, parts, vectors, self.index, units))
+        return prepare(traces, parts, vectors, self.index, units)
 
-    def _score(self, query: Query) -> Scored:
+    def _score(self, query: Query, *, explain: bool = False) -> Scored:
         judgement = self.scorer.judge(query)
         flagged = judgement.p_value <= self.threshold.p_value
-        reasons = self.scorer.reasons(query, judgement, flagged=flagged)
+        reasons = self.scorer.reasons(query, judgement, at_least_one=flagged or explain)
         checks = failed_checks(query.trace, answers_recorded=self.answers_recorded)
         assessment = Assessment(
             id=query.trace.id,

@@ -32,10 +32,12 @@ class Tail:
         resolution: float,
         weights: Sequence[float] | None = None,
         most: int | None = None,
+        strays: float = 0.001,
     ) -> Self:
         """`resolution` is the least `decade`, for a measurement that is constant in the baseline.
 
         With `most`, only about so many values are kept, and those mostly from the far end.
+        The `edge` lies below the top `strays` of the values, which may be junk.
         """
         values, which = np.unique(usual, return_inverse=True)
         at_least = np.bincount(which, weights)[::-1].cumsum()[::-1]
@@ -45,7 +47,7 @@ class Tail:
             # A value between two that are kept gets the larger p-value of that stretch.
             values, at_least = values[kept], at_least[np.append(0, kept[:-1] + 1)]
         falling = np.sort(usual)[::-1]
-        edge = min(max(1, len(falling) // 1_000), len(falling) - 1)
+        edge = min(max(1, int(strays * len(falling))), len(falling) - 1)
         inner = min(max(10 * (edge + 1), len(falling) // 20), len(falling) // 2)
         decades = math.log10((inner + 1) / (edge + 1))
         decade = (falling[edge] - falling[inner]) / decades if decades > 0 else 0.0
@@ -69,7 +71,7 @@ class Tail:
         return self._rarity(value, self.values[-1])
 
     def _rarity(self, value: float, edge: float) -> float:
-        beyond = math.log2(1 + (value - edge) / self.decade) if value > edge else 0.0
+        beyond = 2 * math.log2(1 + (value - edge) / (2 * self.decade)) if value > edge else 0.0
         return beyond - math.log10(self.p_value(value))
 
 

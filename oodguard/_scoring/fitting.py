@@ -18,9 +18,17 @@ from oodguard._scoring.scorer import ScaledAxis, Scorer, combine
 from oodguard._scoring.shift import ShiftMeter
 from oodguard._scoring.templates import Templates
 from oodguard._scoring.topics import find_topics
-from oodguard._scoring.units import Labels, duplicate_labels, split, unit_labels
+from oodguard._scoring.units import (
+    Labels,
+    Split,
+    baseline_size_for,
+    duplicate_labels,
+    split,
+    unit_labels,
+)
 
 LEAST_PROMPTS = 10
+_LEAST_FIT_UNITS = 3
 
 
 def fit_baseline(
@@ -38,8 +46,7 @@ def fit_baseline(
     rng = np.random.default_rng(seed)
     members, notes = _choose_members(traces, max_size, rng)
     duplicates = duplicate_labels(members)
-    units = _independent_units(members, duplicates, notes)
-    parts = split(units, duplicates, rng)
+    units, parts = _split_members(members, duplicates, rng, notes)
     fit, held = parts.fit, parts.calibration
 
     templates = Templates.learn([members[row].prompt for row in fit], units[fit].tolist())
@@ -68,12 +75,7 @@ def fit_baseline(
     independent = min(len(set(units[held])), len(set(duplicates[held])))
     threshold = Threshold.of(scorer.overall, independent, flag_rate)
     if threshold.flag_rate > flag_rate:
-        notes.append(
-            f"This baseline is small: it can promise to flag at most {threshold.flag_rate:.1%} of "
-            f"usual traffic, not {flag_rate * 100:g}%. That takes about "
-            f"{_baseline_needed(flag_rate):,} distinct prompts or sessions; it has "
-            f"{len(set(units)):,}."
-        )
+        notes.append(_small_note(threshold.flag_rate, flag_rate, len(set(units))))
 
     place_of_prompt = np.full(duplicates.max() + 1, -1)
     place_of_prompt[duplicates[fit]] = np.arange(len(fit))
@@ -119,8 +121,12 @@ def _answers_recorded(members: list[Trace]) -> bool:
     return bool(answered) and sum(answered) >= 0.8 * len(answered)
 
 
-def _baseline_needed(flag_rate: float) -> int:
-    return 2 * units_needed(flag_rate)
+def _small_note(promised: float, asked: float, units: int) -> str:
+    return (
+        f"This baseline is small: it can promise to flag at most {promised:.1%} of usual traffic, "
+        f"not {asked * 100:g}%. That takes about {baseline_size_for(units_needed(asked)):,} "
+        f"distinct prompts or sessions; it has {units:,}."
+    )
 
 
 def _choose_members(
@@ -145,7 +151,10 @@ def _fault(trace: Trace) -> str | None:
     return None if trace.prompt.strip() else "with an empty prompt"
 
 
-def _independent_units(members: list[Trace], duplicates: Labels, notes: list[str]) -> Labels:
+def _split_members(
+    members: list[Trace], duplicates: Labels, rng: np.random.Generator, notes: list[str]
+) -> tuple[Labels, Split]:
+    """Each member's unit, and the two parts."""
     prompts = len(set(duplicates))
     if prompts < LEAST_PROMPTS:
         needs = (
@@ -154,10 +163,11 @@ def _independent_units(members: list[Trace], duplicates: Labels, notes: list[str
         )
         raise InputError(" ".join([needs, *notes]))
     units = unit_labels(members)
-    if len(set(units)) >= LEAST_PROMPTS:
-        return units
+    parts = split(units, duplicates, rng)
+    if len(set(units)) >= LEAST_PROMPTS and len(set(units[parts.fit])) >= _LEAST_FIT_UNITS:
+        return units, parts
     notes.append(
         f"There are too few sessions ({len(set(units))}) to hold some out, so they were ignored. "
         "New sessions may be flagged more often than promised."
     )
-    return duplicates
+    return duplicates, split(duplicates, duplicates, rng)

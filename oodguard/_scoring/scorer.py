@@ -1,7 +1,6 @@
 """Joins signals into axes, and axes into one calibrated score."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -10,16 +9,18 @@ import numpy as np
 
 from oodguard._records import AxisName, AxisScore, Reason
 from oodguard._scoring.axes.base import Axis, Reading
+from oodguard._scoring.axes.task import FAR
 from oodguard._scoring.calibration import Tail
 from oodguard._scoring.query import Query
 
 _TAIL_POINTS = 600
-# An axis gives reasons when fewer than this share of usual traces are as unusual on it.
-_REMARKABLE = 0.01
-_REASONS_PER_AXIS = 2
+_ALIGNED_AT = 0.03
+# A reason takes a score of this much, and this share of the strongest one's evidence.
+_REMARKABLE = 2.0
+_BESIDE_STRONGEST = 0.3
 # The task axis ranks all traffic. The others are mostly noise until they are in their own
 # far tail, so they enter at this surprise, and lag by a little to leave the task its share.
-_GATE = 2.2
+_GATE = 2.6
 _LAG = 0.2
 
 
@@ -40,49 +41,40 @@ class ScaledAxis:
 
     axis: Axis
     tails: dict[str, Tail]
-    pooled: Tail | None
+    offset: float
+    """Lines the axes up: in the fit part, 3% of the rows reach the same strength on each."""
 
     @classmethod
     def fit(cls, kind: type[Axis], queries: Sequence[Query]) -> tuple[Self, list[float | None]]:
         """Also gives the strength of each of the queries."""
         axis = kind.fit(queries)
         measured = [axis.measure(query).signals for query in queries]
-        usual: defaultdict[str, list[float]] = defaultdict(list)
-        for signals in measured:
-            for code, value in signals.items():
-                usual[code].append(value)
         tails = {
-            code: Tail.of(values, axis.signals[code].resolution, most=_TAIL_POINTS)
-            for code, values in usual.items()
+            code: Tail.of(values, signal.resolution, most=_TAIL_POINTS, strays=signal.strays)
+            for code, signal in axis.signals.items()
+            if (values := [signals[code] for signals in measured if code in signals])
         }
-        unpooled = cls(axis, tails, None)
-        pools = [_pool(unpooled._surprises(s).values()) if s else None for s in measured]
-        known = [pool for pool in pools if pool is not None]
-        if not known:
-            return unpooled, pools
-        pooled = Tail.of(known, resolution=1.0, most=_TAIL_POINTS)
-        return cls(axis, tails, pooled), [_strength(pooled, pool) for pool in pools]
+        unaligned = cls(axis, tails, 0.0)
+        pools = [_pool(unaligned._surprises(each).values()) if each else None for each in measured]
+        known = [pool for pool in pools if pool is not None] or [0.0]
+        offset = -math.log10(_ALIGNED_AT) - float(np.quantile(known, 1 - _ALIGNED_AT))
+        return cls(axis, tails, offset), [None if p is None else p + offset for p in pools]
 
     def weigh(self, query: Query) -> Evidence:
         reading = self.axis.measure(query)
         surprises = self._surprises(reading.signals)
-        if not surprises or not self.pooled:
-            return Evidence(reading, {}, None)
-        return Evidence(reading, surprises, _strength(self.pooled, _pool(surprises.values())))
+        strength = _pool(surprises.values()) + self.offset if surprises else None
+        return Evidence(reading, surprises, strength)
 
     def reasons(self, query: Query, evidence: Evidence) -> list[Reason]:
-        """The strongest signal, and the next if it is remarkable by itself."""
-        first, *others = sorted(evidence.surprises, key=lambda code: -evidence.surprises[code])
-        least = max(-math.log10(_REMARKABLE), evidence.surprises[first] / 2)
-        topic = first.partition("_")[0]
-        codes = [first] + [
-            code
-            for code in others
-            if evidence.surprises[code] >= least and code != f"{topic}_for_topic"
-        ]
+        """From the two strongest signals that are remarkable, or else from the strongest."""
+        surprises = evidence.surprises
+        ranked = sorted(surprises, key=lambda code: -surprises[code])
+        least = max(_REMARKABLE, _BESIDE_STRONGEST * surprises[ranked[0]])
+        telling = [c for c in ranked if surprises[c] >= least and not self.axis.signals[c].fallback]
         return [
             Reason(self.axis.name, code, self.axis.explain(query, code))
-            for code in codes[:_REASONS_PER_AXIS]
+            for code in telling[:2] or ranked[:1]
         ]
 
     def _surprises(self, signals: Mapping[str, float]) -> dict[str, float]:
@@ -96,11 +88,6 @@ class ScaledAxis:
 def _pool(surprises: Iterable[float]) -> float:
     """A soft maximum: the harmonic mean of the p-values, up to a constant."""
     return math.log10(sum(10**surprise for surprise in surprises))
-
-
-def _strength(pooled: Tail, pool: float | None) -> float | None:
-    # The small share of the raw value breaks ties between the points that the tail keeps.
-    return None if pool is None else pooled.surprise(pool) + 1e-3 * pool
 
 
 def combine(strengths: Mapping[AxisName, float | None]) -> float:
@@ -168,14 +155,24 @@ class Scorer:
         score = round(self.overall.score(statistic), 4)
         return Judgement(score, self.overall.p_value(statistic), axes, evidence)
 
-    def reasons(self, query: Query, judgement: Judgement, *, flagged: bool) -> list[Reason]:
-        """From each remarkable axis, strongest first. A flagged trace always has one."""
-        scores = {name: axis for name, axis in judgement.axes.items() if axis}
-        ranked = sorted(scores, key=lambda name: -(judgement.evidence[name].strength or 0))
-        axes = {scaled.axis.name: scaled for scaled in self.axes}
-        return [
-            reason
-            for name in ranked
-            if scores[name].score >= -math.log10(_REMARKABLE) or (flagged and name == ranked[0])
-            for reason in axes[name].reasons(query, judgement.evidence[name])
+    def reasons(self, query: Query, judgement: Judgement, *, at_least_one: bool) -> list[Reason]:
+        """From each remarkable axis, strongest first."""
+        strengths = {name: judgement.evidence[name].strength or 0.0 for name in self.by_axis}
+        strongest = max(strengths, key=strengths.__getitem__)
+        telling = [
+            name
+            for name, axis in judgement.axes.items()
+            if axis
+            and (axis.score >= _REMARKABLE or (at_least_one and name == strongest))
+            and strengths[name] >= _BESIDE_STRONGEST * strengths[strongest]
         ]
+        axes = {scaled.axis.name: scaled for scaled in self.axes}
+        found = [
+            axes[name].reasons(query, judgement.evidence[name])
+            for name in sorted(telling, key=lambda name: -strengths[name])
+        ]
+        # Another topic brings other lengths and punctuation with it, so it is the one to lead.
+        for reasons in found:
+            if any(reason.code == FAR for reason in reasons):
+                return reasons + [others[0] for others in found if others is not reasons]
+        return [reason for reasons in found for reason in reasons]

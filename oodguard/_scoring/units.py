@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -79,7 +80,17 @@ def split(units: Labels, duplicates: Labels, rng: np.random.Generator) -> Split:
 
 def _calibration_size(units: int) -> int:
     """Half of a small baseline, whose promise rests on it, and a falling share of a large one."""
-    return int(min(units / 2, max(300, 0.35 * units), 24 * math.sqrt(units)))
+    return int(min(units / 2, max(400, 0.35 * units), 24 * math.sqrt(units)))
+
+
+def baseline_size_for(calibration_units: int) -> int:
+    """The fewest units that give a calibration part of this size.
+
+    >>> baseline_size_for(230), baseline_size_for(2_302)
+    (460, 9201)
+    """
+    sizes = range(10**12)
+    return bisect_left(sizes, calibration_units, key=_calibration_size)
 
 
 def _numbered(keys: Iterable[Hashable]) -> Labels:

@@ -36,6 +36,14 @@ def test_calibration_rows_are_scored_as_live_traffic_is(baseline, embedder):
     assert len(baseline.calibration_groups) == len(baseline.calibration)
 
 
+def test_a_stored_vector_is_enough_to_score_and_explain_again(baseline, embedder):
+    (scored,) = baseline.assess(usual(1), embedder)
+    (again,) = baseline.rescore([scored.trace], scored.vector[None])
+    assert again.assessment.score == pytest.approx(scored.assessment.score, abs=0.05)
+    assert not scored.assessment.reasons
+    assert baseline.explain(scored.trace, scored.vector)
+
+
 @pytest.mark.parametrize("piece", ["word ", "x", "1,", ". ", "\n", "?", "字", "a'", "ab-"])
 def test_a_megabyte_of_anything_is_scored(assess, piece):
     text = piece * (1_000_000 // len(piece))

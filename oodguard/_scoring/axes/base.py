@@ -16,6 +16,10 @@ class Signal:
     """A change that plainly matters, even where the baseline never varies."""
     weight: float = 1.0
     """Its claim on the axis's false flags, from 0 to 1."""
+    strays: float = 0.001
+    """The share of the fit part that may be extreme on it without hiding a real shift."""
+    fallback: bool = False
+    """Gives a reason only where no plainer signal of the axis does."""
 
 
 @dataclass(frozen=True, slots=True)

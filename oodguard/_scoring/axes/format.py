@@ -66,7 +66,7 @@ class _Form:
 class FormatAxis:
     name: ClassVar[AxisName] = "format"
     signals: ClassVar[dict[str, Signal]] = {
-        "new_template": Signal(0.02),
+        "new_template": Signal(0.05),
         "new_system_prompt": Signal(0.02),
         "upper_case": Signal(0.01, weight=0.1),
         "lower_case": Signal(0.1, weight=0.1),
@@ -74,11 +74,11 @@ class FormatAxis:
         "odd_whitespace": Signal(0.3, weight=0.1),
         "markup": Signal(0.5, weight=0.2),
         "wrapping": Signal(1.0, weight=0.2),
-        "other_script": Signal(0.05, weight=0.1),
+        "other_script": Signal(0.02, weight=0.2),
         "other_language": Signal(0.01, weight=0.2),
         "odd_spelling": Signal(0.01, weight=0.2),
-        "odd_layout": Signal(0.2, weight=0.1),
-        "noise_words": Signal(0.2),
+        "odd_layout": Signal(0.2, weight=0.1, fallback=True),
+        "noise_words": Signal(0.2, strays=0.02),
     }
 
     units: int

@@ -21,8 +21,8 @@ class LengthAxis:
     signals: ClassVar[dict[str, Signal]] = {
         "long_prompt": Signal(0.05),
         "short_prompt": Signal(0.05, weight=0.5),
-        "long_for_topic": Signal(0.5, weight=0.3),
-        "short_for_topic": Signal(0.5, weight=0.2),
+        "long_for_topic": Signal(0.5, weight=0.3, fallback=True),
+        "short_for_topic": Signal(0.5, weight=0.2, fallback=True),
         "many_parts": Signal(0.15, weight=0.3),
         "many_questions": Signal(0.3),
         "many_numbers": Signal(0.2, weight=0.3),

@@ -28,7 +28,7 @@ class ReasoningAxis:
 
     name: ClassVar[AxisName] = "reasoning"
     signals: ClassVar[dict[str, Signal]] = {
-        "short_reasoning": Signal(0.3),
+        "short_reasoning": Signal(0.3, strays=0.01),
         "long_reasoning": Signal(0.3, weight=0.5),
         "repetitive_reasoning": Signal(0.5, weight=0.2),
         "odd_reasoning": Signal(0.5, weight=0.2),

@@ -18,6 +18,8 @@ from oodguard._scoring.nearest import on_grid
 from oodguard._scoring.query import NEIGHBORS, Query
 from oodguard._scoring.text import quoted
 
+FAR = "far_from_baseline"
+
 _CANDIDATES = 10
 _OFF_TOPIC_WEIGHT = 0.15
 # A pairing is only news if both of its terms are in at least this share of units.
@@ -28,9 +30,9 @@ _FAMILIAR = 0.02
 class TaskAxis:
     name: ClassVar[AxisName] = "task"
     signals: ClassVar[dict[str, Signal]] = {
-        "far_from_baseline": Signal(0.03),
+        FAR: Signal(0.03, strays=0.01),
         "new_terms": Signal(0.02, weight=0.05),
-        "new_pairing": Signal(0.02, weight=0.02),
+        "new_pairing": Signal(0.01, weight=0.02),
     }
 
     units: int
@@ -82,7 +84,7 @@ class TaskAxis:
         distance = self._distance(query)
         new = len(unseen(query.terms, self.terms, query))
         signals = {
-            "far_from_baseline": distance + _OFF_TOPIC_WEIGHT * self._off_topic(query),
+            FAR: distance + _OFF_TOPIC_WEIGHT * self._off_topic(query),
             "new_terms": new / (len(query.terms) + 3),
             "new_pairing": max(self._new_pairings(query).values(), default=0.0),
         }
@@ -142,7 +144,7 @@ class TaskAxis:
         least, own = _FAMILIAR * self.units, query.in_fit
         counts = [self.terms.get(term, 0) for term in query.terms]
         return {
-            pair: math.sqrt(first * second) / self.units
+            pair: first * second / self.units**2
             for (first, second), two in zip(pairwise(counts), pairwise(query.terms), strict=True)
             if first >= least <= second and self.pairs.get(pair := " ".join(two), 0) <= own
         }
