@@ -3,13 +3,16 @@
 import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
+from oodguard._embedding.base import Vectors
 from oodguard._records import Assessment, AxisScore, Neighbor, Period, Reason, Shift, Trace
+from oodguard._risk import prior
 from oodguard._scoring.scored import Scored
 from oodguard._store import apps, traces
 from oodguard._store.schema import Key, UtcTime, metadata, upsert, within
@@ -29,6 +32,9 @@ table = sa.Table(
     sa.Column("flagged", sa.Boolean, nullable=False),
     sa.Column("failed_check", sa.Boolean, nullable=False),
     sa.Column("risk", sa.Double),
+    # The risk or its prior when the trace was scored. Unlike `risk` and `priority`, it stays.
+    sa.Column("forecast", sa.Double, nullable=False),
+    sa.Column("priority", sa.Double),
     sa.Column("topic", sa.Integer, nullable=False),
     # Uniform and fixed for each trace, so "draw < x" is a repeatable random sample.
     sa.Column("draw", sa.Double, nullable=False),
@@ -42,6 +48,14 @@ table = sa.Table(
     sa.Index(None, "app", "time", "draw"),
     sa.Index(None, "app", "flagged", "time"),
     sa.Index(None, "app", "draw"),
+    sa.Index(
+        "ix_assessments_suspects",
+        "app",
+        "position",
+        "priority",
+        sqlite_where=sa.text("priority IS NOT NULL"),
+        postgresql_where=sa.text("priority IS NOT NULL"),
+    ),
 )
 
 # A neighbour's text is kept once, not in every assessment that quotes it.
@@ -55,7 +69,8 @@ quotes = sa.Table(
 # Half precision halves the largest column, and moves a cosine by less than 0.001.
 _VECTOR = np.dtype("<f2")
 _PAGE = 500
-_DETAIL = [c for c in table.c if c.name not in ("trace", "app", "time", "draw", "failed_check")]
+_FOR_QUERIES = ("trace", "app", "time", "draw", "failed_check", "forecast", "priority")
+_DETAIL = [column for column in table.c if column.name not in _FOR_QUERIES]
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +147,41 @@ def stream(
             yield traces.from_row(row).trace, assessment
 
 
+def set_risk(connection: sa.Connection, by_key: Mapping[int, Assessment]) -> None:
+    """Stores each assessment's risk, and with it the trace's place in the review queue."""
+    rows = [
+        {"key": key, "risk": assessment.risk, "priority": prior.priority(assessment)}
+        for key, assessment in sorted(by_key.items())
+    ]
+    if rows:
+        connection.execute(table.update().where(table.c.trace == sa.bindparam("key")), rows)
+
+
+def as_counted(connection: sa.Connection, key: int) -> tuple[prior.Stratum, float] | None:
+    """A scored trace's stratum and forecast."""
+    query = sa.select(table.c.flagged, table.c.failed_check, table.c.forecast)
+    if row := connection.execute(query.where(table.c.trace == key)).first():
+        return prior.stratum(flagged=row.flagged, failed_check=row.failed_check), row.forecast
+    return None
+
+
+def vectors(connection: sa.Connection, keys: Sequence[int]) -> Vectors:
+    """In the order given. Those of a narrower embedder are padded, and a deleted one is zero."""
+    query = sa.select(table.c.trace, table.c.vector).where(table.c.trace.in_(keys))
+    found = {row.trace: np.frombuffer(row.vector, _VECTOR) for row in connection.execute(query)}
+    stacked = np.zeros((len(keys), max(map(len, found.values()), default=0)), np.float32)
+    for row, key in enumerate(keys):
+        if key in found:
+            stacked[row, : len(found[key])] = found[key]
+    return stacked
+
+
+def times_after(connection: sa.Connection, app: str, position: int, limit: int) -> list[datetime]:
+    """The times of the newest traces after a position."""
+    query = sa.select(table.c.time).where(table.c.app == app, table.c.position > position)
+    return list(connection.scalars(query.order_by(table.c.position.desc()).limit(limit)))
+
+
 def _to_row(scored: Scored, digests: Mapping[str, str]) -> dict[str, Any]:
     trace, assessment, shift = scored.trace, scored.assessment, scored.assessment.shift
     draw = hashlib.blake2b(f"{trace.id} {trace.time}".encode(), digest_size=6).digest()
@@ -143,6 +193,8 @@ def _to_row(scored: Scored, digests: Mapping[str, str]) -> dict[str, Any]:
         "flagged": assessment.flagged,
         "failed_check": any(reason.axis == "check" for reason in assessment.reasons),
         "risk": assessment.risk,
+        "forecast": prior.forecast(assessment),
+        "priority": prior.priority(assessment),
         "topic": scored.topic,
         "draw": int.from_bytes(draw) / 256 ** len(draw),
         "axes": {

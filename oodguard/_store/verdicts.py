@@ -1,11 +1,13 @@
-"""Verdicts: what a person or the application says of a trace. Rows are only ever added."""
+"""The history of verdicts. One that is taken back is marked, never removed."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Mapping
+from dataclasses import asdict, fields
 from datetime import datetime
 
 import sqlalchemy as sa
 
+from oodguard._risk.precedence import Verdict
+from oodguard._store import traces
 from oodguard._store.schema import Key, UtcTime, metadata, upsert
 
 table = sa.Table(
@@ -14,50 +16,76 @@ table = sa.Table(
     sa.Column("key", Key, primary_key=True),
     sa.Column("id", sa.Text, nullable=False),
     sa.Column("app", sa.Text),
-    # No foreign key: a verdict may arrive before its trace.
     sa.Column("trace_id", sa.Text, nullable=False),
+    # Null until the trace is there: a verdict may arrive first.
+    sa.Column("trace", Key, sa.ForeignKey(traces.table.c.key, ondelete="CASCADE")),
     sa.Column("time", UtcTime, nullable=False),
     sa.Column("author", sa.Text, nullable=False),
     sa.Column("source", sa.Text, nullable=False),
     sa.Column("correct", sa.Boolean),
     sa.Column("in_scope", sa.Boolean),
+    sa.Column("undone_at", UtcTime),
     sa.Column("answer", sa.Text),
+    sa.Column("reasoning", sa.Text),
     sa.Column("note", sa.Text),
     sa.UniqueConstraint("trace_id", "id"),
+    sa.Index(None, "trace", "trace_id"),
+    sa.Index(None, "source", "author", "key"),
     sqlite_autoincrement=True,
 )
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Verdict:
-    id: str | None = None
-    """Chosen by the sender, so that a retry is known for one."""
-    app: str | None = None
-    """None where the sender did not say: the trace's id alone then finds it."""
-    trace_id: str
-    time: datetime
-    author: str
-    source: str = "feedback"
-    """How it came."""
-    correct: bool | None = None
-    in_scope: bool | None = None
-    answer: str | None = None
-    """What the answer should have been."""
-    note: str | None = None
+_VERDICTS = sa.select(*(table.c[each.name] for each in fields(Verdict))).order_by(
+    table.c.time, table.c.key
+)
+_PAGE = 1_000
 
 
-def add(connection: sa.Connection, given: Sequence[Verdict]) -> int:
-    """Returns how many were new."""
-    if not given:
-        return 0
+def add(connection: sa.Connection, verdict: Verdict, trace: int | None) -> bool:
+    """False for a repeat."""
     insert = upsert(connection, table).on_conflict_do_nothing().returning(table.c.key)
-    return len(connection.execute(insert, [asdict(verdict) for verdict in given]).all())
+    return connection.scalar(insert, asdict(verdict) | {"trace": trace}) is not None
 
 
 def history(connection: sa.Connection, trace_id: str, app: str | None = None) -> list[Verdict]:
-    """The verdicts on a trace, oldest first."""
-    query = sa.select(*(table.c[each.name] for each in fields(Verdict)))
-    query = query.where(table.c.trace_id == trace_id).order_by(table.c.time, table.c.key)
-    if app:
-        query = query.where(table.c.app.is_(None) | (table.c.app == app))
+    """The verdicts on every trace with that id, oldest first."""
+    query = _VERDICTS.where(table.c.trace_id == trace_id, _may_be_of(app) if app else sa.true())
     return [Verdict(**row) for row in connection.execute(query).mappings()]
+
+
+def on_trace(connection: sa.Connection, trace: int) -> list[Verdict]:
+    """Oldest first."""
+    query = _VERDICTS.where(table.c.trace == trace)
+    return [Verdict(**row) for row in connection.execute(query).mappings()]
+
+
+def attach_early(connection: sa.Connection, app: str, keys: Mapping[str, int]) -> set[int]:
+    """Gives traces, by id, the verdicts that came before them. Returns those that got any."""
+    ids = list(keys)
+    early = table.c.trace.is_(None) & _may_be_of(app)
+    found: set[str] = set()
+    for start in range(0, len(ids), _PAGE):
+        page = table.c.trace_id.in_(ids[start : start + _PAGE])
+        found.update(connection.scalars(sa.select(table.c.trace_id).where(early, page)))
+    for trace_id in sorted(found):
+        update = table.update().where(early, table.c.trace_id == trace_id)
+        connection.execute(update.values(trace=keys[trace_id]))
+    return {keys[trace_id] for trace_id in found}
+
+
+def last_reviewed(connection: sa.Connection, author: str) -> int | None:
+    """The trace of the author's newest review that still stands."""
+    query = sa.select(table.c.trace).where(
+        table.c.source == "review", table.c.author == author, table.c.undone_at.is_(None)
+    )
+    return connection.scalar(query.order_by(table.c.key.desc()).limit(1))
+
+
+def mark_undone(
+    connection: sa.Connection, trace: int, verdict_id: str | None, now: datetime
+) -> None:
+    update = table.update().where(table.c.trace == trace, table.c.id == verdict_id)
+    connection.execute(update.values(undone_at=now))
+
+
+def _may_be_of(app: str) -> sa.ColumnElement[bool]:
+    return table.c.app.is_(None) | (table.c.app == app)

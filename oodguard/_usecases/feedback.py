@@ -1,14 +1,16 @@
 """Feedback from the application, stored as verdicts."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 
 from sqlalchemy import Connection
 
-from oodguard._store import verdicts
-from oodguard._store.verdicts import Verdict
+from oodguard._risk.precedence import Verdict
+from oodguard._store import traces, verdicts
 from oodguard._usecases.intake import storable_id, storable_text
+from oodguard._usecases.verdicts import settle
 
 APPLICATION = "application"
 """The author of feedback that came with no token."""
@@ -18,12 +20,21 @@ def record_feedback(connection: Connection, given: Iterable[Verdict]) -> int:
     """Stores verdicts in the caller's transaction, and returns how many were new.
 
     A verdict is a repeat if its trace has one with the same id. With no id, it is a repeat if it
-    says just what its author last said of that trace.
+    says just what its author last said of that trace. It is about the newest trace with that id, or
+    the first to arrive.
     """
-    return sum(
-        verdicts.add(connection, [replace(verdict, id=_identity(connection, verdict))])
-        for verdict in map(_storable, given)
-    )
+    added = 0
+    changed: defaultdict[str, set[int]] = defaultdict(set)
+    for verdict in map(_storable, given):
+        stored = traces.by_id(connection, verdict.trace_id, verdict.app)
+        named = replace(verdict, id=_identity(connection, verdict))
+        if verdicts.add(connection, named, stored.key if stored else None):
+            added += 1
+            if stored:
+                changed[stored.app].add(stored.key)
+    for app in sorted(changed):
+        settle(connection, app, changed[app])
+    return added
 
 
 def _storable(verdict: Verdict) -> Verdict:
@@ -37,12 +48,16 @@ def _identity(connection: Connection, verdict: Verdict) -> str | None:
         # Apps that number their traces alike may well number their verdicts alike.
         return storable_id(f"{verdict.app} {verdict.id}" if verdict.app else verdict.id)
     history = verdicts.history(connection, verdict.trace_id, verdict.app)
-    last = next((each for each in reversed(history) if each.author == verdict.author), None)
+    last = next((each for each in reversed(history) if _by(each) == _by(verdict)), None)
     if last and _says(last) == _says(verdict):
         return last.id
     # Not random, so that a retry that overtakes its original still collides with it.
     chain = (last and last.id, verdict.app, verdict.author, _says(verdict))
     return hashlib.blake2b(repr(chain).encode(), digest_size=16).hexdigest()
+
+
+def _by(verdict: Verdict) -> tuple[str, str]:
+    return verdict.source, verdict.author
 
 
 def _says(verdict: Verdict) -> tuple[bool | str | None, ...]:

@@ -12,6 +12,7 @@ from oodguard._store import apps, assessments, pending, totals, traces
 from oodguard._store.traces import StoredTrace
 from oodguard._usecases.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._usecases.intake import prepare, storable_text
+from oodguard._usecases.verdicts import count_scored
 from oodguard._usecases.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -137,6 +138,7 @@ def _store(workspace: Workspace, app: str, by_key: Mapping[int, Scored]) -> None
         ours = pending.finish(connection, list(by_key))
         results = {key: scored for key, scored in by_key.items() if key in ours}
         assessments.add(connection, app, results)
+        count_scored(connection, app, results)
         totals.add(connection, app, (c for scored in results.values() for c in _counts(scored)))
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from oodguard._errors import OodguardError
 from oodguard._records import DEFAULT_APP, Trace, valid_app_name
+from oodguard._risk.precedence import Verdict
 from oodguard._sdk import segments, wire
 from oodguard._sdk.wire import Record
-from oodguard._store.verdicts import Verdict
 from oodguard._usecases.drops import Drops, record_drops
 from oodguard._usecases.feedback import APPLICATION, record_feedback
 from oodguard._usecases.intake import admit

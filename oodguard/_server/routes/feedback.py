@@ -5,11 +5,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, StrictBool, model_validator
 
+from oodguard._risk.precedence import Verdict
 from oodguard._server.guarded import Caller, OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented
 from oodguard._server.schemas import AppName, Id, Schema, Stored, Text, Time
 from oodguard._settings.scopes import Scope
-from oodguard._store.verdicts import Verdict
 from oodguard._usecases.feedback import APPLICATION, record_feedback
 
 router = guarded_router(Scope.FEEDBACK)

@@ -1,0 +1,92 @@
+"""A trace's current verdict, from all that has been said of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from oodguard._records import Trace
+from oodguard._scoring.answers import same_answer
+
+Source = Literal["review", "feedback", "correct", "expected"]
+
+SOURCES: tuple[Source, ...] = ("review", "feedback", "correct", "expected")
+"""Strongest first. The last two are fields of the trace itself."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict:
+    id: str | None = None
+    """Chosen by the sender, so that a retry is known for one."""
+    app: str | None = None
+    """None where the sender did not say: the trace's id alone then finds it."""
+    trace_id: str
+    time: datetime
+    author: str
+    source: Source = "feedback"
+    correct: bool | None = None
+    in_scope: bool | None = None
+    answer: str | None = None
+    """What the answer should have been."""
+    reasoning: str | None = None
+    """What the reasoning should have been."""
+    note: str | None = None
+    undone_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CurrentVerdict:
+    correct: bool | None
+    in_scope: bool | None
+    source: Source
+    """Where `correct` came from, as for `author` and `time`."""
+    author: str
+    time: datetime
+    volunteered: bool
+    """Whether `correct` is also known from outside the review."""
+    answer: str | None
+    reasoning: str | None
+
+
+def own_verdict(trace: Trace) -> Verdict | None:
+    """What a stored trace says of itself, through `correct` or `expected`."""
+    correct, stated = trace.correct, trace.correct is not None
+    if not stated and trace.expected and trace.answer is not None:
+        # A tool call is an answer, and not one that text can be compared with.
+        called = trace.tool_calls and not trace.answer
+        correct = None if called else same_answer(trace.answer, trace.expected)
+    if correct is None:
+        return None
+    assert trace.id, "a stored trace has an id"
+    assert trace.time, "a stored trace has a time"
+    source: Source = "correct" if stated else "expected"
+    return Verdict(trace_id=trace.id, time=trace.time, author="log", source=source, correct=correct)
+
+
+def current_verdict(history: Sequence[Verdict]) -> CurrentVerdict | None:
+    """Each field from the strongest source that states it, and there from the newest verdict.
+
+    `history` is oldest first.
+    """
+    standing = [verdict for verdict in reversed(history) if not verdict.undone_at]
+    standing.sort(key=lambda verdict: SOURCES.index(verdict.source))
+    if not standing:
+        return None
+    judging = [verdict for verdict in standing if verdict.correct is not None]
+    leading = (judging or standing)[0]
+    # A correction falls with the verdict that it came with.
+    upheld = [verdict for verdict in standing if verdict.correct in (None, leading.correct)]
+    return CurrentVerdict(
+        correct=leading.correct,
+        in_scope=_first(standing, "in_scope"),
+        source=leading.source,
+        author=leading.author,
+        time=leading.time,
+        volunteered=any(verdict.source != "review" for verdict in judging),
+        answer=_first(upheld, "answer"),
+        reasoning=_first(upheld, "reasoning"),
+    )
+
+
+def _first(verdicts: Sequence[Verdict], name: str) -> Any:
+    return next((value for v in verdicts if (value := getattr(v, name)) is not None), None)

@@ -1,0 +1,72 @@
+"""Keeping each trace's current verdict, and the totals that count it, in step with its history."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from oodguard._records import Period, Trace
+from oodguard._risk.precedence import Verdict, current_verdict, own_verdict
+from oodguard._risk.prior import forecast, stratum_of
+from oodguard._scoring.scored import Scored
+from oodguard._store import apps, assessments, current_verdicts, error_totals, traces, verdicts
+from oodguard._store.current_verdicts import Judged
+from oodguard._store.error_totals import Entry
+from oodguard._usecases.workspace import Workspace
+
+
+def judged_traces(workspace: Workspace, app: str, period: Period) -> Iterator[Judged]:
+    """Each trace that has a verdict from any source, with its current one. Needs no baseline."""
+    with workspace.database.read() as connection:
+        yield from current_verdicts.stream(connection, app, period)
+
+
+def full_history(connection: Connection, key: int, trace: Trace) -> list[Verdict]:
+    """Oldest first, starting with what the trace says of itself."""
+    own = own_verdict(trace)
+    return ([own] if own else []) + verdicts.on_trace(connection, key)
+
+
+def judge_admitted(connection: Connection, app: str, by_key: Mapping[int, Trace]) -> None:
+    """Gives new traces the verdicts in their own rows, and those that came before them."""
+    own = {
+        key: current
+        for key, trace in by_key.items()
+        if (verdict := own_verdict(trace)) and (current := current_verdict([verdict]))
+    }
+    current_verdicts.add(connection, app, own)
+    _attach_early(connection, app, by_key)
+
+
+def count_scored(connection: Connection, app: str, by_key: Mapping[int, Scored]) -> None:
+    """Adds traces to the error totals, once their assessments are stored in this transaction."""
+    known = current_verdicts.by_keys(connection, by_key)
+    entries = [
+        Entry(time, stratum_of(scored.assessment), forecast(scored.assessment), known.get(key))
+        for key, scored in by_key.items()
+        if (time := scored.trace.time)
+    ]
+    error_totals.change(connection, app, entries)
+    # A verdict and its trace that were committed side by side have not seen each other.
+    _attach_early(connection, app, {key: scored.trace for key, scored in by_key.items()})
+
+
+def settle(connection: Connection, app: str, keys: Collection[int]) -> None:
+    """Works out the current verdict of traces whose history has changed."""
+    if not keys:
+        return
+    apps.lock(connection, app)
+    for stored in traces.by_keys(connection, keys):
+        key, trace = stored.key, stored.trace
+        before = current_verdicts.by_keys(connection, [key]).get(key)
+        after = current_verdict(full_history(connection, key, trace))
+        current_verdicts.remove(connection, key)
+        current_verdicts.add(connection, app, {key: after} if after else {})
+        if (counted := assessments.as_counted(connection, key)) and trace.time:
+            entry = Entry(trace.time, *counted, verdict=before)
+            error_totals.change(connection, app, [replace(entry, verdict=after)], removed=[entry])
+
+
+def _attach_early(connection: Connection, app: str, by_key: Mapping[int, Trace]) -> None:
+    keys = {trace.id: key for key, trace in sorted(by_key.items()) if trace.id}
+    settle(connection, app, verdicts.attach_early(connection, app, keys))
