@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+from dataclasses import asdict
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +17,7 @@ from oodguard._records import DEFAULT_APP, Period
 if TYPE_CHECKING:
     from oodguard._store.baselines import BaselineInfo
     from oodguard._usecases.baselines import StoredBaseline
+    from oodguard._usecases.rebaselining import Preview
 
 group = typer.Typer(help="Fit, inspect and choose samples of usual traffic.", no_args_is_help=True)
 commands = typer.Typer()
@@ -38,6 +41,10 @@ def fit(
         list[str] | None,
         typer.Option(metavar="ID", help="Leave a trace out. Alone, it refits the active baseline."),
     ] = None,
+    include_incidents: Annotated[
+        bool,
+        typer.Option("--include-incidents", help="Keep incidents' traffic, to accept a change."),
+    ] = False,
     candidate: Annotated[bool, typer.Option("--candidate", help="Do not activate it.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -45,16 +52,23 @@ def fit(
     from oodguard._cli.reading import read_traces
     from oodguard._usecases import baselines
 
-    if files and (since or until):
-        raise InputError("--since and --until choose stored traffic. Give them or files, not both.")
+    stored = since or until or include_incidents
+    if files and stored:
+        raise InputError(
+            "--since, --until and --include-incidents choose stored traffic. "
+            "Give them or files, not both."
+        )
     with open_workspace(baseline={"flag_rate": flag_rate}) as workspace:
         if files:
             names = ", ".join("standard input" if f == "-" else PurePath(f).name for f in files)
             taken = baselines.sample(workspace, read_traces(files, field_map), names)
-        elif exclude and not (since or until):
+        elif exclude and not stored:
             taken = baselines.sample_members(workspace, app)
         else:
-            taken = baselines.sample_period(workspace, app, Period(since, until))
+            period = Period(since, until)
+            taken = baselines.sample_period(
+                workspace, app, period, with_incidents=include_incidents
+            )
         taken = baselines.without(taken, exclude or ())
         with progress("Fitting", len(taken.traces)) as advance:
             made = baselines.fit(workspace, app, taken, candidate=candidate, advance=advance)
@@ -65,7 +79,11 @@ def fit(
         return
     _print_heading(made.info, active=not candidate)
     if candidate:
-        out.print(f"Activate it with `oodguard baseline use {made.version}`.")
+        out.print(
+            f"See what it would change with `{_command('preview', app, made.version)}`, "
+            f"and activate it with `{_command('use', app, made.version)}`.",
+            soft_wrap=True,
+        )
 
 
 @group.command("list")
@@ -125,10 +143,68 @@ def use(
 
     with open_workspace() as workspace:
         info = baselines.use(workspace, app, version)
+    _print_activated(info, as_json=as_json)
+
+
+@group.command()
+def rollback(app: App = DEFAULT_APP, as_json: Json = False) -> None:
+    """Go back to the baseline that was active before. Old scores keep theirs."""
+    from oodguard._usecases import baselines
+
+    with open_workspace() as workspace:
+        info = baselines.rollback(workspace, app)
+    _print_activated(info, as_json=as_json)
+
+
+@group.command()
+def preview(
+    version: Annotated[int | None, typer.Argument(help="By default, the newest.")] = None,
+    app: App = DEFAULT_APP,
+    since: Since = None,
+    until: Until = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a baseline would stop and start flagging in recent traffic. Changes nothing."""
+    from oodguard._usecases import rebaselining
+
+    with open_workspace() as workspace, progress("Scoring") as advance:
+        found = rebaselining.preview(workspace, app, version, Period(since, until), advance)
+    if as_json:
+        print_json(asdict(found))
+    else:
+        _print_preview(found)
+
+
+def _command(name: str, app: str, version: int) -> str:
+    flag = "" if app == DEFAULT_APP else f" --app {shlex.quote(app)}"
+    return f"oodguard baseline {name} {version}{flag}"
+
+
+def _print_activated(info: BaselineInfo, *, as_json: bool) -> None:
     if as_json:
         print_json(_describe(info, active=True))
     else:
         _print_heading(info, active=True)
+
+
+def _print_preview(found: Preview) -> None:
+    out.print(
+        f"Of {found.traces:,} traces, the active baseline {found.active} flags "
+        f"{found.flagged:,} ({found.flagged / found.traces:.1%}), and baseline {found.candidate} "
+        f"would flag {found.would_flag:,} ({found.would_flag / found.traces:.1%}).",
+        soft_wrap=True,
+    )
+    for verb, change in (("stop", found.stops), ("start", found.starts)):
+        out.print(f"\n{change.count:,} would {verb} being flagged", style="bold")
+        for topic in change.topics:
+            out.print(one_line(f"{topic.count:,}: {', '.join(topic.keywords)}"))
+            for example in topic.examples:
+                out.print(f"  “{one_line(example.prompt)}”", soft_wrap=True)
+                out.print(f"    {one_line(example.reason, 160)}", style="dim", soft_wrap=True)
+    out.print()
+    for remark in found.notes:
+        out.print(remark, soft_wrap=True)
+    out.print(f"Activate it with `{_command('use', found.app, found.candidate)}`.", soft_wrap=True)
 
 
 def _describe(info: BaselineInfo, *, active: bool) -> dict[str, Any]:

@@ -3,19 +3,22 @@
 import heapq
 import random
 import threading
-from collections import OrderedDict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter, OrderedDict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
 from oodguard._embedding.base import Embedder
 from oodguard._errors import ConflictError, InputError, NoBaselineError, NotFoundError
+from oodguard._monitors.incident import Incident
 from oodguard._records import DEFAULT_APP, Advance, Period, Trace
+from oodguard._reports.wording import counted
 from oodguard._scoring import archive
 from oodguard._scoring.baseline import FittedBaseline
-from oodguard._store import apps, baselines, traces
+from oodguard._sdk.guard import GUARD_TAG
+from oodguard._store import apps, baselines, history, incidents
 from oodguard._store.baselines import BaselineInfo
 from oodguard._usecases import periods
 from oodguard._usecases.intake import prepare
@@ -46,27 +49,76 @@ class Sample:
 
     traces: Sequence[Trace]
     source: str
+    notes: tuple[str, ...] = ()
+    """For the user: what was left out."""
 
 
 def sample(workspace: Workspace, incoming: Iterable[Trace], source: str) -> Sample:
     """All the traces, or a repeatable uniform sample if there are over `baseline.max_size`."""
-    rng = random.Random(0)
-    drawn = ((rng.random(), row, trace) for row, trace in enumerate(incoming))
-    kept = heapq.nsmallest(workspace.settings.baseline.max_size, drawn)
+    rng, fallbacks = random.Random(0), 0
+
+    def drawn() -> Iterator[tuple[float, int, Trace]]:
+        nonlocal fallbacks
+        for row, trace in enumerate(incoming):
+            if trace.tags.get(GUARD_TAG) in ("fallback", "failed_closed"):
+                fallbacks += 1
+            else:
+                yield rng.random(), row, trace
+
+    kept = heapq.nsmallest(workspace.settings.baseline.max_size, drawn())
     kept.sort(key=lambda draw: draw[1])
-    return Sample([prepare(workspace, trace) for _, _, trace in kept], source)
+    notes = (f"Left out {counted(fallbacks, 'call')} that a guard's fallback answered.",)
+    return Sample(
+        [prepare(workspace, trace) for *_, trace in kept], source, notes if fallbacks else ()
+    )
 
 
-def sample_period(workspace: Workspace, app: str, period: Period) -> Sample:
+def sample_period(
+    workspace: Workspace, app: str, period: Period, *, with_incidents: bool = False
+) -> Sample:
+    """The period's traffic, without that of its incidents unless their change is to be accepted."""
     source = f"traffic stored {periods.describe(period)}"
+    counts: Counter[int] = Counter()
     with workspace.database.read() as connection:
-        taken = sample(workspace, (s.trace for s in traces.stream(connection, app, period)), source)
+        known = {each.id: each for each in incidents.during(connection, app, period)}
+
+        def wanted() -> Iterator[Trace]:
+            for trace, position in history.stream(connection, app, period):
+                within = [each.id for each in known.values() if covers(each, trace, position)]
+                counts.update(within)
+                if with_incidents or not within:
+                    yield trace
+
+        taken = sample(workspace, wanted(), source)
+    verb = "Took in" if with_incidents else "Left out"
+    notes = [
+        f"{verb} {counted(count, 'trace')} of incident {key} ({known[key].title.lower()}), "
+        f"{periods.describe(known[key].period)}."
+        for key, count in counts.items()
+    ]
+    if counts and not with_incidents:
+        notes.append("To accept such a change as usual, fit with --include-incidents.")
+    notes += taken.notes
+    if not taken.traces and notes:
+        raise InputError(" ".join([f"Nothing is left of the {source}.", *notes]))
     if not taken.traces:
         raise InputError(
             f"App '{app}' has no {source}. Name a file to fit from, or store some traffic "
             "first with `oodguard ingest FILE`."
         )
-    return taken
+    if counts:
+        source += f", {'with' if with_incidents else 'less'} {counted(len(counts), 'incident')}"
+    return Sample(taken.traces, source, tuple(notes))
+
+
+def covers(incident: Incident, trace: Trace, position: int | None) -> bool:
+    """Whether the trace is of the incident's traffic. `no_data` and `backlog` have none."""
+    if incident.onset_row is None or trace.time is None:
+        return False
+    # A log without times has one time for a whole batch, and only the position tells rows apart.
+    if position is not None and trace.time in (incident.onset, incident.resolved_at):
+        return incident.onset_row <= position <= (incident.resolved_row or position)
+    return trace.time in incident.period
 
 
 def sample_members(workspace: Workspace, app: str) -> Sample:
@@ -84,7 +136,8 @@ def without(taken: Sample, ids: Collection[str]) -> Sample:
             "`oodguard baseline show` lists the ids of the oddest members."
         )
     kept = [trace for trace in taken.traces if trace.id not in ids]
-    return Sample(kept, f"{taken.source}, less {len(taken.traces) - len(kept)} excluded")
+    source = f"{taken.source}, less {len(taken.traces) - len(kept)} excluded"
+    return Sample(kept, source, taken.notes)
 
 
 def fit(
@@ -106,6 +159,7 @@ def fit(
         max_size=chosen.max_size,
         advance=advance,
     )
+    fitted = replace(fitted, notes=(*taken.notes, *fitted.notes))
     return save(workspace, app, fitted, taken.source, candidate=candidate, provisional=provisional)
 
 
@@ -149,6 +203,20 @@ def use(workspace: Workspace, app: str, version: int) -> BaselineInfo:
         info = _find(connection, app, version)
         apps.activate(connection, app, version)
     return info
+
+
+def rollback(workspace: Workspace, app: str) -> BaselineInfo:
+    """Goes back to the version that was active before. A second rollback undoes the first."""
+    with workspace.database.write() as connection:
+        active = _find(connection, app, None)
+        previous = apps.lock(connection, app).previous_baseline
+        if previous is None:
+            raise NotFoundError(
+                f"Baseline {active.version} is the only one that app '{app}' has used, so there "
+                "is none to go back to. `oodguard baseline list` shows any candidates."
+            )
+        apps.activate(connection, app, previous)
+        return _find(connection, app, previous)
 
 
 def list_baselines(workspace: Workspace, app: str) -> tuple[list[BaselineInfo], int | None]:

@@ -1,0 +1,190 @@
+"""What a candidate baseline would change, tried on recent traffic before it is activated."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from oodguard._drift.observations import excerpt
+from oodguard._errors import InputError
+from oodguard._records import Advance, Period
+from oodguard._reports.wording import counted
+from oodguard._scoring.keywords import keywords
+from oodguard._scoring.scored import Scored
+from oodguard._store import assessments, incidents, traces
+from oodguard._store.assessments import StoredScored
+from oodguard._usecases import periods
+from oodguard._usecases.baselines import (
+    StoredBaseline,
+    active_baseline,
+    covers,
+    list_baselines,
+    load_baseline,
+)
+from oodguard._usecases.scoring import assess
+from oodguard._usecases.workspace import Workspace
+
+_RECENT = timedelta(days=7)
+_MOST_TRACES = 2_000
+_MOST_TOPICS = 6
+_EXAMPLES = 2
+_BACKGROUND = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    id: str | None
+    prompt: str
+    reason: str
+    """Why the baseline that flags it does so."""
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedTopic:
+    count: int
+    keywords: tuple[str, ...]
+    examples: tuple[Example, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    count: int
+    topics: tuple[ChangedTopic, ...]
+    """The largest few."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Preview:
+    app: str
+    active: int
+    candidate: int
+    traces: int
+    """How many were tried. Every other count is among these."""
+    flagged: int
+    would_flag: int
+    stops: Change
+    starts: Change
+    notes: tuple[str, ...]
+
+
+def preview(
+    workspace: Workspace,
+    app: str,
+    version: int | None = None,
+    period: Period | None = None,
+    advance: Advance | None = None,
+) -> Preview:
+    """By default, of the newest version on the seven days up to the newest trace."""
+    active = active_baseline(workspace, app)
+    newest = list_baselines(workspace, app)[0][-1].version
+    candidate = load_baseline(workspace, app, newest if version is None else version)
+    if candidate.version == active.version:
+        raise InputError(
+            f"Baseline {active.version} is already active. Name another version, or make a "
+            "candidate with `oodguard baseline fit --candidate --since 7d`."
+        )
+    period, stored = _recent(workspace, app, period or Period())
+    now, then = (_judged(workspace, each, stored, advance) for each in (active, candidate))
+    stops = [n for n, row in enumerate(now) if row.assessment.flagged > then[n].assessment.flagged]
+    starts = [n for n, row in enumerate(now) if row.assessment.flagged < then[n].assessment.flagged]
+    sampled = f"a random {_MOST_TRACES:,} of " if len(stored) == _MOST_TRACES else ""
+    return Preview(
+        app=app,
+        active=active.version,
+        candidate=candidate.version,
+        traces=len(stored),
+        flagged=sum(row.assessment.flagged for row in now),
+        would_flag=sum(row.assessment.flagged for row in then),
+        stops=_change(stops, flagging=now, accepting=then, baseline=candidate),
+        starts=_change(starts, flagging=then, accepting=now, baseline=active),
+        notes=(
+            f"Tried on {sampled}the traces scored {periods.describe(period)}.",
+            *_incidents_accepted(workspace, app, period, [stored[n] for n in stops]),
+            *_overlap(candidate, now),
+        ),
+    )
+
+
+def _recent(workspace: Workspace, app: str, period: Period) -> tuple[Period, list[StoredScored]]:
+    with workspace.database.read() as connection:
+        if not period.since and (newest := traces.newest_time(connection, app, period)):
+            period = replace(period, since=newest - _RECENT)
+        stored = assessments.scored(connection, app, period, _MOST_TRACES)
+    if not stored:
+        raise InputError(
+            f"App '{app}' has no scored traffic {periods.describe(period)} to try it on. Store "
+            "some with `oodguard ingest FILE`, and score it with `oodguard worker --once`."
+        )
+    return period, stored
+
+
+def _judged(
+    workspace: Workspace,
+    baseline: StoredBaseline,
+    stored: Sequence[StoredScored],
+    advance: Advance | None,
+) -> list[Scored]:
+    """As the baseline sees them. Only those that another one scored are scored again."""
+    rows = [each.scored for each in stored]
+    stale = [n for n, row in enumerate(rows) if row.assessment.baseline != baseline.version]
+    if stale:
+        again = [rows[n].trace for n in stale]
+        fresh = assess(workspace, baseline.info.app, again, baseline=baseline, advance=advance)
+        for n, row in zip(stale, fresh, strict=True):
+            rows[n] = row
+    return rows
+
+
+def _change(
+    changed: Sequence[int],
+    *,
+    flagging: Sequence[Scored],
+    accepting: Sequence[Scored],
+    baseline: StoredBaseline,
+) -> Change:
+    """Grouped by the topics of `baseline`, which accepts these rows and so knows their kind."""
+    if not changed:
+        return Change(0, ())
+
+    def core(row: Scored) -> str:
+        return baseline.fitted.core(row.trace.prompt)
+
+    def examples(rows: Sequence[Scored]) -> tuple[Example, ...]:
+        distinct = list({core(row): row for row in rows}.items())[:_EXAMPLES]
+        return tuple(Example(row.trace.id, excerpt(text), _reason(row)) for text, row in distinct)
+
+    by_topic = defaultdict(list)
+    for n in changed:
+        by_topic[accepting[n].topic].append(flagging[n])
+    groups = sorted(by_topic.values(), key=len, reverse=True)[:_MOST_TOPICS]
+    background = [core(row) for row in flagging if not row.assessment.flagged][:_BACKGROUND]
+    words = keywords([[*map(core, rows)] for rows in groups], background)
+    topics = map(ChangedTopic, map(len, groups), words, map(examples, groups))
+    return Change(len(changed), tuple(topics))
+
+
+def _reason(row: Scored) -> str:
+    reasons = (reason for reason in row.assessment.reasons if reason.axis != "check")
+    return next((f"{reason.axis}: {reason.message}" for reason in reasons), "")
+
+
+def _incidents_accepted(
+    workspace: Workspace, app: str, period: Period, unflagged: Sequence[StoredScored]
+) -> Iterator[str]:
+    with workspace.database.read() as connection:
+        known = incidents.during(connection, app, period)
+    for incident in known:
+        if count := sum(covers(incident, each.scored.trace, each.position) for each in unflagged):
+            yield (
+                f"It would stop flagging {counted(count, 'trace')} from the time of incident "
+                f"{incident.id} ({incident.title.lower()})."
+            )
+
+
+def _overlap(candidate: StoredBaseline, tried: Sequence[Scored]) -> Iterator[str]:
+    members = {(trace.id, trace.prompt) for trace in candidate.fitted.members}
+    if count := sum((row.trace.id, row.trace.prompt) in members for row in tried):
+        yield (
+            f"Baseline {candidate.version} was fitted to {count:,} of them, and so flags them "
+            "less than it will flag new traffic."
+        )
