@@ -12,6 +12,16 @@ TIME = sa.DateTime(timezone=True)
 
 def upgrade() -> None:
     op.create_table(
+        "accounts",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text()),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("locked_until", TIME),
+        sa.PrimaryKeyConstraint("name", name="pk_accounts"),
+    )
+    op.create_table(
         "apps",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("created_at", TIME, nullable=False),
@@ -144,6 +154,23 @@ def upgrade() -> None:
         sa.Column("sampled", sa.Integer(), nullable=False),
         sa.Column("picked", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("app", "day", name="pk_review_days"),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("issuer", sa.Text()),
+        sa.Column("identities", sa.JSON(), nullable=False),
+        sa.Column("expires_at", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("digest", name="pk_sessions"),
+    )
+    op.create_table(
+        "spending",
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("calls", sa.BigInteger(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("target", "day", name="pk_spending"),
     )
     op.create_table(
         "tokens",
@@ -343,6 +370,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("trace", name="pk_pending"),
     )
     op.create_index("ix_pending_app_trace", "pending", ["app", "trace"])
+    op.create_table(
+        "replies",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("time", TIME, nullable=False),
+        sa.Column("expires_at", TIME, nullable=False),
+        sa.Column("trace", KEY),
+        sa.Column("trace_id", sa.Text()),
+        sa.Column("session", sa.Text()),
+        sa.Column("user", sa.Text()),
+        sa.Column("reply", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["trace"], ["traces.key"], name="fk_replies_trace", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("digest", name="pk_replies"),
+    )
+    op.create_index("ix_replies_expires_at", "replies", ["expires_at"])
+    op.create_index("ix_replies_trace", "replies", ["trace"])
     op.create_table(
         "review_items",
         sa.Column("trace", KEY, nullable=False),
