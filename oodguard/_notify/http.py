@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from datetime import timedelta
 
 import httpx
 from pydantic import SecretStr
@@ -14,9 +13,10 @@ from oodguard._notify.notifier import (
     TryLaterError,
     UnconfirmedError,
 )
+from oodguard._payloads.wire import retry_after
 from oodguard._version import __version__
 
-_LONGEST_WAIT = timedelta(hours=1)
+_LONGEST_WAIT_SECONDS = 3_600
 
 
 def request(
@@ -45,7 +45,8 @@ def request(
 def _error_for(response: httpx.Response, url: SecretStr) -> RefusedError | TryLaterError:
     message = f"HTTP {response.status_code} {_explanation(response, url)}".strip()
     if response.status_code in (408, 429) or response.is_server_error:
-        return TryLaterError(message, min(_retry_after(response), _LONGEST_WAIT))
+        wait = min(retry_after(response.headers.get("retry-after")), _LONGEST_WAIT_SECONDS)
+        return TryLaterError(message, timedelta(seconds=wait))
     return RefusedError(message)
 
 
@@ -59,13 +60,3 @@ def _explanation(response: httpx.Response, url: SecretStr) -> str:
         if len(secret) >= 8:
             said = said.replace(secret, "…")
     return " ".join(said.split())[:200]
-
-
-def _retry_after(response: httpx.Response) -> timedelta:
-    value = response.headers.get("retry-after", "0")
-    try:
-        if value.isdecimal():
-            return timedelta(seconds=int(value))
-        return parsedate_to_datetime(value) - datetime.now(UTC)
-    except (ValueError, TypeError, OverflowError):
-        return timedelta(0)

@@ -1,7 +1,9 @@
-"""The events in the text of a streamed HTTP body."""
+"""What HTTP wraps around a payload: the events of a streamed body, and a request to wait."""
 
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from oodguard._payloads.fields import from_json
@@ -27,3 +29,16 @@ def events_in(body: str) -> Iterator[dict[str, Any]]:
             if isinstance(event := from_json("\n".join(pending)), dict):
                 yield event
             pending.clear()
+
+
+def retry_after(header: str | None) -> float:
+    """The seconds that a Retry-After header asks for, as a number or a date. 0 if unreadable."""
+    try:
+        return max(0.0, float(header or 0))
+    except ValueError:
+        try:
+            return max(
+                0.0, (parsedate_to_datetime(str(header)) - datetime.now(UTC)).total_seconds()
+            )
+        except (ValueError, TypeError, OverflowError):
+            return 0.0

@@ -1,0 +1,73 @@
+"""Whether two replies give the same answer, with free text judged by its meaning."""
+
+import re
+from collections.abc import Callable
+
+from rapidfuzz import fuzz, utils
+
+from oodguard._embedding.base import Embedder, Vectors
+from oodguard._scoring.answers import same_answer
+
+Same = Callable[[str, str], bool]
+
+_SAME_MEANING = 0.8
+_SAME_WORDS = 80
+_SHORT = 200
+_LONGEST_COMPARED = 2_000
+_MOST_REMEMBERED = 1_000
+_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)*")
+_NEGATION = re.compile(r"\b(?:no|not|never|cannot|none|unable)\b|n['’]t\b", re.IGNORECASE)
+_TERM = re.compile(r"[^\W\d_]{3,}")
+_COMMAND = re.compile(r"\\[a-zA-Z]+")
+_LAYOUT = re.compile(r"\s|\\(?:left|right|[,!;])|(?<=\\)[dt](?=frac)")
+
+
+class Agreement:
+    """A `Same`. The embedder is asked for only once prose is met; without one, words are compared.
+
+    >>> same = Agreement()
+    >>> same("$1,250", "1250"), same("x^2 + 1", "x^2+1"), same("x^2 + 1", "x^2 - 1")
+    (True, True, False)
+    """
+
+    def __init__(self, embedder: Callable[[], Embedder] | None = None) -> None:
+        self._embedder = embedder
+        self._vectors: dict[str, Vectors] = {}
+
+    def __call__(self, first: str, second: str) -> bool:
+        if (same := same_answer(first, second)) is not None:
+            return same
+        if not (_is_prose(first) or _is_prose(second)):
+            return _LAYOUT.sub("", first).casefold() == _LAYOUT.sub("", second).casefold()
+        first, second = first[:_LONGEST_COMPARED], second[:_LONGEST_COMPARED]
+        if max(len(first), len(second)) <= _SHORT and _contradict(first, second):
+            return False
+        if not self._embedder:
+            similarity = fuzz.token_sort_ratio(first, second, processor=utils.default_process)
+            return similarity >= _SAME_WORDS
+        one, other = (self._vector(text, self._embedder()) for text in (first, second))
+        return float(one @ other) >= _SAME_MEANING
+
+    def _vector(self, text: str, embedder: Embedder) -> Vectors:
+        if text not in self._vectors:
+            if len(self._vectors) >= _MOST_REMEMBERED:
+                self._vectors.clear()
+            self._vectors[text] = embedder.embed([text])[0]
+        return self._vectors[text]
+
+
+def _is_prose(text: str) -> bool:
+    """Formulas, codes and rows of letters are not: one changed sign makes another answer."""
+    start = _COMMAND.sub("", text[:_LONGEST_COMPARED])
+    unspaced_script = sum(letter.isalpha() and not letter.isascii() for letter in start) > 10
+    return unspaced_script or len(_TERM.findall(start)) >= 3
+
+
+def _contradict(first: str, second: str) -> bool:
+    """An embedding hardly moves for another number or a "not", on which a short answer turns."""
+    one, other = (
+        {number.replace(",", "").removesuffix(".00") for number in _NUMBER.findall(text)}
+        for text in (first, second)
+    )
+    denied = bool(_NEGATION.search(first)) != bool(_NEGATION.search(second))
+    return denied or bool(one - other and other - one)

@@ -1,0 +1,1 @@
+"""The ways in which a call can be changed. `registry` lists them."""

@@ -1,0 +1,66 @@
+"""Which calls probe a trace."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from oodguard._probes.calls import call_for
+from oodguard._probes.perturbations import reasoning
+from oodguard._probes.perturbations.base import Perturbation, Subject, Variant
+from oodguard._records import Trace
+from oodguard._settings.probes import Aim
+
+REPEAT = "repeat"
+INTACT = "intact"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    repeats: int = 4
+    perturbations: tuple[Perturbation, ...] = ()
+    noise_rate: float = 0.1
+    noise_aim: Aim = "all"
+    seed: int = 0
+
+    @property
+    def signature(self) -> str:
+        """Results can be calibrated on each other if this is equal."""
+        form = [each.kind for each in self.perturbations if each.family == "form"]
+        return " ".join([str(self.repeats), *form])
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    kind: str
+    family: str
+    variant: Variant
+
+
+def steps_for(
+    trace: Trace, plan: Plan, key: int | None = None, other_contexts: Sequence[str] = ()
+) -> list[Step]:
+    """The same for the same trace and plan, so that a second run finds the first one's replies."""
+    call = call_for(trace, key)
+    subject = Subject(
+        call, trace.reasoning, trace.context, other_contexts, plan.noise_rate, plan.noise_aim
+    )
+    # A trace with no answer is asked once more, for the answer to test.
+    numbers = range(1 if trace.answer else 0, plan.repeats + 1)
+    steps = [Step(REPEAT, REPEAT, Variant(replace(call, repeat=number))) for number in numbers]
+    for each in plan.perturbations:
+        rng = Random(f"{plan.seed} {each.kind} {trace.prompt}".encode(errors="replace"))
+        steps += [Step(each.kind, each.family, variant) for variant in each.vary(subject, rng)]
+    if any(step.family == "reasoning" for step in steps) and (control := reasoning.intact(subject)):
+        steps += [Step(INTACT, INTACT, Variant(replace(control, repeat=n))) for n in (1, 2)]
+    return steps
+
+
+def obstacle(trace: Trace) -> str | None:
+    """Why asking again would say nothing of this trace, if so."""
+    if not trace.prompt.strip():
+        return "its prompt is empty"
+    if trace.tool_calls and not trace.answer:
+        return "its answer is a tool call, and targets are given no tools"
+    if trace.tags.get("oodguard.guard") in ("fallback", "failed_closed"):
+        return "its answer is a fallback's"
+    return None

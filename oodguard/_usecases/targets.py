@@ -1,0 +1,121 @@
+"""Opening a target, with its cache and its daily cap in the database."""
+
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from pydantic import ValidationError
+
+from oodguard._errors import InputError
+from oodguard._payloads.draft import Reply
+from oodguard._probes.calls import Owner
+from oodguard._settings.probes import TargetSettings
+from oodguard._store import replies, spending
+from oodguard._store.spending import Spending
+from oodguard._targets.registry import TARGETS
+from oodguard._targets.runner import Reservation, Runner
+from oodguard._usecases.intake import storable_text
+from oodguard._usecases.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class NamedTarget:
+    name: str
+    """What its daily cap is kept under."""
+    settings: TargetSettings
+
+
+def find_target(workspace: Workspace, name: str, **flags: Any) -> NamedTarget:
+    """One of the settings' targets, a URL, `openai:MODEL`, `anthropic:MODEL` or `module:function`.
+
+    `flags` override its settings; None means not given.
+    """
+    configured = workspace.settings.targets
+    kind, _, rest = name.partition(":")
+    if name in configured:
+        values = configured[name].model_dump()
+    elif kind in ("http", "https"):
+        values = {"url": name}
+    elif kind in ("openai", "anthropic") and rest:
+        values = {"type": kind, "model": rest}
+    elif rest:
+        values = {"type": "python", "function": name.removeprefix("python:")}
+    else:
+        raise InputError(
+            f"No target is named {name!r}. Give a URL, openai:MODEL, anthropic:MODEL, "
+            f"module:function, or one of [targets] in oodguard.toml "
+            f"({', '.join(configured) or 'there are none'})."
+        )
+    try:
+        given = {key: value for key, value in flags.items() if value is not None}
+        return NamedTarget(name, TargetSettings.model_validate(values | given))
+    except ValidationError as error:
+        problems = (
+            " ".join([*map(str, each["loc"]), each["msg"].removeprefix("Value error, ")])
+            for each in error.errors()
+        )
+        raise InputError(f"The target cannot be used: {'; '.join(problems)}.") from None
+
+
+@contextmanager
+def open_runner(
+    workspace: Workspace, target: NamedTarget, *, fresh: bool = False, scope: str = ""
+) -> Iterator[Runner]:
+    """`fresh` passes over earlier runs' replies. Runs share replies only within a `scope`."""
+    now = datetime.now(UTC)
+    since = now if fresh else now - timedelta(hours=target.settings.cache_hours)
+    with workspace.database.write() as connection:
+        replies.delete_expired(connection, now)
+    with closing(TARGETS[target.settings.type](target.settings)) as opened:
+        ledger = _StoredLedger(workspace, target, since)
+        yield Runner(target.name, target.settings, opened, ledger, scope)
+
+
+def left_today(workspace: Workspace, target: NamedTarget) -> Spending:
+    with workspace.database.read() as connection:
+        spent = spending.on(connection, target.name, datetime.now(UTC).date())
+    return Spending(
+        max(0, target.settings.daily_calls - spent.calls),
+        max(0, target.settings.daily_tokens - spent.tokens),
+    )
+
+
+class _StoredLedger:
+    def __init__(self, workspace: Workspace, target: NamedTarget, since: datetime) -> None:
+        self._database, self._name, self._since = workspace.database, target.name, since
+        self._cap = Spending(target.settings.daily_calls, target.settings.daily_tokens)
+        self._life = timedelta(hours=target.settings.cache_hours)
+
+    def cached(self, digests: Collection[str]) -> dict[str, Reply]:
+        with self._database.read() as connection:
+            return replies.find(connection, digests, self._since, datetime.now(UTC))
+
+    def reserve(self, tokens: int) -> Reservation | None:
+        today = datetime.now(UTC).date()
+        with self._database.write() as connection:
+            fits = spending.add(connection, self._name, today, Spending(1, tokens), self._cap)
+        return Reservation(today, tokens) if fits else None
+
+    def settle(
+        self,
+        reservation: Reservation,
+        calls: int,
+        tokens: int,
+        keep: tuple[str, Owner, Reply] | None = None,
+    ) -> None:
+        change = Spending(calls - 1, tokens - reservation.tokens)
+        with self._database.write() as connection:
+            spending.add(connection, self._name, reservation.day, change)
+            if keep and self._life:
+                digest, owner, reply = keep
+                now = datetime.now(UTC)
+                replies.keep(
+                    connection, digest, storable_owner(owner), reply, now, now + self._life
+                )
+
+
+def storable_owner(owner: Owner) -> Owner:
+    names = (owner.trace_id, owner.session, owner.user)
+    return Owner(owner.key, *(name and storable_text(name) for name in names))
