@@ -2,22 +2,30 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from random import Random
 
 import numpy as np
 
 from oodguard._demo.simulator import Simulation
 from oodguard._embedding.base import Embedder, Vectors
 from oodguard._errors import InputError
-from oodguard._records import DEFAULT_APP, Advance
+from oodguard._records import DEFAULT_APP, Advance, Period
+from oodguard._reports.html import to_html
 from oodguard._settings.settings import Settings
 from oodguard._usecases import baselines
 from oodguard._usecases.deploys import mark_deploy
 from oodguard._usecases.intake import admit
+from oodguard._usecases.report.sending import publish
+from oodguard._usecases.report.writing import report_on
 from oodguard._usecases.workspace import Workspace
 
 APP = DEFAULT_APP
 
 _MARKER = "SIMULATED"
+# The shop grades a part of its traffic, which teaches the risk model. The rest is left to review.
+_GRADED_SHARE = 0.2
 
 
 def demo_workspace(users: Settings) -> Workspace:
@@ -42,12 +50,25 @@ def demo_workspace(users: Settings) -> Workspace:
 def store_traffic(workspace: Workspace, simulation: Simulation) -> None:
     for deploy in simulation.story.deploys:
         mark_deploy(workspace, APP, deploy.version, time=deploy.time, note=deploy.note)
+    rng = Random(0)
+    traces = [
+        trace if rng.random() < _GRADED_SHARE else replace(trace, correct=None, expected=None)
+        for trace in simulation.traces
+    ]
     with workspace.database.write() as connection:
-        admit(workspace, connection, APP, simulation.traces)
+        admit(workspace, connection, APP, traces)
 
 
 def quiet_week(workspace: Workspace, simulation: Simulation) -> baselines.Sample:
     return baselines.sample_period(workspace, APP, simulation.story.baseline)
+
+
+def publish_report(workspace: Workspace) -> Path:
+    """Stores the second week's report for the dashboard, and returns a copy to open."""
+    report, path = report_on(workspace, APP, Period()), workspace.settings.home / "report.html"
+    publish(workspace, report)
+    path.write_text(to_html(report), encoding="utf-8")
+    return path
 
 
 class _Remembering:
