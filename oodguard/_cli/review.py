@@ -1,5 +1,259 @@
 """Commands for the review queue."""
 
+from __future__ import annotations
+
+import getpass
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from oodguard._cli.options import AnyApp, App, Json, Since, Until, open_workspace
+from oodguard._cli.output import note, one_line, out, print_json
+from oodguard._cli.review_output import print_case, print_estimates, print_items, print_outcome
+from oodguard._records import DEFAULT_APP, Period
+from oodguard._risk.filters import Filter
+
+if TYPE_CHECKING:
+    from oodguard._usecases.review import Case
+    from oodguard._usecases.workspace import Workspace
+
+group = typer.Typer(
+    help="Judge the riskiest traces and a blind sample, and see the error rate.",
+    no_args_is_help=True,
+)
 commands = typer.Typer()
+commands.add_typer(group, name="review")
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        raise typer.BadParameter("say who you are with --as NAME") from None
+
+
+Item = Annotated[int, typer.Argument(help="The item's number, as `review list` shows it.")]
+Reviewer = Annotated[
+    str,
+    typer.Option(
+        "--as",
+        envvar="OODGUARD_REVIEWER",
+        default_factory=_login,
+        show_default="your login",
+        help="The reviewer's name.",
+    ),
+]
+Topic = Annotated[str | None, typer.Option(help="A topic's number, or one of its keywords.")]
+Tag = Annotated[str | None, typer.Option(metavar="NAME[=VALUE]", help="A tag of the trace.")]
+Assignee = Annotated[str | None, typer.Option(help="Only items assigned to this reviewer.")]
+
+_EMPTY = (
+    "Nothing waits for you. Items join the queue as traces with no verdict are scored, "
+    "within review.daily_budget."
+)
+_KEYS = "[r]ight, [w]rong, [s]kip, [u]ndo the last, [q]uit"
+
+
+@group.command()
+def start(reviewer: Reviewer, app: AnyApp = None, topic: Topic = None, tag: Tag = None) -> None:
+    """Go through the queue in the terminal, one key for each verdict."""
+    from oodguard._usecases.review import next_item, release
+    from oodguard._usecases.selection import fill_queues
+
+    with open_workspace() as workspace:
+        fill_queues(workspace)
+        try:
+            while case := next_item(workspace, reviewer, Filter(app=app, topic=topic, tag=tag)):
+                print_case(case)
+                if not _ask(workspace, case, reviewer):
+                    return
+        finally:
+            release(workspace, reviewer)
+    out.print(_EMPTY)
+
+
+def _ask(workspace: Workspace, case: Case, reviewer: str) -> bool:
+    """Carries out one choice. False to stop."""
+    from oodguard._errors import ConflictError, NotFoundError
+    from oodguard._usecases.review import give_verdict, skip, undo
+
+    while (choice := typer.prompt(_KEYS).strip().lower()[:1]) not in tuple("rwsuq"):
+        out.print("Type one of r, w, s, u and q.")
+    try:
+        if choice == "s":
+            skip(workspace, case.item.key, reviewer)
+        elif choice == "u":
+            undo(workspace, reviewer)
+        elif choice != "q":
+            right = choice == "r"
+            in_scope = typer.confirm("Is the query in scope?", default=True)
+            answer = "" if right else typer.prompt("Right answer", "", show_default=False)
+            key = case.item.key
+            print_outcome(
+                give_verdict(
+                    workspace, key, reviewer, correct=right, in_scope=in_scope, answer=answer
+                )
+            )
+    except (ConflictError, NotFoundError) as error:
+        note(str(error))
+    return choice != "q"
+
+
+@group.command("list")
+def list_items(
+    app: AnyApp = None,
+    topic: Topic = None,
+    tag: Tag = None,
+    assignee: Assignee = None,
+    reviewed: Annotated[bool, typer.Option("--reviewed", help="List the closed items.")] = False,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="At most so many.")] = 100,
+    as_json: Json = False,
+) -> None:
+    """List the open items in the order in which they are served."""
+    from oodguard._usecases import review
+    from oodguard._usecases.selection import fill_queues
+
+    chosen = Filter(app=app, topic=topic, tag=tag, assignee=assignee)
+    with open_workspace() as workspace:
+        fill_queues(workspace)
+        items = review.list_items(workspace, chosen, reviewed=reviewed, limit=limit)
+    if as_json:
+        print_json([asdict(item) for item in items])
+    elif items:
+        print_items(items)
+    else:
+        out.print("No reviewed item matches." if reviewed else _EMPTY)
+
+
+@group.command("next")
+def take_next(
+    reviewer: Reviewer,
+    app: AnyApp = None,
+    topic: Topic = None,
+    tag: Tag = None,
+    as_json: Json = False,
+) -> None:
+    """Show the next item, and hold it for you."""
+    from oodguard._usecases.review import next_item
+    from oodguard._usecases.selection import fill_queues
+
+    with open_workspace() as workspace:
+        fill_queues(workspace)
+        case = next_item(workspace, reviewer, Filter(app=app, topic=topic, tag=tag))
+    if as_json:
+        print_json(case and case.to_dict())
+    elif case:
+        print_case(case)
+        out.print(f"Judge it with `oodguard review verdict {case.item.key} --right` or `--wrong`.")
+    else:
+        out.print(_EMPTY)
+
+
+@group.command()
+def verdict(
+    item: Item,
+    reviewer: Reviewer,
+    correct: Annotated[bool | None, typer.Option("--right/--wrong", help="The answer.")] = None,
+    in_scope: Annotated[
+        bool | None, typer.Option("--in-scope/--out-of-scope", help="The query.")
+    ] = None,
+    answer: Annotated[str | None, typer.Option(help="What the answer should be.")] = None,
+    reasoning: Annotated[str | None, typer.Option(help="What the reasoning should be.")] = None,
+    remark: Annotated[str | None, typer.Option("--note", help="Anything else.")] = None,
+    overrule: Annotated[
+        bool, typer.Option("--overrule", help="Go ahead though another reviewer has judged it.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Judge an item."""
+    from oodguard._usecases.review import give_verdict
+
+    with open_workspace() as workspace:
+        outcome = give_verdict(
+            workspace,
+            item,
+            reviewer,
+            correct=correct,
+            in_scope=in_scope,
+            answer=answer,
+            reasoning=reasoning,
+            note=remark,
+            overrule=overrule,
+        )
+    print_outcome(outcome, as_json=as_json)
+
+
+@group.command()
+def undo(
+    reviewer: Reviewer,
+    item: Annotated[int | None, typer.Argument(help="By default, the last you judged.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Take back your last verdict. It stays in the history."""
+    from oodguard._usecases import review
+
+    with open_workspace() as workspace:
+        print_outcome(review.undo(workspace, reviewer, item), as_json=as_json)
+
+
+@group.command()
+def skip(item: Item, reviewer: Reviewer) -> None:
+    """Leave an item to the other reviewers."""
+    from oodguard._usecases import review
+
+    with open_workspace() as workspace:
+        review.skip(workspace, item, reviewer)
+    note(f"Item {item} is left to the others.")
+
+
+@group.command()
+def assign(
+    items: Annotated[
+        list[int] | None, typer.Argument(help="By default, all open items that match.")
+    ] = None,
+    to: Annotated[str | None, typer.Option(help="The reviewer.")] = None,
+    nobody: Annotated[bool, typer.Option("--nobody", help="Free the items for all.")] = False,
+    app: AnyApp = None,
+    topic: Topic = None,
+    tag: Tag = None,
+    assignee: Assignee = None,
+    as_json: Json = False,
+) -> None:
+    """Hand open items to someone who knows the field. For future items, set review.assign."""
+    from oodguard._usecases import review
+
+    if (to is None) != nobody:
+        raise typer.BadParameter("give either --to NAME or --nobody")
+    chosen = Filter(app=app, topic=topic, tag=tag, assignee=assignee)
+    with open_workspace() as workspace:
+        count = review.assign(workspace, to, chosen, items or ())
+    if as_json:
+        print_json({"assigned": count})
+    else:
+        out.print(f"Items assigned to {one_line(to or 'nobody')}: {count:,}.")
+
+
+@group.command()
+def history(item: Item, as_json: Json = False) -> None:
+    """Show every verdict on an item, and which one holds."""
+    from oodguard._usecases import review
+
+    with open_workspace() as workspace:
+        print_outcome(review.history(workspace, item), as_json=as_json, with_history=True)
+
+
+@group.command()
+def estimates(
+    app: App = DEFAULT_APP, since: Since = None, until: Until = None, as_json: Json = False
+) -> None:
+    """Estimate the error rate, and say whether the flags find wrong answers."""
+    from oodguard._usecases.estimates import error_rates, queue_state
+
+    period = Period(since, until)
+    with open_workspace() as workspace:
+        rates, state = error_rates(workspace, app, period), queue_state(workspace, app, period)
+    if as_json:
+        print_json(rates.to_dict() | {"queue": asdict(state)})
+    else:
+        print_estimates(rates, state)

@@ -50,6 +50,12 @@ class Rate:
     wrong: int
     sampled: int
 
+    def margins(self) -> tuple[float, float]:
+        """Above and below, for a comparison. Even an exact rate is partly luck."""
+        assert self.rate is not None
+        luck = clopper_pearson(self.rate, self.traces)
+        return max(self.high, luck.high) - self.rate, self.rate - min(self.low, luck.low)
+
     def __str__(self) -> str:
         if self.rate is None:
             return "not known"
@@ -156,7 +162,7 @@ def _compare(flagged: Rate, unflagged: Rate, ratio: float | None) -> tuple[Flags
     rates = (
         f"{flagged.rate:.1%} of flagged answers are wrong, and {unflagged.rate:.1%} of the others"
     )
-    (above, below), (other_above, other_below) = _margins(flagged), _margins(unflagged)
+    (above, below), (other_above, other_below) = flagged.margins(), unflagged.margins()
     if flagged.rate - unflagged.rate > math.hypot(below, other_above):
         times = f", {ratio:.1f} times as often" if ratio else ""
         return "yes", f"Flags predict errors: {rates}{times}."
@@ -166,13 +172,6 @@ def _compare(flagged: Rate, unflagged: Rate, ratio: float | None) -> tuple[Flags
     if ruled_out or (plenty and flagged.rate <= unflagged.rate):
         return "no", f"Flags do not predict errors here: {rates}."
     return "unknown", f"There is no clear sign yet that flags predict errors: {rates}."
-
-
-def _margins(rate: Rate) -> tuple[float, float]:
-    """Above and below. Even a rate that is exact for these traces is luck for a few of them."""
-    assert rate.rate is not None
-    luck = clopper_pearson(rate.rate, rate.traces)
-    return max(rate.high, luck.high) - rate.rate, rate.rate - min(rate.low, luck.low)
 
 
 def _notes(overall: Rate, sources: Counter[Source], sample: Sample, undrawn: float) -> list[str]:

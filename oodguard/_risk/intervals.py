@@ -21,6 +21,11 @@ class Interval:
     high: float
 
 
+def effective_size(weights: Floats) -> float:
+    """How many equally weighted observations they are worth (Kish 1965)."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
 def sampled_share(
     wrong: Floats, forecast: Floats, weights: Floats, mean_forecast: float
 ) -> Interval:
@@ -31,7 +36,7 @@ def sampled_share(
     sample size (Korn and Graubard 1998), which unlike a normal interval holds with few errors.
     """
     weights = weights / weights.sum()
-    share, size = float(weights @ wrong), float(1 / (weights @ weights))
+    share, size = float(weights @ wrong), effective_size(weights)
     if min(share, 1 - share) * size >= _LEAST_OF_EACH:
         spread = forecast - weights @ forecast
         slope = np.clip(weights @ (spread * wrong) / max(weights @ spread**2, 1e-12), 0, 2)

@@ -25,6 +25,20 @@ class QueueState:
     """Items closed in the period."""
     daily_budget: int
 
+    def __str__(self) -> str:
+        if self.oldest_hours is None or self.median_hours is None:
+            return "The review queue is empty."
+        return (
+            f"Items in the review queue: {self.waiting:,}. The oldest has waited "
+            f"{_duration(self.oldest_hours)}, and the median one {_duration(self.median_hours)}."
+        )
+
+
+def _duration(hours: float) -> str:
+    if hours < 2:
+        return f"{max(hours, 0) * 60:.0f} min"
+    return f"{hours:.0f} hours" if hours < 48 else f"{hours / 24:.0f} days"
+
 
 def error_rates(workspace: Workspace, app: str, period: Period) -> Estimates:
     """Of the scored traces in the whole hours that the period touches."""

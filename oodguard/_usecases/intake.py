@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 
 from oodguard._records import TRACE_FIELDS, Trace, valid_app_name
 from oodguard._store import apps, pending, totals, traces
+from oodguard._usecases.verdicts import judge_admitted
 from oodguard._usecases.workspace import Workspace
 
 # PostgreSQL refuses NUL, and neither database can encode half a surrogate pair.
@@ -46,6 +47,7 @@ def admit(
         for identity, trace in _by_identity(connection, app, given).items()
     }
     keys = traces.add(connection, app, fresh, now)
+    judge_admitted(connection, app, {key: fresh[identity] for identity, key in keys.items()})
     pending.add(connection, app, keys.values())
     totals.add(connection, app, ((fresh[new].time or now, "received", 1) for new in keys))
     return Admitted(added=len(keys), repeated=len(given) - len(keys))

@@ -12,6 +12,7 @@ from oodguard._store import apps, assessments, pending, totals, traces
 from oodguard._store.traces import StoredTrace
 from oodguard._usecases.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._usecases.intake import prepare, storable_text
+from oodguard._usecases.risk import add_risk
 from oodguard._usecases.verdicts import count_scored
 from oodguard._usecases.workspace import Workspace
 
@@ -36,10 +37,11 @@ def assess(
     """Scores against the given baseline, or else the app's active one. Stores nothing."""
     baseline = baseline or active_baseline(workspace, app)
     prepared = [prepare(workspace, trace) for trace in incoming]
-    return [
+    results = [
         replace(scored, assessment=replace(scored.assessment, baseline=baseline.version))
         for scored in baseline.fitted.assess(prepared, embedder_for(workspace, baseline), advance)
     ]
+    return add_risk(workspace, app, baseline.version, results)
 
 
 def score_pending(

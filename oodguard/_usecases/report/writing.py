@@ -18,6 +18,7 @@ from oodguard._usecases.report.sections import (
     flags,
     incidents,
     reasoning,
+    review,
     topics,
     volume,
 )
@@ -31,6 +32,8 @@ SECTIONS: Mapping[str, Callable[[Scope], Section | None]] = {
     "distances": distances.section,
     "topics": topics.section,
     "reasoning": reasoning.section,
+    "errors": review.errors_section,
+    "queue": review.queue_section,
     "incidents": incidents.section,
     "deploys": deploys.section,
 }

@@ -1,0 +1,104 @@
+"""What the risk model reads of a scored trace. Nothing here embeds anything."""
+
+import math
+import re
+
+from oodguard._records import Trace
+from oodguard._scoring.scored import Scored
+from oodguard._scoring.text import both_ends
+
+Features = dict[str, float]
+"""A name with `=` in it is an indicator, which is 0 where absent. Any other is then unknown."""
+
+_PROMPT_AXES = ("task", "length", "format")
+_OF_REPLY = ("reasoning", "answer")
+_READ = 4_000
+_CONCLUSION = 200
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_PLAIN_NUMBER = re.compile(
+    r"[$€£]?(-?)[$€£]?\d[\d,]{0,40}(\.\d{1,40}|/\d{1,40})?(?:%| [^\d]{1,30})?"
+)
+_LONG_DECIMAL = re.compile(r"\d\.\d{3}")
+_DOUBT = re.compile(
+    r"\b(?:however|but|wait|actually|assum\w+|approximate\w*|round\w*|probably|maybe|perhaps|"
+    r"seems?|unclear|mistake|incorrect|impossible|cannot|can't|not (?:possible|sure|given))\b"
+)
+
+
+def has_reply(trace: Trace) -> bool:
+    """False for a query that is checked before the model is called."""
+    return (
+        trace.answer is not None
+        or trace.reasoning_kind != "none"
+        or bool(trace.tool_calls)
+        or trace.status != "ok"
+    )
+
+
+def prompt_features(scored: Scored) -> Features:
+    """Those that are known before the model is called."""
+    axes = scored.assessment.axes
+    features = {f"axis.{name}": axis.score for name in _PROMPT_AXES if (axis := axes.get(name))}
+    features |= {n: value for n, value in scored.features.items() if not n.startswith(_OF_REPLY)}
+    return _compressed(features) | {f"topic={scored.topic}": 1.0}
+
+
+def all_features(scored: Scored) -> Features:
+    trace, assessment = scored.trace, scored.assessment
+    features = {f"axis.{name}": axis.score for name, axis in assessment.axes.items() if axis}
+    features |= {"score": assessment.score, **scored.features, **_reply_features(trace)}
+    facts = [f"check={reason.code}" for reason in assessment.reasons if reason.axis == "check"]
+    facts += [f"topic={scored.topic}", f"answer={_answer_kind(trace.answer)}"]
+    facts += [f"{n}={value[:100]}" for n in ("model", "mode") if (value := getattr(trace, n))]
+    return _compressed(features) | dict.fromkeys(facts, 1.0)
+
+
+def plain_score(scored: Scored, *, prompt_only: bool) -> float:
+    """What a model has to beat."""
+    if not prompt_only or not has_reply(scored.trace):
+        return scored.assessment.score
+    axes = scored.assessment.axes
+    return max((axis.score for name in _PROMPT_AXES if (axis := axes.get(name))), default=0.0)
+
+
+def _compressed(features: Features) -> Features:
+    """Logarithms, so that one huge count cannot rule a linear model."""
+    return {name: math.copysign(math.log1p(abs(x)), x) for name, x in features.items()}
+
+
+def _reply_features(trace: Trace) -> Features:
+    """Signs of reasoning that has lost its way."""
+    if not trace.reasoning:
+        return {}
+    reasoning = _plain(trace.reasoning)
+    features = {
+        "reasoning_doubts": float(len(_DOUBT.findall(reasoning))),
+        "reasoning_long_decimals": float(bool(_LONG_DECIMAL.search(reasoning))),
+    }
+    given = _numbers(_plain(trace.prompt))
+    features["reasoning_unused_numbers"] = len(given - _numbers(reasoning)) / max(len(given), 1)
+    if trace.answer:
+        answer, ending = _plain(trace.answer), reasoning[-_CONCLUSION:]
+        stated = _numbers(answer)
+        concluded = stated <= _numbers(ending) if stated else answer.strip(" .'\"") in ending
+        features["answer_concluded"] = float(concluded)
+        features["answer_in_prompt"] = float(bool(stated) and stated <= given)
+    return features
+
+
+def _plain(text: str) -> str:
+    return both_ends(text, _READ).casefold().replace(",", "")
+
+
+def _numbers(text: str) -> set[float]:
+    return set(map(float, _NUMBER.findall(text)))
+
+
+def _answer_kind(answer: str | None) -> str:
+    if not answer:
+        return "none"
+    if not (number := _PLAIN_NUMBER.fullmatch(answer.strip())):
+        return "text"
+    if number[1]:
+        return "negative"
+    return "fraction" if (number[2] or "").strip(".0") else "whole"

@@ -1,0 +1,138 @@
+"""The review queue, for teams that judge traces in a tool of their own."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import Field, StrictBool, StrictInt
+
+from oodguard._errors import InputError
+from oodguard._records import DEFAULT_APP, Period
+from oodguard._risk.estimates import Estimates
+from oodguard._risk.filters import Filter
+from oodguard._server.guarded import Caller, OpenWorkspace, guarded_router
+from oodguard._server.refusals import documented
+from oodguard._server.schemas import AppName, Schema, Text, Time
+from oodguard._settings.scopes import Scope
+from oodguard._store.queue import Item
+from oodguard._usecases import review
+from oodguard._usecases.estimates import error_rates
+from oodguard._usecases.review import Case, Outcome
+
+router = guarded_router(Scope.REVIEW)
+
+_MOST_ITEMS = 1_000
+
+
+class Chosen(Schema):
+    app: AppName | None = None
+    topic: int | Text | None = None
+    """A topic's number, or one of its keywords."""
+    tag: Text | None = None
+    """`name=value`, or a name alone."""
+    assignee: Text | None = None
+
+    def filter(self) -> Filter:
+        return Filter(app=self.app, topic=self.topic, tag=self.tag, assignee=self.assignee)
+
+
+class Signed(Schema):
+    reviewer: Text | None = None
+    """By default the token's name. A tool that serves several people names each."""
+
+    def author(self, caller: str | None) -> str:
+        if name := self.reviewer or caller:
+            return name
+        raise InputError("Name the reviewer, or send a token.")
+
+
+class Listing(Chosen):
+    reviewed: bool = False
+    limit: Annotated[int, Field(ge=1, le=_MOST_ITEMS)] = 100
+
+
+class NextRequest(Chosen, Signed):
+    pass
+
+
+class ItemRequest(Signed):
+    item: StrictInt
+    """The item's `key`."""
+
+
+class NewVerdict(ItemRequest):
+    correct: StrictBool | None = None
+    in_scope: StrictBool | None = None
+    answer: Text | None = None
+    """What the answer should have been."""
+    reasoning: Text | None = None
+    """What the reasoning should have been."""
+    note: Text | None = None
+    overrule: StrictBool = False
+    """Go ahead although another reviewer has judged it."""
+
+
+class Assignment(Chosen):
+    to: Text | None
+    """Null frees the items for all."""
+    items: Annotated[list[StrictInt], Field(min_length=1, max_length=_MOST_ITEMS)] | None = None
+    """By default, all open items that match."""
+
+
+@dataclass(frozen=True, slots=True)
+class Assigned:
+    assigned: int
+
+
+@router.get("/v1/review/items", responses=documented(422))
+def list_items(query: Annotated[Listing, Query()], workspace: OpenWorkspace) -> list[Item]:
+    """List the open items in the order in which they are served, or the reviewed ones."""
+    return review.list_items(workspace, query.filter(), reviewed=query.reviewed, limit=query.limit)
+
+
+@router.post("/v1/review/next", responses=documented(422))
+def next_item(body: NextRequest, workspace: OpenWorkspace, caller: Caller) -> Case | None:
+    """Lease the next item, or get null. Asking again gives the same one and renews its lease."""
+    return review.next_item(workspace, body.author(caller), body.filter())
+
+
+@router.post("/v1/review/verdict", responses=documented(404, 409, 422))
+def give_verdict(body: NewVerdict, workspace: OpenWorkspace, caller: Caller) -> Outcome:
+    """Judge an item. 409 if another reviewer holds it or has judged it."""
+    said = body.model_dump(exclude={"item", "reviewer"})
+    return review.give_verdict(workspace, body.item, body.author(caller), **said)
+
+
+@router.post("/v1/review/undo", responses=documented(404, 409, 422))
+def undo_verdict(body: ItemRequest, workspace: OpenWorkspace, caller: Caller) -> Outcome:
+    """Take back the reviewer's last verdict on an item."""
+    return review.undo(workspace, body.author(caller), body.item)
+
+
+@router.post("/v1/review/skip", responses=documented(404, 409, 422), status_code=204)
+def skip_item(body: ItemRequest, workspace: OpenWorkspace, caller: Caller) -> None:
+    """Leave an item to the other reviewers."""
+    review.skip(workspace, body.item, body.author(caller))
+
+
+@router.post("/v1/review/assign", responses=documented(404, 422))
+def assign_items(body: Assignment, workspace: OpenWorkspace) -> Assigned:
+    """Hand open items to a reviewer."""
+    return Assigned(review.assign(workspace, body.to, body.filter(), body.items or ()))
+
+
+@router.get("/v1/review/history", responses=documented(404, 422))
+def verdict_history(item: int, workspace: OpenWorkspace) -> Outcome:
+    """Show every verdict on an item, and which one holds."""
+    return review.history(workspace, item)
+
+
+@router.get("/v1/review/estimates", responses=documented(422))
+def estimates(
+    workspace: OpenWorkspace,
+    app: AppName = DEFAULT_APP,
+    since: Time | None = None,
+    until: Time | None = None,
+) -> Estimates:
+    """Estimate the error rate of all, flagged and unflagged traces."""
+    return error_rates(workspace, app, Period(since, until))

@@ -1,0 +1,223 @@
+"""Learning risk from verdicts, and keeping the stored risk in line with the model."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from oodguard._errors import InputError
+from oodguard._records import Advance, Period
+from oodguard._risk.estimates import Count
+from oodguard._risk.fitting import Example, fit_model, too_few
+from oodguard._risk.model import RiskModel, with_risk
+from oodguard._risk.precedence import SOURCES
+from oodguard._risk.training import weigh_verdicts
+from oodguard._scoring.scored import Scored
+from oodguard._store import apps, assessments, current_verdicts, error_totals, queue, risk_models
+from oodguard._store.assessments import StoredScored
+from oodguard._store.risk_models import ModelRow
+from oodguard._usecases.baselines import (
+    StoredBaseline,
+    active_baseline,
+    embedder_for,
+    load_baseline,
+)
+from oodguard._usecases.estimates import MOST_ITEMS
+from oodguard._usecases.review import expiry
+from oodguard._usecases.workspace import Workspace
+
+_MOST_PER_SOURCE = 3_000
+_MOST_UPDATED = 20_000
+_STEP = 500
+# The worker fits again after this many new verdicts, or this share of them, whichever is more.
+_REFIT_AFTER, _REFIT_SHARE = 10, 0.05
+
+_parse = lru_cache(maxsize=64)(RiskModel.from_json)
+
+
+@dataclass(frozen=True, slots=True)
+class StoredModel:
+    app: str
+    version: int
+    baseline: int
+    created_at: datetime
+    model: RiskModel
+
+    def to_dict(self) -> dict[str, Any]:
+        """Without the coefficients."""
+        described = asdict(self)
+        described |= described.pop("model")
+        for predictor in (described["full"], described["prompt"]):
+            del predictor["terms"], predictor["intercept"]
+        return described
+
+
+def add_risk(workspace: Workspace, app: str, baseline: int, results: list[Scored]) -> list[Scored]:
+    with workspace.database.read() as connection:
+        model = _in_force(connection, app, baseline)
+    return [replace(s, assessment=with_risk(model, s)) for s in results] if model else results
+
+
+def update_risk(connection: Connection, app: str, keys: Collection[int]) -> None:
+    """Works out the risk of stored traces again, and so their place in the queue."""
+    _update(connection, app, assessments.by_keys(connection, keys))
+
+
+def current_model(workspace: Workspace, app: str) -> StoredModel | None:
+    """The one for the active baseline. It may have been found not fit for use."""
+    with workspace.database.read() as connection:
+        stored = apps.find(connection, app)
+        row = stored and stored.baseline and risk_models.in_force(connection, app, stored.baseline)
+    return _stored(row) if row else None
+
+
+def list_models(workspace: Workspace, app: str, limit: int) -> list[StoredModel]:
+    """Newest first."""
+    with workspace.database.read() as connection:
+        return list(filter(None, map(_stored, risk_models.newest(connection, app, limit))))
+
+
+def fit_risk(workspace: Workspace, app: str, advance: Advance | None = None) -> StoredModel:
+    """Fits a new version for the active baseline, and applies it to the newest stored traces."""
+    baseline = active_baseline(workspace, app)
+    with workspace.database.read() as connection:
+        counts = error_totals.summed(connection, app, Period())
+    if why := too_few(*_judged(counts)):
+        raise InputError(
+            f"Too few verdicts to learn risk in app '{app}': {why}. Give some with `oodguard "
+            "review start`, send feedback, or ingest rows with `correct` or `expected`."
+        )
+    fitted = _fit(workspace, baseline, counts)
+    while count := _apply(workspace, app, baseline.version):
+        if advance:
+            advance(count)
+    return fitted
+
+
+def learn_risk(workspace: Workspace) -> int:
+    """The worker's step: fits where enough has changed, and else applies a part of the last fit."""
+    with workspace.database.read() as connection:
+        ready = [(app.name, app.baseline) for app in apps.every(connection) if app.baseline]
+    return sum(_learn(workspace, app, version) for app, version in ready)
+
+
+def _learn(workspace: Workspace, app: str, version: int) -> int:
+    with workspace.database.read() as connection:
+        counts = error_totals.summed(connection, app, Period())
+        row = risk_models.in_force(connection, app, version)
+    judged, wrong = _judged(counts)
+    if row and _parse(row.document):
+        changed = max(abs(judged - row.judged), abs(wrong - row.wrong))
+        due = changed >= max(_REFIT_AFTER, _REFIT_SHARE * row.judged)
+    else:
+        due = not too_few(judged, wrong)
+    if due:
+        _fit(workspace, load_baseline(workspace, app, version), counts)
+    return _apply(workspace, app, version) if row or due else 0
+
+
+def _judged(counts: Sequence[Count]) -> tuple[int, int]:
+    return sum(c.traces for c in counts if c.source), sum(c.wrong for c in counts)
+
+
+def _fit(workspace: Workspace, baseline: StoredBaseline, counts: Sequence[Count]) -> StoredModel:
+    app = baseline.info.app
+    with workspace.database.read() as connection:
+        newest = {
+            source: current_verdicts.newest_scored(connection, app, source, _MOST_PER_SOURCE)
+            for source in SOURCES
+        }
+        items = queue.selected(connection, app, Period(), MOST_ITEMS)
+        training = weigh_verdicts(counts, items, newest)
+        verdicts = current_verdicts.by_keys(connection, training.weights)
+        stored = assessments.by_keys(connection, list(verdicts))
+    examples = [
+        Example(scored, not verdicts[key].correct, training.weights[key])
+        for key, scored in _against(workspace, baseline, stored).items()
+    ]
+    model = replace(fit_model(examples, np.random.default_rng(0)), notes=training.notes)
+    judged, wrong = _judged(counts)
+    with workspace.database.write() as connection:
+        position = apps.lock(connection, app).position
+        row = ModelRow(
+            app=app,
+            version=sum(last.version for last in risk_models.newest(connection, app, 1)) + 1,
+            baseline=baseline.version,
+            created_at=datetime.now(UTC),
+            judged=judged,
+            wrong=wrong,
+            applied_to=max(0, position - _MOST_UPDATED),
+            document=model.to_json(),
+        )
+        risk_models.add(connection, row)
+    return StoredModel(app, row.version, row.baseline, row.created_at, model)
+
+
+def _against(
+    workspace: Workspace, baseline: StoredBaseline, stored: Sequence[StoredScored]
+) -> dict[int, Scored]:
+    """The traces as this baseline sees them, so that a new baseline inherits the verdicts."""
+    fitted, results = baseline.fitted, {}
+    # Its own members would look more usual than any live trace can.
+    members = {(fitted.members[row].id, fitted.members[row].prompt) for row in fitted.fit_rows}
+    for version in {each.scored.assessment.baseline for each in stored}:
+        own = {s.key: s.scored for s in stored if s.scored.assessment.baseline == version}
+        if version != baseline.version:
+            own = {k: s for k, s in own.items() if (s.trace.id, s.trace.prompt) not in members}
+            earlier = load_baseline(workspace, baseline.info.app, version)
+            own = _rescored(workspace, own, earlier, baseline)
+        results |= own
+    return dict(sorted(results.items()))
+
+
+def _rescored(
+    workspace: Workspace, by_key: Mapping[int, Scored], old: StoredBaseline, new: StoredBaseline
+) -> dict[int, Scored]:
+    """From the stored vectors, unless the embedder or the prompt's template has changed."""
+    results = {}
+    for key, scored in by_key.items():
+        trace, comparable = scored.trace, old.fitted.fingerprint == new.fitted.fingerprint
+        if comparable and old.fitted.core(trace.prompt) == new.fitted.core(trace.prompt):
+            (again,) = new.fitted.rescore([trace], scored.vector[None])
+        else:
+            (again,) = new.fitted.assess([trace], embedder_for(workspace, new))
+        axes = {**again.assessment.axes, "probe": scored.assessment.axes.get("probe")}
+        results[key] = replace(again, assessment=replace(again.assessment, axes=axes))
+    return results
+
+
+def _apply(workspace: Workspace, app: str, baseline: int) -> int:
+    """Brings a part of the stored risk in line, ending with the queue. Returns 0 when done."""
+    with workspace.database.read() as connection:
+        row = risk_models.in_force(connection, app, baseline)
+    if not row or row.applied_to is None:
+        return 0
+    with workspace.database.write() as connection:
+        if part := assessments.after(connection, app, row.applied_to, _STEP):
+            _update(connection, app, part)
+        if len(part) < _STEP:
+            waiting = queue.waiting(connection, app, expiry(workspace))
+            update_risk(connection, app, [item.key for item in waiting][:_MOST_UPDATED])
+        risk_models.set_applied(connection, row, part[-1].position if len(part) == _STEP else None)
+    return len(part) or 1
+
+
+def _update(connection: Connection, app: str, stored: Sequence[StoredScored]) -> None:
+    versions = {each.scored.assessment.baseline for each in stored}
+    models = {version: _in_force(connection, app, version or 0) for version in versions}
+    updated = {s.key: with_risk(models[s.scored.assessment.baseline], s.scored) for s in stored}
+    assessments.set_risk(connection, updated)
+
+
+def _in_force(connection: Connection, app: str, baseline: int) -> RiskModel | None:
+    row = risk_models.in_force(connection, app, baseline)
+    return _parse(row.document) if row else None
+
+
+def _stored(row: ModelRow) -> StoredModel | None:
+    model = _parse(row.document)
+    return model and StoredModel(row.app, row.version, row.baseline, row.created_at, model)
