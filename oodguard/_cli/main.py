@@ -10,6 +10,7 @@ from oodguard._cli import (
     audit,
     backtest,
     baseline,
+    database,
     demo,
     deploy,
     doctor,
@@ -52,6 +53,7 @@ for module in (
     alerts,
     deploy,
     tokens,
+    database,
     doctor,
 ):
     cli.add_typer(module.commands)

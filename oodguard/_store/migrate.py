@@ -1,5 +1,9 @@
 """Bringing a database up to this release's schema."""
 
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
 import sqlalchemy as sa
 
 from oodguard._errors import InputError
@@ -40,3 +44,12 @@ def upgrade(connection: sa.Connection) -> None:
     config = Config(attributes={"connection": connection, "version_table": _VERSION_TABLE})
     config.set_main_option("script_location", str(bundled("migrations")).replace("%", "%%"))
     command.upgrade(config, "head")
+
+
+def is_oodguard_file(path: Path) -> bool:
+    """Looks without touching: opening any other SQLite file as a database would add our tables."""
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as file:
+            return bool(file.execute(f"SELECT * FROM {_VERSION_TABLE}").fetchone())
+    except sqlite3.Error:
+        return False

@@ -1,0 +1,67 @@
+"""Commands for the database itself."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oodguard._cli.options import Json, open_workspace
+from oodguard._cli.output import out, print_json, progress
+
+group = typer.Typer(help="Migrate, back up, restore and move the database.", no_args_is_help=True)
+commands = typer.Typer()
+commands.add_typer(group, name="database")
+
+
+@group.command()
+def migrate(as_json: Json = False) -> None:
+    """Bring the schema up to this release. Every command does; this one does nothing else."""
+    with open_workspace() as workspace:
+        location = workspace.database.location
+    if as_json:
+        print_json({"database": location})
+    else:
+        out.print(f"The database at {location} is up to date.", soft_wrap=True)
+
+
+@group.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file to write.")], as_json: Json = False
+) -> None:
+    """Write a consistent backup of SQLite or PostgreSQL, while oodguard keeps running."""
+    from oodguard._usecases.backups import back_up
+
+    with open_workspace() as workspace, progress("Copying rows") as advance:
+        copied = back_up(workspace, file, advance)
+    _report(copied, str(file), as_json=as_json)
+
+
+@group.command()
+def restore(file: Annotated[Path, typer.Argument(help="A backup.")], as_json: Json = False) -> None:
+    """Fill an empty database, SQLite or PostgreSQL, from a backup."""
+    from oodguard._usecases import backups
+
+    with open_workspace() as workspace:
+        with progress("Copying rows") as advance:
+            copied = backups.restore(workspace, file, advance)
+        _report(copied, workspace.database.location, as_json=as_json)
+
+
+@group.command()
+def move(as_json: Json = False) -> None:
+    """Copy the data folder's SQLite database into the empty one at `database_url`."""
+    from oodguard._usecases.backups import move_from_sqlite
+
+    with open_workspace() as workspace:
+        with progress("Copying rows") as advance:
+            copied = move_from_sqlite(workspace, advance)
+        _report(copied, workspace.database.location, as_json=as_json)
+
+
+def _report(copied: dict[str, int], target: str, *, as_json: bool) -> None:
+    counts = {name: copied[name] for name in ("traces", "baselines", "incidents", "verdicts")}
+    if as_json:
+        print_json({"to": target} | counts)
+    else:
+        listed = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        out.print(f"Copied {listed} and all else to {target}.", soft_wrap=True)
