@@ -30,6 +30,8 @@ class Parts:
     """The prompt without its template."""
     template: tuple[str, ...] = ()
     """Names for what was set aside, in part and in whole. An edit changes several of them."""
+    loose: int = 0
+    """Template sentences found outside a whole prefix or suffix. An edit leaves many."""
 
 
 @dataclass(frozen=True)
@@ -55,15 +57,19 @@ class Templates:
         plain = undated(prompt) if self._dated else prompt
         prefix = _start_of(plain, self.prefixes)
         suffix = _end_of(plain[len(prefix) :], self.suffixes)
-        start, end = len(prefix), len(plain) - len(suffix)
-        if len(plain) < len(prompt):
-            start, end = dated_position(prompt, start), dated_position(prompt, end)
+        start, end = len(prefix), len(prompt) - len(suffix)
+        if MARK in prefix:
+            start = dated_position(prompt, start)
+        if MARK in suffix:
+            end = dated_position(prompt, len(plain) - len(suffix))
         inner = prompt[start:end]
         core, dropped = self._without_shared(inner)
         first = f"prefix {self.prefixes.index(prefix) if prefix else None}"
         last = f"suffix {self.suffixes.index(suffix) if suffix else None}"
         template = (first, last, f"{first}, {dropped} inside", f"{first}, {dropped} inside, {last}")
-        return Parts(core if core.strip() else inner if inner.strip() else prompt, template)
+        return Parts(
+            core if core.strip() else inner if inner.strip() else prompt, template, dropped
+        )
 
     def _without_shared(self, text: str) -> tuple[str, int]:
         """The text less its long runs of template sentences, and how many sentences went."""

@@ -115,7 +115,7 @@ class FormatAxis:
         changes = len(unseen(query.parts.template, self.templates, query))
         capitals = mix["upper_share"] * size
         signals = {
-            "new_template": float(changes),
+            "new_template": changes * (1.0 + query.parts.loose),
             "new_system_prompt": math.log1p(len(self._new_system_sentences(query))),
             "upper_case": capitals / (size + 10),
             "lower_case": 0.0 if capitals or not query.text.islower() else math.log1p(size / 10),
