@@ -31,6 +31,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name="pk_apps"),
     )
     op.create_table(
+        "daily_checks",
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("setup", sa.Text(), nullable=False),
+        sa.Column("time", TIME, nullable=False),
+        sa.Column("swapped", sa.Boolean(), nullable=False),
+        sa.Column("test", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("app", "day", "setup", name="pk_daily_checks"),
+    )
+    op.create_table(
         "deploys",
         sa.Column("app", sa.Text(), nullable=False),
         sa.Column("time", TIME, nullable=False),
@@ -99,6 +109,22 @@ def upgrade() -> None:
         sa.Column("connector", sa.Text(), nullable=False),
         sa.Column("position", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("connector", name="pk_positions"),
+    )
+    op.create_table(
+        "probe_turns",
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("held_until", TIME, nullable=False),
+        sa.Column("problem", sa.Text()),
+        sa.PrimaryKeyConstraint("app", name="pk_probe_turns"),
+    )
+    op.create_table(
+        "probed_baseline_rows",
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("setup", sa.Text(), nullable=False),
+        sa.Column("member", sa.Integer(), nullable=False),
+        sa.Column("probed_at", TIME, nullable=False),
+        sa.Column("measures", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("app", "setup", "member", name="pk_probed_baseline_rows"),
     )
     op.create_table(
         "quotes",
@@ -358,6 +384,23 @@ def upgrade() -> None:
         "ix_current_verdicts_app_source_trace", "current_verdicts", ["app", "source", "trace"]
     )
     op.create_table(
+        "first_replies",
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("setup", sa.Text(), nullable=False),
+        sa.Column("member", sa.Integer(), nullable=False),
+        sa.Column("repeat", sa.Integer(), nullable=False),
+        sa.Column("trace", KEY),
+        sa.Column("trace_id", sa.Text()),
+        sa.Column("session", sa.Text()),
+        sa.Column("user", sa.Text()),
+        sa.Column("reply", sa.JSON(none_as_null=True)),
+        sa.ForeignKeyConstraint(
+            ["trace"], ["traces.key"], name="fk_first_replies_trace", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("app", "setup", "member", "repeat", name="pk_first_replies"),
+    )
+    op.create_index("ix_first_replies_trace", "first_replies", ["trace"])
+    op.create_table(
         "pending",
         sa.Column("trace", KEY, nullable=False),
         sa.Column("app", sa.Text(), nullable=False),
@@ -370,6 +413,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("trace", name="pk_pending"),
     )
     op.create_index("ix_pending_app_trace", "pending", ["app", "trace"])
+    op.create_table(
+        "probes",
+        sa.Column("trace", KEY, nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("probed_at", TIME, nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("finished", sa.Boolean(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("unsteadiness", sa.Double()),
+        sa.Column("result", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["trace"], ["traces.key"], name="fk_probes_trace", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("trace", name="pk_probes"),
+    )
+    op.create_index("ix_probes_app_probed_at", "probes", ["app", "probed_at"])
     op.create_table(
         "replies",
         sa.Column("digest", sa.Text(), nullable=False),
