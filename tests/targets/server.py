@@ -1,0 +1,121 @@
+"""A loopback model server that can be told to misbehave. It speaks OpenAI's and Anthropic's API."""
+
+import json
+import re
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+
+HANG = "hang"
+"""A fault: no reply until the server closes."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    status: int
+    body: bytes = b'{"error": {"message": "injected"}}'
+    headers: dict = field(default_factory=dict)
+
+
+RATE_LIMIT = Fault(429, headers={"retry-after": "0.01"})
+
+
+@dataclass(frozen=True)
+class Seen:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def prompt(self):
+        return next(turn["content"] for turn in self.body["messages"] if turn["role"] == "user")
+
+
+def add_up(request):
+    numbers = [int(number) for number in re.findall(r"\d+", request.prompt)]
+    return f"<think>{' + '.join(map(str, numbers))} = {sum(numbers)}</think>{sum(numbers)}"
+
+
+class FakeModel:
+    """`reply(seen)` gives the text, unless `upstream` names a real server to pass requests to.
+
+    `fault(number, seen)` gives a `Fault`, `HANG` or None for each request, numbered from 1.
+    """
+
+    def __init__(self, reply=add_up, fault=lambda number, seen: None, upstream=None):
+        self.reply, self.fault, self.upstream = reply, fault, upstream
+        self.model = "fake-1"
+        self.requests, self.answered = [], []
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.respond = self._respond
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def _respond(self, seen):
+        with self._lock:
+            self.requests.append(seen)
+            fault = self.fault(len(self.requests), seen)
+        if fault == HANG:
+            self._closing.wait()
+            return 504, {}, b""
+        if fault:
+            return fault.status, fault.headers, fault.body
+        body = self._forwarded(seen) if self.upstream else self._written(seen)
+        self.answered.append(seen)
+        return 200, {}, body
+
+    def _forwarded(self, seen):
+        url = f"{self.upstream}/chat/completions"
+        reply = httpx.post(url, json=seen.body, timeout=200, trust_env=False)
+        return reply.raise_for_status().content
+
+    def _written(self, seen):
+        text = self.reply(seen)
+        if seen.path.endswith("/messages"):
+            body = {
+                "type": "message",
+                "role": "assistant",
+                "content": [{"type": "text", "text": text}],
+                "stop_reason": "end_turn",
+                "usage": {"input_tokens": 10, "output_tokens": 5},
+            }
+        else:
+            message = {"role": "assistant", "content": text}
+            body = {
+                "object": "chat.completion",
+                "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+                "usage": {"prompt_tokens": 10, "completion_tokens": 5},
+            }
+        return json.dumps(body | {"model": self.model}).encode()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        sent = self.rfile.read(int(self.headers["content-length"]))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        status, extra, body = self.server.respond(Seen(self.path, headers, json.loads(sent)))
+        with suppress(OSError):  # The client may have timed out, or been killed.
+            self.send_response(status)
+            for name, value in {"content-length": len(body), **extra}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
