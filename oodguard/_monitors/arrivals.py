@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from oodguard._monitors.base import State
-from oodguard._monitors.observations import Floats
+from oodguard._monitors.observations import Floats, Ints, Mask
 from oodguard._monitors.rhythm import DAY, HOUR, WEEK, weekday
 
 HISTORY = 4 * WEEK
@@ -76,7 +76,7 @@ def missing_calls(by_hour: Mapping[int, int], since: float, now: float, usual: F
     return float(np.mean(recent) * parts.sum()) if now - since >= HOUR else 0.0
 
 
-def _calls_in(by_hour: Mapping[int, int], hours: Floats, parts: Floats) -> float:
+def _calls_in(by_hour: Mapping[int, int], hours: Ints, parts: Floats) -> float:
     """Traffic may start and stop within an hour, or an hour off, so the edges count for little."""
     counts = np.array(
         [by_hour.get(hour, 0) for hour in range(int(hours[0]) - 1, int(hours[-1]) + 2)]
@@ -85,15 +85,16 @@ def _calls_in(by_hour: Mapping[int, int], hours: Floats, parts: Floats) -> float
     return float(max(steady @ parts, counts[3:-3] @ parts[2:-2]))
 
 
-def _idle_in(usual: Floats, hours: Floats) -> Floats:
+def _idle_in(usual: Floats, hours: Ints) -> Mask:
     """Whether the baseline, if it spans the rhythm, has next to no calls around each hour."""
     known = usual[~np.isnan(usual)]
     span = float(np.ptp(known)) if len(known) else 0.0
     if span < DAY:
         return np.zeros(len(hours), np.bool_)
 
-    def place(times: Floats) -> Floats:
+    def place(times: Floats) -> Ints:
         return (times % DAY // HOUR + 24 * (weekday(times) >= 5) * (span >= 6 * DAY)).astype(int)
 
     idle = np.bincount(place(known), minlength=48) < len(known) / 500
-    return np.any([idle[place((hours + step) * float(HOUR))] for step in (-1, 0, 1)], axis=0)
+    around = [idle[place((hours + step).astype(np.float64) * HOUR)] for step in (-1, 0, 1)]
+    return np.asarray(np.any(around, axis=0))

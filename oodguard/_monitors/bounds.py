@@ -6,22 +6,26 @@ from scipy.special import bdtrc, betaincinv
 from oodguard._monitors.observations import Floats, Ints, Mask
 
 CONFIDENCE = 0.95
+_ALL_BUT_SURE = 0.9999
 
 
-def upper_bound(rate: float, count: float) -> float:
+def upper_bound(rate: float, count: float, confidence: float = CONFIDENCE) -> float:
     """Clopper and Pearson's one-sided bound.
 
     >>> round(upper_bound(0, 300), 4)
     0.0099
     """
     hits = rate * count
-    return float(betaincinv(hits + 1, count - hits, CONFIDENCE)) if hits < count else 1.0
+    return float(betaincinv(hits + 1, count - hits, confidence)) if hits < count else 1.0
 
 
-def rate_bound(hits: Mask, units: Ints, independent: float) -> float:
+def rate_bound(hits: Mask, units: Ints, independent: float, confidence: float) -> float:
     """Live, a session speaks through its first call, so the worse of the two rates is taken."""
     firsts = np.unique(units, return_index=True)[1]
-    return upper_bound(max(hits.mean(), hits[firsts].mean()), independent)
+    rate = max(hits.mean(), hits[firsts].mean())
+    # The stakes lose unless the odds about treble, so even a very unlucky baseline is covered.
+    worst = upper_bound(rate, independent, _ALL_BUT_SURE)
+    return max(upper_bound(rate, independent, confidence), worst / (worst + 3 * (1 - worst)))
 
 
 def independent_count(values: Floats, units: Ints) -> float:

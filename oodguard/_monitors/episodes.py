@@ -42,7 +42,8 @@ class Episode:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        return cls(**data | {name: tuple(data[name]) for name in ("signals", "up", "families")})
+        lists: State = {name: tuple(data[name]) for name in ("signals", "up", "families")}
+        return cls(**data | lists)
 
 
 @dataclass(frozen=True, slots=True)

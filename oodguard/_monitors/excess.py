@@ -19,11 +19,13 @@ from oodguard._monitors.incident import Kind
 from oodguard._monitors.observations import Floats, Ints, Mask, Observations, Usual
 
 _STAKES = np.array([0.04, 0.1, 0.3, 0.75])
+# Their claims on false alarms. A large change is found in a few calls whatever its threshold.
+_CLAIMS = np.array([0.45, 0.4, 0.1, 0.05])
 # A stake on less than this rise in the rate would be a bet on the baseline's own error.
 _LEAST_GAIN = 2.5
 _LEAST_USUAL = 5
 
-_RECOVERY = 8 * STEPS_A_NAT
+_RECOVERY = 6 * STEPS_A_NAT
 # A call that says nothing counts a little, so that a signal with nothing to read comes down.
 _SILENT_RECOVERY = _RECOVERY // 4_000
 _RELAPSE_ROWS = 20_000
@@ -43,6 +45,8 @@ class Signal:
     """The marks, as shares of usual traffic above them. Falling."""
     floor: float = 0.005
     """The rate that is allowed even where the baseline has none."""
+    confidence: float = bounds.CONFIDENCE
+    """In the bound on each mark's usual rate."""
     most_gain: float = 8.0
     """What one call may multiply the wealth by, so that a handful cannot raise the signal."""
     by_topic: bool = True
@@ -78,19 +82,28 @@ class _Test:
         quantiles = np.quantile(values, 1 - np.array(signal.tails), method="higher")
         self._marks = np.maximum(quantiles, signal.least)
         independent = bounds.independent_count(values, units)
-        rates = np.array([bounds.rate_bound(values > m, units, independent) for m in self._marks])
+        rates = np.array(
+            [
+                bounds.rate_bound(values > m, units, independent, signal.confidence)
+                for m in self._marks
+            ]
+        )
         factors, self._groups = self._allowances(values, usual.seen[known])
         rates = np.clip(factors[:, None] * rates, signal.floor, 1)
 
         # By group and by the number of marks passed.
         e_values = np.pad(np.cumsum(1 / rates, axis=1) / len(self._marks), ((0, 0), (1, 0)))
         worthwhile = 1 - _STAKES + _STAKES * e_values.max() >= _LEAST_GAIN
-        stakes = _STAKES[worthwhile] if worthwhile.any() else _STAKES[-1:]
+        worthwhile[-1] = True
+        stakes, shares = (
+            _STAKES[worthwhile],
+            share * _CLAIMS[worthwhile] / _CLAIMS[worthwhile].sum(),
+        )
         gains = np.minimum(1 + stakes[:, None, None] * (e_values - 1), signal.most_gain)
         steps = np.floor(np.log(gains) * STEPS_A_NAT).astype(np.int64).reshape(len(stakes), -1)
         self._steps = np.pad(steps, ((0, 0), (0, 1)))
         self._recovery = np.append(-steps[0], _SILENT_RECOVERY)[None, :]
-        self._handicaps = np.log(stakes * len(stakes) / share)[:, None] * STEPS_A_NAT
+        self._handicaps = np.log(stakes / shares)[:, None] * STEPS_A_NAT
 
     def _allowances(self, values: Floats, seen: Observations) -> tuple[Floats, Ints]:
         """Some hours and some topics are worse than the average, in the baseline as well.
@@ -113,7 +126,10 @@ class _Test:
         self, state: State, units: Observations, watched: Mask, rarity: Floats
     ) -> list[Finding]:
         if not state:
-            state |= {"up": False, "relapses": 0, "came_down": -_RELAPSE_ROWS} | self._afresh()
+            state |= {"up": False, "relapses": 0, "came_down": -_RELAPSE_ROWS}
+        # A release with other checks may find other stakes worthwhile on the same baseline.
+        if len(state.get("sums", ())) != len(self._steps):
+            state |= self._afresh()
         outcomes, findings, done = self._outcomes(units, watched), [], 0
         while done < len(units):
             part = slice(done, done + _MOST_AT_ONCE)

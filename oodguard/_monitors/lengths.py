@@ -29,5 +29,5 @@ def _signal(name: str, kind: Kind, column: str, sign: int, *, times: float) -> S
         tails=(0.05, 0.005),
         floor=0.01,
         # Slower than the collapse monitor, so that a collapse is not first announced as drift.
-        most_gain=3.5,
+        most_gain=3,
     )

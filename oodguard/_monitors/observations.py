@@ -75,6 +75,6 @@ class Usual:
     """The baseline, observed as live traffic is. A monitor takes its bounds from this."""
 
     seen: Observations
-    """One entry for each distinct prompt. Only held-out ones have `oddness`."""
+    """One entry for each distinct prompt. None was scored with the help of its own unit."""
     units: Ints
     """The same label for entries that are not independent."""

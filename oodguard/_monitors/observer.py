@@ -11,8 +11,6 @@ from oodguard._monitors.observations import CHECKS, INPUT_AXES, Floats, Ints, Ob
 from oodguard._monitors.replies import Replies, completed
 from oodguard._records import Assessment, Reason, Trace
 from oodguard._scoring.baseline import FittedBaseline
-from oodguard._scoring.checks.registry import failed_checks
-from oodguard._scoring.nearest import unit_length
 from oodguard._scoring.scored import Scored
 from oodguard._scoring.units import prompt_key
 
@@ -24,33 +22,20 @@ class Observer:
     def __init__(self, baseline: FittedBaseline) -> None:
         self.baseline = baseline
         firsts: dict[bytes, int] = {}
-        for row, scored in enumerate(baseline.calibration):
-            firsts.setdefault(prompt_key(scored.trace.prompt), row)
+        for row, each in enumerate(baseline.calibration):
+            firsts.setdefault(prompt_key(each.trace.prompt), row)
         held = [baseline.calibration[row] for row in firsts.values()]
         fit = np.random.default_rng(0).permutation(len(baseline.fit_rows))[:_MOST_FIT_ROWS]
-        fitted = [baseline.members[row] for row in baseline.fit_rows[fit]]
-
-        self.traces = [scored.trace for scored in held] + fitted
+        scored = held + _left_out(baseline, fit)
+        self.traces = [each.trace for each in scored]
         """The baseline's traces that `usual` tells of."""
-        vectors = np.vstack([_vectors(held), unit_length(baseline.fit_vectors[fit])])
         units = np.concatenate(
             [baseline.calibration_groups[list(firsts.values())], baseline.index.units[fit]]
         ).astype(np.int64)
-        self._replies = Replies(self.traces, self._cores(self.traces), vectors, units)
-        reasons = [scored.assessment.reasons for scored in held] + [
-            tuple(failed_checks(trace, answers_recorded=baseline.answers_recorded))
-            for trace in fitted
-        ]
-        seen = Observations(
-            rows=np.arange(1, len(units) + 1),
-            topics=(vectors @ baseline.topic_centers.T).argmax(axis=1),
-            oddness=np.array(
-                [_oddness(scored.assessment) for scored in held]
-                + [[math.nan] * len(INPUT_AXES)] * len(fitted)
-            ),
-            **_facts(self.traces, reasons),
-            **self._replies.usual,
-        )
+        self._replies = Replies(self.traces, self._cores(self.traces), _vectors(scored), units)
+        seen = Observations(**_facts(scored, range(1, len(scored) + 1)), **self._replies.usual)
+        # Length and format are partly fitted to these very rows, which flatters them.
+        seen.oddness[len(held) :, np.array(INPUT_AXES) != "task"] = math.nan
         self.usual = Usual(seen, units)
 
     def observe(self, scored: Sequence[Scored], rows: Sequence[int]) -> Observations:
@@ -58,16 +43,17 @@ class Observer:
         if not scored:
             return self.usual.seen[:0]
         traces = [each.trace for each in scored]
-        return Observations(
-            rows=np.array(rows, np.int64),
-            topics=np.array([each.topic for each in scored], np.int64),
-            oddness=np.array([_oddness(each.assessment) for each in scored]),
-            **_facts(traces, [each.assessment.reasons for each in scored]),
-            **self._replies.measure(traces, self._cores(traces), _vectors(scored)),
-        )
+        replies = self._replies.measure(traces, self._cores(traces), _vectors(scored))
+        return Observations(**_facts(scored, rows), **replies)
 
     def _cores(self, traces: Sequence[Trace]) -> list[str]:
         return [self.baseline.core(trace.prompt) for trace in traces]
+
+
+def _left_out(baseline: FittedBaseline, places: Ints) -> list[Scored]:
+    traces = [baseline.members[row] for row in baseline.fit_rows[places]]
+    queries = baseline._queries(traces, baseline.fit_vectors[places], baseline.index.units[places])
+    return [*map(baseline._score, queries)]
 
 
 def _vectors(scored: Sequence[Scored]) -> Floats:
@@ -79,12 +65,16 @@ def _oddness(assessment: Assessment) -> list[float]:
     return [axis.score if (axis := assessment.axes.get(name)) else 0.0 for name in INPUT_AXES]
 
 
-def _facts(traces: Sequence[Trace], reasons: Sequence[Sequence[Reason]]) -> dict[str, Any]:
+def _facts(scored: Sequence[Scored], rows: Sequence[int]) -> dict[str, Any]:
+    traces = [each.trace for each in scored]
     return {
+        "rows": np.array(rows, np.int64),
+        "topics": np.array([each.topic for each in scored], np.int64),
+        "oddness": np.array([_oddness(each.assessment) for each in scored]),
         "times": np.array([t.time.timestamp() if t.time else math.nan for t in traces]),
         "sessions": _keys([_digest(trace.session) if trace.session else b"" for trace in traces]),
         "prompts": _keys([prompt_key(trace.prompt) for trace in traces]),
-        "checks": np.array([_checks(*each) for each in zip(traces, reasons, strict=True)]),
+        "checks": np.array([_checks(each.trace, each.assessment.reasons) for each in scored]),
         "replied": np.array([_replied(trace) for trace in traces]),
     }
 

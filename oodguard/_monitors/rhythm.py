@@ -16,7 +16,7 @@ SLOTS = UNTIMED + 1
 
 def weekday(times: NDArray[np.float64]) -> NDArray[np.float64]:
     """Monday is 0."""
-    return (np.floor(times / DAY) + 3) % 7
+    return np.asarray((np.floor(times / DAY) + 3) % 7)
 
 
 def slots(times: NDArray[np.float64]) -> NDArray[np.int64]:

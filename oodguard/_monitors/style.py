@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from oodguard._monitors.base import Finding, State
+from oodguard._monitors.collapse import COLLAPSED
 from oodguard._monitors.incident import Kind
 from oodguard._monitors.observations import Floats, Ints, Mask, Observations, Usual
 from oodguard._monitors.wording import FULL_LENGTH
@@ -33,7 +34,7 @@ class StyleMonitor:
     def __init__(self, usual: Usual, part: Part) -> None:
         self._part, self._name = part, f"{part}_style"
         styles = getattr(usual.seen, self._name) / FULL_LENGTH
-        known = styles.any(axis=1)
+        known = styles.any(axis=1) & ~(usual.seen.reasoning_ratio < -COLLAPSED)
         styles, topics, units = styles[known], usual.seen.topics[known], usual.units[known]
         self._width = styles.shape[1]
         self._topics = int(usual.seen.topics.max()) + 1
@@ -68,7 +69,9 @@ class StyleMonitor:
     ) -> tuple[Ints, Ints]:
         """The sums and first rows of the remembered blocks, and then of those just finished."""
         styles, topics = getattr(units, self._name), units.topics.clip(max=self._topics - 1)
-        counted = watched & styles.any(axis=1) & self._known[topics]
+        # A collapse changes the style too, and must not first be announced as that.
+        collapsed = units.reasoning_ratio < -COLLAPSED
+        counted = watched & ~collapsed & styles.any(axis=1) & self._known[topics]
         padded = np.zeros(((len(ends) + 1) * _BLOCK, self._width + self._topics), np.int8)
         places = state["filled"] + np.flatnonzero(counted)
         padded[places, : self._width] = styles[counted]

@@ -1,0 +1,153 @@
+import json
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from oodguard._monitors.engine import Engine
+from oodguard._monitors.registry import MONITORS
+from oodguard._monitors.rhythm import DAY, HOUR, WEEK
+from tests.monitors import synthetic as s
+
+
+def found(stream, **options):
+    return [(e.kind, e.severity) for e in s.incidents(s.engine(**options).update({}, stream))]
+
+
+def test_the_monitors_share_the_whole_budget():
+    assert sum(entry.share for entry in MONITORS.values()) == pytest.approx(1)
+
+
+def test_a_change_on_several_axes_is_one_ticket_that_resolves():
+    stream = s.changed(s.calls(3_000), slice(500, 1_500, 10), s.new_topic, s.new_format)
+    (episode,) = s.incidents(s.engine().update({}, stream))
+    assert (episode.kind, episode.severity) == ("input_drift", "ticket")
+    assert {"inputs.task", "inputs.format"} <= set(episode.signals)
+    assert 400 < episode.onset_row < episode.row < 620
+    assert 1_500 < episode.resolved_row < 2_300
+
+
+def test_harm_is_a_page_unless_the_baseline_is_provisional():
+    stream = s.changed(s.calls(700), slice(500, None), s.collapse, s.cut_off, s.new_answer_style)
+    assert found(stream) == [("reasoning_collapse", "page")]
+    assert found(stream, may_page=False) == [("reasoning_collapse", "ticket")]
+
+
+def test_a_slow_decay_is_one_incident_whose_kind_is_raised():
+    stream = s.calls(3_000)
+    stream.reasoning_ratio[500:] -= np.linspace(0, 2, 2_500)
+    changes = [c for c in s.engine().update({}, stream) if c.event != "joined"]
+    assert [(c.event, c.episode.number, c.episode.kind) for c in changes] == [
+        ("opened", 1, "reasoning_drift"),
+        ("raised", 1, "reasoning_collapse"),
+    ]
+
+
+def test_harm_that_changed_inputs_explain_stays_a_ticket():
+    topic = s.changed(s.calls(2_000), slice(500, None, 3), s.new_topic, s.collapse, s.cut_off)
+    template = s.changed(s.calls(2_000), slice(500, None), s.new_format, s.collapse)
+    assert found(topic) == [("input_drift", "ticket")]
+    assert found(template) == [("reasoning_collapse", "ticket")]
+
+
+def test_harm_to_familiar_prompts_pages_although_inputs_changed_too():
+    stream = s.changed(s.calls(2_000), slice(500, None, 5), s.new_topic)
+    assert found(s.changed(stream, slice(500, None), s.collapse)) == [
+        ("reasoning_collapse", "page")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "where"), [(s.new_topic, slice(300, None, 8)), (s.new_format, slice(300, None))]
+)
+def test_an_open_ticket_does_not_swallow_a_later_collapse(first, where):
+    stream = s.changed(s.changed(s.calls(2_000), where, first), slice(1_500, None), s.collapse)
+    assert found(stream) == [("input_drift", "ticket"), ("reasoning_collapse", "page")]
+
+
+def test_a_weak_lasting_change_does_not_flap():
+    where = np.random.default_rng(0).random(60_000) < 0.04
+    changes = s.engine().update({}, s.changed(s.calls(60_000), where, s.new_topic))
+    assert [change.event for change in changes] == ["opened"]
+
+
+def test_a_fault_that_comes_and_goes_soon_stays_open():
+    stream = s.calls(30_000)
+    assert len(found(s.changed(stream, stream.rows % 600 < 50, s.cut_off))) <= 3
+
+
+@pytest.mark.parametrize("where", [slice(500, 1_400), slice(500, 4_500, 5), slice(500, 4_500, 40)])
+@pytest.mark.parametrize("key", ["sessions", "prompts"])
+def test_a_session_or_a_retry_storm_counts_once(key, where):
+    stream = s.changed(s.calls(5_000), where, s.new_topic, s.cut_off)
+    assert found(s.changed(stream, where, s.setting(key, 7))) == []
+
+
+def test_an_endless_storm_of_a_few_prompts_opens_nothing():
+    stream = s.changed(s.calls(4_000), slice(500, None), s.collapse)
+    stream.prompts[500:] = np.arange(3_500) % 2 + 1
+    assert found(stream) == []
+
+
+@pytest.mark.parametrize(("key", "values"), [("sessions", 1), ("sessions", 4), ("prompts", 15)])
+def test_constant_session_ids_or_a_few_stock_prompts_blind_nothing(key, values):
+    stream = s.changed(s.calls(700), slice(500, None), s.collapse)
+    stream = replace(stream, **{key: np.random.default_rng(0).integers(values, size=700) + 1})
+    assert found(stream) == [("reasoning_collapse", "page")]
+
+
+def test_an_app_that_only_ever_sent_prompts_has_lost_nothing():
+    stream = s.changed(s.calls(700), slice(None), s.hidden, s.setting("replied", False))
+    assert found(stream) == []
+    stream.replied[:50] = True
+    assert found(stream) == [("capture_lost", "ticket")]
+
+
+def with_rhythm(seen):
+    """Nights and weekends each have their own topic, and nights have odder prompts."""
+    night, weekend = seen.times % DAY < 6 * HOUR, (seen.times // DAY + 3) % 7 >= 5
+    seen = s.changed(seen, weekend & (seen.rows % 3 > 0), s.setting("topics", 1))
+    seen = s.changed(seen, night & (seen.rows % 4 > 0), s.one_topic)
+    seen.oddness[night, 0] *= 2.5
+    return seen
+
+
+def test_rhythms_that_the_baseline_covers_open_nothing():
+    engine = Engine(s.as_usual(with_rhythm(s.calls(3_000, 99, seconds_apart=WEEK / 3_000))))
+    stream = with_rhythm(s.calls(60_000, seconds_apart=WEEK / 60_000))
+    assert engine.update({}, stream) == []
+    (episode,) = s.incidents(
+        engine.update({}, s.changed(stream, slice(3_000, 5_000), s.setting("topics", 4)))
+    )
+    assert episode.lead == "mix.mix"
+
+
+def test_where_the_baseline_has_no_times_a_new_mix_must_outlast_a_weekend():
+    stream = s.calls(20_000, seconds_apart=WEEK / 20_000)
+    assert found(s.changed(stream, slice(2_000, 8_000), s.one_topic)) == []
+    assert found(s.changed(stream, slice(2_000, None), s.one_topic)) == [("input_drift", "ticket")]
+
+
+def test_a_dismissed_change_that_goes_on_opens_anew():
+    stream, state = s.changed(s.calls(900), slice(500, None), s.collapse), {}
+    s.engine().update(state, stream[:700])
+    s.engine().dismiss(state, 1)
+    assert [e.number for e in s.incidents(s.engine().update(state, stream[700:]))] == [2]
+
+
+@settings(max_examples=10)
+@given(st.lists(st.integers(0, 5_000), max_size=10))
+def test_batches_and_restarts_change_nothing(cuts):
+    stream = s.changed(s.calls(5_000, seconds_apart=30), slice(300, 1_500, 6), s.new_topic)
+    stream = s.changed(stream, slice(2_500, 3_000), s.collapse, s.new_answer_style)
+    stream.sessions[:] = stream.rows // 3 * (stream.rows % 7 < 3)
+    stream.prompts[::9] = 5
+    state, changes = {}, []
+    for start, stop in pairwise([0, *sorted(cuts), 5_000]):
+        changes += s.engine().update(state, stream[start:stop])
+        state = json.loads(json.dumps(state, allow_nan=False))
+    assert len(s.incidents(changes)) == 2
+    assert changes == s.engine().update({}, stream)
