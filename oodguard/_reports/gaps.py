@@ -10,6 +10,7 @@ from oodguard._reports.span import HOUR, Span
 
 # Steady traffic that should bring this many traces brings none once in 500 million tries.
 _MISSED = 20
+_A_NIGHT = timedelta(hours=16)
 _LONGER_THAN_A_WEEKEND = timedelta(days=3)
 
 
@@ -49,7 +50,7 @@ def find_gaps(received: Mapping[datetime, int], span: Span, now: datetime) -> li
         earlier = span.earlier(empty)
         same_hours = known[bisect_left(known, earlier.since) : bisect_left(known, earlier.until)]
         before = sum(received[hour] for hour in same_hours)
-        gap = Gap(empty, before if first < earlier.until else None)
+        gap = Gap(empty, before if first < earlier.until + _A_NIGHT else None)
         if gap.unusual or (gap.before is None and hourly * (gap.length / HOUR) >= _MISSED):
             gaps.append(gap)
     return sorted(gaps, key=lambda gap: -gap.length)

@@ -1,7 +1,6 @@
 """Numbers and text as every form of the report writes them."""
 
 import re
-from datetime import timedelta
 
 from oodguard._reports.blocks import Bars, Figures, Table, Unit
 from oodguard._reports.span import Span
@@ -25,6 +24,8 @@ def number(value: float | None, unit: Unit = "count") -> str:
     """
     if value is None:
         return UNKNOWN
+    if unit == "share" and 0.995 <= value < 1:
+        return ">99%"
     if unit == "share":
         return "<0.1%" if 0 < value < 0.0005 else f"{value:.{1 if 0 < value < 0.1 else 0}%}"
     if unit == "count" or abs(value) >= 100:
@@ -34,17 +35,6 @@ def number(value: float | None, unit: Unit = "count") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def lasting(length: timedelta) -> str:
-    """
-    >>> [lasting(timedelta(minutes=minutes)) for minutes in (1, 300, 6000)]
-    ['1 minute', '5 hours', '4 days']
-    """
-    hours = length / timedelta(hours=1)
-    if hours < 1:
-        return counted(max(round(hours * 60), 1), "minute")
-    return counted(round(hours), "hour") if hours < 72 else counted(round(hours / 24), "day")
 
 
 def as_table(block: Figures | Bars, span: Span) -> Table:

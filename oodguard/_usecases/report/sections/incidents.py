@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import Connection
-
-from oodguard._drift.observations import excerpt
 from oodguard._monitors.incident import Incident
 from oodguard._reports.blocks import (
     Block,
@@ -16,9 +13,9 @@ from oodguard._reports.blocks import (
     Section,
     Sentence,
 )
-from oodguard._reports.wording import counted, lasting
-from oodguard._store import assessments, incidents
-from oodguard._usecases.baselines import load_baseline
+from oodguard._reports.wording import counted
+from oodguard._store import incidents
+from oodguard._usecases.incidents import deploy_in_words, details, span_in_words
 from oodguard._usecases.links import incident_link
 from oodguard._usecases.report.scope import Scope
 
@@ -37,8 +34,7 @@ def section(scope: Scope) -> Section:
     with scope.workspace.database.read() as connection:
         found = incidents.during(connection, scope.app, scope.span.period)
         before = incidents.during(connection, scope.app, scope.span.previous.period)
-        found.sort(key=lambda each: (each.resolved_at is not None, each.severity != "page"))
-        shown = [_describe(scope, connection, each) for each in found[:_MOST_SHOWN]]
+    found.sort(key=lambda each: (each.resolved_at is not None, each.severity != "page"))
     if not found:
         then = f" {scope.span.last.capitalize()} had {len(before):,}." if before else ""
         return Section("incidents", "Incidents", (Sentence(f"None {scope.span.this}.{then}"),))
@@ -47,7 +43,10 @@ def section(scope: Scope) -> Section:
         Figure("Pages", _pages(found), _pages(before) if scope.last else None),
         Figure("Still open", sum(each.resolved_at is None for each in found)),
     )
-    blocks: list[Block] = [Figures(figures), *shown]
+    blocks: list[Block] = [
+        Figures(figures),
+        *(_describe(scope, each) for each in found[:_MOST_SHOWN]),
+    ]
     if len(found) > _MOST_SHOWN:
         more = f"These are {_MOST_SHOWN} of {len(found):,}; `oodguard incidents` lists them all."
         blocks.append(Sentence(more, aside=True))
@@ -58,45 +57,38 @@ def _pages(found: Sequence[Incident]) -> int:
     return sum(each.severity == "page" for each in found)
 
 
-def _describe(scope: Scope, connection: Connection, incident: Incident) -> Examples:
+def _describe(scope: Scope, incident: Incident) -> Examples:
+    seen = details(scope.workspace, incident.id)
     evidence, settings = incident.evidence, scope.workspace.settings
     course = "is still open"
     if incident.resolved_at:
-        length = lasting(incident.resolved_at - incident.onset)
+        length = span_in_words(incident.resolved_at - incident.onset)
         course = f"{_ENDINGS[incident.resolution]} after {length}"
-    involved = "; ".join(f"{field} {value}" for field, value in evidence.involved.items())
     lines = (
         f"{incident.severity.capitalize()}. Began {scope.span.when(incident.onset)} and {course}.",
         evidence.size,
-        involved and f"Most involved: {involved}",
+        *(f"Involved {field}: {value}" for field, value in evidence.involved.items()),
+        seen.deploy and f"Nearest deploy: {deploy_in_words(seen.deploy, incident.onset)}",
         "" if incident.resolved_at else f"Next: {evidence.next_step}",
     )
     return Examples(
         f"Incident {incident.id}: {incident.title}",
         lines=tuple(filter(None, lines)),
         keywords=evidence.keywords,
-        quotes=tuple(_quotes(scope, connection, incident)),
+        quotes=tuple(Quote(e.trace.id, e.trace.prompt) for e in seen.examples[:_QUOTES]),
         link=settings.public_url and incident_link(settings, incident.id),
         tone="alarm" if incident.severity == "page" else "warning",
     )
-
-
-def _quotes(scope: Scope, connection: Connection, incident: Incident) -> Iterator[Quote]:
-    for position in incident.evidence.examples[:_QUOTES]:
-        for stored in assessments.after(connection, scope.app, position - 1, limit=1):
-            if stored.position == position:
-                trace, version = stored.scored.trace, stored.scored.assessment.baseline
-                baseline = load_baseline(scope.workspace, scope.app, version).fitted
-                yield Quote(trace.id, excerpt(baseline.core(trace.prompt)))
 
 
 def _findings(scope: Scope, found: Sequence[Incident]) -> Iterator[Finding]:
     unresolved = [each for each in found if each.resolved_at is None]
     for each in unresolved[:_MOST_NAMED]:
         since = scope.span.when(each.onset)
-        yield Finding("needs_action", f"{each.title}: incident {each.id} is open since {since}.")
+        text = f"{each.title}: incident {each.id} has been open since {since}."
+        yield Finding("needs_action", text)
     if unnamed := len(unresolved[_MOST_NAMED:]):
         yield Finding("needs_action", f"Also open: {counted(unnamed, 'more incident')}.")
     if ended := [each for each in found if each.resolved_at]:
         titles = "; ".join(dict.fromkeys(each.title.lower() for each in ended))
-        yield Finding("changed", f"{counted(len(ended), 'incident')} came and went: {titles}.")
+        yield Finding("changed", f"{counted(len(ended), 'incident')} came and went ({titles}).")

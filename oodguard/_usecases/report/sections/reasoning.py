@@ -2,9 +2,10 @@
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from oodguard._records import Trace
-from oodguard._reports.blocks import Bars, Block, Figure, Figures, Finding, Section, Sentence
+from oodguard._reports.blocks import Bar, Bars, Block, Figure, Figures, Finding, Section, Sentence
 from oodguard._scoring.scored import Scored
 from oodguard._usecases.report.scope import LEAST_SCORED, Scope, ratio
 
@@ -23,7 +24,7 @@ def section(scope: Scope) -> Section | None:
             scope.figure("Mean words of reasoning", _mean_words),
             _median(scope, "Median words", lambda trace: len((trace.reasoning or "").split())),
         ]
-        blocks.append(Bars("Mean words by day", scope.by_day(_mean_words)))
+        blocks.append(Bars("Mean words by day", tuple(map(_marked, scope.by_day(_mean_words)))))
     # Where a provider hides the reasoning, its count of tokens is all there is.
     tokens = _median(scope, "Median reasoning tokens", lambda trace: trace.reasoning_tokens)
     if not blocks and tokens.value:
@@ -42,9 +43,17 @@ def _median(scope: Scope, label: str, length: Callable[[Trace], int | None]) -> 
     return Figure(label, of(scope.sample), of(scope.last_sample))
 
 
+def _striking(this: float | None, last: float | None) -> bool:
+    return max(this / last, last / this) >= _STRIKING if this and last else False
+
+
+def _marked(bar: Bar) -> Bar:
+    return replace(bar, tone="warning") if _striking(bar.value, bar.previous) else bar
+
+
 def _findings(scope: Scope) -> Iterator[Finding]:
     this, last = _mean_words(scope.this), _mean_words(scope.last)
     enough = min(scope.this["with_reasoning"], scope.last["with_reasoning"]) >= LEAST_SCORED
-    if enough and this and last and max(this / last, last / this) >= _STRIKING:
+    if enough and _striking(this, last):
         text = f"Reasoning averaged {this:,.0f} words, against {last:,.0f} {scope.span.last}."
         yield Finding("changed", text)

@@ -6,13 +6,15 @@ from operator import itemgetter
 from oodguard._records import Period
 from oodguard._reports.blocks import Bars, Block, Figure, Figures, Finding, Section, Sentence, Table
 from oodguard._reports.gaps import Gap, find_gaps
-from oodguard._reports.span import Span
-from oodguard._reports.wording import counted, lasting, number
+from oodguard._reports.span import HOUR, Span
+from oodguard._reports.wording import counted, number
 from oodguard._store import baselines, drops, traces
 from oodguard._usecases.drops import is_lost
+from oodguard._usecases.incidents import span_in_words
 from oodguard._usecases.report.scope import LEAST_SCORED, Scope, ratio
 
 _MOST_GAPS = 5
+_SHORTEST_DAY, _LONGEST_DAY = 23, 25
 _LEAST_SCORED_SHARE = 0.9
 _MOST_LOST_SHARE = 0.01
 
@@ -28,7 +30,8 @@ def section(scope: Scope) -> Section:
     )
     blocks: list[Block] = [Figures(figures)]
     if scope.this:
-        blocks += [Bars("Traces by day", scope.by_day(itemgetter("received"))), *_gaps(scope, gaps)]
+        blocks.append(Bars("Traces by day", scope.by_day(itemgetter("received"))))
+        blocks += [*_uneven_days(scope.span), *_gaps(scope, gaps)]
     findings = (*_shortfalls(scope), *_changes(scope, gaps, lost))
     return Section("volume", "Volume and gaps", tuple(blocks), findings)
 
@@ -39,12 +42,20 @@ def _lost(scope: Scope, span: Span) -> int:
     return sum(n for (app, reason), n in dropped.items() if app == scope.app and is_lost(reason))
 
 
+def _uneven_days(span: Span) -> Iterator[Sentence]:
+    hours = [(part.until - part.since) / HOUR for part in span.parts().values()]
+    if max(hours) > _LONGEST_DAY:
+        yield Sentence("Each row runs from its date to the next row's.", aside=True)
+    elif min(hours) < _SHORTEST_DAY:
+        yield Sentence("The period starts or ends within a day, whose row is partial.", aside=True)
+
+
 def _gaps(scope: Scope, gaps: Sequence[Gap]) -> Iterator[Block]:
     if not gaps:
         yield Sentence("No gap stands out.")
         return
     span = scope.span
-    rows = ((span.when(g.span.since), lasting(g.length), number(g.before)) for g in gaps)
+    rows = ((span.when(g.span.since), span_in_words(g.length), number(g.before)) for g in gaps)
     columns = ("From", "No traces for", f"Traces then, {span.last}")
     yield Table("Gaps", columns, tuple(rows)[:_MOST_GAPS])
     if len(gaps) > _MOST_GAPS:
@@ -80,7 +91,7 @@ def _changes(scope: Scope, gaps: Sequence[Gap], lost: int) -> Iterator[Finding]:
         yield Finding("changed", f"Traffic fell to {received:,} from {before:,} {span.last}.")
     if gap := next((gap for gap in gaps if gap.unusual), None):
         since = span.when(gap.span.since)
-        yield Finding("changed", f"No trace arrived for {lasting(gap.length)} from {since}.")
+        yield Finding("changed", f"No trace arrived for {span_in_words(gap.length)} from {since}.")
     if lost > _MOST_LOST_SHARE * received:
         text = f"The SDK lost {counted(lost, 'call')}; `oodguard doctor` says why."
         yield Finding("changed", text)

@@ -1,0 +1,146 @@
+import json
+import shutil
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from oodguard._errors import InputError
+from oodguard._reports.blocks import (
+    Bar,
+    Bars,
+    Examples,
+    Figure,
+    Figures,
+    Finding,
+    Quote,
+    Section,
+    Sentence,
+    Table,
+)
+from oodguard._reports.forms import FORMS
+from oodguard._reports.report import Report
+from tests.reports.stage import MONDAY, WEEK
+
+HOSTILE = '</p><img src=x onerror="alert(1)"><script>alert(1)</script> ![a](b) | `c` &lt; {{7*7}}'
+_PIECES = [*"<>&\"'`*_[]()|#-+=!\\~\n\r\t :.1a", "<b>", "```", "    ", "---", "1. ", "\x00", "<!--"]
+texts = st.lists(st.sampled_from(_PIECES), max_size=12).map("".join).filter(str.strip)
+
+
+def report_of(*blocks, findings=()):
+    return Report(
+        app="support",
+        since=MONDAY,
+        until=MONDAY + WEEK,
+        timezone="UTC",
+        created_at=MONDAY + WEEK,
+        sections=(Section("test", "Test", blocks, findings),),
+    )
+
+
+def saying(text):
+    return report_of(
+        Sentence(text),
+        Figures((Figure(text, 1, 2),)),
+        Table(text, (text, text), ((text, text),)),
+        Bars(text, (Bar(text, 0.5, 0.25), Bar(text, None)), "share"),
+        Examples(text, (text,), (text,), (Quote(text, text),)),
+        findings=(Finding("changed", text),),
+    )
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, *(name for name, _ in attrs)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def rendered(form, report):
+    document = FORMS[form](report)
+    return Page(
+        document if form == "html" else MarkdownIt("js-default", {"html": True}).render(document)
+    )
+
+
+@pytest.mark.parametrize("form", ["html", "markdown"])
+@given(texts)
+@example(HOSTILE)
+def test_text_never_changes_the_structure(form, text):
+    def names(page):
+        return [tag[0] for tag in page.tags]
+
+    page = rendered(form, saying(text))
+    assert names(page) == names(rendered(form, saying("word")))
+    assert " ".join(text.replace("\x00", "�").split()) in page.text
+
+
+def test_markdown_leaves_no_address_or_mention_to_be_linked():
+    document = FORMS["markdown"](saying("https://a.example www.b.example c@d.example @team"))
+    assert not any(piece in document for piece in ("://", "www.", "@d", "@team"))
+
+
+def test_the_page_uses_only_what_mail_clients_keep():
+    tags = rendered("html", saying(HOSTILE)).tags
+    assert not {tag[0] for tag in tags} & {"script", "style", "link", "img", "svg", "iframe"}
+    assert not {name for tag in tags for name in tag[1:]} & {"src", "href", "class"}
+
+
+def test_bars_are_drawn_to_one_scale():
+    bars = Bars("Bars", (Bar("a", 2, 8), Bar("b", None, -1)))
+    assert bars.lengths() == [(0.25, 1), (0, 0)]
+    assert replace(bars, least_scale=16).lengths()[0] == (0.125, 0.5)
+    assert 'width="25%"' in FORMS["html"](report_of(bars))
+
+
+def test_a_crowded_report_still_fits_an_email():
+    card = Examples("Topic", quotes=(Quote("id", '"' * 100_000),) * 5)
+    page = FORMS["html"](report_of(*[card] * 30))
+    assert len(page.encode()) < 100_000
+    assert page.count("Topic") == 30
+    assert "Shortened" in page
+
+
+def test_json_gives_the_report_back():
+    report = saying(HOSTILE)
+    data = json.loads(FORMS["json"](report))
+    assert Report.from_dict(data) == report
+    with pytest.raises(InputError, match="newer"):
+        Report.from_dict(data | {"format": 2})
+
+
+@pytest.mark.parametrize(
+    ("levels", "verdict"),
+    [
+        ([], "steady"),
+        (["changed", "insufficient_data"], "insufficient_data"),
+        (["changed", "needs_action", "insufficient_data"], "needs_action"),
+    ],
+)
+def test_the_gravest_finding_is_the_verdict(levels, verdict):
+    assert report_of(findings=tuple(Finding(level, level) for level in levels)).verdict == verdict
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_in_a_browser_it_fits_a_phone_and_fetches_nothing():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, events = browser.new_page(viewport={"width": 340, "height": 700}), []
+        page.on("request", events.append)
+        page.on("dialog", lambda dialog: (events.append(dialog), dialog.dismiss()))
+        page.set_content(FORMS["html"](saying(HOSTILE + "W" * 300)))
+        edges = page.evaluate("[...document.all].map(e => e.getBoundingClientRect().right)")
+        assert HOSTILE in page.inner_text("body")
+    assert max(edges) <= 340
+    assert events == []
