@@ -52,14 +52,16 @@ def list_incidents(
     if not found:
         out.print("No open incidents." if open_only else "No incidents.")
         return
-    rows = table("ID", "App", "Kind", "State", "Onset (UTC)", "Size")
-    for column in rows.columns[2:5]:
+    several = len({each.app for each in found}) > 1
+    rows = table("ID", "Kind", "State", "Onset (UTC)", "Size")
+    for column in rows.columns[:-1]:
         column.no_wrap = True
     for each in found[:limit]:
         state = each.severity if each.status(now) == "firing" else each.status(now)
-        onset, style = when(each.onset).removesuffix(" UTC"), "dim" if each.resolved_at else None
-        cells = (str(each.id), each.app, each.kind, state, onset, each.evidence.size)
-        rows.add_row(*cells, style="bold red" if state == "page" else style)
+        kind = f"{each.kind}\nin {one_line(each.app, 24)}" if several else each.kind
+        onset, size = when(each.onset).removesuffix(" UTC"), each.evidence.size.partition(";")[0]
+        style = "dim" if each.resolved_at else "bold red" if state == "page" else None
+        rows.add_row(str(each.id), kind, state, onset, size, style=style)
     out.print(rows)
     more = f"{len(found) - limit:,} more are not shown; raise --limit. " if found[limit:] else ""
     out.print(f"{more}Read one with `oodguard incidents show {found[0].id}`.")

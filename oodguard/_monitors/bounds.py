@@ -23,8 +23,9 @@ def rate_bound(hits: Mask, units: Ints, independent: float, confidence: float) -
     """Live, a session speaks through its first call, so the worse of the two rates is taken."""
     firsts = np.unique(units, return_index=True)[1]
     rate = max(hits.mean(), hits[firsts].mean())
-    # The stakes lose unless the odds about treble, so even a very unlucky baseline is covered.
-    worst = upper_bound(rate, independent, _ALL_BUT_SURE)
+    # The stakes lose unless the odds about treble and the rate gains a point or two. This keeps
+    # even a very unlucky baseline short of that.
+    worst = upper_bound(rate, independent, _ALL_BUT_SURE) - 0.01
     return max(upper_bound(rate, independent, confidence), worst / (worst + 3 * (1 - worst)))
 
 

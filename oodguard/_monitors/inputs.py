@@ -15,9 +15,9 @@ def _signal(column: int) -> Signal:
         name=INPUT_AXES[column],
         kind="input_drift",
         read=lambda calls: calls.oddness[:, column],
-        tails=(0.04, 0.015, 0.005, 0.001),
+        tails=(0.04, 0.015, 0.005, 0.002),
         # A new topic is the change that must be found soonest, and its bound has the most rows.
-        confidence=0.85 if is_task else 0.97,
+        confidence=0.8 if is_task else 0.97,
         floor=0.002,
         most_gain=20,
         by_topic=False,  # A new topic lands in the loosest of the known ones.

@@ -79,7 +79,8 @@ class Replies:
         self, traces: Sequence[Trace], cores: Sequence[str], vectors: Floats, units: Ints
     ) -> None:
         self._design = Design.fit(traces, cores)
-        self._counts_tokens = sum(bool(t.reasoning_tokens) for t in traces) >= _LEAST_SIZES
+        # Some servers report no reasoning tokens for every reply, whatever it holds.
+        self._trusts_zero = not any(t.reasoning_tokens == 0 and reasoning_text(t) for t in traces)
         design, measured = self._design.matrix(traces, cores, vectors), _measured(traces)
         self._weights: dict[str, Floats] = {}
         expected = {name: np.full(len(traces), np.nan) for name in measured}
@@ -144,7 +145,7 @@ class Replies:
             return False
         if trace.output_tokens and trace.answer is not None and not trace.tool_calls:
             return trace.output_tokens <= 10 + len(trace.answer) / 2
-        return trace.reasoning is not None or (self._counts_tokens and trace.reasoning_tokens == 0)
+        return trace.reasoning is not None or (self._trusts_zero and trace.reasoning_tokens == 0)
 
 
 def _measured(traces: Sequence[Trace]) -> dict[str, Floats]:

@@ -1,0 +1,208 @@
+"""From stored traces to incidents and alerts, with the real model."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import cache
+
+import pytest
+
+from oodguard._embedding.loading import load_embedder
+from oodguard._errors import ConflictError, InputError
+from oodguard._records import Period
+from oodguard._scoring.fitting import fit_baseline
+from oodguard._store import apps, monitor_states, traces
+from oodguard._usecases import alerts, baselines, incidents, monitoring
+from oodguard._usecases.backtest import backtest
+from oodguard._usecases.deploys import mark_deploy
+from oodguard._usecases.scoring import score_pending
+from tests import traffic
+
+START = datetime(2025, 3, 3, tzinfo=UTC)
+CHANNELS = """
+[alerts.channels.plain]
+type = "slack"
+url = "http://127.0.0.1:9/never-sent"
+[alerts.channels.quoting]
+type = "slack"
+url = "http://127.0.0.1:9/never-sent"
+include_text = true
+"""
+
+
+@pytest.fixture(autouse=True)
+def _channels(home):
+    home.mkdir()
+    (home / "oodguard.toml").write_text(CHANNELS)
+
+
+def timed(calls, first=0):
+    return [replace(t, time=START + timedelta(seconds=3 * n)) for n, t in enumerate(calls, first)]
+
+
+def quiet(count, seed=1):
+    return traffic.usual(count, seed, model="big")
+
+
+def collapsed(count, seed=2):
+    return traffic.usual(count, seed, model="small", reasoning="Just add them.")
+
+
+@cache
+def accepting_baseline():
+    return fit_baseline(collapsed(80, seed=50), load_embedder())
+
+
+def work(workspace, calls=(), now=None):
+    traffic.store(workspace, calls)
+    score_pending(workspace)
+    while monitoring.run_monitors(workspace, now):
+        pass
+    return incidents.list_incidents(workspace, None, Period())
+
+
+def news(workspace, channel="plain"):
+    return [a for message, a in alerts.recent(workspace, 99)[::-1] if message.channel == channel]
+
+
+def events(workspace):
+    return [alert.event.partition("-")[0] for alert in news(workspace)]
+
+
+def test_a_collapse_pages_once_with_its_evidence_and_resolves(any_workspace):
+    workspace = any_workspace
+    traffic.fit(workspace)
+    mark_deploy(workspace, "default", "v2", time=START)
+    assert work(workspace, timed(quiet(40))) == []
+    (incident,) = work(workspace, timed(collapsed(30), 40))
+    assert (incident.kind, incident.severity) == ("reasoning_collapse", "page")
+    assert 41 <= incident.onset_row < incident.row <= 65
+    assert incident.evidence.size.startswith("100% with under a third of the reasoning, usually 0%")
+    assert incident.evidence.involved["model"].startswith("small: 100%")
+
+    shown = incidents.details(workspace, incident.id)
+    assert shown.deploy.version == "v2"
+    assert shown.examples[0].trace.reasoning == "Just add them."
+    assert "Adding the two" in shown.examples[0].neighbor.reasoning
+    (plain,), (quoting,) = news(workspace), news(workspace, "quoting")
+    assert plain.facts["Nearest deploy"].startswith("v2, ")
+    assert "How many" not in repr(plain)
+    assert "nearest usual" in quoting.content.examples[0]
+
+    (ended,) = work(workspace, timed(quiet(500, seed=3), 70))
+    assert (ended.resolution, ended.onset) == ("recovered", incident.onset)
+    assert ended.evidence.size.startswith("100%")
+    assert events(workspace) == ["opened", "resolved"]
+
+
+def test_restarts_between_small_batches_give_what_a_backtest_gives(workspace, monkeypatch):
+    traffic.fit(workspace)
+    log = timed(quiet(40) + collapsed(30))
+    (replayed,) = backtest(workspace, "default", log).incidents
+    assert work(workspace) == news(workspace) == []
+    monkeypatch.setattr(monitoring, "_BATCH", 3)
+    (live,) = work(workspace, log)
+    assert (live.row, live.onset) == (replayed.incident.row, replayed.incident.onset)
+
+
+def test_of_two_workers_on_one_batch_only_one_counts(any_workspace, monkeypatch):
+    workspace = any_workspace
+    traffic.fit(workspace)
+    traffic.store(workspace, timed(collapsed(30)))
+    score_pending(workspace)
+    real = monitoring.tracker_for
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(monitoring, "tracker_for", real)
+        monitoring.run_monitors(workspace)
+        return real(*arguments)
+
+    monkeypatch.setattr(monitoring, "tracker_for", overtaken)
+    assert len(work(workspace)) == 1
+    assert events(workspace) == ["opened"]
+    with workspace.database.read() as connection:
+        assert monitor_states.progress(connection, "default").revision == 1
+
+
+def test_a_new_baseline_resolves_an_incident_only_if_it_accepts_the_change(workspace):
+    traffic.fit(workspace, provisional=True)
+    (ticket,) = work(workspace, timed(collapsed(30)))
+    incidents.silence(workspace, ticket.id, timedelta(hours=1))
+    traffic.fit(workspace)
+    work(workspace)
+    (page,) = work(workspace, timed(collapsed(3, seed=4), 30))
+    assert (ticket.severity, page.severity, page.id) == ("ticket", "page", ticket.id)
+    assert page.status(datetime.now(UTC)) == "firing"
+
+    baselines.save(workspace, "default", accepting_baseline(), "the new model")
+    (ended,) = work(workspace, timed(collapsed(30, seed=5), 33))
+    assert ended.resolution == "new_baseline"
+    assert events(workspace) == ["opened", "silenced", "raised", "resolved"]
+
+
+def test_acknowledging_silencing_and_resolving_by_hand(workspace):
+    traffic.fit(workspace)
+    (incident,) = work(workspace, timed(collapsed(30)))
+    incidents.silence(workspace, incident.id, timedelta(minutes=5))
+    work(workspace, now=datetime.now(UTC) + timedelta(minutes=6))
+    incidents.acknowledge(workspace, incident.id, "first")
+    assert incidents.acknowledge(workspace, incident.id, "second").acknowledged_by == "first"
+    with pytest.raises(InputError, match="at most 90 days"):
+        incidents.silence(workspace, incident.id, timedelta(days=91))
+    incidents.resolve(workspace, incident.id)
+    with pytest.raises(ConflictError):
+        incidents.acknowledge(workspace, incident.id, "late")
+    assert events(workspace) == ["opened", "silenced", "unsilenced", "acknowledged", "resolved"]
+    again, _ = work(workspace, timed(collapsed(30, seed=6), 30))
+    assert (again.id, again.resolved_at) == (incident.id + 1, None)
+
+
+def test_an_old_log_loaded_after_live_traffic_pages_no_one(workspace):
+    traffic.fit(workspace)
+    work(workspace, quiet(5))
+    assert work(workspace, timed(collapsed(30))) == []
+
+
+def test_a_backlog_opens_and_resolves(any_workspace):
+    workspace, later = any_workspace, datetime.now(UTC) + timedelta(minutes=20)
+    traffic.fit(workspace)
+    traffic.store(workspace, quiet(3))
+    monitoring.run_monitors(workspace)
+    assert news(workspace) == []
+    while monitoring.run_monitors(workspace, later):
+        pass
+    (incident,) = work(workspace, now=later)
+    assert (incident.kind, incident.resolution) == ("backlog", "recovered")
+    assert events(workspace) == ["opened", "resolved"]
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_no_data_opens_only_for_a_live_app_and_ends_with_the_next_trace(workspace, live):
+    traffic.fit(workspace)
+    traffic.store(
+        workspace, [replace(t, time=START + timedelta(minutes=n)) for n, t in enumerate(quiet(170))]
+    )
+    with workspace.database.write() as connection:
+        if live:
+            connection.execute(traces.table.update().values(received_at=traces.table.c.time))
+    assert work(workspace, now=START + timedelta(minutes=175)) == []
+    found = work(
+        workspace, now=START + timedelta(hours=5) if live else datetime.now(UTC) + timedelta(2)
+    )
+    assert [each.kind for each in found] == ["no_data"] * live
+    assert [each.resolution for each in work(workspace, quiet(1, seed=7))] == ["recovered"] * live
+
+
+def test_deleted_traces_stop_nothing_and_leave_no_example(workspace):
+    traffic.fit(workspace)
+    (incident,) = work(workspace, timed(collapsed(30)))
+    traffic.store(workspace, timed(collapsed(30, seed=8), 30))
+    score_pending(workspace)
+    with workspace.database.write() as connection:
+        connection.execute(traces.table.delete())
+    work(workspace)
+    assert incidents.details(workspace, incident.id).examples == ()
+    with workspace.database.read() as connection:
+        position = monitor_states.progress(connection, "default").position
+        assert position == apps.find(connection, "default").position
+    (ended,) = work(workspace, timed(quiet(500, seed=3), 60))
+    assert ended.resolution == "recovered"
