@@ -127,7 +127,7 @@ class Api(Process):
         self, log: Path, port: Port, *, serve: bool = False, env: Mapping[str, str] | None = None
     ) -> None:
         arguments = ("-m", "oodguard", "serve") if serve else ("-c", _RUN_API)
-        address = {"OODGUARD_SERVER__PORT": str(port.number)}
+        address = {"OODGUARD_SERVER__PORT": str(port.number), "OODGUARD_DASHBOARD__PORT": "0"}
         super().__init__(log, *arguments, env={**(env or {}), **address})
         self.url = port.url
 

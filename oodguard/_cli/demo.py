@@ -12,7 +12,6 @@ import typer
 from oodguard._cli.options import Json
 from oodguard._cli.output import note, out, print_json, progress, table, when
 from oodguard._cli.score import print_assessment
-from oodguard._cli.serve import PartName, run_parts
 
 if TYPE_CHECKING:
     from oodguard._demo.findings import Finding
@@ -47,7 +46,7 @@ def demo(
         note(f"Scoring and monitoring all {len(simulation.traces):,} traces.")
         with progress("Scoring", len(simulation.traces)) as advance:
             run_once(workspace, advance)
-        found = findings(workspace, simulation.story)
+        found, report = findings(workspace, simulation.story), staging.publish_report(workspace)
         if as_json:
             episodes = [finding.to_dict() for finding in found]
             print_json(
@@ -55,8 +54,12 @@ def demo(
             )
             return
         _print_story(workspace, found)
+        out.print(f"The weekly report is in {report}", soft_wrap=True)
         if serve and sys.stdout.isatty():
-            run_parts(workspace, [PartName.api])
+            from oodguard._server.dashboard.run import run_dashboard
+
+            note("\nStarting the dashboard on the simulated data. Ctrl-C stops it.")
+            run_dashboard(workspace)
 
 
 def _print_story(workspace: Workspace, found: list[Finding]) -> None:
@@ -72,6 +75,7 @@ def _print_story(workspace: Workspace, found: list[Finding]) -> None:
     home = shlex.quote(str(workspace.settings.home))
     out.print(
         f"\nTo look around the simulated data:\n  export OODGUARD_HOME={home}\n"
-        "  oodguard status; oodguard incidents list; oodguard drift; oodguard baseline show",
+        "  oodguard status; oodguard incidents list; oodguard drift; oodguard baseline show\n"
+        "  oodguard serve --only dashboard",
         soft_wrap=True,
     )

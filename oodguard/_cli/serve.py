@@ -19,19 +19,22 @@ commands = typer.Typer()
 class PartName(StrEnum):
     api = "api"
     worker = "worker"
+    dashboard = "dashboard"
 
 
 @commands.command()
 def serve(
     host: Annotated[str | None, typer.Option(help="The address to listen on.")] = None,
-    port: Annotated[int | None, typer.Option(help="The API's port.")] = None,
+    port: Annotated[
+        int | None, typer.Option(help="The API's port. The dashboard takes the next.")
+    ] = None,
     only: Annotated[
         list[PartName] | None, typer.Option(help="Run just this part. Can be repeated.")
     ] = None,
 ) -> None:
-    """Run the API and the worker, and restart any that dies."""
+    """Run the API, the worker and the dashboard, and restart any that dies."""
     with open_workspace(server={"host": host, "port": port}) as workspace:
-        run_parts(workspace, only or list(PartName))
+        _run_parts(workspace, only or list(PartName))
 
 
 @commands.command()
@@ -60,13 +63,20 @@ def worker(
         out.print(f"Took {done['spool']:,} from the spool and scored {done['scoring']:,} traces.")
 
 
-def run_parts(workspace: Workspace, names: list[PartName]) -> None:
-    from oodguard._server.run import check_exposure
+def _run_parts(workspace: Workspace, names: list[PartName]) -> None:
+    from oodguard._usecases.dashboard.logins import check_login
+    from oodguard._usecases.tokens import check_exposure
     from oodguard._worker.supervisor import stop_on_signal, supervise
 
-    parts = {PartName.api: _run_api, PartName.worker: _run_worker}
+    parts = {
+        PartName.api: _run_api,
+        PartName.worker: _run_worker,
+        PartName.dashboard: _run_dashboard,
+    }
     if PartName.api in names:
         check_exposure(workspace)
+    if PartName.dashboard in names:
+        check_login(workspace)
     # Opening the database here migrates it once, and fails once if it cannot be used.
     note(f"oodguard is starting on {workspace.database.location}. Ctrl-C stops it.")
     supervise(workspace.settings, {name: parts[name] for name in names}, stop_on_signal())
@@ -76,6 +86,12 @@ def _run_api(workspace: Workspace) -> None:
     from oodguard._server.run import run_api
 
     run_api(workspace)
+
+
+def _run_dashboard(workspace: Workspace) -> None:
+    from oodguard._server.dashboard.run import run_dashboard
+
+    run_dashboard(workspace)
 
 
 def _run_worker(workspace: Workspace) -> None:

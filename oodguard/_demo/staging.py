@@ -13,8 +13,10 @@ from oodguard._embedding.base import Embedder, Vectors
 from oodguard._errors import InputError
 from oodguard._records import DEFAULT_APP, Advance, Period
 from oodguard._reports.html import to_html
+from oodguard._settings.dashboard import DashboardSettings
 from oodguard._settings.settings import Settings
 from oodguard._usecases import baselines
+from oodguard._usecases.dashboard.timeline import DEMO_MARKER
 from oodguard._usecases.deploys import mark_deploy
 from oodguard._usecases.intake import admit
 from oodguard._usecases.report.sending import publish
@@ -23,7 +25,8 @@ from oodguard._usecases.workspace import Workspace
 
 APP = DEFAULT_APP
 
-_MARKER = "SIMULATED"
+# So that the demo runs beside `serve`.
+_ON_A_FREE_PORT = DashboardSettings(port=0)
 # The shop grades a part of its traffic, which teaches the risk model. The rest is left to review.
 _GRADED_SHARE = 0.2
 
@@ -31,18 +34,18 @@ _GRADED_SHARE = 0.2
 def demo_workspace(users: Settings) -> Workspace:
     """Empty, and with none of the user's database, channels, connectors or probe targets."""
     home = users.home / "demo"
-    if home.exists() and not (home / _MARKER).exists():
+    if home.exists() and not (home / DEMO_MARKER).exists():
         raise InputError(f"{home} is not the demo's own folder. Move it away, and run this again.")
     try:
         users.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         shutil.rmtree(home, ignore_errors=True)
         home.mkdir(mode=0o700)
-        (home / _MARKER).write_text("`oodguard demo` replaces this folder each time it runs.\n")
+        (home / DEMO_MARKER).write_text("`oodguard demo` replaces this folder each time it runs.\n")
     except OSError as error:
         raise InputError(
             f"Cannot create {home}: {error.strerror}. Set OODGUARD_HOME to a writable folder."
         ) from None
-    workspace = Workspace(Settings(home=home, embedding=users.embedding))
+    workspace = Workspace(Settings(home=home, embedding=users.embedding, dashboard=_ON_A_FREE_PORT))
     workspace.embedder = _Remembering(workspace.embedder)
     return workspace
 

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from fastapi import Request
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from oodguard._server.refusals import refuse
 from oodguard._settings.server import is_loopback
@@ -35,32 +36,41 @@ class _Origin:
 
 
 class OwnOriginOnly:
-    """Middleware that refuses Host and Origin headers other than loopback and `public_url`."""
+    """Middleware that refuses Host and Origin headers other than loopback and `public_url`.
 
-    def __init__(self, app: ASGIApp, public_url: str | None) -> None:
+    A server off loopback has names that it cannot know. There, `any_host` compares just the Origin.
+    """
+
+    def __init__(self, app: ASGIApp, public_url: str | None, *, any_host: bool = False) -> None:
         self._app = app
+        self._any_host = any_host
         self._public = _Origin.of(public_url or "")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         respond = self._app
-        if scope["type"] == "http" and (header := self._foreign(Headers(scope=scope))):
+        if scope["type"] != "lifespan" and (header := self._foreign(Headers(scope=scope))):
             message = (
                 f"The {header} header is not this server's. "
                 "If oodguard is behind a proxy, set public_url to the proxy's address."
             )
-            respond = refuse(Request(scope), 403, message)
+            is_http = scope["type"] == "http"
+            respond = refuse(Request(scope), 403, message) if is_http else WebSocketClose()
         await respond(scope, receive, send)
 
     def _foreign(self, headers: Headers) -> str | None:
         # The Host's port is not compared: a tunnel changes it, and it is the name that rebinds.
         target = _target(headers)
         public_host = self._public and self._public.host
-        if not target or not (is_loopback(target.host) or target.host == public_host):
+        if not target or not (
+            self._any_host or is_loopback(target.host) or target.host == public_host
+        ):
             return "Host"
         if "origin" not in headers:
             return None
         origin = _Origin.of(headers["origin"])
         if origin and (origin == self._public or _same_local_server(origin, target)):
+            return None
+        if self._any_host and headers["origin"].partition("://")[2] == headers["host"]:
             return None
         return "Origin"
 

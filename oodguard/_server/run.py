@@ -7,6 +7,7 @@ import threading
 from contextlib import suppress
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from oodguard._errors import InputError
 from oodguard._records import Trace
@@ -17,8 +18,6 @@ from oodguard._usecases.scoring import assess
 from oodguard._usecases.tokens import check_exposure
 from oodguard._usecases.workspace import Workspace
 
-__all__ = ["check_exposure", "run_api"]
-
 log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 5
@@ -28,14 +27,23 @@ _MOST_WARMED = 8
 def run_api(workspace: Workspace) -> None:
     """Blocks until SIGTERM or SIGINT, and lets the requests in hand finish."""
     check_exposure(workspace)
+    server = stoppable_server(create_api(workspace))
+    settings = workspace.settings.server
+    with listen(settings) as listener:
+        log.info("The API is at %s, described at /docs.", bound_url(settings, listener))
+        threading.Thread(target=_warm_up, args=(workspace,), daemon=True).start()
+        server.run([listener])
+
+
+def stoppable_server(app: ASGIApp, *, websockets: bool = False) -> uvicorn.Server:
     config = uvicorn.Config(
-        create_api(workspace),
+        app,
         log_config=None,
         # Addresses may carry what a careless client put there, such as its token.
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        ws="none",
+        ws="websockets-sansio" if websockets else "none",
         # Longer than proxies keep theirs, or they would reuse a connection as it closes.
         timeout_keep_alive=75,
         timeout_graceful_shutdown=_GRACE_SECONDS,
@@ -44,22 +52,21 @@ def run_api(workspace: Workspace) -> None:
     # uvicorn raises the signal again once it has stopped. This makes that a clean return.
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, server.handle_exit)
-    settings = workspace.settings.server
-    with listen(settings) as listener:
-        bound = settings.model_copy(update={"port": listener.getsockname()[1]})
-        log.info("The API is at %s, described at /docs.", bound.url)
-        threading.Thread(target=_warm_up, args=(workspace,), daemon=True).start()
-        server.run([listener])
+    return server
 
 
-def listen(settings: ServerSettings) -> socket.socket:
+def bound_url(settings: ServerSettings, listener: socket.socket) -> str:
+    return settings.model_copy(update={"port": listener.getsockname()[1]}).url
+
+
+def listen(settings: ServerSettings, port_setting: str = "server.port") -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family)
     except OSError as error:
         raise InputError(
             f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror}. "
-            "Is oodguard running already? Choose another port with --port or server.port."
+            f"Is oodguard running already? Choose another port with --port or {port_setting}."
         ) from None
     # Without this, a reply's body waits 40 ms for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

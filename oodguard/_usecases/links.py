@@ -10,5 +10,5 @@ def incident_link(settings: Settings, incident: int) -> str:
 
 
 def page_link(settings: Settings, page: str, **query: object) -> str:
-    base = (settings.public_url or settings.server.url).rstrip("/")
+    base = (settings.public_url or settings.dashboard.address(settings.server).url).rstrip("/")
     return f"{base}/{page}" + (f"?{urlencode(query)}" if query else "")

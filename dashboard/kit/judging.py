@@ -1,0 +1,50 @@
+"""The buttons that give a verdict, and the boxes for what goes with it."""
+
+from collections.abc import Callable
+from functools import partial
+
+import streamlit as st
+
+from kit.page import lacking, on_click
+from oodguard._settings.roles import Role
+from oodguard._usecases.dashboard.desk import Desk
+
+# The key, the label, and what it says of the answer and of the query.
+_CHOICES = (
+    ("1", "Right", True, True),
+    ("2", "Wrong", False, True),
+    ("3", "Right, out of scope", True, False),
+    ("4", "Wrong, out of scope", False, False),
+    ("5", "Just out of scope", None, False),
+)
+_REMARKS = {"answer": "Corrected answer", "reasoning": "Corrected reasoning", "note": "Note"}
+
+
+def verdict_buttons(
+    desk: Desk, key: int, *, given: Callable[[str], None], overrule: bool = False, keys: bool = True
+) -> None:
+    """Each button belongs to one trace, so a late second press cannot judge the next one unseen."""
+
+    def give(label: str, correct: bool | None, in_scope: bool) -> None:
+        typed = {name: st.session_state.get(f"{name}-{key}") or None for name in _REMARKS}
+        desk.give_verdict(key, correct=correct, in_scope=in_scope, overrule=overrule, **typed)
+        given(label)
+
+    why_not = lacking(desk, Role.ADMIN if overrule else Role.REVIEWER)
+    for shortcut, label, correct, in_scope in _CHOICES:
+        st.button(
+            label,
+            key=f"verdict-{shortcut}-{key}",
+            shortcut=shortcut if keys else None,
+            width="content" if keys else "stretch",
+            icon=(":material/check:" if correct else ":material/close:") if in_scope else None,
+            on_click=on_click(partial(give, label, correct, in_scope)),
+            disabled=bool(why_not),
+            help=why_not,
+        )
+
+
+def remark_boxes(key: int) -> None:
+    with st.expander("Add a correction or a note to the verdict", key=f"remarks-{key}"):
+        for name, label in _REMARKS.items():
+            st.text_area(label, key=f"{name}-{key}", height=68)

@@ -1,0 +1,228 @@
+"""Any period against the baseline."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import streamlit as st
+from kit import charts
+from kit.markup import (
+    bar,
+    empty,
+    faint,
+    heading,
+    link,
+    notice,
+    pill,
+    show,
+    small_print,
+    table,
+    together,
+)
+from kit.page import Page, choose_app, choose_span, header
+from kit.words import during, p_value, share, when
+
+from oodguard._drift.results import Cluster
+from oodguard._drift.window import Distances
+from oodguard._reports.span import Span
+from oodguard._reports.wording import counted, number, plain
+from oodguard._usecases.dashboard.comparing import Comparison, Point
+from oodguard._usecases.dashboard.desk import Desk
+
+_T = TypeVar("_T")
+
+_LISTED = 12
+_KINDS = {"Baseline": charts.GREY, "Usual": charts.BLUE, "Flagged": charts.AMBER}
+
+
+def draw(desk: Desk) -> None:
+    with header("Drift"):
+        app = choose_app(desk)
+        span = choose_span(desk, app, "7d")
+    timeline = desk.timeline(app, span)
+    comparison = _kept(desk.compare, app, span) if timeline.counts["scored"] else None
+    if comparison is None:
+        next_step = "Choose a longer period. If the app has no baseline, fit one under Baselines."
+        show(empty("No scored traffic in this period", next_step))
+        return
+    show(_verdict(comparison))
+    show(
+        small_print(f"{during(span)}.", *_notes(comparison, timeline.counts["scored"])),
+        heading("Flagged, by axis"),
+    )
+    charts.flags_by_axis(timeline)
+    _distances(span, _kept(desk.distances, app, span))
+    # The map takes longest, so it is filled in last.
+    for_the_map = st.container()
+    if clusters := comparison.result.clusters:
+        show(heading("Topics that changed"), _clusters(app, clusters))
+    show(heading("Tests"), _tests(comparison))
+    show(heading("The baseline's topics", "a new topic counts to the nearest"), _topics(comparison))
+    with for_the_map:
+        _map(_kept(desk.embedding_map, app, span))
+
+
+def _kept(measure: Callable[[str, Span], _T], app: str, span: Span) -> _T:
+    """For two minutes in this session, so that a click on the map measures nothing again."""
+    kept: _T = _measured(measure.__name__, app, span.since, span.until, lambda: measure(app, span))
+    return kept
+
+
+@st.cache_resource(ttl=120, max_entries=12, scope="session", show_spinner="Measuring…")
+def _measured(name: str, app: str, since: object, until: object, _work: Callable[[], Any]) -> Any:
+    return _work()
+
+
+def _verdict(comparison: Comparison) -> str:
+    result, version = comparison.result, comparison.baseline
+    if result.verdict == "drift":
+        parts = ", ".join(result.drifted)
+        return notice(
+            f"Drift from baseline {version}, in: {parts} (p ≤ {result.level:g}).", "warning"
+        )
+    if result.verdict == "stable":
+        return notice(f"No drift from baseline {version} (p = {p_value(result.p_value)}).", "good")
+    return notice("Too little traffic to say. Choose a longer period.")
+
+
+def _notes(comparison: Comparison, scored: int) -> list[str]:
+    notes = [f"Tested on {comparison.result.rows:,} of {counted(scored, 'trace')}."]
+    if comparison.left_out:
+        notes.append("Those that another baseline scored are left out.")
+    return [*notes, *comparison.result.notes]
+
+
+def _distances(span: Span, measured: Sequence[tuple[Span, Distances]]) -> None:
+    titles = {"mmd": "MMD", "wasserstein": "Wasserstein distance"}
+    for column, (name, title) in zip(st.columns(2, gap="medium"), titles.items(), strict=True):
+        rows = [
+            {
+                "time": charts.middle(step.since, step.until),
+                "value": distance.value,
+                "limit": distance.no_drift_limit,
+                "beyond": distance.value > distance.no_drift_limit,
+                "From": when(step.since),
+                "Distance": number(distance.value, "number"),
+                "By chance": f"up to {number(distance.no_drift_limit, 'number')}",
+            }
+            for step, found in measured
+            for distance in [getattr(found, name)]
+        ]
+        with column:
+            show(heading(title, "of the prompts. Grey: 19 times in 20 with no drift"))
+            if not rows:
+                show(small_print("Too few distinct prompts to measure over time."))
+                continue
+            values = charts.line(rows, charts.amount("value", "~f"), "Distance", "By chance")
+            chance = charts.band(rows, charts.amount("limit", "~f"))
+            charts.draw(span, [chance, *values], f"{title} over time", 160)
+
+
+def _map(points: Sequence[Point]) -> None:
+    left, right = st.columns([3, 2], gap="medium")
+    with left:
+        show(heading("Map of the prompts", "a sample; like ones lie together"))
+        if not points:
+            show(small_print("Too few prompts to map."))
+            return
+        chosen: Any = st.vega_lite_chart(
+            spec=_map_spec(points), height=420, on_select="rerun", key="map", alt="A map of prompts"
+        )
+    area, clicked = chosen.selection.get("area"), chosen.selection.get("point")
+    keys = {each.get("key") for each in clicked or ()}
+    picked = [p for p in points if p.key and (_inside(p, area) if area else p.key in keys)]
+    listed = picked if area or picked else [point for point in points if point.flagged]
+    with right:
+        rows = [
+            (
+                link(plain(p.prompt), "traces", key=p.key),
+                pill("flagged", "warning") if p.flagged else "",
+            )
+            for p in listed[:_LISTED]
+        ]
+        title = "Selected" if area or picked else "Flagged on the map"
+        show(
+            heading(title, f"{len(rows)} of {len(listed)}"),
+            table(["*Prompt", ">"], rows, filling=True) if rows else None,
+            small_print("Click a point, or drag over several, to list their traces."),
+        )
+
+
+def _inside(point: Point, area: dict[str, list[float]]) -> bool:
+    return all(min(area[n]) <= getattr(point, n) <= max(area[n]) for n in "xy" if n in area)
+
+
+def _map_spec(points: Sequence[Point]) -> charts.Spec:
+    rows = [
+        {
+            "x": point.x,
+            "y": point.y,
+            "key": point.key or 0,
+            "Prompt": plain(point.prompt, 200),
+            "Kind": "Flagged" if point.flagged else "Usual" if point.key else "Baseline",
+        }
+        for point in sorted(points, key=lambda point: point.flagged)
+    ]
+    place = {"type": "quantitative", "axis": None, "scale": {"zero": False, "padding": 10}}
+    colours = {"domain": list(_KINDS), "range": list(_KINDS.values())}
+    return charts.layer(
+        rows,
+        {"type": "circle", "size": 34, "cursor": "pointer"},
+        x={"field": "x"} | place,
+        y={"field": "y"} | place,
+        color={"field": "Kind", "scale": colours, "legend": {"orient": "top", "title": None}},
+        opacity={"condition": {"test": "datum.key", "value": 0.85}, "value": 0.4},
+        tooltip=charts.tooltip("Kind", "Prompt"),
+    ) | {
+        "params": [
+            {"name": "area", "select": "interval"},
+            {"name": "point", "select": {"type": "point", "fields": ["key"]}},
+        ]
+    }
+
+
+def _clusters(app: str, clusters: Sequence[Cluster]) -> str:
+    rows = (
+        (
+            pill(each.kind, "warning" if each.kind == "new" else "plain"),
+            plain(", ".join(each.keywords), 60),
+            together(
+                *(link(plain(e.prompt), "traces", app=app, id=e.id) for e in each.examples[:1])
+            ),
+            share(each.share),
+            share(each.usual_share),
+        )
+        for each in clusters
+    )
+    return table(["Change", "Keywords", "*Example", ">Share", ">Usually"], rows)
+
+
+def _tests(comparison: Comparison) -> str:
+    rows = (
+        (
+            test.part.capitalize(),
+            test.name.replace("_", " "),
+            test.message,
+            p_value(test.p_value),
+            pill("drift", "warning") if test.drift else faint("stable" if test.p_value else "size"),
+        )
+        for test in comparison.result.tests
+    )
+    return table(["Part", "Test", "~Finding", ">p, corrected", ">"], rows)
+
+
+def _topics(comparison: Comparison) -> str:
+    widest = max((max(each.share, each.topic.share) for each in comparison.topics), default=1)
+    rows = (
+        (
+            str(each.topic.index),
+            plain(", ".join(each.topic.keywords)),
+            bar(each.topic.share / widest) + share(each.topic.share),
+            bar(each.share / widest) + share(each.share),
+            share(each.flagged),
+        )
+        for each in comparison.topics
+    )
+    return table(["Topic", "*Keywords", "Baseline", "This period", ">Flagged"], rows)
+
+
+PAGE = Page(title="Drift", path="drift", order=40, draw=draw)

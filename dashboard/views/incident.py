@@ -1,0 +1,181 @@
+"""The page that an alert links to, and the list of incidents."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import streamlit as st
+from kit import charts
+from kit.evidence import incident_pills, incident_table
+from kit.markup import (
+    empty,
+    facts,
+    heading,
+    lines,
+    link,
+    notice,
+    passage,
+    show,
+    small_print,
+    tag,
+    together,
+)
+from kit.page import Page, choose_app, days_of, header, lacking, linked_number, on_click
+from kit.words import when
+
+from oodguard._monitors.incident import Incident
+from oodguard._records import Period
+from oodguard._reports.span import Span
+from oodguard._settings.roles import Role
+from oodguard._usecases.dashboard.desk import Desk
+from oodguard._usecases.dashboard.timeline import LONGEST, ZONE
+from oodguard._usecases.incidents import Details, Example, deploy_in_words
+
+_SILENCES = {"1 hour": 1, "4 hours": 4, "1 day": 24, "1 week": 168}
+_LISTED = 200
+_CONTEXT = timedelta(hours=24)
+
+
+def draw(desk: Desk) -> None:
+    if (incident_id := linked_number("id")) is None:
+        _list(desk)
+        return
+    details = desk.incident(incident_id)
+    incident, evidence = details.incident, details.incident.evidence
+    where = together(
+        link("Incidents", "incident", app=incident.app), f"#{incident.id}", between=" / "
+    )
+    with header(incident.title, incident_pills(incident), below=where):
+        if not incident.resolved_at:
+            _actions(desk, incident)
+    left, right = st.columns([3, 2], gap="large")
+    with left:
+        show(
+            tag("p", evidence.size, kind="lead"),
+            lines(evidence.moved),
+            None if incident.resolved_at else tag("h3", "Next step") + notice(evidence.next_step),
+        )
+        show(_onward(incident))
+    with right:
+        show(_facts(details))
+    _charts(desk, incident)
+    if details.examples:
+        show(heading("Examples", "each beside the usual trace with the most similar prompt"))
+    for example in details.examples:
+        show(_example(incident, example))
+
+
+def _list(desk: Desk) -> None:
+    with header("Incidents"):
+        app = choose_app(desk)
+    if incidents := desk.list_incidents(app, Period()):
+        cut = f"The newest {_LISTED} of {len(incidents):,}." if incidents[_LISTED:] else None
+        show(incident_table(incidents[:_LISTED]), small_print(cut))
+    else:
+        show(
+            empty(
+                "No incidents",
+                "One opens when the prompts, reasoning or answers change and stay changed. To see "
+                "what an old log would have opened, run `oodguard backtest FILE`.",
+            )
+        )
+
+
+def _actions(desk: Desk, incident: Incident) -> None:
+    why_not, number = lacking(desk, Role.REVIEWER), incident.id
+    button = partial(st.button, disabled=bool(why_not), help=why_not)
+    if not incident.acknowledged_at:
+        acknowledge = on_click(partial(desk.acknowledge, number), "Acknowledged.")
+        button("Acknowledge", type="primary", on_click=acknowledge)
+    if incident.status(datetime.now(UTC)) == "silenced":
+        button("End silence", on_click=on_click(partial(desk.silence, number, None), "Unsilenced."))
+    else:
+        with st.popover("Silence", disabled=bool(why_not), help=why_not):
+            for label, hours in _SILENCES.items():
+                silence = partial(desk.silence, number, timedelta(hours=hours))
+                button(label, width="stretch", on_click=on_click(silence, f"Silenced for {label}."))
+    with st.popover("Resolve", disabled=bool(why_not), help=why_not):
+        st.caption("If the change goes on, a new incident opens.")
+        button("Resolve now", on_click=on_click(partial(desk.resolve, number), "Resolved."))
+
+
+def _facts(details: Details) -> str:
+    incident, deploy = details.incident, details.deploy
+    acknowledged = f"{when(incident.acknowledged_at)}, by {incident.acknowledged_by}"
+    resolved = f"{when(incident.resolved_at)}, {(incident.resolution or '').replace('_', ' ')}"
+    silenced = incident.status(datetime.now(UTC)) == "silenced"
+    return facts(
+        {
+            "App": link(incident.app, "", app=incident.app),
+            "Onset": when(incident.onset),
+            "Opened": when(incident.opened_at),
+            "Acknowledged": acknowledged if incident.acknowledged_at else None,
+            "Silenced until": when(incident.silenced_until) if silenced else None,
+            "Resolved": resolved if incident.resolved_at else None,
+            "Nearest deploy": deploy_in_words(deploy, incident.onset) if deploy else "None near",
+            "Deploy's note": deploy.note if deploy else None,
+            **{f"Involved {name}": value for name, value in incident.evidence.involved.items()},
+            "Keywords": ", ".join(incident.evidence.keywords),
+        }
+    )
+
+
+def _onward(incident: Incident) -> str:
+    scope = {"app": incident.app} | days_of(_covering(incident, timedelta(0)))
+    links = (
+        link("Flagged traces", "traces", show="Flagged", **scope),
+        link("Drift on these days", "drift", **scope),
+        link("Review", "review", app=incident.app),
+        link("Baselines", "baselines", app=incident.app),
+    )
+    return tag("p", together(*links, between="\N{EM SPACE}"))
+
+
+def _charts(desk: Desk, incident: Incident) -> None:
+    timeline = desk.timeline(incident.app, _covering(incident, _CONTEXT))
+    timeline = replace(timeline, incidents=[incident])
+    if not timeline.counts:
+        return
+    left, right = st.columns(2, gap="large")
+    with left:
+        show(heading("Flag rate", "against its expected band, UTC"))
+        charts.flag_rate(timeline, height=180)
+    with right:
+        if incident.kind.startswith("reasoning") and timeline.counts["with_reasoning"]:
+            show(heading("Words of reasoning", "the mean, UTC"))
+            charts.reasoning_length(timeline, height=180)
+        else:
+            show(heading("Traces", "UTC"))
+            charts.volume(timeline, height=180)
+
+
+def _covering(incident: Incident, margin: timedelta) -> Span:
+    now = datetime.now(UTC)
+    start = max(incident.onset, datetime(1971, 1, 1, tzinfo=UTC)) - margin
+    end = min((incident.resolved_at or now) + margin / 2, now, start + LONGEST / 2)
+    return Span.covering(Period(start, max(end, start + margin + timedelta(seconds=1))), ZONE, now)
+
+
+def _example(incident: Incident, example: Example) -> str:
+    ours, usual = example.trace, example.neighbor
+
+    def pair(label: str, field: str) -> str | None:
+        texts = [getattr(each, field, None) for each in (ours, usual)]
+        if not any(texts):
+            return None
+        sides = zip((label, f"Usual {label.lower()}"), texts, strict=True)
+        return tag("div", *(tag("div", passage(*side, "None")) for side in sides), kind="pair")
+
+    replies = incident.kind != "input_drift"
+    opening = link("Open the trace", "traces", app=incident.app, id=ours.id)
+    return tag(
+        "div",
+        tag("p", tag("span", " · ".join(example.reasons[:2])), opening, kind="faint"),
+        pair("Prompt", "prompt"),
+        pair("Reasoning", "reasoning") if replies else None,
+        pair("Answer", "answer") if replies else None,
+        kind="example",
+    )
+
+
+PAGE = Page(title="Incidents", path="incident", order=20, draw=draw)

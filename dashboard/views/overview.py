@@ -1,0 +1,150 @@
+"""Every app's state, and one app's time line."""
+
+import streamlit as st
+from kit import charts
+from kit.evidence import incident_table, incident_tone
+from kit.markup import (
+    empty,
+    figures,
+    heading,
+    link,
+    notice,
+    pill,
+    show,
+    small_print,
+    table,
+    together,
+    toned,
+)
+from kit.page import Page, choose_app, choose_span, header
+from kit.words import ago, during, share, when
+
+from oodguard._reports.wording import counted, number, plain
+from oodguard._usecases.dashboard.desk import Desk
+from oodguard._usecases.dashboard.timeline import BAND, Timeline, expected_limit
+from oodguard._usecases.status import AppStatus, Status
+
+_LISTED = 10
+
+
+def draw(desk: Desk) -> None:
+    with header("Overview"):
+        app = choose_app(desk)
+        span = choose_span(desk, app, "14d")
+    status, timeline = desk.status(), desk.timeline(app, span)
+    show(
+        _problems(status, simulated=desk.is_simulated()), _apps(status), heading(app, during(span))
+    )
+    if not timeline.counts:
+        show(empty("No traffic in this period", "Choose a longer one, or run `oodguard doctor`."))
+        return
+    show(_figures(desk, app, timeline))
+    _charts(timeline)
+    _events(timeline)
+
+
+def _problems(status: Status, *, simulated: bool) -> str:
+    problems = list(status.problems)
+    if not (status.worker_running or simulated):
+        problems.append(
+            f"No worker is running (last seen: {ago(status.worker_seen)}), so nothing is scored "
+            "and no alert is sent. Start one with `oodguard serve` or `oodguard worker`."
+        )
+    return together(*(notice(problem, "warning") for problem in problems))
+
+
+def _apps(status: Status) -> str:
+    def urgency(app: AppStatus) -> tuple[bool, bool]:
+        return all(each.severity != "page" for each in app.incidents), not app.incidents
+
+    rows = (
+        (
+            link(app.app, "", app=app.app),
+            _state(app),
+            number(app.last_day["received"]),
+            _flagged(app),
+            number(app.backlog.waiting),
+            ago(app.last_received),
+        )
+        for app in sorted(status.apps, key=urgency)
+    )
+    columns = ["App", "~State", ">Traces, 24 h", ">Flagged, 24 h", ">Unscored", ">Last received"]
+    return table(columns, rows)
+
+
+def _state(app: AppStatus) -> str:
+    if app.incidents:
+        worst = max(app.incidents, key=lambda each: (each.severity == "page", each.onset))
+        more = f" and {len(app.incidents) - 1} more" if app.incidents[1:] else None
+        title = link(worst.title, "incident", id=worst.id)
+        return together(pill(worst.severity, incident_tone(worst)), title, more)
+    if app.baseline is None:
+        return together(pill("no baseline"), link(app.state.capitalize(), "baselines", app=app.app))
+    return together(pill("ok", "good"), app.state.capitalize())
+
+
+def _flagged(app: AppStatus) -> str:
+    flagged, scored = app.last_day["flagged"], app.last_day["scored"]
+    limit = expected_limit(scored, app.baseline.flag_rate if app.baseline else None)
+    return toned(
+        share(flagged, scored), "warning" if limit and flagged / scored > limit else "plain"
+    )
+
+
+def _figures(desk: Desk, app: str, timeline: Timeline) -> str:
+    counts, period = timeline.counts, timeline.span.period
+    errors, queue = desk.error_rates(app, period).overall, desk.queue_state(app, period)
+    promise = f"usually up to {share(timeline.flag_rate)}" if timeline.flag_rate else "no baseline"
+    interval = f"{share(errors.low)} to {share(errors.high)}, at 95%"
+    return figures(
+        ("Traces", number(counts["received"]), link("Search", "traces", app=app)),
+        ("Flagged", share(counts["flagged"], counts["scored"]), promise),
+        (
+            "Failed a check",
+            share(counts["failed_check"], counts["scored"]),
+            counted(counts["failed_check"], "trace"),
+        ),
+        (
+            "Wrong answers",
+            share(errors.rate),
+            "needs verdicts" if errors.rate is None else interval,
+        ),
+        ("To review", number(queue.waiting), link("Review", "review", app=app)),
+    )
+
+
+def _charts(timeline: Timeline) -> None:
+    legend = f"Grey: where {BAND:.0%} of quiet traffic stays. Shaded: incidents. Dashed: deploys."
+    show(heading("Flag rate", legend))
+    if timeline.counts["scored"]:
+        charts.flag_rate(timeline, height=230)
+    else:
+        show(empty("Nothing is scored yet", "Scoring starts once there is an active baseline."))
+    left, right = st.columns(2, gap="medium")
+    with left:
+        show(heading("Traces"))
+        charts.volume(timeline)
+    with right:
+        show(heading("Words of reasoning", "the mean, where there is any"))
+        if timeline.counts["with_reasoning"]:
+            charts.reasoning_length(timeline)
+        else:
+            show(small_print("No scored trace in this period has reasoning text."))
+
+
+def _events(timeline: Timeline) -> None:
+    incidents, deploys = timeline.incidents[::-1], timeline.deploys[::-1]
+    rows = ((plain(d.version, 60), plain(d.note or ""), when(d.time)) for d in deploys[:_LISTED])
+    show(
+        heading("Incidents", link("All", "incident")),
+        incident_table(incidents[:_LISTED]) if incidents else small_print("None in this period."),
+    )
+    show(
+        heading("Deploys"),
+        table(["Version", "~Note", ">Time"], rows)
+        if deploys
+        else small_print("None in this period. Mark yours with the command: oodguard deploy"),
+    )
+
+
+PAGE = Page(title="Overview", path="", order=10, draw=draw, refresh_seconds=60)

@@ -1,0 +1,1 @@
+"""Serving the Streamlit pages, behind a gate that asks who is there."""

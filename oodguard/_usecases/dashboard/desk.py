@@ -1,0 +1,134 @@
+"""All that a page can do, each with the role that it takes. No page holds a workspace."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Concatenate, ParamSpec, TypeVar
+
+from oodguard._monitors.incident import Incident
+from oodguard._risk.filters import Filter
+from oodguard._settings.roles import Role
+from oodguard._usecases import baselines, estimates, incidents, rebaselining, review, risk, status
+from oodguard._usecases.dashboard import browsing, comparing, timeline, versions
+from oodguard._usecases.dashboard.logins import NotAllowedError, Person, identify
+from oodguard._usecases.intake import storable_text
+from oodguard._usecases.report import sending, writing
+from oodguard._usecases.workspace import Workspace
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def _for(
+    role: Role, use_case: Callable[Concatenate[Workspace, _P], _R]
+) -> Callable[Concatenate["Desk", _P], _R]:
+    def call(desk: "Desk", /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        desk._acting(role)
+        return use_case(desk._workspace, *args, **kwargs)
+
+    call.__name__ = use_case.__name__
+    return call
+
+
+class Desk:
+    """Looks its person up again at every call, so a stale page has no stale rights."""
+
+    def __init__(self, workspace: Workspace, secret: str | None, alias: str | None = None) -> None:
+        """`alias` tells reviewers apart where there is no login, and is ignored elsewhere."""
+        self._workspace, self._secret = workspace, secret
+        self._alias = storable_text(alias or "").strip()[:100]
+
+    @property
+    def person(self) -> Person:
+        person = identify(self._workspace, self._secret)
+        if person is None:
+            raise NotAllowedError("You are not signed in any more. Reload the page to sign in.")
+        return replace(person, name=self._alias) if self._alias and not person.signed_in else person
+
+    def may(self, role: Role) -> bool:
+        """For greying out a button. The call behind it checks for itself."""
+        return self.person.role.includes(role)
+
+    app_names = _for(Role.VIEWER, timeline.app_names)
+    is_simulated = _for(Role.VIEWER, timeline.is_simulated)
+    latest_span = _for(Role.VIEWER, timeline.latest_span)
+    timeline = _for(Role.VIEWER, timeline.timeline)
+    status = _for(Role.VIEWER, status.status)
+
+    list_incidents = _for(Role.VIEWER, incidents.list_incidents)
+    incident = _for(Role.VIEWER, incidents.details)
+    silence = _for(Role.REVIEWER, incidents.silence)
+    resolve = _for(Role.REVIEWER, incidents.resolve)
+
+    def acknowledge(self, incident_id: int) -> Incident:
+        return incidents.acknowledge(self._workspace, incident_id, self._acting(Role.REVIEWER))
+
+    compare = _for(Role.VIEWER, comparing.compare)
+    distances = _for(Role.VIEWER, comparing.distances)
+    embedding_map = _for(Role.VIEWER, comparing.embedding_map)
+
+    search_traces = _for(Role.VIEWER, browsing.search_traces)
+    trace_by_key = _for(Role.VIEWER, browsing.trace_by_key)
+    trace_by_id = _for(Role.VIEWER, browsing.trace_by_id)
+    export_traces = _for(Role.VIEWER, browsing.export_traces)
+    try_prompt = _for(Role.VIEWER, browsing.try_prompt)
+
+    list_baselines = _for(Role.VIEWER, baselines.list_baselines)
+    previous_baseline = _for(Role.VIEWER, versions.previous_version)
+    baseline_contents = _for(Role.VIEWER, versions.contents)
+    baseline_members = _for(Role.VIEWER, versions.members)
+    preview = _for(Role.VIEWER, rebaselining.preview)
+    fit_candidate = _for(Role.ADMIN, versions.fit_candidate)
+    activate = _for(Role.ADMIN, baselines.use)
+
+    list_reports = _for(Role.VIEWER, sending.list_reports)
+    stored_report = _for(Role.VIEWER, sending.stored_report)
+    report_on = _for(Role.VIEWER, writing.report_on)
+
+    queue = _for(Role.VIEWER, review.list_items)
+    queue_state = _for(Role.VIEWER, estimates.queue_state)
+    error_rates = _for(Role.VIEWER, estimates.error_rates)
+    risk_model = _for(Role.VIEWER, risk.current_model)
+    verdicts_on = _for(Role.VIEWER, review.history)
+    assign = _for(Role.REVIEWER, review.assign)
+
+    def next_item(self, wanted: Filter) -> review.Case | None:
+        return review.next_item(self._workspace, self._acting(Role.REVIEWER), wanted)
+
+    def give_verdict(
+        self,
+        key: int,
+        *,
+        correct: bool | None,
+        in_scope: bool,
+        answer: str | None = None,
+        reasoning: str | None = None,
+        note: str | None = None,
+        overrule: bool = False,
+    ) -> None:
+        review.give_verdict(
+            self._workspace,
+            key,
+            self._acting(Role.ADMIN if overrule else Role.REVIEWER),
+            correct=correct,
+            in_scope=in_scope,
+            answer=answer,
+            reasoning=reasoning,
+            note=note,
+            overrule=overrule,
+        )
+
+    def undo(self, key: int | None = None) -> None:
+        """The person's own verdict on that trace, or else their latest."""
+        review.undo(self._workspace, self._acting(Role.REVIEWER), key)
+
+    def skip(self, key: int) -> None:
+        review.skip(self._workspace, key, self._acting(Role.REVIEWER))
+
+    def _acting(self, role: Role) -> str:
+        """The person's name, if they have the role."""
+        person = self.person
+        if not person.role.includes(role):
+            raise NotAllowedError(
+                f"That takes the role {role}, and {person.name} has the role {person.role}."
+            )
+        return person.name
