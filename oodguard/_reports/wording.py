@@ -39,6 +39,7 @@ def counted(count: int, noun: str) -> str:
 
 def as_table(block: Figures | Bars, span: Span) -> Table:
     """The block's numbers in writing. A column with nothing in it is left out."""
+    rows: list[tuple[str, Unit, tuple[float | None, ...]]]
     if isinstance(block, Figures):
         title, rows = "", [(f.label, f.unit, (f.value, f.previous, None)) for f in block.figures]
     else:

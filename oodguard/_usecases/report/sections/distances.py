@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from oodguard._drift.permutation import Distance
 from oodguard._drift.results import DriftResult
 from oodguard._drift.window import Distances, measure_distances
 from oodguard._reports.blocks import Bar, Bars, Finding, Section, Sentence
@@ -64,14 +65,10 @@ def _charts(days: Days, *, marked: bool) -> Iterator[Bars | Sentence]:
         yield Sentence("No day has enough distinct prompts to measure.", aside=True)
         return
     for name, title in _TITLES.items():
-        bars = []
-        for label, pair in days.items():
-            this, last = (each and getattr(each, name) for each in pair)
-            value, limit = (this.value, this.no_drift_limit) if this else (None, None)
-            beyond = marked and this and this.value > this.no_drift_limit
-            bars.append(
-                Bar(label, value, last and last.value, limit, "warning" if beyond else "plain")
-            )
+        bars = [
+            _bar(label, *(getattr(each, name, None) for each in pair), marked=marked)
+            for label, pair in days.items()
+        ]
         typical = float(np.median([bar.by_chance for bar in bars if bar.by_chance is not None]))
         yield Bars(title, tuple(bars), "number", _SCALE[name] * typical)
     yield Sentence(
@@ -79,6 +76,14 @@ def _charts(days: Days, *, marked: bool) -> Iterator[Bars | Sentence]:
         "them. With no drift, 19 days in 20 stay below the figure under “By chance”.",
         aside=True,
     )
+
+
+def _bar(label: str, this: Distance | None, last: Distance | None, *, marked: bool) -> Bar:
+    previous = last.value if last else None
+    if this is None:
+        return Bar(label, None, previous)
+    beyond = marked and this.value > this.no_drift_limit
+    return Bar(label, this.value, previous, this.no_drift_limit, "warning" if beyond else "plain")
 
 
 def _notes(scope: Scope) -> Iterator[str]:

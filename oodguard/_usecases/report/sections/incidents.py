@@ -67,8 +67,8 @@ def _describe(scope: Scope, incident: Incident) -> Examples:
     lines = (
         f"{incident.severity.capitalize()}. Began {scope.span.when(incident.onset)} and {course}.",
         evidence.size,
-        *(f"Involved {field}: {value}" for field, value in evidence.involved.items()),
-        seen.deploy and f"Nearest deploy: {deploy_in_words(seen.deploy, incident.onset)}",
+        *(f"Involves {field} {value}" for field, value in evidence.involved.items()),
+        f"Nearest deploy: {deploy_in_words(seen.deploy, incident.onset)}" if seen.deploy else "",
         "" if incident.resolved_at else f"Next: {evidence.next_step}",
     )
     return Examples(
