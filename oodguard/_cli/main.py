@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from oodguard._cli import (
+    accounts,
     alerts,
     audit,
     backtest,
@@ -53,6 +54,7 @@ for module in (
     alerts,
     deploy,
     tokens,
+    accounts,
     database,
     doctor,
 ):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from oodguard._usecases.alerts import deliver_due
 from oodguard._usecases.dead_man import ping_if_healthy
 from oodguard._usecases.monitoring import run_monitors
+from oodguard._usecases.probes.worker import probe_in_turn
 from oodguard._usecases.risk import learn_risk
 from oodguard._usecases.scoring import score_in_turn
 from oodguard._usecases.selection import fill_queues
@@ -33,6 +34,7 @@ def jobs(score: Step = score_in_turn) -> list[Job]:
         Job("scoring", score),
         Job("monitors", run_monitors),
         Job("alerts", deliver_due),
+        Job("probes", probe_in_turn, pause=10),
         Job("risk", learn_risk, pause=30),
         Job("review", fill_queues, pause=30),
         Job("dead_man", ping_if_healthy, pause=60),
