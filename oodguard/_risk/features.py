@@ -2,6 +2,7 @@
 
 import math
 import re
+import zlib
 
 from oodguard._records import Trace
 from oodguard._scoring.scored import Scored
@@ -11,13 +12,15 @@ Features = dict[str, float]
 """A name with `=` in it is an indicator, which is 0 where absent. Any other is then unknown."""
 
 _PROMPT_AXES = ("task", "length", "format")
-_OF_REPLY = ("reasoning", "answer")
+_AFTER_THE_CALL = ("reasoning", "answer", "probe")
 _READ = 4_000
 _CONCLUSION = 200
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _PLAIN_NUMBER = re.compile(
     r"[$€£]?(-?)[$€£]?\d[\d,]{0,40}(\.\d{1,40}|/\d{1,40})?(?:%| [^\d]{1,30})?"
 )
+_TERM = re.compile(r"[^\W\d]+|[^\w\s]")
+_STEM = 5
 _LONG_DECIMAL = re.compile(r"\d\.\d{3}")
 _DOUBT = re.compile(
     r"\b(?:however|but|wait|actually|assum\w+|approximate\w*|round\w*|probably|maybe|perhaps|"
@@ -39,7 +42,9 @@ def prompt_features(scored: Scored) -> Features:
     """Those that are known before the model is called."""
     axes = scored.assessment.axes
     features = {f"axis.{name}": axis.score for name in _PROMPT_AXES if (axis := axes.get(name))}
-    features |= {n: value for n, value in scored.features.items() if not n.startswith(_OF_REPLY)}
+    features |= {
+        n: value for n, value in scored.features.items() if not n.startswith(_AFTER_THE_CALL)
+    }
     return _compressed(features) | {f"topic={scored.topic}": 1.0}
 
 
@@ -50,6 +55,9 @@ def all_features(scored: Scored) -> Features:
     facts = [f"check={reason.code}" for reason in assessment.reasons if reason.axis == "check"]
     facts += [f"topic={scored.topic}", f"answer={_answer_kind(trace.answer)}"]
     facts += [f"{n}={value[:100]}" for n in ("model", "mode") if (value := getattr(trace, n))]
+    # Hashed, so that a model holds no text.
+    stems = _stems(_plain(trace.reasoning or ""))
+    facts += [f"word={zlib.crc32(stem.encode(errors='replace')):x}" for stem in sorted(stems)]
     return _compressed(features) | dict.fromkeys(facts, 1.0)
 
 
@@ -70,12 +78,14 @@ def _reply_features(trace: Trace) -> Features:
     """Signs of reasoning that has lost its way."""
     if not trace.reasoning:
         return {}
-    reasoning = _plain(trace.reasoning)
+    reasoning, prompt = _plain(trace.reasoning), _plain(trace.prompt)
+    stems = _stems(reasoning)
     features = {
         "reasoning_doubts": float(len(_DOUBT.findall(reasoning))),
+        "reasoning_own_words": len(stems - _stems(prompt)) / max(len(stems), 1),
         "reasoning_long_decimals": float(bool(_LONG_DECIMAL.search(reasoning))),
     }
-    given = _numbers(_plain(trace.prompt))
+    given = _numbers(prompt)
     features["reasoning_unused_numbers"] = len(given - _numbers(reasoning)) / max(len(given), 1)
     if trace.answer:
         answer, ending = _plain(trace.answer), reasoning[-_CONCLUSION:]
@@ -88,6 +98,11 @@ def _reply_features(trace: Trace) -> Features:
 
 def _plain(text: str) -> str:
     return both_ends(text, _READ).casefold().replace(",", "")
+
+
+def _stems(text: str) -> set[str]:
+    """The starts of its words, and its signs."""
+    return {term[:_STEM] for term in _TERM.findall(text)}
 
 
 def _numbers(text: str) -> set[float]:

@@ -14,6 +14,7 @@ STRATA: tuple[Stratum, ...] = ("flagged", "checked", "quiet")
 _USUAL = -2.5
 _CHECKS = {"no_answer": 3.0, "cut_off": 2.5, "loop": 2.5, "false_step": 2.5}
 _OTHER_CHECK = 1.0
+_UNSTEADY = 0.05
 
 
 def stratum(*, flagged: bool, failed_check: bool) -> Stratum:
@@ -38,5 +39,7 @@ def forecast(assessment: Assessment) -> float:
 
 
 def priority(assessment: Assessment) -> float | None:
-    """A suspect's claim to a place in the queue. None for any other trace."""
-    return None if stratum_of(assessment) == "quiet" else forecast(assessment)
+    """The claim to a place in the queue of a suspect, or of a trace that a probe found unsteady."""
+    probe = assessment.axes.get("probe")
+    unsteady = probe and probe.p_value <= _UNSTEADY
+    return forecast(assessment) if unsteady or stratum_of(assessment) != "quiet" else None

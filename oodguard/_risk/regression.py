@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oodguard._risk.features import Features
 from oodguard._risk.intervals import Floats
 from oodguard._risk.model import Term
 
 _LEAST_SEEN = 3
-_MOST_FEATURES = 200
+_MOST_WORDS = 150
+_MOST_OTHERS = 150
 # How large an effect is expected before any verdict, in log odds: for one standard deviation
 # of a measurement, and for an indicator by its kind. These are the ridge penalty.
-_EFFECT = 0.2
-_EFFECT_OF = {"check": 2.0, "answer": 1.0, "model": 0.7, "mode": 0.7, "topic": 0.25}
-_STRONG_EFFECT = {"axis.probe": 1.0}
+_EFFECT = 0.16
+_EFFECT_OF = {"check": 2.0, "answer": 1.0, "model": 0.7, "mode": 0.7, "topic": 0.2, "word": 0.16}
+_STRONG_EFFECT = {"axis.probe": 1.0, "probe_disagreement": 1.0}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,7 +34,10 @@ class Design:
     @classmethod
     def of(cls, rows: Sequence[Features]) -> Self:
         seen = Counter(name for row in rows for name in row)
-        names = sorted(n for n, count in seen.most_common(_MOST_FEATURES) if count >= _LEAST_SEEN)
+        common = [name for name, count in seen.most_common() if count >= _LEAST_SEEN]
+        words = [name for name in common if name.startswith("word=")]
+        others = [name for name in common if not name.startswith("word=")]
+        names = sorted(words[:_MOST_WORDS] + others[:_MOST_OTHERS])
         values = np.array([[row.get(name, np.nan) for name in names] for row in rows])
         indicator = np.array(["=" in name for name in names])
         absent = np.where(indicator, 0.0, np.nanmean(values, axis=0))
@@ -47,13 +52,9 @@ class Design:
         rows = zip(self.names, np.column_stack(columns).tolist(), strict=True)
         return {name: Term(*row) for name, row in rows if row[0]}
 
-    def fit(
-        self, rows: Floats, wrong: Floats, weights: Floats, freedom: float
-    ) -> tuple[Floats, float]:
+    def fit(self, rows: NDArray[np.bool_], wrong: Floats, weights: Floats) -> tuple[Floats, float]:
         """The weights of the raw values, and the intercept, from the rows that are marked."""
-        return logistic(
-            self.values[rows > 0], wrong[rows > 0], weights[rows > 0], self.scales * freedom
-        )
+        return logistic(self.values[rows], wrong[rows], weights[rows], self.scales)
 
 
 def _effect(name: str) -> float:

@@ -61,7 +61,7 @@ def by_keys(connection: sa.Connection, keys: Collection[int]) -> dict[int, Curre
 def stream(connection: sa.Connection, app: str, period: Period) -> Iterator[Judged]:
     """The judged traces, scored or not, in order of time and in flat memory."""
     query = sa.select(*traces.COLUMNS, *_COLUMNS).join_from(table, traces.table)
-    query = query.where(table.c.app == app, within(traces.table.c.time, period))
+    query = query.where(traces.table.c.app == app, within(traces.table.c.time, period))
     for row in traces.in_time_order(connection, query):
         stored = traces.from_row(row)
         yield Judged(stored.key, stored.trace, _verdict(row))

@@ -13,6 +13,7 @@ from oodguard._errors import ConflictError, InputError, NotFoundError
 from oodguard._records import Assessment, Neighbor, Reason, Shift, Trace
 from oodguard._risk.filters import Filter
 from oodguard._risk.precedence import CurrentVerdict, Verdict
+from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.scored import Scored
 from oodguard._store import apps, assessments, current_verdicts, queue, traces, verdicts
 from oodguard._store.queue import Item, Selection
@@ -212,6 +213,16 @@ def expiry(workspace: Workspace) -> datetime:
     return datetime.now(UTC) - timedelta(days=workspace.settings.review.expire_days)
 
 
+def baseline_behind(
+    workspace: Workspace, app: str, assessment: Assessment
+) -> FittedBaseline | None:
+    """The one that made the assessment, unless this release can no longer read it."""
+    try:
+        return load_baseline(workspace, app, assessment.baseline).fitted
+    except (InputError, NotFoundError):
+        return None
+
+
 def _lease_end(workspace: Workspace, now: datetime) -> datetime:
     return now + timedelta(minutes=workspace.settings.review.lease_minutes)
 
@@ -219,10 +230,9 @@ def _lease_end(workspace: Workspace, now: datetime) -> datetime:
 def _case(workspace: Workspace, item: Item, scored: Scored) -> Case:
     assessment = scored.assessment
     unusual = [reason for reason in assessment.reasons if reason.axis != "check"]
-    if not unusual:
+    if not unusual and (baseline := baseline_behind(workspace, item.app, assessment)):
         # Only flagged traces are sure to have a reason, so its absence would give a sample away.
-        baseline = load_baseline(workspace, item.app, assessment.baseline)
-        unusual = baseline.fitted.explain(scored.trace, scored.vector)
+        unusual = baseline.explain(scored.trace, scored.vector)
     return Case(
         item=item,
         trace=scored.trace,

@@ -1,6 +1,6 @@
 """Learning risk from verdicts, and keeping the stored risk in line with the model."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -16,6 +16,7 @@ from oodguard._risk.fitting import Example, fit_model, too_few
 from oodguard._risk.model import RiskModel, with_risk
 from oodguard._risk.precedence import SOURCES
 from oodguard._risk.training import weigh_verdicts
+from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.scored import Scored
 from oodguard._store import apps, assessments, current_verdicts, error_totals, queue, risk_models
 from oodguard._store.assessments import StoredScored
@@ -27,7 +28,7 @@ from oodguard._usecases.baselines import (
     load_baseline,
 )
 from oodguard._usecases.estimates import MOST_ITEMS
-from oodguard._usecases.review import expiry
+from oodguard._usecases.review import baseline_behind, expiry
 from oodguard._usecases.workspace import Workspace
 
 _MOST_PER_SOURCE = 3_000
@@ -102,7 +103,15 @@ def learn_risk(workspace: Workspace) -> int:
     """The worker's step: fits where enough has changed, and else applies a part of the last fit."""
     with workspace.database.read() as connection:
         ready = [(app.name, app.baseline) for app in apps.every(connection) if app.baseline]
-    return sum(_learn(workspace, app, version) for app, version in ready)
+    done, problems = 0, []
+    for app, version in ready:
+        try:
+            done += _learn(workspace, app, version)
+        except InputError as error:  # One app's unusable baseline must not hold up the others.
+            problems.append(error)
+    if problems and not done:
+        raise problems[0]
+    return done
 
 
 def _learn(workspace: Workspace, app: str, version: int) -> int:
@@ -164,30 +173,36 @@ def _against(
     fitted, results = baseline.fitted, {}
     # Its own members would look more usual than any live trace can.
     members = {(fitted.members[row].id, fitted.members[row].prompt) for row in fitted.fit_rows}
-    for version in {each.scored.assessment.baseline for each in stored}:
-        own = {s.key: s.scored for s in stored if s.scored.assessment.baseline == version}
-        if version != baseline.version:
-            own = {k: s for k, s in own.items() if (s.trace.id, s.trace.prompt) not in members}
-            earlier = load_baseline(workspace, baseline.info.app, version)
-            own = _rescored(workspace, own, earlier, baseline)
-        results |= own
-    return dict(sorted(results.items()))
+    earlier: dict[int | None, FittedBaseline | None] = {}
+    for each in stored:
+        trace, assessment = each.scored.trace, each.scored.assessment
+        if assessment.baseline == baseline.version:
+            results[each.key] = each.scored
+        elif (trace.id, trace.prompt) not in members:
+            if assessment.baseline not in earlier:
+                earlier[assessment.baseline] = baseline_behind(workspace, each.app, assessment)
+            old = earlier[assessment.baseline]
+            results[each.key] = _rescored(workspace, each.scored, old, baseline)
+    return results
 
 
 def _rescored(
-    workspace: Workspace, by_key: Mapping[int, Scored], old: StoredBaseline, new: StoredBaseline
-) -> dict[int, Scored]:
-    """From the stored vectors, unless the embedder or the prompt's template has changed."""
-    results = {}
-    for key, scored in by_key.items():
-        trace, comparable = scored.trace, old.fitted.fingerprint == new.fitted.fingerprint
-        if comparable and old.fitted.core(trace.prompt) == new.fitted.core(trace.prompt):
-            (again,) = new.fitted.rescore([trace], scored.vector[None])
-        else:
-            (again,) = new.fitted.assess([trace], embedder_for(workspace, new))
-        axes = {**again.assessment.axes, "probe": scored.assessment.axes.get("probe")}
-        results[key] = replace(again, assessment=replace(again.assessment, axes=axes))
-    return results
+    workspace: Workspace, scored: Scored, old: FittedBaseline | None, new: StoredBaseline
+) -> Scored:
+    """From the stored vector, unless the embedder or the prompt's template has changed."""
+    trace, fitted = scored.trace, new.fitted
+    embedded_as = old and (old.fingerprint, old.core(trace.prompt))
+    if embedded_as == (fitted.fingerprint, fitted.core(trace.prompt)):
+        (again,) = fitted.rescore([trace], scored.vector[None])
+    else:
+        (again,) = fitted.assess([trace], embedder_for(workspace, new))
+    axes = {**again.assessment.axes, "probe": scored.assessment.axes.get("probe")}
+    probed = {name: x for name, x in scored.features.items() if name.startswith("probe")}
+    return replace(
+        again,
+        assessment=replace(again.assessment, axes=axes),
+        features={**again.features, **probed},
+    )
 
 
 def _apply(workspace: Workspace, app: str, baseline: int) -> int:

@@ -21,7 +21,7 @@ from oodguard._risk.selection import (
 from oodguard._store import apps, assessments, candidates, pending, queue, totals
 from oodguard._store.apps import App
 from oodguard._store.candidates import Day
-from oodguard._usecases.baselines import load_baseline
+from oodguard._usecases.review import baseline_behind
 from oodguard._usecases.workspace import Workspace
 
 _DAY, _HOUR = timedelta(days=1), timedelta(hours=1)
@@ -150,8 +150,9 @@ def _item_rows(
     rows = []
     for stored in selected:
         key, scored = stored.key, stored.scored
-        topics = load_baseline(workspace, app, scored.assessment.baseline).fitted.topics
-        arrival = _Arrival(app, scored.topic, topics[scored.topic].keywords, scored.trace.tags)
+        baseline = baseline_behind(workspace, app, scored.assessment)
+        keywords = baseline.topics[scored.topic].keywords if baseline else ()
+        arrival = _Arrival(app, scored.topic, keywords, scored.trace.tags)
         matching = (
             r for r in rules if Filter(app=r.app, topic=r.topic, tag=r.tag).matches(arrival)
         )

@@ -1,0 +1,69 @@
+import io
+
+from fastapi.testclient import TestClient
+
+from oodguard._server.api import create_api
+from oodguard._settings.scopes import Scope
+from oodguard._usecases.tokens import create_token
+from tests.review.conftest import arrive, odd
+from tests.review.test_risk import labelled
+from tests.traffic import write_log
+
+
+def test_the_commands_take_an_item_from_queue_to_estimate(workspace, run):
+    arrive(workspace, odd(3, answer="\x1b[2J[red]7"))
+    assert len(run("review", "list", "--json").json) == 3
+    assert run("review", "assign", "--to", "ana", "--json").json == {"assigned": 3}
+    assert "ana" in run("review", "list").out
+    assert run("review", "next", "--as", "bo", "--json").json is None
+    shown = run("review", "next", "--as", "ana").out
+    assert "[2J[red]7" in shown
+    assert "\x1b" not in shown
+    key = run("review", "next", "--as", "ana", "--json").json["item"]["key"]
+    assert run("review", "verdict", key, "--as", "bo", "--right").code == 2
+    said = run("review", "verdict", key, "--as", "ana", "--wrong", "--out-of-scope", "--note", "hm")
+    assert "wrong, out of scope, by ana. It was flagged" in said.out
+    assert run("review", "estimates", "--json").json["overall"]["wrong"] == 1
+    assert "The oldest has waited" in run("review", "estimates").out
+    assert run("review", "undo", "--as", "ana", "--json").json["verdict"] is None
+    assert "(undone)" in run("review", "history", key).out
+    assert run("review", "skip", key, "--as", "ana").code == 0
+
+
+def test_reviewing_in_the_terminal(workspace, run, monkeypatch):
+    arrive(workspace, odd(3))
+    monkeypatch.setattr("sys.stdin", io.StringIO("?\nr\n\nu\nw\nn\n42\ns\nq\n"))
+    assert run("review", "start", "--as", "ana").code == 0
+    (closed,) = run("review", "list", "--reviewed", "--json").json
+    verdict = run("review", "history", closed["key"], "--json").json["verdict"]
+    assert (verdict["correct"], verdict["in_scope"], verdict["answer"]) == (False, False, "42")
+    assert {item["leased_by"] for item in run("review", "list", "--json").json} == {None}
+
+
+def test_risk_fit_puts_risk_into_score(workspace, run, tmp_path):
+    arrive(workspace, labelled(150))
+    log = write_log(tmp_path / "log.jsonl", labelled(1, seed=3))
+    assert run("score", log, "--json").json["risk"] is None
+    assert "Used for whole traces" in run("risk", "fit").out
+    assert 0 < run("score", log, "--json").json["risk"] < 1
+    assert run("risk", "list", "--json").json[0]["full"]["auroc"] > 0.7
+    assert "whole traces" in run("risk", "list").out
+
+
+def test_the_api_does_the_same(queued):
+    _, secret = create_token(queued, "desk", [Scope.REVIEW])
+    headers = {"authorization": f"Bearer {secret}"}
+    client = TestClient(create_api(queued), "http://127.0.0.1:8318/v1/review/", headers=headers)
+    assert len(client.get("items", params={"limit": 3, "tag": "team=tax"}).json()) == 3
+    item = {"item": client.post("next", json={}).json()["item"]["key"]}
+    wrong = item | {"correct": False}
+    assert client.post("verdict", json=wrong | {"reviewer": "bo"}).status_code == 409
+    assert client.post("verdict", json=item).status_code == 422
+    assert client.post("verdict", json=wrong).json()["verdict"]["author"] == "desk"
+    assert client.get("estimates", params={"since": "2019-01-01"}).json()["overall"]["wrong"] == 1
+    assert client.post("undo", json=item).json()["verdict"] is None
+    assert len(client.get("history", params=item).json()["history"]) == 1
+    assert client.post("skip", json=item).status_code == 204
+    assert client.post("assign", json={"to": "bo"}).json() == {"assigned": 10}
+    assert client.post("next", json={}).json() is None
+    assert client.get("history", params={"item": 10**30}).status_code == 404

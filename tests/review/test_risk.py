@@ -1,0 +1,98 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from oodguard import Trace
+from oodguard._errors import InputError
+from oodguard._records import Period
+from oodguard._store import assessments
+from oodguard._usecases import baselines
+from oodguard._usecases.risk import current_model, fit_risk, learn_risk
+from oodguard._usecases.scoring import assess
+from tests.review.conftest import APP, arrive, fitted, odd, send_feedback
+from tests.scoring import hashed
+from tests.traffic import usual
+
+
+def doubtful(trace):
+    return replace(trace, reasoning=trace.reasoning.replace("so there", "but maybe there"))
+
+
+def labelled(count, seed=0):
+    """A quarter are in doubt, and most of those are wrong. The prompt tells nothing."""
+    rng = random.Random(seed)
+    return [
+        replace(doubtful(t), correct=rng.random() < 0.2)
+        if rng.random() < 0.25
+        else replace(t, correct=rng.random() < 0.95)
+        for t in usual(count, seed)
+    ]
+
+
+def risks(workspace, traces):
+    return [scored.assessment.risk for scored in assess(workspace, APP, traces)]
+
+
+def stored_risks(workspace):
+    with workspace.database.read() as connection:
+        return [each.risk for _, each in assessments.stream(connection, APP, Period())]
+
+
+def learn(workspace):
+    while learn_risk(workspace):
+        pass
+
+
+def test_the_worker_learns_risk_and_applies_it_everywhere(any_workspace):
+    (fresh,) = usual(1, seed=7)
+    arrive(any_workspace, labelled(200))
+    assert set(stored_risks(any_workspace)) == {None}
+    learn(any_workspace)
+    assert None not in stored_risks(any_workspace)
+    sure, unsure, query = risks(any_workspace, [fresh, doubtful(fresh), Trace(prompt=fresh.prompt)])
+    assert sure < 0.2
+    assert unsure > 0.5
+    assert query is None, "the prompt alone predicts nothing here"
+    for more, version in ((3, 1), (20, 2)):
+        arrive(any_workspace, labelled(more, seed=more))
+        learn(any_workspace)
+        assert current_model(any_workspace, APP).version == version
+
+
+def test_a_query_gets_a_risk_where_prompts_predict(workspace):
+    arrive(workspace, usual(80, correct=True) + odd(20, correct=False))
+    fit_risk(workspace, APP)
+    queries = [Trace(prompt=trace.prompt) for trace in usual(1, seed=7) + odd(1, seed=7)]
+    low, high = risks(workspace, queries)
+    assert low < 0.1 < 0.9 < high
+
+
+def test_a_new_baseline_inherits_the_verdicts_without_embedding(workspace, monkeypatch):
+    arrive(workspace, labelled(150))
+    fit_risk(workspace, APP)
+    baselines.save(workspace, APP, fitted(seed=98), "other traffic")
+    assert risks(workspace, usual(1)) == [None]
+    with monkeypatch.context() as patched:
+        patched.setattr(hashed.HashedWords, "embed", None)
+        learn(workspace)
+    assert current_model(workspace, APP).model.full.verdicts == 150
+    assert risks(workspace, usual(1)) != [None]
+
+
+@pytest.mark.parametrize("traces", [usual(5), usual(60, correct=True), labelled(30)])
+def test_too_few_verdicts_or_one_kind_give_no_model(workspace, traces):
+    arrive(workspace, traces)
+    assert learn_risk(workspace) == 0
+    with pytest.raises(InputError, match="Too few verdicts"):
+        fit_risk(workspace, APP)
+
+
+def test_complaints_alone_teach_no_risk(workspace):
+    traces = labelled(300)
+    arrive(workspace, [replace(trace, correct=None) for trace in traces])
+    send_feedback(workspace, [t.id for t in traces if not t.correct], correct=False)
+    send_feedback(workspace, [t.id for t in traces if t.correct][:12], correct=True)
+    model = fit_risk(workspace, APP).model
+    assert not model.full.used
+    assert "mostly wrong answers" in model.notes[-1]

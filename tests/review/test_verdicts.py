@@ -1,0 +1,86 @@
+from dataclasses import replace
+from datetime import timedelta
+
+from oodguard import Trace
+from oodguard._records import Period
+from oodguard._reports.markdown import to_markdown
+from oodguard._usecases import review
+from oodguard._usecases.estimates import error_rates
+from oodguard._usecases.report.writing import report_on
+from oodguard._usecases.verdicts import judged_traces
+from tests.review.conftest import ALL, APP, LONG_AGO, arrive, fill, odd, send_feedback
+from tests.traffic import store, usual
+
+
+def current(workspace, app=APP):
+    judged = judged_traces(workspace, app, Period())
+    return {each.trace.id: (each.verdict.source, each.verdict.correct) for each in judged}
+
+
+def test_sources_take_precedence_with_no_baseline(any_workspace):
+    send_feedback(any_workspace, ["early"], correct=False)
+    rows = [
+        Trace(id="early", prompt="p", correct=True),
+        Trace(id="stated", prompt="p", answer="1", expected="2", correct=True),
+        Trace(id="compared", prompt="p", answer="$1,000", expected="1000"),
+        Trace(id="prose", prompt="p", answer="Try it again", expected="Restart the device"),
+        Trace(id="unrecorded", prompt="p", expected="3"),
+        Trace(id="scoped", prompt="p", correct=False),
+    ]
+    store(any_workspace, rows)
+    send_feedback(any_workspace, ["scoped"], in_scope=False)
+    assert current(any_workspace) == {
+        "early": ("feedback", False),
+        "stated": ("correct", True),
+        "compared": ("expected", True),
+        "scoped": ("correct", False),
+    }
+    review.give_verdict(any_workspace, 1, "ana", correct=True)
+    send_feedback(any_workspace, ["early"], correct=False, note="again")
+    assert current(any_workspace)["early"] == ("review", True)
+    review.undo(any_workspace, "ana")
+    assert current(any_workspace)["early"] == ("feedback", False)
+
+
+def test_feedback_is_about_one_trace_of_the_named_app(workspace):
+    send_feedback(workspace, ["1"], app="other", correct=True)
+    store(workspace, [Trace(id="1", prompt="monday"), Trace(id="1", prompt="tuesday")])
+    send_feedback(workspace, ["1"], correct=False)
+    assert [j.trace.prompt for j in judged_traces(workspace, APP, Period())] == ["tuesday"]
+    store(workspace, [Trace(id="1", prompt="elsewhere")], "other")
+    assert current(workspace, "other") == {"1": ("feedback", True)}
+
+
+def test_a_fully_labelled_log_is_counted_by_period(any_workspace):
+    later = LONG_AGO + timedelta(days=1, minutes=30)
+    arrive(any_workspace, usual(90, correct=True) + odd(10, correct=False, time=later))
+    rates = error_rates(any_workspace, APP, Period())
+    assert (rates.overall.low, rates.overall.rate, rates.overall.high) == (0.1, 0.1, 0.1)
+    assert rates.flags_predict == "yes"
+    assert error_rates(any_workspace, APP, Period(since=later)).overall.rate == 1
+    send_feedback(any_workspace, ["odd0-0"], correct=True)
+    assert error_rates(any_workspace, APP, Period()).sources == {"correct": 99, "feedback": 1}
+
+
+def test_complaints_alone_give_no_rate_and_do_not_skew_the_samples(workspace):
+    arrive(workspace, usual(300))
+    send_feedback(workspace, [f"0-{n}" for n in range(30)], correct=False)
+    alone = error_rates(workspace, APP, Period())
+    assert (alone.overall.rate, alone.overall.low, alone.overall.high) == (None, 0.1, 1)
+    assert "not a random sample" in alone.notes[0]
+    fill(workspace)
+    while case := review.next_item(workspace, "ana", ALL):
+        review.give_verdict(workspace, case.item.key, "ana", correct=True)
+    sampled = error_rates(workspace, APP, Period()).overall
+    assert sampled.rate == 0.1
+    assert 0.2 < sampled.high < 0.4
+
+
+def test_the_report_says_plainly_when_flags_find_nothing(workspace):
+    traces = [replace(t, correct=n % 3 > 0) for n, t in enumerate(usual(90))]
+    arrive(workspace, traces + odd(40, correct=True) + odd(2, seed=1))
+    fill(workspace)
+    day = Period(LONG_AGO, LONG_AGO + timedelta(days=1))
+    text = to_markdown(report_on(workspace, APP, day))
+    assert "Flags do not predict errors here" in text
+    assert "The oldest has waited" in text
