@@ -165,8 +165,8 @@ def topic_rows(runs: int) -> Iterator[Row]:
             yield Row(
                 f"{share:.0%} from a new topic: {setting.name}",
                 f"median {delay:.0f} calls; one `input_drift` in {single} of {runs} runs",
-                f"one incident; <= {bar}" if has_bar else "",
-                (delay <= bar and single >= 0.95 * runs) if has_bar else None,
+                f"one incident in 99%; <= {bar}" if has_bar else "",
+                (delay <= bar and single >= 0.99 * runs) if has_bar else None,
             )
 
 

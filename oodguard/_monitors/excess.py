@@ -30,6 +30,7 @@ _RECOVERY = 6 * STEPS_A_NAT
 _SILENT_RECOVERY = _RECOVERY // 4_000
 _RELAPSE_ROWS = 20_000
 _MOST_RELAPSES = 4
+_SLOW_ROWS = 120
 _MOST_AT_ONCE = 8_192
 
 
@@ -174,7 +175,9 @@ class _Test:
             return read, None
         row, onset = int(rows[reached]), self._likeliest_onset(state)
         relapsed = row - state["came_down"] < _RELAPSE_ROWS
-        state |= {"up": True, "relapses": min(state["relapses"] + 1, _MOST_RELAPSES) * relapsed}
+        # A change that was slow to show is also easy to miss for a while.
+        doublings = state["relapses"] + 1 if relapsed else int(row - onset > _SLOW_ROWS)
+        state |= {"up": True, "relapses": min(doublings, _MOST_RELAPSES)}
         return read, Finding(self.name, self._signal.kind, row, onset)
 
     def _likeliest_onset(self, state: State) -> int:

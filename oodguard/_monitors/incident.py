@@ -16,6 +16,7 @@ Kind = Literal[
     "capture_lost",
     "no_data",
     "backlog",
+    "model_swap",
 ]
 Severity = Literal["ticket", "page"]
 Status = Literal["firing", "acknowledged", "silenced", "resolved"]
@@ -30,6 +31,7 @@ TITLES: Mapping[Kind, str] = {
     "capture_lost": "Reasoning is no longer captured",
     "no_data": "No traces are arriving",
     "backlog": "Scoring has fallen behind",
+    "model_swap": "The model behind the target has changed",
 }
 
 
@@ -68,7 +70,7 @@ class Incident:
     resolved_at: datetime | None = None
     resolution: Resolution | None = None
     onset_row: int | None = None
-    """A position in the app's scored stream. None for `no_data` and `backlog`."""
+    """A position in the app's scored stream. None where no monitor of it opened the incident."""
     row: int | None = None
     """Where it opened."""
     resolved_row: int | None = None

@@ -34,6 +34,10 @@ NEXT_STEPS: Mapping[Kind, str] = {
         "Run `oodguard status` for a scoring error. If there is none, add a worker. Nothing is "
         "lost, but other incidents will open late."
     ),
+    "model_swap": (
+        "Ask the provider or your gateway which model version is serving, and pin or roll it "
+        "back. If the change is meant, run `oodguard audit`, then fit a new baseline."
+    ),
 }
 
 MIX_STEP = (

@@ -26,7 +26,7 @@ class Observer:
             firsts.setdefault(prompt_key(each.trace.prompt), row)
         held = [baseline.calibration[row] for row in firsts.values()]
         fit = np.random.default_rng(0).permutation(len(baseline.fit_rows))[:_MOST_FIT_ROWS]
-        scored = held + _left_out(baseline, fit)
+        scored = held + baseline.left_out(fit)
         self.traces = [each.trace for each in scored]
         """The baseline's traces that `usual` tells of."""
         units = np.concatenate(
@@ -48,12 +48,6 @@ class Observer:
 
     def _cores(self, traces: Sequence[Trace]) -> list[str]:
         return [self.baseline.core(trace.prompt) for trace in traces]
-
-
-def _left_out(baseline: FittedBaseline, places: Ints) -> list[Scored]:
-    traces = [baseline.members[row] for row in baseline.fit_rows[places]]
-    queries = baseline._queries(traces, baseline.fit_vectors[places], baseline.index.units[places])
-    return [*map(baseline._score, queries)]
 
 
 def _vectors(scored: Sequence[Scored]) -> Floats:

@@ -26,12 +26,16 @@ class Entry:
     build: Callable[[Usual], Monitor]
     lane: Lane
     share: float
-    """Of the budget of false incidents. The shares add up to 1."""
+    """Of the budget of false incidents. With `DAILY_SET_SHARE`, the shares add up to 1."""
+
+
+DAILY_SET_SHARE = 0.02
+"""For the daily set of probes, which reads no stream."""
 
 
 MONITORS: Mapping[str, Entry] = {
     "inputs": Entry(input_monitor, "all", 0.50),
-    "mix": Entry(MixMonitor, "all", 0.05),
+    "mix": Entry(MixMonitor, "all", 0.03),
     "collapse": Entry(collapse_monitor, "familiar", 0.10),
     "lengths": Entry(length_monitor, "familiar", 0.05),
     "checks": Entry(check_monitor, "familiar", 0.08),

@@ -40,7 +40,9 @@ def _above(values: Floats, mark: float) -> Floats:
 
 def _grown_topics(since: Observations, usual: Observations) -> Symptom:
     grown = np.flatnonzero(topic_shares(since, usual) > _TOPIC_GROWTH * topic_shares(usual, usual))
-    return Symptom("in the topics that grew", lambda calls: np.isin(calls.topics, grown) * 1.0)
+    return Symptom(
+        "in the topics that grew", lambda calls: np.isin(calls.topics, grown).astype(np.float64)
+    )
 
 
 def _new_style(column: str, since: Observations, usual: Observations) -> Symptom:

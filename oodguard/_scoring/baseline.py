@@ -104,6 +104,12 @@ class FittedBaseline:
         (query,) = self._queries([trace], on_grid(vector[None]))
         return self.scorer.reasons(query, self.scorer.judge(query), at_least_one=True)
 
+    def left_out(self, places: Labels) -> list[Scored]:
+        """Those rows of the index, each scored as if its own unit were not in the baseline."""
+        traces = [self.members[row] for row in self.fit_rows[places]]
+        queries = self._queries(traces, self.index.vectors[places], self.index.units[places])
+        return [*map(self._score, queries)]
+
     def oddest(self, count: int) -> Sequence[Scored]:
         """The members least like the rest, oddest first, one for each prompt."""
         found: dict[str, Scored] = {}

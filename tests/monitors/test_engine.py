@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oodguard._monitors.engine import Engine
-from oodguard._monitors.registry import MONITORS
+from oodguard._monitors.registry import DAILY_SET_SHARE, MONITORS
 from oodguard._monitors.rhythm import DAY, HOUR, WEEK
 from tests.monitors import synthetic as s
 
@@ -18,7 +18,7 @@ def found(stream, **options):
 
 
 def test_the_monitors_share_the_whole_budget():
-    assert sum(entry.share for entry in MONITORS.values()) == pytest.approx(1)
+    assert sum(entry.share for entry in MONITORS.values()) == pytest.approx(1 - DAILY_SET_SHARE)
 
 
 def test_a_change_on_several_axes_is_one_ticket_that_resolves():
