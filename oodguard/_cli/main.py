@@ -19,6 +19,7 @@ from oodguard._cli import (
     incidents,
     ingest,
     lab,
+    privacy,
     probe,
     report,
     review,
@@ -55,6 +56,7 @@ for module in (
     deploy,
     tokens,
     accounts,
+    privacy,
     database,
     doctor,
 ):

@@ -15,6 +15,7 @@ from oodguard._settings.alerts import AlertSettings
 from oodguard._settings.connectors import ConnectorSettings
 from oodguard._settings.dashboard import DashboardSettings
 from oodguard._settings.monitors import MonitorSettings
+from oodguard._settings.privacy import PrivacySettings
 from oodguard._settings.probes import ProbeSettings, TargetSettings
 from oodguard._settings.report import ReportSettings
 from oodguard._settings.review import ReviewSettings
@@ -45,6 +46,7 @@ class Settings(Section):
     dashboard: DashboardSettings = DashboardSettings()
     probes: ProbeSettings = ProbeSettings()
     targets: dict[str, TargetSettings] = Field(default_factory=dict)
+    privacy: PrivacySettings = PrivacySettings()
     connectors: dict[str, ConnectorSettings] = Field(default_factory=dict)
 
 

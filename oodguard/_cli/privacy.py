@@ -1,0 +1,5 @@
+"""Commands for erasing data, and for the audit log."""
+
+import typer
+
+commands = typer.Typer()

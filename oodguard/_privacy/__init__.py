@@ -1,0 +1,1 @@
+"""What may be stored of a text. Pure."""
