@@ -78,8 +78,9 @@ def _ask(workspace: Workspace, case: Case, reviewer: str) -> bool:
     from oodguard._errors import ConflictError, NotFoundError
     from oodguard._usecases.review import give_verdict, skip, undo
 
-    while (choice := typer.prompt(_KEYS).strip().lower()[:1]) not in tuple("rwsuq"):
-        out.print("Type one of r, w, s, u and q.")
+    choice = ""
+    while choice not in tuple("rwsuq"):
+        choice = typer.prompt(_KEYS).strip().lower()[:1]
     try:
         if choice == "s":
             skip(workspace, case.item.key, reviewer)

@@ -4,14 +4,14 @@ import math
 import re
 import zlib
 
-from oodguard._records import Trace
+from oodguard._records import AxisName, Trace
 from oodguard._scoring.scored import Scored
 from oodguard._scoring.text import both_ends
 
 Features = dict[str, float]
 """A name with `=` in it is an indicator, which is 0 where absent. Any other is then unknown."""
 
-_PROMPT_AXES = ("task", "length", "format")
+_PROMPT_AXES: tuple[AxisName, ...] = ("task", "length", "format")
 _AFTER_THE_CALL = ("reasoning", "answer", "probe")
 _READ = 4_000
 _CONCLUSION = 200

@@ -86,7 +86,7 @@ def pick_riskiest(
             size -= key not in sampled
             free[row] = False
         alike = np.flatnonzero(free & (vectors @ vectors[row] >= NEAR_DUPLICATE))
-        duplicates |= {candidates[other]: key for other in alike}
+        duplicates |= {candidates[other]: key for other in alike.tolist()}
         free[alike] = False
     return Picks(leaders, duplicates)
 
@@ -99,4 +99,4 @@ def choose_escorts(
     Its place then says nothing about it, and however far down the reviewers get, the sampled
     items that they reach are a random part of the sample.
     """
-    return {key: picks[rng.integers(len(picks))] for key in sample} if picks else {}
+    return {key: picks[int(rng.integers(len(picks)))] for key in sample} if picks else {}

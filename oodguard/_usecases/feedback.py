@@ -40,7 +40,7 @@ def record_feedback(connection: Connection, given: Iterable[Verdict]) -> int:
 def _storable(verdict: Verdict) -> Verdict:
     values = asdict(verdict)
     values |= {name: storable_text(text) for name, text in values.items() if isinstance(text, str)}
-    return Verdict(**values | {"trace_id": storable_id(values["trace_id"])})
+    return replace(Verdict(**values), trace_id=storable_id(verdict.trace_id))
 
 
 def _identity(connection: Connection, verdict: Verdict) -> str | None:

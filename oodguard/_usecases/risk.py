@@ -235,4 +235,4 @@ def _in_force(connection: Connection, app: str, baseline: int) -> RiskModel | No
 
 def _stored(row: ModelRow) -> StoredModel | None:
     model = _parse(row.document)
-    return model and StoredModel(row.app, row.version, row.baseline, row.created_at, model)
+    return StoredModel(row.app, row.version, row.baseline, row.created_at, model) if model else None
