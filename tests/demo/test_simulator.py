@@ -57,7 +57,9 @@ def test_nights_and_weekends_are_slower(simulation):
 def test_no_pattern_is_left_unfilled_and_no_check_fails(simulation):
     for trace in quiet(simulation):
         assert not re.search(r"[\[\]{}|]", f"{trace.prompt}{trace.reasoning}{trace.answer}")
-        assert not failed_checks(trace)
+        assert {reason.code for reason in failed_checks(trace)} <= (
+            set() if trace.correct else {"false_step"}
+        )
 
 
 def test_right_answers_have_true_sums_and_wrong_ones_miss_the_result(simulation):

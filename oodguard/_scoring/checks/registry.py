@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from oodguard._records import Reason, Trace
 from oodguard._scoring.checks.aborted import aborted
+from oodguard._scoring.checks.contradiction import contradiction
 from oodguard._scoring.checks.cut_off import cut_off
 from oodguard._scoring.checks.failed import failed
+from oodguard._scoring.checks.false_step import false_step
 from oodguard._scoring.checks.loop import loop
 from oodguard._scoring.checks.no_answer import no_answer
 from oodguard._scoring.checks.refusal import refusal
@@ -21,6 +23,8 @@ CHECKS: Mapping[str, Check] = {
     "no_answer": no_answer,
     "loop": loop,
     "refusal": refusal,
+    "false_step": false_step,
+    "contradiction": contradiction,
 }
 
 

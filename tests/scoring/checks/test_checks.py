@@ -18,6 +18,8 @@ FAULTS = {
     "no_answer": {"answer": " \n"},
     "loop": {"reasoning": "Wait, let me check that again. " * 20},
     "refusal": {"answer": "I'm sorry, but I can't help with that."},
+    "false_step": {"reasoning": "2 + 3 = 6.", "answer": "6"},
+    "contradiction": {"reasoning": "2 + 3 = 5. So the answer is 5.", "answer": "6"},
 }
 
 
@@ -41,7 +43,9 @@ class TestContract:
         message = CHECKS[code](trace)
         assert message is None or (message.isprintable() and 0 < len(message) < 200)
 
-    @pytest.mark.parametrize("unit", ["a", " ", "I can", '"“', "ab" * 30 + "c", "1 + "])
+    @pytest.mark.parametrize(
+        "unit", ["a", " ", "I can", '"“', "ab" * 30 + "c", "1 + ", "1+1=", "9"]
+    )
     def test_copes_with_huge_text(self, code, unit):
         text = unit * (1_000_000 // len(unit))
         message = CHECKS[code](replace(SOUND, reasoning=text, answer=text, finish_reason=text))

@@ -1,0 +1,104 @@
+"""The step check: false alarms on people's solutions, planted errors found, and real traces."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from decimal import Decimal
+from random import Random
+
+from benchmarks.data import rows
+from benchmarks.table import Row, print_table
+from oodguard._records import Trace
+from oodguard._scoring.checks.registry import CHECKS
+
+# Gold solutions whose flagged step really is false as written. Model-labelled.
+REAL_ERRORS = frozenset(
+    f"gsm8k/{split}/{number}"
+    for split, numbers in {
+        "train": "167 168 198 224 502 1817 3002 3334 3409 3859 4691 4973 5350 5781 6001 6157 6256 "
+        "6700 6713 6760 6812 6842 7178 7444",
+        "test": "501 598 1024",
+    }.items()
+    for number in numbers.split()
+)
+
+_ANNOTATION = re.compile(r"<<[^<>]*>>")
+# GSM8K's own annotations mark the results, so the planting owes nothing to the parser under test.
+_RESULT = re.compile(r"<<[^<>=]*\d[-+*/][^<>=]*=[^<>]*>>(\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)")
+
+
+def check(row: dict[str, str], solution: str) -> str | None:
+    trace = Trace(prompt=row["prompt"], reasoning=_ANNOTATION.sub("", solution))
+    return CHECKS["false_step"](trace)
+
+
+def with_planted_error(solution: str, rng: Random) -> str | None:
+    """One result is off by 1 to 10, by 10% to 50%, by a factor of ten, or in one digit."""
+    if not (results := list(_RESULT.finditer(solution))):
+        return None
+    result = rng.choice(results)
+    written = result[1].replace(",", "")
+    right = wrong = Decimal(written)
+    while wrong == right or wrong < 0:
+        place = rng.choice([at for at, digit in enumerate(written) if digit != "."])
+        slips = (
+            right + rng.choice((-1, 1)) * rng.randint(1, 10),
+            (right * (100 + rng.choice((-1, 1)) * rng.randint(10, 50)) / 100).quantize(right),
+            right * 10,
+            Decimal(f"{written[:place]}{rng.randrange(10)}{written[place + 1 :]}"),
+        )
+        wrong = rng.choice(slips)
+    text = f"{wrong:,f}" if "," in result[1] else f"{wrong:f}"
+    return solution[: result.start(1)] + text + solution[result.end(1) :]
+
+
+def on_gold_solutions() -> Iterator[Row]:
+    gold, rng = rows("gsm8k"), Random(0)
+    fired = {row["id"]: said for row in gold if (said := check(row, row["gold_reasoning"]))}
+    figure = f"{len(fired)} of {len(gold):,} ({len(fired) / len(gold):.2%})"
+    yield Row("gsm8k: gold solutions flagged, with their real errors", figure)
+    alarms = len(fired.keys() - REAL_ERRORS)
+    share = alarms / len(gold)
+    yield Row(
+        "gsm8k: without the real errors", f"{alarms} ({share:.2%})", "<= 0.3%", share <= 0.003
+    )
+    found = [
+        check(row, planted) is not None
+        for row in gold
+        if row["id"] not in fired and (planted := with_planted_error(row["gold_reasoning"], rng))
+    ]
+    share = sum(found) / len(found)
+    yield Row(
+        "gsm8k: planted errors found", f"{share:.1%} of {len(found):,}", ">= 90%", share >= 0.9
+    )
+    for name, said in fired.items():
+        label = "real error (model-labelled)" if name in REAL_ERRORS else "false alarm"
+        yield Row(f"{name}: {label}", f"`{said}`")
+
+
+def on_recorded_traces(code: str) -> Iterator[Row]:
+    traces = [Trace.from_dict(row) for row in rows("zeroeval")]
+    start = time.process_time()
+    fired = [trace for trace in traces if CHECKS[code](trace)]
+    microseconds = (time.process_time() - start) / len(traces) * 1e6
+    for model in ("all", *sorted({str(trace.model) for trace in traces})):
+        own, every = ([t for t in ts if model in ("all", t.model)] for ts in (fired, traces))
+        figure = f"{len(own):,} flagged, {_wrong(own):.0%} wrong ({_wrong(every):.0%} of all are)"
+        yield Row(f"zeroeval, {model}: `{code}`", figure)
+    yield Row(f"zeroeval: `{code}` on one trace", f"{microseconds:.0f} µs")
+
+
+def _wrong(traces: list[Trace]) -> float:
+    return sum(not trace.correct for trace in traces) / max(len(traces), 1)
+
+
+def main() -> None:
+    recorded = (row for code in ("false_step", "contradiction") for row in on_recorded_traces(code))
+    met = print_table("Step check on people's solutions", on_gold_solutions())
+    print_table("Step check on models' traces", recorded)
+    sys.exit(not met)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Reading and recomputing the arithmetic in prose, exactly and in bounded time."""

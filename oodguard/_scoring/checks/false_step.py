@@ -1,0 +1,111 @@
+"""The reply states a sum that is false, and lets it stand."""
+
+import re
+from collections.abc import Iterator
+from decimal import Context
+from itertools import islice
+
+from oodguard._records import Trace
+from oodguard._scoring.arithmetic.readings import correction, mixes_units, stated_remainder
+from oodguard._scoring.arithmetic.steps import Step, doubtful_steps, written
+from oodguard._scoring.arithmetic.tokens import Number
+from oodguard._scoring.checks.endings import ending
+
+_LONGEST_READ = 50_000
+_MOST_SUSPECTS = 10
+_NEARBY = 160
+_LONGEST_SHOWN = 60
+
+_OTHER_ARITHMETIC = re.compile(
+    r"\bp?mod(?:ulo|ular)?\b|\bbase[- ](?:\$?\d|two|eight|sixteen)"
+    r"|\b(?:binary|octal|hexadecimal)\b",
+    re.IGNORECASE,
+)
+_FIRST_ITEM = re.compile(r"(?:^|[a-z.:]|[.:] )1\. ")
+_SUPPOSES = re.compile(
+    r"\b(?:whether|(?:check|see|test) if|suppos\w+|claim\w*|wrote|mistake\w*|incorrect\w*|wrong\w*"
+    r"|would (?:mean|give|imply|need|require))\b",
+    re.IGNORECASE,
+)
+_DISOWNS = re.compile(
+    r"\b(?:wait(?=\s?[,.!:—…-])|oops|hold on|contradict\w+|impossible|absurd|false|incorrect|wrong"
+    r"|mistake|miscalculat\w+|recalculat\w+|correction|I mean|no(?=[,.!])|actually(?=,))\b"
+    r"|(?:\bnot|n't) (?:\w+ )?(?:true|right|correct|possible|valid|equal|hold|satisf|the case)"
+    r"|[≠✗❌]|\\neq?\b",
+    re.IGNORECASE,
+)
+
+
+def false_step(trace: Trace) -> str | None:
+    """The first false step.
+
+    >>> false_step(Trace(prompt="", reasoning="So 17 boxes × 23 pens = 381 pens."))
+    '17 * 23 = 381 is false (391)'
+    """
+    # A reply that was not split into reasoning and answer has its working in the answer.
+    text = "\n".join(part[:_LONGEST_READ] for part in (trace.reasoning, trace.answer) if part)
+    prompt = trace.prompt[:_LONGEST_READ]
+    ended_early = trace.status != "ok" or ending(trace)
+    for step, value in islice(_suspects(text), _MOST_SUSPECTS):
+        if _OTHER_ARITHMETIC.search(text) or _OTHER_ARITHMETIC.search(prompt):
+            return None
+        if (text.endswith(step.after) and ended_early) or _runs_into_next_item(step, text):
+            continue
+        if not (_is_taken_back(step, value, text) or _is_quoted(step, prompt)):
+            return _message(step, value)
+    return None
+
+
+def _suspects(text: str) -> Iterator[tuple[Step, Number]]:
+    return (
+        (step, value) for step in doubtful_steps(text) if (value := correction(step)) is not None
+    )
+
+
+def _runs_into_next_item(step: Step, text: str) -> bool:
+    """Where a list has lost its line breaks, "1. 4 * 18 = 722. Then" has 72 as its result."""
+    item = step.after[-1]
+    if item not in "23456789" or not text[step.end :].lstrip().startswith(f"{step.after}. "):
+        return False
+    line = text[: step.end].rpartition("\n")[2]
+    return f"{int(item) - 1}. " in line and _FIRST_ITEM.search(line) is not None
+
+
+def _is_taken_back(step: Step, value: Number, text: str) -> bool:
+    """Whether it is only tried out, is rejected at once, or is put right later."""
+    rest = text[step.end :]
+    if _SUPPOSES.search(text, step.start, step.end) or rest.lstrip()[len(step.after) :][:1] == "?":
+        return True
+    if not (doubt := _DISOWNS.search(rest)):
+        return False
+    right_value = rf"(?<![\d.]){re.escape(_decimal(value))}(?!\.?\d)"
+    return doubt.start() < _NEARBY or bool(
+        re.search(right_value, rest[doubt.end() :].replace(",", ""))
+    )
+
+
+def _is_quoted(step: Step, prompt: str) -> bool:
+    return any(
+        (each.left, each.right) == (step.left, step.right) for each in doubtful_steps(prompt)
+    )
+
+
+def _message(step: Step, value: Number) -> str:
+    left, right = (written(side, with_units=mixes_units(step)) for side in (step.left, step.right))
+    truth = _decimal(value)
+    if (remainder := stated_remainder(step)) is not None:
+        right += f" remainder {remainder}"
+        truth = "{} remainder {}".format(*divmod(step.left[0].value, step.left[-1].value))
+    elif step.right[-1].percent and value < 1:
+        truth = f"{_decimal(value * 100)}%"
+    return f"{_shortened(left)} = {_shortened(right)} is false ({_shortened(truth)})"
+
+
+def _decimal(value: Number) -> str:
+    digits = 24 if 10**12 % value.denominator == 0 else len(str(abs(int(value)))[:18]) + 4
+    number = Context(prec=digits).divide(value.numerator, value.denominator)
+    return f"{number:f}" if abs(number.adjusted()) < 24 else f"{number:.6e}"
+
+
+def _shortened(side: str) -> str:
+    return side if len(side) <= _LONGEST_SHOWN else f"…{side[1 - _LONGEST_SHOWN :]}"

@@ -1,0 +1,203 @@
+"""False steps, and answers that contradict their reasoning."""
+
+import operator
+from fractions import Fraction
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oodguard._records import Trace
+from oodguard._scoring.arithmetic.evaluation import evaluate
+from oodguard._scoring.arithmetic.tokens import tokenize
+from oodguard._scoring.checks.contradiction import contradiction
+from oodguard._scoring.checks.false_step import false_step
+from tests.conftest import shared_rows
+
+
+def check(reasoning, prompt="Work it out.", **fields):
+    return false_step(Trace(prompt=prompt, reasoning=reasoning, **fields))
+
+
+@pytest.mark.parametrize(
+    ("reasoning", "message"),
+    [
+        ("First, 17 * 23 = 381. Then add 4.", "17 * 23 = 381 is false (391)"),
+        ("17 times 23 is 381.", "17 * 23 = 381 is false (391)"),
+        ("So 17x23=381", "17 * 23 = 381 is false (391)"),
+        ("- **17 × 23 = 381**", "17 * 23 = 381 is false (391)"),
+        ("所以 17×23=381。", "17 * 23 = 381 is false (391)"),
+        ("$18/hour * 3 hours = $56", "$18 * 3 = $56 is false (54)"),
+        ("1,200 + 1,350 = 2,650 trees", "1,200 + 1,350 = 2,650 is false (2550)"),
+        ("20% of 50 = 12", "20% of 50 = 12 is false (10)"),
+        ("5/20 = 30%", "5/20 = 30% is false (25%)"),
+        ("1/2 + 1/3 = 2/5", "1/2 + 1/3 = 2/5 is false (0.83333)"),
+        ("1 1/2 * 4 = 8", "1 1/2 * 4 = 8 is false (6)"),
+        ("10 / 3 = 3.43", "10 / 3 = 3.43 is false (3.3333)"),
+        ("100 / 3 ≈ 50", "100 / 3 = 50 is false (33.3333)"),
+        ("17 / 5 = 3 remainder 1", "17 / 5 = 3 remainder 1 is false (3 remainder 2)"),
+        (r"\[ \frac{3}{4} \times 1{,}200 = \boxed{800} \]", "(3/4) * 1,200 = 800 is false (900)"),
+        ("Then $2^{10} - 1 = 1025$.", "2^(10) - 1 = 1025 is false (1023)"),
+        ("x = 2 * (3 + 4) = 2 * 7 = 15", "2 * 7 = 15 is false (14)"),
+        ("3 + 4 = 8 * 2 = 16", "3 + 4 = 8 * 2 is false (7)"),
+        ("Total = 12 * 12\n  = 124", "12 * 12 = 124 is false (144)"),
+        ("It is 13 in all (5 + 7 = 13).", "5 + 7 = 13 is false (12)"),
+        ("2 hours + 30 minutes = 140 minutes", "2 hours + 30 minutes = 140 minutes is false (150)"),
+        ("-3 * -4 = -12", "-3 * -4 = -12 is false (12)"),
+        (
+            "123456789012 * 1000003 = 123457159382367037",
+            "123456789012 * 1000003 = 123457159382367037 is false (123457159382367036)",
+        ),
+    ],
+)
+def test_false_steps(reasoning, message):
+    assert check(reasoning) == message
+
+
+SOUND = """
+1 hour + 30 minutes = 90 minutes
+90 + 45 = 2 hours and 15 minutes
+2 hours 30 minutes + 45 minutes = 195 minutes
+4 * 30 = 2 hours
+25 cents * 8 = $2
+3 quarters + 2 dimes = $0.95
+2 * 600,000 = 1.2 million
+$5k + $3k = $8,000
+400 * 3 = 1 200
+400 * 3 = 1.200
+1,5 * 4 = 6
+50 + 10% = 55
+5/20 * 100 = 25%
+100% - 20% = 80
+10 / 1/2 = 20
+2½ + 2½ = 5
+2/5 = 40 pupils
+2 / 3 = 0.66
+7 / 2 = 4 buses
+0.33 * 300 = 100
+3.14 * 25 = 78.54
+1234 * 5678 ≈ 7,000,000
+17 / 5 = 3 R2
+9:30 + 2 = 11:30
+11 am + 3 = 2 pm
+2x + 3 = 7
+x + 3 + 4 = 10
+10g - 5g = 25
+The rest - 5 - 3 = 12
+3 * 4 = 2y + 6
+2 adults + 3 children = $50
+half of 10 + 2 = 7
+f(2 + 3) = 11
+\\sqrt{9 + 16} = 5
+\\sqrt{16} + 2 * 3 = 10
+3! + 2 = 8
+2 * 3 = 3!
+7 % 3 + 1 = 2
+5 + 4 = 2 (mod 7)
+In binary, 1 + 1 = 10
+3 + 4 = 7 * 2 = 14 - 4 = 10
+Days 1-5 = 100
+assert 2 + 2 == 5
+2 + 2 != 5
+2 + 3 is 1 more than 4
+1 / 0 = 5
+9^9^9^9 = 1
+1. Seats: 4 * 18 = 722. Next we add them.
+17 * 23 = 381. Wait, that is off: it is 391.
+Check whether 3 + 4 = 8.
+Is 3 + 4 = 8?
+Then 3 + 4 = 8, which is not true.
+"""
+
+
+@pytest.mark.parametrize("reasoning", SOUND.strip().splitlines())
+def test_what_is_true_loose_or_no_claim_passes(reasoning):
+    assert check(reasoning) is None
+
+
+def test_a_step_that_is_put_right_much_later_passes():
+    slip = "17 * 23 = 381. " + "Now for the next part. " * 20
+    assert check(slip + "I made a mistake above.")
+    assert check(slip + "I made a mistake above: the product is 391.") is None
+
+
+def test_a_step_quoted_from_the_prompt_passes():
+    assert check("Ann has 6 * 7 = 48 there.", prompt="Mark this: 6 * 7 = 48.") is None
+
+
+def test_a_result_cut_short_by_the_limit_passes():
+    assert check("17 * 23 = 39", finish_reason="stop")
+    assert check("17 * 23 = 39", finish_reason="length") is None
+
+
+def test_working_in_the_answer_is_checked():
+    assert check(None, answer="That makes 6 * 7 = 48 eggs.") == "6 * 7 = 48 is false (42)"
+
+
+OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+SUMS = st.recursive(
+    st.integers(1, 9999).map(lambda number: (str(number), Fraction(number))),
+    lambda sums: st.tuples(sums, st.sampled_from("+-*/"), sums.filter(lambda s: s[1])).map(
+        lambda t: (f"({t[0][0]} {t[1]} {t[2][0]})", OPERATIONS[t[1]](t[0][1], t[2][1]))
+    ),
+    max_leaves=6,
+)
+
+
+@given(SUMS)
+def test_a_sum_has_its_exact_value(drawn):
+    text, value = drawn
+    assert evaluate(tokenize(text)) == value
+    assert check(f"So {text} = {float(value):.2f}.") is None or abs(value) > 1e12
+
+
+@given(st.integers(13, 10**9), st.sampled_from("+*"), st.integers(2, 10**9), st.integers(1, 99))
+def test_any_slip_in_a_whole_result_is_found(left, sign, right, slip):
+    value = OPERATIONS[sign](left, right)
+    assert check(f"So {left:,} {sign} {right:,} = {value + slip:,} pens.").endswith(f"({value})")
+
+
+PIECES = [*"0123456789+-*/^()=%$.,: ", " = ", " of ", " hours", " min", r"\frac{", "}", " R", "½"]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=14).map("".join), max_size=40))
+def test_any_jumble_of_arithmetic_is_survived(lines):
+    for line in lines:
+        trace = Trace(prompt=line, reasoning=f"So 3{line}2 = 1{line}", answer=line)
+        assert all(len(each(trace) or "") < 200 for each in (false_step, contradiction))
+
+
+def test_people_s_solutions_are_seldom_flagged():
+    from benchmarks.steps import check as check_solution
+
+    rows = shared_rows("gsm8k")[::4]
+    assert sum(bool(check_solution(row, row["gold_reasoning"])) for row in rows) < 0.006 * len(rows)
+
+
+@pytest.mark.parametrize(
+    ("reasoning", "answer", "conclusion"),
+    [
+        ("9 * 2 = 18. So the answer is 18.", "20", "18"),
+        ("Therefore, she makes 9 * 2 = $18 a day.", "The answer is $20.", "$18"),
+        ("We add them.\nThus he has 1,200 trees.", "1300", "1,200"),
+        (r"The sum is \boxed{42}.", "41", "42"),
+        ("Only Paris fits. The answer is (B).", "(C)", "(B)"),
+        ("He lies, so the answer is no.", "Yes", "no"),
+        ("So the answer is 18.", "$18.00", None),
+        ("So the answer is (B).", "B", None),
+        ("So we need 3.75 days.", "4", None),
+        ("So it takes 120 minutes.", "2", None),
+        ("So the share is 25%.", "0.25", None),
+        ("So the answer is 1/2.", "0.5", None),
+        ("So the answer is not 18.", "20", None),
+        ("So x = 3 and y = 4.", "7", None),
+        ("So there are four points with x = 17.", "4", None),
+        ("So the answer is 18.", "She sells them at the market.", None),
+        ("She has 18 eggs.", "36", None),
+    ],
+)
+def test_contradictions(reasoning, answer, conclusion):
+    message = contradiction(Trace(prompt="How many?", reasoning=reasoning, answer=answer))
+    assert (
+        message.startswith(f"the reasoning concludes {conclusion},") if conclusion else not message
+    )
