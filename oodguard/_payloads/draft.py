@@ -165,6 +165,8 @@ def settle(
         inline, answer = split_marked(answer)
     else:
         inline = None
+    if inline == "" and kind == "none":
+        return inline, kind, answer
     return (inline, "raw", answer) if inline and not reasoning else (reasoning, kind, answer)
 
 

@@ -33,6 +33,9 @@ def is_cut_off(finish_reason: str | None) -> bool:
 def split_reply(text: str, finish_reason: str | None = None) -> tuple[str | None, str]:
     """The reasoning, or None, and the answer, without outer whitespace. Takes linear time.
 
+    Reasoning that is marked and empty stays "": it shows that the model gave none, as in a
+    collapse, where None may only mean that it was not captured.
+
     >>> split_reply("<think>2 and 2 make 4.</think> Four.")
     ('2 and 2 make 4.', 'Four.')
     >>> split_reply("Each has 6, and 6 * 3 = 18. So the answer is 18.")
@@ -43,14 +46,14 @@ def split_reply(text: str, finish_reason: str | None = None) -> tuple[str | None
     text = text.strip()
     # A reply that was cut off has no closing statement, whatever its last words are.
     parts = _marked(text) or (None if is_cut_off(finish_reason) else split_prose(text))
-    return (parts[0].strip() or None, parts[1].strip()) if parts else (None, text)
+    return (parts[0].strip(), parts[1].strip()) if parts else (None, text)
 
 
 def split_marked(text: str) -> tuple[str | None, str]:
     """Like `split_reply`, but only on markup: for text that the provider calls the answer."""
     text = text.strip()
     parts = _marked(text)
-    return (parts[0].strip() or None, parts[1].strip()) if parts else (None, text)
+    return (parts[0].strip(), parts[1].strip()) if parts else (None, text)
 
 
 def reasoning_in(fields: Fields) -> str:

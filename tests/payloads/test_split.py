@@ -81,7 +81,7 @@ def test_leaves_whole(text):
     ("text", "parts"),
     [
         ("<think>So far", ("So far", "")),
-        ("<think>\n\n</think>\n\nHello", (None, "Hello")),
+        ("<think>\n\n</think>\n\nHello", ("", "Hello")),
         ("<think>a</think>\n<think>b</think>c", ("a\n\nb", "c")),
         ("<think>a</think>Write <think>b</think>.", ("a", "Write <think>b</think>.")),
         ("<think>Explain `</think>`.</think>b", ("Explain `</think>`.", "b")),
@@ -121,7 +121,7 @@ PIECES += ["the answer is ", "Answer:", "**", "$", "\\boxed{", "}", "<|channel|>
 def test_invents_no_text(text):
     reasoning, answer = split_reply(text)
     assert set((reasoning or "") + answer) <= set(text + "\n")
-    assert reasoning != ""
+    assert reasoning != "" or set(text) & set("<[{"), "only markup can say that there was none"
 
 
 @pytest.mark.parametrize("piece", PIECES)
