@@ -74,6 +74,8 @@ def print_assessment(trace: Trace, assessment: Assessment) -> None:
         for reason in assessment.reasons
         if assessment.flagged or reason.axis == "check"
     ]
+    if details and assessment.risk is not None:
+        details.append(f"risk: {assessment.risk:.0%} that the answer is wrong")
     if assessment.flagged and assessment.neighbors:
         nearest = assessment.neighbors[0]
         details.append(f"nearest usual ({nearest.similarity:.2f}): {one_line(nearest.prompt)}")
