@@ -88,6 +88,7 @@ def _describe(found: Status) -> dict[str, Any]:
     return {
         "database": found.database,
         "worker_seen": found.worker_seen,
+        "worker_running": found.worker_running,
         "problems": found.problems,
         "apps": [
             {
