@@ -1,5 +1,183 @@
 """The command that probes traces."""
 
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from oodguard._cli.options import App, FieldMap, Json, Since, Until, open_workspace
+from oodguard._cli.output import note, one_line, out, print_json, progress
+from oodguard._cli.target_options import (
+    DryRun,
+    Fresh,
+    KeyEnv,
+    MaxTokens,
+    Model,
+    Target,
+    Temperature,
+    print_cost,
+)
+from oodguard._errors import InputError, UnavailableError
+from oodguard._records import DEFAULT_APP, Period, Trace
+
+if TYPE_CHECKING:
+    from oodguard._probes.results import ProbeResult
+    from oodguard._targets.runner import Runner
+
 commands = typer.Typer()
+
+_STORED_BY_DEFAULT = 20
+
+
+@commands.command()
+def probe(
+    file: Annotated[
+        str | None, typer.Argument(help="A log, or - for standard input. Else, stored traces.")
+    ] = None,
+    app: App = DEFAULT_APP,
+    target: Target = None,
+    model: Model = None,
+    key_env: KeyEnv = None,
+    max_tokens: MaxTokens = None,
+    temperature: Temperature = None,
+    kinds: Annotated[
+        str,
+        typer.Option(help="all, none, or some of noise, form, reasoning, context and their kinds."),
+    ] = "all",
+    repeats: Annotated[int | None, typer.Option(help="Unchanged calls for each trace.")] = None,
+    noise_rate: Annotated[float | None, typer.Option(help="The share of words to change.")] = None,
+    aim: Annotated[str | None, typer.Option(help="Of the noise: instruction, data or all.")] = None,
+    seed: Annotated[int, typer.Option(help="Chooses the variants.")] = 0,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, help=f"By default all of a file, or the newest {_STORED_BY_DEFAULT}."),
+    ] = None,
+    ids: Annotated[
+        list[str] | None, typer.Option("--trace", metavar="ID", help="This stored trace.")
+    ] = None,
+    flagged: Annotated[bool, typer.Option("--flagged", help="Only flagged stored traces.")] = False,
+    since: Since = None,
+    until: Until = None,
+    calibrate: Annotated[
+        bool, typer.Option("--calibrate", help="First probe baseline rows, for the probe axis.")
+    ] = False,
+    field_map: FieldMap = None,
+    fresh: Fresh = False,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Ask a model again, unchanged and in other ways, and see whether its answers hold.
+
+    Replies are cached, so running the same command again resumes it.
+    """
+    from oodguard._usecases.probes import by_hand
+    from oodguard._usecases.probes.prober import Prober, plan_from
+    from oodguard._usecases.targets import find_target, open_runner
+
+    if file and (ids or flagged or since or until):
+        raise InputError("--trace, --flagged, --since and --until choose stored traces: drop FILE.")
+    chosen = {"kinds": [kinds], "repeats": repeats, "noise_rate": noise_rate, "noise_aim": aim}
+    sampling = {"max_tokens": max_tokens, "temperature": temperature}
+    with open_workspace(probes=chosen) as workspace:
+        plan, name = (
+            plan_from(workspace.settings.probes, seed),
+            by_hand.target_name(workspace, app, target),
+        )
+        named = find_target(workspace, name, model=model, key_env=key_env, **sampling)
+        rows = islice(_read(file, field_map), limit) if file else None
+        stored = []
+        if not file:
+            period, most = Period(since, until), limit or _STORED_BY_DEFAULT
+            found = by_hand.choose_stored(workspace, app, ids or (), period, most, flagged)
+            stored = [each for each in found if _can_be_probed(each.trace)]
+        with open_runner(workspace, named, fresh=fresh) as runner, progress("Asking") as advance:
+            prober = Prober(workspace, app, runner, plan, advance)
+            if dry_run:
+                cost = (
+                    by_hand.cost_of_file(prober, rows)
+                    if rows
+                    else by_hand.cost_of_chosen(prober, stored)
+                )
+                cost = cost + prober.calibration_cost() if calibrate else cost
+                print_cost(workspace, named, cost, as_json=as_json)
+                return
+            if calibrate:
+                by_hand.calibrate(prober)
+            results = (
+                by_hand.probe_file(prober, rows) if rows else by_hand.probe_chosen(prober, stored)
+            )
+            _report(results, runner, as_json=as_json)
+            if stored and not by_hand.is_own_target(prober):
+                note("The results were not stored, since this is not the app's own target.")
+            elif stored and not prober.axis():
+                note("To fill the probe axis and update risk, run this again with --calibrate.")
+
+
+def _read(file: str, field_map: list[str] | None) -> Iterator[Trace]:
+    from oodguard._cli.reading import read_rows
+
+    for number, row in enumerate(read_rows([file], field_map), start=1):
+        if isinstance(row, Trace) and _can_be_probed(row := replace(row, id=row.id or str(number))):
+            yield row
+
+
+def _can_be_probed(trace: Trace) -> bool:
+    from oodguard._probes.plan import obstacle
+
+    if why := obstacle(trace):
+        note(f"Skipped {one_line(trace.id or '', 40)}: {why}.")
+    return not why
+
+
+def _report(results: Iterable[tuple[Trace, ProbeResult]], runner: Runner, *, as_json: bool) -> None:
+    seen = measured = 0
+    problems: Counter[str] = Counter()
+    for trace, result in results:
+        seen += 1
+        measured += result.self_consistency is not None
+        problems.update(each.problem for each in result.variants if each.problem)
+        if as_json:
+            print_json(result.to_dict())
+        elif result.self_consistency is not None:
+            _print_result(trace, result)
+    note(f"Probed {measured:,} of {seen:,} traces; {runner.sent:,} calls went to {runner.name}.")
+    for problem, count in problems.most_common(5):
+        note(f"Not counted, {count:,} times: {problem}")
+    if runner.halted and runner.halted.code == "capped":
+        note("Stopped at the daily cap. Raise it or wait a day, then run this again to go on.")
+    elif runner.halted:
+        raise UnavailableError(
+            f"Stopped, because {runner.name} cannot be used: {runner.halted.message}. "
+            "The replies so far are kept: mend that and run this again to go on."
+        )
+    elif seen and not measured:
+        raise UnavailableError(f"{runner.name} gave no answer that could be compared; see above.")
+
+
+def _print_result(trace: Trace, result: ProbeResult) -> None:
+    from oodguard._probes.results import in_words
+
+    name = one_line(result.id or "", 32)
+    lines = [
+        f"answer: {one_line(result.answer or '')}",
+        ", ".join(
+            f"{in_words(measure).lower()} {value:.0%}"
+            for measure, value in result.measures.items()
+            if value is not None
+        )
+        + (f"; probe axis p = {result.axis.p_value:.2g}" if result.axis else "")
+        + ("" if result.complete else "; some calls failed"),
+    ]
+    lines += [
+        f"moved by {each.kind} {each.detail}".rstrip()
+        + ("" if each.answer is None else f": {one_line(each.answer, 70) or 'no answer'}")
+        for each in result.variants
+        if each.moved
+    ]
+    out.print(f"{name}  {one_line(trace.prompt)}", style="bold", soft_wrap=True)
+    out.print("".join(f"  {line}\n" for line in lines), soft_wrap=True)

@@ -15,6 +15,11 @@ MEASURES = (
 )
 
 
+def in_words(name: str) -> str:
+    """A measure or a kind, as a label."""
+    return name.replace("self_", "self-").replace("_", " ").capitalize()
+
+
 @dataclass(frozen=True, slots=True)
 class VariantResult:
     kind: str

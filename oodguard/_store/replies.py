@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -60,14 +61,18 @@ def keep(
     """Keeps nothing for a trace that was deleted while its call was in flight."""
     if owner.key is not None and not hold_trace(connection, owner.key):
         return
-    values = {
-        "time": now,
-        "expires_at": expires_at,
-        "reply": {name: getattr(reply, name) for name in _KEPT},
-    }
-    whose = {"trace_id": owner.trace_id, "session": owner.session, "user": owner.user}
-    insert = upsert(connection, table).values(digest=digest, trace=owner.key, **whose, **values)
+    values = {"time": now, "expires_at": expires_at, "reply": as_stored(reply)}
+    insert = upsert(connection, table).values(digest=digest, **owner_values(owner), **values)
     connection.execute(insert.on_conflict_do_update(index_elements=["digest"], set_=values))
+
+
+def as_stored(reply: Reply) -> dict[str, Any]:
+    return {name: getattr(reply, name) for name in _KEPT}
+
+
+def owner_values(owner: Owner) -> dict[str, Any]:
+    names = {"trace_id": owner.trace_id, "session": owner.session, "user": owner.user}
+    return {"trace": owner.key} | names
 
 
 def hold_trace(connection: sa.Connection, key: int) -> bool:

@@ -21,6 +21,8 @@ from oodguard._probes.calls import Call
 from oodguard._settings.probes import TargetSettings
 from oodguard._targets.target import ANSWER_NOW, AttemptError, error_for_status
 
+_MOST_LAYERS = 50
+
 
 class FunctionTarget:
     """Calls `function(prompt)`, with `system=` and `reasoning=` if it has such parameters."""
@@ -127,14 +129,17 @@ def _load(name: str) -> Callable[..., Any]:
 
 def _is_watched(function: object) -> bool:
     """Looks beneath other decorators, partials and methods for a wrapper that `watch` made."""
-    for _ in range(50):
-        code = getattr(function, "__code__", None)
-        if code and "_sdk" in Path(code.co_filename).parts[-2:]:
+    for _ in range(_MOST_LAYERS):
+        # `functools.wraps` copies a function's name and module, but not its globals.
+        home = function.__globals__.get("__name__") if inspect.isfunction(function) else None
+        if (home or type(function).__module__).startswith("oodguard._sdk."):
             return True
         if isinstance(function, partial):
             function = function.func
-        elif (inner := getattr(function, "__wrapped__", None)) or code:
-            function = inner
+        elif inspect.ismethod(function):
+            function = function.__func__
+        elif hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
         elif callable(function) and not inspect.isroutine(function):
             function = type(function).__call__
         else:

@@ -57,7 +57,7 @@ class HttpTarget(ABC):
             said = " ".join((said.replace(key, "…") if key else said).split())[:200]
             raise error_for_status(
                 response.status_code,
-                f"HTTP {response.status_code} {said}".strip(),
+                f"HTTP {response.status_code}: {said or response.reason_phrase}",
                 retry_after(response.headers.get("retry-after")),
             )
         return self._read(body)
@@ -98,9 +98,9 @@ class HttpTarget(ABC):
     def _read(self, body: bytes) -> Reply:
         text = body.decode(errors="replace")
         try:
-            parsed = text if is_sse(text) else json.loads(text)
+            parsed = text if is_sse(text) else {**json.loads(text)}
             reply = read_reply(parsed, self._settings.model)
-        except (ValueError, RecursionError):
+        except (ValueError, TypeError, RecursionError):
             raise AttemptError("unavailable", "it sent no model's reply", "unknown") from None
         if reply.status != "ok" or (reply.answer is None and not reply.finish_reason):
             raise AttemptError("unavailable", "its reply was an error, or empty", "unknown")
@@ -141,7 +141,9 @@ class AnthropicTarget(HttpTarget):
     usual_key = "ANTHROPIC_API_KEY"
 
     def _headers(self, key: str) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        # Anthropic's clients have sent the key in either header, and gateways read one of them.
+        credentials = {"x-api-key": key, "authorization": f"Bearer {key}"} if key else {}
+        return {"anthropic-version": "2023-06-01"} | credentials
 
     def _body(self, call: Call) -> dict[str, Any]:
         return {

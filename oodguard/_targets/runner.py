@@ -56,6 +56,7 @@ class Runner:
     ) -> None:
         self.name = name
         self.settings = settings
+        self.identity = target.identity
         self.halted: Failure | None = None
         self.sent = 0
         """Requests made so far, retries included."""
@@ -101,7 +102,7 @@ class Runner:
         return [outcomes[digest] for digest in digests]
 
     def _digest(self, call: Call) -> str:
-        parts = json.dumps([self._target.identity, self._scope, astuple(call)])
+        parts = json.dumps([self.identity, self._scope, astuple(call)])
         return hashlib.blake2b(parts.encode(), digest_size=16).hexdigest()
 
     def _work(

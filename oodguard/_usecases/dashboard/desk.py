@@ -11,6 +11,7 @@ from oodguard._usecases import baselines, estimates, incidents, rebaselining, re
 from oodguard._usecases.dashboard import browsing, comparing, timeline, versions
 from oodguard._usecases.dashboard.logins import NotAllowedError, Person, identify
 from oodguard._usecases.intake import storable_text
+from oodguard._usecases.probes import overview as probes
 from oodguard._usecases.report import sending, writing
 from oodguard._usecases.workspace import Workspace
 
@@ -79,6 +80,9 @@ class Desk:
     preview = _for(Role.VIEWER, rebaselining.preview)
     fit_candidate = _for(Role.ADMIN, versions.fit_candidate)
     activate = _for(Role.ADMIN, baselines.use)
+
+    probe_overview = _for(Role.VIEWER, probes.overview)
+    probe_of = _for(Role.VIEWER, probes.probe_of)
 
     list_reports = _for(Role.VIEWER, sending.list_reports)
     stored_report = _for(Role.VIEWER, sending.stored_report)

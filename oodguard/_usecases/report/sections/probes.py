@@ -37,7 +37,7 @@ def section(scope: Scope) -> Section | None:
         if this.probed.means[name] is not None
     ]
     blocks = [Figures(tuple(figures)), *_details(this), *_daily(this)]
-    paused = [f"Probing has paused. {this.problem}"] if this.problem else []
+    paused = [f"Probing has paused: {this.problem}"] if this.problem else []
     return Section("probes", "Probes", (*blocks, *map(Sentence, paused)), _findings(this))
 
 

@@ -1,0 +1,144 @@
+"""Probing one app's traces with one target, calibrated on its baseline."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property, lru_cache, partial
+from random import Random
+from typing import Any
+
+from oodguard._errors import NotFoundError
+from oodguard._probes.agreement import Agreement
+from oodguard._probes.axis import Measures, ProbeAxis
+from oodguard._probes.perturbations.registry import chosen
+from oodguard._probes.plan import Plan, obstacle, steps_for
+from oodguard._probes.probing import probe
+from oodguard._probes.results import ProbeResult
+from oodguard._records import Advance, Trace
+from oodguard._scoring.baseline import FittedBaseline
+from oodguard._settings.probes import ProbeSettings
+from oodguard._store import probes
+from oodguard._targets.cost import Cost
+from oodguard._targets.runner import Runner
+from oodguard._usecases.baselines import StoredBaseline, active_baseline
+from oodguard._usecases.workspace import Workspace
+
+
+def plan_from(settings: ProbeSettings, seed: int = 0) -> Plan:
+    kinds = chosen(settings.kinds)
+    return Plan(settings.repeats, kinds, settings.noise_rate, settings.noise_aim, seed)
+
+
+@dataclass
+class Prober:
+    workspace: Workspace
+    app: str
+    runner: Runner
+    plan: Plan
+    advance: Advance | None = None
+    """Told of each call that is done."""
+
+    @cached_property
+    def same(self) -> Agreement:
+        return Agreement(lambda: self.workspace.embedder)
+
+    @cached_property
+    def baseline(self) -> StoredBaseline | None:
+        try:
+            return active_baseline(self.workspace, self.app)
+        except NotFoundError:
+            return None
+
+    def setup(self, *more: Any) -> str:
+        """Changes with the baseline, the target's model and sampling, and `more`."""
+        baseline = self.baseline and (self.baseline.version, self.baseline.info.digest)
+        parts = repr((baseline, self.runner.identity, more))
+        return hashlib.blake2b(parts.encode(), digest_size=8).hexdigest()
+
+    def usual_rows(self, count: int) -> dict[int, Trace]:
+        """A fixed random choice of the baseline's members, by their places."""
+        if not self.baseline:
+            return {}
+        fitted = self.baseline.fitted
+        return {place: fitted.members[place] for place in _shuffled(fitted)[:count]}
+
+    def axis(self) -> ProbeAxis | None:
+        return ProbeAxis.of(self._usual_measures().values())
+
+    def unprobed_rows(self) -> dict[int, Trace]:
+        done = self._usual_measures()
+        wanted = self.usual_rows(self.workspace.settings.probes.baseline_rows)
+        return {place: trace for place, trace in wanted.items() if place not in done}
+
+    def calibrate(self, rows: dict[int, Trace]) -> int:
+        """Probes baseline rows, and returns how many are done with."""
+        results = self._probe(list(rows.values()), self._axis_plan)
+        done = {
+            place: result.measures
+            for place, result in zip(rows, results, strict=True)
+            if result.complete or not self.runner.halted
+        }
+        with self.workspace.database.write() as connection:
+            setup = self.setup(self.plan.signature)
+            probes.add_baseline_rows(connection, self.app, setup, done, datetime.now(UTC))
+        return len(done)
+
+    def probe(
+        self, traces: Sequence[Trace], keys: Sequence[int] = (), contexts: Sequence[str] = ()
+    ) -> list[ProbeResult]:
+        results, axis = self._probe(traces, self.plan, keys, contexts), self.axis()
+        return [replace(each, axis=axis.score(each)) for each in results] if axis else results
+
+    def cost(
+        self, traces: Sequence[Trace], keys: Sequence[int] = (), contexts: Sequence[str] = ()
+    ) -> Cost:
+        return self._cost(traces, self.plan, keys, contexts)
+
+    def calibration_cost(self) -> Cost:
+        return self._cost(list(self.unprobed_rows().values()), self._axis_plan)
+
+    @property
+    def _axis_plan(self) -> Plan:
+        """Only the calls that the axis reads."""
+        form = tuple(each for each in self.plan.perturbations if each.family == "form")
+        return replace(self.plan, perturbations=form)
+
+    def _usual_measures(self) -> dict[int, Measures]:
+        with self.workspace.database.read() as connection:
+            return probes.baseline_measures(connection, self.app, self.setup(self.plan.signature))
+
+    def _probe(
+        self,
+        traces: Sequence[Trace],
+        plan: Plan,
+        keys: Sequence[int] = (),
+        contexts: Sequence[str] = (),
+    ) -> list[ProbeResult]:
+        ask = partial(self.runner.run, advance=self.advance)
+        return probe(traces, ask, plan, self.same, keys, contexts)
+
+    def _cost(
+        self,
+        traces: Sequence[Trace],
+        plan: Plan,
+        keys: Sequence[int] = (),
+        contexts: Sequence[str] = (),
+    ) -> Cost:
+        variants = [
+            step.variant
+            for trace, key in zip(traces, keys or [None] * len(traces), strict=True)
+            for step in steps_for(trace, plan, key, contexts)
+        ]
+        # A follow-up cannot be written before its first reply, but is about as long.
+        later = [replace(each.call, repeat=-1) for each in variants if each.follow_up]
+        return self.runner.cost([each.call for each in variants] + later)
+
+
+@lru_cache(maxsize=16)
+def _shuffled(fitted: FittedBaseline) -> list[int]:
+    """One member for each prompt that can be asked again."""
+    places = {
+        member.prompt: place for place, member in enumerate(fitted.members) if not obstacle(member)
+    }
+    return Random(0).sample(sorted(places.values()), len(places))

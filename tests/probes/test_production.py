@@ -1,0 +1,197 @@
+"""The worker's probes, from stored traffic to assessments, incidents and the report."""
+
+import re
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+import pytest
+import sqlalchemy as sa
+
+from oodguard import Trace
+from oodguard._records import Period
+from oodguard._settings.probes import ProbeSettings, TargetSettings
+from oodguard._store import assessments, probe_turns, probes, traces
+from oodguard._store.catalog import all_tables
+from oodguard._usecases.incidents import list_incidents
+from oodguard._usecases.probes.overview import overview
+from oodguard._usecases.probes.worker import probe_in_turn
+from oodguard._usecases.report.writing import report_on
+from oodguard._usecases.scoring import score_pending
+from tests import traffic
+
+NOW = datetime.now(UTC).replace(hour=0, minute=30)
+ODD = Trace(id="odd", prompt=traffic.ODD, reasoning="Hm.", answer="0")
+
+
+class Model:
+    """Adds up, but guesses at anything odd."""
+
+    def __init__(self):
+        self.offset, self.error, self.prompts, self._guesses = 0, None, [], count(1)
+        self.guess = "MARKER"
+
+    def __call__(self, prompt):
+        self.prompts.append(prompt)
+        if self.error:
+            raise self.error
+        if "☃" in prompt:
+            return f"{self.guess}{next(self._guesses)}"
+        return str(sum(map(int, re.findall(r"\d+", prompt))) + self.offset)
+
+
+model = Model()
+
+
+def set_up(workspace, daily_calls=2_000, **settings):
+    model.__init__()
+    target = TargetSettings(type="python", function=f"{__name__}:model", daily_calls=daily_calls)
+    usual = {
+        "repeats": 2,
+        "kinds": ("case",),
+        "baseline_rows": 20,
+        "daily_set": 0,
+        "sample_rate": 0,
+    }
+    chosen = ProbeSettings(apps={"default": "t"}, **usual | settings)
+    workspace.settings = workspace.settings.model_copy(
+        update={"targets": {"t": target}, "probes": chosen}
+    )
+    traffic.fit(workspace)
+
+
+def work(workspace, days=0):
+    while probe_in_turn(workspace, NOW + timedelta(days=days)):
+        pass
+
+
+def arrive(workspace, arriving):
+    traffic.store(workspace, arriving)
+    score_pending(workspace)
+
+
+def stored(workspace):
+    with workspace.database.read() as connection:
+        rows = assessments.scored(connection, "default", Period(), 1_000)
+        places = connection.execute(
+            sa.select(assessments.table.c.trace, assessments.table.c.priority)
+        )
+        return {row.scored.trace.id: row.scored for row in rows}, dict(places.all())
+
+
+def test_a_flagged_trace_gains_an_axis_and_a_better_place_and_keeps_its_flag(any_workspace):
+    set_up(any_workspace)
+    arrive(any_workspace, [ODD, *traffic.usual(3)])
+    before, places_before = stored(any_workspace)
+    work(any_workspace)
+    after, places = stored(any_workspace)
+
+    old, new = before.pop("odd").assessment, after["odd"].assessment
+    assert new.axes["probe"].p_value == pytest.approx(1 / 21)
+    assert (new.flagged, new.score, new.p_value) == (True, old.score, old.p_value)
+    assert new.reasons[-1].message == "2 of 2 unchanged repeats gave another answer"
+    features = after["odd"].features
+    assert (features["probe_disagreement"], features["probe_fragility"]) == (1, 0)
+    assert places[1] > places_before[1]
+    assert all(after[name].assessment == each.assessment for name, each in before.items())
+
+    asked = len(model.prompts)
+    work(any_workspace)
+    assert len(model.prompts) == asked
+
+    report = report_on(any_workspace, "default", Period())
+    (section,) = [each for each in report.sections if each.key == "probes"]
+    assert "ÜBER_TABLE" in repr(section)
+    assert "ÜBER_TABLE" not in repr(section.without_text())
+
+    assert "MARKER" in everything_in(any_workspace)
+    with any_workspace.database.write() as connection:
+        connection.execute(traces.table.delete().where(traces.table.c.id == "odd"))
+    assert "MARKER" not in everything_in(any_workspace)
+
+
+def everything_in(workspace):
+    with workspace.database.read() as connection:
+        tables = [each for each in all_tables().sorted_tables if each.name != "baselines"]
+        return repr([tuple(row) for each in tables for row in connection.execute(each.select())])
+
+
+def test_a_flood_of_flags_starves_neither_the_sample_nor_the_evening(workspace):
+    set_up(workspace, daily_calls=300, sample_rate=1)
+    flood = [replace(ODD, id=f"odd-{n}") for n in range(100)]
+    arrive(workspace, [*flood, *traffic.usual(100, time=NOW)])
+    work(workspace)
+    by_morning, (_, sample, flagged) = (
+        len(model.prompts),
+        overview(workspace, "default", Period()).groups,
+    )
+    assert 150 < by_morning < 200
+    assert sample.traces > flagged.traces > 0
+
+    while probe_in_turn(workspace, NOW.replace(hour=23)):
+        pass
+    assert len(model.prompts) == 300
+    assert "daily_calls = 300" in overview(workspace, "default", Period()).problem
+
+
+def test_a_swapped_model_opens_one_incident_which_ends_when_it_is_back(any_workspace):
+    set_up(any_workspace, daily_set=6)
+    for day, offset in enumerate([0, 0, 1, 1]):
+        model.offset = offset
+        work(any_workspace, day)
+    (incident,) = list_incidents(any_workspace, "default", Period(), open_only=True)
+    assert (incident.kind, incident.onset) == ("model_swap", NOW + timedelta(days=1))
+    assert incident.evidence.size == "6 of 6 fixed prompts have a new answer"
+
+    model.offset = 0
+    work(any_workspace, 4)
+    assert [i.resolution for i in list_incidents(any_workspace, "default", Period())] == [
+        "recovered"
+    ]
+
+
+def test_a_new_baseline_accepts_the_new_model(workspace):
+    set_up(workspace, daily_set=6)
+    work(workspace)
+    model.offset = 1
+    work(workspace, 1)
+    traffic.fit(workspace)
+    work(workspace, 2)
+    work(workspace, 3)
+    assert [i.resolution for i in list_incidents(workspace, "default", Period())] == [
+        "new_baseline"
+    ]
+
+
+def test_an_outage_is_no_swap_and_loses_no_trace(workspace, monkeypatch):
+    monkeypatch.setattr("oodguard._targets.runner._FIRST_WAIT_SECONDS", 0)
+    set_up(workspace, daily_set=6)
+    work(workspace)
+    arrive(workspace, [ODD])
+    model.error = ConnectionError()
+    work(workspace, 1)
+    assert "ConnectionError" in overview(workspace, "default", Period()).problem
+    assert not list_incidents(workspace, "default", Period())
+
+    model.error = None
+    work(workspace, 2)
+    found = overview(workspace, "default", Period())
+    assert (found.problem, found.probed.traces) == (None, 1)
+
+
+def test_only_one_worker_has_an_app_until_its_turn_runs_out(any_workspace):
+    set_up(any_workspace)
+    with any_workspace.database.write() as connection:
+        assert probe_turns.take(connection, "default", NOW, NOW + timedelta(seconds=30))
+    assert not probe_in_turn(any_workspace, NOW)
+    assert probe_in_turn(any_workspace, NOW + timedelta(seconds=30))
+
+
+def test_an_app_with_no_target_is_never_probed(workspace):
+    set_up(workspace)
+    workspace.settings = workspace.settings.model_copy(update={"probes": ProbeSettings()})
+    arrive(workspace, [ODD])
+    work(workspace)
+    with workspace.database.read() as connection:
+        assert probes.by_key(connection, 1, 0) is None
+    assert not model.prompts

@@ -1,0 +1,147 @@
+import anthropic
+import openai
+import pytest
+
+from oodguard._errors import InputError
+from oodguard._probes.calls import Call
+from oodguard._targets import http
+from oodguard._targets.target import ANSWER_NOW
+from oodguard._usecases.targets import find_target
+from tests.targets import functions
+from tests.targets.server import Fault
+
+HERE = "tests.targets.functions"
+KEY = "sk-test-0123456789"
+
+
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+def test_a_request_is_what_the_providers_own_client_sends(connect, model, monkeypatch, kind):
+    monkeypatch.setenv("MY_KEY", KEY)
+    (reply,) = connect(type=kind, key_env="MY_KEY").run([Call("2 and 3?", "Be brief.")])
+    asked = {"model": "m", "max_tokens": 100, "messages": [{"role": "user", "content": "2 and 3?"}]}
+    if kind == "openai":
+        asked["messages"].insert(0, {"role": "system", "content": "Be brief."})
+        openai.OpenAI(base_url=model.url, api_key=KEY).chat.completions.create(**asked)
+    else:
+        client = anthropic.Anthropic(base_url=model.url.removesuffix("/v1"), api_key=KEY)
+        client.messages.create(system="Be brief.", **asked)
+
+    ours, theirs = model.requests
+    assert (ours.path, ours.body) == (theirs.path, theirs.body)
+    for header in {"authorization", "x-api-key", "anthropic-version"} & theirs.headers.keys():
+        assert ours.headers[header] == theirs.headers[header]
+    assert (reply.reasoning, reply.answer, reply.output_tokens) == ("2 + 3 = 5", "5", 5)
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/v1/", "/v1/chat/completions"])
+def test_a_url_may_be_given_in_any_usual_way(connect, model, ending):
+    connect(model.url.removesuffix("/v1") + ending).run([Call("1")])
+    assert model.requests[0].path == "/v1/chat/completions"
+
+
+def test_given_reasoning_becomes_an_earlier_turn(connect, model):
+    connect(concurrency=1).run([Call("Why?", reasoning="Because."), Call("Why?", reasoning="")])
+    said = [[turn["content"] for turn in seen.body["messages"]] for seen in model.requests]
+    assert said == [["Why?", "Because.", ANSWER_NOW], [f"Why?\n\n{ANSWER_NOW}"]]
+
+
+def test_the_providers_key_goes_to_no_other_host(connect, model, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    connect().run([Call("1")])
+    assert "authorization" not in model.requests[0].headers
+
+
+def test_a_key_is_in_no_message_log_or_file(connect, model, monkeypatch, home, caplog):
+    caplog.set_level("DEBUG")
+    monkeypatch.setenv("MY_KEY", KEY)
+    model.fault = lambda number, _: number == 2 and Fault(401, f"Wrong key: {KEY}".encode())
+    reply, failure = connect(key_env="MY_KEY", concurrency=1).run([Call("1"), Call("2")])
+    assert (reply.answer, failure.code, failure.message) == (
+        "1",
+        "denied",
+        "HTTP 401: Wrong key: …",
+    )
+    assert KEY not in caplog.text
+    assert not any(KEY.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+def test_a_missing_key_is_named_and_nothing_is_sent(connect, model):
+    (failure,) = connect(key_env="NO_SUCH_KEY").run([Call("1")])
+    assert "NO_SUCH_KEY" in failure.message
+    assert not model.requests
+
+
+def test_a_redirect_is_not_followed(connect, model):
+    model.fault = lambda *_: Fault(307, headers={"location": f"{model.url}/elsewhere"})
+    (failure,) = connect().run([Call("1")])
+    assert (failure.code, len(model.requests)) == ("denied", 1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [b"", b"<html>Sign in</html>", b'"ok"', b"{}", b'{"error": {"message": "busy"}}', b"[" * 9_999],
+    ids=["empty", "page", "string", "object", "error", "nested"],
+)
+def test_a_200_with_no_reply_in_it_is_a_failure(connect, model, body):
+    model.fault = lambda *_: Fault(200, body)
+    assert connect(retries=0).run([Call("1")])[0].code == "unavailable"
+
+
+def test_a_huge_reply_is_refused(connect, model, monkeypatch):
+    monkeypatch.setattr(http, "LARGEST_REPLY", 2**20)
+    model.reply = lambda _: "x" * 2**21
+    assert "1 MiB" in connect().run([Call("1")])[0].message
+
+
+@pytest.mark.parametrize("name", ["plain", "streamed", "streamed_async"])
+def test_a_function_may_return_or_stream(connect, name):
+    (reply,) = connect(f"{HERE}:{name}").run([Call("hello")])
+    assert (reply.reasoning, reply.answer) == ("hm", "hello")
+
+
+def test_a_function_gets_the_parts_that_it_has_parameters_for(connect):
+    calls = [Call("p"), Call("p", "s", "r")]
+    assert [r.answer for r in connect(f"{HERE}:with_parts").run(calls)] == [
+        "default|p|None",
+        "s|p|r",
+    ]
+    assert connect(f"{HERE}:plain").run(calls)[1].answer == f"s\n\np\n\nr\n\n{ANSWER_NOW}"
+
+
+def test_async_calls_share_one_loop(connect):
+    replies = connect(f"{HERE}:awaited", concurrency=3).run([Call(str(n)) for n in range(6)])
+    assert len({reply.answer for reply in replies}) == 1
+
+
+def test_a_function_that_raises_or_hangs_is_a_failure(connect):
+    (raised,) = connect(f"{HERE}:raising").run([Call("1")])
+    assert raised.message.startswith("ValueError at functions.py, line")
+    assert "secret" not in raised.message
+    (hung,) = connect(f"{HERE}:stuck", timeout_seconds=0.01, retries=0).run([Call("1")])
+    functions.release.set()
+    assert hung.code == "unavailable"
+
+
+@pytest.mark.parametrize(
+    "name", ["watched", "watched_stream", "agent", "agent.ask", "cached", "bound"]
+)
+def test_a_watched_function_is_never_replayed(connect, name):
+    with pytest.raises(InputError, match="side effects"):
+        connect(f"{HERE}:{name}")
+    assert not functions.side_effects
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "said"),
+    [
+        ("prod", {}, "No target is named 'prod'"),
+        ("http://127.0.0.1/v1", {}, "needs a model"),
+        ("http://me:hunter2@127.0.0.1/v1", {"model": "m"}, "key_env"),
+        ("http://127.0.0.1/v1", {"model": "m", "key_env": "sk-hunter2"}, "key_env"),
+        ("http://127.0.0.1/v1", {"model": "m", "extra": {"n": 50}}, "extra cannot set n"),
+    ],
+)
+def test_a_bad_target_is_explained_without_its_secret(workspace, name, settings, said):
+    with pytest.raises(InputError, match=said) as caught:
+        find_target(workspace, name, **settings)
+    assert "hunter2" not in str(caught.value)
