@@ -28,20 +28,20 @@ def to_html(report: Report) -> str:
 
 
 def _render(report: Report) -> str:
-    return _template().render(report=report, span=report.span)
+    return environment().get_template("report.html").render(report=report, span=report.span)
 
 
 @cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
+def environment() -> jinja2.Environment:
+    made = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"plain": plain, "number": number, "as_table": as_table}
-    return environment.get_template("report.html")
+    made.filters |= {"plain": plain, "number": number, "as_table": as_table}
+    return made
 
 
 def _shortened(report: Report, most: int) -> Report:
