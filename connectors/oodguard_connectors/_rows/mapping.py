@@ -31,6 +31,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 _MAY_SAY_NONE = ("prompt", "answer", "expected", "reasoning_kind")
 _MOST_TAGS = 32
 _LONGEST_TAG = 200
+_GOLD_REASONING = {"goldreasoning", "expectedreasoning", "referencereasoning"}
 
 
 class NoPromptError(ValueError):
@@ -189,12 +190,18 @@ class Row:
         return None
 
     def _spare_tags(self) -> dict[str, str]:
-        """Short, simple values that no field took."""
+        """Short, simple values that no field took, and gold reasoning of any length."""
         tags: dict[str, str] = {}
         for column in (*self._layout.others, *self._spare_ids(), *self.taken.doubts):
             cell = self._cells.get(column)
             claimed = plain(column) in self._claimed and column not in self.taken.doubts
-            if claimed or values.is_null(cell) or isinstance(cell, Mapping | list | tuple | bytes):
+            if claimed or values.is_null(cell):
+                continue
+            if plain(column) in _GOLD_REASONING:
+                tags["gold_reasoning"] = values.steps(cell)
+                self.taken.columns[column] = "tags"
+                continue
+            if isinstance(cell, Mapping | list | tuple | bytes):
                 continue
             text = values.label(cell)
             if len(text) <= _LONGEST_TAG and "\n" not in text and len(tags) < _MOST_TAGS:
