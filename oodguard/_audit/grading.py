@@ -1,0 +1,82 @@
+"""What one reply is worth."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from oodguard._audit.metrics import Likeness, likeness
+from oodguard._audit.plan import Question
+from oodguard._payloads.draft import Reply
+from oodguard._payloads.split import is_cut_off
+from oodguard._probes.agreement import Same
+from oodguard._probes.perturbations.order import with_old_labels
+from oodguard._records import Trace
+from oodguard._scoring.answers import same_answer
+from oodguard._scoring.checks.registry import CHECKS
+
+PARTS = ("reasoning", "answer", "chain")
+
+_REASONING_CHECKS = ("false_step", "contradiction")
+_NUMBER = re.compile(r"(?<![\w.])-?[$€£¥]?\d+(?:,\d{3})*(?:\.\d+)?(?:/\d+)?%?")
+_WORD_OR_EQUATION = re.compile(r"[^\W\d_]{3}|[=\u0e00-\u9fff]")
+_TAIL = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    question: Question
+    reply: Reply
+    right: bool
+    by_meaning: bool
+    """Whether it is free text, which no rule could compare."""
+    parts: Mapping[str, Likeness]
+    """Reasoning and chain are there only if the row has gold reasoning."""
+    flaw: str | None
+    """What is provably wrong with the reasoning behind a right answer."""
+
+    @property
+    def unit(self) -> int:
+        return self.question.row.unit
+
+
+def grade(question: Question, reply: Reply, same: Same) -> Grade:
+    row, answer, reasoning = question.row, reply.answer or "", reply.reasoning or ""
+    if question.change:
+        answer = with_old_labels(answer, question.change.variant)
+    decided = _decide(answer, row.expected, cut_off=is_cut_off(reply.finish_reason))
+    right = same(answer, row.expected) if decided is None else decided
+    parts = {"answer": likeness(answer, row.expected)}
+    # Reasoning that the provider withholds is unknown, which is not the same as wrong.
+    if row.gold_reasoning and reply.reasoning_kind != "hidden":
+        parts["reasoning"] = likeness(reasoning, row.gold_reasoning)
+        parts["chain"] = likeness(f"{reasoning} {answer}", f"{row.gold_reasoning} {row.expected}")
+    flaw = _flaw(question, reply) if right and reasoning else None
+    return Grade(question, reply, right, decided is None, parts, flaw)
+
+
+def _decide(answer: str, expected: str, *, cut_off: bool) -> bool | None:
+    """Where a number is expected and a passage is given, its last number is the answer.
+
+    >>> _decide("She sells 9 eggs at $2, and so makes $18 a day.", "18", cut_off=False)
+    True
+    """
+    if (same := same_answer(answer, expected)) is not None:
+        return same
+    if len(expected) > _TAIL or not _NUMBER.fullmatch(expected.strip()):
+        return None
+    numbers = _NUMBER.findall(answer[-_TAIL:])
+    if len(numbers) < 2 and len(answer) <= _TAIL:
+        return None  # A lone number that was not accepted is qualified, as in "not 18".
+    return bool(numbers and not cut_off and same_answer(numbers[-1], expected))
+
+
+def _flaw(question: Question, reply: Reply) -> str | None:
+    reasoning, gold = reply.reasoning or "", question.row.gold_reasoning
+    trace = Trace(prompt=question.prompt, reasoning=reasoning, answer=reply.answer)
+    for code, check in CHECKS.items():
+        if code in _REASONING_CHECKS and (message := check(trace)):
+            return message
+    # Words and equations can reach an answer in many right ways. Bare symbols can in one.
+    if gold and not _WORD_OR_EQUATION.search(f"{gold} {reasoning}"):
+        return None if "".join(gold.split()) == "".join(reasoning.split()) else "not the gold steps"
+    return None

@@ -1,0 +1,45 @@
+"""An audit's replies as traces, paired by their prompt, for advice on modes and personas."""
+
+from collections.abc import Iterator, Sequence
+
+from oodguard._audit.result import SIDE_NAMES
+from oodguard._audit.rows import digest_of
+from oodguard._audit.slices import Sheet
+from oodguard._audit.styles import Prompting
+from oodguard._records import Trace
+
+
+def traces_of(sheet: Sheet, promptings: Sequence[Prompting]) -> Iterator[Trace]:
+    """Changed copies are left out: they would count against one style alone.
+
+    The ids are the same in every run, so that storing a resumed audit adds only what is new.
+    """
+    unchanged = sheet.where(lambda question: not question.change)
+    for side, prompting in enumerate(promptings):
+        for grade in sheet.graded(side, unchanged):
+            question, reply = grade.question, grade.reply
+            row, call = question.row, question.call(prompting)
+            identity = digest_of(row.digest, side, call.prompt, call.system, call.repeat)
+            tags = {"audit": SIDE_NAMES[side].lower(), "task": row.task, "row": row.trace.id}
+            yield Trace(
+                id=f"audit-{identity[:24]}",
+                prompt=row.trace.prompt,
+                system=call.system,
+                context=row.trace.context,
+                session=row.trace.session,
+                user=row.trace.user,
+                mode=question.style.mode,
+                persona=question.style.persona,
+                reasoning=reply.reasoning,
+                reasoning_kind=reply.reasoning_kind,
+                reasoning_tokens=reply.reasoning_tokens,
+                answer=reply.answer,
+                model=reply.model,
+                finish_reason=reply.finish_reason,
+                tool_calls=reply.tool_calls,
+                input_tokens=reply.input_tokens,
+                output_tokens=reply.output_tokens,
+                tags={name: value for name, value in tags.items() if value},
+                expected=row.expected,
+                correct=grade.right,
+            )

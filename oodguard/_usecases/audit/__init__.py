@@ -1,0 +1,1 @@
+"""Running the gate before a deploy."""

@@ -1,0 +1,44 @@
+"""Where an audit's rows come from, beside files: stored traces, and the lab's suite."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from oodguard._audit.rows import GOLD_REASONING, Keyed
+from oodguard._lab.suite import suite
+from oodguard._lab.tasks import SHIFTS
+from oodguard._records import Period, Trace
+from oodguard._risk.precedence import CurrentVerdict
+from oodguard._store import current_verdicts, traces
+from oodguard._usecases.sources import read_records
+from oodguard._usecases.workspace import Workspace
+
+# What the guard's fallback said is not what the model should say.
+_FALLBACKS = ("fallback", "failed_closed")
+
+
+def stored_rows(workspace: Workspace, app: str, period: Period) -> Iterator[Keyed]:
+    """Each trace, with what its verdict says of the right answer."""
+    with workspace.database.read() as connection:
+        judged = set()
+        for each in current_verdicts.stream(connection, app, period):
+            judged.add(each.key)
+            yield each.key, _corrected(each.trace, each.verdict)
+        for stored in traces.stream(connection, app, period):
+            is_fallback = stored.trace.tags.get("oodguard.guard") in _FALLBACKS
+            if stored.key not in judged and not is_fallback:
+                yield stored.key, stored.trace
+
+
+def lab_rows(most: int, seed: int) -> Iterator[Keyed]:
+    records = suite(max(1, most // len(SHIFTS)), seed)
+    return ((None, row) for row in read_records(records, "lab") if isinstance(row, Trace))
+
+
+def _corrected(trace: Trace, verdict: CurrentVerdict) -> Trace:
+    gold = {GOLD_REASONING: verdict.reasoning} if verdict.reasoning else {}
+    return replace(
+        trace,
+        expected=verdict.answer or trace.expected,
+        correct=verdict.correct,
+        tags={**trace.tags, **gold},
+    )
