@@ -1,0 +1,42 @@
+"""What the lab model is tested on: each shift, and each kind of format noise."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from random import Random
+
+from oodguard._lab.tasks import SHIFTS, USUAL, Kind, Problem
+from oodguard._probes.perturbations.noise import OPERATIONS, add_noise
+
+NOISE_RATES = (0.1, 0.3)
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    prompt: str
+    """The problem's own, or a noisy copy."""
+    problem: Problem
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    name: str
+    kind: Kind
+    cases: list[Case]
+
+
+def conditions(count: int, seed: int) -> Iterator[Condition]:
+    """In distribution first. Each has `count` cases."""
+    for shift in SHIFTS:
+        problems = shift.problems(count, Random(f"{shift.name} {seed}"))
+        yield Condition(shift.name, shift.kind, [Case(each.prompt, each) for each in problems])
+    for kind in (*OPERATIONS, "hybrid"):
+        for rate in NOISE_RATES:
+            rng = Random(f"{kind} {rate} {seed}")
+            cases = [Case(_noisy(p.prompt, kind, rate, rng), p) for p in USUAL.problems(count, rng)]
+            yield Condition(f"{rate:.0%} {kind}", "format", cases)
+
+
+def _noisy(prompt: str, kind: str, rate: float, rng: Random) -> str:
+    """Each token is hit with the chance `rate`, so some prompts stay as they were."""
+    hits = [rng.random() < rate for _ in prompt.split()]
+    return add_noise(prompt, kind, sum(hits) / len(hits), rng)
