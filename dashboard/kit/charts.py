@@ -25,23 +25,22 @@ _BAND = {"type": "area", "interpolate": "step", "color": GREY, "opacity": 0.25, 
 
 def draw(span: Span, layers: Sequence[Spec], alt: str, height: int) -> None:
     """Layers over one time axis. Charts above one another line up."""
-    by_hour = (span.until - span.since).days < 3
     label = "utcFormat(datum.value, utchours(datum.value) ? '%H:%M' : '%b %-d')"
     x = {
         "type": "temporal",
-        "scale": {"type": "utc", "domain": [stamp(span.since), stamp(span.until)], "nice": False},
+        "scale": {"type": "utc", "domain": [_end(span.since), _end(span.until)], "nice": False},
         "axis": {
             "title": None,
             "labelExpr": label,
             "grid": False,
-            "tickCount": 8 if by_hour else 10,
+            "tickCount": 8,
         },
     }
     for layer in layers:
         layer["encoding"]["x"] = x | layer["encoding"].get("x", {"field": "time"})
     config = {
         "axisY": {"tickCount": 4, "title": None},
-        "legend": {"orient": "top", "title": None, "offset": 4, "padding": 0},
+        "legend": {"orient": "top", "title": None, "offset": 4, "symbolType": "stroke"},
     }
     st.vega_lite_chart(
         spec={"layer": list(layers), "config": config, **_MARGINS},
@@ -201,6 +200,17 @@ def events(timeline: Timeline, *, labelled: bool = False) -> list[Spec]:
         above = {"align": "center", "baseline": "bottom", "dx": 0, "dy": -3, "color": GREY}
         layers.append(layer(deploys, text | above, **label))
     return [each for each in layers if each["data"]["values"]]
+
+
+def _end(time: datetime) -> Spec:
+    """Spelt out, because Streamlit's Vega cannot read a timestamp in a domain."""
+    return {
+        "year": time.year,
+        "month": time.month,
+        "date": time.day,
+        "hours": time.hour,
+        "utc": True,
+    }
 
 
 def _flag_row(step: Step) -> Spec:

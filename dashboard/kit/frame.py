@@ -7,8 +7,8 @@ from pathlib import Path
 from types import ModuleType
 
 import streamlit as st
-import views
 
+import views
 from kit.markup import empty, notice, pill, show, tag
 from kit.page import NoAppError, Page
 from oodguard._errors import OodguardError

@@ -4,6 +4,7 @@ from datetime import timedelta
 from functools import partial
 
 import streamlit as st
+
 from kit.markup import (
     bar,
     empty,
@@ -29,7 +30,6 @@ from kit.page import (
     tell,
 )
 from kit.words import share, when
-
 from oodguard._errors import OodguardError
 from oodguard._reports.wording import number, plain
 from oodguard._settings.roles import Role

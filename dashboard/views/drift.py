@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import streamlit as st
+
 from kit import charts
 from kit.markup import (
     bar,
@@ -20,7 +21,6 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, choose_span, header
 from kit.words import during, p_value, share, when
-
 from oodguard._drift.results import Cluster
 from oodguard._drift.window import Distances
 from oodguard._reports.span import Span
@@ -31,7 +31,12 @@ from oodguard._usecases.dashboard.desk import Desk
 _T = TypeVar("_T")
 
 _LISTED = 12
-_KINDS = {"Baseline": charts.GREY, "Usual": charts.BLUE, "Flagged": charts.AMBER}
+_NOTHING_SCORED = empty(
+    "No scored traffic in this period",
+    "Choose a longer period. If the app has no baseline, fit one under Baselines.",
+)
+_TEST_NAMES = {"mmd": "MMD", "kl": "KL divergence"}
+_KINDS = {"Baseline": charts.GREY, "Not flagged": charts.BLUE, "Flagged": charts.AMBER}
 
 
 def draw(desk: Desk) -> None:
@@ -39,19 +44,20 @@ def draw(desk: Desk) -> None:
         app = choose_app(desk)
         span = choose_span(desk, app, "7d")
     timeline = desk.timeline(app, span)
-    comparison = _kept(desk.compare, app, span) if timeline.counts["scored"] else None
-    if comparison is None:
-        next_step = "Choose a longer period. If the app has no baseline, fit one under Baselines."
-        show(empty("No scored traffic in this period", next_step))
+    if not timeline.counts["scored"]:
+        show(_NOTHING_SCORED)
         return
-    show(_verdict(comparison))
-    show(
-        small_print(f"{during(span)}.", *_notes(comparison, timeline.counts["scored"])),
-        heading("Flagged, by axis"),
-    )
+    # What takes seconds is filled in once the rest is on the screen.
+    for_the_verdict = st.container()
+    show(heading("Flagged, by axis", during(span)))
     charts.flags_by_axis(timeline)
+    with for_the_verdict:
+        comparison = _kept(desk.compare, app, span)
+        show(_verdict(comparison) if comparison else _NOTHING_SCORED)
+        if comparison is None:
+            return
+        show(small_print(*_notes(comparison, timeline.counts["scored"])))
     _distances(span, _kept(desk.distances, app, span))
-    # The map takes longest, so it is filled in last.
     for_the_map = st.container()
     if clusters := comparison.result.clusters:
         show(heading("Topics that changed"), _clusters(app, clusters))
@@ -62,12 +68,12 @@ def draw(desk: Desk) -> None:
 
 
 def _kept(measure: Callable[[str, Span], _T], app: str, span: Span) -> _T:
-    """For two minutes in this session, so that a click on the map measures nothing again."""
+    """For two minutes, so that a click on the map, or coming back to it, costs nothing."""
     kept: _T = _measured(measure.__name__, app, span.since, span.until, lambda: measure(app, span))
     return kept
 
 
-@st.cache_resource(ttl=120, max_entries=12, scope="session", show_spinner="Measuring…")
+@st.cache_resource(ttl=120, max_entries=12, show_spinner="Measuring…")
 def _measured(name: str, app: str, since: object, until: object, _work: Callable[[], Any]) -> Any:
     return _work()
 
@@ -75,9 +81,9 @@ def _measured(name: str, app: str, since: object, until: object, _work: Callable
 def _verdict(comparison: Comparison) -> str:
     result, version = comparison.result, comparison.baseline
     if result.verdict == "drift":
-        parts = ", ".join(result.drifted)
+        parts = " and ".join(result.drifted)
         return notice(
-            f"Drift from baseline {version}, in: {parts} (p ≤ {result.level:g}).", "warning"
+            f"Drift from baseline {version} in the {parts} (p ≤ {result.level:g}).", "warning"
         )
     if result.verdict == "stable":
         return notice(f"No drift from baseline {version} (p = {p_value(result.p_value)}).", "good")
@@ -158,7 +164,7 @@ def _map_spec(points: Sequence[Point]) -> charts.Spec:
             "y": point.y,
             "key": point.key or 0,
             "Prompt": plain(point.prompt, 200),
-            "Kind": "Flagged" if point.flagged else "Usual" if point.key else "Baseline",
+            "Kind": "Flagged" if point.flagged else "Not flagged" if point.key else "Baseline",
         }
         for point in sorted(points, key=lambda point: point.flagged)
     ]
@@ -200,10 +206,12 @@ def _tests(comparison: Comparison) -> str:
     rows = (
         (
             test.part.capitalize(),
-            test.name.replace("_", " "),
+            _TEST_NAMES.get(test.name) or test.name.replace("_", " ").capitalize(),
             test.message,
             p_value(test.p_value),
-            pill("drift", "warning") if test.drift else faint("stable" if test.p_value else "size"),
+            pill("drift", "warning")
+            if test.drift
+            else faint("stable" if test.p_value else "size only"),
         )
         for test in comparison.result.tests
     )

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import streamlit as st
+
 from kit import charts
 from kit.evidence import incident_pills, incident_table
 from kit.markup import (
@@ -22,7 +23,6 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, days_of, header, lacking, linked_number, on_click
 from kit.words import when
-
 from oodguard._monitors.incident import Incident
 from oodguard._records import Period
 from oodguard._reports.span import Span
@@ -34,6 +34,7 @@ from oodguard._usecases.incidents import Details, Example, deploy_in_words
 _SILENCES = {"1 hour": 1, "4 hours": 4, "1 day": 24, "1 week": 168}
 _LISTED = 200
 _CONTEXT = timedelta(hours=24)
+_EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 
 
 def draw(desk: Desk) -> None:
@@ -151,7 +152,7 @@ def _charts(desk: Desk, incident: Incident) -> None:
 
 def _covering(incident: Incident, margin: timedelta) -> Span:
     now = datetime.now(UTC)
-    start = max(incident.onset, datetime(1971, 1, 1, tzinfo=UTC)) - margin
+    start = min(max(incident.onset, _EARLIEST), now) - margin
     end = min((incident.resolved_at or now) + margin / 2, now, start + LONGEST / 2)
     return Span.covering(Period(start, max(end, start + margin + timedelta(seconds=1))), ZONE, now)
 

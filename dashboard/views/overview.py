@@ -1,6 +1,7 @@
 """Every app's state, and one app's time line."""
 
 import streamlit as st
+
 from kit import charts
 from kit.evidence import incident_table, incident_tone
 from kit.markup import (
@@ -18,7 +19,6 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, choose_span, header
 from kit.words import ago, during, share, when
-
 from oodguard._reports.wording import counted, number, plain
 from oodguard._usecases.dashboard.desk import Desk
 from oodguard._usecases.dashboard.timeline import BAND, Timeline, expected_limit
@@ -107,7 +107,7 @@ def _figures(desk: Desk, app: str, timeline: Timeline) -> str:
         (
             "Wrong answers",
             share(errors.rate),
-            "needs verdicts" if errors.rate is None else interval,
+            "known once items are reviewed" if errors.rate is None else interval,
         ),
         ("To review", number(queue.waiting), link("Review", "review", app=app)),
     )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 import streamlit as st
+
 from kit.markup import (
     Tone,
     bar,
@@ -22,7 +23,6 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, header, linked_number
 from kit.words import when
-
 from oodguard._records import Period
 from oodguard._reports.blocks import Bars, Block, Examples, Figures, Sentence, Table
 from oodguard._reports.forms import FORMS
@@ -85,7 +85,7 @@ def _report(report: Report) -> None:
         for section in report.sections
     )
     summary = (tag("p", with_commands(sentence), kind="lead") for sentence in report.summary)
-    show(tag("div", *summary, *sections, kind="report"))
+    show(*summary, tag("div", *sections, kind="report"))
 
 
 def _block(report: Report, block: Block) -> str:

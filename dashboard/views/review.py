@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 from functools import partial
 
 import streamlit as st
+
 from kit import evidence
 from kit.judging import remark_boxes, verdict_buttons
 from kit.markup import empty, facts, figures, heading, link, notice, show, small_print, table, tag
 from kit.page import Page, choose_app, choose_span, header, lacking, on_click
 from kit.words import ago, during, share, when
-
 from oodguard._reports.wording import counted, number, plain
 from oodguard._risk.estimates import Rate
 from oodguard._risk.filters import Filter
@@ -80,7 +80,7 @@ def _next_item(desk: Desk, wanted: Filter) -> None:
     last = link(f"Last: {given[-1][1].lower()}.", "traces", key=given[-1][0]) if given else None
     show(
         small_print(
-            f"{waiting:,} waiting, {len(given):,} judged by {desk.person.name} just now.", last
+            f"{waiting:,} waiting. As {desk.person.name}, you have judged {len(given):,}.", last
         )
     )
     if case is None:

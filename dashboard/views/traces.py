@@ -4,12 +4,12 @@ from functools import partial
 from typing import Any
 
 import streamlit as st
+
 from kit import evidence, frame
 from kit.judging import remark_boxes, verdict_buttons
 from kit.markup import empty, facts, heading, link, notice, show, small_print, table, tag, together
 from kit.page import Page, choose_app, choose_span, header, linked_number, on_click, tell
 from kit.words import during, share, when
-
 from oodguard._errors import OodguardError
 from oodguard._records import Assessment
 from oodguard._reports.wording import plain

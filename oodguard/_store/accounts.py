@@ -56,7 +56,9 @@ class Session:
 def add(connection: sa.Connection, account: Account) -> bool:
     """False if the name is in use."""
     insert = upsert(connection, table).values(asdict(account))
-    revive = insert.on_conflict_do_update(["name"], set_=asdict(account), where=~_kept)
+    revive = insert.on_conflict_do_update(
+        index_elements=["name"], set_=asdict(account), where=~_kept
+    )
     return connection.scalar(revive.returning(table.c.name)) is not None
 
 

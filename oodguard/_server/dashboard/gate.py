@@ -74,7 +74,7 @@ class _Gate:
             return RedirectResponse(f"{self._prefix}/")
         if path in sign_in.PATHS:
             return self._sign_in
-        if path == _HEALTH or path.startswith(_ASSETS):
+        if request.scope["type"] == "http" and (path == _HEALTH or path.startswith(_ASSETS)):
             return self._pages
         try:
             return await run_in_threadpool(self._admit, request)

@@ -1,0 +1,39 @@
+import shutil
+
+import pytest
+
+from oodguard._settings.roles import Role
+from oodguard._settings.settings import Settings
+from oodguard._usecases.dashboard import passwords
+from oodguard._usecases.dashboard.accounts import add_account
+from oodguard._usecases.dashboard.logins import sign_in
+from oodguard._usecases.workspace import Workspace
+from tests.dashboard.site import PASSWORD, populate
+
+REAL_COST = passwords._COST
+
+
+@pytest.fixture(autouse=True)
+def quick_hashes(monkeypatch):
+    monkeypatch.setattr(passwords, "_COST", (2**4, 8, 1))
+
+
+@pytest.fixture(scope="session")
+def site_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    with Workspace(Settings(home=folder)) as workspace:
+        populate(workspace)
+    return folder
+
+
+@pytest.fixture
+def site(site_folder, home, request):
+    """A workspace on a copy of the site."""
+    shutil.copytree(site_folder, home)
+    return request.getfixturevalue("workspace")
+
+
+def signed_in(workspace, name, role):
+    """Makes an account, and returns the secret of a session."""
+    add_account(workspace, name, Role(role), PASSWORD)
+    return sign_in(workspace, name, PASSWORD)

@@ -1,0 +1,146 @@
+"""The pages, drawn without a browser."""
+
+import html
+import re
+from datetime import UTC, datetime
+
+import pytest
+
+from oodguard import Trace
+from oodguard._home import bundled
+from oodguard._risk.filters import Filter
+from oodguard._server.dashboard import visitors
+from oodguard._store import queue
+from oodguard._usecases import review
+from oodguard._usecases.dashboard.desk import Desk
+from oodguard._usecases.incidents import details
+from tests import traffic
+from tests.dashboard.conftest import signed_in
+from tests.dashboard.site import MARKUP, PAGES, open_page
+
+LISTS = [address for address in PAGES if not re.search(r"(id|key)=", address)]
+
+
+def written(page):
+    return " ".join(each.proto.body for each in page.get("html") if "<style" not in each.proto.body)
+
+
+def text(page):
+    assert not page.exception, page.exception
+    return html.unescape(" ".join(re.sub(r"<[^>]*>", " ", written(page)).split()))
+
+
+def click(page, label):
+    return next(button for button in page.button if button.label == label).click().run()
+
+
+@pytest.mark.parametrize("address", PAGES)
+def test_users_text_is_only_ever_escaped_and_times_have_a_zone(site, address):
+    page = open_page(site, address)
+    assert "notice alarm" not in written(page)
+    assert not re.search(r"<img|<b>v2", written(page))
+    for element in page.main:
+        if element.type not in ("html", "vega_lite_chart") and not hasattr(element, "children"):
+            assert "leak" not in str(element.proto), "Streamlit would read it as Markdown"
+    assert not re.findall(r"\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d)?+(?! UTC| to )", text(page))
+
+
+def test_no_page_calls_what_renders_markdown_or_holds_a_workspace():
+    unsafe = r"st\.(write|markdown|table|toast|info|warning|error|success|metric)\(|_workspace"
+    for path in bundled("dashboard").rglob("*.py"):
+        assert not re.search(unsafe, path.read_text(encoding="utf-8")), path
+
+
+def test_every_empty_page_says_what_to_do(workspace):
+    for address in LISTS:
+        assert "oodguard ingest FILE" in text(open_page(workspace, address))
+    traffic.store(workspace, [Trace(prompt="hi", time=datetime(1, 1, 1, tzinfo=UTC))])
+    for address in set(LISTS) - {"review?view=Results"}:
+        assert 'class="empty"' in written(open_page(workspace, address)), address
+
+
+@pytest.mark.parametrize(
+    ("address", "said"),
+    [
+        ("incident?id=9", "no incident 9"),
+        ("incident?id=²", "link is damaged"),
+        ("traces?key=9999", "not stored"),
+        ("traces?id=<b>", "'<b>'"),
+        ("reports?id=9", "no report 9"),
+        ("drift?since=2000-01-01&until=2020-01-01", "at most two years"),
+        ("traces?since=soon&period=ever&app=gone", "Page 1"),
+    ],
+)
+def test_a_bad_link_is_explained(site, address, said):
+    assert said in text(open_page(site, address))
+
+
+def test_an_incident_can_be_acted_on(site):
+    page = open_page(site, "incident?id=1")
+    assert MARKUP in text(page)
+    assert "acknowledged" in text(click(page, "Acknowledge"))
+    assert "Silenced until" in text(click(page, "4 hours"))
+    assert "Silenced until" not in text(click(page, "End silence"))
+    click(page, "Resolve now")
+    assert details(site, 1).incident.resolution == "by_hand"
+
+
+def test_the_review_page_is_the_same_for_flagged_and_sampled_items(site):
+    page, shapes = open_page(site, "review"), {}
+    while len(shapes) < 2:
+        key = int(re.search(r"Item #(\d+)", text(page))[1])
+        with site.database.read() as connection:
+            sampled = queue.selection(connection, key).sampled
+        assert not re.search(r"(?i)flagged|score|risk|pill (warning|alarm)", written(page))
+        shapes[sampled] = re.findall(r"<h3>(What|Nearest|Its|About)", written(page))
+        click(page, "Skip")
+    assert shapes[True] == shapes[False] == ["What", "Nearest", "Its", "About"]
+
+
+def test_a_verdict_carries_its_remarks_and_they_do_not_reach_the_next_item(site):
+    page = open_page(site, "review")
+    key = int(re.search(r"Item #(\d+)", text(page))[1])
+    page.text_area(key=f"note-{key}").set_value(MARKUP)
+    click(page, "Wrong, out of scope")
+    (verdict,) = review.history(site, key).history
+    assert (verdict.correct, verdict.in_scope, verdict.note) == (False, False, MARKUP)
+    assert not any(box.value for box in page.text_area)
+    assert f"Note: {MARKUP}" in text(open_page(site, f"traces?key={key}"))
+
+
+def test_a_filtered_queue_can_be_assigned(site):
+    page = open_page(site, "review?view=Queue&tag=team%3Dsums")
+    page.text_input(key="assign-to").set_value("bo")
+    click(page, "Assign")
+    for item in review.list_items(site, Filter()):
+        assert item.assignee == ("bo" if "team" in item.tags else None)
+
+
+def test_a_viewer_takes_no_item_and_gets_no_live_button(site, monkeypatch):
+    desk = Desk(site, signed_in(site, "vi", "viewer"))
+    monkeypatch.setattr(visitors, "desk_for", lambda *_: desk)
+    assert "takes the role reviewer" in text(open_page(site, "review?view=Next item"))
+    assert not any(item.leased_by for item in desk.queue(Filter()))
+    for address in ("incident?id=1", "traces?key=1"):
+        assert all(button.disabled for button in open_page(site, address).button)
+
+
+def test_traces_are_paged_and_a_prompt_can_be_tried(site):
+    page = open_page(site, "traces")
+    first = re.findall(r"key=(\d+)", written(page))
+    second = re.findall(r"key=(\d+)", written(click(page, "Older")))
+    assert first + second == [str(key) for key in range(1, 51)]
+    assert "Page 1" in text(page.text_input(key="q").set_value("apples").run())
+    page.text_area[0].set_value(traffic.ODD)
+    assert "Flagged: this is unlike" in text(click(page, "Score it"))
+
+
+def test_a_candidate_is_fitted_previewed_activated_and_rolled_back(site):
+    desk, page = Desk(site, None), open_page(site, "baselines")
+    assert "Baseline 3 is a candidate" in text(click(page, "Fit"))
+    assert "Would be flagged" in text(click(page, "Preview"))
+    assert desk.list_baselines("default")[1] == 1
+    click(page, "Activate")
+    assert desk.list_baselines("default")[1] == 3
+    click(page, "Roll back to 1")
+    assert desk.list_baselines("default")[1] == 1
