@@ -18,7 +18,7 @@ _MOST_BITS = 1000
 
 def _power(base: Number, exponent: Number) -> Number:
     bits = max(base.numerator.bit_length(), base.denominator.bit_length())
-    if exponent.denominator != 1 or abs(exponent) * bits > _MOST_BITS:
+    if exponent.denominator != 1 or abs(exponent.numerator) * bits > _MOST_BITS:
         raise OverflowError
     return Fraction(base) ** int(exponent)
 

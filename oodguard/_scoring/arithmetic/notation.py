@@ -40,7 +40,7 @@ _LATEX = [
 ]
 _NESTING = 3
 _POWER = re.compile(r"(?<=[\d)])(?:\*\*| \*\* )(?=[\d(])")
-_UNIT_POWER = re.compile(r"(?<=[a-z]{2})\^[23]")
+_UNIT_POWER = re.compile(r"(?:(?<=[a-z]{2})|(?<=\d m))\^[23]")
 _SPELLED = {"x": "*", "times": "*", "multiplied by": "*", "plus": "+", "minus": "-"}
 _OPERATOR_WORD = re.compile(
     r"(?<=[\d)%])[xX](?= ?[$€£]?\.?\d)"

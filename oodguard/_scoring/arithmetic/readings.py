@@ -33,8 +33,8 @@ def correction(step: Step) -> Number | None:
     values = {each for each in _values(step) if each is not None}
     for claimed, last_place in _claims(step):
         for each in values:
-            gap = abs(each - claimed)
-            if gap < last_place or gap <= slack * abs(each):
+            gap = abs(Fraction(each - claimed))
+            if gap < last_place or gap <= abs(Fraction(slack * each)):
                 return None
     return _in_unit(step, step.right[-1].size) if mixes_units(step) else value
 
@@ -119,7 +119,7 @@ def _claims(step: Step) -> Iterator[tuple[Number, Number]]:
                 if set(_kinds(right)) <= set("n+-"):  # Its terms may be rounded.
                     yield whole, Fraction(1, 10**decimals)
                 elif decimals > 1:
-                    yield whole, Fraction(abs(whole), 10**decimals)
+                    yield whole, abs(Fraction(whole, 10**decimals))
         if _kinds(right).strip("-()") == "n|n":
             return
     # In a running total such as "3 + 4 = 7 * 2 = 14", one number on the right is the result.

@@ -1,6 +1,7 @@
 """The answer is not the one that the reasoning came to."""
 
 import re
+from fractions import Fraction
 
 from oodguard._records import Trace
 from oodguard._scoring.answers import same_answer
@@ -11,15 +12,21 @@ from oodguard._scoring.arithmetic.units import conversions
 _TAIL = 400
 _LONGEST_ANSWER = 200
 
-_BEFORE_LAST_SENTENCE = re.compile(r".*(?:[.!?]\s+|\n)(?=\S)", re.DOTALL)
-_STATED = re.compile(r".*(?:answer(?: is| must be| should be|:)|(?=\\boxed\{))(.+)", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n\s*")
+_MAY_REVISE = re.compile(r"\d|[A-Z]\)|\b(?:answer|wait|actually|however|no|yes)\b", re.IGNORECASE)
+_STATED = re.compile(
+    r".*(?:answer(?: is| must be| should be|:)|^####|(?=\\boxed\{))(.+)", re.IGNORECASE
+)
 _LABEL = re.compile(r"[:* ]*(?:option )?(\([A-Za-z]\)|[A-Z]|(?i:yes|no|true|false))[*.! ]*")
-_CONCLUDES = re.compile(r"[* ]*(?:so|therefore|thus|hence|in total|altogether)\b", re.IGNORECASE)
+_CONCLUDES = re.compile(
+    r"^[* ]*(?:so|therefore|thus|hence|in total|altogether)\b|(?:=|\b(?:total|result) is) \S+$",
+    re.IGNORECASE,
+)
 _OPEN_ENDED = re.compile(
     r"\b(?:not|or|if|but|need to|must|let|next|now we)\b|n't|\?", re.IGNORECASE
 )
 _COUNTS_OR_LISTS = re.compile(
-    r"\b(?:no|only|one|two|three|four|five|six|seven|eight|nine|ten|and)\b"
+    r"\b(?:no|only|one|two|three|four|five|six|seven|eight|nine|ten|and|than)\b|=.*, .*="
 )
 _ONE_NUMBER = re.compile(r"[wg]*-?n[wg]*")
 
@@ -28,11 +35,9 @@ def contradiction(trace: Trace) -> str | None:
     """Only a number, a choice, or a yes or no is compared, since prose can be reworded."""
     if not trace.reasoning or not trace.answer or len(trace.answer) > _LONGEST_ANSWER:
         return None
-    sentence = trace.reasoning[-_TAIL:].rstrip()
-    if before := _BEFORE_LAST_SENTENCE.match(sentence):
-        sentence = sentence[before.end() :]
+    sentence = _closing_sentence(trace.reasoning)
     stated = _STATED.match(sentence)
-    if not (stated or _CONCLUDES.match(sentence)) or _OPEN_ENDED.search(sentence):
+    if not (stated or _CONCLUDES.search(sentence)) or _OPEN_ENDED.search(sentence):
         return None
     if stated and (label := _LABEL.fullmatch(stated[1])):
         given = _LABEL.fullmatch(trace.answer.strip())
@@ -45,6 +50,14 @@ def contradiction(trace: Trace) -> str | None:
     if not stated and _may_be_an_aside(sentence, result, answer, trace.prompt):
         return None
     return _message(result.text, answer.text)
+
+
+def _closing_sentence(reasoning: str) -> str:
+    """The last one, or the one before where that names the answer and a mere remark follows."""
+    *earlier, last = _SENTENCE_END.split(reasoning[-_TAIL:].rstrip())
+    if earlier and _STATED.match(earlier[-1]) and not _MAY_REVISE.search(last):
+        return last if _OPEN_ENDED.search(last) else earlier[-1]
+    return last
 
 
 def _may_be_an_aside(sentence: str, result: Token, answer: Token, prompt: str) -> bool:
@@ -81,7 +94,8 @@ def _may_follow(result: Token, answer: Token) -> bool:
     if abs(result.value - answer.value) * 10**places < 1:
         return True
     factors = {f for unit in (*result.units, *answer.units) for f in conversions(unit)}
-    factors |= {100} if result.percent or answer.percent else set()
+    if result.percent or answer.percent:
+        factors.add(Fraction(100))
     return any(
         a.value * f == b.value for f in factors for a, b in ((result, answer), (answer, result))
     )

@@ -28,7 +28,8 @@ _SUPPOSES = re.compile(
     re.IGNORECASE,
 )
 _DISOWNS = re.compile(
-    r"\b(?:wait(?=\s?[,.!:—…-])|oops|hold on|contradict\w+|impossible|absurd|false|incorrect|wrong"
+    r"\b(?:wait(?=\s?[,.!:—…-])|oops|hold on|contradict\w+|impossible|absurd"
+    r"|incorrect|(?:is|was|s) (?:false|wrong)"
     r"|mistake|miscalculat\w+|recalculat\w+|correction|I mean|no(?=[,.!])|actually(?=,))\b"
     r"|(?:\bnot|n't) (?:\w+ )?(?:true|right|correct|possible|valid|equal|hold|satisf|the case)"
     r"|[≠✗❌]|\\neq?\b",

@@ -59,6 +59,7 @@ SOUND = """
 90 + 45 = 2 hours and 15 minutes
 2 hours 30 minutes + 45 minutes = 195 minutes
 4 * 30 = 2 hours
+20 m^2 * 3 = 60 m²
 25 cents * 8 = $2
 3 quarters + 2 dimes = $0.95
 2 * 600,000 = 1.2 million
@@ -183,6 +184,10 @@ def test_people_s_solutions_are_seldom_flagged():
         (r"The sum is \boxed{42}.", "41", "42"),
         ("Only Paris fits. The answer is (B).", "(C)", "(B)"),
         ("He lies, so the answer is no.", "Yes", "no"),
+        ("17 * 23 = 391.", "381", "391"),
+        ("The answer is 42. I am sure of it.", "48", "42"),
+        ("The answer is 42. Wait, it is 48.", "48", None),
+        ("We find A = 64, B = 37, C = 11.", "112", None),
         ("So the answer is 18.", "$18.00", None),
         ("So the answer is (B).", "B", None),
         ("So we need 3.75 days.", "4", None),
