@@ -24,6 +24,7 @@ from oodguard._probes.swap import DAILY_REPLIES, FIRST_REPLIES, compare_days, da
 from oodguard._records import Trace
 from oodguard._settings.probes import ProbeSettings
 
+DEFAULTS = ProbeSettings.model_validate({})
 DRAWS = 5
 QUIET_DAYS = 300
 CHANGED_DAYS = 50
@@ -58,7 +59,7 @@ def auroc(samples: list[Problem], repeats: int, same: Same, rng: Random) -> floa
     results = [probe(half, replay, Plan(repeats), same) for half in halves]
     wrong, scores = [], []
     for traces, own, usual in zip(halves, results, reversed(results), strict=True):
-        axis = ProbeAxis.of(r.measures for r in rng.sample(usual, ProbeSettings().baseline_rows))
+        axis = ProbeAxis.of(r.measures for r in rng.sample(usual, DEFAULTS.baseline_rows))
         assert axis
         for trace, result in zip(traces, own, strict=True):
             wrong.append(not trace.correct)
@@ -70,7 +71,7 @@ def daily_p_value(
     samples: list[Problem], change: Callable[[Reply], Reply], same: Same, rng: Random
 ) -> float:
     groups = []
-    for problem in rng.sample(samples, ProbeSettings().daily_set):
+    for problem in rng.sample(samples, DEFAULTS.daily_set):
         replies = [as_reply(each) for each in rng.sample(problem, FIRST_REPLIES + DAILY_REPLIES)]
         groups.append((replies[:FIRST_REPLIES], [*map(change, replies[FIRST_REPLIES:])]))
     return compare_days(groups, same).p_value

@@ -84,37 +84,27 @@ def probe(
     chosen = {"kinds": [kinds], "repeats": repeats, "noise_rate": noise_rate, "noise_aim": aim}
     sampling = {"max_tokens": max_tokens, "temperature": temperature}
     with open_workspace(probes=chosen) as workspace:
-        plan, name = (
-            plan_from(workspace.settings.probes, seed),
-            by_hand.target_name(workspace, app, target),
-        )
+        plan = plan_from(workspace.settings.probes, seed)
+        name = by_hand.target_name(workspace, app, target)
         named = find_target(workspace, name, model=model, key_env=key_env, **sampling)
-        rows = islice(_read(file, field_map), limit) if file else None
-        stored = []
-        if not file:
-            period, most = Period(since, until), limit or _STORED_BY_DEFAULT
-            found = by_hand.choose_stored(workspace, app, ids or (), period, most, flagged)
-            stored = [each for each in found if _can_be_probed(each.trace)]
         with open_runner(workspace, named, fresh=fresh) as runner, progress("Asking") as advance:
             prober = Prober(workspace, app, runner, plan, advance)
+            if file:
+                batches = by_hand.file_batches(prober, islice(_read(file, field_map), limit))
+            else:
+                period, most = Period(since, until), limit or _STORED_BY_DEFAULT
+                found = by_hand.choose_stored(workspace, app, ids or (), period, most, flagged)
+                batches = by_hand.stored_batches(prober, (s for s in found if _is_fit(s.trace)))
             if dry_run:
-                cost = (
-                    by_hand.cost_of_file(prober, rows)
-                    if rows
-                    else by_hand.cost_of_chosen(prober, stored)
-                )
-                cost = cost + prober.calibration_cost() if calibrate else cost
+                cost = by_hand.cost_of_all(prober, batches, calibrating=calibrate)
                 print_cost(workspace, named, cost, as_json=as_json)
                 return
             if calibrate:
                 by_hand.calibrate(prober)
-            results = (
-                by_hand.probe_file(prober, rows) if rows else by_hand.probe_chosen(prober, stored)
-            )
-            _report(results, runner, as_json=as_json)
-            if stored and not by_hand.is_own_target(prober):
+            _report(by_hand.probe_all(prober, batches), runner, as_json=as_json)
+            if not file and not by_hand.is_own_target(prober):
                 note("The results were not stored, since this is not the app's own target.")
-            elif stored and not prober.axis():
+            elif not file and not prober.axis():
                 note("To fill the probe axis and update risk, run this again with --calibrate.")
 
 
@@ -122,11 +112,11 @@ def _read(file: str, field_map: list[str] | None) -> Iterator[Trace]:
     from oodguard._cli.reading import read_rows
 
     for number, row in enumerate(read_rows([file], field_map), start=1):
-        if isinstance(row, Trace) and _can_be_probed(row := replace(row, id=row.id or str(number))):
+        if isinstance(row, Trace) and _is_fit(row := replace(row, id=row.id or str(number))):
             yield row
 
 
-def _can_be_probed(trace: Trace) -> bool:
+def _is_fit(trace: Trace) -> bool:
     from oodguard._probes.plan import obstacle
 
     if why := obstacle(trace):
@@ -145,9 +135,11 @@ def _report(results: Iterable[tuple[Trace, ProbeResult]], runner: Runner, *, as_
             print_json(result.to_dict())
         elif result.self_consistency is not None:
             _print_result(trace, result)
+    if not (seen or runner.halted):
+        raise InputError("There is no trace to probe. Name a file, or choose other stored traces.")
     note(f"Probed {measured:,} of {seen:,} traces; {runner.sent:,} calls went to {runner.name}.")
     for problem, count in problems.most_common(5):
-        note(f"Not counted, {count:,} times: {problem}")
+        note(f"Not counted ({count:,}): {problem}")
     if runner.halted and runner.halted.code == "capped":
         note("Stopped at the daily cap. Raise it or wait a day, then run this again to go on.")
     elif runner.halted:
@@ -155,7 +147,7 @@ def _report(results: Iterable[tuple[Trace, ProbeResult]], runner: Runner, *, as_
             f"Stopped, because {runner.name} cannot be used: {runner.halted.message}. "
             "The replies so far are kept: mend that and run this again to go on."
         )
-    elif seen and not measured:
+    elif not measured:
         raise UnavailableError(f"{runner.name} gave no answer that could be compared; see above.")
 
 

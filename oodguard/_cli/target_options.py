@@ -39,7 +39,8 @@ def print_cost(workspace: Workspace, target: NamedTarget, cost: Cost, *, as_json
         print_json({"target": target.name} | totals)
         return
     lines = [
-        f"Would send {cost.calls:,} calls to {target.name}; {cost.cached:,} more are cached.",
+        f"Would send {cost.calls:,} calls to {target.name}"
+        + (f"; {cost.cached:,} more are cached." if cost.cached else "."),
         f"About {cost.input_tokens:,} tokens in, and at most {cost.most_output_tokens:,} out"
         + ("." if price is None else f": up to about {price:,.2f} at the target's prices."),
         f"Today's cap has {left.calls:,} calls and {left.tokens:,} tokens left.",

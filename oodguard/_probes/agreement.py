@@ -16,6 +16,7 @@ _SHORT = 200
 _LONGEST_COMPARED = 2_000
 _MOST_REMEMBERED = 1_000
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)*")
+_CLOSING_NUMBER = re.compile(r"(?<![^\s$*(])(-?\d+(?:[.,]\d+)*)[^\d{}^\\\n]{0,30}$")
 _NEGATION = re.compile(r"\b(?:no|not|never|cannot|none|unable)\b|n['’]t\b", re.IGNORECASE)
 _TERM = re.compile(r"[^\W\d_]{3,}")
 _COMMAND = re.compile(r"\\[a-zA-Z]+")
@@ -37,6 +38,8 @@ class Agreement:
     def __call__(self, first: str, second: str) -> bool:
         if (same := same_answer(first, second)) is not None:
             return same
+        if (same := _as_worked_numbers(first, second)) is not None:
+            return same
         if not (_is_prose(first) or _is_prose(second)):
             return _LAYOUT.sub("", first).casefold() == _LAYOUT.sub("", second).casefold()
         first, second = first[:_LONGEST_COMPARED], second[:_LONGEST_COMPARED]
@@ -54,6 +57,19 @@ class Agreement:
                 self._vectors.clear()
             self._vectors[text] = embedder.embed([text])[0]
         return self._vectors[text]
+
+
+def _as_worked_numbers(first: str, second: str) -> bool | None:
+    """A reply that does not mark its answer, but ends on a number, has that number for one."""
+    short, long = sorted((first.strip(), second.strip()), key=len)
+    ending = _CLOSING_NUMBER.search(long[-_SHORT:])
+    if not ending or not ("=" in long or _is_prose(long)):
+        return None
+    if _NUMBER.fullmatch(short.strip("$.")):
+        return same_answer(short, ending[1])
+    other = _CLOSING_NUMBER.search(short[-_SHORT:])
+    worked = "=" in short and "=" in long
+    return False if worked and other and not same_answer(other[1], ending[1]) else None
 
 
 def _is_prose(text: str) -> bool:

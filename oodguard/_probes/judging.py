@@ -60,12 +60,18 @@ def _under_test(
 
 
 def _answer(step: Step, outcome: Outcome, tested_was_cut_off: bool) -> str | None:
-    """A reply that ran into the target's `max_tokens` says nothing of the answer it was to give."""
-    if isinstance(outcome, Failure):
+    if isinstance(outcome, Failure) or not (outcome.answer or outcome.reasoning):
         return None
+    # A reply that ran into the target's `max_tokens` says nothing of the answer it was to give.
     if is_cut_off(outcome.finish_reason) and not (tested_was_cut_off and outcome.answer):
         return None
     return with_old_labels(outcome.answer or "", step.variant)
+
+
+def _problem(outcome: Outcome) -> str:
+    if isinstance(outcome, Failure):
+        return outcome.message
+    return "cut off at max_tokens" if is_cut_off(outcome.finish_reason) else "an empty reply"
 
 
 def _excess_change(changed: Sequence[str], control: Sequence[str], same: Same) -> float | None:
@@ -83,8 +89,7 @@ def _described(
     """A variant has moved the answer if it gives one that no control gave."""
     call, detail = step.variant.call, step.variant.detail
     if answer is None:
-        problem = outcome.message if isinstance(outcome, Failure) else "cut off at max_tokens"
-        return VariantResult(step.kind, detail, None, problem=problem)
+        return VariantResult(step.kind, detail, None, problem=_problem(outcome))
     moved = not any(same(usual, answer) for usual in control) if control else None
     if call.owner is None:
         return VariantResult(step.kind, detail, moved)

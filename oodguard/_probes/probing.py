@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, zip_longest
 
 from oodguard._payloads.draft import Reply
 from oodguard._probes.agreement import Same
@@ -25,8 +25,7 @@ def probe(
 ) -> list[ProbeResult]:
     """One result for each trace. `keys` are those of stored traces. `ask` is used at most twice."""
     planned = [
-        steps_for(trace, plan, key, other_contexts)
-        for trace, key in zip(traces, keys or [None] * len(traces), strict=True)
+        steps_for(t, plan, key, other_contexts) for t, key in zip_longest(traces, keys or ())
     ]
     steps = [step for each in planned for step in each]
     first = zip(steps, ask([step.variant.call for step in steps]), strict=True)

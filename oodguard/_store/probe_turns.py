@@ -32,4 +32,5 @@ def set_problem(connection: sa.Connection, app: str, problem: str | None) -> Non
 
 
 def problem(connection: sa.Connection, app: str) -> str | None:
-    return connection.scalar(sa.select(table.c.problem).where(table.c.app == app))
+    row = connection.execute(table.select().where(table.c.app == app)).first()
+    return row.problem if row else None

@@ -60,7 +60,8 @@ class StoredProbe:
 
 def save(
     connection: sa.Connection,
-    stored: StoredTrace,
+    app: str,
+    key: int,
     target: str,
     result: ProbeResult,
     now: datetime,
@@ -75,9 +76,12 @@ def save(
         "unsteadiness": unsteadiness(result.measures),
         "result": result.to_dict(),
     }
-    insert = upsert(connection, table).values(trace=stored.key, app=stored.app, tries=1, **values)
+    insert = upsert(connection, table).values(trace=key, app=app, tries=1, **values)
     again = values | {"tries": table.c.tries + 1}
-    connection.execute(insert.on_conflict_do_update(index_elements=["trace"], set_=again))
+    replaces = None if result.complete else ~table.c.finished
+    connection.execute(
+        insert.on_conflict_do_update(index_elements=["trace"], set_=again, where=replaces)
+    )
 
 
 def set_axis(
@@ -172,23 +176,26 @@ def contexts(connection: sa.Connection, app: str, besides: Collection[int]) -> l
 
 
 def _select(sample_rate: float) -> sa.Select[Any]:
-    return (
-        sa.select(
-            table.c.trace,
-            table.c.probed_at,
-            table.c.target,
-            sa.func.substr(traces.table.c.prompt, 1, 400),
-            _scored.flagged,
-            _scored.draw < sample_rate,
-            table.c.result,
-        )
-        .join_from(table, traces.table)
-        .outerjoin(assessments.table, _scored.trace == table.c.trace)
-    )
+    columns: list[Any] = [
+        table,
+        sa.func.substr(traces.table.c.prompt, 1, 400).label("prompt"),
+        _scored.flagged,
+        (_scored.draw < sample_rate).label("sampled"),
+    ]
+    query: sa.Select[Any] = sa.select(*columns).join_from(table, traces.table)
+    return query.outerjoin(assessments.table, _scored.trace == table.c.trace)
 
 
 def _fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[StoredProbe]:
     return [
-        StoredProbe(key, time, target, prompt, bool(flag), bool(drawn), ProbeResult.from_dict(data))
-        for key, time, target, prompt, flag, drawn, data in connection.execute(query)
+        StoredProbe(
+            key=row.trace,
+            probed_at=row.probed_at,
+            target=row.target,
+            prompt=row.prompt,
+            flagged=bool(row.flagged),
+            sampled=bool(row.sampled),
+            result=ProbeResult.from_dict(row.result),
+        )
+        for row in connection.execute(query)
     ]

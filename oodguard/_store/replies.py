@@ -81,5 +81,9 @@ def hold_trace(connection: sa.Connection, key: int) -> bool:
     return connection.scalar(query.with_for_update(read=True, key_share=True)) is not None
 
 
-def delete_expired(connection: sa.Connection, now: datetime) -> int:
-    return connection.execute(table.delete().where(table.c.expires_at <= now)).rowcount
+def any_expired(connection: sa.Connection, now: datetime) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(table.c.expires_at <= now))))
+
+
+def delete_expired(connection: sa.Connection, now: datetime) -> None:
+    connection.execute(table.delete().where(table.c.expires_at <= now))

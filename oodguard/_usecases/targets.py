@@ -66,11 +66,19 @@ def open_runner(
     """`fresh` passes over earlier runs' replies. Runs share replies only within a `scope`."""
     now = datetime.now(UTC)
     since = now if fresh else now - timedelta(hours=target.settings.cache_hours)
-    with workspace.database.write() as connection:
-        replies.delete_expired(connection, now)
+    expire_replies(workspace)
     with closing(TARGETS[target.settings.type](target.settings)) as opened:
         ledger = _StoredLedger(workspace, target, since)
         yield Runner(target.name, target.settings, opened, ledger, scope)
+
+
+def expire_replies(workspace: Workspace) -> None:
+    now = datetime.now(UTC)
+    with workspace.database.read() as connection:
+        due = replies.any_expired(connection, now)
+    if due:
+        with workspace.database.write() as connection:
+            replies.delete_expired(connection, now)
 
 
 def left_today(workspace: Workspace, target: NamedTarget) -> Spending:
@@ -111,11 +119,9 @@ class _StoredLedger:
             if keep and self._life:
                 digest, owner, reply = keep
                 now = datetime.now(UTC)
-                replies.keep(
-                    connection, digest, storable_owner(owner), reply, now, now + self._life
-                )
+                replies.keep(connection, digest, _storable(owner), reply, now, now + self._life)
 
 
-def storable_owner(owner: Owner) -> Owner:
+def _storable(owner: Owner) -> Owner:
     names = (owner.trace_id, owner.session, owner.user)
     return Owner(owner.key, *(name and storable_text(name) for name in names))

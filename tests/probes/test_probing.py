@@ -20,6 +20,7 @@ TRACE = Trace(
     reasoning="She starts with 12 and then adds 30, which gives 12 + 30 = 42.",
     answer="42",
 )
+WORKING = "We add the coins that she found to those that she had. " * 5
 
 
 def probed(model, kinds="none", trace=TRACE, count=1, repeats=4):
@@ -59,6 +60,7 @@ def test_sampling_noise_is_not_fragility():
     [
         Failure("unavailable", "away"),
         Failure("refused", "no"),
+        Reply(answer="", finish_reason="content_filter"),
         Reply(answer="4", finish_reason="length"),
     ],
 )
@@ -119,6 +121,10 @@ def test_the_axis_is_conformal_and_fragility_only_breaks_ties():
         ("Your order will arrive in 3 days.", "Your order will arrive in 5 days.", False),
         ("The item can be refunded.", "The item cannot be refunded.", False),
         (r"\dfrac{\pi}{2} + 1", r"\frac{\pi}{2}+1", True),
+        ("42", "She had 12 and found 30, so she has 12 + 30 = 42 coins.", True),
+        ("30", "She had 12 and found 30, so she has 12 + 30 = 42 coins.", False),
+        (f"{WORKING} 12 + 30 = 42 coins.", f"{WORKING} 12 + 30 = 43 coins.", False),
+        ("2", r"\sqrt{3} + 2", False),
         ("A B C D", "A B C E", False),
     ],
 )

@@ -48,7 +48,7 @@ def set_up(workspace, daily_calls=2_000, **settings):
     target = TargetSettings(type="python", function=f"{__name__}:model", daily_calls=daily_calls)
     usual = {
         "repeats": 2,
-        "kinds": ("case",),
+        "kinds": ("wrapping",),
         "baseline_rows": 20,
         "daily_set": 0,
         "sample_rate": 0,

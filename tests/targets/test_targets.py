@@ -28,8 +28,9 @@ def test_a_request_is_what_the_providers_own_client_sends(connect, model, monkey
 
     ours, theirs = model.requests
     assert (ours.path, ours.body) == (theirs.path, theirs.body)
-    for header in {"authorization", "x-api-key", "anthropic-version"} & theirs.headers.keys():
+    for header in {"authorization", "x-api-key"} & theirs.headers.keys():
         assert ours.headers[header] == theirs.headers[header]
+    assert ("anthropic-version" in ours.headers) == (kind == "anthropic")
     assert (reply.reasoning, reply.answer, reply.output_tokens) == ("2 + 3 = 5", "5", 5)
 
 

@@ -11,8 +11,8 @@ from oodguard._store import probes, traces
 from oodguard._store.traces import StoredTrace
 from oodguard._targets.cost import Cost
 from oodguard._usecases.baselines import active_baseline
-from oodguard._usecases.probes.prober import Prober
-from oodguard._usecases.probes.recording import other_contexts, probe_stored, record
+from oodguard._usecases.probes.prober import Batch, Prober
+from oodguard._usecases.probes.recording import record, stored_batch
 from oodguard._usecases.workspace import Workspace
 
 T = TypeVar("T")
@@ -46,24 +46,28 @@ def choose_stored(
 
 def calibrate(prober: Prober) -> None:
     active_baseline(prober.workspace, prober.app)  # Says what to do if there is none.
-    for batch in _batches(prober, prober.unprobed_rows().items()):
-        prober.calibrate(dict(batch))
+    for chunk in _chunks(prober, prober.unprobed_rows().items()):
+        prober.calibrate(dict(chunk))
 
 
-def probe_file(prober: Prober, rows: Iterable[Trace]) -> Iterator[tuple[Trace, ProbeResult]]:
-    """Stores nothing but the cache. Ends early if the runner halts."""
-    for batch, contexts in _with_contexts(prober, rows):
-        yield from zip(batch, prober.probe(batch, contexts=contexts), strict=True)
+def file_batches(prober: Prober, rows: Iterable[Trace]) -> Iterator[Batch]:
+    contexts: list[str] = []
+    for chunk in _chunks(prober, rows):
+        contexts = [*contexts, *(each.context for each in chunk if each.context)][-_MOST_CONTEXTS:]
+        yield Batch(chunk, contexts=contexts)
 
 
-def probe_chosen(
-    prober: Prober, stored: Sequence[StoredTrace]
-) -> Iterator[tuple[Trace, ProbeResult]]:
-    for batch in _batches(prober, stored):
-        results = probe_stored(prober, batch)
-        if is_own_target(prober):
-            record(prober, batch, results)
-        yield from zip((each.trace for each in batch), results, strict=True)
+def stored_batches(prober: Prober, stored: Iterable[StoredTrace]) -> Iterator[Batch]:
+    return (stored_batch(prober, chunk) for chunk in _chunks(prober, stored))
+
+
+def probe_all(prober: Prober, batches: Iterable[Batch]) -> Iterator[tuple[Trace, ProbeResult]]:
+    """Keeps the results of stored traces. Ends early if the runner halts."""
+    for batch in batches:
+        results = prober.probe(batch)
+        if batch.keys and is_own_target(prober):
+            record(prober, dict(zip(batch.keys, results, strict=True)))
+        yield from zip(batch.traces, results, strict=True)
 
 
 def is_own_target(prober: Prober) -> bool:
@@ -71,31 +75,12 @@ def is_own_target(prober: Prober) -> bool:
     return prober.workspace.settings.probes.apps.get(prober.app) in (None, prober.runner.name)
 
 
-def cost_of_file(prober: Prober, rows: Iterable[Trace]) -> Cost:
-    batches = _with_contexts(prober, rows)
-    return sum((prober.cost(batch, contexts=contexts) for batch, contexts in batches), Cost())
+def cost_of_all(prober: Prober, batches: Iterable[Batch], *, calibrating: bool) -> Cost:
+    return sum(map(prober.cost, batches), prober.calibration_cost() if calibrating else Cost())
 
 
-def cost_of_chosen(prober: Prober, stored: Sequence[StoredTrace]) -> Cost:
-    costs = (
-        prober.cost([s.trace for s in batch], [s.key for s in batch], other_contexts(prober, batch))
-        for batch in _batches(prober, stored)
-    )
-    return sum(costs, Cost())
-
-
-def _with_contexts(
-    prober: Prober, rows: Iterable[Trace]
-) -> Iterator[tuple[list[Trace], list[str]]]:
-    contexts: list[str] = []
-    for batch in _batches(prober, rows):
-        contexts += [trace.context for trace in batch if trace.context]
-        contexts = contexts[-_MOST_CONTEXTS:]
-        yield batch, contexts
-
-
-def _batches(prober: Prober, items: Iterable[T]) -> Iterator[list[T]]:
+def _chunks(prober: Prober, items: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(items)
     size = max(_BATCH, prober.runner.settings.concurrency or 0)
-    while not prober.runner.halted and (batch := list(islice(remaining, size))):
-        yield batch
+    while not prober.runner.halted and (chunk := list(islice(remaining, size))):
+        yield chunk

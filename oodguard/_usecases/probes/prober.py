@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache, partial
+from itertools import zip_longest
 from random import Random
 from typing import Any
 
@@ -28,6 +29,15 @@ from oodguard._usecases.workspace import Workspace
 def plan_from(settings: ProbeSettings, seed: int = 0) -> Plan:
     kinds = chosen(settings.kinds)
     return Plan(settings.repeats, kinds, settings.noise_rate, settings.noise_aim, seed)
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    traces: Sequence[Trace]
+    keys: Sequence[int] = ()
+    """If the traces are stored."""
+    contexts: Sequence[str] = ()
+    """Those that a trace's own may be swapped for."""
 
 
 @dataclass
@@ -73,7 +83,7 @@ class Prober:
 
     def calibrate(self, rows: dict[int, Trace]) -> int:
         """Probes baseline rows, and returns how many are done with."""
-        results = self._probe(list(rows.values()), self._axis_plan)
+        results = self._probe(Batch(list(rows.values())), self._axis_plan)
         done = {
             place: result.measures
             for place, result in zip(rows, results, strict=True)
@@ -84,19 +94,15 @@ class Prober:
             probes.add_baseline_rows(connection, self.app, setup, done, datetime.now(UTC))
         return len(done)
 
-    def probe(
-        self, traces: Sequence[Trace], keys: Sequence[int] = (), contexts: Sequence[str] = ()
-    ) -> list[ProbeResult]:
-        results, axis = self._probe(traces, self.plan, keys, contexts), self.axis()
+    def probe(self, batch: Batch) -> list[ProbeResult]:
+        results, axis = self._probe(batch, self.plan), self.axis()
         return [replace(each, axis=axis.score(each)) for each in results] if axis else results
 
-    def cost(
-        self, traces: Sequence[Trace], keys: Sequence[int] = (), contexts: Sequence[str] = ()
-    ) -> Cost:
-        return self._cost(traces, self.plan, keys, contexts)
+    def cost(self, batch: Batch) -> Cost:
+        return self._cost(batch, self.plan)
 
     def calibration_cost(self) -> Cost:
-        return self._cost(list(self.unprobed_rows().values()), self._axis_plan)
+        return self._cost(Batch(list(self.unprobed_rows().values())), self._axis_plan)
 
     @property
     def _axis_plan(self) -> Plan:
@@ -108,27 +114,15 @@ class Prober:
         with self.workspace.database.read() as connection:
             return probes.baseline_measures(connection, self.app, self.setup(self.plan.signature))
 
-    def _probe(
-        self,
-        traces: Sequence[Trace],
-        plan: Plan,
-        keys: Sequence[int] = (),
-        contexts: Sequence[str] = (),
-    ) -> list[ProbeResult]:
+    def _probe(self, batch: Batch, plan: Plan) -> list[ProbeResult]:
         ask = partial(self.runner.run, advance=self.advance)
-        return probe(traces, ask, plan, self.same, keys, contexts)
+        return probe(batch.traces, ask, plan, self.same, batch.keys, batch.contexts)
 
-    def _cost(
-        self,
-        traces: Sequence[Trace],
-        plan: Plan,
-        keys: Sequence[int] = (),
-        contexts: Sequence[str] = (),
-    ) -> Cost:
+    def _cost(self, batch: Batch, plan: Plan) -> Cost:
         variants = [
             step.variant
-            for trace, key in zip(traces, keys or [None] * len(traces), strict=True)
-            for step in steps_for(trace, plan, key, contexts)
+            for trace, key in zip_longest(batch.traces, batch.keys)
+            for step in steps_for(trace, plan, key, batch.contexts)
         ]
         # A follow-up cannot be written before its first reply, but is about as long.
         later = [replace(each.call, repeat=-1) for each in variants if each.follow_up]

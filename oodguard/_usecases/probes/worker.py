@@ -18,8 +18,14 @@ from oodguard._store.apps import App
 from oodguard._usecases.intake import storable_text
 from oodguard._usecases.probes.daily import check_daily
 from oodguard._usecases.probes.prober import Prober, plan_from
-from oodguard._usecases.probes.recording import probe_stored, record
-from oodguard._usecases.targets import NamedTarget, find_target, left_today, open_runner
+from oodguard._usecases.probes.recording import record, stored_batch
+from oodguard._usecases.targets import (
+    NamedTarget,
+    expire_replies,
+    find_target,
+    left_today,
+    open_runner,
+)
 from oodguard._usecases.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -34,6 +40,7 @@ _FREE_AT_MIDNIGHT = 0.5
 
 def probe_in_turn(workspace: Workspace, now: datetime | None = None) -> int:
     """A bounded piece of work for each app that has a target. Returns 0 if there was none."""
+    expire_replies(workspace)
     names = workspace.settings.probes.apps
     if not names:
         return 0
@@ -51,7 +58,7 @@ def _take_turn(workspace: Workspace, app: App, now: datetime) -> int:
         with _renewing(workspace, app.name):
             done, halted = _work(workspace, app, now)
         # The provider's own words come after the colon. They may quote a prompt.
-        problem = halted and halted.message.partition(": ")[0]
+        problem = halted.message.partition(": ")[0] if halted else None
         if halted and halted.code != "capped":
             next_turn = max(now, datetime.now(UTC)) + _REST
     except InputError as error:
@@ -117,7 +124,8 @@ def _probe_waiting(prober: Prober, app: App) -> int:
         stored = traces.by_keys(connection, list(keys)[:_BATCH])
     if not stored:
         return 0
-    skipped = [each for each in stored if obstacle(each.trace) or each.trace.status != "ok"]
-    asked = [each for each in stored if each not in skipped]
-    blanks = [ProbeResult(id=each.trace.id, answer=None) for each in skipped]
-    return record(prober, [*asked, *skipped], [*probe_stored(prober, asked), *blanks])
+    asked = [each for each in stored if each.trace.status == "ok" and not obstacle(each.trace)]
+    batch = stored_batch(prober, asked)
+    # The others get an empty result, so that they are not chosen again.
+    blanks = {each.key: ProbeResult(id=each.trace.id, answer=None) for each in stored}
+    return record(prober, blanks | dict(zip(batch.keys, prober.probe(batch), strict=True)))
