@@ -4,7 +4,9 @@ import re
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import Decimal
+from itertools import chain
 from random import Random
 
 from benchmarks.data import rows
@@ -77,16 +79,33 @@ def on_gold_solutions() -> Iterator[Row]:
         yield Row(f"{name}: {label}", f"`{said}`")
 
 
-def on_recorded_traces(code: str) -> Iterator[Row]:
+def on_recorded_traces() -> Iterator[Row]:
     traces = [Trace.from_dict(row) for row in rows("zeroeval")]
     start = time.process_time()
-    fired = [trace for trace in traces if CHECKS[code](trace)]
+    fired = [trace for trace in traces if CHECKS["false_step"](trace)]
     microseconds = (time.process_time() - start) / len(traces) * 1e6
     for model in ("all", *sorted({str(trace.model) for trace in traces})):
         own, every = ([t for t in ts if model in ("all", t.model)] for ts in (fired, traces))
         figure = f"{len(own):,} flagged, {_wrong(own):.0%} wrong ({_wrong(every):.0%} of all are)"
-        yield Row(f"zeroeval, {model}: `{code}`", figure)
-    yield Row(f"zeroeval: `{code}` on one trace", f"{microseconds:.0f} µs")
+        yield Row(f"zeroeval, {model}: `false_step`", figure)
+    yield Row("zeroeval: `false_step` on one trace", f"{microseconds:.0f} µs")
+
+
+def on_swapped_answers() -> Iterator[Row]:
+    """Recorded reasoning, with its own whole-number answer and with one that is off by 2 to 9."""
+    rng = Random(0)
+    traces = [Trace.from_dict(row) for row in rows("zeroeval")]
+    fired = sum(CHECKS["contradiction"](trace) is not None for trace in traces)
+    yield Row("zeroeval: `contradiction` as recorded", f"{fired} of {len(traces):,}")
+    swapped = [
+        replace(trace, answer=str(int(trace.answer) + rng.randint(2, 9)))
+        for trace in traces
+        if trace.answer and trace.answer.isdecimal()
+    ]
+    share = sum(CHECKS["contradiction"](trace) is not None for trace in swapped) / len(swapped)
+    yield Row(
+        "zeroeval: `contradiction` with the answer changed", f"{share:.0%} of {len(swapped):,}"
+    )
 
 
 def _wrong(traces: list[Trace]) -> float:
@@ -94,9 +113,8 @@ def _wrong(traces: list[Trace]) -> float:
 
 
 def main() -> None:
-    recorded = (row for code in ("false_step", "contradiction") for row in on_recorded_traces(code))
     met = print_table("Step check on people's solutions", on_gold_solutions())
-    print_table("Step check on models' traces", recorded)
+    print_table("Step check on models' traces", chain(on_recorded_traces(), on_swapped_answers()))
     sys.exit(not met)
 
 
