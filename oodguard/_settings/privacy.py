@@ -1,7 +1,36 @@
 """Settings for what is stored, and for how long."""
 
+from typing import Annotated, Literal
+
+import re2
+from pydantic import AfterValidator, Field, StringConstraints
+
 from oodguard._settings.section import Section
+
+Sensitive = Literal["credential", "card", "email", "phone"]
+
+
+def _compilable(pattern: str) -> str:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        matches_nothing = re2.compile(pattern, options).search("")
+    except re2.error:
+        raise ValueError(
+            "not an RE2 pattern. RE2 runs in linear time, and so has no look-around and no "
+            "back-references"
+        ) from None
+    if matches_nothing:
+        raise ValueError("the pattern matches empty text; make it need at least one character")
+    return pattern
+
+
+_Label = Annotated[str, StringConstraints(pattern=r"^[a-z_]{1,30}$")]
+_Pattern = Annotated[str, StringConstraints(max_length=1_000), AfterValidator(_compilable)]
 
 
 class PrivacySettings(Section):
-    pass
+    redact: tuple[Sensitive, ...] = ("credential", "card")
+    """What is replaced in all text before it is scored or stored."""
+    patterns: dict[_Label, _Pattern] = Field(default_factory=dict, max_length=50)
+    """More to redact: RE2 patterns, by the name that takes their place."""

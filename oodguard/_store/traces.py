@@ -90,6 +90,13 @@ def times_of(connection: sa.Connection, identities: Collection[bytes]) -> dict[b
     return times
 
 
+def holds(connection: sa.Connection, app: str, trace: Trace) -> bool:
+    """Whether a trace with just that id, time and text is stored."""
+    same = (table.c[name] == getattr(trace, name) for name in ("id", "time", "prompt", "answer"))
+    found = connection.execute(sa.select(table.c.app, table.c.reasoning).where(*same))
+    return (app, trace.reasoning) in map(tuple, found.all())
+
+
 def by_keys(connection: sa.Connection, keys: Collection[int]) -> list[StoredTrace]:
     query = sa.select(*COLUMNS).where(table.c.key.in_(keys)).order_by(table.c.key)
     return [from_row(row) for row in connection.execute(query)]

@@ -10,13 +10,17 @@ from sqlalchemy import Connection
 from oodguard._risk.precedence import Verdict
 from oodguard._store import traces, verdicts
 from oodguard._usecases.intake import storable_id, storable_text
+from oodguard._usecases.redaction import redactor
 from oodguard._usecases.verdicts import settle
+from oodguard._usecases.workspace import Workspace
 
 APPLICATION = "application"
 """The author of feedback that came with no token."""
 
+_TEXT = ("answer", "reasoning", "note")
 
-def record_feedback(connection: Connection, given: Iterable[Verdict]) -> int:
+
+def record_feedback(workspace: Workspace, connection: Connection, given: Iterable[Verdict]) -> int:
     """Stores verdicts in the caller's transaction, and returns how many were new.
 
     A verdict is a repeat if its trace has one with the same id. With no id, it is a repeat if it
@@ -25,7 +29,7 @@ def record_feedback(connection: Connection, given: Iterable[Verdict]) -> int:
     """
     added = 0
     changed: defaultdict[str, set[int]] = defaultdict(set)
-    for verdict in map(_storable, given):
+    for verdict in (_storable(workspace, each) for each in given):
         stored = traces.by_id(connection, verdict.trace_id, verdict.app)
         named = replace(verdict, id=_identity(connection, verdict))
         if verdicts.add(connection, named, stored.key if stored else None):
@@ -37,9 +41,10 @@ def record_feedback(connection: Connection, given: Iterable[Verdict]) -> int:
     return added
 
 
-def _storable(verdict: Verdict) -> Verdict:
+def _storable(workspace: Workspace, verdict: Verdict) -> Verdict:
     values = asdict(verdict)
     values |= {name: storable_text(text) for name, text in values.items() if isinstance(text, str)}
+    values |= {name: redactor(workspace).text(values[name]) for name in _TEXT}
     return replace(Verdict(**values), trace_id=storable_id(verdict.trace_id))
 
 

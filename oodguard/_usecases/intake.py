@@ -11,8 +11,10 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from oodguard._privacy.redaction import is_redacted
 from oodguard._records import TRACE_FIELDS, Trace, valid_app_name
 from oodguard._store import apps, pending, totals, traces
+from oodguard._usecases.redaction import redactor
 from oodguard._usecases.verdicts import judge_admitted
 from oodguard._usecases.workspace import Workspace
 
@@ -38,13 +40,17 @@ def admit(
     nothing. One with no id is always new.
     """
     now = datetime.now(UTC)
-    given = [_with_id(prepare(workspace, trace)) for trace in incoming]
+    given = [_with_id(_storable_trace(trace)) for trace in incoming]
     if not given:
         return Admitted(0, 0)
     apps.ensure(connection, valid_app_name(app), now)
+    # Identity is taken before redaction, which could make two calls look like one. So the export
+    # of a redacted trace has another identity, and is known by its stored text instead.
+    redact = redactor(workspace).trace
     fresh = {
-        identity: trace if trace.time else replace(trace, time=now)
+        identity: redact(trace if trace.time else replace(trace, time=now))
         for identity, trace in _by_identity(connection, app, given).items()
+        if not (trace.time and is_redacted(trace) and traces.holds(connection, app, trace))
     }
     keys = traces.add(connection, app, fresh, now)
     judge_admitted(connection, app, {key: fresh[identity] for identity, key in keys.items()})
@@ -55,6 +61,10 @@ def admit(
 
 def prepare(workspace: Workspace, trace: Trace) -> Trace:
     """A trace as it would be stored. Baselines and checks go through this too, to stay alike."""
+    return redactor(workspace).trace(_storable_trace(trace))
+
+
+def _storable_trace(trace: Trace) -> Trace:
     values = ((name, getattr(trace, name)) for name in TRACE_FIELDS)
     changes = {name: clean for name, raw in values if raw and (clean := _storable(raw)) != raw}
     return replace(trace, **changes) if changes else trace

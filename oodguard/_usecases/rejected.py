@@ -11,6 +11,7 @@ from oodguard._records import Trace
 from oodguard._store import rejected
 from oodguard._store.rejected import Rejected
 from oodguard._usecases.intake import admit, storable_text
+from oodguard._usecases.redaction import redactor
 from oodguard._usecases.workspace import Workspace
 from oodguard.connectors import BadRow
 from oodguard_connectors._files.json_lines import parse_line
@@ -58,7 +59,9 @@ def store_rows(
         else:
             bad.append(as_rejected(row) if isinstance(row, BadRow) else row)
     admitted = admit(workspace, connection, app, traces)
-    rejected.keep(connection, app, bad)
+    redact = redactor(workspace).text
+    kept = [replace(row, text=redact(row.text), reason=redact(row.reason)) for row in bad]
+    rejected.keep(connection, app, kept)
     return Tally(admitted.added, admitted.repeated, len(bad))
 
 

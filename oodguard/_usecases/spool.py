@@ -76,7 +76,7 @@ def _store(workspace: Workspace, records: Iterable[Record]) -> int:
     with workspace.database.write() as connection:
         # In one order, so that two drainers cannot deadlock on the apps' rows.
         added = sum(admit(workspace, connection, app, traces[app]).added for app in sorted(traces))
-        record_feedback(connection, verdicts)
+        record_feedback(workspace, connection, verdicts)
         record_drops(connection, drops)
     return added
 

@@ -74,7 +74,7 @@ def selections(workspace):
 def send_feedback(workspace, ids, **said):
     given = [Verdict(trace_id=i, time=datetime.now(UTC), author="app", **said) for i in ids]
     with workspace.database.write() as connection:
-        record_feedback(connection, given)
+        record_feedback(workspace, connection, given)
 
 
 @pytest.fixture

@@ -66,5 +66,5 @@ def feedback(body: Feedback, workspace: OpenWorkspace, caller: Caller) -> Stored
         for given in body.verdicts
     ]
     with workspace.database.write() as connection:
-        added = record_feedback(connection, verdicts)
+        added = record_feedback(workspace, connection, verdicts)
     return Stored(added=added, repeated=len(verdicts) - added)

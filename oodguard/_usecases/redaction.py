@@ -1,0 +1,23 @@
+"""The redaction that the settings ask for."""
+
+from functools import lru_cache
+
+from oodguard._payloads.draft import Reply
+from oodguard._privacy.redaction import Redactor
+from oodguard._settings.privacy import Sensitive
+from oodguard._usecases.workspace import Workspace
+
+
+def redactor(workspace: Workspace) -> Redactor:
+    chosen = workspace.settings.privacy
+    return _compiled(chosen.redact, tuple(chosen.patterns.items()))
+
+
+def redact_reply(workspace: Workspace, reply: Reply) -> Reply:
+    redact = redactor(workspace).text
+    return reply._replace(reasoning=redact(reply.reasoning), answer=redact(reply.answer))
+
+
+@lru_cache(maxsize=8)
+def _compiled(kinds: tuple[Sensitive, ...], patterns: tuple[tuple[str, str], ...]) -> Redactor:
+    return Redactor(kinds, dict(patterns))

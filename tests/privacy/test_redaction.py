@@ -1,0 +1,146 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oodguard import Trace
+from oodguard._errors import InputError
+from oodguard._privacy.redaction import MOST_MATCHES, Redactor
+from oodguard._risk.precedence import Verdict
+from oodguard._settings.settings import load_settings
+from oodguard._usecases import baselines, review
+from oodguard._usecases.feedback import record_feedback
+from oodguard._usecases.scoring import assess
+from tests import traffic
+from tests.conftest import shared_rows
+from tests.privacy.conftest import choose, files_holding
+
+DEFAULT = Redactor(["credential", "card"], {})
+EVERY = Redactor(["credential", "card", "email", "phone"], {})
+CARD, OTHER_CARD = "4242 4242 4242 4242", "5555555555554444"
+# Put together here, so that no secret scanner takes this file for a leak.
+NOISE = "Zq8" * 12
+PEM = "-----{} RSA PRIVATE KEY-----"
+
+
+@pytest.mark.parametrize(
+    ("frame", "secret", "label"),
+    [
+        ("Use {} now.", f"sk-proj-{NOISE}", "credential"),
+        ("密钥{}。", f"ghp_{NOISE}", "credential"),
+        ("({})", "AKIA" + "A1" * 8, "credential"),
+        ("{}", f"oodg_{NOISE}", "credential"),
+        ("jwt {} ok", f"eyJ{NOISE}.eyJ{NOISE}.{NOISE}", "credential"),
+        ("Authorization: Bearer {}", NOISE, "credential"),
+        ("postgres://app:{}@db/x", "p@ss", "credential"),
+        ('{{"password": "{}"}}', "two words", "credential"),
+        ("DB_PASSWORD={} next", "correcthorse", "credential"),
+        ("my password is {} ok", "hunter22", "credential"),
+        ("aws_secret_access_key = {}", NOISE, "credential"),
+        ("a\n{}\nb", f"{PEM.format('BEGIN')}\n{NOISE}\n{PEM.format('END')}", "credential"),
+        ("Bill {}.", CARD, "card"),
+        ("In 2024 {} 123", CARD, "card"),
+        ("card={}&cvv=1", OTHER_CARD, "card"),
+        ("{}/12/27", OTHER_CARD, "card"),
+        ("\ud800 amex {}", "3782-822463-10005", "card"),
+        (r'"line\n{}"', OTHER_CARD, "card"),
+        ("Write to {}.", "josé.x+y@mail.example.org", "email"),
+        ("Call {}.", "+44 20 7946 0958", "phone"),
+        ("Call {} today", "(415) 555-0132", "phone"),
+        ("Call {}", "415-555-0132", "phone"),
+        ("Call {}", "020 7946 0958", "phone"),
+    ],
+)
+def test_only_the_secret_goes(frame, secret, label):
+    assert EVERY.text(frame.format(secret)) == frame.format(f"[redacted:{label}]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "4242 4242 4242 4241",
+        "1000000000000008",
+        f"0.{OTHER_CARD} and {OTHER_CARD}.5",
+        f"2 * 2777777777777222 = {OTHER_CARD}",
+        "6000-600-150-1200-2000=2050 and 12+3456789012",
+        "sk-learn-is-a-library-for-learning",
+        "My password is forgotten. max_token = 4096. The secret is patience.",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert EVERY.text(text) == text
+
+
+@pytest.mark.parametrize("dataset", ["gsm_hard", "mgsm"])
+def test_the_public_numbers_stay(dataset):
+    texts = [str(value) for row in shared_rows(dataset) for value in row.values()]
+    assert [text for text in texts if DEFAULT.text(text) != text] == []
+
+
+PIECES = [CARD, OTHER_CARD, "password=", "a@b.cc", "[redacted:card]", "[", " ", "a", "7", '"', "é"]
+
+
+@given(
+    st.lists(st.sampled_from(PIECES), max_size=12).map("".join),
+    st.sampled_from([r"\w+", r"^a", r"\ba", r"\S+ ", r"\].", r"[a-z]", r"a(?P<secret>7)?"]),
+)
+def test_redacting_again_changes_nothing(text, pattern):
+    redactor = Redactor(["credential", "card", "email", "phone"], {"own": pattern})
+    once = redactor.trace(Trace(prompt=text, tags={"note": text}))
+    assert redactor.trace(once) == once
+
+
+def test_a_pattern_that_matches_too_often_takes_the_rest_of_the_text():
+    redacted = Redactor([], {"slow": "a*b|a"}).text("a" * 20_000 + " end")
+    assert redacted == "[redacted:slow]" * (MOST_MATCHES + 1)
+
+
+def test_a_tag_is_known_by_its_name():
+    trace = DEFAULT.trace(Trace(prompt="x", tags={"api_key": NOISE, "build": NOISE}))
+    assert trace.tags == {"api_key": "[redacted:credential]", "build": NOISE}
+
+
+@pytest.mark.parametrize("pattern", [r"(a)\1", "(?=a)b", "a*", "("])
+def test_an_unusable_pattern_is_refused_by_name(pattern):
+    with pytest.raises(InputError, match=r"privacy\.patterns\.order"):
+        load_settings(privacy={"patterns": {"order": pattern}})
+
+
+def test_no_byte_of_a_secret_is_stored(workspace, run, home, tmp_path):
+    fields = ("prompt", "system", "reasoning", "answer", "expected", "context")
+    call = {"name": "pay", "arguments": json.dumps({"card": CARD})}
+    row = dict.fromkeys(fields, CARD) | {"id": "t", "tags": {"k": CARD}, "tool_calls": [call]}
+    log = tmp_path / "log.jsonl"
+    log.write_text(f'{json.dumps(row)}\n{{"prompt": "cut off {CARD}\n')
+    run("ingest", log)
+    said = Verdict(trace_id="t", time=datetime.now(UTC), author="a", answer=CARD, note=CARD)
+    with workspace.database.write() as connection:
+        record_feedback(workspace, connection, [said])
+    review.give_verdict(workspace, 1, "ana", correct=False, reasoning=CARD, note=CARD)
+
+    assert files_holding(home, "cut off [redacted:card]")
+    assert files_holding(home, CARD) == []
+
+
+def test_calls_that_are_redacted_alike_stay_apart_and_replays_add_nothing(
+    any_workspace, run, tmp_path
+):
+    calls = [Trace(id="1", prompt=f"Bill {card}") for card in (CARD, OTHER_CARD)]
+    assert traffic.store(any_workspace, calls).added == 2
+    (tmp_path / "export.jsonl").write_text(run("export").out)
+    run("ingest", tmp_path / "export.jsonl")
+    choose(any_workspace, redact=[])
+    assert traffic.store(any_workspace, calls).added == 0
+    assert [row["prompt"] for row in run("export").json_lines] == ["Bill [redacted:card]"] * 2
+
+
+def test_baseline_and_traffic_are_redacted_alike(workspace):
+    choose(workspace, patterns={"name": "|".join(traffic.NAMES)})
+    usual = baselines.sample(workspace, traffic.usual(300), "test traffic")
+    fitted = baselines.fit(workspace, "default", usual).fitted
+    scored = assess(workspace, "default", traffic.usual(100, seed=1))
+    prompts = [each.prompt for each in fitted.members] + [each.trace.prompt for each in scored]
+    assert all(prompt.startswith("[redacted:name] has") for prompt in prompts)
+    assert sum(each.assessment.flagged for each in scored) <= 5
