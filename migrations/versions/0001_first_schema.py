@@ -216,6 +216,18 @@ def upgrade() -> None:
         postgresql_where=sa.text("revoked_at IS NULL"),
     )
     op.create_table(
+        "tombstone_key",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("secret", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_tombstone_key"),
+    )
+    op.create_table(
+        "tombstones",
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("until", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("digest", name="pk_tombstones"),
+    )
+    op.create_table(
         "totals",
         sa.Column("app", sa.Text(), nullable=False),
         sa.Column("hour", TIME, nullable=False),
