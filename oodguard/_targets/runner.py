@@ -35,6 +35,9 @@ class Ledger(Protocol):
 
     def cached(self, digests: Collection[str]) -> Mapping[str, Reply]: ...
 
+    def redacted(self, reply: Reply) -> Reply:
+        """Callers get this too, or a fresh reply would seem to differ from a kept one."""
+
     def reserve(self, tokens: int) -> Reservation | None:
         """Spends one call and the tokens, for good, or returns None if they pass today's cap."""
 
@@ -144,7 +147,7 @@ class Runner:
     def _attempt(self, digest: str, call: Call) -> Reply:
         reservation = self._reserve(most_tokens(call, self.settings))
         try:
-            reply = self._target.ask(call)
+            reply = self._ledger.redacted(self._target.ask(call))
             keep = (digest, call.owner, reply) if call.owner else None
             self._ledger.settle(reservation, 1, used_tokens(call, reply), keep)
         except AttemptError as error:

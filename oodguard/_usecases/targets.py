@@ -17,6 +17,7 @@ from oodguard._store.spending import Spending
 from oodguard._targets.registry import TARGETS
 from oodguard._targets.runner import Reservation, Runner
 from oodguard._usecases.intake import storable_text
+from oodguard._usecases.redaction import redact_reply
 from oodguard._usecases.workspace import Workspace
 
 
@@ -93,12 +94,16 @@ def left_today(workspace: Workspace, target: NamedTarget) -> Spending:
 class _StoredLedger:
     def __init__(self, workspace: Workspace, target: NamedTarget, since: datetime) -> None:
         self._database, self._name, self._since = workspace.database, target.name, since
+        self._workspace = workspace
         self._cap = Spending(target.settings.daily_calls, target.settings.daily_tokens)
         self._life = timedelta(hours=target.settings.cache_hours)
 
     def cached(self, digests: Collection[str]) -> dict[str, Reply]:
         with self._database.read() as connection:
             return replies.find(connection, digests, self._since, datetime.now(UTC))
+
+    def redacted(self, reply: Reply) -> Reply:
+        return redact_reply(self._workspace, reply)
 
     def reserve(self, tokens: int) -> Reservation | None:
         today = datetime.now(UTC).date()

@@ -59,6 +59,16 @@ def test_the_readable_form_shows_what_moved_the_answer(run, model, tmp_path):
     assert "\x1b" not in shown.out
 
 
+def test_a_secret_is_neither_sent_nor_kept_nor_a_changed_answer(run, home, model, tmp_path):
+    card = "4111 1111 1111 1111"
+    model.reply = lambda _: card
+    log = traffic.write_log(tmp_path / "log.jsonl", [Trace(prompt=f"Say {card}", answer=card)])
+    command = ("probe", log, "--target", model.url, "--model", "m", "--kinds", "none", "--json")
+    assert run(*command).json["self_consistency"] == run(*command).json["self_consistency"] == 1
+    assert card not in model.requests[0].prompt
+    assert not any(card.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
 def test_a_target_that_refuses_the_key_is_an_error(run, home, model, log):
     configure(home, model.url)
     model.fault = lambda *_: Fault(401)

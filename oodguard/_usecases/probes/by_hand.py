@@ -13,6 +13,7 @@ from oodguard._targets.cost import Cost
 from oodguard._usecases.baselines import active_baseline
 from oodguard._usecases.probes.prober import Batch, Prober
 from oodguard._usecases.probes.recording import record, stored_batch
+from oodguard._usecases.redaction import redactor
 from oodguard._usecases.workspace import Workspace
 
 T = TypeVar("T")
@@ -52,7 +53,8 @@ def calibrate(prober: Prober) -> None:
 
 def file_batches(prober: Prober, rows: Iterable[Trace]) -> Iterator[Batch]:
     contexts: list[str] = []
-    for chunk in _chunks(prober, rows):
+    # Like a stored trace, so that its answer is compared with redacted replies on equal terms.
+    for chunk in _chunks(prober, map(redactor(prober.workspace).trace, rows)):
         contexts = [*contexts, *(each.context for each in chunk if each.context)][-_MOST_CONTEXTS:]
         yield Batch(chunk, contexts=contexts)
 
