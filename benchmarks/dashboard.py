@@ -43,7 +43,7 @@ def grown(demo: Path, size: int) -> Workspace:
         with closing(sqlite3.connect(unfinished / DATABASE_FILE)) as database:
             _grow(database, size)
         unfinished.rename(home)
-    return Workspace(Settings(home=home))
+    return Workspace(Settings.model_validate({"home": home}))
 
 
 def _grow(database: sqlite3.Connection, size: int) -> None:

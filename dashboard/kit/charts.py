@@ -40,7 +40,13 @@ def draw(span: Span, layers: Sequence[Spec], alt: str, height: int) -> None:
         layer["encoding"]["x"] = x | layer["encoding"].get("x", {"field": "time"})
     config = {
         "axisY": {"tickCount": 4, "title": None},
-        "legend": {"orient": "top", "title": None, "offset": 4, "symbolType": "stroke"},
+        "legend": {
+            "orient": "top",
+            "title": None,
+            "offset": 4,
+            "padding": 0,
+            "symbolType": "stroke",
+        },
     }
     st.vega_lite_chart(
         spec={"layer": list(layers), "config": config, **_MARGINS},
@@ -194,7 +200,7 @@ def events(timeline: Timeline, *, labelled: bool = False) -> list[Spec]:
         ),
         layer(deploys, rule | {"color": GREY}, tooltip=tooltip("Deploy", "At")),
     ]
-    if labelled:
+    if labelled and 1 < len(incidents) <= 20:
         layers.append(layer(incidents, text | {"dy": 4, "fontWeight": 600}, color=tone, **label))
     if labelled and len(deploys) <= 12:
         above = {"align": "center", "baseline": "bottom", "dx": 0, "dy": -3, "color": GREY}

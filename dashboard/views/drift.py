@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import streamlit as st
+from markupsafe import Markup
 
 from kit import charts
 from kit.markup import (
@@ -48,23 +49,21 @@ def draw(desk: Desk) -> None:
         show(_NOTHING_SCORED)
         return
     # What takes seconds is filled in once the rest is on the screen.
-    for_the_verdict = st.container()
+    for_the_verdict = st.empty()
     show(heading("Flagged, by axis", during(span)))
     charts.flags_by_axis(timeline)
-    with for_the_verdict:
-        comparison = _kept(desk.compare, app, span)
-        show(_verdict(comparison) if comparison else _NOTHING_SCORED)
-        if comparison is None:
-            return
-        show(small_print(*_notes(comparison, timeline.counts["scored"])))
+    for_the_verdict.html(notice("Testing the period against the baseline…"))
     _distances(span, _kept(desk.distances, app, span))
-    for_the_map = st.container()
+    _map(_kept(desk.embedding_map, app, span))
+    if (comparison := _kept(desk.compare, app, span)) is None:
+        for_the_verdict.html(_NOTHING_SCORED)
+        return
+    notes = small_print(*_notes(comparison, timeline.counts["scored"]))
+    for_the_verdict.html(_verdict(comparison) + notes)
     if clusters := comparison.result.clusters:
         show(heading("Topics that changed"), _clusters(app, clusters))
     show(heading("Tests"), _tests(comparison))
     show(heading("The baseline's topics", "a new topic counts to the nearest"), _topics(comparison))
-    with for_the_map:
-        _map(_kept(desk.embedding_map, app, span))
 
 
 def _kept(measure: Callable[[str, Span], _T], app: str, span: Span) -> _T:
@@ -78,7 +77,7 @@ def _measured(name: str, app: str, since: object, until: object, _work: Callable
     return _work()
 
 
-def _verdict(comparison: Comparison) -> str:
+def _verdict(comparison: Comparison) -> Markup:
     result, version = comparison.result, comparison.baseline
     if result.verdict == "drift":
         parts = " and ".join(result.drifted)

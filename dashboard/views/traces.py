@@ -61,12 +61,16 @@ def _search(desk: Desk) -> None:
         show(empty("No trace matches", f"{further} the search."))
     with st.container(horizontal=True, vertical_alignment="center"):
         show(small_print(f"Page {len(trail)}, newest first, of {during(span)}.", _reach(results)))
-        st.button("Newer", disabled=len(trail) == 1, on_click=lambda: trail[1:] and trail.pop())
+        st.button("Newer", disabled=len(trail) == 1, on_click=partial(_turn_to, trail[:-1]))
         st.button(
             "Look further" if results.gave_up else "Older",
             disabled=results.onward is None,
-            on_click=partial(trail.append, results.onward),
+            on_click=partial(_turn_to, [*trail, results.onward]),
         )
+
+
+def _turn_to(trail: list[Place | None]) -> None:
+    st.session_state["trail"] = trail
 
 
 def _filters() -> dict[str, Any]:

@@ -206,6 +206,9 @@ def test_markup_fetches_and_runs_nothing_even_with_no_content_policy(served, vis
             main = drawn(page).get_by_test_id("stMain")
             assert main.locator("img, strong, a[href^='/leak']").count() == 0, address
             assert main.get_by_test_id("stException").count() == 0, served.server.output
+            if address == "drift":
+                main.locator(".st-key-map .mark-symbol.role-mark path").last.hover(force=True)
+                expect(page.locator("#vg-tooltip-element")).to_contain_text(MARKUP)
             assert page.evaluate("window.ran") is None
     origin = served.url.removesuffix("/watch")
     assert [url for url in fetched if "leak" in url or origin not in url[: len(origin) + 5]] == []

@@ -18,7 +18,8 @@ from oodguard._usecases.dashboard.timeline import divide
 from oodguard._usecases.report.scope import Scope
 from oodguard._usecases.workspace import Workspace
 
-TESTED = 1_500
+TESTED = 600
+"""Fewer than `oodguard drift` takes, because someone is waiting for a page."""
 MEASURED = 250
 """Of each step of the period."""
 MAPPED = 400
