@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from statistics import fmean, median
+from statistics import fmean, median_low
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -58,7 +58,11 @@ def _tasks(sheet: Sheet, survey: Survey) -> list[Group]:
     tasks = {place: row.task or survey.topics.get(row.trace.prompt) for place, row in rows.items()}
     largest = dict(Counter(tasks.values()).most_common(_MOST_TASKS))
     groups = _split(sheet.plain, lambda p: tasks[p] if tasks[p] in largest else "(other tasks)")
-    return [Group(task, places) for task, places in groups.items()]
+
+    def accuracy(task: str) -> float:
+        return found.value if (found := sheet.accuracy(0, groups[task])) else 1
+
+    return [Group(task, groups[task]) for task in sorted(groups, key=accuracy)]
 
 
 def _lengths(sheet: Sheet) -> list[Group]:
@@ -71,7 +75,7 @@ def _lengths(sheet: Sheet) -> list[Group]:
     def band(places: Places) -> Group:
         among = [lengths[place] for place in places]
         ends = dict.fromkeys(f"{end:g}" for end in (min(among), max(among)))
-        return Group(" to ".join(ends), places, median(among))
+        return Group(" to ".join(ends), places, median_low(among))
 
     bands = _split([*lengths], lambda place: int(np.searchsorted(edges, lengths[place])))
     return [*map(band, bands.values())]
@@ -83,7 +87,7 @@ def _formats(sheet: Sheet) -> list[Group]:
         return change.kind if change else None
 
     return [
-        Group(name, places)
+        Group(f"{name} noise" if family == "noise" else name, places)
         for family in ("form", "noise")
         for name, places in _split(sheet.changed(family), kind).items()
     ]

@@ -1,7 +1,7 @@
 """Accuracy against a number, laid out in percent of the plot so that it fits any screen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -46,14 +46,14 @@ def banded_chart(across: str, slices: Sequence[Slice]) -> Chart:
     """The slices evenly spaced, and joined by lines."""
     xs = _spread(range(len(slices)), 0, len(slices) - 1)
     ticks = [(x, each.label) for x, each in zip(xs, slices, strict=True)]
-    return Chart(across, ticks, _series(slices, xs, None))
+    return Chart(across, ticks, _series(slices, xs, ()))
 
 
 def scaled_chart(
     across: str,
     slices: Sequence[Slice],
     tick: str = "g",
-    fits: Sequence[LengthFit | None] | None = None,
+    fits: Sequence[LengthFit | None] = (),
 ) -> Chart:
     """Each slice at its position. With `fits`, their curves are drawn in place of lines."""
     positions = [each.position or 0 for each in slices]
@@ -63,12 +63,12 @@ def scaled_chart(
     for x, position in zip(xs, positions, strict=True):
         if not ticks or x - ticks[-1][0] >= _LEAST_TICK_GAP:
             ticks.append((x, format(position, tick)))
-    curves = fits and [_curve(fit, first, last) for fit in fits]
-    return Chart(across, ticks, _series(slices, xs, curves or None))
+    curves = [_curve(fit, first, last) for fit in fits]
+    return Chart(across, ticks, _series(slices, xs, curves))
 
 
 def _series(
-    slices: Sequence[Slice], xs: Sequence[float], curves: Sequence[list[Point]] | None
+    slices: Sequence[Slice], xs: Sequence[float], curves: Sequence[list[Point]]
 ) -> list[Series]:
     series, sides = [], len(slices[0].sides)
     for side in range(sides):
@@ -86,6 +86,8 @@ def _series(
 def _curve(fit: LengthFit | None, first: float, last: float) -> list[Point]:
     if not (fit and fit.falls):
         return []
+    if not fit.width_low and fit.width_high:  # A cliff: all that is known is the widest it can be.
+        fit = replace(fit, width=fit.width_high)
     lengths = np.linspace(first, last, _CURVE_POINTS).tolist()
     heights = (_height(fit.accuracy_at(length)) for length in lengths)
     return [*zip(_spread(lengths, first, last), heights, strict=True)]

@@ -19,7 +19,10 @@ PARTS = ("reasoning", "answer", "chain")
 _REASONING_CHECKS = ("false_step", "contradiction")
 _NUMBER = re.compile(r"(?<![\w.])-?[$€£¥]?\d+(?:,\d{3})*(?:\.\d+)?(?:/\d+)?%?")
 _WORD_OR_EQUATION = re.compile(r"[^\W\d_]{3}|[=\u0e00-\u9fff]")
+_ITEM = re.compile(r"[^\s,;]+")
+_LEAST_ITEMS = 4
 _TAIL = 200
+_NOT_GOLD = "its steps differ from the gold ones"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,19 +42,22 @@ class Grade:
         return self.question.row.unit
 
 
-def grade(question: Question, reply: Reply, same: Same) -> Grade:
+def grade(question: Question, reply: Reply, same: Same, *, exact: bool = False) -> Grade:
     row, answer, reasoning = question.row, reply.answer or "", reply.reasoning or ""
     if question.change:
         answer = with_old_labels(answer, question.change.variant)
-    decided = _decide(answer, row.expected, cut_off=is_cut_off(reply.finish_reason))
-    right = same(answer, row.expected) if decided is None else decided
     parts = {"answer": likeness(answer, row.expected)}
+    decided: bool | None = bool(parts["answer"].exact_match)
+    if not exact:
+        decided = _decide(answer, row.expected, cut_off=is_cut_off(reply.finish_reason))
+    right = same(answer, row.expected) if decided is None else decided
     # Reasoning that the provider withholds is unknown, which is not the same as wrong.
     if row.gold_reasoning and reply.reasoning_kind != "hidden":
         parts["reasoning"] = likeness(reasoning, row.gold_reasoning)
         parts["chain"] = likeness(f"{reasoning} {answer}", f"{row.gold_reasoning} {row.expected}")
     flaw = _flaw(question, reply) if right and reasoning else None
-    return Grade(question, reply, right, decided is None, parts, flaw)
+    by_meaning = decided is None and bool(_WORD_OR_EQUATION.search(row.expected))
+    return Grade(question, reply, right, by_meaning, parts, flaw)
 
 
 def _decide(answer: str, expected: str, *, cut_off: bool) -> bool | None:
@@ -63,11 +69,26 @@ def _decide(answer: str, expected: str, *, cut_off: bool) -> bool | None:
     if (same := same_answer(answer, expected)) is not None:
         return same
     if len(expected) > _TAIL or not _NUMBER.fullmatch(expected.strip()):
-        return None
+        return _same_list(answer, expected)
     numbers = _NUMBER.findall(answer[-_TAIL:])
     if len(numbers) < 2 and len(answer) <= _TAIL:
         return None  # A lone number that was not accepted is qualified, as in "not 18".
     return bool(numbers and not cut_off and same_answer(numbers[-1], expected))
+
+
+def _same_list(answer: str, expected: str) -> bool | None:
+    """An embedding is blind to a list's order and to one missing item. None for other text.
+
+    >>> _same_list("ant, cat, bee, dog", "ant bee cat dog")
+    False
+    """
+    given, wanted = (_ITEM.findall(text.casefold()) for text in (answer, expected))
+    capitalized = expected[0].isupper() and not expected.istitle()
+    is_sentence = capitalized or expected.rstrip().endswith((".", "!", "?"))
+    if is_sentence or len(wanted) < _LEAST_ITEMS:
+        return None
+    items = set(wanted)
+    return given == wanted if sum(each in items for each in given) > 0.75 * len(given) else None
 
 
 def _flaw(question: Question, reply: Reply) -> str | None:
@@ -78,5 +99,5 @@ def _flaw(question: Question, reply: Reply) -> str | None:
             return message
     # Words and equations can reach an answer in many right ways. Bare symbols can in one.
     if gold and not _WORD_OR_EQUATION.search(f"{gold} {reasoning}"):
-        return None if "".join(gold.split()) == "".join(reasoning.split()) else "not the gold steps"
+        return None if "".join(gold.split()) == "".join(reasoning.split()) else _NOT_GOLD
     return None

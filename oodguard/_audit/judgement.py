@@ -1,14 +1,15 @@
 """Pass, fail or inconclusive: each limit against an interval, never against a point."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from typing import Literal
 
 from oodguard._audit.axes import Axis
 from oodguard._audit.intervals import LEVEL, Estimate
 from oodguard._audit.slices import Group, Places, Sheet
-from oodguard._audit.wording import points_in, share_in
+from oodguard._audit.wording import points, points_in, share_in
+from oodguard._errors import InputError
 from oodguard._reports.wording import counted, plain
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -26,6 +27,10 @@ class Limits:
     max_format_drop: float | None = None
     max_noise_drop: float | None = None
     max_wrong_reasoning: float | None = None
+
+    def __post_init__(self) -> None:
+        if not all(limit is None or 0 <= limit <= 1 for limit in astuple(self)):
+            raise InputError("A limit is a share, from 0 to 1.")
 
     def or_defaults(self, *, paired: bool) -> "Limits":
         """Beside a reference, only what got worse is held against a target."""
@@ -114,7 +119,7 @@ def _gate(
     room = [limit - end if at_most else end - limit for end in (found.low, found.high)]
     if min(room) >= 0 or max(room) < 0:
         return Gate(name, "pass" if min(room) >= 0 else "fail", said, found, limit)
-    doubt = f"{counted(found.units, 'independent row')} cannot settle that."
+    doubt = f"That cannot be settled with {counted(found.units, 'independent row')}."
     return Gate(name, "inconclusive", f"{said} {doubt}", found, limit)
 
 
@@ -122,12 +127,14 @@ def _vetoes(sheet: Sheet, groups: Mapping[Axis, Sequence[Group]], limits: Limits
     rows = _named(groups, "task", "length")
     if (least := limits.min_slice_accuracy) is not None and rows:
         claim = f"under {least * 100:g}% accuracy"
-        yield _veto("slice_accuracy", rows, partial(sheet.accuracy, 0), least, claim, share_in)
+        yield _veto(
+            "slice_accuracy", rows, partial(sheet.accuracy, 0), least, claim, "{:.0%}".format
+        )
     pooled = {f"all {family} changes": sheet.changed(family) for family in ("form", "noise")}
     slices = rows | _named(groups, "format") | {k: places for k, places in pooled.items() if places}
     if (most := limits.max_regression) is not None and slices:
         claim = f"over {most * 100:g} points below the reference"
-        yield _veto("slice_regression", slices, sheet.difference, 0 - most, claim, points_in)
+        yield _veto("slice_regression", slices, sheet.difference, 0 - most, claim, points)
 
 
 def _named(groups: Mapping[Axis, Sequence[Group]], *axes: Axis) -> dict[str, Places]:
@@ -140,7 +147,7 @@ def _veto(
     measure: Callable[[Places, float], Estimate | None],
     limit: float,
     claim: str,
-    written: Callable[[Estimate], str],
+    written: Callable[[float], str],
 ) -> Gate:
     """A slice is too small to prove that it is fine, so it passes unless it is proven not to be.
 
@@ -155,7 +162,7 @@ def _veto(
     total = counted(len(slices), "slice")
     if not failed:
         return Gate(name, "pass", f"None of {total} is clearly {claim}.", None, limit)
-    named = [f"{plain(label, 60)} {written(measured[label])}" for label in failed[:_MOST_NAMED]]
-    listed = ", ".join(named) + (" and more" if len(failed) > _MOST_NAMED else "")
+    named = [f"{plain(label, 60)} at {written(measured[label].value)}" for label in failed]
+    listed = "; ".join(named[:_MOST_NAMED]) + ("; and more" if named[_MOST_NAMED:] else "")
     message = f"Clearly {claim} in {len(failed)} of {total}: {listed}."
     return Gate(name, "fail", message, measured[failed[0]], limit)

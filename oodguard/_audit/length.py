@@ -87,8 +87,8 @@ class _Curve:
     """The answers at each length, on a scale where lengths run from 0 to 1."""
 
     places: NDArray[np.float64]
-    right: NDArray[np.float64]
-    wrong: NDArray[np.float64]
+    right: NDArray[np.number]
+    wrong: NDArray[np.number]
     center: float | None
 
     def deviance(self, parameters: NDArray[np.float64]) -> float:

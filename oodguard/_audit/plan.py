@@ -21,6 +21,8 @@ class Plan:
     seed: int = 0
     repeats: int = 1
     """How often each row is asked as it is."""
+    exact: bool = False
+    """Whether only an exact match is a right answer."""
     format_rows: int = 100
     """How many rows also get changed copies."""
     formats: tuple[str, ...] = _FAMILIES

@@ -35,6 +35,7 @@ def provenance(result: AuditResult) -> dict[str, str]:
         "Release": record.release,
         "Seed": str(plan.seed),
         "Repeats": str(plan.repeats),
+        "Right answers": "exact matches" if plan.exact else "the same as expected, in any spelling",
         "Changed copies": copies + noise if result.axes["format"] else "none",
         "Modes": ", ".join(dict.fromkeys(style.mode for style in plan.styles if style.mode)),
         "Personas": ", ".join(dict.fromkeys(s.persona for s in plan.styles if s.persona)),

@@ -17,6 +17,7 @@ from oodguard._payloads.split import is_cut_off
 SIDE_NAMES = ("Target", "Reference")
 
 _LONGEST_QUOTE = 240
+_LONGEST_WORD = 30
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -158,8 +159,10 @@ def _examples(sheet: Sheet, most: int) -> list[Example]:
     flawed = {g.question.row.digest: g for g in grades if g.flaw}
     return [
         Example(
-            grade.question.row.trace.id,
-            *map(_end, (grade.question.prompt, grade.question.row.expected, grade.reply.answer)),
+            id=grade.question.row.trace.id,
+            prompt=_end(grade.question.prompt),
+            expected=_end(grade.question.row.expected),
+            answer=_end(grade.reply.answer),
             flaw=grade.flaw,
         )
         for grade in [*wrong.values()][:most] + [*flawed.values()][:most]
@@ -169,7 +172,10 @@ def _examples(sheet: Sheet, most: int) -> list[Example]:
 def _end(text: str | None) -> str:
     """A prompt's question and a passage's answer both come last."""
     text = text or ""
-    return text if len(text) <= _LONGEST_QUOTE else "…" + text[1 - _LONGEST_QUOTE :]
+    if len(text) <= _LONGEST_QUOTE:
+        return text
+    end = text[1 - _LONGEST_QUOTE :]
+    return "…" + end[end.find(" ", 0, _LONGEST_WORD) + 1 :]
 
 
 def _notes(sheet: Sheet, record: Record) -> Iterator[str]:
@@ -178,6 +184,10 @@ def _notes(sheet: Sheet, record: Record) -> Iterator[str]:
         yield f"{cut:,} of {len(grades):,} replies hit --max-tokens, and are graded as cut."
     if free := sum(grade.by_meaning for grade in grades):
         yield f"{free:,} of {len(grades):,} answers were compared as free text."
+    if hidden := sum(
+        grade.right and "[redacted:" in grade.question.row.expected for grade in grades
+    ):
+        yield f"{hidden:,} of the right answers were redacted, so a wrong value would pass as well."
     if (cached := sum(target.cached for target in record.targets)) and not record.release:
         yield (
             f"{cached:,} of the replies came from the cache. If the model behind a target has "

@@ -52,7 +52,7 @@ class Dataset:
     read: int
     length_unit: str
     usual_length: float | None
-    """Where the data says which rows are in distribution, and they have one length."""
+    """Where all rows that are not shifted have the same one."""
     notes: tuple[str, ...]
 
 
@@ -97,7 +97,7 @@ def choose_rows(
             gold_reasoning=_gold_reasoning(trace, or_recorded=sample is recorded),
             task=trace.tags.get(task_column, "(none)") if task_column else None,
             length=length,
-            shifted=trace.tags.get("shift") in ("task", "length", "format"),
+            shifted=bool(_shift(trace)),
         )
         for (digest, key, trace), unit, length in zip(
             chosen, unit_labels(traces).tolist(), lengths, strict=True
@@ -186,6 +186,11 @@ def _column(
     return present[named.casefold()]
 
 
+def _shift(trace: Trace) -> str | None:
+    shift = trace.tags.get("shift")
+    return shift if shift in ("task", "length", "format") else None
+
+
 def _length(text: str) -> float | None:
     try:
         length = float(text)
@@ -201,8 +206,8 @@ def _lengths(
         _length(trace.tags.get(column, "")) if column else float(len(trace.prompt.split()))
         for trace in traces
     ]
-    pairs = list(zip(lengths, (trace.tags.get("shift") for trace in traces), strict=True))
-    usual = {length for length, shift in pairs if shift == "none"}
+    pairs = list(zip(lengths, map(_shift, traces), strict=True))
+    usual = {length for length, shift in pairs if not shift}
     usual_length = next(iter(usual)) if len(usual) == 1 else None
 
     def is_shifted_otherwise(length: float | None, shift: str | None) -> bool:

@@ -94,7 +94,7 @@ def _length(result: AuditResult) -> Iterator[Block]:
         return
     fits = [side.length_fit for side in result.sides]
     unit = result.data.length_unit
-    yield scaled_chart("Length" if unit == "length" else f"Length in {unit}", slices, fits=fits)
+    yield scaled_chart("length" if unit == "length" else f"length in {unit}", slices, fits=fits)
     for lead, fit in zip(_sides(result), fits, strict=True):
         yield Sentence(_led(lead, _fall(fit)))
     yield from _along(result, "length", unit.capitalize(), drawn=False)
@@ -116,18 +116,18 @@ def _fall(fit: LengthFit | None) -> str:
 
 
 def _short(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+    return f"{value:,.0f}" if abs(value) >= 10 else f"{round(value, 2):g}"
 
 
 def _noise(result: AuditResult) -> Iterator[Block]:
     if slices := result.axes["noise"]:
-        yield scaled_chart("Share of words inserted, deleted or replaced", slices, ".0%")
+        yield scaled_chart("the share of words inserted, deleted or replaced", slices, ".0%")
         yield from _along(result, "noise", "Noise", drawn=False)
 
 
 def _alignment(result: AuditResult) -> Iterator[Block]:
     if slices := result.axes["alignment"]:
-        yield banded_chart("Alignment, from odd to usual", slices)
+        yield banded_chart("format alignment, from odd to usual", slices)
         meaning = "Alignment is the share of the data's prompts whose form is at least as odd."
         yield Sentence(meaning, aside=True)
         yield from _along(result, "alignment", "Alignment", drawn=False)
@@ -161,7 +161,7 @@ def _accuracies(
     axis: Axis | None = None,
 ) -> Scores:
     targets = [each.sides[0] for each in slices]
-    accuracies = [[side and side.accuracy for side in each.sides] for each in slices]
+    accuracies = [[side.accuracy if side else None for side in each.sides] for each in slices]
     columns = {"Replies": [number(side.replies if side else 0) for side in targets]}
     for side, name in enumerate(SIDE_NAMES if result.paired else ["Accuracy"]):
         columns[name] = [share_in(row[side]) for row in accuracies]
@@ -169,8 +169,8 @@ def _accuracies(
         columns["Difference, in points"] = [points_in(each.difference) for each in slices]
     elif axis in ("format", "noise", "style"):
         name = "Points from the first" if axis == "style" else "Points from unchanged"
-        columns[name] = [points_in(side and side.change) for side in targets]
-    tokens = [number(side and side.output_tokens) for side in targets]
+        columns[name] = [points_in(side.change if side else None) for side in targets]
+    tokens = [number(side.output_tokens if side else None) for side in targets]
     if axis == "style" and set(tokens) != {UNKNOWN}:
         columns["Tokens"] = tokens
     labels = [each.label if axis else "All rows" for each in slices]
@@ -191,10 +191,11 @@ def _metrics(measures: Measures, part: str) -> tuple[str, str, str]:
 
 def _example(example: Example) -> Examples:
     title = "Right answer, wrong reasoning" if example.flaw else "Wrong answer"
-    lines = (f"Expected: {example.expected}", f"Answered: {example.answer or '(nothing)'}")
+    answered = f"Answered: {example.answer or '(nothing)'}"
+    fault = f"Flaw: {example.flaw}" if example.flaw else f"Expected: {example.expected}"
     return Examples(
         f"{title}: {example.id}" if example.id else title,
-        (*lines, f"Reasoning: {example.flaw}") if example.flaw else lines,
+        (answered, fault),
         quotes=(Quote(example.id, example.prompt),),
         tone="warning" if example.flaw else "alarm",
     )

@@ -4,7 +4,7 @@ from oodguard._audit.intervals import Estimate
 from oodguard._reports.wording import UNKNOWN
 
 
-def _points(difference: float) -> str:
+def points(difference: float) -> str:
     return f"{difference * 100:+z.1f}".replace("-", "−").replace("+0.0", "0.0")
 
 
@@ -17,7 +17,7 @@ def share_in(estimate: Estimate | None) -> str:
 def points_in(estimate: Estimate | None) -> str:
     if not estimate:
         return UNKNOWN
-    return f"{_points(estimate.value)} ({_points(estimate.low)} to {_points(estimate.high)})"
+    return f"{points(estimate.value)} ({points(estimate.low)} to {points(estimate.high)})"
 
 
 def score_in(estimate: Estimate | None) -> str:

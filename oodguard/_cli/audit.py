@@ -55,6 +55,7 @@ def audit(
     rows: option.Rows = 400,
     seed: option.Seed = 0,
     repeats: option.Repeats = 1,
+    exact: option.Exact = False,
     task: option.Task = None,
     length: option.Length = None,
     template: option.Template = None,
@@ -81,7 +82,7 @@ def audit(
     junit: option.Junit = None,
     traces: option.Traces = None,
     store: option.Store = None,
-    examples: option.Examples = 5,
+    examples: option.Examples = 3,
 ) -> None:
     """Gate a deploy: run a dataset against a target, or two, along task, length and format.
 
@@ -104,6 +105,7 @@ def audit(
     plan = Plan(
         seed=seed,
         repeats=repeats,
+        exact=exact,
         format_rows=format_rows,
         formats=tuple(name.strip() for name in formats.split(",")),
         noise_rates=_shares(noise_rates),

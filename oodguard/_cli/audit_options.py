@@ -20,6 +20,7 @@ Lab = Annotated[bool, _rows("--lab", help="Use the lab's generated suite.")]
 Rows = Annotated[int, _rows(min=1, max=100_000, help="The most rows to ask, drawn at random.")]
 Seed = Annotated[int, _rows(min=0, help="For the sample and the changed copies.")]
 Repeats = Annotated[int, _rows(min=1, max=32, help="How often to ask each unchanged row.")]
+Exact = Annotated[bool, _rows("--exact", help="Count only an exact match as a right answer.")]
 Task = Annotated[str | None, _rows(metavar="COLUMN", help="The column that names a row's task.")]
 Length = Annotated[
     str | None, _rows(metavar="COLUMN", help="The column with a row's length. By default, words.")
@@ -76,7 +77,7 @@ Certificate = Annotated[Path | None, _output(metavar="FILE", help="Write the HTM
 Junit = Annotated[Path | None, _output(metavar="FILE", help="Write JUnit XML.")]
 Traces = Annotated[Path | None, _output(metavar="FILE", help="Write the traces as JSON Lines.")]
 Store = Annotated[str | None, _output(metavar="APP", help="Store the traces in this app.")]
-Examples = Annotated[int, _output(min=0, max=100, help="Wrong rows to quote. 0 quotes no text.")]
+Examples = Annotated[int, _output(min=0, max=100, help="Faulty replies to quote. 0 quotes none.")]
 Release = Annotated[
     str | None,
     typer.Option(metavar="LABEL", help="What is audited. Replies are reused only under the same."),

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib.metadata import version
@@ -16,12 +16,13 @@ from oodguard._audit.grading import grade
 from oodguard._audit.judgement import Limits
 from oodguard._audit.plan import Plan, Question, questions_for
 from oodguard._audit.result import AuditResult, Record, TargetRecord, conclude
-from oodguard._audit.rows import Dataset
+from oodguard._audit.rows import Dataset, Row
 from oodguard._audit.slices import Sheet
 from oodguard._audit.styles import Prompting
 from oodguard._audit.traces import traces_of
 from oodguard._errors import InputError
 from oodguard._payloads.draft import Reply
+from oodguard._privacy.redaction import Redactor
 from oodguard._probes.agreement import Agreement
 from oodguard._probes.calls import Call, Failure, Outcome
 from oodguard._records import Advance, Trace
@@ -29,6 +30,7 @@ from oodguard._targets.cost import Cost
 from oodguard._targets.runner import Runner
 from oodguard._usecases.audit.survey import survey_prompts
 from oodguard._usecases.intake import admit
+from oodguard._usecases.redaction import redactor
 from oodguard._usecases.targets import NamedTarget, open_runner
 from oodguard._usecases.workspace import Workspace
 from oodguard._version import __version__
@@ -56,7 +58,7 @@ class Audit:
     release: str | None = None
     """Cached replies are reused only under the same one."""
     fresh: bool = False
-    examples: int = 5
+    examples: int
 
     def __post_init__(self) -> None:
         if len(self.sides) == 1 and self.limits.max_regression is not None:
@@ -97,8 +99,8 @@ def run_audit(workspace: Workspace, audit: Audit, advance: Advance | None = None
             _cached(runner, calls) for runner, calls in zip(runners, audit.calls, strict=True)
         ]
         outcomes = _ask_in_turns(runners, audit.calls, advance)
-    sheet = _graded(workspace, audit.questions, outcomes)
-    answered = [audit.questions[p] for p, found in enumerate(sheet.grades[0]) if found]
+    sheet = _graded(workspace, audit, outcomes)
+    answered = [found.question for found in sheet.grades[0] if found]
     survey = survey_prompts(workspace, answered, audit.plan.seed, with_keywords=audit.examples > 0)
     record = Record(
         started_at=started_at,
@@ -117,7 +119,8 @@ def run_audit(workspace: Workspace, audit: Audit, advance: Advance | None = None
         record=record,
         examples=audit.examples,
     )
-    traces = [*traces_of(sheet, [side.prompting for side in audit.sides])]
+    promptings = [side.prompting for side in audit.sides]
+    traces = [*map(redactor(workspace).trace, traces_of(sheet, promptings))]
     return Audited(result, traces, [*_problems(audit, outcomes)])
 
 
@@ -168,18 +171,31 @@ def _ask_in_turns(
     return outcomes
 
 
-def _graded(
-    workspace: Workspace, questions: Sequence[Question], outcomes: Sequence[Sequence[Outcome]]
-) -> Sheet:
-    same = Agreement(lambda: workspace.embedder)
+def _graded(workspace: Workspace, audit: Audit, outcomes: Sequence[Sequence[Outcome]]) -> Sheet:
+    """Replies come redacted, so they are compared with redacted rows. Only those are quoted."""
+    same, redact = Agreement(lambda: workspace.embedder), redactor(workspace)
+    rows = {row.digest: _redacted(row, redact) for row in audit.dataset.rows}
+    questions = [replace(each, row=rows[each.row.digest]) for each in audit.questions]
     grades = [
         [
-            grade(question, outcome, same) if isinstance(outcome, Reply) else None
+            grade(question, outcome, same, exact=audit.plan.exact)
+            if isinstance(outcome, Reply)
+            else None
             for question, outcome in zip(questions, side, strict=True)
         ]
         for side in outcomes
     ]
     return Sheet(questions, grades)
+
+
+def _redacted(row: Row, redact: Redactor) -> Row:
+    return replace(
+        row,
+        trace=redact.trace(row.trace),
+        expected=redact.text(row.expected),
+        gold_reasoning=redact.text(row.gold_reasoning),
+        task=redact.text(row.task),
+    )
 
 
 def _record_of(side: Side, outcomes: Sequence[Outcome], cached: int) -> TargetRecord:

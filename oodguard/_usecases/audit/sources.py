@@ -6,14 +6,11 @@ from dataclasses import replace
 from oodguard._audit.rows import GOLD_REASONING, Keyed
 from oodguard._lab.suite import suite
 from oodguard._lab.tasks import SHIFTS
-from oodguard._records import Period, Trace
+from oodguard._records import Period, Trace, answered_by_fallback
 from oodguard._risk.precedence import CurrentVerdict
 from oodguard._store import current_verdicts, traces
 from oodguard._usecases.sources import read_records
 from oodguard._usecases.workspace import Workspace
-
-# What the guard's fallback said is not what the model should say.
-_FALLBACKS = ("fallback", "failed_closed")
 
 
 def stored_rows(workspace: Workspace, app: str, period: Period) -> Iterator[Keyed]:
@@ -24,8 +21,7 @@ def stored_rows(workspace: Workspace, app: str, period: Period) -> Iterator[Keye
             judged.add(each.key)
             yield each.key, _corrected(each.trace, each.verdict)
         for stored in traces.stream(connection, app, period):
-            is_fallback = stored.trace.tags.get("oodguard.guard") in _FALLBACKS
-            if stored.key not in judged and not is_fallback:
+            if stored.key not in judged and not answered_by_fallback(stored.trace):
                 yield stored.key, stored.trace
 
 
