@@ -76,6 +76,8 @@ def choose_rows(
             known.add(key, trace)
         elif (trace.answer or "").strip() and trace.status == "ok" and trace.correct is not False:
             (known if trace.correct else recorded).add(key, replace(trace, expected=trace.answer))
+    if not read:
+        raise InputError(f"There are no rows in {name}. Name a dataset or an --app, or use --lab.")
     sample = known if known.offered else recorded
     if not sample.offered:
         raise InputError(
