@@ -1,5 +1,59 @@
 """Commands for erasing data, and for the audit log."""
 
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from oodguard._cli.options import Json, open_workspace
+from oodguard._cli.output import note, out, print_json, progress, table, when
+from oodguard._errors import InputError
+
+if TYPE_CHECKING:
+    from oodguard._usecases.forget.erasing import Receipt
+
 commands = typer.Typer()
+
+
+@commands.command()
+def forget(
+    user: Annotated[str | None, typer.Option(help="A value of the traces' `user`.")] = None,
+    session: Annotated[str | None, typer.Option(help="A value of `session`.")] = None,
+    trace: Annotated[str | None, typer.Option(help="A trace's id.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Erase. Without it, only count.")] = False,
+    json: Json = False,
+) -> None:
+    """Erase a user, a session or a trace from all apps, for good."""
+    from oodguard._privacy.subject import KINDS
+    from oodguard._usecases.forget import erasing
+
+    given = zip(KINDS, (user, session, trace), strict=True)
+    named = [(kind, name) for kind, name in given if name is not None]
+    if len(named) != 1:
+        raise InputError("Give exactly one of --user, --session and --trace.")
+    with open_workspace() as workspace, progress("Erasing" if yes else "Counting"):
+        receipt = erasing.forget(workspace, *named[0], dry=not yes)
+    if json:
+        print_json(asdict(receipt))
+    else:
+        _print_receipt(receipt)
+    if not yes:
+        note("This was a dry run: nothing has changed. Add --yes to erase.")
+
+
+def _print_receipt(receipt: Receipt) -> None:
+    out.print(f"Forget by {receipt.by}, {when(receipt.time)}")
+    if not any(receipt.counts.values()):
+        out.print(f"Nothing of that {receipt.by} is stored.")
+        return
+    rows = table("What", "To erase or clear of text" if receipt.dry_run else "Erased or cleared")
+    for what, count in receipt.counts.items():
+        rows.add_row(what.replace("_", " ").capitalize(), f"{count:,}")
+    out.print(rows)
+    for each in receipt.baselines:
+        fate = ("to be " if receipt.dry_run else "") + ("refitted" if each.refitted else "erased")
+        out.print(f"Baseline {each.version} of app '{each.app}': {fate}.")
+    for line in receipt.notes:
+        out.print(line, soft_wrap=True)

@@ -75,6 +75,11 @@ class FittedBaseline:
         """The prompt with its template set aside."""
         return self.templates.split(prompt).core
 
+    def excerpt(self, member: Trace) -> str:
+        """A member as it is quoted among neighbours."""
+        core = self.core(member.prompt).strip()
+        return core if len(core) <= _EXCERPT else core[: _EXCERPT - 1] + "…"
+
     def check_embedder(self, embedder: Embedder) -> None:
         if embedder.fingerprint != self.fingerprint:
             raise InputError(
@@ -171,9 +176,7 @@ class FittedBaseline:
     def _excerpt(self, row: int) -> tuple[str, str]:
         if row not in self._excerpts:
             member = self.members[self.fit_rows[row]]
-            core = self.core(member.prompt).strip()
-            shown = core if len(core) <= _EXCERPT else core[: _EXCERPT - 1] + "…"
-            self._excerpts[row] = (member.id or "", shown)
+            self._excerpts[row] = (member.id or "", self.excerpt(member))
         return self._excerpts[row]
 
     @cached_property

@@ -59,6 +59,12 @@ def activate(connection: sa.Connection, name: str, version: int) -> None:
     )
 
 
+def deactivate(connection: sa.Connection, name: str, version: int) -> None:
+    for column in (table.c.baseline, table.c.previous_baseline):
+        update = table.update().where(table.c.name == name, column == version)
+        connection.execute(update.values({column: None}))
+
+
 def take_positions(connection: sa.Connection, name: str, count: int) -> range:
     """The next places in the app's scored stream.
 

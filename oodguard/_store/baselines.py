@@ -36,6 +36,7 @@ class BaselineInfo:
     """Made by the worker from the first traffic, which nobody has looked at."""
     source: str
     size: int
+    """0 for one that `forget` has erased. Its row stays, so that its version is not reused."""
     flag_rate: float
     """The share of usual traffic that it promises to flag at most."""
     embedder: str
@@ -52,6 +53,13 @@ def digest_of(archive: bytes) -> str:
 
 def add(connection: sa.Connection, info: BaselineInfo, archive: bytes) -> None:
     connection.execute(table.insert(), asdict(info) | {"archive": archive})
+
+
+def replace(connection: sa.Connection, old: BaselineInfo, new: BaselineInfo, data: bytes) -> bool:
+    """False if it has changed since `old` was read."""
+    same = (table.c[name] == getattr(old, name) for name in ("app", "version", "digest"))
+    update = table.update().where(*same).values(asdict(new) | {"archive": data})
+    return connection.execute(update).rowcount == 1
 
 
 def latest_version(connection: sa.Connection, app: str) -> int:

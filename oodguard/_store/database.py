@@ -48,14 +48,26 @@ class Database:
         # A transaction that asks for the lock only after reading would fail at once, not wait.
         return self._transaction(sqlite_begin="BEGIN IMMEDIATE")
 
+    def wipe_free_space(self) -> None:
+        """SQLite leaves deleted rows in free pages and in its log. This rewrites both."""
+        if self.engine.dialect.name != "sqlite":
+            return
+        with self._transaction(sqlite_begin=None) as connection:
+            connection.exec_driver_sql("VACUUM")
+            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise UnavailableError(
+                    f"The rows are deleted, but a long read keeps old pages in {self.location}. "
+                    "Run this again when the export or backup has ended."
+                )
+
     def close(self) -> None:
         self.engine.dispose()
 
     @contextmanager
-    def _transaction(self, sqlite_begin: str) -> Iterator[sa.Connection]:
+    def _transaction(self, sqlite_begin: str | None) -> Iterator[sa.Connection]:
         try:
             with self.engine.begin() as connection:
-                if connection.dialect.name == "sqlite":
+                if sqlite_begin and connection.dialect.name == "sqlite":
                     connection.exec_driver_sql(sqlite_begin)
                 yield connection
         except (OperationalError, InterfaceError, PoolTimeoutError) as error:

@@ -13,19 +13,19 @@ from sqlalchemy import Connection
 from oodguard._embedding.base import Embedder
 from oodguard._errors import ConflictError, InputError, NoBaselineError, NotFoundError
 from oodguard._monitors.incident import Incident
-from oodguard._records import DEFAULT_APP, Advance, Period, Trace
+from oodguard._records import DEFAULT_APP, Advance, Period, Trace, answered_by_fallback
 from oodguard._reports.wording import counted
 from oodguard._scoring import archive
 from oodguard._scoring.baseline import FittedBaseline
-from oodguard._sdk.guard import GUARD_TAG
 from oodguard._store import apps, baselines, history, incidents
 from oodguard._store.baselines import BaselineInfo
 from oodguard._usecases import periods
 from oodguard._usecases.intake import prepare
+from oodguard._usecases.tombstones import living_members
 from oodguard._usecases.workspace import Workspace
 
 _MOST_LOADED = 16
-_loaded: OrderedDict[str, FittedBaseline] = OrderedDict()
+_loaded: "OrderedDict[tuple[str, int], StoredBaseline]" = OrderedDict()
 _loading = threading.Lock()
 
 
@@ -60,17 +60,21 @@ def sample(workspace: Workspace, incoming: Iterable[Trace], source: str) -> Samp
     def drawn() -> Iterator[tuple[float, int, Trace]]:
         nonlocal fallbacks
         for row, trace in enumerate(incoming):
-            if trace.tags.get(GUARD_TAG) in ("fallback", "failed_closed"):
+            if answered_by_fallback(trace):
                 fallbacks += 1
             else:
                 yield rng.random(), row, trace
 
     kept = heapq.nsmallest(workspace.settings.baseline.max_size, drawn())
     kept.sort(key=lambda draw: draw[1])
-    notes = (f"Left out {counted(fallbacks, 'call')} that a guard's fallback answered.",)
-    return Sample(
-        [prepare(workspace, trace) for *_, trace in kept], source, notes if fallbacks else ()
-    )
+    with workspace.database.read() as connection:
+        living = living_members(connection, [prepare(workspace, trace) for *_, trace in kept])
+    left_out = {
+        "a guard's fallback answered": fallbacks,
+        "`forget` erased": len(kept) - len(living),
+    }
+    notes = (f"Left out {counted(n, 'call')} that {why}." for why, n in left_out.items() if n)
+    return Sample(living, source, tuple(notes))
 
 
 def sample_period(
@@ -175,6 +179,8 @@ def save(
     """Stores a new version, which becomes active unless it is a candidate."""
     data, now = archive.to_bytes(fitted), datetime.now(UTC)
     with workspace.database.write() as connection:
+        if len(living_members(connection, fitted.members)) < len(fitted.members):
+            raise ConflictError("Some of these traces have just been forgotten. Fit again.")
         apps.ensure(connection, app, now)
         apps.lock(connection, app)
         version = baselines.latest_version(connection, app) + 1
@@ -234,13 +240,20 @@ def load_baseline(workspace: Workspace, app: str, version: int | None) -> Stored
     """That version, or the active one. The most recently used stay in memory."""
     with workspace.database.read() as connection, _loading:
         info = _find(connection, app, version)
-        if info.digest not in _loaded:
+        key = (app, info.version)
+        # `forget` changes a baseline in place, perhaps from another process.
+        if key not in _loaded or _loaded[key].info.digest != info.digest:
             data = baselines.archive(connection, app, info.version)
-            _loaded[info.digest] = archive.from_bytes(data)
-        _loaded.move_to_end(info.digest)
+            _loaded[key] = StoredBaseline(info, archive.from_bytes(data))
+        _loaded.move_to_end(key)
         if len(_loaded) > _MOST_LOADED:
             _loaded.popitem(last=False)
-        return StoredBaseline(info, _loaded[info.digest])
+        return StoredBaseline(info, _loaded[key].fitted)
+
+
+def unload(info: BaselineInfo) -> None:
+    with _loading:
+        _loaded.pop((info.app, info.version), None)
 
 
 def embedder_for(workspace: Workspace, baseline: StoredBaseline) -> Embedder:
@@ -256,13 +269,20 @@ def embedder_for(workspace: Workspace, baseline: StoredBaseline) -> Embedder:
 
 def _find(connection: Connection, app: str, version: int | None) -> BaselineInfo:
     if info := baselines.find(connection, app, version):
+        if not info.size:
+            raise NoBaselineError(
+                f"Baseline {info.version} of app '{app}' was erased by `forget`. Use another, or "
+                "fit a new one with `oodguard baseline fit`."
+            )
         return info
     flag = "" if app == DEFAULT_APP else f" --app {app}"
     if latest := baselines.latest_version(connection, app):
         if version is not None:
             raise NotFoundError(f"App '{app}' has baselines 1 to {latest}, but no {version}.")
+        usable = [each.version for each in baselines.every(connection, app) if each.size]
+        mend = f"use {usable[-1]}" if usable else "fit FILE"
         raise NoBaselineError(
-            f"App '{app}' has no active baseline. Run `oodguard baseline use {latest}{flag}`."
+            f"App '{app}' has no active baseline. Run `oodguard baseline {mend}{flag}`."
         )
     others = ", ".join(each.name for each in apps.every(connection) if each.baseline)
     raise NoBaselineError(

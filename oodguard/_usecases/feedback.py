@@ -11,6 +11,7 @@ from oodguard._risk.precedence import Verdict
 from oodguard._store import traces, verdicts
 from oodguard._usecases.intake import storable_id, storable_text
 from oodguard._usecases.redaction import redactor
+from oodguard._usecases.tombstones import was_forgotten
 from oodguard._usecases.verdicts import settle
 from oodguard._usecases.workspace import Workspace
 
@@ -31,6 +32,8 @@ def record_feedback(workspace: Workspace, connection: Connection, given: Iterabl
     changed: defaultdict[str, set[int]] = defaultdict(set)
     for verdict in (_storable(workspace, each) for each in given):
         stored = traces.by_id(connection, verdict.trace_id, verdict.app)
+        if stored is None and was_forgotten(connection, verdict.trace_id):
+            continue
         named = replace(verdict, id=_identity(connection, verdict))
         if verdicts.add(connection, named, stored.key if stored else None):
             added += 1

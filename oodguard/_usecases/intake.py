@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -15,6 +15,7 @@ from oodguard._privacy.redaction import is_redacted
 from oodguard._records import TRACE_FIELDS, Trace, valid_app_name
 from oodguard._store import apps, pending, totals, traces
 from oodguard._usecases.redaction import redactor
+from oodguard._usecases.tombstones import living_traces
 from oodguard._usecases.verdicts import judge_admitted
 from oodguard._usecases.workspace import Workspace
 
@@ -37,19 +38,20 @@ def admit(
     """Stores traces in the caller's transaction, and queues them for scoring.
 
     A trace with the same id, stated time and content as a stored one is a repeat, and adds
-    nothing. One with no id is always new.
+    nothing. One with no id is always new. One that has been forgotten counts as a repeat.
     """
     now = datetime.now(UTC)
     given = [_with_id(_storable_trace(trace)) for trace in incoming]
     if not given:
         return Admitted(0, 0)
+    living = living_traces(connection, given)
     apps.ensure(connection, valid_app_name(app), now)
     # Identity is taken before redaction, which could make two calls look like one. So the export
     # of a redacted trace has another identity, and is known by its stored text instead.
     redact = redactor(workspace).trace
     fresh = {
         identity: redact(trace if trace.time else replace(trace, time=now))
-        for identity, trace in _by_identity(connection, app, given).items()
+        for identity, trace in _by_identity(connection, app, living).items()
         if not (trace.time and is_redacted(trace) and traces.holds(connection, app, trace))
     }
     keys = traces.add(connection, app, fresh, now)
@@ -78,7 +80,7 @@ def storable_text(text: str) -> str:
 
 def storable_id(text: str) -> str:
     text = storable_text(text)
-    return text if len(text) <= _LONGEST_ID else _digest(text).hex()
+    return text if len(text.encode()) <= _LONGEST_ID else _digest(text).hex()
 
 
 def _storable(value: Any) -> Any:
@@ -98,7 +100,7 @@ def _with_id(trace: Trace) -> Trace:
     return trace if trace_id == trace.id else replace(trace, id=trace_id)
 
 
-def _by_identity(connection: Connection, app: str, given: list[Trace]) -> dict[bytes, Trace]:
+def _by_identity(connection: Connection, app: str, given: Sequence[Trace]) -> dict[bytes, Trace]:
     contents = [
         _digest([app, t.id, t.prompt, t.reasoning, t.answer, t.model, t.mode, t.persona])
         for t in given

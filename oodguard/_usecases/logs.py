@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from oodguard._records import Trace
 from oodguard._store import logs
 from oodguard._store.logs import Log
-from oodguard._usecases.intake import storable_text
+from oodguard._usecases.tombstones import living_traces
 from oodguard._usecases.workspace import Workspace
 from oodguard.connectors import BadRow
 from oodguard_connectors._rows.identity import content_of, digest
@@ -20,9 +20,11 @@ _CONVINCING_ROWS = 10
 
 def recognise(workspace: Workspace, app: str, name: str, rows: Sequence[Trace | BadRow]) -> str:
     """The key of the log that begins with these rows: a known log's, or a new one."""
-    head = tuple(content_of(row)[:12] if isinstance(row, Trace) else None for row in rows)
-    name = storable_text(name)
+    name = digest(name)  # It is only ever compared, and a path may name a person.
     with workspace.database.write() as connection:
+        traces = [row for row in rows if isinstance(row, Trace)]
+        living = {id(trace): row_digest(trace) for trace in living_traces(connection, traces)}
+        head = tuple(living.get(id(row)) for row in rows)
         known = logs.starting_with(connection, app, set(filter(None, head)))
         log = max(
             (log for log in known if _is_same(log, name, head)),
@@ -33,6 +35,10 @@ def recognise(workspace: Workspace, app: str, name: str, rows: Sequence[Trace | 
         seen = replace(log, name=name, head=fullest, lengths=tuple({*log.lengths, len(head)}))
         logs.save(connection, app, seen, datetime.now(UTC))
     return log.key
+
+
+def row_digest(row: Trace) -> str:
+    return content_of(row)[:12]
 
 
 def _is_same(log: Log, name: str, head: Head) -> bool:

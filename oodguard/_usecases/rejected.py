@@ -12,6 +12,7 @@ from oodguard._store import rejected
 from oodguard._store.rejected import Rejected
 from oodguard._usecases.intake import admit, storable_text
 from oodguard._usecases.redaction import redactor
+from oodguard._usecases.tombstones import living_rejected
 from oodguard._usecases.workspace import Workspace
 from oodguard.connectors import BadRow
 from oodguard_connectors._files.json_lines import parse_line
@@ -60,7 +61,8 @@ def store_rows(
             bad.append(as_rejected(row) if isinstance(row, BadRow) else row)
     admitted = admit(workspace, connection, app, traces)
     redact = redactor(workspace).text
-    kept = [replace(row, text=redact(row.text), reason=redact(row.reason)) for row in bad]
+    living = living_rejected(connection, bad)
+    kept = [replace(row, text=redact(row.text), reason=redact(row.reason)) for row in living]
     rejected.keep(connection, app, kept)
     return Tally(admitted.added, admitted.repeated, len(bad))
 

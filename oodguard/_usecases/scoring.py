@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from oodguard._errors import InputError, OodguardError
 from oodguard._records import Advance, Trace
 from oodguard._scoring.scored import Scored
-from oodguard._store import apps, assessments, pending, totals, traces
+from oodguard._store import apps, assessments, baselines, pending, totals, traces
 from oodguard._store.traces import StoredTrace
 from oodguard._usecases.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._usecases.intake import prepare, storable_text
@@ -98,7 +98,7 @@ def score_batch(
         _set_aside(workspace, claimed[0], f"The worker died {_MOST_CLAIMS} times while scoring it.")
         return 1
     try:
-        _store(workspace, app, _assess_each(workspace, baseline, claimed))
+        _store(workspace, baseline, _assess_each(workspace, baseline, claimed))
     except (OodguardError, KeyboardInterrupt):
         with workspace.database.write() as connection:
             pending.release(connection, claims)
@@ -135,8 +135,14 @@ def _set_aside(workspace: Workspace, stored: StoredTrace, reason: str) -> None:
         pending.set_aside(connection, stored.key, storable_text(reason[:500]))
 
 
-def _store(workspace: Workspace, app: str, by_key: Mapping[int, Scored]) -> None:
+def _store(workspace: Workspace, baseline: StoredBaseline, by_key: Mapping[int, Scored]) -> None:
+    app = baseline.info.app
     with workspace.database.write() as connection:
+        apps.lock(connection, app)
+        if baselines.find(connection, app, baseline.version) != baseline.info:
+            # `forget` has refitted it meanwhile, and these results may quote what was forgotten.
+            pending.release(connection, by_key)
+            return
         ours = pending.finish(connection, list(by_key))
         results = {key: scored for key, scored in by_key.items() if key in ours}
         assessments.add(connection, app, results)

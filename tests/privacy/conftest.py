@@ -1,8 +1,12 @@
 """The words are hashed, since no test here turns on their meaning."""
 
+import io
+import zipfile
+
 import pytest
 
 from oodguard._settings.privacy import PrivacySettings
+from oodguard._store.catalog import all_tables
 from oodguard._usecases.workspace import Workspace
 from tests.scoring import hashed
 
@@ -15,6 +19,24 @@ def hashed_words(monkeypatch):
 def choose(workspace, **privacy):
     chosen = PrivacySettings(**privacy)
     workspace.settings = workspace.settings.model_copy(update={"privacy": chosen})
+
+
+def rows_holding(workspace, text):
+    """The tables in which the text stands, even inside a baseline's archive."""
+    with workspace.database.read() as connection:
+        return {
+            table.name
+            for table in all_tables().sorted_tables
+            for row in connection.execute(table.select())
+            if any(text.encode() in _unpacked(value) for value in row)
+        }
+
+
+def _unpacked(value):
+    if isinstance(value, bytes) and zipfile.is_zipfile(io.BytesIO(value)):
+        with zipfile.ZipFile(io.BytesIO(value)) as archive:
+            return b"".join(map(archive.read, archive.namelist()))
+    return value if isinstance(value, bytes) else str(value).encode()
 
 
 def files_holding(home, text):

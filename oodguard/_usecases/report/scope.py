@@ -10,6 +10,7 @@ import numpy as np
 
 from oodguard._drift.results import DriftResult
 from oodguard._drift.window import compare_window
+from oodguard._errors import NoBaselineError
 from oodguard._records import Period
 from oodguard._reports.blocks import Bar, Figure, Unit
 from oodguard._reports.span import Span
@@ -100,10 +101,11 @@ class Scope:
         if not used:
             return None
         version = max(used, key=lambda version: min(used[version], LEAST_SCORED))
-        return Window(
-            load_baseline(self.workspace, self.app, version),
-            [scored for scored in sample if scored.assessment.baseline == version],
-        )
+        try:
+            baseline = load_baseline(self.workspace, self.app, version)
+        except NoBaselineError:  # Erased by `forget`.
+            return None
+        return Window(baseline, [each for each in sample if each.assessment.baseline == version])
 
     @cached_property
     def window(self) -> Window | None:

@@ -1,0 +1,138 @@
+"""Finding and deleting a subject's rows, and the copies of their text in other rows."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from oodguard._privacy.subject import Subject
+from oodguard._store import (
+    assessments,
+    daily_set,
+    incidents,
+    logs,
+    monitor_states,
+    outbox,
+    probes,
+    queue,
+    rejected,
+    replies,
+    reports,
+    traces,
+    verdicts,
+)
+
+Rewrite = Callable[[Any], Any]
+
+_PAGE = 500
+_DEPENDENTS = {
+    "assessments": assessments.table,
+    "verdicts": verdicts.table,
+    "review_items": queue.table,
+    "probes": probes.table,
+}
+_DOCUMENTS = {
+    "incidents": (incidents.table.c.evidence, incidents.table.c.app),
+    "reports": (reports.table.c.document, reports.table.c.app),
+    "probes": (probes.table.c.result, probes.table.c.app),
+    "alerts": (outbox.table.c.alert, outbox.table.c.alert["app"].as_string()),
+}
+
+
+def pages(items: Collection[Any]) -> Iterator[list[Any]]:
+    ordered = sorted(items)
+    return (ordered[start : start + _PAGE] for start in range(0, len(ordered), _PAGE))
+
+
+def traces_of(connection: sa.Connection, subject: Subject) -> Iterator[traces.StoredTrace]:
+    query = sa.select(*traces.COLUMNS).where(traces.table.c[subject.field] == subject.name)
+    return map(traces.from_row, traces.in_time_order(connection, query))
+
+
+def delete_traces(connection: sa.Connection, keys: Collection[int], *, dry: bool) -> Counter[str]:
+    """All that hangs on a trace goes with it."""
+    counts = Counter(
+        {
+            name: _delete(connection, table, table.c.trace.in_(keys), dry=True)
+            for name, table in _DEPENDENTS.items()
+        }
+    )
+    counts["traces"] = _delete(connection, traces.table, traces.table.c.key.in_(keys), dry=dry)
+    return counts
+
+
+def delete_early_verdicts(connection: sa.Connection, ids: Collection[str], *, dry: bool) -> int:
+    early = verdicts.table.c.trace.is_(None) & verdicts.table.c.trace_id.in_(ids)
+    return _delete(connection, verdicts.table, early, dry=dry)
+
+
+def delete_replies(
+    connection: sa.Connection,
+    subject: Subject,
+    refitted: Collection[str],
+    *,
+    whole: bool,
+    dry: bool,
+) -> int:
+    """`whole` empties the cache: a reply is kept under its first asker, who may be another."""
+    owner = "trace_id" if subject.kind == "trace" else subject.kind
+    cached, first = replies.table, daily_set.first_replies
+    in_cache = sa.true() if whole else cached.c[owner] == subject.name
+    in_daily_set = (first.c[owner] == subject.name) | first.c.app.in_(refitted)
+    count = _delete(connection, cached, in_cache, dry=dry)
+    return count + _delete(connection, first, in_daily_set, dry=dry)
+
+
+def rejected_texts(connection: sa.Connection) -> Iterator[tuple[int, str]]:
+    query = sa.select(rejected.table.c.key, rejected.table.c.text)
+    for row in connection.execute(query.execution_options(yield_per=_PAGE)):
+        yield row.key, row.text
+
+
+def blank_log_rows(
+    connection: sa.Connection, apps: Collection[str], digests: Collection[str], *, dry: bool
+) -> int:
+    """A blanked row stands for any row, so the log is still known by its others."""
+    table, count = logs.table, 0
+    for row in connection.execute(table.select().where(table.c.app.in_(apps))).all():
+        head = [None if digest in digests else digest for digest in row.head]
+        count += head != row.head
+        if head != row.head and not dry:
+            same = table.update().where(table.c.app == row.app, table.c.key == row.key)
+            connection.execute(same.values(head=head, first_row=next(filter(None, head), "")))
+    return count
+
+
+def rewrite(
+    connection: sa.Connection, documents: str, apps: Sequence[str], change: Rewrite, *, dry: bool
+) -> int:
+    """Passes the apps' incidents, reports, probes or alerts through `change`. Counts changes."""
+    column, app = _DOCUMENTS[documents]
+    (key,) = column.table.primary_key
+    count = 0
+    for page in pages(connection.scalars(sa.select(key).where(app.in_(apps))).all()):
+        query = sa.select(key, column).where(key.in_(page))
+        for which, old in connection.execute(query if dry else query.with_for_update()).all():
+            new = change(old)
+            count += new != old
+            if new != old and not dry:
+                connection.execute(
+                    sa.update(column.table).where(key == which).values({column: new})
+                )
+    return count
+
+
+def interrupt_monitors(connection: sa.Connection, apps: Sequence[str]) -> None:
+    """A worker that has read rows and not yet committed what it made of them must read again."""
+    states = monitor_states.table
+    update = states.update().where(states.c.app.in_(apps))
+    connection.execute(update.values(revision=states.c.revision + 1))
+
+
+def _delete(
+    connection: sa.Connection, table: sa.Table, where: sa.ColumnElement[bool], *, dry: bool
+) -> int:
+    if dry:
+        return connection.scalar(sa.select(sa.func.count()).select_from(table).where(where)) or 0
+    return connection.execute(table.delete().where(where)).rowcount

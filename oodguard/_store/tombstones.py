@@ -1,0 +1,59 @@
+"""What has been forgotten, as keyed hashes."""
+
+import secrets
+from collections.abc import Collection
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from oodguard._store.schema import UtcTime, metadata, upsert
+
+table = sa.Table(
+    "tombstones",
+    metadata,
+    sa.Column("digest", sa.LargeBinary, primary_key=True),
+    sa.Column("until", UtcTime, nullable=False),
+)
+
+# One row, made by the first `forget`. It is here so that every machine and every backup has it.
+hash_key = sa.Table(
+    "tombstone_key",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("secret", sa.LargeBinary, nullable=False),
+)
+
+_PAGE = 1_000
+_SECRET = sa.select(hash_key.c.secret)
+
+
+def secret(connection: sa.Connection) -> bytes | None:
+    return connection.scalar(_SECRET)
+
+
+def lock(connection: sa.Connection) -> bytes:
+    """The key, once every writer that has looked at the tombstones without ours has committed."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"LOCK TABLE {hash_key.name} IN ACCESS EXCLUSIVE MODE")
+    insert = upsert(connection, hash_key).on_conflict_do_nothing()
+    connection.execute(insert, {"id": 1, "secret": secrets.token_bytes(32)})
+    key: bytes = connection.execute(_SECRET).scalar_one()
+    return key
+
+
+def add(connection: sa.Connection, digests: Collection[bytes], until: datetime) -> None:
+    insert = upsert(connection, table)
+    later = insert.on_conflict_do_update(
+        index_elements=["digest"],
+        set_={"until": insert.excluded.until},
+        where=table.c.until < insert.excluded.until,
+    )
+    connection.execute(later, [{"digest": digest, "until": until} for digest in digests])
+
+
+def find(connection: sa.Connection, digests: Collection[bytes]) -> dict[bytes, datetime]:
+    wanted, found = list(digests), {}
+    for start in range(0, len(wanted), _PAGE):
+        query = table.select().where(table.c.digest.in_(wanted[start : start + _PAGE]))
+        found.update({row.digest: row.until for row in connection.execute(query)})
+    return found

@@ -1,0 +1,134 @@
+"""`forget` itself. What leads to other data is deleted last, so a broken run can be rerun."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from oodguard._errors import InputError
+from oodguard._privacy.subject import Kind, Subject, names_in
+from oodguard._store import erasure, rejected
+from oodguard._usecases import tombstones
+from oodguard._usecases.forget import members
+from oodguard._usecases.forget.copies import scrub_copies
+from oodguard._usecases.forget.footprint import Footprint, find_footprint
+from oodguard._usecases.forget.members import Holding
+from oodguard._usecases.forget.spooled import erase_spooled, spooled_ids
+from oodguard._usecases.intake import storable_id, storable_text
+from oodguard._usecases.workspace import DATABASE_FILE, Workspace
+
+COUNTED = (
+    *("traces", "assessments", "verdicts", "review_items", "probes", "cached_replies"),
+    *("baseline_members", "quoted_neighbors", "rejected_rows", "spooled_records", "file_records"),
+    *("incidents", "reports", "alerts"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedBaseline:
+    app: str
+    version: int
+    members: int
+    refitted: bool
+    """If not, too few members remained, and it was erased."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Receipt:
+    """It does not say who was forgotten, so it can be kept."""
+
+    by: Kind
+    time: datetime
+    dry_run: bool
+    counts: dict[str, int]
+    baselines: list[ChangedBaseline]
+    notes: list[str]
+
+
+def forget(workspace: Workspace, kind: Kind, name: str, *, dry: bool) -> Receipt:
+    """In all apps. A dry run counts the same things, and changes nothing."""
+    if not name.strip():
+        raise InputError(f"Name the {kind} to forget: the value given is empty.")
+    subject = Subject(kind, storable_id(name) if kind == "trace" else storable_text(name))
+    home, database = workspace.settings.home, workspace.database
+    if not dry:  # First, so that no more of it arrives while the rest is looked for.
+        with database.write() as connection:
+            tombstones.bury(connection, [subject.mark], datetime.now(UTC))
+    found = find_footprint(workspace, subject)
+    found.ids |= spooled_ids(home, found)
+    holdings = members.find_holdings(workspace, found)
+    for holding in holdings:
+        found.apps.add(holding.info.app)
+        for member in holding.members:
+            found.add(member)
+    if not dry:
+        with database.write() as connection:
+            tombstones.bury(connection, found.marks, found.until)
+
+    counts = scrub_copies(workspace, found, dry=dry)
+    counts["spooled_records"] = erase_spooled(home, found, dry=dry)
+    counts.update(_erase_loose_rows(workspace, found, holdings, dry=dry))
+    for holding in holdings:
+        counts["baseline_members"] += len(holding.members)
+        counts["quoted_neighbors"] += (
+            members.count_neighbors(workspace, holding)
+            if dry
+            else members.take_out(workspace, found, holding)
+        )
+    for keys in erasure.pages(found.keys):
+        with database.read() if dry else database.write() as connection:
+            counts.update(erasure.delete_traces(connection, keys, dry=dry))
+    if not dry:
+        scrub_copies(workspace, found, dry=False)  # A worker may have quoted a trace meanwhile.
+        database.wipe_free_space()
+    return Receipt(
+        by=kind,
+        time=datetime.now(UTC),
+        dry_run=dry,
+        counts={what: counts[what] for what in COUNTED},
+        baselines=[
+            ChangedBaseline(each.info.app, each.info.version, len(each.members), each.viable)
+            for each in holdings
+        ],
+        notes=_notes(workspace, holdings),
+    )
+
+
+def _erase_loose_rows(
+    workspace: Workspace, found: Footprint, holdings: list[Holding], *, dry: bool
+) -> Counter[str]:
+    """Those that hang on no stored trace."""
+    database, subject = workspace.database, found.subject
+    with database.read() as connection:
+        texts = erasure.rejected_texts(connection)
+        bad = [key for key, text in texts if subject.name in names_in(text)]
+    counts = Counter(rejected_rows=len(bad))
+    with database.read() if dry else database.write() as connection:
+        for keys in erasure.pages([] if dry else bad):
+            rejected.remove(connection, keys)
+        for ids in erasure.pages(found.ids):
+            counts["verdicts"] += erasure.delete_early_verdicts(connection, ids, dry=dry)
+        refitted = {holding.info.app for holding in holdings}
+        counts["cached_replies"] = erasure.delete_replies(
+            connection, subject, refitted, whole=bool(found.apps), dry=dry
+        )
+        counts["file_records"] = erasure.blank_log_rows(
+            connection, found.apps, found.log_rows, dry=dry
+        )
+    return counts
+
+
+def _notes(workspace: Workspace, holdings: list[Holding]) -> list[str]:
+    notes = [
+        f"Baseline {each.info.version} of app '{each.info.app}' has too few members left to be "
+        "fitted again. If it is the active one, scoring waits for `oodguard baseline fit`."
+        for each in holdings
+        if not each.viable
+    ]
+    notes.append("Not reached: backups, exports, source files, and messages already sent.")
+    if workspace.database.engine.dialect.name == "postgresql":
+        notes.append(
+            "PostgreSQL keeps deleted rows in its files and WAL until it reuses the space."
+        )
+        if (left := workspace.settings.home / DATABASE_FILE).exists():
+            notes.append(f"{left} is not the database in use, and is not reached. Delete it.")
+    return notes

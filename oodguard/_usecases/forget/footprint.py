@@ -1,0 +1,55 @@
+"""What a subject has left in the store, noted before any of it is deleted."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from itertools import product
+
+from oodguard._privacy.subject import Mark, Subject, owner_marks, text_mark
+from oodguard._records import Trace
+from oodguard._store import erasure
+from oodguard._usecases.logs import row_digest
+from oodguard._usecases.workspace import Workspace
+
+
+@dataclass(slots=True)
+class Footprint:
+    subject: Subject
+    until: datetime
+    """Now, or the time of a trace whose clock ran ahead."""
+    keys: set[int] = field(default_factory=set)
+    apps: set[str] = field(default_factory=set)
+    ids: set[str] = field(default_factory=set)
+    texts: set[Mark] = field(default_factory=set)
+    labels: set[str] = field(default_factory=set)
+    """Tag values and personas, which an incident may name."""
+    log_rows: set[str] = field(default_factory=set)
+    has_context: bool = False
+
+    def add(self, trace: Trace) -> None:
+        self.until = max(self.until, trace.time or self.until)
+        self.ids.update(filter(None, [trace.id]))
+        self.texts |= {text_mark(trace), text_mark(trace, ownerless=True)}
+        self.labels.update(filter(None, [*trace.tags.values(), trace.persona]))
+        self.has_context |= bool(trace.context)
+        # Its row in a file may have had no id, or no time.
+        for trace_id, time in product((trace.id, None), (trace.time, None)):
+            self.log_rows.add(row_digest(replace(trace, id=trace_id, time=time)))
+
+    def covers(self, member: Trace) -> bool:
+        return self.subject.mark in owner_marks(member) or text_mark(member) in self.texts
+
+    @property
+    def marks(self) -> list[Mark]:
+        return [self.subject.mark, *self.texts, *(("judged", each) for each in self.ids)]
+
+
+def find_footprint(workspace: Workspace, subject: Subject) -> Footprint:
+    found = Footprint(subject, datetime.now(UTC))
+    if subject.kind == "trace":
+        found.ids.add(subject.name)
+    with workspace.database.read() as connection:
+        for stored in erasure.traces_of(connection, subject):
+            found.keys.add(stored.key)
+            found.apps.add(stored.app)
+            found.add(stored.trace)
+    return found

@@ -1,0 +1,255 @@
+import json
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from oodguard import Trace
+from oodguard._errors import ConflictError, NoBaselineError
+from oodguard._monitors.incident import Evidence, Incident
+from oodguard._payloads.draft import Reply
+from oodguard._probes.calls import Owner
+from oodguard._probes.results import ProbeResult, VariantResult
+from oodguard._records import Period
+from oodguard._risk.precedence import Verdict
+from oodguard._sdk import segments, wire
+from oodguard._store import assessments, daily_set, erasure, pending, probes, queue, replies
+from oodguard._store.catalog import all_tables
+from oodguard._usecases import baselines, incidents, review, scoring
+from oodguard._usecases.feedback import record_feedback
+from oodguard._usecases.forget import erasing, members
+from oodguard._usecases.monitoring import run_monitors
+from oodguard._usecases.report.sending import publish
+from oodguard._usecases.report.writing import report_on
+from oodguard._usecases.spool import drain_spool
+from oodguard._usecases.workspace import Workspace
+from tests import traffic
+from tests.privacy.conftest import files_holding, rows_holding
+
+MARKER = "zqxmarker"
+USER = f"{MARKER}@example.org"
+APP = "default"
+THEN = datetime(2025, 3, 3, tzinfo=UTC)
+
+REACHED = {
+    *("traces", "pending", "assessments", "quotes", "baselines", "verdicts", "current_verdicts"),
+    *("review_items", "probes", "replies", "first_replies", "incidents", "reports", "outbox"),
+    "rejected",
+}
+NO_USERS_TEXT = {
+    "counts and figures": "totals error_totals responses spending drops daily_checks review_days "
+    "probed_baseline_rows",
+    "digests": "logs monitor_states risk_models tombstones tombstone_key",
+    "the operators' own names and words": "apps accounts sessions tokens deploys heartbeats "
+    "positions probe_turns leases",
+}
+
+
+@pytest.fixture(autouse=True)
+def _quoting_channel(home):
+    home.mkdir()
+    (home / "oodguard.toml").write_text(
+        '[alerts.channels.a]\ntype = "slack"\nurl = "http://127.0.0.1:9/never-sent"\n'
+        "include_text = true\n"
+    )
+
+
+def theirs(count, seed, **fields):
+    named = dict.fromkeys(("system", "context", "expected", "persona", "session"), MARKER)
+    named |= {"user": USER, "time": THEN, "tags": {"account": MARKER}} | fields
+    return [
+        replace(t, id=f"{MARKER}-{t.id}", prompt=f"{MARKER} {t.prompt} {MARKER} {MARKER}", **named)
+        for t in traffic.usual(count, seed)
+    ]
+
+
+def fit(workspace, members_, app=APP):
+    return baselines.fit(workspace, app, baselines.sample(workspace, members_, "test traffic"))
+
+
+def forget(workspace, kind="user", name=USER, dry=False):
+    return erasing.forget(workspace, kind, name, dry=dry)
+
+
+def spool(home, url, *records):
+    segments.start_segment(
+        segments.folder_for(home, url), b"".join(map(wire.encode, records))
+    ).close()
+
+
+@pytest.fixture
+def everywhere(any_workspace, run, home, tmp_path):
+    """Stores the marker wherever text can go, beside other people's traffic. Gives the files."""
+    workspace, now = any_workspace, datetime.now(UTC)
+    usual = traffic.write_log(tmp_path / "usual.jsonl", traffic.usual(150, 9) + theirs(25, 8))
+    run("baseline", "fit", usual)
+    others = traffic.usual(60, 1, user="other", time=THEN)
+    log = traffic.write_log(tmp_path / f"{MARKER}.jsonl", theirs(5, 2) + others)
+    with log.open("a") as file:
+        file.write(f'{{"user": "{USER}", "prompt": "cut off\n')
+    run("ingest", log)
+    traffic.store(workspace, [Trace(id="x", prompt=f"Ж{MARKER}Ж ☃☃ {{}}", user=USER, time=THEN)])
+    scoring.score_pending(workspace)
+    run_monitors(workspace)
+    traffic.store(workspace, theirs(1, 3), "unscored")
+    review.give_verdict(workspace, 1, "ana", correct=False, answer=MARKER, note=MARKER)
+
+    owner, reply = Owner(None, "b1", None, USER), Reply(answer=MARKER)
+    swap = VariantResult("swap_context", "", moved=True, answer=MARKER, changed=MARKER)
+    involved = {"tag.account": f"{MARKER}: 80% of these calls, 0% of others"}
+    evidence = Evidence(size="", involved=involved, keywords=(MARKER,), examples=(1,), next_step="")
+    with workspace.database.write() as connection:
+        pending.set_aside(connection, 67, f"ValueError: {MARKER}")
+        early = Verdict(trace_id="spooled", time=now, author="app", note=MARKER)
+        record_feedback(workspace, connection, [early])
+        replies.keep(connection, "digest", owner, reply, now, now + timedelta(hours=1))
+        daily_set.add_first(connection, APP, "setup", (0, 0), owner, reply)
+        probes.save(connection, APP, 1, "t", ProbeResult(id="1", answer=MARKER), now, finished=True)
+        result = ProbeResult(id="10", answer="7", variants=(swap,))
+        probes.save(connection, APP, 10, "t", result, now, finished=True)
+        item = {"app": APP, "added_at": now, "sampled": True, "chance": 1, "lot": 0, "topic": 0}
+        item["keywords"] = [MARKER]
+        queue.add(connection, [item | {"trace": key} for key in (2, 10)])
+        opened = Incident(
+            app=APP,
+            kind="input_drift",
+            severity="page",
+            onset=THEN,
+            opened_at=THEN,
+            evidence=evidence,
+        )
+        incidents.record(workspace, connection, None, opened, now)
+    publish(workspace, report_on(workspace, APP, Period(THEN, THEN + timedelta(days=7))))
+    call = {"id": "spooled", "time": THEN.isoformat(), "prompt": MARKER, "user": USER}
+    note = {"id": "v", "time": THEN.isoformat(), "trace_id": "x", "note": MARKER}
+    kept = wire.Record("trace", APP, call | {"id": "kept", "prompt": "hello", "user": "other"})
+    spool(home, "", wire.Record("trace", APP, call), wire.Record("verdict", APP, note), kept)
+    spool(home, "http://127.0.0.1:9", wire.Record("trace", APP, call))
+    return usual, log
+
+
+def assert_gone(workspace, home):
+    assert rows_holding(workspace, MARKER) == set()
+    assert files_holding(home, MARKER) == []
+
+
+def test_every_table_with_text_is_accounted_for():
+    """A new table belongs in `everywhere` and REACHED, unless no user's text can get into it."""
+    textual = {
+        table.name
+        for table in all_tables().sorted_tables
+        if any(isinstance(c.type, sa.String | sa.JSON | sa.LargeBinary) for c in table.c)
+    }
+    assert textual == REACHED | set(" ".join(NO_USERS_TEXT.values()).split())
+
+
+def test_a_marker_stored_everywhere_is_forgotten_for_good(any_workspace, everywhere, run, home):
+    assert rows_holding(any_workspace, MARKER) == REACHED
+    planned = run("forget", "--user", USER, "--json").json
+    assert rows_holding(any_workspace, MARKER) == REACHED
+
+    done = run("forget", "--user", USER, "--yes", "--json")
+    assert_gone(any_workspace, home)
+    assert MARKER not in done.out + done.err
+    counts = done.json["counts"]
+    assert counts == planned["counts"]
+    assert all(counts.values())
+    assert (counts["traces"], counts["baseline_members"], counts["spooled_records"]) == (7, 25, 3)
+    active = baselines.active_baseline(any_workspace, APP)
+    assert (active.version, len(active.fitted.members)) == (1, 150)
+
+    usual, log = everywhere
+    assert run("ingest", log).code == run("baseline", "fit", usual).code == 0
+    with any_workspace.database.write() as connection:
+        again = Verdict(trace_id="x", time=THEN, author="app", note=MARKER)
+        record_feedback(any_workspace, connection, [again])
+    assert drain_spool(any_workspace) == scoring.score_pending(any_workspace) == 1
+    assert run_monitors(any_workspace)
+    assert_gone(any_workspace, home)
+    assert [row["user"] for row in run("export").json_lines] == ["other"] * 61
+
+
+def test_a_run_that_is_cut_off_at_each_step_is_finished_by_the_next(
+    any_workspace, everywhere, home, monkeypatch
+):
+    def die(*_, **__):
+        raise KeyboardInterrupt
+
+    for owner, step in [
+        (erasing, "scrub_copies"),
+        (members, "_restart_monitors"),
+        (erasure, "delete_traces"),
+        (any_workspace.database, "wipe_free_space"),
+    ]:
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, step, die)
+            with pytest.raises(KeyboardInterrupt):
+                forget(any_workspace)
+    forget(any_workspace)
+    assert_gone(any_workspace, home)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("user", "u"), ("session", "s"), ("trace", "t")])
+def test_only_calls_from_after_the_erasure_are_stored(workspace, kind, name):
+    old = Trace(id="t", session="s", user="u", prompt="old", time=THEN)
+    traffic.store(workspace, [old, Trace(id="t2", session="s2", user="u2", prompt="other")])
+    assert forget(workspace, kind, name).counts["traces"] == 1
+    assert traffic.store(workspace, [old, replace(old, time=None)], "another").added == 0
+    assert traffic.store(workspace, [replace(old, time=datetime.now(UTC))]).added == 1
+
+
+def test_a_copy_in_a_baseline_with_no_owners_goes_and_needs_no_model(workspace, monkeypatch):
+    (own,) = theirs(1, 1)
+    usual = [
+        *traffic.usual(100),
+        Trace(prompt=own.prompt, reasoning=own.reasoning, answer=own.answer),
+    ]
+    fit(workspace, usual)
+    traffic.store(workspace, [own])
+    with monkeypatch.context() as patch:
+        patch.setattr(Workspace, "embedder", None)
+        forget(workspace)
+    assert len(baselines.active_baseline(workspace, APP).fitted.members) == 100
+    assert len(fit(workspace, usual).fitted.members) == 100
+
+
+def test_a_baseline_with_too_few_members_left_is_erased(workspace, run, home):
+    fit(workspace, traffic.usual(5) + theirs(30, 1))
+    traffic.store(workspace, traffic.usual(40, 2, time=THEN))
+    scoring.score_pending(workspace)
+    assert "too few members" in run("forget", "--user", USER, "--yes").out
+    assert_gone(workspace, home)
+    with pytest.raises(NoBaselineError, match="baseline fit"):
+        baselines.active_baseline(workspace, APP)
+    assert "erased by `forget`" in run("baseline", "use", 1).err
+
+    assert fit(workspace, traffic.usual(50)).version == 2
+    run_monitors(workspace)
+    assert report_on(workspace, APP, Period(THEN, THEN + timedelta(days=7))).sections
+
+
+def test_work_in_flight_brings_nothing_back(workspace, home, monkeypatch):
+    before = fit(workspace, traffic.usual(50) + theirs(30, 1))
+    traffic.store(workspace, traffic.usual(30, seed=1))
+    assess = scoring.assess
+
+    def assess_and_be_overtaken(*arguments, **options):
+        monkeypatch.setattr(scoring, "assess", assess)
+        scored = assess(*arguments, **options)
+        assert MARKER in json.dumps([each.assessment.to_dict() for each in scored])
+        forget(workspace)
+        return scored
+
+    monkeypatch.setattr(scoring, "assess", assess_and_be_overtaken)
+    scoring.score_pending(workspace)
+    with pytest.raises(ConflictError):
+        baselines.save(workspace, APP, before.fitted, "fitted before the erasure")
+    assert_gone(workspace, home)
+    with workspace.database.read() as connection:
+        assert len(assessments.after(connection, APP, 0, 100)) == 30
+
+
+@pytest.mark.parametrize("flags", [(), ("--user", "a", "--trace", "b"), ("--user", "")])
+def test_it_needs_one_name(run, flags):
+    assert run("forget", *flags, "--yes").code == 2
