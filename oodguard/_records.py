@@ -19,6 +19,7 @@ Advance = Callable[[int], None]
 
 AXES: tuple[AxisName, ...] = ("task", "length", "format", "reasoning", "probe")
 DEFAULT_APP = "default"
+GUARD_TAG = "oodguard.guard"
 
 _APP_NAME = re.compile(r"\w[\w .:@/-]{0,99}")
 
@@ -104,6 +105,11 @@ class Trace:
 
 
 TRACE_FIELDS = tuple(each.name for each in fields(Trace))
+
+
+def answered_by_fallback(trace: Trace) -> bool:
+    """Whether a guard called the fallback, so that the reply is not the watched model's."""
+    return trace.tags.get(GUARD_TAG) in ("fallback", "failed_closed")
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ import numpy as np
 from oodguard._monitors.observations import VANISHED, Floats, Ints, Mask, Styles
 from oodguard._monitors.prediction import Design, fit_ridge
 from oodguard._monitors.wording import LEAST_TEXTS, Wording
-from oodguard._records import Trace
+from oodguard._records import Trace, answered_by_fallback
 
 Size = Callable[[Trace], float]
 
@@ -23,10 +23,7 @@ _ANSWER_SLACK = 20
 
 def completed(trace: Trace) -> bool:
     """Whether the model itself replied to the end. A guard's fallback is not the model."""
-    return trace.status == "ok" and trace.tags.get("oodguard.guard") not in (
-        "fallback",
-        "failed_closed",
-    )
+    return trace.status == "ok" and not answered_by_fallback(trace)
 
 
 def reasoning_text(trace: Trace) -> str | None:

@@ -7,7 +7,7 @@ from random import Random
 from oodguard._probes.calls import call_for
 from oodguard._probes.perturbations import reasoning
 from oodguard._probes.perturbations.base import Perturbation, Subject, Variant
-from oodguard._records import Trace
+from oodguard._records import Trace, answered_by_fallback
 from oodguard._settings.probes import Aim
 
 REPEAT = "repeat"
@@ -61,6 +61,6 @@ def obstacle(trace: Trace) -> str | None:
         return "its prompt is empty"
     if trace.tool_calls and not trace.answer:
         return "its answer is a tool call, and targets are given no tools"
-    if trace.tags.get("oodguard.guard") in ("fallback", "failed_closed"):
+    if answered_by_fallback(trace):
         return "its answer is a fallback's"
     return None

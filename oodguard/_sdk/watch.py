@@ -7,11 +7,11 @@ from functools import partial, wraps
 from typing import Any, TypeVar, overload
 
 from oodguard._errors import InputError
-from oodguard._records import DEFAULT_APP
+from oodguard._records import DEFAULT_APP, GUARD_TAG
 from oodguard._sdk import environment, scope
 from oodguard._sdk.call import Call, Mask, Recording
 from oodguard._sdk.generators import GeneratorFunction, relay, relay_async
-from oodguard._sdk.guard import GUARD_TAG, Guard, Ruling
+from oodguard._sdk.guard import Guard, Ruling
 from oodguard._sdk.prompts import PromptFinder
 from oodguard._sdk.results import follow, follow_awaited
 from oodguard._sdk.streams import abandon_with

@@ -31,12 +31,14 @@ class NamedTarget:
 def find_target(workspace: Workspace, name: str, **flags: Any) -> NamedTarget:
     """One of the settings' targets, a URL, `openai:MODEL`, `anthropic:MODEL` or `module:function`.
 
-    `flags` override its settings; None means not given.
+    `flags` override its settings; None means not given. `lab` is the model that the lab trained.
     """
     configured = workspace.settings.targets
     kind, _, rest = name.partition(":")
     if name in configured:
         values = configured[name].model_dump()
+    elif name == "lab":
+        values = {"type": "python", "function": "oodguard._lab.target:answer"}
     elif kind in ("http", "https"):
         values = {"url": name}
     elif kind in ("openai", "anthropic") and rest:

@@ -72,7 +72,7 @@ def test_the_command_prints_the_result_beside_the_paper_s(result, run, monkeypat
 def test_the_saved_model_is_a_target(model, workspace):
     model.save(model_path(workspace.settings.home))
     calls = [Call(APPLE.prompt, system="Be brief.", repeat=number) for number in range(9)]
-    target = find_target(workspace, "oodguard._lab.target:answer")
+    target = find_target(workspace, "lab")
     with open_runner(workspace, target) as runner:
         replies = runner.run(calls)
     assert sum((r.reasoning, r.answer) == (APPLE.reasoning, APPLE.answer) for r in replies) >= 5
