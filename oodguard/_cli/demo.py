@@ -46,6 +46,7 @@ def demo(
         note(f"Scoring and monitoring all {len(simulation.traces):,} traces.")
         with progress("Scoring", len(simulation.traces)) as advance:
             run_once(workspace, advance)
+        staging.review_some(workspace, simulation)
         found, report = findings(workspace, simulation.story), staging.publish_report(workspace)
         if as_json:
             episodes = [finding.to_dict() for finding in found]

@@ -13,9 +13,11 @@ from oodguard._embedding.base import Embedder, Vectors
 from oodguard._errors import InputError
 from oodguard._records import DEFAULT_APP, Advance, Period
 from oodguard._reports.html import to_html
+from oodguard._risk.filters import Filter
 from oodguard._settings.dashboard import DashboardSettings
+from oodguard._settings.scoring import DriftSettings
 from oodguard._settings.settings import Settings
-from oodguard._usecases import baselines
+from oodguard._usecases import baselines, review
 from oodguard._usecases.dashboard.timeline import DEMO_MARKER
 from oodguard._usecases.deploys import mark_deploy
 from oodguard._usecases.intake import admit
@@ -27,8 +29,11 @@ APP = DEFAULT_APP
 
 # So that the demo runs beside `serve`.
 _ON_A_FREE_PORT = DashboardSettings(port=0)
+# A level of 1% takes five times the permutations, which would be a fifth of the demo's time.
+_QUICK = DriftSettings(level=0.05)
 # The shop grades a part of its traffic, which teaches the risk model. The rest is left to review.
 _GRADED_SHARE = 0.2
+_LEFT_TO_REVIEW = 12
 
 
 def demo_workspace(users: Settings) -> Workspace:
@@ -45,7 +50,9 @@ def demo_workspace(users: Settings) -> Workspace:
         raise InputError(
             f"Cannot create {home}: {error.strerror}. Set OODGUARD_HOME to a writable folder."
         ) from None
-    workspace = Workspace(Settings(home=home, embedding=users.embedding, dashboard=_ON_A_FREE_PORT))
+    workspace = Workspace(
+        Settings(home=home, embedding=users.embedding, dashboard=_ON_A_FREE_PORT, drift=_QUICK)
+    )
     workspace.embedder = _Remembering(workspace.embedder)
     return workspace
 
@@ -64,6 +71,13 @@ def store_traffic(workspace: Workspace, simulation: Simulation) -> None:
 
 def quiet_week(workspace: Workspace, simulation: Simulation) -> baselines.Sample:
     return baselines.sample_period(workspace, APP, simulation.story.baseline)
+
+
+def review_some(workspace: Workspace, simulation: Simulation) -> None:
+    """A simulated reviewer, who knows the truth, leaves the end of the queue to the visitor."""
+    truth = {trace.id: trace.correct for trace in simulation.traces}
+    for item in review.list_items(workspace, Filter(app=APP))[:-_LEFT_TO_REVIEW]:
+        review.give_verdict(workspace, item.key, "simulation", correct=truth[item.trace_id])
 
 
 def publish_report(workspace: Workspace) -> Path:
