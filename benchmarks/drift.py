@@ -229,10 +229,28 @@ def false_alarms(windows: int) -> Iterator[Row]:
         ("zeroeval with reasoning and answers, 100 rows", zeroeval, quiet_hundred, fewer),
         ("gsm8k", gsm8k, quiet, fewer),
     ):
-        most = int(binom.ppf(0.975, size, LEVEL))
         alarms = sum(result.verdict == "drift" for result in results(worlds, draw, size))
-        bar = f"<= {LEVEL:.0%}; up to {most} by chance"
-        yield Row(f"Quiet: {name}", f"{alarms} of {size} called drift", bar, alarms <= most)
+        yield _quiet_row(name, alarms, size)
+
+
+def fresh_splits(baselines: int) -> Iterator[Row]:
+    """Windows that share no row, over many baselines, so that one unlucky split counts once."""
+    rng, verdicts = np.random.default_rng(1), []
+    for seed in range(baselines):
+        ours = list(recorded_replies().values())[seed % len(recorded_replies())]
+        traces = shuffled(ours, np.random.default_rng(seed))
+        world = world_of(traces[:700], traces[700:1_300])
+        for start in range(0, len(world.usual), 100):
+            window = world.usual[start : start + 100]
+            verdicts.append(compare_window(world.baseline, window, level=LEVEL, rng=rng).verdict)
+    name = f"zeroeval with reasoning and answers, disjoint windows on {baselines} baselines"
+    yield _quiet_row(name, verdicts.count("drift"), len(verdicts))
+
+
+def _quiet_row(name: str, alarms: int, windows: int) -> Row:
+    most = int(binom.ppf(0.975, windows, LEVEL))
+    bar = f"<= {LEVEL:.0%}; up to {most} by chance"
+    return Row(f"Quiet: {name}", f"{alarms} of {windows} called drift", bar, alarms <= most)
 
 
 def power(windows: int) -> Iterator[Row]:
@@ -270,10 +288,13 @@ def main() -> None:
         "--windows", type=int, default=500, help="windows for the two main quiet rows"
     )
     parser.add_argument("--alibi-python", help="the Python of an environment with alibi-detect")
-    parser.add_argument("--only", choices=["quiet", "power", "swaps", "speed"], action="append")
+    parser.add_argument(
+        "--only", choices=["quiet", "splits", "power", "swaps", "speed"], action="append"
+    )
     options = parser.parse_args()
     sections = {
         "quiet": false_alarms(options.windows),
+        "splits": fresh_splits(max(options.windows // 15, 1)),
         "power": power(max(options.windows // 10, 1)),
         "swaps": (row for size in (30, 100) for row in model_swaps(size)),
         "speed": speed(options.alibi_python),
