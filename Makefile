@@ -9,7 +9,7 @@ demo: .venv/installed-base
 	$(BIN)/oodguard demo
 
 test: .venv/installed-test
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .
