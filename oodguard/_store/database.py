@@ -19,6 +19,13 @@ from oodguard._store import migrate
 WAIT_SECONDS = 15
 """The longest wait for a lock or a connection, after which the caller gets a retryable error."""
 
+_STALLED_SECONDS = 60
+"""PostgreSQL ends a write that has stood still this long, so a frozen process frees its locks."""
+
+# A peer that vanishes sends nothing, and TCP would by default wait for it for two hours.
+_KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
+_POSTGRES_DEFAULTS = {"connect_timeout": WAIT_SECONDS, "tcp_user_timeout": 60_000, **_KEEPALIVES}
+
 
 class Database:
     """Migrates itself when opened, and refuses a database from a newer release."""
@@ -43,10 +50,17 @@ class Database:
     def read(self) -> AbstractContextManager[sa.Connection]:
         return self._transaction(sqlite_begin="BEGIN")
 
-    def write(self) -> AbstractContextManager[sa.Connection]:
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
         """Commits at the end of the block. Keep it short: SQLite has one writer at a time."""
         # A transaction that asks for the lock only after reading would fail at once, not wait.
-        return self._transaction(sqlite_begin="BEGIN IMMEDIATE")
+        with self._transaction(sqlite_begin="BEGIN IMMEDIATE") as connection:
+            if connection.dialect.name == "postgresql":
+                # Not for reads, which block no one and may be feeding a slow pipe.
+                connection.exec_driver_sql(
+                    f"SET LOCAL idle_in_transaction_session_timeout = '{_STALLED_SECONDS}s'"
+                )
+            yield connection
 
     def wipe_free_space(self) -> None:
         """SQLite leaves deleted rows in free pages and in its log. This rewrites both."""
@@ -71,18 +85,23 @@ class Database:
                     connection.exec_driver_sql(sqlite_begin)
                 yield connection
         except (OperationalError, InterfaceError, PoolTimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise UnavailableError(
-                f"The database at {self.location} is not available: {cause}. "
-                "Check that it is running and has free disk space, then try again."
-            ) from error
+            raise self._unavailable(error) from error
         except DatabaseError as error:
+            if error.connection_invalidated:
+                raise self._unavailable(error) from error
             if type(error.orig) is not sqlite3.DatabaseError:
                 raise
             raise UnavailableError(
                 f"{self.location} is damaged or is not a database ({error.orig}). "
                 "Restore it from a backup, or move it away to start afresh."
             ) from error
+
+    def _unavailable(self, error: Exception) -> UnavailableError:
+        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        return UnavailableError(
+            f"The database at {self.location} is not available: {cause}. "
+            "Check that it is running and has free disk space, then try again."
+        )
 
 
 def _parse(text: str) -> sa.URL:
@@ -107,10 +126,9 @@ def _create_engine(url: sa.URL) -> sa.Engine:
         engine = sa.create_engine(url, connect_args={"timeout": WAIT_SECONDS}, **options)
         sa.event.listen(engine, "connect", _prepare_sqlite)
         return engine
+    unstated = {name: value for name, value in _POSTGRES_DEFAULTS.items() if name not in url.query}
     try:
-        engine = sa.create_engine(
-            url, pool_pre_ping=True, connect_args={"connect_timeout": WAIT_SECONDS}, **options
-        )
+        engine = sa.create_engine(url, pool_pre_ping=True, connect_args=unstated, **options)
     except ImportError:
         raise MissingExtraError("PostgreSQL", "postgres") from None
     sa.event.listen(engine, "connect", _prepare_postgres)
@@ -144,7 +162,8 @@ def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
 
 
 def _prepare_postgres(connection: DBAPIConnection, _record: object) -> None:
-    connection.cursor().execute(f"SET lock_timeout = '{WAIT_SECONDS}s'")
+    keepalives = "".join(f"; SET tcp_{name} = {value}" for name, value in _KEEPALIVES.items())
+    connection.cursor().execute(f"SET lock_timeout = '{WAIT_SECONDS}s'{keepalives}")
     connection.commit()
 
 

@@ -55,9 +55,10 @@ def admit(
         if not (trace.time and is_redacted(trace) and traces.holds(connection, app, trace))
     }
     keys = traces.add(connection, app, fresh, now)
-    judge_admitted(connection, app, {key: fresh[identity] for identity, key in keys.items()})
     pending.add(connection, app, keys.values())
     totals.add(connection, app, ((fresh[new].time or now, "received", 1) for new in keys))
+    # Last, since it may lock the app: every writer takes this total's row before that lock.
+    judge_admitted(connection, app, {key: fresh[identity] for identity, key in keys.items()})
     return Admitted(added=len(keys), repeated=len(given) - len(keys))
 
 

@@ -69,6 +69,29 @@ def test_a_held_lock_gives_a_retryable_error(url, monkeypatch):
     database.close()
 
 
+def test_a_stalled_write_loses_its_locks_and_can_be_retried(postgres_url, monkeypatch):
+    database = Database(postgres_url)
+    change = sa.text("UPDATE oodguard_schema SET version_num = version_num")
+    monkeypatch.setattr(database_module, "_STALLED_SECONDS", 1)
+    with pytest.raises(UnavailableError), database.write() as stalled:  # noqa: PT012
+        stalled.execute(change)
+        monkeypatch.undo()
+        with database.write() as waiter:
+            passed = waiter.execute(change).rowcount
+        stalled.execute(change)
+    assert passed == 1
+    database.close()
+
+
+def test_both_ends_watch_for_a_silent_peer_unless_the_url_says_otherwise(postgres_url):
+    database = Database(f"{postgres_url}?keepalives_count=7")
+    with database.read() as connection:
+        given = connection.connection.driver_connection.info.get_parameters()
+        assert (given["keepalives_idle"], given["keepalives_count"]) == ("15", "7")
+        assert connection.scalar(sa.text("SHOW tcp_keepalives_idle")) == "15"
+    database.close()
+
+
 def test_the_data_folder_is_private(workspace, home):
     workspace.database  # noqa: B018
     assert stat.S_IMODE(home.stat().st_mode) == 0o700
