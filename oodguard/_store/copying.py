@@ -3,11 +3,11 @@
 import sqlalchemy as sa
 
 from oodguard._records import Advance
-from oodguard._store import baselines, heartbeats, responses
+from oodguard._store import baselines, heartbeats, leases, responses
 from oodguard._store.catalog import all_tables
 
 # They tell of the processes that ran on a database, not of its data.
-_NOT_COPIED = (heartbeats.table, responses.table)
+_NOT_COPIED = (heartbeats.table, leases.table, responses.table)
 _PAGE = 500
 
 

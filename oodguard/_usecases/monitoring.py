@@ -9,12 +9,14 @@ from itertools import takewhile
 
 from sqlalchemy import Connection
 
+from oodguard._errors import UnavailableError
 from oodguard._monitors.arrivals import note_arrivals
 from oodguard._monitors.base import State
 from oodguard._monitors.engine import FORMAT
 from oodguard._monitors.episodes import family
 from oodguard._monitors.incident import Incident
 from oodguard._monitors.tracker import News, Tracker
+from oodguard._privacy.textless import has_text
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.scored import Scored
 from oodguard._store import apps, assessments, incidents, monitor_states
@@ -23,6 +25,7 @@ from oodguard._store.assessments import StoredScored
 from oodguard._store.monitor_states import Progress
 from oodguard._usecases.baselines import StoredBaseline, load_baseline
 from oodguard._usecases.incidents import record
+from oodguard._usecases.leases import lease
 from oodguard._usecases.liveness import check_liveness
 from oodguard._usecases.scoring import assess
 from oodguard._usecases.workspace import Workspace
@@ -40,21 +43,22 @@ def run_monitors(workspace: Workspace, now: datetime | None = None) -> int:
         watched = [app for app in apps.every(connection) if app.baseline]
     done, problems = 0, []
     for app in watched:
-        for step in (check_liveness, monitor_app):
+        for step in (check_liveness, _monitor_unless_taken):
             try:
                 done += step(workspace, app, now or datetime.now(UTC))
             except Exception as error:  # One app's trouble must not leave the others unwatched.
                 problems.append(error)
-                _log_once(app.name, type(error).__name__)
+                _log_once(app.name, type(error))
     if problems and not done:
         raise problems[0]
     return done
 
 
 @lru_cache(maxsize=256)
-def _log_once(app: str, problem: str) -> None:
+def _log_once(app: str, problem: type[Exception]) -> None:
     """While other apps have work the error is not raised, and it comes back at every poll."""
-    log.exception("The monitors of app %r failed with %s, and will try again.", app, problem)
+    message = "The monitors of app %r failed with %s, and will try again."
+    log.error(message, app, problem.__name__, exc_info=problem is not UnavailableError)
 
 
 def tracker_for(workspace: Workspace, baseline: StoredBaseline) -> Tracker:
@@ -70,13 +74,25 @@ def _tracker(
     return Tracker(app, version, fitted, budget=budget, may_page=may_page)
 
 
+def _monitor_unless_taken(workspace: Workspace, app: App, now: datetime) -> int:
+    with workspace.database.read() as connection:
+        if _has_read_all(monitor_states.progress(connection, app.name), app):
+            return 0
+    with lease(workspace, f"monitors/{app.name}") as held:
+        return monitor_app(workspace, app, now) if held else 0
+
+
+def _has_read_all(progress: Progress, app: App) -> bool:
+    return progress.position >= app.position and progress.baseline == app.baseline
+
+
 def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
     """Reads one batch. Of workers that read the same one, only the first to commit counts."""
     with workspace.database.read() as connection:
         progress = monitor_states.progress(connection, app.name)
         # Read after the progress, so that it is never the older of the two.
         app = apps.find(connection, app.name) or app
-        if progress.position >= app.position and progress.baseline == app.baseline:
+        if _has_read_all(progress, app):
             return 0
         state = monitor_states.engine_state(connection, app.name) or {}
         batch = assessments.after(connection, app.name, progress.position, _BATCH)
@@ -173,6 +189,7 @@ def _start(
         return state, []
     app, tracker, left = baseline.info.app, tracker_for(workspace, baseline), list(unresolved)
     recent = _Stored(workspace, app).between(position - _RETRIED + 1, position)
+    recent = {row: each for row, each in recent.items() if has_text(each.trace)}
     again = assess(workspace, app, [each.trace for each in recent.values()], baseline=baseline)
     tracker.engine.update(state, tracker.observer.observe(again, list(recent)))
     for episode in tracker.engine.open_episodes(state):

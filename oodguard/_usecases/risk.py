@@ -10,6 +10,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from oodguard._errors import InputError
+from oodguard._privacy.textless import has_text
 from oodguard._records import Advance, Period
 from oodguard._risk.estimates import Count
 from oodguard._risk.fitting import Example, fit_model, too_few
@@ -28,6 +29,7 @@ from oodguard._usecases.baselines import (
     load_baseline,
 )
 from oodguard._usecases.estimates import MOST_ITEMS
+from oodguard._usecases.leases import lease
 from oodguard._usecases.review import baseline_behind, expiry
 from oodguard._usecases.workspace import Workspace
 
@@ -106,7 +108,8 @@ def learn_risk(workspace: Workspace) -> int:
     done, problems = 0, []
     for app, version in ready:
         try:
-            done += _learn(workspace, app, version)
+            with lease(workspace, f"risk/{app}") as held:
+                done += _learn(workspace, app, version) if held else 0
         except InputError as error:  # One app's unusable baseline must not hold up the others.
             problems.append(error)
     if problems and not done:
@@ -178,7 +181,7 @@ def _against(
         trace, assessment = each.scored.trace, each.scored.assessment
         if assessment.baseline == baseline.version:
             results[each.key] = each.scored
-        elif (trace.id, trace.prompt) not in members:
+        elif has_text(trace) and (trace.id, trace.prompt) not in members:
             if assessment.baseline not in earlier:
                 earlier[assessment.baseline] = baseline_behind(workspace, each.app, assessment)
             old = earlier[assessment.baseline]

@@ -9,6 +9,7 @@ from oodguard._records import Period
 from oodguard._store import apps, pending, traces
 from oodguard._store import baselines as stored_baselines
 from oodguard._usecases import baselines
+from oodguard._usecases.leases import lease
 from oodguard._usecases.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,15 @@ class WarmUp:
         needed = self._needed.get(app, workspace.settings.baseline.warm_up)
         if waiting < needed:
             return False
+        with lease(workspace, f"warm_up/{app}") as held:
+            if held:
+                self._fit(workspace, app, needed)
+        return held
+
+    def _fit(self, workspace: Workspace, app: str, needed: int) -> None:
         with workspace.database.read() as connection:
+            if stored_baselines.latest_version(connection, app):
+                return  # Another worker has fitted it since we looked.
             earliest = islice(traces.stream(connection, app, Period()), needed)
             source = f"the first {needed:,} traces"
             taken = baselines.sample(workspace, (stored.trace for stored in earliest), source)
@@ -46,4 +55,3 @@ class WarmUp:
         except InputError as error:
             self._needed[app] = needed * 2
             log.warning("App %r needs more traffic for a first baseline: %s", app, error)
-        return True

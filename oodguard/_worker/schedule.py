@@ -10,21 +10,20 @@ from apscheduler.triggers.combining import OrTrigger
 from apscheduler.triggers.cron import CronTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
-from oodguard._errors import OodguardError
+from oodguard._usecases.leases import lease
 from oodguard._usecases.report.sending import send_due
 from oodguard._usecases.workspace import Workspace
-
-log = logging.getLogger(__name__)
+from oodguard._worker.health import Health
 
 # Long enough for the worker to have taken in what was spooled while it was stopped.
 _FIRST_LOOK = timedelta(seconds=5)
-_LOOK_AGAIN = timedelta(minutes=2)
+_LOOK_AGAIN = timedelta(minutes=1)
 
 
 def run_schedule(workspace: Workspace, stop: threading.Event) -> None:
     """Blocks until `stop`. The database knows what is due, so any number of these may run.
 
-    Beside the chosen hour it looks at the start and every few minutes, which makes up for a run
+    Beside the chosen hour it looks at the start and every minute, which makes up for a run
     that was missed or failed.
     """
     schedule, started = workspace.settings.report, datetime.now(UTC)
@@ -38,7 +37,7 @@ def run_schedule(workspace: Workspace, stop: threading.Event) -> None:
     scheduler.add_job(
         _send,
         OrTrigger([weekly, often]),
-        args=(workspace, started),
+        args=(workspace, started, Health(workspace, "report")),
         next_run_time=started + _FIRST_LOOK,
         coalesce=True,
         misfire_grace_time=None,
@@ -48,8 +47,7 @@ def run_schedule(workspace: Workspace, stop: threading.Event) -> None:
     scheduler.shutdown()
 
 
-def _send(workspace: Workspace, started: datetime) -> None:
-    try:
-        send_due(workspace, datetime.now(UTC), running_since=started)
-    except OodguardError as error:
-        log.error("The weekly report failed, and will be tried again: %s", error)
+def _send(workspace: Workspace, started: datetime, health: Health) -> None:
+    with health.attempt(), lease(workspace, "report") as held:
+        if held:
+            send_due(workspace, datetime.now(UTC), running_since=started)

@@ -12,6 +12,7 @@ from oodguard._usecases import alerts
 from oodguard._usecases.report import sending
 from oodguard._usecases.report.sending import list_reports, send_due
 from oodguard._usecases.scoring import score_pending
+from oodguard._usecases.status import status
 from oodguard._usecases.workspace import Workspace
 from oodguard._worker import schedule
 from tests.notify.servers import smtp_server
@@ -133,12 +134,14 @@ def test_the_scheduler_makes_up_for_a_missed_run_and_retries(home, monkeypatch):
     monkeypatch.setenv("TZ", "Not/AZone")
     monkeypatch.setattr(schedule, "_FIRST_LOOK", timedelta(0))
     monkeypatch.setattr(schedule, "_LOOK_AGAIN", timedelta(seconds=0.05))
-    looks = []
+    looks, shown = [], []
 
     def fail_at_first(*arguments, **options):
         looks.append(None)
         if len(looks) == 1:
-            raise UnavailableError("The database is away.")
+            raise UnavailableError("The model is away.")
+        if len(looks) == 2:
+            shown.extend(status(workspace).problems)
         send_due(*arguments, **options)
 
     monkeypatch.setattr(schedule, "send_due", fail_at_first)
@@ -153,6 +156,20 @@ def test_the_scheduler_makes_up_for_a_missed_run_and_retries(home, monkeypatch):
             stop.set()
             thread.join()
         assert len(list_reports(workspace, None, 9)) == 1
+        assert (shown, status(workspace).problems) == (["report: The model is away."], [])
+
+
+def test_one_app_whose_report_fails_costs_no_other_its_own(workspace, monkeypatch):
+    with workspace.database.write() as connection:
+        for name in ("broken", "sound"):
+            apps.ensure(connection, name, RUN - 9 * WEEK)
+    write = sending.write_report
+    monkeypatch.setattr(
+        sending, "write_report", lambda *a: write(*a) if a[1] == "sound" else {}[a[1]]
+    )
+    with pytest.raises(KeyError, match="broken"):
+        look(workspace, RUN)
+    assert [each.app for each in list_reports(workspace, None, 9)] == ["sound"]
 
 
 def test_the_schedule_can_be_switched_off(home):

@@ -113,7 +113,10 @@ def test_of_two_workers_on_one_batch_only_one_counts(any_workspace, monkeypatch)
 
     def overtaken(*arguments):
         monkeypatch.setattr(monitoring, "tracker_for", real)
-        monitoring.run_monitors(workspace)
+        assert monitoring.run_monitors(workspace) == 0  # The lease keeps it out.
+        with workspace.database.read() as connection:
+            app = apps.find(connection, "default")
+        assert monitoring.monitor_app(workspace, app, datetime.now(UTC))  # As if it had run out.
         return real(*arguments)
 
     monkeypatch.setattr(monitoring, "tracker_for", overtaken)

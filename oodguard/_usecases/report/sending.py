@@ -44,10 +44,17 @@ def send_due(workspace: Workspace, now: datetime, *, running_since: datetime) ->
         ]
     if now < max(run, running_since) + _WAIT_FOR_SCORING:
         due = [app for app in due if not _catching_up(workspace, app, span)]
-    return sum(
-        publish(workspace, write_report(workspace, app.name, span, now), day) is not None
-        for app in due
-    )
+    sent, problems = 0, []
+    for app in due:
+        try:
+            sent += (
+                publish(workspace, write_report(workspace, app.name, span, now), day) is not None
+            )
+        except Exception as error:  # One app's trouble must not cost the others their reports.
+            problems.append(error)
+    if problems:
+        raise problems[0]
+    return sent
 
 
 def publish(workspace: Workspace, report: Report, run: date | None = None) -> int | None:
