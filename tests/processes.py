@@ -15,7 +15,7 @@ import httpx
 
 T = TypeVar("T")
 
-_RUN_API = """
+RUN_API = """
 from oodguard._logs import log_to_stderr
 from oodguard._server.run import run_api
 from oodguard._settings.settings import load_settings
@@ -126,7 +126,7 @@ class Api(Process):
     def __init__(
         self, log: Path, port: Port, *, serve: bool = False, env: Mapping[str, str] | None = None
     ) -> None:
-        arguments = ("-m", "oodguard", "serve") if serve else ("-c", _RUN_API)
+        arguments = ("-m", "oodguard", "serve") if serve else ("-c", RUN_API)
         address = {"OODGUARD_SERVER__PORT": str(port.number), "OODGUARD_DASHBOARD__PORT": "0"}
         super().__init__(log, *arguments, env={**(env or {}), **address})
         self.url = port.url
