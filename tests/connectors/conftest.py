@@ -23,9 +23,9 @@ class Topic:
             "config": {"session": {"timeout": {"ms": 3000}}, "heartbeat.interval.ms": 300},
         }
 
-    def send(self, content):
+    def send(self, content, partition=0):
         for message in content.splitlines():
-            self._producer.produce(self.name, message, partition=0)
+            self._producer.produce(self.name, message, partition=partition)
         assert self._producer.flush(30) == 0
 
 

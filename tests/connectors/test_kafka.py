@@ -1,12 +1,20 @@
 import socket
+import threading
+from collections import Counter
 from contextlib import closing
 from itertools import islice
 
 import pytest
 
 from oodguard._errors import InputError, UnavailableError
+from oodguard._records import Period
+from oodguard._settings.settings import load_settings
+from oodguard._store import traces
+from oodguard._usecases import ingest
+from oodguard._usecases.workspace import Workspace
 from oodguard_connectors._kafka import KafkaSource
 from tests.connectors.logs import lines
+from tests.processes import wait_for
 
 
 def committed(topic):
@@ -27,6 +35,56 @@ def test_an_offset_is_committed_only_once_its_batch_has_been_taken(topic):
         assert committed(topic) < 0
         next(batches)
         assert committed(topic) == 1
+
+
+def test_two_consumers_share_a_topic_and_one_takes_over(topic, postgres_url, monkeypatch):
+    """The one that leaves has stored a batch and not committed its offsets, as if killed."""
+    connector = {"type": "kafka", **topic.options}
+    settings = load_settings(database_url=postgres_url, connectors={"calls": connector})
+    stops = {name: threading.Event() for name in ("leaves", "stays")}
+    sent, read, dying, store_rows = [], Counter(), threading.Event(), ingest.store_rows
+
+    def counting(workspace, connection, app, rows):
+        name = threading.current_thread().name
+        read[name] += len(rows)
+        if name == "leaves" and dying.is_set():
+            stops[name].set()
+        return store_rows(workspace, connection, app, rows)
+
+    def send_to_each_partition():
+        for partition in range(4):
+            sent.append(f"call {len(sent)}")
+            topic.send(lines(sent[-1]), partition)
+        return True
+
+    def stored():
+        with workspace.database.read() as connection:
+            return [each.trace.prompt for each in traces.stream(connection, "default", Period())]
+
+    monkeypatch.setattr(ingest, "store_rows", counting)
+    with Workspace(settings) as workspace:
+        assert stored() == []
+        consumers = [
+            threading.Thread(
+                target=ingest.run_connector, args=(workspace, "calls", stop), name=name
+            )
+            for name, stop in stops.items()
+        ]
+        try:
+            for consumer in consumers:
+                consumer.start()
+            wait_for(lambda: send_to_each_partition() and len(read) == 2, "both to read")
+            dying.set()
+            wait_for(lambda: send_to_each_partition() and stops["leaves"].is_set(), "one to leave")
+            consumers[0].join()
+            send_to_each_partition()
+            wait_for(lambda: set(stored()) == set(sent), "the other to take over")
+        finally:
+            for stop, consumer in zip(stops.values(), consumers, strict=True):
+                stop.set()
+                consumer.join()
+        assert sorted(stored()) == sorted(sent)
+        assert read.total() > len(sent), "some messages must have come twice"
 
 
 def test_a_wrong_config_is_named(topic):
