@@ -14,6 +14,7 @@ from oodguard._monitors.observer import Observer
 from oodguard._monitors.onset import locate_onset
 from oodguard._monitors.suspects import suspects
 from oodguard._monitors.symptoms import Symptom, symptom_of, topic_shares
+from oodguard._privacy.textless import has_text
 from oodguard._records import Trace
 from oodguard._scoring.keywords import keywords
 from oodguard._scoring.scored import Scored
@@ -49,7 +50,7 @@ def describe(
     moved = [_share(symptom_of(signal, since, usual), since, usual) for signal in signals]
     moved += _topic_moves(since, usual) if "mix" in signals else []
     moved += _reason_codes(affected) if lead in INPUT_AXES else []
-    moved += _levels([each.trace for each in during], observer.traces)
+    moved += _levels([each.trace for each in during if has_text(each.trace)], observer.traces)
 
     others = [around[row].trace for row in calls.rows[(shown == 0) & ~inside].tolist()]
     if len(others) < _LEAST_OTHERS:
@@ -131,7 +132,7 @@ def _levels(traces: Sequence[Trace], usual: Sequence[Trace]) -> list[str]:
 
 def _keywords(affected: Sequence[Trace], observer: Observer) -> tuple[str, ...]:
     cores, usual = (
-        [observer.baseline.core(trace.prompt) for trace in group]
+        [observer.baseline.core(trace.prompt) for trace in group if has_text(trace)]
         for group in (affected, observer.traces[:_MOST_COMPARED])
     )
     return keywords([cores], usual)[0] if cores else ()

@@ -9,6 +9,7 @@ import numpy as np
 
 from oodguard._monitors.observations import CHECKS, INPUT_AXES, Floats, Ints, Observations, Usual
 from oodguard._monitors.replies import Replies, completed
+from oodguard._privacy.textless import OBSERVED, has_text
 from oodguard._records import Assessment, Reason, Trace
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.scored import Scored
@@ -16,6 +17,9 @@ from oodguard._scoring.units import prompt_key
 
 # Beyond this, more of the fit part would slow the start and sharpen nothing.
 _MOST_FIT_ROWS = 3_000
+
+REMEMBERED = ("reasoning_ratio", "answer_ratio", "lost")
+"""The columns that a trace without its text may have among its features."""
 
 
 class Observer:
@@ -32,7 +36,8 @@ class Observer:
         units = np.concatenate(
             [baseline.calibration_groups[list(firsts.values())], baseline.index.units[fit]]
         ).astype(np.int64)
-        self._replies = Replies(self.traces, self._cores(self.traces), _vectors(scored), units)
+        vectors = _vectors(scored, baseline.fit_vectors.shape[1])
+        self._replies = Replies(self.traces, self._cores(self.traces), vectors, units)
         seen = Observations(**_facts(scored, range(1, len(scored) + 1)), **self._replies.usual)
         # Length and format are partly fitted to these very rows, which flatters them.
         seen.oddness[len(held) :, np.array(INPUT_AXES) != "task"] = math.nan
@@ -43,16 +48,22 @@ class Observer:
         if not scored:
             return self.usual.seen[:0]
         traces = [each.trace for each in scored]
-        replies = self._replies.measure(traces, self._cores(traces), _vectors(scored))
+        width = self.baseline.fit_vectors.shape[1]
+        replies = self._replies.measure(traces, self._cores(traces), _vectors(scored, width))
+        for row in (row for row, trace in enumerate(traces) if not has_text(trace)):
+            for name in REMEMBERED:
+                replies[name][row] = scored[row].features.get(OBSERVED + name, math.nan)
+            replies["reasoning_style"][row] = replies["answer_style"][row] = 0
         return Observations(**_facts(scored, rows), **replies)
 
     def _cores(self, traces: Sequence[Trace]) -> list[str]:
         return [self.baseline.core(trace.prompt) for trace in traces]
 
 
-def _vectors(scored: Sequence[Scored]) -> Floats:
+def _vectors(scored: Sequence[Scored], width: int) -> Floats:
     # Rounded as the store rounds them, so that a backtest sees what the worker would.
-    return np.array([each.vector for each in scored], np.float16).astype(np.float64)
+    vectors = [each.vector if has_text(each.trace) else np.zeros(width) for each in scored]
+    return np.array(vectors, np.float16).astype(np.float64)
 
 
 def _oddness(assessment: Assessment) -> list[float]:

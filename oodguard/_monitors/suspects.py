@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 
+from oodguard._privacy.textless import has_text
 from oodguard._records import Trace
 from oodguard._scoring.baseline import FittedBaseline
 
@@ -39,9 +40,10 @@ def suspects(
 
 
 def _labels(trace: Trace, baseline: FittedBaseline) -> list[tuple[str, str]]:
+    template = baseline.templates.split(trace.prompt).template
     labels = {
         "model": trace.model,
-        "template": _name_of("".join(baseline.templates.split(trace.prompt).template)),
+        "template": _name_of("".join(template)) if has_text(trace) else None,
         "system": _name_of(trace.system),
         "mode": trace.mode,
         "persona": trace.persona,

@@ -34,3 +34,5 @@ class PrivacySettings(Section):
     """What is replaced in all text before it is scored or stored."""
     patterns: dict[_Label, _Pattern] = Field(default_factory=dict, max_length=50)
     """More to redact: RE2 patterns, by the name that takes their place."""
+    retention_days: float | None = Field(None, ge=1, le=36_500)
+    """The age at which traces that nobody has reviewed are deleted. By default, never."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -33,10 +34,10 @@ _DEPENDENTS = {
     "probes": probes.table,
 }
 _DOCUMENTS = {
-    "incidents": (incidents.table.c.evidence, incidents.table.c.app),
-    "reports": (reports.table.c.document, reports.table.c.app),
-    "probes": (probes.table.c.result, probes.table.c.app),
-    "alerts": (outbox.table.c.alert, outbox.table.c.alert["app"].as_string()),
+    "incidents": (incidents.table.c.evidence, incidents.table.c.app, "opened_at"),
+    "reports": (reports.table.c.document, reports.table.c.app, "since"),
+    "probes": (probes.table.c.result, probes.table.c.app, "probed_at"),
+    "alerts": (outbox.table.c.alert, outbox.table.c.alert["app"].as_string(), "created_at"),
 }
 
 
@@ -105,13 +106,20 @@ def blank_log_rows(
 
 
 def rewrite(
-    connection: sa.Connection, documents: str, apps: Sequence[str], change: Rewrite, *, dry: bool
+    connection: sa.Connection,
+    documents: str,
+    apps: Sequence[str],
+    change: Rewrite,
+    *,
+    dry: bool,
+    before: datetime | None = None,
 ) -> int:
     """Passes the apps' incidents, reports, probes or alerts through `change`. Counts changes."""
-    column, app = _DOCUMENTS[documents]
+    column, app, time = _DOCUMENTS[documents]
+    old_enough = column.table.c[time] < before if before else sa.true()
     (key,) = column.table.primary_key
     count = 0
-    for page in pages(connection.scalars(sa.select(key).where(app.in_(apps))).all()):
+    for page in pages(connection.scalars(sa.select(key).where(app.in_(apps), old_enough)).all()):
         query = sa.select(key, column).where(key.in_(page))
         for which, old in connection.execute(query if dry else query.with_for_update()).all():
             new = change(old)

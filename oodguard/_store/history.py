@@ -16,5 +16,5 @@ def stream(
     query = sa.select(*traces.COLUMNS, assessments.table.c.position)
     query = query.outerjoin_from(traces.table, assessments.table)
     query = query.where(traces.table.c.app == app, within(traces.table.c.time, period))
-    for row in traces.in_time_order(connection, query):
+    for row in traces.in_time_order(connection, query.where(traces.HAS_TEXT)):
         yield traces.from_row(row).trace, row.position

@@ -129,6 +129,7 @@ def newest_traces(
 ) -> list[StoredTrace]:
     stored = traces.table.c
     query = sa.select(*traces.COLUMNS).where(stored.app == app, within(stored.time, period))
+    query = query.where(traces.HAS_TEXT)
     if flagged_only:
         query = query.join_from(traces.table, assessments.table).where(_scored.flagged)
     query = query.order_by(stored.time.desc(), stored.key.desc()).limit(limit)

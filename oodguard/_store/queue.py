@@ -138,7 +138,7 @@ def waiting(connection: sa.Connection, app: str | None, since: datetime) -> Iter
     """The open items that were added after `since`, in the order in which they are served."""
     query = _ITEM.select_from(_items.outerjoin(_escort, _escort.c.trace == table.c.escort))
     query = query.where(_in_app(app), table.c.reviewed_at.is_(None), table.c.added_at > since)
-    return _read(connection, query.order_by(_place.desc(), table.c.lot))
+    return _read(connection, query.where(traces.HAS_TEXT).order_by(_place.desc(), table.c.lot))
 
 
 def reviewed(connection: sa.Connection, app: str | None) -> Iterator[Item]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from oodguard._privacy.textless import NOT_KEPT
 from oodguard._records import TRACE_FIELDS, Period, Trace
 from oodguard._store import apps
 from oodguard._store.schema import Key, UtcTime, metadata, upsert, within
@@ -48,6 +49,7 @@ table = sa.Table(
 )
 
 COLUMNS = (table.c.key, table.c.app, *(table.c[name] for name in TRACE_FIELDS))
+HAS_TEXT = table.c.prompt != NOT_KEPT
 _PAGE = 1_000
 
 
@@ -111,8 +113,8 @@ def by_id(connection: sa.Connection, trace_id: str, app: str | None = None) -> S
 
 
 def stream(connection: sa.Connection, app: str, period: Period) -> Iterator[StoredTrace]:
-    """In order of time, in flat memory."""
-    query = sa.select(*COLUMNS).where(table.c.app == app, within(table.c.time, period))
+    """Those that have their text, in order of time, in flat memory."""
+    query = sa.select(*COLUMNS).where(table.c.app == app, within(table.c.time, period), HAS_TEXT)
     return map(from_row, in_time_order(connection, query))
 
 

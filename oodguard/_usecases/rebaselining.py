@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from oodguard._drift.observations import excerpt
 from oodguard._errors import InputError
+from oodguard._privacy.textless import has_text
 from oodguard._records import Advance, Period
 from oodguard._reports.wording import counted
 from oodguard._scoring.keywords import keywords
@@ -109,7 +110,8 @@ def _recent(workspace: Workspace, app: str, period: Period) -> tuple[Period, lis
     with workspace.database.read() as connection:
         if not period.since and (newest := traces.newest_time(connection, app, period)):
             period = replace(period, since=newest - _RECENT)
-        stored = assessments.scored(connection, app, period, _MOST_TRACES)
+        drawn = assessments.scored(connection, app, period, _MOST_TRACES)
+    stored = [each for each in drawn if has_text(each.scored.trace)]
     if not stored:
         raise InputError(
             f"App '{app}' has no scored traffic {periods.describe(period)} to try it on. Store "

@@ -6,6 +6,7 @@ from dataclasses import replace
 from oodguard._audit.rows import GOLD_REASONING, Keyed
 from oodguard._lab.suite import suite
 from oodguard._lab.tasks import SHIFTS
+from oodguard._privacy.textless import has_text
 from oodguard._records import Period, Trace, answered_by_fallback
 from oodguard._risk.precedence import CurrentVerdict
 from oodguard._store import current_verdicts, traces
@@ -19,7 +20,8 @@ def stored_rows(workspace: Workspace, app: str, period: Period) -> Iterator[Keye
         judged = set()
         for each in current_verdicts.stream(connection, app, period):
             judged.add(each.key)
-            yield each.key, _corrected(each.trace, each.verdict)
+            if has_text(each.trace):
+                yield each.key, _corrected(each.trace, each.verdict)
         for stored in traces.stream(connection, app, period):
             if stored.key not in judged and not answered_by_fallback(stored.trace):
                 yield stored.key, stored.trace

@@ -11,6 +11,7 @@ from oodguard._drift.observations import excerpt
 from oodguard._drift.results import DriftResult
 from oodguard._drift.window import Distances, compare_window, measure_distances
 from oodguard._embedding.base import Vectors
+from oodguard._privacy.textless import has_text
 from oodguard._reports.span import Span
 from oodguard._scoring.topics import Topic
 from oodguard._store import assessments
@@ -88,7 +89,8 @@ def distances(workspace: Workspace, app: str, span: Span) -> list[tuple[Span, Di
 def embedding_map(workspace: Workspace, app: str, span: Span) -> list[Point]:
     """Prompts of the baseline and of the period, laid out so that like ones lie together."""
     with workspace.database.read() as connection:
-        sample = assessments.scored(connection, app, span.period, MAPPED)
+        drawn = assessments.scored(connection, app, span.period, MAPPED)
+    sample = [each for each in drawn if has_text(each.scored.trace)]
     window = Scope(workspace, app, span, datetime.now(UTC)).window_of([s.scored for s in sample])
     if window is None or len(window.scored) < _LEAST_MAPPED:
         return []

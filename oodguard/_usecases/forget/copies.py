@@ -6,8 +6,10 @@ of the subject. All go; the figures stay.
 
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
+from oodguard._privacy.textless import LONGEST_LABEL
 from oodguard._reports.report import Report
 from oodguard._store import erasure
 from oodguard._usecases.forget.footprint import Footprint
@@ -15,14 +17,18 @@ from oodguard._usecases.workspace import Workspace
 
 # How an incident words the value that stands out: "eu: 80% of these calls, 5% of others".
 _SHARES = "of these calls"
-_LONGEST_LABEL = 64
+
+WITHOUT_TEXT: dict[str, erasure.Rewrite] = {
+    "incidents": lambda evidence: evidence | {"keywords": []},
+    "reports": lambda report: Report.from_dict(report).without_text().to_dict(),
+    "alerts": lambda alert: alert | {"content": {"examples": [], "html": None}},
+}
 
 
 def scrub_copies(workspace: Workspace, found: Footprint, *, dry: bool) -> Counter[str]:
     changes: dict[str, erasure.Rewrite] = {
-        "incidents": lambda evidence: _unlabelled(evidence | {"keywords": []}, found.labels),
-        "reports": lambda report: _unlabelled(report_without_text(report), found.labels),
-        "alerts": lambda alert: _unlabelled(_alert_without_text(alert), found.labels),
+        documents: partial(_scrubbed, change, found.labels)
+        for documents, change in WITHOUT_TEXT.items()
     }
     if found.has_context:
         changes["probes"] = _without_swaps
@@ -36,12 +42,8 @@ def scrub_copies(workspace: Workspace, found: Footprint, *, dry: bool) -> Counte
     return counts
 
 
-def report_without_text(document: dict[str, Any]) -> dict[str, Any]:
-    return Report.from_dict(document).without_text().to_dict()
-
-
-def _alert_without_text(alert: dict[str, Any]) -> dict[str, Any]:
-    return alert | {"content": {"examples": [], "html": None}}
+def _scrubbed(change: erasure.Rewrite, labels: Collection[str], document: Any) -> Any:
+    return _unlabelled(change(document), labels)
 
 
 def _without_swaps(result: dict[str, Any]) -> dict[str, Any]:
@@ -58,7 +60,7 @@ def _unlabelled(value: Any, labels: Collection[str]) -> Any:
         return [_unlabelled(each, labels) for each in value]
     if isinstance(value, str) and _SHARES in value:
         named, colon, shares = value.rpartition(": ")
-        for start in range(max(0, len(named) - _LONGEST_LABEL), len(named)):
+        for start in range(max(0, len(named) - LONGEST_LABEL), len(named)):
             if named[start:] in labels and named[start - 1 : start] in ("", " "):
                 return f"{named[:start]}[forgotten]{colon}{shares}"
     return value

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from oodguard._errors import InputError
 from oodguard._privacy.subject import Kind, Subject, names_in
-from oodguard._store import erasure, rejected
+from oodguard._store import apps, erasure, rejected
 from oodguard._usecases import tombstones
 from oodguard._usecases.forget import members
 from oodguard._usecases.forget.copies import scrub_copies
@@ -76,6 +76,8 @@ def forget(workspace: Workspace, kind: Kind, name: str, *, dry: bool) -> Receipt
         )
     for keys in erasure.pages(found.keys):
         with database.read() if dry else database.write() as connection:
+            for app in [] if dry else sorted(found.apps):
+                apps.lock(connection, app)  # As scoring does, or the two could deadlock.
             counts.update(erasure.delete_traces(connection, keys, dry=dry))
     if not dry:
         scrub_copies(workspace, found, dry=False)  # A worker may have quoted a trace meanwhile.

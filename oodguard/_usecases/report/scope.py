@@ -11,6 +11,7 @@ import numpy as np
 from oodguard._drift.results import DriftResult
 from oodguard._drift.window import compare_window
 from oodguard._errors import NoBaselineError
+from oodguard._privacy.textless import has_text
 from oodguard._records import Period
 from oodguard._reports.blocks import Bar, Figure, Unit
 from oodguard._reports.span import Span
@@ -85,7 +86,8 @@ class Scope:
     def draw(self, span: Span, most: int) -> list[Scored]:
         """A repeatable uniform sample of the scored traces, in order of time."""
         with self.workspace.database.read() as connection:
-            return [s.scored for s in assessments.scored(connection, self.app, span.period, most)]
+            drawn = assessments.scored(connection, self.app, span.period, most)
+        return [each.scored for each in drawn if has_text(each.scored.trace)]
 
     @cached_property
     def sample(self) -> list[Scored]:
