@@ -123,3 +123,12 @@ def test_keywords_leave_out_small_words_and_the_background():
         ("parcel",),
         (),
     ]
+
+
+def test_repeats_in_another_case_and_spacing_can_be_fitted():
+    traces = usual(200)
+    traces += [
+        Trace(prompt=trace.prompt.upper().replace(" ", "\t" * (row + 1)))
+        for row, trace in enumerate(traces[:6])
+    ]
+    assert "\t" in hashed.fit(traces).oddest(1)[0].trace.prompt

@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import ClassVar, Self
 
 from oodguard._records import AxisName
@@ -62,6 +62,21 @@ class _Form:
         )
 
 
+class _Rarities(dict[str, float]):
+    """How rare each item of a `_Form` is, worked out when it is first met."""
+
+    def __init__(self, counts: dict[str, int], units: int, *, own: bool) -> None:
+        self._counts, self._common, self._own = counts, _COMMON * units + 1, own
+
+    def __missing__(self, item: str) -> float:
+        # A repeat in another case or spacing has items that its unit's fit row does not.
+        count = max(self._counts.get(item, 0) - self._own, 0)
+        rarity = max(math.log(self._common / (count + 0.5)), 0.0)
+        if item in self._counts:  # Unknown items are endless.
+            self[item] = rarity
+        return rarity
+
+
 @dataclass(frozen=True, eq=False)
 class FormatAxis:
     name: ClassVar[AxisName] = "format"
@@ -113,24 +128,24 @@ class FormatAxis:
     def measure(self, query: Query) -> Reading:
         form, mix, size = _Form.of(query), shares(query.text), len(query.text)
         changes = len(unseen(query.parts.template, self.templates, query))
-        capitals = mix["upper_share"] * size
+        capitals, gaps = mix["upper_share"] * size, form.gaps.total()
+        rarity = self._rarities[query.in_fit]
         signals = {
             "new_template": changes * (1.0 + query.parts.loose),
             "new_system_prompt": math.log1p(len(self._new_system_sentences(query))),
             "upper_case": capitals / (size + 10),
             "lower_case": 0.0 if capitals or not query.text.islower() else math.log1p(size / 10),
-            "odd_spacing": form.gaps.total() / (len(query.terms) + 5),
+            "odd_spacing": gaps / (len(query.terms) + 5),
             "odd_whitespace": self._weigh(form.gaps, query),
             "markup": self._weigh(form.marks, query),
-            "wrapping": sum(self._rarity(end, query) for end in form.ends),
-            "other_script": sum(n * self._rarity(kind, query) for kind, n in form.letters.items())
-            / (size + 10),
-            "odd_layout": sum(self._rarity(triple, query) for triple in form.triples)
+            "wrapping": sum([rarity[end] for end in form.ends]),
+            "other_script": sum(n * rarity[kind] for kind, n in form.letters.items()) / (size + 10),
+            "odd_layout": sum([rarity[triple] for triple in form.triples])
             / math.sqrt(len(form.triples) + 5),
             **self._wording(query),
         }
-        gaps = form.gaps.total() / max(len(query.terms), form.gaps.total(), 1)
-        return Reading(signals, mix | {"odd_space_share": gaps, "new_template": float(changes > 0)})
+        odd = gaps / max(len(query.terms), gaps, 1)
+        return Reading(signals, mix | {"odd_space_share": odd, "new_template": float(changes > 0)})
 
     def _wording(self, query: Query) -> dict[str, float]:
         """A new topic brings new words too. Those are the task axis's to report."""
@@ -194,17 +209,19 @@ class FormatAxis:
                     f"{1 - new:.0%} of it matches the baseline's forms"
                 )
 
-    def _rarity(self, item: str, query: Query) -> float:
-        count = self.forms.get(item, 0) - query.in_fit
-        common = _COMMON * self.units + 1
-        return math.log(common / (count + 0.5)) if count + 0.5 < common else 0.0
+    @cached_property
+    def _rarities(self) -> dict[bool, _Rarities]:
+        """By `Query.in_fit`."""
+        return {own: _Rarities(self.forms, self.units, own=own) for own in (False, True)}
 
     def _weigh(self, items: Counter[str], query: Query) -> float:
-        return sum(self._rarity(item, query) * math.sqrt(min(n, 9)) for item, n in items.items())
+        rarity = self._rarities[query.in_fit]
+        return sum(rarity[item] * math.sqrt(min(n, 9)) for item, n in items.items())
 
     def _rare(self, items: Counter[str], query: Query) -> list[str]:
         """The items that are rare at all, weightiest first."""
-        weights = {item: self._rarity(item, query) * math.sqrt(n) for item, n in items.items()}
+        rarity = self._rarities[query.in_fit]
+        weights = {item: rarity[item] * math.sqrt(n) for item, n in items.items()}
         return sorted(filter(weights.get, weights), key=lambda item: -weights[item])
 
     def _new_system_sentences(self, query: Query) -> list[str]:

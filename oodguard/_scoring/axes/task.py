@@ -114,7 +114,7 @@ class TaskAxis:
         row in the baseline does not make its surroundings usual.
         """
         nearest = query.neighbors[:_CANDIDATES]
-        means = self.means[nearest]
+        means = self.means.take(nearest, axis=0)
         products = means @ query.vector
         if query.in_fit:
             circles = self.circles[nearest]
@@ -123,19 +123,18 @@ class TaskAxis:
             cosines = np.zeros(own.shape, dtype=np.float32)
             cosines[own] = query.index.vectors[circles[own]] @ query.vector
             products = (size * products - cosines.sum(axis=1)) / (size - own.sum(axis=1))
-        return 1 - float((products / np.sqrt(np.vecdot(means, means) + 1e-9)).max())
+        return 1 - float((products / self._lengths[nearest]).max())
 
     def _off_topic(self, query: Query) -> float:
         """The share of its terms, weighted by rarity, that none of its neighbours has."""
-        starts = self.row_starts[query.neighbors].tolist()
-        ends = self.row_starts[query.neighbors + 1].tolist()
-        rows = [self.row_terms[start:end] for start, end in zip(starts, ends, strict=True)]
-        nearby = set(np.concatenate(rows).tolist())
+        strangers = set(query.terms)
+        for row in query.neighbors.tolist():
+            strangers.difference_update(self._terms_by_row[row])
         own, missing, total = query.in_fit, 0.0, 5.0
         for term in query.terms:
-            rarity = math.log(self.units / (self.terms.get(term, 0) - own + 1))
+            rarity = math.log(self.units / (self.terms.get(term, own) - own + 1))
             total += rarity
-            if self._numbers.get(term) not in nearby:
+            if term in strangers:
                 missing += rarity
         return missing / total
 
@@ -150,5 +149,10 @@ class TaskAxis:
         }
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {term: number for number, term in enumerate(self.terms)}
+    def _lengths(self) -> Vectors:
+        return np.asarray(np.sqrt(np.vecdot(self.means, self.means) + 1e-9))
+
+    @cached_property
+    def _terms_by_row(self) -> list[tuple[str, ...]]:
+        named = np.array([*self.terms], dtype=object)[self.row_terms].tolist()
+        return [tuple(named[start:end]) for start, end in pairwise(self.row_starts.tolist())]

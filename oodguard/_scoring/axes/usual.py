@@ -122,7 +122,7 @@ class Expectation:
 
 
 def _local(table: Floats, prior: Floats, query: Query) -> Floats:
-    total: Floats = table[query.neighbors].sum(axis=0) + 2 * prior
+    total: Floats = table.take(query.neighbors, axis=0).sum(axis=0) + 2 * prior
     return total / float(total[0])
 
 

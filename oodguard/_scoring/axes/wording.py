@@ -53,26 +53,29 @@ class WordOrder:
         """For each token, how much likelier the text is if it is noise. 0 if it is no word."""
         chain = _chain(query, self.numbers)
         size = len(chain)
-        own = np.zeros(2 * size - 3)
-        own[: size - 1] = query.in_fit
         # Each neighbouring pair, and then each pair that leaving a token out would make.
-        lefts, rights = np.append(chain[:-1], chain[:-2]), np.append(chain[1:], chain[2:])
-        lift = self._lift(lefts, rights, own)
+        lefts = np.concatenate((chain[:-1], chain[:-2]))
+        rights = np.concatenate((chain[1:], chain[2:]))
+        lift = self._lift(lefts, rights, own=size - 1 if query.in_fit else 0)
         around, across = lift[: size - 2] * lift[1 : size - 1], lift[size - 1 :]
         # Noise draws rare words far more often than people do, but seldom the same one twice.
         # A prompt's own subject comes up again, often with another ending.
         stems = [token[:5].lower().rstrip("s") for token in query.tokens]
-        uses = Counter(stems)
         prior = self._noise_prior[chain[1:-1]]
-        prior[(prior > 1) & np.array([uses[stem] > 1 for stem in stems], dtype=bool)] = 0.3
+        if len(set(stems)) < len(stems):
+            uses = Counter(stems)
+            prior[(prior > 1) & np.array([uses[stem] > 1 for stem in stems])] = 0.3
         odds: Floats = prior * (0.9 * across + 0.1) / around
         return odds
 
-    def _lift(self, lefts: NDArray[np.int64], rights: NDArray[np.int64], own: Floats) -> Floats:
-        """P(right | left) / P(right)."""
+    def _lift(self, lefts: NDArray[np.int64], rights: NDArray[np.int64], own: int) -> Floats:
+        """P(right | left) / P(right). The first `own` pairs were counted from this very text."""
         keys = lefts << 32 | rights
-        places = np.minimum(self.pairs.searchsorted(keys), len(self.pairs) - 1)
-        seen = np.maximum(self.counts[places] * (self.pairs[places] == keys) - own - _DISCOUNT, 0)
+        places = self.pairs[:-1].searchsorted(keys)
+        counts = self.counts[places] * (self.pairs[places] == keys)
+        if own:
+            counts[:own] -= 1
+        seen = np.maximum(counts - _DISCOUNT, 0.0)
         totals, reserves, continuations, frequencies = self._margins
         lift: Floats = seen + reserves[lefts] * continuations[rights]
         return lift / totals[lefts] / frequencies[rights]
@@ -134,7 +137,7 @@ class Spelling:
         own, found = query.in_fit, {}
         for term in dict.fromkeys(query.terms):
             if term not in self.known:
-                rarest = min(self.triples.get(triple, 0) for triple in _triples(term)) - own
+                rarest = min(self.triples.get(triple, own) for triple in _triples(term)) - own
                 found[term] = 1 / math.sqrt(1 + rarest)
         return found
 
