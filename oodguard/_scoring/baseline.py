@@ -3,19 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oodguard._embedding.base import Embedder, Vectors
 from oodguard._errors import InputError
-from oodguard._records import Advance, Assessment, Neighbor, Reason, Trace
+from oodguard._records import Advance, Assessment, Neighbor, Reason, Shift, Trace
 from oodguard._scoring.calibration import Threshold
 from oodguard._scoring.checks.registry import failed_checks
 from oodguard._scoring.nearest import Index, on_grid, unit_length
 from oodguard._scoring.query import Query, prepare
 from oodguard._scoring.scored import Scored
-from oodguard._scoring.scorer import Scorer
+from oodguard._scoring.scorer import Judgement, Scorer
 from oodguard._scoring.shift import ShiftMeter
 from oodguard._scoring.templates import Templates
 from oodguard._scoring.text import both_ends
@@ -23,6 +24,7 @@ from oodguard._scoring.topics import Topic
 from oodguard._scoring.units import Labels
 
 _BATCH = 2_048
+_SCORED_AT_ONCE = 64
 _NEIGHBORS_SHOWN = 3
 _EXCERPT = 400
 
@@ -97,23 +99,24 @@ class FittedBaseline:
             batch = traces[start : start + _BATCH]
             parts = [self.templates.split(trace.prompt) for trace in batch]
             vectors = embed_cores([part.core for part in parts], embedder, advance)
-            results += map(self._score, prepare(batch, parts, vectors, self.index))
+            results += self._score(prepare(batch, parts, vectors, self.index))
         return results
 
     def rescore(self, traces: Sequence[Trace], vectors: Vectors) -> list[Scored]:
         """As `assess`, from vectors that this baseline's embedder and templates gave before."""
-        return [*map(self._score, self._queries(traces, on_grid(vectors)))]
+        return [*self._score(self._queries(traces, on_grid(vectors)))]
 
     def explain(self, trace: Trace, vector: Vectors) -> list[Reason]:
         """The ways in which a trace is most unusual: at least one, even if it is not flagged."""
         (query,) = self._queries([trace], on_grid(vector[None]))
-        return self.scorer.reasons(query, self.scorer.judge(query), at_least_one=True)
+        (judgement,) = self.scorer.judge([query])
+        return self.scorer.reasons(query, judgement, at_least_one=True)
 
     def left_out(self, places: Labels) -> list[Scored]:
         """Those rows of the index, each scored as if its own unit were not in the baseline."""
         traces = [self.members[row] for row in self.fit_rows[places]]
         queries = self._queries(traces, self.index.vectors[places], self.index.units[places])
-        return [*map(self._score, queries)]
+        return [*self._score(queries)]
 
     def oddest(self, count: int) -> Sequence[Scored]:
         """The members least like the rest, oddest first, one for each prompt."""
@@ -122,8 +125,8 @@ class FittedBaseline:
             if len(found) >= count:
                 break
             if (trace := self.members[row]).prompt not in found:
-                (query,) = self._queries([trace], *self._place_of(row))
-                found[trace.prompt] = self._score(query, explain=True)
+                queries = self._queries([trace], *self._place_of(row))
+                (found[trace.prompt],) = self._score(queries, explain=True)
         return list(found.values())
 
     def _place_of(self, member: int) -> tuple[Vectors, Labels | None]:
@@ -138,12 +141,29 @@ class FittedBaseline:
         parts = [self.templates.split(trace.prompt) for trace in traces]
         return prepare(traces, parts, vectors, self.index, units)
 
-    def _score(self, query: Query, *, explain: bool = False) -> Scored:
-        judgement = self.scorer.judge(query)
+    def _score(self, queries: Iterator[Query], *, explain: bool = False) -> Iterator[Scored]:
+        while batch := [*islice(queries, _SCORED_AT_ONCE)]:
+            vectors = np.array([query.vector for query in batch])
+            topics = (vectors @ self.topic_centers.T).argmax(axis=1).tolist()
+            shifts = self.shift.measure(batch, vectors)
+            for query, judgement, shift, vector, topic in zip(
+                batch, self.scorer.judge(batch), shifts, unit_length(vectors), topics, strict=True
+            ):
+                yield Scored(
+                    trace=query.trace,
+                    assessment=self._assessment(query, judgement, shift, explain=explain),
+                    vector=vector,
+                    topic=topic,
+                    features=judgement.features,
+                )
+
+    def _assessment(
+        self, query: Query, judgement: Judgement, shift: Shift, *, explain: bool
+    ) -> Assessment:
         flagged = judgement.p_value <= self.threshold.p_value
         reasons = self.scorer.reasons(query, judgement, at_least_one=flagged or explain)
         checks = failed_checks(query.trace, answers_recorded=self.answers_recorded)
-        assessment = Assessment(
+        return Assessment(
             id=query.trace.id,
             baseline=None,
             score=judgement.score,
@@ -151,19 +171,8 @@ class FittedBaseline:
             flagged=flagged,
             axes=judgement.axes,
             reasons=(*reasons, *checks),
-            shift=self.shift.measure(query),
+            shift=shift,
             neighbors=self._neighbors(query),
-        )
-        return Scored(
-            trace=query.trace,
-            assessment=assessment,
-            vector=unit_length(query.vector),
-            topic=int((self.topic_centers @ query.vector).argmax()),
-            features={
-                name: value
-                for evidence in judgement.evidence.values()
-                for name, value in evidence.reading.features.items()
-            },
         )
 
     def _neighbors(self, query: Query) -> tuple[Neighbor, ...]:

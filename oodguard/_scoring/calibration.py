@@ -64,15 +64,15 @@ class Tail:
 
     def surprise(self, value: float) -> float:
         """-log10 of the p-value, and more for each doubling of the distance past the edge."""
-        return self._rarity(value, self.edge)
+        rarity = -math.log10(self.shares[bisect_left(self.values, value)])
+        return rarity + self._doublings(value - self.edge) if value > self.edge else rarity
 
     def score(self, value: float) -> float:
         """-log10 of the p-value as far as the usual values go, and still rising after them."""
-        return self._rarity(value, self.values[-1])
+        return self._doublings(max(value - self.values[-1], 0.0)) - math.log10(self.p_value(value))
 
-    def _rarity(self, value: float, edge: float) -> float:
-        beyond = 2 * math.log2(1 + (value - edge) / (2 * self.decade)) if value > edge else 0.0
-        return beyond - math.log10(self.p_value(value))
+    def _doublings(self, excess: float) -> float:
+        return 2 * math.log2(1 + excess / (2 * self.decade))
 
 
 @dataclass(frozen=True, slots=True)

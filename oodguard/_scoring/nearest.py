@@ -16,6 +16,8 @@ _LARGEST_WHOLE = 20_000
 _CELL_ROWS = 500
 _PROBES = 20
 _PROBED_AT_ONCE = 8_192
+# Below this, the vectors are read faster than they could be sifted.
+_LEAST_SIFTED = 4_000
 
 Found = tuple[Labels, NDArray[np.float32]]
 
@@ -59,6 +61,9 @@ class Index:
         Rows of the unit that `without` gives for a query come last, with a cosine of -inf.
         """
         if not len(self.centers):
+            alone = len(queries) == 1 and without is None and len(self.vectors) >= _LEAST_SIFTED
+            if alone and (found := self._sieve.nearest(queries[0], count)):
+                return found
             return _search(queries, self.vectors, count, self.units, without)
         rows, cosines = _nothing_found(len(queries), count)
         for start in range(0, len(queries), _PROBED_AT_ONCE):
@@ -86,9 +91,43 @@ class Index:
         return np.take_along_axis(rows.reshape(len(queries), -1), best, axis=1), similar
 
     @cached_property
+    def _sieve(self) -> "_Sieve":
+        return _Sieve(self.vectors)
+
+    @cached_property
     def _contents(self) -> list[tuple[Labels, Vectors]]:
         members = (np.flatnonzero(self.cells == cell) for cell in range(len(self.centers)))
         return [(rows, self.vectors[rows]) for rows in members]
+
+
+class _Sieve:
+    """For a lone query, reading every vector takes longer than the sums. A quarter of their
+    principal components, and the length of the rest, rule most rows out for certain."""
+
+    def __init__(self, vectors: Vectors) -> None:
+        sample = vectors[:: len(vectors) // _LEAST_SIFTED]
+        _, axes = np.linalg.eigh(sample.T @ sample)
+        self._vectors = vectors
+        self._axes = np.ascontiguousarray(axes[:, -(len(axes) // 4 + 1) :])
+        self._outlines = self._outline(vectors)
+
+    def nearest(self, query: Vectors, count: int) -> Found | None:
+        """Just what the whole search would find, or None where that search is needed."""
+        ceilings = self._outlines @ self._outline(query[None])[0]
+        likely = np.argpartition(ceilings, -4 * count)[-4 * count :]
+        floor = np.sort(self._vectors[likely] @ query)[-count - 1]
+        rows = np.flatnonzero(ceilings >= floor)
+        if len(rows) > len(ceilings) // 4:
+            return None
+        best, cosines = _largest((self._vectors[rows] @ query)[None], count + 1)
+        tied = not np.diff(cosines).all()
+        return None if tied else (rows[best[:, :count]], cosines[:, :count])
+
+    def _outline(self, vectors: Vectors) -> Vectors:
+        """The product of two outlines is at least that of their vectors, despite rounding."""
+        heads = vectors @ self._axes
+        rests = np.vecdot(vectors, vectors) - np.vecdot(heads, heads)
+        return np.column_stack([heads, np.sqrt(rests + 1e-3)])
 
 
 def _cell_centers(vectors: Vectors, count: int) -> Vectors:

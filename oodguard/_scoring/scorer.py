@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -78,11 +79,16 @@ class ScaledAxis:
         ]
 
     def _surprises(self, signals: Mapping[str, float]) -> dict[str, float]:
+        tails, discounts = self.tails, self._discounts
         return {
-            code: self.tails[code].surprise(value) + math.log10(self.axis.signals[code].weight)
+            code: tails[code].surprise(value) + discounts[code]
             for code, value in signals.items()
-            if code in self.tails
+            if code in tails
         }
+
+    @cached_property
+    def _discounts(self) -> dict[str, float]:
+        return {code: math.log10(signal.weight) for code, signal in self.axis.signals.items()}
 
 
 def _pool(surprises: Iterable[float]) -> float:
@@ -105,6 +111,13 @@ class Judgement:
     p_value: float
     axes: dict[AxisName, AxisScore | None]
     evidence: dict[AxisName, Evidence]
+
+    @property
+    def features(self) -> dict[str, float]:
+        features: dict[str, float] = {}
+        for evidence in self.evidence.values():
+            features |= evidence.reading.features
+        return features
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,8 +158,15 @@ class Scorer:
                     row[name] = values[rng.integers(len(values))]
         return cls(axes, by_axis, Tail.of([combine(row) for row in filled], 1.0, weights))
 
-    def judge(self, query: Query) -> Judgement:
-        evidence = {scaled.axis.name: scaled.weigh(query) for scaled in self.axes}
+    def judge(self, queries: Sequence[Query]) -> list[Judgement]:
+        # An axis at a time, so that its code and tables stay in the processor's cache.
+        weighed = [[*map(scaled.weigh, queries)] for scaled in self.axes]
+        names = [scaled.axis.name for scaled in self.axes]
+        return [
+            self._join(dict(zip(names, row, strict=True))) for row in zip(*weighed, strict=True)
+        ]
+
+    def _join(self, evidence: dict[AxisName, Evidence]) -> Judgement:
         axes: dict[AxisName, AxisScore | None] = dict.fromkeys(evidence)
         for name, tail in self.by_axis.items():
             if (strength := evidence[name].strength) is not None:
@@ -166,6 +186,8 @@ class Scorer:
             and (axis.score >= _REMARKABLE or (at_least_one and name == strongest))
             and strengths[name] >= _BESIDE_STRONGEST * strengths[strongest]
         ]
+        if not telling:
+            return []
         axes = {scaled.axis.name: scaled for scaled in self.axes}
         found = [
             axes[name].reasons(query, judgement.evidence[name])

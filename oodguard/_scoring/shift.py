@@ -1,9 +1,11 @@
 """A query's own part in the two drift measures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oodguard._embedding.base import Vectors
 from oodguard._records import Shift
@@ -28,25 +30,30 @@ class ShiftMeter:
         landmarks = vectors[rng.permutation(len(vectors))[:_LANDMARKS]]
         squared = _squared((landmarks @ landmarks.T)[np.triu_indices(len(landmarks), 1)])
         median = max(float(np.median(squared)), 1e-3)
-        return cls(landmarks, median, _mean_kernel(squared / median))
+        return cls(landmarks, median, float(_mean_kernels(squared[None] / median)[0]))
 
-    def measure(self, query: Query) -> Shift:
+    def measure(self, queries: Sequence[Query], vectors: Vectors) -> list[Shift]:
         """The witness is 0 for an average query and positive where the baseline is thin.
 
         The cost is the mean distance over which the query's mass moves to its nearest rows.
         """
-        near = _mean_kernel(_squared(self.landmarks @ query.vector) / self.median)
-        distances = np.sqrt(_squared(query.similarities[:_DESTINATIONS]))
-        return Shift(
-            mmd_witness=round(self.usual - near, 5),
-            transport_cost=round(float(distances.sum()) / len(distances), 4),
-        )
+        nears = _mean_kernels(_squared(vectors @ self.landmarks.T) / self.median).tolist()
+        return [
+            Shift(mmd_witness=round(self.usual - near, 5), transport_cost=_transport_cost(query))
+            for near, query in zip(nears, queries, strict=True)
+        ]
+
+
+def _transport_cost(query: Query) -> float:
+    distances = np.sqrt(_squared(query.similarities[:_DESTINATIONS]))
+    return round(float(distances.sum()) / len(distances), 4)
 
 
 def _squared(cosines: Vectors) -> Vectors:
     return np.maximum(2 - 2 * cosines, np.float32(0))
 
 
-def _mean_kernel(squared: Vectors) -> float:
-    values = np.exp(-squared / _BANDWIDTHS)
-    return float(values.sum()) / values.size
+def _mean_kernels(squared: Vectors) -> NDArray[np.float64]:
+    """One for each row."""
+    values = np.exp(-squared[:, None] / _BANDWIDTHS).reshape(len(squared), -1)
+    return np.asarray(values.mean(axis=1))

@@ -41,3 +41,17 @@ def test_the_result_is_the_same_to_the_bit_in_any_batch(index):
 def test_a_unit_can_be_left_out(index):
     rows, _ = index.nearest(index.vectors[:90], 20, without=index.units[:90])
     assert not (index.units[rows] == index.units[:90, None]).any()
+
+
+def test_a_sifted_search_finds_just_what_the_whole_one_does(monkeypatch):
+    monkeypatch.setattr(nearest, "_LEAST_SIFTED", 1_000)
+    fading = 0.85 ** np.arange(48)
+    vectors = on_grid(unit_length(clustered(3_000, seed=1) * fading))
+    vectors[:200] = vectors[200:400]  # Ties must fall as they do in a batch.
+    index = Index.build(vectors, np.arange(3_000))
+    queries = on_grid(unit_length(np.vstack([clustered(80, 2) * fading, clustered(20, 3)])))
+    together = index.nearest(queries, 5)
+    alone = zip(*(index.nearest(query[None], 5) for query in queries), strict=True)
+    for whole, pieces in zip(together, alone, strict=True):
+        assert np.array_equal(whole, np.concatenate(pieces))
+    assert 20 < sum(index._sieve.nearest(query, 5) is not None for query in queries) < 100
