@@ -25,7 +25,6 @@ from kit.page import Page, choose_app, header, linked_number
 from kit.words import when
 from oodguard._records import Period
 from oodguard._reports.blocks import Bars, Block, Examples, Figures, Sentence, Table
-from oodguard._reports.forms import FORMS
 from oodguard._reports.report import HEADLINES, Report
 from oodguard._reports.wording import as_table, number, plain
 from oodguard._usecases.dashboard.desk import Desk
@@ -37,11 +36,11 @@ _TONES: Mapping[str, Tone] = {"needs_action": "alarm", "changed": "warning", "st
 
 def draw(desk: Desk) -> None:
     if (report_id := linked_number("id")) is not None:
-        _report(desk.stored_report(report_id))
+        _report(desk, desk.stored_report(report_id))
     elif app := st.query_params.get("now"):
         with st.spinner("Writing the report…"):
             report = desk.report_on(app, Period())
-        _report(report)
+        _report(desk, report)
     else:
         _list(desk)
 
@@ -71,14 +70,14 @@ def _list(desk: Desk) -> None:
     show(fresh)
 
 
-def _report(report: Report) -> None:
+def _report(desk: Desk, report: Report) -> None:
     back = link("Reports", "reports", app=report.app)
     where = together(back, report.app, report.span.describe(), between=" / ")
     verdict = pill(report.headline, _TONES.get(report.verdict, "plain"))
     with header(report.title, verdict, below=where):
         for form, (label, ending) in _FILES.items():
             name = f"report-{report.until:%Y-%m-%d}.{ending}"
-            written = partial(FORMS[form], report)
+            written = partial(desk.export_report, report, form)
             st.download_button(label, written, name, on_click="ignore", icon=":material/download:")
     sections = (
         tag("section", heading(section.title), *(_block(report, each) for each in section.blocks))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from oodguard._cli.logged import logged
 from oodguard._cli.options import Json, open_workspace
 from oodguard._cli.output import note, out, print_json, table, when
 from oodguard._settings.roles import Role
@@ -24,6 +25,7 @@ _ROLES = "A viewer reads; a reviewer also judges and handles incidents; an admin
 
 
 @account.command()
+@logged("account.add", "name", "role")
 def add(
     name: Name,
     role: Annotated[Role, typer.Option(help=_ROLES)] = Role.VIEWER,
@@ -60,6 +62,7 @@ def list_(as_json: Json = False) -> None:
 
 
 @account.command()
+@logged("account.role", "name", "role")
 def role(
     name: Name, role: Annotated[Role, typer.Argument(help=_ROLES)], as_json: Json = False
 ) -> None:
@@ -72,6 +75,7 @@ def role(
 
 
 @account.command()
+@logged("account.password", "name")
 def password(name: Name, as_json: Json = False) -> None:
     """Set a new password, and sign the account out everywhere."""
     from oodguard._usecases.dashboard.accounts import set_password
@@ -82,6 +86,7 @@ def password(name: Name, as_json: Json = False) -> None:
 
 
 @account.command()
+@logged("account.unlock", "name")
 def unlock(name: Name, as_json: Json = False) -> None:
     """End a lock-out early."""
     from oodguard._usecases.dashboard import accounts
@@ -92,6 +97,7 @@ def unlock(name: Name, as_json: Json = False) -> None:
 
 
 @account.command()
+@logged("account.remove", "name")
 def remove(name: Name, as_json: Json = False) -> None:
     """Remove an account, and sign it out everywhere. Its verdicts stay."""
     from oodguard._usecases.dashboard.accounts import remove_account

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from oodguard._cli.logged import logged
 from oodguard._cli.options import Json, open_workspace
 from oodguard._cli.output import UNUSABLE, one_line, out, print_json, table, when
 
@@ -63,6 +64,7 @@ def list_messages(
 
 
 @group.command()
+@logged("alerts.retry")
 def retry(as_json: Json = False) -> None:
     """Queue failed and unconfirmed alerts again, unless later news has overtaken them."""
     from oodguard._usecases.alerts import retry_undelivered

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from oodguard._cli.logged import logged
 from oodguard._cli.options import App, FieldMap, Json, Since, Until, open_workspace
 from oodguard._cli.output import note, one_line, out, print_json, progress, table, when
 from oodguard._errors import InputError
@@ -25,6 +26,7 @@ commands.add_typer(group, name="baseline")
 
 
 @group.command()
+@logged("baseline.fit", "app", "candidate")
 def fit(
     files: Annotated[
         list[str] | None,
@@ -133,6 +135,7 @@ def show(
 
 
 @group.command()
+@logged("baseline.use", "app", "version")
 def use(
     version: Annotated[int, typer.Argument(help="A version from `baseline list`.")],
     app: App = DEFAULT_APP,
@@ -147,6 +150,7 @@ def use(
 
 
 @group.command()
+@logged("baseline.rollback", "app")
 def rollback(app: App = DEFAULT_APP, as_json: Json = False) -> None:
     """Go back to the baseline that was active before. Old scores keep theirs."""
     from oodguard._usecases import baselines

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from oodguard._cli.logged import logged
 from oodguard._cli.options import Json, open_workspace
 from oodguard._cli.output import out, print_json, progress
 
@@ -25,6 +26,7 @@ def migrate(as_json: Json = False) -> None:
 
 
 @group.command()
+@logged("database.backup")
 def backup(
     file: Annotated[Path, typer.Argument(help="A new file to write.")], as_json: Json = False
 ) -> None:
@@ -37,6 +39,7 @@ def backup(
 
 
 @group.command()
+@logged("database.restore")
 def restore(file: Annotated[Path, typer.Argument(help="A backup.")], as_json: Json = False) -> None:
     """Fill an empty database, SQLite or PostgreSQL, from a backup."""
     from oodguard._usecases import backups
@@ -48,6 +51,7 @@ def restore(file: Annotated[Path, typer.Argument(help="A backup.")], as_json: Js
 
 
 @group.command()
+@logged("database.move")
 def move(as_json: Json = False) -> None:
     """Copy the data folder's SQLite database into the empty one at `database_url`."""
     from oodguard._usecases.backups import move_from_sqlite

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from oodguard._cli.logged import log_command
 from oodguard._cli.options import App, Json, open_workspace
 from oodguard._cli.output import one_line, out, print_json, table, when
 from oodguard._records import DEFAULT_APP, Period
@@ -37,6 +38,7 @@ def deploy(
     moment = parse_moment(time) if time else None
     with open_workspace() as workspace:
         marked = mark_deploy(workspace, app, version, time=moment, note=note)
+    log_command("deploy", app=app, version=version)
     if json:
         print_json(marked.to_dict())
     else:

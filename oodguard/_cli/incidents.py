@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,7 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
+from oodguard._cli.logged import logged, login_name
 from oodguard._cli.options import AnyApp, Json, Since, Until, open_workspace
 from oodguard._cli.output import one_line, out, print_json, printable, table, when
 from oodguard._monitors.incident import Incident
@@ -86,6 +86,7 @@ def show(incident_id: Id, as_json: Json = False) -> None:
 
 
 @incidents.command()
+@logged("incident.acknowledge", "incident_id", "by")
 def ack(
     incident_id: Id,
     by: Annotated[str | None, typer.Option(help="Who has it. By default, you.")] = None,
@@ -95,10 +96,11 @@ def ack(
     from oodguard._usecases.incidents import acknowledge
 
     with open_workspace() as workspace:
-        _print_state(acknowledge(workspace, incident_id, by or _user()), as_json)
+        _print_state(acknowledge(workspace, incident_id, by or login_name()), as_json)
 
 
 @incidents.command()
+@logged("incident.silence", "incident_id", "span", "off")
 def silence(
     incident_id: Id,
     span: Annotated[str, typer.Option("--for", help="How long, such as 90m or 7d.")] = "4h",
@@ -116,6 +118,7 @@ def silence(
 
 
 @incidents.command()
+@logged("incident.resolve", "incident_id")
 def resolve(incident_id: Id, as_json: Json = False) -> None:
     """Close it now. If the change goes on, a new incident opens."""
     from oodguard._usecases import incidents as use
@@ -186,10 +189,3 @@ def _print_state(incident: Incident, as_json: bool) -> None:
         print_json(incident.to_dict(now))
     else:
         out.print(f"Incident {incident.id} is {_state(incident, now)}.")
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        return "unknown"

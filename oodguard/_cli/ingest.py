@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oodguard._cli.logged import logged
 from oodguard._cli.options import App, FieldMap, Json, Since, Until, open_workspace
 from oodguard._cli.output import (
     UNUSABLE,
@@ -39,6 +40,7 @@ _MOST_LISTED = 50
 
 
 @commands.command()
+@logged("ingest", "app")
 def ingest(
     files: Annotated[
         list[str],
@@ -75,6 +77,7 @@ def ingest(
 
 
 @commands.command()
+@logged("traces.export", "app", "since", "until", first=True)
 def export(
     app: App = DEFAULT_APP,
     since: Since = None,
@@ -122,6 +125,7 @@ def list_rejected(app: App = DEFAULT_APP, as_json: Json = False) -> None:
 
 
 @rejected.command()
+@logged("rejected.retry", "app")
 def retry(
     app: App = DEFAULT_APP, field_map: FieldMap = None, score: Score = True, as_json: Json = False
 ) -> None:
@@ -134,6 +138,7 @@ def retry(
 
 
 @rejected.command()
+@logged("rejected.clear", "app")
 def clear(app: App = DEFAULT_APP, as_json: Json = False) -> None:
     """Delete the kept rows."""
     from oodguard._usecases.rejected import clear_rejected

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oodguard._cli.options import Json, open_workspace
-from oodguard._cli.output import note, out, print_json, progress, table, when
+from oodguard._cli.logged import log_command
+from oodguard._cli.options import Json, Since, Until, open_workspace
+from oodguard._cli.output import note, one_line, out, print_json, progress, table, when
 from oodguard._errors import InputError
+from oodguard._records import Period
 
 if TYPE_CHECKING:
     from oodguard._usecases.forget.erasing import Receipt
@@ -35,12 +37,39 @@ def forget(
         raise InputError("Give exactly one of --user, --session and --trace.")
     with open_workspace() as workspace, progress("Erasing" if yes else "Counting"):
         receipt = erasing.forget(workspace, *named[0], dry=not yes)
+    if yes:
+        log_command("forget", by=receipt.by, **{what: n for what, n in receipt.counts.items() if n})
     if json:
         print_json(asdict(receipt))
     else:
         _print_receipt(receipt)
     if not yes:
         note("This was a dry run: nothing has changed. Add --yes to erase.")
+
+
+@commands.command()
+def activity(
+    since: Since = None,
+    until: Until = None,
+    actor: Annotated[str | None, typer.Option(help="Only this person's or token's.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**6, help="The most to list.")] = 100,
+    json: Json = False,
+) -> None:
+    """List who changed or exported what, newest first."""
+    from oodguard._usecases.activity import list_activity
+
+    with open_workspace() as workspace:
+        entries = list_activity(workspace, Period(since, until), actor, limit)
+    if json:
+        print_json([asdict(entry) for entry in entries])
+    elif not entries:
+        out.print("The audit log has no such entry.")
+    else:
+        rows = table("When", "Who", "Via", "Action", "Details")
+        for entry in entries:
+            details = one_line(", ".join(f"{k} {value}" for k, value in entry.details.items()), 400)
+            rows.add_row(when(entry.time), one_line(entry.actor), entry.via, entry.action, details)
+        out.print(rows)
 
 
 def _print_receipt(receipt: Receipt) -> None:

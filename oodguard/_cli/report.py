@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oodguard._cli.logged import log_command, logged
 from oodguard._cli.options import AnyApp, Json, Since, Until, open_workspace
 from oodguard._cli.output import note, out, print_json, progress, table, when
 from oodguard._errors import InputError
@@ -74,6 +75,7 @@ def report(
     with open_workspace() as workspace:
         with progress("Writing the report"):
             written = report_on(workspace, app, Period(since, until))
+        log_command("report.export", app=written.app, since=since, until=until, send=send)
         _hand_over(written, output, form, as_json=as_json)
         if send:
             _send(workspace, written)
@@ -105,6 +107,7 @@ def list_stored(
 
 
 @group.command()
+@logged("report.export", "report_id", first=True)
 def show(
     report_id: Annotated[int, typer.Argument(metavar="ID", help="From `report list`.")],
     output: Output = None,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oodguard._cli.logged import logged
 from oodguard._cli.options import AnyApp, App, Json, Since, Until, open_workspace
 from oodguard._cli.output import note, one_line, out, print_json
 from oodguard._cli.review_output import print_case, print_estimates, print_items, print_outcome
@@ -56,6 +57,7 @@ _KEYS = "[r]ight, [w]rong, [s]kip, [u]ndo the last, [q]uit"
 
 
 @group.command()
+@logged("review.start", "reviewer", "app", first=True)
 def start(reviewer: Reviewer, app: AnyApp = None, topic: Topic = None, tag: Tag = None) -> None:
     """Go through the queue in the terminal, one key for each verdict."""
     from oodguard._usecases.review import next_item, release
@@ -152,6 +154,7 @@ def take_next(
 
 
 @group.command()
+@logged("review.verdict", "item", "reviewer", "overrule")
 def verdict(
     item: Item,
     reviewer: Reviewer,
@@ -186,6 +189,7 @@ def verdict(
 
 
 @group.command()
+@logged("review.undo", "item", "reviewer")
 def undo(
     reviewer: Reviewer,
     item: Annotated[int | None, typer.Argument(help="By default, the last you judged.")] = None,
@@ -199,6 +203,7 @@ def undo(
 
 
 @group.command()
+@logged("review.skip", "item", "reviewer")
 def skip(item: Item, reviewer: Reviewer) -> None:
     """Leave an item to the other reviewers."""
     from oodguard._usecases import review
@@ -209,6 +214,7 @@ def skip(item: Item, reviewer: Reviewer) -> None:
 
 
 @group.command()
+@logged("review.assign", "app", "to")
 def assign(
     items: Annotated[
         list[int] | None, typer.Argument(help="By default, all open items that match.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oodguard._cli.logged import logged
 from oodguard._cli.options import App, Json, open_workspace
 from oodguard._cli.output import one_line, out, print_json, progress, table, when
 from oodguard._records import DEFAULT_APP
@@ -20,6 +21,7 @@ commands.add_typer(group, name="risk")
 
 
 @group.command()
+@logged("risk.fit", "app")
 def fit(app: App = DEFAULT_APP, as_json: Json = False) -> None:
     """Fit a new version to the stored verdicts. It is used only if it beats the plain score."""
     from oodguard._usecases.risk import fit_risk

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from oodguard._cli.logged import logged
 from oodguard._cli.options import Json, open_workspace
 from oodguard._cli.output import note, out, print_json, table, when
 from oodguard._settings.scopes import Scope
@@ -18,6 +19,7 @@ _SDK_SCOPES = (Scope.INGEST, Scope.CHECK, Scope.FEEDBACK)
 
 
 @token.command()
+@logged("token.create", "name")
 def create(
     name: Name,
     scopes: Annotated[
@@ -64,6 +66,7 @@ def list_(json: Json = False) -> None:
 
 
 @token.command()
+@logged("token.revoke", "name")
 def revoke(name: Name, json: Json = False) -> None:
     """Revoke a token. Running servers refuse it from their next request."""
     from oodguard._usecases.tokens import revoke_token

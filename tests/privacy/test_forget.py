@@ -42,7 +42,7 @@ NO_USERS_TEXT = {
     "probed_baseline_rows",
     "digests": "logs monitor_states risk_models tombstones tombstone_key",
     "the operators' own names and words": "apps accounts sessions tokens deploys heartbeats "
-    "positions probe_turns leases",
+    "positions probe_turns leases audit_log",
 }
 
 

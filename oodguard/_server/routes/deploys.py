@@ -6,10 +6,11 @@ from typing import Annotated
 from pydantic import Field
 
 from oodguard._records import DEFAULT_APP
-from oodguard._server.guarded import OpenWorkspace, guarded_router
+from oodguard._server.guarded import Caller, OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented
 from oodguard._server.schemas import AppName, Schema, Text, Time
 from oodguard._settings.scopes import Scope
+from oodguard._usecases.activity import log_action
 from oodguard._usecases.deploys import LONGEST_NOTE, LONGEST_VERSION, mark_deploy
 
 router = guarded_router(Scope.DEPLOY)
@@ -37,7 +38,8 @@ class DeployMarker(Schema):
 
 
 @router.post("/v1/deploys", responses=documented(422))
-def deploy(body: NewDeploy, workspace: OpenWorkspace) -> DeployMarker:
+def deploy(body: NewDeploy, workspace: OpenWorkspace, caller: Caller) -> DeployMarker:
     """Mark a deploy. With no time, the same version again within ten minutes is a repeat."""
     marked = mark_deploy(workspace, body.app, body.version, time=body.time, note=body.note)
+    log_action(workspace, "api", caller, "deploy", app=body.app, version=body.version)
     return DeployMarker(**marked.to_dict())

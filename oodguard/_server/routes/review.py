@@ -16,6 +16,7 @@ from oodguard._server.schemas import AppName, Schema, Text, Time
 from oodguard._settings.scopes import Scope
 from oodguard._store.queue import Item
 from oodguard._usecases import review
+from oodguard._usecases.activity import log_action
 from oodguard._usecases.estimates import error_rates
 from oodguard._usecases.review import Case, Outcome
 
@@ -100,25 +101,32 @@ def next_item(body: NextRequest, workspace: OpenWorkspace, caller: Caller) -> Ca
 def give_verdict(body: NewVerdict, workspace: OpenWorkspace, caller: Caller) -> Outcome:
     """Judge an item. 409 if another reviewer holds it or has judged it."""
     said = body.model_dump(exclude={"item", "reviewer"})
-    return review.give_verdict(workspace, body.item, body.author(caller), **said)
+    outcome = review.give_verdict(workspace, body.item, body.author(caller), **said)
+    log_action(workspace, "api", caller, "review.verdict", item=body.item, reviewer=body.reviewer)
+    return outcome
 
 
 @router.post("/v1/review/undo", responses=documented(404, 409, 422))
 def undo_verdict(body: ItemRequest, workspace: OpenWorkspace, caller: Caller) -> Outcome:
     """Take back the reviewer's last verdict on an item."""
-    return review.undo(workspace, body.author(caller), body.item)
+    outcome = review.undo(workspace, body.author(caller), body.item)
+    log_action(workspace, "api", caller, "review.undo", item=body.item, reviewer=body.reviewer)
+    return outcome
 
 
 @router.post("/v1/review/skip", responses=documented(404, 409, 422), status_code=204)
 def skip_item(body: ItemRequest, workspace: OpenWorkspace, caller: Caller) -> None:
     """Leave an item to the other reviewers."""
     review.skip(workspace, body.item, body.author(caller))
+    log_action(workspace, "api", caller, "review.skip", item=body.item, reviewer=body.reviewer)
 
 
 @router.post("/v1/review/assign", responses=documented(404, 422))
-def assign_items(body: Assignment, workspace: OpenWorkspace) -> Assigned:
+def assign_items(body: Assignment, workspace: OpenWorkspace, caller: Caller) -> Assigned:
     """Hand open items to a reviewer."""
-    return Assigned(review.assign(workspace, body.to, body.filter(), body.items or ()))
+    count = review.assign(workspace, body.to, body.filter(), body.items or ())
+    log_action(workspace, "api", caller, "review.assign", app=body.app, to=body.to)
+    return Assigned(count)
 
 
 @router.get("/v1/review/history", responses=documented(404, 422))

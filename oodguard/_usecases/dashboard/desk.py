@@ -1,13 +1,17 @@
 """All that a page can do, each with the role that it takes. No page holds a workspace."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Concatenate, ParamSpec, TypeVar
 
 from oodguard._monitors.incident import Incident
+from oodguard._reports.forms import FORMS
+from oodguard._reports.report import Report
 from oodguard._risk.filters import Filter
 from oodguard._settings.roles import Role
 from oodguard._usecases import baselines, estimates, incidents, rebaselining, review, risk, status
+from oodguard._usecases.activity import log_action
 from oodguard._usecases.dashboard import browsing, comparing, timeline, versions
 from oodguard._usecases.dashboard.logins import NotAllowedError, Person, identify
 from oodguard._usecases.intake import storable_text
@@ -17,14 +21,24 @@ from oodguard._usecases.workspace import Workspace
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+# The arguments that hold nothing of a trace.
+_LOGGED = ("app", "version", "incident_id", "to", "form")
 
 
 def _for(
-    role: Role, use_case: Callable[Concatenate[Workspace, _P], _R]
+    role: Role, use_case: Callable[Concatenate[Workspace, _P], _R], logged_as: str | None = None
 ) -> Callable[Concatenate["Desk", _P], _R]:
+    """Whatever changes or exports something names its action for the audit log."""
+
     def call(desk: "Desk", /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         desk._acting(role)
-        return use_case(desk._workspace, *args, **kwargs)
+        result = use_case(desk._workspace, *args, **kwargs)
+        if logged_as:
+            given = inspect.signature(use_case).bind(desk._workspace, *args, **kwargs).arguments
+            if asked := given.get("asked"):
+                given["app"] = asked.app
+            desk._log(logged_as, **{name: given[name] for name in _LOGGED if name in given})
+        return result
 
     call.__name__ = use_case.__name__
     return call
@@ -57,11 +71,13 @@ class Desk:
 
     list_incidents = _for(Role.VIEWER, incidents.list_incidents)
     incident = _for(Role.VIEWER, incidents.details)
-    silence = _for(Role.REVIEWER, incidents.silence)
-    resolve = _for(Role.REVIEWER, incidents.resolve)
+    silence = _for(Role.REVIEWER, incidents.silence, "incident.silence")
+    resolve = _for(Role.REVIEWER, incidents.resolve, "incident.resolve")
 
     def acknowledge(self, incident_id: int) -> Incident:
-        return incidents.acknowledge(self._workspace, incident_id, self._acting(Role.REVIEWER))
+        incident = incidents.acknowledge(self._workspace, incident_id, self._acting(Role.REVIEWER))
+        self._log("incident.acknowledge", incident_id=incident_id)
+        return incident
 
     compare = _for(Role.VIEWER, comparing.compare)
     distances = _for(Role.VIEWER, comparing.distances)
@@ -70,16 +86,16 @@ class Desk:
     search_traces = _for(Role.VIEWER, browsing.search_traces)
     trace_by_key = _for(Role.VIEWER, browsing.trace_by_key)
     trace_by_id = _for(Role.VIEWER, browsing.trace_by_id)
-    export_traces = _for(Role.VIEWER, browsing.export_traces)
+    export_traces = _for(Role.VIEWER, browsing.export_traces, "traces.export")
     try_prompt = _for(Role.VIEWER, browsing.try_prompt)
 
     list_baselines = _for(Role.VIEWER, baselines.list_baselines)
     previous_baseline = _for(Role.VIEWER, versions.previous_version)
     baseline_contents = _for(Role.VIEWER, versions.contents)
-    baseline_members = _for(Role.VIEWER, versions.members)
+    baseline_members = _for(Role.VIEWER, versions.members, "baseline.export")
     preview = _for(Role.VIEWER, rebaselining.preview)
-    fit_candidate = _for(Role.ADMIN, versions.fit_candidate)
-    activate = _for(Role.ADMIN, baselines.use)
+    fit_candidate = _for(Role.ADMIN, versions.fit_candidate, "baseline.fit")
+    activate = _for(Role.ADMIN, baselines.use, "baseline.use")
 
     probe_overview = _for(Role.VIEWER, probes.overview)
     probe_of = _for(Role.VIEWER, probes.probe_of)
@@ -88,12 +104,17 @@ class Desk:
     stored_report = _for(Role.VIEWER, sending.stored_report)
     report_on = _for(Role.VIEWER, writing.report_on)
 
+    def export_report(self, report: Report, form: str) -> str:
+        self._acting(Role.VIEWER)
+        self._log("report.export", app=report.app, since=report.since, until=report.until)
+        return FORMS[form](report)
+
     queue = _for(Role.VIEWER, review.list_items)
     queue_state = _for(Role.VIEWER, estimates.queue_state)
     error_rates = _for(Role.VIEWER, estimates.error_rates)
     risk_model = _for(Role.VIEWER, risk.current_model)
     verdicts_on = _for(Role.VIEWER, review.history)
-    assign = _for(Role.REVIEWER, review.assign)
+    assign = _for(Role.REVIEWER, review.assign, "review.assign")
 
     def next_item(self, wanted: Filter) -> review.Case | None:
         return review.next_item(self._workspace, self._acting(Role.REVIEWER), wanted)
@@ -120,13 +141,19 @@ class Desk:
             note=note,
             overrule=overrule,
         )
+        self._log("review.verdict", item=key, overrule=overrule)
 
     def undo(self, key: int | None = None) -> None:
         """The person's own verdict on that trace, or else their latest."""
         review.undo(self._workspace, self._acting(Role.REVIEWER), key)
+        self._log("review.undo", item=key)
 
     def skip(self, key: int) -> None:
         review.skip(self._workspace, key, self._acting(Role.REVIEWER))
+        self._log("review.skip", item=key)
+
+    def _log(self, action: str, /, **details: object) -> None:
+        log_action(self._workspace, "dashboard", self.person.name, action, **details)
 
     def _acting(self, role: Role) -> str:
         """The person's name, if they have the role."""

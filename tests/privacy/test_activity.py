@@ -1,0 +1,49 @@
+import getpass
+
+from fastapi.testclient import TestClient
+
+from oodguard._server.api import create_api
+from oodguard._store.search import Search
+from oodguard._usecases.dashboard.desk import Desk
+from tests import traffic
+from tests.dashboard.conftest import signed_in
+
+
+def entries(run, *flags):
+    listed = reversed(run("activity", "--json", *flags).json)
+    return [(each["actor"], each["via"], each["action"], each["details"]) for each in listed]
+
+
+def test_commands_that_change_or_export_are_entered_without_users_data(
+    any_workspace, run, tmp_path
+):
+    run("ingest", traffic.write_log(tmp_path / "ana.jsonl", traffic.usual(2, user="ana")))
+    run("export")
+    run("token", "list")
+    assert run("baseline", "use", 7).code == 2
+    run("forget", "--user", "ana")
+    run("forget", "--user", "ana", "--yes")
+    me, erased = getpass.getuser(), {"by": "user", "traces": 2, "file_records": 1}
+    assert entries(run) == [
+        (me, "cli", "ingest", {"app": "default"}),
+        (me, "cli", "traces.export", {"app": "default"}),
+        (me, "cli", "forget", erased),
+    ]
+    assert "traces.export" in run("activity").out
+    assert entries(run, "--actor", "nobody") == []
+
+
+def test_the_api_enters_the_token_and_the_dashboard_the_person(workspace, run):
+    secret = run("token", "create", "ci", "--scope", "deploy").out.strip()
+    client = TestClient(create_api(workspace), base_url="http://127.0.0.1")
+    headers = {"Authorization": f"Bearer {secret}"}
+    assert client.post("/v1/deploys", json={"version": "v2"}, headers=headers).status_code == 200
+    traffic.store(workspace, traffic.usual(1))
+    desk = Desk(workspace, signed_in(workspace, "bo", "reviewer"))
+    desk.export_traces(Search(app="default", user="ana", text="private"), "csv")
+    desk.give_verdict(1, correct=True, in_scope=True, note="private")
+    assert entries(run)[1:] == [
+        ("ci", "api", "deploy", {"app": "default", "version": "v2"}),
+        ("bo", "dashboard", "traces.export", {"app": "default", "form": "csv"}),
+        ("bo", "dashboard", "review.verdict", {"item": 1, "overrule": False}),
+    ]
