@@ -10,7 +10,7 @@ import numpy as np
 
 from oodguard._records import AxisName, AxisScore, Reason
 from oodguard._scoring.axes.base import Axis, Reading
-from oodguard._scoring.axes.task import FAR
+from oodguard._scoring.axes.task import FAR, NEW_TERMS
 from oodguard._scoring.calibration import Tail
 from oodguard._scoring.query import Query
 
@@ -194,7 +194,8 @@ class Scorer:
             for name in sorted(telling, key=lambda name: -strengths[name])
         ]
         # Another topic brings other lengths and punctuation with it, so it is the one to lead.
+        # Distance alone does not show one: a wrapper moves a short prompt's vector too.
         for reasons in found:
-            if any(reason.code == FAR for reason in reasons):
+            if {reason.code for reason in reasons} == {FAR, NEW_TERMS}:
                 return reasons + [others[0] for others in found if others is not reasons]
         return [reason for reasons in found for reason in reasons]

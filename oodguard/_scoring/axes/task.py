@@ -19,6 +19,7 @@ from oodguard._scoring.query import NEIGHBORS, Query
 from oodguard._scoring.text import quoted
 
 FAR = "far_from_baseline"
+NEW_TERMS = "new_terms"
 
 _CANDIDATES = 10
 _OFF_TOPIC_WEIGHT = 0.15
@@ -31,7 +32,7 @@ class TaskAxis:
     name: ClassVar[AxisName] = "task"
     signals: ClassVar[dict[str, Signal]] = {
         FAR: Signal(0.03, strays=0.01),
-        "new_terms": Signal(0.02, weight=0.05),
+        NEW_TERMS: Signal(0.02, weight=0.05),
         "new_pairing": Signal(0.01, weight=0.02),
     }
 
@@ -85,14 +86,14 @@ class TaskAxis:
         new = len(unseen(query.terms, self.terms, query))
         signals = {
             FAR: distance + _OFF_TOPIC_WEIGHT * self._off_topic(query),
-            "new_terms": new / (len(query.terms) + 3),
+            NEW_TERMS: new / (len(query.terms) + 3),
             "new_pairing": max(self._new_pairings(query).values(), default=0.0),
         }
         features = {"distance": distance, "new_term_share": new / max(len(query.terms), 1)}
         return Reading(signals, features)
 
     def explain(self, query: Query, code: str) -> str:
-        if code == "new_terms":
+        if code == NEW_TERMS:
             new = unseen(query.terms, self.terms, query)
             return f"words that the baseline never has: {quoted(new)}"
         if code == "new_pairing":
