@@ -16,6 +16,8 @@ Tokens = NDArray[np.int64]
 CPU_BATCH_TOKENS = 384
 # Texts tokenized and sorted together. It bounds the memory that token ids take.
 _CHUNK = 4096
+# Starting another batch costs about this share of a full one, so no more is spent on padding.
+_MOST_PADDING = 1 / 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,14 +80,19 @@ def unit_rows(vectors: Vectors) -> Vectors:
 def sorted_batches(lengths: Sequence[int], batch_tokens: int) -> Iterator[list[int]]:
     """Indices in batches of like length, so that little of the work is padding.
 
-    >>> list(sorted_batches([9, 3, 4, 3], batch_tokens=12))
+    >>> list(sorted_batches([9, 3, 4, 3], batch_tokens=128))
     [[1, 3, 2], [0]]
     """
     batch: list[int] = []
+    tokens = 0
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if batch and (len(batch) + 1) * lengths[index] > batch_tokens:
+        length = lengths[index]
+        padding = len(batch) * length - tokens
+        full = (len(batch) + 1) * length > batch_tokens
+        if batch and (full or padding > _MOST_PADDING * batch_tokens):
             yield batch
-            batch = []
+            batch, tokens = [], 0
         batch.append(index)
+        tokens += length
     if batch:
         yield batch

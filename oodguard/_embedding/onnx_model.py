@@ -59,8 +59,9 @@ def _open_session(network: Path, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # Failures are raised; they need not be printed too.
-    # Idle threads sleep, and leave the cores to the application.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Threads stay awake for the next step of a run, but not for long, and not after the run.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "200")
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
     _sessions.add(session)
     return session

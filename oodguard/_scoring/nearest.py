@@ -113,13 +113,13 @@ class _Sieve:
 
     def nearest(self, query: Vectors, count: int) -> Found | None:
         """Just what the whole search would find, or None where that search is needed."""
-        ceilings = self._outlines @ self._outline(query[None])[0]
+        ceilings = _products(self._outline(query[None]), self._outlines)[0]
         likely = np.argpartition(ceilings, -4 * count)[-4 * count :]
         floor = np.sort(self._vectors[likely] @ query)[-count - 1]
         rows = np.flatnonzero(ceilings >= floor)
         if len(rows) > len(ceilings) // 4:
             return None
-        best, cosines = _largest((self._vectors[rows] @ query)[None], count + 1)
+        best, cosines = _largest(_products(query[None], self._vectors[rows]), count + 1)
         tied = not np.diff(cosines).all()
         return None if tied else (rows[best[:, :count]], cosines[:, :count])
 
@@ -155,11 +155,16 @@ def _search(
     step = max(64, _BLOCK_VALUES // len(vectors))
     for start in range(0, len(queries), step):
         block = slice(start, start + step)
-        similar = queries[block] @ vectors.T
+        similar = _products(queries[block], vectors)
         if without is not None:
             similar[without[block, None] == units] = -np.inf
         rows[block], cosines[block] = _largest(similar, count)
     return rows, cosines
+
+
+def _products(queries: Vectors, vectors: Vectors) -> Vectors:
+    # For one query BLAS would wake its threads, which then spin on the cores that the model needs.
+    return np.vecdot(queries, vectors)[None] if len(queries) == 1 else queries @ vectors.T
 
 
 def _nothing_found(queries: int, count: int) -> Found:
