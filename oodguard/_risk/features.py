@@ -4,6 +4,7 @@ import math
 import re
 import zlib
 
+from oodguard._privacy.textless import OBSERVED
 from oodguard._records import AxisName, Trace
 from oodguard._scoring.scored import Scored
 from oodguard._scoring.text import both_ends
@@ -12,7 +13,7 @@ Features = dict[str, float]
 """A name with `=` in it is an indicator, which is 0 where absent. Any other is then unknown."""
 
 _PROMPT_AXES: tuple[AxisName, ...] = ("task", "length", "format")
-_AFTER_THE_CALL = ("reasoning", "answer", "probe")
+_AFTER_THE_CALL = ("reasoning", "answer", "probe", OBSERVED)
 _READ = 4_000
 _CONCLUSION = 200
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
@@ -51,7 +52,8 @@ def prompt_features(scored: Scored) -> Features:
 def all_features(scored: Scored) -> Features:
     trace, assessment = scored.trace, scored.assessment
     features = {f"axis.{name}": axis.score for name, axis in assessment.axes.items() if axis}
-    features |= {"score": assessment.score, **scored.features, **_reply_features(trace)}
+    features |= {"score": assessment.score, **_reply_features(trace)}
+    features |= {n: value for n, value in scored.features.items() if not n.startswith(OBSERVED)}
     facts = [f"check={reason.code}" for reason in assessment.reasons if reason.axis == "check"]
     facts += [f"topic={scored.topic}", f"answer={_answer_kind(trace.answer)}"]
     facts += [f"{n}={value[:100]}" for n in ("model", "mode") if (value := getattr(trace, n))]

@@ -36,3 +36,5 @@ class PrivacySettings(Section):
     """More to redact: RE2 patterns, by the name that takes their place."""
     retention_days: float | None = Field(None, ge=1, le=36_500)
     """The age at which traces that nobody has reviewed are deleted. By default, never."""
+    keep_text: bool = True
+    """If false, a trace's text is dropped once it has been scored and monitored."""

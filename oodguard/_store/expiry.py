@@ -12,6 +12,7 @@ from oodguard._store import (
     assessments,
     current_verdicts,
     outbox,
+    pending,
     probes,
     queue,
     rejected,
@@ -48,6 +49,14 @@ def expired(
     return {key: bool(queued) for key, queued in connection.execute(query.limit(PAGE))}
 
 
+def unscored(connection: sa.Connection, app: str, received_before: datetime) -> Sequence[int]:
+    """A page of those that still wait."""
+    waiting = pending.table.c
+    oldest = sa.select(waiting.trace).where(waiting.app == app).order_by(waiting.trace).limit(PAGE)
+    query = sa.select(_traces.key).where(_traces.key.in_(oldest))
+    return connection.scalars(query.where(_traces.received_at < received_before)).all()
+
+
 def delete_traces(connection: sa.Connection, keys: Collection[int]) -> None:
     connection.execute(traces.table.delete().where(_traces.key.in_(keys)))
 
@@ -64,7 +73,7 @@ def drop_text(
     for row in rows:
         trace, reasons = row.scored.trace, row.scored.assessment.reasons
         own = own_verdict(trace)  # It may rest on `expected`, which goes.
-        kept = replace(without_text(trace), correct=own and own.correct).to_dict()
+        kept = replace(without_text(trace), correct=own.correct if own else None).to_dict()
         stripped.append({name: kept[name] for name in kept if name != "time"} | {"row": row.key})
         scores.append(
             {

@@ -17,7 +17,7 @@ _scored = assessments.table.c
 
 def after(connection: sa.Connection, app: str, position: int) -> Sequence[sa.Row[Any]]:
     """The next page of an app's scored stream."""
-    columns = (_scored.trace, _scored.position, _scored.baseline, _scored.topic, _scored.neighbors)
+    columns = [_scored[name] for name in ("trace", "position", "baseline", "topic", "neighbors")]
     query = sa.select(*columns).where(_scored.app == app, _scored.position > position)
     return connection.execute(query.order_by(_scored.position).limit(PAGE)).all()
 

@@ -28,7 +28,8 @@ _SECRET = sa.select(hash_key.c.secret)
 
 
 def secret(connection: sa.Connection) -> bytes | None:
-    return connection.scalar(_SECRET)
+    key: bytes | None = connection.scalar(_SECRET)
+    return key
 
 
 def lock(connection: sa.Connection) -> bytes:

@@ -21,9 +21,11 @@ from oodguard._store import apps, baselines, history, incidents
 from oodguard._store.baselines import BaselineInfo
 from oodguard._usecases import periods
 from oodguard._usecases.intake import prepare
+from oodguard._usecases.redaction import require_text
 from oodguard._usecases.tombstones import living_members
 from oodguard._usecases.workspace import Workspace
 
+_FIT_A_FILE = "Fit a baseline from a file: `oodguard baseline fit FILE`."
 _MOST_LOADED = 16
 _loaded: "OrderedDict[tuple[str, int], StoredBaseline]" = OrderedDict()
 _loading = threading.Lock()
@@ -81,6 +83,7 @@ def sample_period(
     workspace: Workspace, app: str, period: Period, *, with_incidents: bool = False
 ) -> Sample:
     """The period's traffic, without that of its incidents unless their change is to be accepted."""
+    require_text(workspace, _FIT_A_FILE)
     source = f"traffic stored {periods.describe(period)}"
     counts: Counter[int] = Counter()
     with workspace.database.read() as connection:
@@ -155,6 +158,8 @@ def fit(
 ) -> StoredBaseline:
     from oodguard._scoring.fitting import fit_baseline
 
+    if provisional:  # It would keep the text of live traffic.
+        require_text(workspace, _FIT_A_FILE)
     chosen = workspace.settings.baseline
     fitted = fit_baseline(
         taken.traces,

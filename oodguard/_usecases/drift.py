@@ -14,6 +14,7 @@ from oodguard._records import Advance, Period, Trace
 from oodguard._store import traces
 from oodguard._usecases import periods
 from oodguard._usecases.baselines import StoredBaseline, active_baseline
+from oodguard._usecases.redaction import require_text
 from oodguard._usecases.scoring import assess
 from oodguard._usecases.workspace import Workspace
 
@@ -43,6 +44,7 @@ def file_window(
 
 def stored_window(workspace: Workspace, app: str, period: Period) -> Window:
     """Without a start, the seven days up to the period's newest trace."""
+    require_text(workspace, "Test a file instead, or see `oodguard incidents`.")
     baseline = _baseline(workspace, app)
     with workspace.database.read() as connection:
         if not period.since and (newest := traces.newest_time(connection, app, period)):

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from oodguard._risk.precedence import Verdict
 from oodguard._store import traces, verdicts
 from oodguard._usecases.intake import storable_id, storable_text
-from oodguard._usecases.redaction import redactor
+from oodguard._usecases.redaction import kept_text
 from oodguard._usecases.tombstones import was_forgotten
 from oodguard._usecases.verdicts import settle
 from oodguard._usecases.workspace import Workspace
@@ -47,7 +47,7 @@ def record_feedback(workspace: Workspace, connection: Connection, given: Iterabl
 def _storable(workspace: Workspace, verdict: Verdict) -> Verdict:
     values = asdict(verdict)
     values |= {name: storable_text(text) for name, text in values.items() if isinstance(text, str)}
-    values |= {name: redactor(workspace).text(values[name]) for name in _TEXT}
+    values |= {name: kept_text(workspace, values[name]) for name in _TEXT}
     return replace(Verdict(**values), trace_id=storable_id(verdict.trace_id))
 
 

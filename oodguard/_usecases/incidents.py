@@ -155,6 +155,8 @@ def record(
     if old and new.severity != old.severity:
         # Whoever set a ticket aside did not set a page aside.
         new = replace(new, acknowledged_at=None, acknowledged_by=None, silenced_until=None)
+    if not workspace.settings.privacy.keep_text:
+        new = replace(new, evidence=replace(new.evidence, keywords=(), examples=()))
     event = _event(old, new, now)
     new = replace(new, revision=new.revision + bool(event))
     if old:

@@ -22,6 +22,7 @@ from oodguard._usecases.baselines import (
     list_baselines,
     load_baseline,
 )
+from oodguard._usecases.redaction import require_text
 from oodguard._usecases.scoring import assess
 from oodguard._usecases.workspace import Workspace
 
@@ -107,6 +108,7 @@ def preview(
 
 
 def _recent(workspace: Workspace, app: str, period: Period) -> tuple[Period, list[StoredScored]]:
+    require_text(workspace, "Try the candidate on a file with `oodguard score`.")
     with workspace.database.read() as connection:
         if not period.since and (newest := traces.newest_time(connection, app, period)):
             period = replace(period, since=newest - _RECENT)

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from oodguard._errors import InputError
 from oodguard._payloads.draft import Reply
 from oodguard._privacy.redaction import Redactor
 from oodguard._settings.privacy import Sensitive
@@ -11,6 +12,16 @@ from oodguard._usecases.workspace import Workspace
 def redactor(workspace: Workspace) -> Redactor:
     chosen = workspace.settings.privacy
     return _compiled(chosen.redact, tuple(chosen.patterns.items()))
+
+
+def kept_text(workspace: Workspace, text: str | None) -> str | None:
+    """What may be stored of a note or a correction."""
+    return redactor(workspace).text(text) if workspace.settings.privacy.keep_text else None
+
+
+def require_text(workspace: Workspace, instead: str) -> None:
+    if not workspace.settings.privacy.keep_text:
+        raise InputError(f"Stored traces have no text, since privacy.keep_text is off. {instead}")
 
 
 def redact_reply(workspace: Workspace, reply: Reply) -> Reply:

@@ -60,11 +60,17 @@ def store_rows(
         else:
             bad.append(as_rejected(row) if isinstance(row, BadRow) else row)
     admitted = admit(workspace, connection, app, traces)
-    redact = redactor(workspace).text
     living = living_rejected(connection, bad)
-    kept = [replace(row, text=redact(row.text), reason=redact(row.reason)) for row in living]
-    rejected.keep(connection, app, kept)
+    rejected.keep(connection, app, [_as_kept(workspace, row) for row in living])
     return Tally(admitted.added, admitted.repeated, len(bad))
+
+
+def _as_kept(workspace: Workspace, row: Rejected) -> Rejected:
+    if not workspace.settings.privacy.keep_text:
+        # A reason may quote the value at fault.
+        return replace(row, text="", reason="Its text and reason are not kept: privacy.keep_text.")
+    redact = redactor(workspace).text
+    return replace(row, text=redact(row.text), reason=redact(row.reason))
 
 
 def every_rejected(workspace: Workspace, app: str) -> Iterator[Rejected]:

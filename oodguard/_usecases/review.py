@@ -20,7 +20,7 @@ from oodguard._store.queue import Item, Selection
 from oodguard._store.traces import StoredTrace
 from oodguard._usecases.baselines import load_baseline
 from oodguard._usecases.intake import storable_text
-from oodguard._usecases.redaction import redactor
+from oodguard._usecases.redaction import kept_text
 from oodguard._usecases.verdicts import full_history, settle
 from oodguard._usecases.workspace import Workspace
 
@@ -119,7 +119,7 @@ def give_verdict(
     reviewer, now = _name(reviewer), datetime.now(UTC)
     said: dict[str, Any] = {"correct": correct, "in_scope": in_scope}
     written = {"answer": answer, "reasoning": reasoning, "note": note}
-    said |= {name: redactor(workspace).text(_text(text)) for name, text in written.items()}
+    said |= {name: kept_text(workspace, _text(text)) for name, text in written.items()}
     if all(value is None for value in said.values()):
         raise InputError("A verdict must say something: right or wrong, in scope or not, a note.")
     with workspace.database.write() as connection:

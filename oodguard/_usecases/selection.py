@@ -53,6 +53,8 @@ class _Arrival:
 
 def fill_queues(workspace: Workspace) -> int:
     """The worker's step. Returns how many items it added."""
+    if not workspace.settings.privacy.keep_text:  # There would be nothing to read.
+        return 0
     with workspace.database.read() as connection:
         names = [app.name for app in apps.every(connection) if app.position]
     now, rng = datetime.now(UTC), np.random.default_rng()

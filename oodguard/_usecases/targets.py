@@ -98,7 +98,8 @@ class _StoredLedger:
         self._database, self._name, self._since = workspace.database, target.name, since
         self._workspace = workspace
         self._cap = Spending(target.settings.daily_calls, target.settings.daily_tokens)
-        self._life = timedelta(hours=target.settings.cache_hours)
+        may_keep = workspace.settings.privacy.keep_text
+        self._life = timedelta(hours=target.settings.cache_hours if may_keep else 0)
 
     def cached(self, digests: Collection[str]) -> dict[str, Reply]:
         with self._database.read() as connection:

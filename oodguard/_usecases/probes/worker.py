@@ -42,7 +42,7 @@ def probe_in_turn(workspace: Workspace, now: datetime | None = None) -> int:
     """A bounded piece of work for each app that has a target. Returns 0 if there was none."""
     expire_replies(workspace)
     names = workspace.settings.probes.apps
-    if not names:
+    if not names or not workspace.settings.privacy.keep_text:
         return 0
     with workspace.database.read() as connection:
         ready = [app for app in apps.every(connection) if app.name in names and app.baseline]

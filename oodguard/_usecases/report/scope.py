@@ -87,7 +87,9 @@ class Scope:
         """A repeatable uniform sample of the scored traces, in order of time."""
         with self.workspace.database.read() as connection:
             drawn = assessments.scored(connection, self.app, span.period, most)
-        return [each.scored for each in drawn if has_text(each.scored.trace)]
+        # Text that is about to be dropped must not live on in a report.
+        kept = drawn if self.workspace.settings.privacy.keep_text else []
+        return [each.scored for each in kept if has_text(each.scored.trace)]
 
     @cached_property
     def sample(self) -> list[Scored]:
@@ -112,6 +114,16 @@ class Scope:
     @cached_property
     def window(self) -> Window | None:
         return self.window_of(self.sample)
+
+    @cached_property
+    def baseline(self) -> StoredBaseline | None:
+        """The window's, or the active one where only the period's totals are left."""
+        if self.window or not self.this["scored"]:
+            return self.window.baseline if self.window else None
+        try:
+            return load_baseline(self.workspace, self.app, None)
+        except NoBaselineError:
+            return None
 
     @cached_property
     def drift(self) -> DriftResult | None:

@@ -17,9 +17,8 @@ _flag_rate = ratio("flagged", "scored")
 
 
 def section(scope: Scope) -> Section | None:
-    if scope.window is None:
+    if (baseline := scope.baseline) is None:
         return None
-    baseline = scope.window.baseline
     promised = baseline.info.flag_rate
     figures = (
         scope.figure("Flagged", _flag_rate, "share"),
@@ -38,6 +37,10 @@ def section(scope: Scope) -> Section | None:
         Bars("Flag rate by axis", _shares(scope, axes), "share", _EXCESS * promised),
         Sentence("A trace can be flagged on several axes.", aside=True),
     ]
+    if scope.window is None:
+        blocks.append(
+            Sentence("No text is kept of this period, so it has no drift test or topics.")
+        )
     if checks := _commonest_checks(scope):
         blocks.append(Bars("Failed checks", _shares(scope, checks), "share", _EXCESS * promised))
     return Section("flags", "Flag rate", tuple(blocks), tuple(_findings(scope, promised)))
