@@ -7,10 +7,12 @@ from oodguard._usecases.alerts import deliver_due
 from oodguard._usecases.dead_man import ping_if_healthy
 from oodguard._usecases.monitoring import run_monitors
 from oodguard._usecases.probes.worker import probe_in_turn
+from oodguard._usecases.retention import Retention
 from oodguard._usecases.risk import learn_risk
 from oodguard._usecases.scoring import score_in_turn
 from oodguard._usecases.selection import fill_queues
 from oodguard._usecases.spool import drain_spool
+from oodguard._usecases.textless import drop_text
 from oodguard._usecases.warm_up import WarmUp
 from oodguard._usecases.workspace import Workspace
 
@@ -37,5 +39,7 @@ def jobs(score: Step = score_in_turn) -> list[Job]:
         Job("probes", probe_in_turn, pause=10),
         Job("risk", learn_risk, pause=30),
         Job("review", fill_queues, pause=30),
+        Job("text", drop_text),
+        Job("retention", Retention(), pause=60),
         Job("dead_man", ping_if_healthy, pause=60),
     ]
