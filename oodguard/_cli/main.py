@@ -36,31 +36,17 @@ from oodguard._version import __version__
 
 # Tracebacks stay plain: the pretty kind can print local variables, which may hold secrets.
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (
-    demo,
-    baseline,
-    score,
-    drift,
-    ingest,
-    serve,
-    status,
-    incidents,
-    backtest,
-    review,
-    risk,
-    report,
-    probe,
-    audit,
-    lab,
-    alerts,
-    deploy,
-    tokens,
-    accounts,
-    privacy,
-    database,
-    doctor,
-):
-    cli.add_typer(module.commands)
+_PANELS = {
+    "Score a log": (demo, baseline, score, drift, ingest, backtest),
+    "Watch live traffic": (serve, status, doctor, incidents, alerts, deploy, report),
+    "Find wrong answers": (review, risk, probe, audit, lab),
+    "Administer": (tokens, accounts, privacy, database),
+}
+for panel, modules in _PANELS.items():
+    for module in modules:
+        for each in (*module.commands.registered_commands, *module.commands.registered_groups):
+            each.rich_help_panel = panel
+        cli.add_typer(module.commands)
 
 
 def _print_version(wanted: bool) -> None:
