@@ -56,7 +56,8 @@ def _command_lines(command: Any, name: str) -> Iterator[str]:
         for each in shown:
             is_option = each.param_type_name == "option"
             names = " / ".join(each.opts + each.secondary_opts) if is_option else each.name.upper()
-            default = "required" if each.required else _value(each.default or None)
+            fixed = None if callable(each.default) else each.default or None
+            default = "required" if each.required else _value(fixed)
             yield f"| `{names}` | {default} | {_cell(each.help)} |"
         yield ""
 

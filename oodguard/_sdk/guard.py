@@ -17,8 +17,6 @@ from oodguard._sdk.scope import in_event_loop
 if TYPE_CHECKING:
     from oodguard._sdk.question import Question, Unanswered
 
-GUARD_TAG = "oodguard.guard"
-
 
 class Ruling(NamedTuple):
     assessment: Assessment
