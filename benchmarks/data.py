@@ -39,6 +39,7 @@ class CachedEmbedder:
         self.name = embedder.name
         self.fingerprint = embedder.fingerprint
         self.dimensions = embedder.dimensions
+        self.vocabulary = getattr(embedder, "vocabulary", None)
         self._embedder = embedder
         self._path = path
         path.parent.mkdir(parents=True, exist_ok=True)

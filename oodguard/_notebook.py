@@ -12,11 +12,13 @@ from oodguard._drift.results import DriftResult
 from oodguard._drift.window import check_level, compare_window
 from oodguard._embedding.base import Embedder
 from oodguard._embedding.loading import load_embedder
+from oodguard._embedding.vocabulary import vocabulary_of
 from oodguard._errors import InputError
 from oodguard._records import Assessment, Trace
 from oodguard._scoring import archive
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.fitting import fit_baseline
+from oodguard._scoring.screening import with_screen
 from oodguard._scoring.topics import Topic
 from oodguard._settings.settings import load_settings
 from oodguard._usecases.sources import read_records
@@ -58,6 +60,8 @@ class Baseline:
             max_size=settings.max_size,
             seed=seed,
         )
+        if settings.screen:
+            fitted = with_screen(fitted, vocabulary_of(embedder))
         for note in fitted.notes:
             warnings.warn(note, stacklevel=2)
         return cls(fitted, embedder)
@@ -74,8 +78,9 @@ class Baseline:
         """Tests a window of traffic. At most `level` of quiet windows are called drift."""
         level = load_settings().drift.level if level is None else level
         check_level(level)
-        window = self._fitted.assess(_readable(traces), self._embedder)
-        return compare_window(self._fitted, window, level=level, rng=np.random.default_rng(seed))
+        fitted = self._fitted.in_full
+        window = fitted.assess(_readable(traces), self._embedder)
+        return compare_window(fitted, window, level=level, rng=np.random.default_rng(seed))
 
     @property
     def flag_rate(self) -> float:

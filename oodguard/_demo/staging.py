@@ -94,6 +94,7 @@ class _Remembering:
     def __init__(self, embedder: Embedder) -> None:
         self.name, self.fingerprint = embedder.name, embedder.fingerprint
         self.dimensions = embedder.dimensions
+        self.vocabulary = getattr(embedder, "vocabulary", None)
         self._embedder = embedder
         self._known: dict[str, Vectors] = {}
 

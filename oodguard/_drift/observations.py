@@ -63,7 +63,10 @@ _members: WeakKeyDictionary[FittedBaseline, list[Observation]] = WeakKeyDictiona
 
 
 def members_of(baseline: FittedBaseline) -> Sequence[Observation]:
-    """Every member of the baseline. Nothing is embedded, and the work is done once."""
+    """The members to compare with. Nothing is embedded, and the work is done once."""
+    if baseline.screen:
+        # Estimates come from the fit part, so only held-out rows get theirs just as traffic does.
+        return [*map(Observation.of, baseline.calibration)]
     if baseline not in _members:
         by_row = dict(zip(baseline.calibration_rows.tolist(), baseline.calibration, strict=True))
         keys = [prompt_key(trace.prompt) for trace in baseline.members]

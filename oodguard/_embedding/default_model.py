@@ -24,6 +24,7 @@ CHECKSUMS = {
 }
 DIMENSIONS = 384
 MAX_TOKENS = 256
+TOKENS = 30_522
 
 # Stored baselines hold this. The number must rise with any change that moves a vector.
 FINGERPRINT = f"{NAME}.1"

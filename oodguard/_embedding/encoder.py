@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from oodguard._embedding.base import Vectors
 from oodguard._embedding.tokens import TokenReader
+from oodguard._embedding.vocabulary import Vocabulary
 from oodguard._records import Advance
 
 Tokens = NDArray[np.int64]
@@ -37,6 +38,8 @@ class Encoder:
     fingerprint: str
     reader: TokenReader
     network: Network
+    vocabulary: Callable[[], Vocabulary] | None = None
+    """Loads the token vectors, where the runtime offers them to the screen."""
 
     @property
     def dimensions(self) -> int:

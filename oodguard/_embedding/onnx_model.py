@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -14,6 +15,7 @@ from oodguard._embedding import default_model
 from oodguard._embedding.base import Vectors
 from oodguard._embedding.encoder import CPU_BATCH_TOKENS, Encoder, Network, Tokens
 from oodguard._embedding.tokens import TokenReader
+from oodguard._embedding.vocabulary import read_vocabulary
 
 # Short texts gain nothing from more threads than this.
 _MAX_THREADS = 8
@@ -33,11 +35,13 @@ def onnx_encoder(name: str, network: Path, tokenizer: Path, threads: int | None)
         pooled: Vectors = states.sum(axis=1, where=mask[:, :, None] == 1)
         return pooled
 
+    reader = TokenReader(tokenizer.read_text("utf-8"), default_model.MAX_TOKENS)
     return Encoder(
         name,
         default_model.FINGERPRINT,
-        TokenReader(tokenizer.read_text("utf-8"), default_model.MAX_TOKENS),
+        reader,
         Network(forward, default_model.DIMENSIONS, CPU_BATCH_TOKENS),
+        cache(lambda: read_vocabulary(network, reader)),
     )
 
 

@@ -18,6 +18,7 @@ from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.calibration import Tail, Threshold
 from oodguard._scoring.nearest import Index
 from oodguard._scoring.scorer import ScaledAxis, Scorer
+from oodguard._scoring.screen import Screen
 from oodguard._scoring.shift import ShiftMeter
 from oodguard._scoring.templates import Templates
 from oodguard._scoring.topics import Topic
@@ -29,11 +30,15 @@ FORMAT_VERSION = 1
 _TYPES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(Index, ScaledAxis, Scorer, ShiftMeter, Tail, Templates, Threshold, Topic),
+        *(Index, ScaledAxis, Scorer, Screen, ShiftMeter, Tail, Templates, Threshold, Topic),
         *AXIS_TYPES,
         *PART_TYPES,
     )
 }
+_LARGEST = 500 * 2**20
+"""Neither database can hand back a value that is much larger."""
+_LARGEST_INFLATED = 4 * _LARGEST
+_MOST_INFLATION, _ALWAYS_INFLATED = 500, 64 * 2**20
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, OSError)
 
 
@@ -58,20 +63,25 @@ def to_bytes(baseline: FittedBaseline) -> bytes:
             # Stored as they are: vectors hardly compress, and inflating them would slow loading.
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as file:
                 np.save(file, array, allow_pickle=False)
+    _check_size(archive, buffer.tell())
     return buffer.getvalue()
 
 
 def from_bytes(data: bytes) -> FittedBaseline:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            version = int(archive.read("version"))
-            if version == FORMAT_VERSION:
-                model = json.loads(archive.read("model.json"))
-                return FittedBaseline(
-                    members=_Members(archive.read("members.jsonl").splitlines()),
-                    **{name: _decode(value, archive) for name, value in model.items()},
-                )
-    except (*_DAMAGE, AttributeError, RuntimeError) as error:
+            _check_size(archive, len(data))
+            files = {entry.filename: _read(archive, entry) for entry in archive.infolist()}
+        version = int(files["version"])
+        if version == FORMAT_VERSION:
+            model = json.loads(files.pop("model.json"))
+            return FittedBaseline(
+                members=_Members(files.pop("members.jsonl").splitlines()),
+                **{name: _decode(value, files) for name, value in model.items()},
+            )
+    except InputError:
+        raise
+    except (*_DAMAGE, AttributeError, RuntimeError, MemoryError) as error:
         raise InputError(
             "This is not an oodguard baseline, or it is damaged. Fit the baseline again."
         ) from error
@@ -79,6 +89,25 @@ def from_bytes(data: bytes) -> FittedBaseline:
     raise InputError(
         f"This baseline has format {version}, and this release reads {FORMAT_VERSION}. {mend}."
     )
+
+
+def _check_size(archive: zipfile.ZipFile, packed: int) -> None:
+    inflated = sum(entry.file_size for entry in archive.infolist())
+    allowed = min(_LARGEST_INFLATED, max(_ALWAYS_INFLATED, _MOST_INFLATION * packed))
+    if packed > _LARGEST or inflated > allowed:
+        raise InputError(
+            f"This baseline takes {packed >> 20:,} MiB and inflates to {inflated >> 20:,}. The "
+            f"limits are {_LARGEST >> 20:,} and {allowed >> 20:,}. Lower baseline.max_size, or "
+            "shorten its traces, and fit it again."
+        )
+
+
+def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    """No more than the size that it states, which zipfile holds to only for these methods."""
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise zipfile.BadZipFile
+    with archive.open(entry) as file:
+        return file.read(entry.file_size)
 
 
 class _Members(Sequence[Trace]):
@@ -121,15 +150,15 @@ def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
     return value
 
 
-def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+def _decode(value: Any, files: dict[str, bytes]) -> Any:
     if not isinstance(value, list):
         return value
     kind, content = value
     if kind == "array":
-        array = np.load(io.BytesIO(archive.read(f"{content}.npy")), allow_pickle=False)
+        array = np.load(io.BytesIO(files.pop(f"{content}.npy")), allow_pickle=False)
         return array.astype(np.float32) if array.dtype == np.float16 else array
     if isinstance(content, list):
         container = {"list": list, "tuple": tuple, "frozenset": frozenset}[kind]
-        return container(_decode(item, archive) for item in content)
-    items = {key: _decode(item, archive) for key, item in content.items()}
+        return container(_decode(item, files) for item in content)
+    items = {key: _decode(item, files) for key, item in content.items()}
     return items if kind == "dict" else _TYPES[kind](**items)

@@ -1,7 +1,7 @@
 """A fitted baseline, and scoring against it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodguard._embedding.base import Embedder, Vectors
+from oodguard._embedding.vocabulary import vocabulary_of
 from oodguard._errors import InputError
 from oodguard._records import Advance, Assessment, Neighbor, Reason, Shift, Trace
 from oodguard._scoring.calibration import Threshold
@@ -17,8 +18,9 @@ from oodguard._scoring.nearest import Index, on_grid, unit_length
 from oodguard._scoring.query import Query, prepare
 from oodguard._scoring.scored import Scored
 from oodguard._scoring.scorer import Judgement, Scorer
+from oodguard._scoring.screen import Screen
 from oodguard._scoring.shift import ShiftMeter
-from oodguard._scoring.templates import Templates
+from oodguard._scoring.templates import Parts, Templates
 from oodguard._scoring.text import both_ends
 from oodguard._scoring.topics import Topic
 from oodguard._scoring.units import Labels
@@ -56,6 +58,7 @@ class FittedBaseline:
     shift: ShiftMeter
     topics: tuple[Topic, ...]
     topic_centers: Vectors
+    screen: Screen | None = None
 
     @property
     def flag_rate(self) -> float:
@@ -64,14 +67,23 @@ class FittedBaseline:
 
     @property
     def fit_vectors(self) -> Vectors:
-        """One for each distinct prompt of the fit part."""
-        return self.index.vectors
+        """One for each distinct prompt of the fit part, made as those of traffic are."""
+        return self.screen.fit_vectors if self.screen else self.index.vectors
+
+    @property
+    def in_full(self) -> "FittedBaseline":
+        """The same baseline without its screen."""
+        return self._unscreened if self.screen else self
+
+    @cached_property
+    def _unscreened(self) -> "FittedBaseline":
+        return replace(self, screen=None)
 
     @cached_property
     def calibration(self) -> Sequence[Scored]:
         """Held-out usual traffic, scored as live traffic is. Worked out on first use."""
         traces = [self.members[row] for row in self.calibration_rows]
-        return self.rescore(traces, self.calibration_vectors)
+        return self.rescore(traces, (self.screen or self).calibration_vectors)
 
     def core(self, prompt: str) -> str:
         """The prompt with its template set aside."""
@@ -98,8 +110,11 @@ class FittedBaseline:
         for start in range(0, len(traces), _BATCH):
             batch = traces[start : start + _BATCH]
             parts = [self.templates.split(trace.prompt) for trace in batch]
-            vectors = embed_cores([part.core for part in parts], embedder, advance)
-            results += self._score(prepare(batch, parts, vectors, self.index))
+            if self.screen:
+                results += self._screened(self.screen, batch, parts, embedder, advance)
+            else:
+                vectors = embed_cores([part.core for part in parts], embedder, advance)
+                results += self._score(prepare(batch, parts, vectors, self.index))
         return results
 
     def rescore(self, traces: Sequence[Trace], vectors: Vectors) -> list[Scored]:
@@ -115,7 +130,7 @@ class FittedBaseline:
     def left_out(self, places: Labels) -> list[Scored]:
         """Those rows of the index, each scored as if its own unit were not in the baseline."""
         traces = [self.members[row] for row in self.fit_rows[places]]
-        queries = self._queries(traces, self.index.vectors[places], self.index.units[places])
+        queries = self._queries(traces, self.fit_vectors[places], self.index.units[places])
         return [*self._score(queries)]
 
     def oddest(self, count: int) -> Sequence[Scored]:
@@ -128,6 +143,26 @@ class FittedBaseline:
                 queries = self._queries([trace], *self._place_of(row))
                 (found[trace.prompt],) = self._score(queries, explain=True)
         return list(found.values())
+
+    def _screened(
+        self,
+        screen: Screen,
+        traces: Sequence[Trace],
+        parts: Sequence[Parts],
+        embedder: Embedder,
+        advance: Advance | None,
+    ) -> list[Scored]:
+        """Only a true vector can raise a flag, so the screen adds none and the promise holds."""
+        vectors, odd = screen.sift([part.core for part in parts], vocabulary_of(embedder))
+        vectors[odd] = embed_cores([parts[row].core for row in odd], embedder, advance)
+        results = [*self._score(prepare(traces, parts, vectors, self.index))]
+        doubted = sorted({row for row, s in enumerate(results) if s.assessment.flagged} - set(odd))
+        again = self.in_full.assess([traces[row] for row in doubted], embedder)
+        for row, scored in zip(doubted, again, strict=True):
+            results[row] = scored
+        if advance:
+            advance(len(traces) - len(odd))
+        return results
 
     def _place_of(self, member: int) -> tuple[Vectors, Labels | None]:
         """A member's vector, and the unit to leave out if its prompt is in the fit part."""

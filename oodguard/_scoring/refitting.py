@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from oodguard._embedding.base import Embedder, Vectors
+from oodguard._embedding.vocabulary import vocabulary_of
 from oodguard._records import Advance, Trace
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.fitting import fit_baseline
+from oodguard._scoring.screening import with_screen
 
 _HIGHEST_RATE = 0.49
 
@@ -16,9 +18,11 @@ _HIGHEST_RATE = 0.49
 def refit(
     old: FittedBaseline, kept: Sequence[Trace], embedder: Callable[[], Embedder]
 ) -> FittedBaseline:
-    """`embedder` is called only if a prompt has no vector, as when a template has changed."""
+    """`embedder` is called only for a screen, or for a prompt whose template has changed."""
     rate = min(old.flag_rate, _HIGHEST_RATE)
-    new = fit_baseline(kept, _Recalling(old, embedder), flag_rate=rate, max_size=len(kept))
+    new = fit_baseline(kept, _Recalling(old.in_full, embedder), flag_rate=rate, max_size=len(kept))
+    if old.screen:
+        new = with_screen(new, vocabulary_of(embedder()))
     return replace(new, notes=tuple(dict.fromkeys((*old.notes, *new.notes))))
 
 

@@ -21,6 +21,8 @@ class BaselineSettings(Section):
     """A larger input is sampled down to this many traces."""
     warm_up: int = Field(1_000, ge=20)
     """Traces that an app with no baseline collects before it gets a provisional one."""
+    screen: bool = False
+    """Whether a new baseline embeds only odd-looking prompts, and estimates the rest."""
 
 
 class DriftSettings(Section):

@@ -11,12 +11,14 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection
 
 from oodguard._embedding.base import Embedder
+from oodguard._embedding.vocabulary import vocabulary_of
 from oodguard._errors import ConflictError, InputError, NoBaselineError, NotFoundError
 from oodguard._monitors.incident import Incident
 from oodguard._records import DEFAULT_APP, Advance, Period, Trace, answered_by_fallback
 from oodguard._reports.wording import counted
 from oodguard._scoring import archive
 from oodguard._scoring.baseline import FittedBaseline
+from oodguard._scoring.screening import with_screen
 from oodguard._store import apps, baselines, history, incidents
 from oodguard._store.baselines import BaselineInfo
 from oodguard._usecases import periods
@@ -161,6 +163,7 @@ def fit(
     if provisional:  # It would keep the text of live traffic.
         require_text(workspace, _FIT_A_FILE)
     chosen = workspace.settings.baseline
+    vocabulary = vocabulary_of(workspace.embedder) if chosen.screen else None
     fitted = fit_baseline(
         taken.traces,
         workspace.embedder,
@@ -168,6 +171,8 @@ def fit(
         max_size=chosen.max_size,
         advance=advance,
     )
+    if vocabulary:
+        fitted = with_screen(fitted, vocabulary)
     fitted = replace(fitted, notes=(*taken.notes, *fitted.notes))
     return save(workspace, app, fitted, taken.source, candidate=candidate, provisional=provisional)
 
@@ -269,6 +274,8 @@ def embedder_for(workspace: Workspace, baseline: StoredBaseline) -> Embedder:
             f"{baseline.info.embedder}, whose vectors differ from those of the configured "
             f"{workspace.embedder.name}. Set embedding.model back, or fit a new baseline."
         )
+    if baseline.fitted.screen:
+        vocabulary_of(workspace.embedder)  # Refuses a runtime that has none.
     return workspace.embedder
 
 

@@ -57,7 +57,7 @@ def check_drift(
     workspace: Workspace, window: Window, advance: Advance | None = None
 ) -> DriftResult:
     """Stored traces are scored again: their assessments may be missing or from another baseline."""
-    baseline = window.baseline
+    baseline = replace(window.baseline, fitted=window.baseline.fitted.in_full)
     scored = assess(workspace, baseline.info.app, window.traces, baseline=baseline, advance=advance)
     level, rng = workspace.settings.drift.level, np.random.default_rng(0)
     result = compare_window(baseline.fitted, scored, level=level, rng=rng)
