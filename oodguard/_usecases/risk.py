@@ -59,10 +59,9 @@ class StoredModel:
         return described
 
 
-def add_risk(workspace: Workspace, app: str, baseline: int, results: list[Scored]) -> list[Scored]:
+def model_in_force(workspace: Workspace, app: str, baseline: int) -> RiskModel | None:
     with workspace.database.read() as connection:
-        model = _in_force(connection, app, baseline)
-    return [replace(s, assessment=with_risk(model, s)) for s in results] if model else results
+        return _in_force(connection, app, baseline)
 
 
 def update_risk(connection: Connection, app: str, keys: Collection[int]) -> None:

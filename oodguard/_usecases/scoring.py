@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 from oodguard._errors import InputError, OodguardError
 from oodguard._records import Advance, Trace
+from oodguard._risk.model import with_risk
 from oodguard._scoring.scored import Scored
 from oodguard._store import apps, assessments, baselines, pending, totals, traces
 from oodguard._store.traces import StoredTrace
 from oodguard._usecases.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._usecases.intake import prepare, storable_text
-from oodguard._usecases.risk import add_risk
+from oodguard._usecases.risk import model_in_force
 from oodguard._usecases.verdicts import count_scored
 from oodguard._usecases.workspace import Workspace
 
@@ -36,12 +37,14 @@ def assess(
 ) -> list[Scored]:
     """Scores against the given baseline, or else the app's active one. Stores nothing."""
     baseline = baseline or active_baseline(workspace, app)
+    # Read first: embedding empties the processor's cache, and a query after it takes longer.
+    model = model_in_force(workspace, app, baseline.version)
     prepared = [prepare(workspace, trace) for trace in incoming]
     results = [
         replace(scored, assessment=replace(scored.assessment, baseline=baseline.version))
         for scored in baseline.fitted.assess(prepared, embedder_for(workspace, baseline), advance)
     ]
-    return add_risk(workspace, app, baseline.version, results)
+    return [replace(s, assessment=with_risk(model, s)) for s in results] if model else results
 
 
 def score_pending(
