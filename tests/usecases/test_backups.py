@@ -26,6 +26,7 @@ def contents(workspace):
         return {
             name: connection.execute(table.select().order_by(*table.primary_key)).all()
             for name, table in all_tables().tables.items()
+            if name != "audit_log"  # The copying itself is entered in it.
         }
 
 
