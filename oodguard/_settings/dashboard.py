@@ -16,12 +16,17 @@ class OidcSettings(Section):
     issuer: str
     """The provider's address, without `/.well-known/openid-configuration`."""
     client_id: str = Field(min_length=1)
+    """As registered with the provider."""
     client_secret: SecretStr
+    """Goes with `client_id`."""
     scope: str = Field("openid email profile", pattern=r"\bopenid\b")
+    """What is asked of the provider."""
     viewers: tuple[_Entry, ...] = ()
     """Each is `ana@example.com`, `*@example.com`, `group:NAME` or `sub:ID`."""
     reviewers: tuple[_Entry, ...] = ()
+    """In the same form."""
     admins: tuple[_Entry, ...] = ()
+    """In the same form."""
 
     @field_validator("issuer")
     @classmethod

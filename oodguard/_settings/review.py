@@ -9,6 +9,7 @@ class AssignRule(Section):
     to: str = Field(min_length=1, max_length=200)
     """The reviewer who gets the new items that match."""
     app: str | None = None
+    """By default, any."""
     topic: int | str | None = None
     """A topic's number, or one of its keywords."""
     tag: str | None = None
