@@ -22,6 +22,7 @@ _FOLDS = 5
 _BINS = 10
 # Standard errors by which a model must beat chance. The worker tries again as verdicts arrive.
 _CLEAR = 2.5
+_LEVEL_WITH = 0.005
 _LEAST_EFFECTIVE = 50
 _CALIBRATION_SLOPE = np.array([3.0])
 
@@ -81,7 +82,7 @@ def _fit(examples: Sequence[Example], rng: np.random.Generator, *, prompt_only: 
     return replace(
         unused,
         used=not fault,
-        why=fault or "it beats the plain score",
+        why=fault or f"it {'beats' if area > to_beat + _LEVEL_WITH else 'matches'} the plain score",
         auroc=area,
         score_auroc=to_beat,
         calibration_error=calibration_error(wrong, chances, weights),
