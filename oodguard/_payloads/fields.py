@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 # Larger counts are not real, and would overflow an integer column.
 _MOST_TOKENS = 2**31 - 1
+MOST_BRACKETS = 1_000_000
+"""In one piece of JSON. Parsed, `[],` takes twenty times its size."""
 _SCALARS = (str, bytes, int, float, list)
 
 
@@ -126,11 +128,19 @@ def as_json(value: object) -> str:
         return ""
 
 
+def has_too_many_brackets(source: str | bytes) -> bool:
+    if len(source) <= MOST_BRACKETS:
+        return False
+    if isinstance(source, bytes):
+        return source.count(b"[") + source.count(b"{") > MOST_BRACKETS
+    return source.count("[") + source.count("{") > MOST_BRACKETS
+
+
 def from_json(value: Any) -> Any:
     """The object or list that a string holds as JSON. Any other value is returned as it is."""
     if isinstance(value, (str, bytes)) and value.lstrip()[:1] in ("{", "[", b"{", b"["):
         try:
-            return json.loads(value, strict=False)
+            return value if has_too_many_brackets(value) else json.loads(value, strict=False)
         except (ValueError, RecursionError):
             pass
     return value

@@ -14,11 +14,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
+from typing import BinaryIO
 
 from oodguard._sdk import locks, wire
 from oodguard._sdk.wire import Record
 
 SUFFIX = ".v1.jsonl"
+
+# A record that a reader puts back has its reply split, and may have grown.
+_LONGEST_LINE = 2 * wire.LARGEST_RECORD
 
 # Long enough to outwait an append, and too short to outwait another reader.
 _LOCK_TRIES = 25
@@ -145,12 +149,11 @@ class Segment:
         self.emptied = False
 
     def read(self) -> list[Record]:
-        with open(self._descriptor, "rb", closefd=False) as file:
-            # What follows the last newline was cut off in a call that never returned, or one
-            # whose writer counted the drop.
-            lines = file.read().split(b"\n")[:-1]
         name = os.fsencode(self._path.name)
-        return [wire.decode(line) or wire.unreadable(_digest(name + line)) for line in lines]
+        with open(self._descriptor, "rb", closefd=False) as file:
+            return [
+                wire.decode(line) or wire.unreadable(_digest(name + line)) for line in _lines(file)
+            ]
 
     def keep_only(self, records: Sequence[Record]) -> None:
         """Killed midway, this leaves records in two files; their ids make them repeats."""
@@ -184,6 +187,20 @@ def claim(path: Path) -> Iterator[Segment | None]:
         locks.close(descriptor)
         if segment.emptied and os.name == "nt":
             _remove_quietly(path)
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    """One that no writer can have made comes cut short, and so is unreadable.
+
+    What follows the last newline was cut off in a call that never returned, or one whose writer
+    counted the drop.
+    """
+    while line := file.readline(_LONGEST_LINE):
+        end = line
+        while end and not end.endswith(b"\n"):
+            end = file.readline(2**20)
+        if end:
+            yield line.removesuffix(b"\n")
 
 
 def _remove_quietly(path: Path) -> None:

@@ -18,6 +18,8 @@ class ServerSettings(Section):
     """The largest request body, as sent and once inflated."""
     max_requests: int = Field(128, ge=1)
     """Requests of one scope that may be in hand at once. More are told to retry."""
+    max_apps: int = Field(100, ge=0)
+    """Once there are this many apps, a request cannot make another. A command still can."""
 
     @property
     def on_loopback(self) -> bool:

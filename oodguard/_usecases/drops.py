@@ -18,7 +18,7 @@ MENDS = {
     "no_prompt": "Name the argument that holds the prompt, with watch(prompt=...).",
     "mask_failed": "Mend the mask hook; the service's log has its exception.",
     "sdk_error": "The service's log has the exception. Please report it.",
-    "refused": "Raise server.max_body_bytes, or the size limit of a proxy on the way.",
+    "refused": "Raise server.max_body_bytes or server.max_apps, or a proxy's size limit.",
     "unreadable": "A file in the spool was damaged. Check its disk.",
     "unchecked_timeout": "Give the guard a longer deadline, or the server more CPU.",
     "unchecked_no_baseline": "Fit a baseline with `oodguard baseline fit FILE`.",

@@ -87,7 +87,13 @@ def _parse(record: Record) -> Trace | Verdict | Drops:
         valid_app_name(app)
     if not all(isinstance(value, _NOT_TEXT.get(name, str)) for name, value in body.items()):
         raise TypeError
+    if not all(map(_holds_only_text, [body.get("tags", {}), *body.get("tool_calls", [])])):
+        raise TypeError
     if kind == "trace":
         return Trace.from_dict(body)
     fields: dict[str, Any] = body | {"app": app, "time": datetime.fromisoformat(body["time"])}
     return Verdict(author=APPLICATION, **fields) if kind == "verdict" else Drops(**fields)
+
+
+def _holds_only_text(named: object) -> bool:
+    return isinstance(named, dict) and all(isinstance(value, str) for value in named.values())

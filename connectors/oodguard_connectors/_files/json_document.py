@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import IO, Any
 
+from oodguard._payloads.fields import has_too_many_brackets
 from oodguard_connectors._files.json_lines import REMARKS, after_gap, decode, why_unparsed
 from oodguard_connectors._rows.limits import LONGEST_ROW, TOO_LONG
 from oodguard_connectors._rows.record import Record, unparsed
@@ -131,7 +132,7 @@ class _Cursor:
                     return value, near[:end]
             except (ValueError, RecursionError) as error:
                 cut = "Unterminated" in str(error) or getattr(error, "pos", 0) > len(near) - 16
-                if complete or not cut:
+                if complete or not cut or has_too_many_brackets(near):
                     return None, error
             length = min(length * 4, LONGEST_ROW + 1)
 

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from oodguard_connectors._rows.limits import LONGEST_ROW, TOO_DEEP, TOO_LONG
+from oodguard._payloads.fields import has_too_many_brackets
+from oodguard_connectors._rows.limits import LONGEST_ROW, TOO_DEEP, TOO_INTRICATE, TOO_LONG
 from oodguard_connectors._rows.record import Record, unparsed
 
 # Not strict, so that a raw tab in a string is accepted.
@@ -31,6 +32,8 @@ def parse_line(line: str, number: int | None) -> list[Record]:
     """Usually one record: none in a blank line or a remark, several if a newline was lost."""
     if len(line) > LONGEST_ROW:
         return [unparsed(line[:1000], number, TOO_LONG)]
+    if has_too_many_brackets(line):
+        return [unparsed(line[:1000], number, TOO_INTRICATE)]
     text = line.strip(_FILLER)
     if text.startswith(REMARKS):
         return []

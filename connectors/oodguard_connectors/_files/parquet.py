@@ -1,5 +1,6 @@
 """The rows of a Parquet file."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -9,10 +10,17 @@ from typing import Any
 
 from oodguard._errors import InputError
 from oodguard_connectors._files.opening import Peeked
-from oodguard_connectors._rows.limits import BATCH_CHARACTERS, LONGEST_ROW, TOO_LONG
+from oodguard_connectors._rows.limits import (
+    ALWAYS_INFLATED,
+    BATCH_CHARACTERS,
+    LONGEST_ROW,
+    MOST_INFLATION,
+    TOO_LONG,
+)
 from oodguard_connectors._rows.record import Record, unparsed
 
 MAGIC = b"PAR1"
+_LARGEST_BATCH_BYTES = 2**27
 
 
 def read_parquet(path: str, stream: Peeked) -> Iterator[Record]:
@@ -30,21 +38,33 @@ def read_parquet(path: str, stream: Peeked) -> Iterator[Record]:
             parquet = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
             batches = parquet.iter_batches(_rows_at_once(parquet.metadata), use_threads=False)
             rows = (row for batch in batches for row in _as_python(batch))
-            for number, row in enumerate(rows, start=1):
-                record = Record(row, number)
-                too_long = record.size > LONGEST_ROW
-                yield unparsed(str(row)[:1000], number, TOO_LONG) if too_long else record
+            yield from _records(rows, os.fstat(file.fileno()).st_size)
         except (pyarrow.ArrowException, ValueError, OverflowError, KeyError) as error:
             raise InputError(f"its Parquet data is damaged or unfinished ({error})") from None
 
 
+def _records(rows: Iterator[dict[str, Any]], file_bytes: int) -> Iterator[Record]:
+    # A dictionary lets a tiny file repeat one huge value for ever.
+    spare = max(ALWAYS_INFLATED, MOST_INFLATION * file_bytes)
+    for number, row in enumerate(rows, start=1):
+        record = Record(row, number)
+        if (size := record.size) <= LONGEST_ROW:
+            yield record
+        elif (spare := spare - size) < 0:
+            raise InputError(f"{TOO_LONG}, again and again.")
+        else:
+            yield unparsed(str(row)[:1000], number, TOO_LONG)
+
+
 def _rows_at_once(metadata: Any) -> int:
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
     widest = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
     if widest > 4 * LONGEST_ROW:
         raise InputError(f"{TOO_LONG}.")
     # Few even when rows look small: a value repeated through a dictionary is counted only once.
-    return int(min(32, BATCH_CHARACTERS // (widest + 1) + 1))
+    largest = max((group.total_byte_size for group in groups), default=0)
+    fitting = min(BATCH_CHARACTERS // (widest + 1), _LARGEST_BATCH_BYTES // (largest + 1))
+    return int(min(32, fitting + 1))
 
 
 def _as_python(batch: Any) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
 from oodguard_connectors._files.header import ONE_COLUMN, Header
-from oodguard_connectors._rows.limits import LONGEST_ROW, TOO_LONG
+from oodguard_connectors._rows.limits import LONGEST_ROW, MOST_LINES, TOO_LONG
 from oodguard_connectors._rows.names import plain
 from oodguard_connectors._rows.record import Record, unparsed
 
@@ -42,7 +42,7 @@ class _Lines:
         else:
             self.row.append(next(self._fresh))
         self._size += len(self.row[-1])
-        if self._size > LONGEST_ROW:
+        if self._size > LONGEST_ROW or len(self.row) > MOST_LINES:
             raise csv.Error
         return self.row[-1]
 

@@ -3,8 +3,9 @@
 import base64
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from oodguard._errors import InputError
@@ -16,6 +17,8 @@ from oodguard_connectors._formats.logged import LoggedCall, label, mapping, trac
 _HEX = re.compile(r"[0-9a-f]+")
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
 _DEEPEST_VALUE = 32
+MOST_SPANS = 20_000
+"""In one request. Resources and scopes that hold no span count as one each."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +80,10 @@ def _from_json(body: bytes) -> Mapping[str, Any]:
         raise InputError(f"The body is not JSON ({error}). Check its Content-Type.") from None
     if not isinstance(request, dict) or not isinstance(request.get("resourceSpans") or [], list):
         raise InputError("The body must be a JSON object with a list named 'resourceSpans'.")
+    _check_size(
+        [len(items(mapping(scope).get("spans"))) for scope in items(group.get("scopeSpans"))]
+        for group in map(mapping, items(request.get("resourceSpans")))
+    )
     return request
 
 
@@ -87,12 +94,23 @@ def _from_protobuf(body: bytes) -> Mapping[str, Any]:
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     try:
-        return MessageToDict(ExportTraceServiceRequest.FromString(body))
+        request = ExportTraceServiceRequest.FromString(body)
     except DecodeError:
         raise InputError(
             "The body is not an OTLP trace export in protobuf. "
             "Check its Content-Type and Content-Encoding."
         ) from None
+    _check_size([len(each.spans) for each in group.scope_spans] for group in request.resource_spans)
+    return MessageToDict(request)
+
+
+def _check_size(resources: Iterable[Sequence[int]]) -> None:
+    """Given the number of spans in each scope of each resource."""
+    sizes = (max(spans, 1) for scopes in resources for spans in scopes or [0])
+    if any(total > MOST_SPANS for total in accumulate(sizes)):
+        raise InputError(
+            f"An export takes up to {MOST_SPANS:,} spans. Lower the exporter's batch size."
+        )
 
 
 def _model_calls(request: Mapping[str, Any]) -> Iterator[tuple[_Span, LoggedCall]]:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import date
 from typing import Any, cast, get_args
 
+from oodguard._payloads.fields import from_json
 from oodguard._records import ReasoningKind, Status
 
 _NULLS = {"", "null", "none", "nil", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\\n", "-"}
@@ -72,12 +73,7 @@ def _plain_value(value: object) -> object:
 
 def structured(value: Any) -> Any:
     """The object or array that a cell holds as JSON text; any other value as it is."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
-            return json.loads(value, strict=False)
-        except (ValueError, RecursionError):
-            return value
-    return value
+    return from_json(value) if isinstance(value, str) else value
 
 
 def text(value: object) -> str:
