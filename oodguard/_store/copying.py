@@ -16,7 +16,9 @@ def _tables() -> list[sa.Table]:
 
 
 def is_empty(connection: sa.Connection) -> bool:
-    return not any(connection.scalar(sa.select(table.select().exists())) for table in _tables())
+    # Even an export of nothing is logged. Entries have random ids, so two logs merge.
+    tables = (table for table in _tables() if table.name != "audit_log")
+    return not any(connection.scalar(sa.select(table.select().exists())) for table in tables)
 
 
 def copy_all(
