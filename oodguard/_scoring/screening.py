@@ -12,6 +12,7 @@ from oodguard._scoring.scored import Scored
 from oodguard._scoring.screen import Screen
 
 _STEP = 2_048
+_NOTE = "The screen is on: only odd-looking prompts are embedded, and other vectors are estimated."
 
 
 def with_screen(baseline: FittedBaseline, vocabulary: Vocabulary) -> FittedBaseline:
@@ -28,7 +29,7 @@ def with_screen(baseline: FittedBaseline, vocabulary: Vocabulary) -> FittedBasel
     steps = np.array_split(places, len(places) // _STEP + 1)
     doubted = _flagged(scored for step in steps for scored in draft.left_out(step))
     screen.fit_vectors[doubted] = baseline.index.vectors[doubted]
-    return replace(baseline, screen=screen)
+    return replace(baseline, screen=screen, notes=(*baseline.notes, _NOTE))
 
 
 def _flagged(results: Iterable[Scored]) -> list[int]:

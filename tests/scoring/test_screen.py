@@ -142,6 +142,7 @@ def screening(tmp_path):
 
 def test_the_worker_screens_and_a_drift_test_embeds_its_whole_sample(screening):
     screening.embedder = Counting()
+    assert "screen is on" in baselines.active_baseline(screening, "default").fitted.notes[-1]
     assert score_pending(screening) == 60
     assert len(screening.embedder.embedded) < 45
     screening.embedder = Counting()
