@@ -32,7 +32,7 @@ class Settings(Section):
     """The data folder."""
     database_url: SecretStr | None = None
     """A PostgreSQL or SQLite URL. By default, `oodguard.db` in the data folder."""
-    public_url: str | None = Field(None, pattern=r"^https?://[^/\s]+(/\S*)?$")
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^/\s]+(/\S*)?$")
     """Where people reach oodguard: for a reverse proxy, and for links in alerts."""
     embedding: EmbeddingSettings = EmbeddingSettings()
     baseline: BaselineSettings = BaselineSettings()
