@@ -49,6 +49,11 @@ class Cluster:
         return self
 
     @property
+    def pid(self) -> int:
+        assert self._popen, "it was never started"
+        return self._popen.pid
+
+    @property
     def running(self) -> bool:
         return self._popen is not None and self._popen.poll() is None
 

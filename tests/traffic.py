@@ -2,13 +2,16 @@
 
 import json
 import random
+from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 from oodguard import Trace
 from oodguard._embedding.loading import load_embedder
 from oodguard._scoring.fitting import fit_baseline
 from oodguard._usecases import baselines
-from oodguard._usecases.intake import admit
+from oodguard._usecases.intake import Admitted, admit
+from oodguard._usecases.workspace import Workspace
 
 ODD = "SELECT * FROM ÜBER_TABLE WHERE {ключ} IN (9999999999, 8888888888); -- ☃☃☃"
 
@@ -18,13 +21,13 @@ GAINS = ["buys", "finds", "is given", "wins", "picks up", "collects"]
 QUESTIONS = ["How many now?", "What is the total?", "How many are there in all?"]
 
 
-def usual(count, seed=0, **fields):
+def usual(count: int, seed: int = 0, **fields: Any) -> list[Trace]:
     """Small sums with their reasoning. `fields` are set on every trace."""
     rng = random.Random(seed)
     return [Trace(**_sum(rng) | {"id": f"{seed}-{n}"} | fields) for n in range(count)]
 
 
-def _sum(rng):
+def _sum(rng: random.Random) -> dict[str, Any]:
     name, things, gains = rng.choice(NAMES), rng.choice(THINGS), rng.choice(GAINS)
     had, more = rng.randint(2, 60), rng.randint(2, 60)
     return {
@@ -35,12 +38,14 @@ def _sum(rng):
     }
 
 
-def store(workspace, traces, app="default"):
+def store(workspace: Workspace, traces: Iterable[Trace], app: str = "default") -> Admitted:
     with workspace.database.write() as connection:
         return admit(workspace, connection, app, traces)
 
 
-def fit(workspace, app="default", count=400, **options):
+def fit(
+    workspace: Workspace, app: str = "default", count: int = 400, **options: bool
+) -> baselines.StoredBaseline:
     return baselines.save(workspace, app, fitted(count), "test traffic", **options)
 
 
