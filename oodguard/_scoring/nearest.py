@@ -28,7 +28,7 @@ def on_grid(vectors: Vectors) -> Vectors:
     Every partial sum of a dot product of two of them is a multiple of 2**-22 and below 4, so
     float32 holds it exactly, in whatever order BLAS adds. They also fit float16 without loss.
     """
-    return (np.rint(vectors * _GRID) / _GRID).astype(np.float32, copy=False)
+    return np.asarray(np.rint(vectors * _GRID) / _GRID, dtype=np.float32)
 
 
 def unit_length(vectors: Vectors) -> Vectors:

@@ -38,7 +38,7 @@ def find_topics(
     cosines = vectors @ centers.T
     labels = cosines.argmax(axis=1)
     groups = [np.flatnonzero(labels == index) for index in range(len(centers))]
-    words = keywords([[cores[row] for row in rows] for rows in groups])
+    words = keywords([[cores[row] for row in rows.tolist()] for rows in groups])
     topics = tuple(
         Topic(
             index=index,

@@ -34,7 +34,7 @@ class Axis(Protocol):
     """A frozen dataclass of arrays and plain values, so that the archive can store it."""
 
     name: ClassVar[AxisName]
-    signals: ClassVar[Mapping[str, Signal]]
+    signals: ClassVar[dict[str, Signal]]
 
     @classmethod
     def fit(cls, queries: Sequence[Query]) -> Self:

@@ -77,11 +77,12 @@ class WordOrder:
             counts[:own] -= 1
         seen = np.maximum(counts - _DISCOUNT, 0.0)
         totals, reserves, continuations, frequencies = self._margins
-        lift: Floats = seen + reserves[lefts] * continuations[rights]
-        return lift / totals[lefts] / frequencies[rights]
+        smoothed = seen + reserves[lefts] * continuations[rights]
+        lift: Floats = smoothed / totals[lefts] / frequencies[rights]
+        return lift
 
     @cached_property
-    def _margins(self) -> tuple[Floats, ...]:
+    def _margins(self) -> tuple[NDArray[np.floating], ...]:
         size = len(self.numbers) + _POOLS
         lefts, rights = self.pairs >> 32, self.pairs & 0xFFFFFFFF
         return (
