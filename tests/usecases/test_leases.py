@@ -4,9 +4,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
+from oodguard._settings.settings import load_settings
 from oodguard._store import leases as stored
 from oodguard._usecases import leases
 from oodguard._usecases.leases import lease
+from oodguard._usecases.warm_up import WarmUp
+from tests import traffic
 from tests.processes import wait_for
 
 
@@ -55,3 +58,11 @@ def test_work_that_hangs_loses_it_and_cannot_release_its_successor(any_workspace
             patch.undo()
             assert successor.enter_context(lease(any_workspace, "report"))
         assert not is_free(any_workspace)
+
+
+def test_a_first_baseline_is_left_to_the_worker_that_is_fitting_it(workspace):
+    workspace.settings = load_settings(baseline={"warm_up": 100})
+    traffic.store(workspace, traffic.usual(100))
+    with lease(workspace, "warm_up/default"):
+        assert WarmUp()(workspace) == 0
+    assert WarmUp()(workspace) == 1
