@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from oodguard._embedding.base import Vectors
 from oodguard._risk.estimates import Count, Estimates, estimate
 from oodguard._risk.intervals import Floats
+from oodguard._risk.precedence import Source
 from oodguard._risk.prior import STRATA
 from oodguard._risk.selection import allowance, choose_escorts, draw_sample, pick_riskiest
 from oodguard._risk.weights import Selected
@@ -32,9 +33,13 @@ class Traffic:
 
     def drawn(self, size: int, shares: Floats | None, rng: np.random.Generator) -> "Traffic":
         rows = rng.choice(len(self.wrong), size, p=shares)
-        columns = (self.strata, self.forecasts, self.wrong, self.prompts)
-        strata, forecasts, wrong, prompts = (column[rows] for column in columns)
-        return Traffic(strata, forecasts, wrong, prompts, self.vectors)
+        return Traffic(
+            self.strata[rows],
+            self.forecasts[rows],
+            self.wrong[rows],
+            self.prompts[rows],
+            self.vectors,
+        )
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ class _Queue:
             for known in (True, False):
                 rows = (traffic.strata == number) & (self.known == known)
                 wrong, forecast = int(traffic.wrong[rows].sum()), traffic.forecasts[rows].sum()
-                source = "review" if known else None
+                source: Source | None = "review" if known else None
                 yield Count(stratum, source, int(rows.sum()), wrong * known, float(forecast))
 
     def _is_candidate(self, key: int) -> bool:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import streamlit as st
+
 from kit import frame
 
 menu = [

@@ -101,7 +101,8 @@ class Trace:
         given = {name: data[name] for name in TRACE_FIELDS if data.get(name) is not None}
         if isinstance(given.get("time"), str):
             given["time"] = datetime.fromisoformat(given["time"])
-        return cls(**given | {"tool_calls": tuple(given.get("tool_calls", ()))})
+        given["tool_calls"] = tuple(given.get("tool_calls", ()))
+        return cls(**given)
 
 
 TRACE_FIELDS = tuple(each.name for each in fields(Trace))

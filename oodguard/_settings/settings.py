@@ -50,7 +50,7 @@ class Settings(Section):
     connectors: dict[str, ConnectorSettings] = Field(default_factory=dict)
 
 
-class _Variables(Settings, BaseSettings):
+class _Variables(Settings, BaseSettings):  # type: ignore[misc]
     """Tells pydantic-settings which variables to look for."""
 
 

@@ -78,5 +78,8 @@ def _values(incident: Incident) -> dict[str, Any]:
 
 
 def _fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[Incident]:
-    rows = [dict(row) for row in connection.execute(query).mappings()]
-    return [Incident(**row | {"evidence": Evidence.from_dict(row["evidence"])}) for row in rows]
+    return [_from_row(dict(row)) for row in connection.execute(query).mappings()]
+
+
+def _from_row(row: dict[str, Any]) -> Incident:
+    return Incident(evidence=Evidence.from_dict(row.pop("evidence")), **row)

@@ -43,7 +43,9 @@ def progress(connection: sa.Connection, app: str) -> Progress:
 
 
 def engine_state(connection: sa.Connection, app: str) -> dict[str, Any] | None:
-    return connection.scalar(sa.select(table.c.engine).where(table.c.app == app))
+    query = sa.select(table.c.engine).where(table.c.app == app)
+    state: dict[str, Any] | None = connection.scalar(query)
+    return state
 
 
 def claim(connection: sa.Connection, app: str, revision: int) -> bool:

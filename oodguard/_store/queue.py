@@ -229,4 +229,5 @@ def _in_app(app: str | None) -> sa.ColumnElement[bool]:
 
 def _read(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[Item]:
     for row in connection.execute(query).mappings():
-        yield Item(**dict(row) | {"tags": row["tags"] or {}})
+        fields: dict[str, Any] = dict(row)
+        yield Item(tags=fields.pop("tags") or {}, **fields)

@@ -48,7 +48,8 @@ def add(connection: sa.Connection, report: Report, run: date | None) -> int | No
         verdict=report.verdict,
         document=report.to_dict(),
     )
-    return connection.scalar(insert.on_conflict_do_nothing().returning(table.c.id))
+    added: int | None = connection.scalar(insert.on_conflict_do_nothing().returning(table.c.id))
+    return added
 
 
 def find(connection: sa.Connection, report_id: int) -> Report | None:

@@ -47,15 +47,16 @@ def find(
     connection: sa.Connection, search: Search, before: Place | None, *, most: int, reach: int
 ) -> Matches:
     """Up to `most` matches among the `reach` traces that come before a place."""
-    edge = connection.execute(_places(search, before).offset(reach - 1).limit(1)).first()
-    query = _places(search, before, Place(*edge) if edge else None).where(*_conditions(search))
+    last = connection.execute(_places(search, before).offset(reach - 1).limit(1)).first()
+    edge = Place._make(last) if last else None
+    query = _places(search, before, edge).where(*_conditions(search))
     if search.only == "flagged":
         query = query.join(traces.table, _traces.key == _scores.trace)
-    found = [Place(*row) for row in connection.execute(query.limit(most + 1))]
+    found = [Place._make(row) for row in connection.execute(query.limit(most + 1))]
     keys = [place.key for place in found[:most]]
     if len(found) > most:
         return Matches(keys, found[most - 1], gave_up=False)
-    return Matches(keys, Place(*edge) if edge else None, gave_up=edge is not None)
+    return Matches(keys, edge, gave_up=edge is not None)
 
 
 def _places(search: Search, before: Place | None, last: Place | None = None) -> sa.Select[Any]:

@@ -1,6 +1,6 @@
 """Stored traces."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -62,8 +62,9 @@ class StoredTrace:
 
 def from_row(row: sa.Row[Any]) -> StoredTrace:
     """Reads a row that starts with `COLUMNS`."""
-    key, app, *values = row
-    return StoredTrace(key, app, Trace.from_dict(dict(zip(TRACE_FIELDS, values, strict=False))))
+    values: Sequence[Any] = row
+    fields = dict(zip(TRACE_FIELDS, values[2:], strict=False))
+    return StoredTrace(values[0], values[1], Trace.from_dict(fields))
 
 
 def add(
@@ -125,9 +126,15 @@ def in_time_order(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[
 
 
 def last_received(connection: sa.Connection, app: str) -> datetime | None:
-    return connection.scalar(sa.select(sa.func.max(table.c.received_at)).where(table.c.app == app))
+    return _latest(connection, table.c.received_at, app, Period())
 
 
 def newest_time(connection: sa.Connection, app: str, period: Period) -> datetime | None:
-    query = sa.select(sa.func.max(table.c.time))
-    return connection.scalar(query.where(table.c.app == app, within(table.c.time, period)))
+    return _latest(connection, table.c.time, app, period)
+
+
+def _latest(
+    connection: sa.Connection, column: sa.Column[datetime], app: str, period: Period
+) -> datetime | None:
+    query = sa.select(sa.func.max(column)).where(table.c.app == app, within(column, period))
+    return connection.scalar(query)

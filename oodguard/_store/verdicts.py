@@ -77,7 +77,8 @@ def last_reviewed(connection: sa.Connection, author: str) -> int | None:
     query = sa.select(table.c.trace).where(
         table.c.source == "review", table.c.author == author, table.c.undone_at.is_(None)
     )
-    return connection.scalar(query.order_by(table.c.key.desc()).limit(1))
+    trace: int | None = connection.scalar(query.order_by(table.c.key.desc()).limit(1))
+    return trace
 
 
 def mark_undone(

@@ -48,17 +48,17 @@ def run_monitors(workspace: Workspace, now: datetime | None = None) -> int:
                 done += step(workspace, app, now or datetime.now(UTC))
             except Exception as error:  # One app's trouble must not leave the others unwatched.
                 problems.append(error)
-                _log_once(app.name, type(error))
+                _log_once(app.name, type(error).__name__)
     if problems and not done:
         raise problems[0]
     return done
 
 
 @lru_cache(maxsize=256)
-def _log_once(app: str, problem: type[Exception]) -> None:
+def _log_once(app: str, problem: str) -> None:
     """While other apps have work the error is not raised, and it comes back at every poll."""
     message = "The monitors of app %r failed with %s, and will try again."
-    log.error(message, app, problem.__name__, exc_info=problem is not UnavailableError)
+    log.error(message, app, problem, exc_info=problem != UnavailableError.__name__)
 
 
 def tracker_for(workspace: Workspace, baseline: StoredBaseline) -> Tracker:
