@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import sys
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 SHARED = Path(__file__).parents[2] / "shared"
+_MAIN = sys.modules["__main__"]
 POSTGRES_URL = os.environ.get("TEST_POSTGRES_URL")
 
 hypothesis_settings.register_profile(
@@ -58,6 +60,12 @@ def home(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("OODGUARD_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True)
+def _own_main_module(monkeypatch):
+    """Streamlit's AppTest leaves its page as `__main__`, which spawned processes would then run."""
+    monkeypatch.setitem(sys.modules, "__main__", _MAIN)
 
 
 @pytest.fixture(scope="session")
