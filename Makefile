@@ -8,8 +8,9 @@ install: .venv/installed-test
 demo: .venv/installed-base
 	$(BIN)/oodguard demo
 
+# One thread each: with more, the two test processes spend their time spinning on each other's cores.
 test: .venv/installed-test
-	$(BIN)/pytest -n 2 --dist loadgroup
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .
