@@ -33,7 +33,10 @@ def compare_mmd(
     result = mmd_test(usual, window, permutations=permutations, rng=rng)
     size = _size(result.distance)
     witness = PooledKernels(usual, window, rng).witness() if result.p_value < 0.1 else None
-    return Finding(size.value, size.no_drift, size.message, result.p_value, witness)
+    # The distance is the mean of three kernels, while the test takes the one that stands out.
+    in_one_kernel = result.p_value < 0.01 and size.value <= result.distance.no_drift_limit
+    message = size.message + (", but large at one scale" if in_one_kernel else "")
+    return Finding(size.value, size.no_drift, message, result.p_value, witness)
 
 
 def compare_sizes(usual: Vectors, window: Vectors, rng: np.random.Generator) -> dict[str, Finding]:
