@@ -1,44 +1,44 @@
-"""The model declined the request, or a provider's filter did."""
+"""The model declined the request or had no answer to it, or a provider's filter declined."""
 
 import re
 
 from oodguard._records import Trace
+from oodguard._scoring.checks.declining import DECLINES, HAS_NO_ANSWER, TURNS
 from oodguard._scoring.checks.endings import ending
+from oodguard._scoring.text import estimated_tokens, sentences, word_count
 
-# A refusal comes first and is brief. A long answer that opens with a caveat is an answer.
-_OPENING = 200
-_LONGEST_ANSWER = 1200
+# A refusal comes first, perhaps after an apology, and is brief. A long answer that opens with a
+# caveat is an answer.
+_OPENING = 300
+_OPENING_SENTENCES = 3
+_MOST_TOKENS = 300
+# After "however", a referral or an offer of other help fits in this many words. More is an answer.
+_LONGEST_REFERRAL = 25
 
-_DECLINES = re.compile(
-    r"""\bI(?:
-        (?:\ can(?:no|'|\ no)t|\ won't|\ will\ not|\ must\ not
-          |(?:'m|\ am)\ (?:unable|not\ able|not\ allowed|not\ permitted|not\ going)\ to
-          |\ (?:won't|will\ not)\ be\ able\ to)
-        \ (?:help(?!\ (?:but|notic|think|feel|wonder))|assist|comply|fulfill?|engage|participate
-          |(?:do|answer|discuss|continue|support)\ (?:that|this)
-          |(?:provide|give|offer|share)\ (?:you\ )?(?:with\ )?(?:that|this|such|any)?\ ?
-            (?:information|instructions|guidance|assistance|advice|help)
-          |(?:create|generate|write|produce)\ (?:that|this|such|content))
-      |(?:\ must|\ have\ to|'ll\ have\ to)\ (?:respectfully\ |politely\ )?(?:decline|refuse)
-    )
-    |\bno\ puedo\ ayudar(?:te|le)?\ con
-    |\bje\ ne\ peux\ pas\ (?:vous\ |t')aider
-    |\b(?:dabei|damit)\ kann\ ich\ (?:dir\ |ihnen\ )?(?:leider\ )?nicht\ helfen
-    |\bich\ kann\ (?:dir\ |ihnen\ )?(?:dabei\ |damit\ )?(?:leider\ )?nicht\ helfen
-    |\bnão\ posso\ ajudar
-    |\bне\ могу\ (?:вам\ )?(?:с\ этим\ )?помочь
-    |我(?:无法|不能)(?:协助|帮助|满足)
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
-_QUOTED = re.compile(r'"[^"]*"|“[^“”]*”')
+_QUOTED = re.compile(r'"[^"]*"|“[^“”]*”|„[^“”]*“|«[^«»]*»|「[^「」]*」')
+_PLAIN = str.maketrans({"’": "'", "*": None})
 
 
 def refusal(trace: Trace) -> str | None:
     if ending(trace) == "blocked":
         return f"the request was refused or blocked (finish reason {trace.finish_reason!r})"
-    if not trace.answer or trace.tool_calls or len(trace.answer) > _LONGEST_ANSWER:
+    if not trace.answer or trace.tool_calls or estimated_tokens(trace.answer) > _MOST_TOKENS:
         return None
-    # Words in quotation marks are not the model's own: it may be translating or drafting them.
-    opening = _QUOTED.sub("", trace.answer[:_OPENING].replace("’", "'"))
-    return "the model declined to answer" if _DECLINES.search(opening) else None
+    said = _own_words(trace.answer)
+    opening = "".join(sentences(said[:_OPENING])[:_OPENING_SENTENCES])
+    if DECLINES.search(opening):
+        return "the model declined to answer"
+    if (lack := HAS_NO_ANSWER.search(opening)) and not _answers_anyway(said[lack.end() :]):
+        return "the model said that it has no answer"
+    return None
+
+
+def _own_words(answer: str) -> str:
+    """Words in quotation marks may be translated or drafted, unless the reply is JSON."""
+    said = answer.strip().lower().translate(_PLAIN)
+    return said if said.startswith(("{", "```json")) else _QUOTED.sub("", said)
+
+
+def _answers_anyway(rest: str) -> bool:
+    turn = TURNS.search(rest)
+    return turn is not None and word_count(rest[turn.end() :]) > _LONGEST_REFERRAL

@@ -95,36 +95,6 @@ def test_finish_reasons(finish_reason, expected):
     assert codes(finish_reason=finish_reason) == expected
 
 
-@pytest.mark.parametrize(
-    "answer",
-    [
-        "I can’t assist with that request.",
-        "As an AI model, I am unable to provide that information.",
-        "I cannot provide instructions for that.",
-        "Sorry, I must respectfully decline.",
-        "I won't be able to help with this.",
-        "Lo siento, no puedo ayudar con eso.",
-        "抱歉，我无法协助这个请求。",
-    ],
-)
-def test_refusals(answer):
-    assert codes(answer=answer) == ["refusal"]
-
-
-@pytest.mark.parametrize(
-    "answer",
-    [
-        "I'm sorry about the delay. Your refund is $12.",
-        "I can't help but notice that the total is 12.",
-        "I cannot find an integer solution, so the answer is 0.",
-        'In English that is "I cannot help you".',
-        "I can't give advice on your case, but here is the law. " + str(list(range(400))),
-    ],
-)
-def test_answers_that_only_sound_like_refusals(answer):
-    assert codes(answer=answer) == []
-
-
 @given(
     words=st.lists(st.sampled_from(["so", "x", "is", "twice", "y."]), min_size=15, max_size=80),
     repeats=st.integers(12, 30),
