@@ -40,6 +40,9 @@ class FittedBaseline:
     """For the user: rows that were left out, and what a small baseline cannot promise."""
     members: Sequence[Trace]
     """Every row that was kept, each with an id."""
+    stock_prompts: bool
+    """Whether a few prompts are asked over and over. A repeat is then an observation of its own,
+    with its own row in either part."""
     oddness: NDArray[np.float64]
     """Each member's combined statistic, with its own unit left out."""
     stand_ins: Labels

@@ -10,6 +10,7 @@ from oodguard._embedding.base import Embedder, Vectors
 from oodguard._errors import InputError
 from oodguard._records import Advance, AxisName, Trace
 from oodguard._scoring.axes.registry import AXIS_TYPES
+from oodguard._scoring.axes.usual import counted
 from oodguard._scoring.baseline import FittedBaseline, embed_cores
 from oodguard._scoring.calibration import Threshold, units_needed
 from oodguard._scoring.nearest import Index
@@ -23,12 +24,18 @@ from oodguard._scoring.units import (
     Split,
     baseline_size_for,
     duplicate_labels,
+    numbered,
     split,
     unit_labels,
 )
 
 LEAST_PROMPTS = 10
 _LEAST_FIT_UNITS = 3
+# Each part then has more than the ten replies that a usual length is learned from.
+_LEAST_STOCK_CALLS = 30
+# So few prompts, each asked so often, are a stock that tomorrow's calls will draw on too.
+# More of them could be a varied log whose rows were repeated.
+_LARGEST_STOCK, _STOCK_REPEATS = 40, 10
 
 
 def fit_baseline(
@@ -45,11 +52,21 @@ def fit_baseline(
         raise InputError(f"flag_rate must be above 0 and below 0.5, not {flag_rate}.")
     rng = np.random.default_rng(seed)
     members, notes = _choose_members(traces, max_size, rng)
-    duplicates = duplicate_labels(members)
-    units, parts = _split_members(members, duplicates, rng, notes)
+    if not can_fit(members):
+        raise InputError(" ".join([_too_few(members), *notes]))
+    prompts = duplicate_labels(members)
+    if stock := _is_stock(prompts):
+        # Held-out prompts would all look new, so it is calls that are held out.
+        duplicates = np.arange(len(members))
+        sessions = numbered(member.session or row for row, member in enumerate(members))
+        notes.append(_stock_note(prompts.max() + 1))
+    else:
+        duplicates, sessions = prompts, unit_labels(members)
+    units, parts = _split_members(sessions, duplicates, rng, notes)
     fit, held = parts.fit, parts.calibration
 
-    templates = Templates.learn([members[row].prompt for row in fit], units[fit].tolist())
+    distinct = np.sort(fit[np.unique(prompts[fit], return_index=True)[1]])
+    templates = Templates.learn([members[row].prompt for row in distinct], units[distinct].tolist())
     pieces = [templates.split(member.prompt) for member in members]
     vectors = embed_cores([pieces[row].core for row in (*fit, *held)], embedder, advance)
     index = Index.build(vectors[: len(fit)], units[fit])
@@ -97,6 +114,7 @@ def fit_baseline(
         embedder_name=embedder.name,
         notes=tuple(notes),
         members=tuple(members),
+        stock_prompts=stock,
         oddness=oddness,
         stand_ins=stand_ins,
         fit_rows=fit,
@@ -111,6 +129,33 @@ def fit_baseline(
         shift=ShiftMeter.fit(index.vectors, rng),
         topics=topics,
         topic_centers=centers,
+    )
+
+
+def can_fit(traces: Sequence[Trace]) -> bool:
+    """Whether enough of the traces are usable."""
+    usable = [trace for trace in traces if not _fault(trace)]
+    return len(usable) >= _LEAST_STOCK_CALLS or len(set(duplicate_labels(usable))) >= LEAST_PROMPTS
+
+
+def _is_stock(prompts: Labels) -> bool:
+    asked = np.bincount(prompts)
+    repeated = len(asked) <= _LARGEST_STOCK and np.median(asked) >= _STOCK_REPEATS
+    return len(asked) < LEAST_PROMPTS or bool(repeated)
+
+
+def _too_few(members: Sequence[Trace]) -> str:
+    return (
+        f"A baseline needs at least {LEAST_PROMPTS} different prompts or {_LEAST_STOCK_CALLS} "
+        f"calls, and these traces have {len(set(duplicate_labels(members)))} and {len(members)}. "
+        "Give it more of your usual traffic: 1,000 traces is a good start."
+    )
+
+
+def _stock_note(prompts: int) -> str:
+    return (
+        f"These traces have only {counted(prompts, 'different prompt')}, so each call counts as "
+        "one observation, and any other prompt is likely to be flagged."
     )
 
 
@@ -158,17 +203,9 @@ def _fault(trace: Trace) -> str | None:
 
 
 def _split_members(
-    members: list[Trace], duplicates: Labels, rng: np.random.Generator, notes: list[str]
+    units: Labels, duplicates: Labels, rng: np.random.Generator, notes: list[str]
 ) -> tuple[Labels, Split]:
     """Each member's unit, and the two parts."""
-    prompts = len(set(duplicates))
-    if prompts < LEAST_PROMPTS:
-        needs = (
-            f"A baseline needs at least {LEAST_PROMPTS} different prompts, and these traces have "
-            f"{prompts}. Give it more of your usual traffic: 1,000 traces is a good start."
-        )
-        raise InputError(" ".join([needs, *notes]))
-    units = unit_labels(members)
     parts = split(units, duplicates, rng)
     if len(set(units)) >= LEAST_PROMPTS and len(set(units[parts.fit])) >= _LEAST_FIT_UNITS:
         return units, parts

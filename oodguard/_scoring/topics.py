@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from oodguard._embedding.base import Vectors
 from oodguard._scoring.keywords import keywords
 from oodguard._scoring.nearest import on_grid, unit_length
 from oodguard._scoring.text import both_ends
+from oodguard._scoring.units import Labels
 
 _MOST_TOPICS = 24
 _MOST_CLUSTERED = 5_000
@@ -44,14 +46,16 @@ def find_topics(
             index=index,
             keywords=words[index],
             share=len(rows) / len(vectors),
-            examples=tuple(
-                both_ends(cores[row], 400).strip()
-                for row in rows[np.argsort(-cosines[rows, index], kind="stable")[:_EXAMPLES]]
-            ),
+            examples=_examples(cores, rows[np.argsort(-cosines[rows, index], kind="stable")]),
         )
         for index, rows in enumerate(groups)
     )
     return topics, centers
+
+
+def _examples(cores: Sequence[str], ranked: Labels) -> tuple[str, ...]:
+    distinct = dict.fromkeys(cores[row] for row in ranked.tolist())
+    return tuple(both_ends(core, 400).strip() for core in islice(distinct, _EXAMPLES))
 
 
 def _centers(vectors: Vectors, rng: np.random.Generator) -> Vectors:

@@ -1,11 +1,15 @@
 import json
+import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from oodguard import Trace
 from oodguard._errors import InputError
+from oodguard._scoring.fitting import can_fit
 from oodguard._scoring.keywords import keywords
+from tests.conftest import shared_rows
 from tests.scoring import hashed
 from tests.traffic import ODD, usual
 
@@ -83,10 +87,38 @@ def test_ten_prompts_work_and_say_what_they_can_promise():
     assert hashed.assess(baseline, [Trace(prompt=ODD)])[0].flagged
 
 
-@pytest.mark.parametrize("traces", [[], usual(9), usual(1) * 500])
-def test_fewer_prompts_are_refused(traces):
-    with pytest.raises(InputError, match="at least 10 different prompts"):
+@pytest.mark.parametrize("traces", [[], usual(9), usual(1) * 29, usual(40, status="failed")])
+def test_fewer_prompts_and_calls_are_refused(traces):
+    assert not can_fit(traces)
+    with pytest.raises(InputError, match="at least 10 different prompts or 30 calls"):
         hashed.fit(traces)
+
+
+def on_a_stock(prompts, calls, seed):
+    """Real replies to a few prompts, of which some are far more popular than others."""
+    rng = random.Random(seed)
+    stock, popularity = usual(prompts), [1 / (rank + 1) for rank in range(prompts)]
+    return [
+        Trace(prompt=rng.choices(stock, popularity)[0].prompt, reasoning=row["gold_reasoning"])
+        for row in rng.sample(shared_rows("gsm8k"), calls)
+    ]
+
+
+@pytest.mark.parametrize("prompts", [1, 3, 12])
+def test_many_calls_on_a_few_prompts_make_a_baseline(prompts):
+    baseline, live = hashed.fit(on_a_stock(prompts, 600, 0)), on_a_stock(prompts, 600, 1)
+    assert baseline.stock_prompts
+    assert baseline.flag_rate == 0.01
+    assert hashed.flagged_share(baseline, live) <= 0.02
+    assert hashed.flagged_share(baseline, [replace(t, reasoning="Yes.") for t in live[:50]]) > 0.9
+    assert hashed.flagged_share(baseline, usual(20, seed=5)) > 0.9
+    left_out = baseline.left_out(np.arange(len(baseline.fit_rows)))
+    assert np.mean([each.assessment.axes["task"].score >= 2 for each in left_out]) <= 0.03
+    assert all(len(set(topic.examples)) == len(topic.examples) for topic in baseline.topics)
+
+
+def test_a_varied_log_whose_rows_repeat_is_no_stock():
+    assert not hashed.fit(usual(50) * 12).stock_prompts
 
 
 def test_one_session_for_the_whole_log_is_ignored_with_a_note():
