@@ -114,12 +114,15 @@ class Baseline:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, model: str | None = None) -> Self:
-        """Reads what `save` wrote. A file never chooses the model: give `model` as for `fit`."""
+        """Reads what `save` wrote. A file never chooses the model: give `model` as for `fit`.
+
+        One from another release is fitted again from its traces. Save it again to spare the wait.
+        """
         try:
             data = Path(path).expanduser().read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        fitted, embedder = archive.from_bytes(data), _embedder(model)
+        fitted, embedder = archive.from_bytes(data, lambda: _embedder(model)), _embedder(model)
         fitted.check_embedder(embedder)
         return cls(fitted, embedder)
 

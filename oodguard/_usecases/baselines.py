@@ -1,25 +1,37 @@
 """Fitting, choosing and loading an app's baselines."""
 
 import heapq
+import logging
+import os
 import random
 import threading
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
 
 from oodguard._embedding.base import Embedder
 from oodguard._embedding.vocabulary import vocabulary_of
-from oodguard._errors import ConflictError, InputError, NoBaselineError, NotFoundError
+from oodguard._errors import (
+    ConflictError,
+    InputError,
+    NoBaselineError,
+    NotFoundError,
+    UnavailableError,
+)
 from oodguard._monitors.incident import Incident
 from oodguard._records import Advance, Period, Trace, answered_by_fallback
 from oodguard._reports.wording import counted
 from oodguard._scoring import archive
 from oodguard._scoring.baseline import FittedBaseline
+from oodguard._scoring.fitting import fit_baseline
+from oodguard._scoring.refitting import Recipe, derive
 from oodguard._scoring.screening import with_screen
-from oodguard._store import apps, baselines, history, incidents
+from oodguard._store import apps, baselines, history, incidents, monitor_states
 from oodguard._store.baselines import BaselineInfo
 from oodguard._usecases import periods
 from oodguard._usecases.apps import app_flag
@@ -28,10 +40,14 @@ from oodguard._usecases.redaction import require_text
 from oodguard._usecases.tombstones import living_members
 from oodguard._usecases.workspace import Workspace
 
+log = logging.getLogger(__name__)
+
 _FIT_A_FILE = "Fit a baseline from a file: `oodguard baseline fit FILE`."
 _MOST_LOADED = 16
 _loaded: "OrderedDict[tuple[str, int], StoredBaseline]" = OrderedDict()
 _loading = threading.Lock()
+# By process too: a lock that was held at a fork would stay held in the child.
+_reading: defaultdict[tuple[int, str], threading.Lock] = defaultdict(threading.Lock)
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,8 +149,9 @@ def covers(incident: Incident, trace: Trace, position: int | None) -> bool:
 
 def sample_members(workspace: Workspace, app: str) -> Sample:
     """The active baseline's own traces, to fit again."""
-    active = active_baseline(workspace, app)
-    return Sample(active.fitted.members, f"baseline {active.version}")
+    with workspace.database.read() as connection:
+        version = _find(connection, app, None).version
+    return Sample(members_of(workspace, app, version), f"baseline {version}")
 
 
 def without(taken: Sample, ids: Collection[str]) -> Sample:
@@ -161,8 +178,6 @@ def fit(
     advance: Advance | None = None,
 ) -> StoredBaseline:
     """`embedder` is an engine's, to run the configured model there."""
-    from oodguard._scoring.fitting import fit_baseline
-
     if provisional:  # It would keep the text of live traffic.
         require_text(workspace, _FIT_A_FILE)
     chosen = workspace.settings.baseline
@@ -260,17 +275,98 @@ def active_baseline(workspace: Workspace, app: str) -> StoredBaseline:
 
 def load_baseline(workspace: Workspace, app: str, version: int | None) -> StoredBaseline:
     """That version, or the active one. The most recently used stay in memory."""
-    with workspace.database.read() as connection, _loading:
+    with workspace.database.read() as connection:
         info = _find(connection, app, version)
-        key = (app, info.version)
-        # `forget` changes a baseline in place, perhaps from another process.
+    if loaded := _recall(info):
+        return loaded
+    # Another app's calls do not wait for this one's upgrade.
+    with _reading[os.getpid(), app]:
+        return _recall(info) or _read(workspace, app, info.version)
+
+
+def members_of(workspace: Workspace, app: str, version: int | None) -> Sequence[Trace]:
+    """They can be read whatever release and whatever model the baseline was fitted with."""
+    with workspace.database.read() as connection:
+        info = _find(connection, app, version)
+        return archive.Archive(baselines.archive(connection, info.app, info.version)).members
+
+
+def _recall(info: BaselineInfo) -> StoredBaseline | None:
+    key = (info.app, info.version)
+    with _loading:
+        # `forget` and an upgrade change a baseline in place, perhaps from another process.
         if key not in _loaded or _loaded[key].info.digest != info.digest:
-            data = baselines.archive(connection, app, info.version)
-            _loaded[key] = StoredBaseline(info, archive.from_bytes(data))
+            return None
         _loaded.move_to_end(key)
+        return StoredBaseline(info, _loaded[key].fitted)
+
+
+def _read(workspace: Workspace, app: str, version: int) -> StoredBaseline:
+    loaded = None
+    while not loaded:
+        with workspace.database.read() as connection:
+            info = _find(connection, app, version)
+            data = baselines.archive(connection, app, version)
+        if recalled := _recall(info):
+            return recalled
+        saved = archive.Archive(data)
+        fitted = saved.fitted()
+        loaded = StoredBaseline(info, fitted) if fitted else _upgrade(workspace, info, saved)
+    with _loading:
+        _loaded[app, version] = loaded
+        _loaded.move_to_end((app, version))
         if len(_loaded) > _MOST_LOADED:
             _loaded.popitem(last=False)
-        return StoredBaseline(info, _loaded[key].fitted)
+    return loaded
+
+
+def _upgrade(
+    workspace: Workspace, old: BaselineInfo, saved: archive.Archive
+) -> StoredBaseline | None:
+    """Fits it again under its number. None if `forget` or another process changed it first."""
+    recipe = saved.recipe()
+    try:
+        fitted = derive(recipe, partial(own_embedder, workspace, recipe))
+    except InputError as error:
+        raise InputError(
+            f"Baseline {old.version} of app '{old.app}' is from another release, and must be "
+            f"fitted again with the model {old.embedder!r}: {error} To change the model, run "
+            f"`oodguard baseline fit --refit{app_flag(old.app)}`."
+        ) from None
+    if saved.measurement > archive.MEASUREMENT:  # Or two releases would undo each other's work.
+        return StoredBaseline(old, fitted)
+    data = archive.to_bytes(fitted)
+    new = replace(old, flag_rate=fitted.flag_rate, digest=baselines.digest_of(data))
+    try:
+        with workspace.database.write() as connection:
+            apps.lock(connection, old.app)
+            if not baselines.replace(connection, old, new, data):
+                return None
+            if monitor_states.progress(connection, old.app).baseline == old.version:
+                restart_monitors(connection, old.app)
+    except (UnavailableError, DBAPIError):
+        log.warning("Baseline %d of app %r was upgraded in memory only.", old.version, old.app)
+        return StoredBaseline(old, fitted)
+    log.info("Baseline %d of app %r was fitted again for this release.", old.version, old.app)
+    return StoredBaseline(new, fitted)
+
+
+def restart_monitors(connection: Connection, app: str, **columns: int) -> None:
+    """For a baseline that has changed in place: their state is in terms of its old thresholds."""
+    while not monitor_states.claim(
+        connection, app, monitor_states.progress(connection, app).revision
+    ):
+        pass
+    monitor_states.save(connection, app, engine=None, **columns)
+
+
+def own_embedder(workspace: Workspace, baseline: Recipe | FittedBaseline) -> Embedder:
+    """The model that a baseline was fitted with, which may no longer be the configured one."""
+    from oodguard._embedding.loading import load_embedder
+
+    configured = workspace.embedder
+    same = configured.fingerprint == baseline.fingerprint
+    return configured if same else load_embedder(baseline.embedder_name)
 
 
 def unload(info: BaselineInfo) -> None:

@@ -178,10 +178,10 @@ def _baseline():
     return to_bytes(hashed.fit(usual(60)))
 
 
-@target(_baseline(), *map(zipfile.ZipFile(io.BytesIO(_baseline())).read, ("model.json", "0.npy")))
+@target(_baseline(), *map(zipfile.ZipFile(io.BytesIO(_baseline())).read, ("derived.json", "0.npy")))
 def archive(data):
     """A change to a zip only breaks its checksum, so its entries are also tried one by one."""
     if not data.startswith(b"PK"):
-        data = with_entry(_baseline(), "model.json" if data.startswith(b"{") else "0.npy", data)
+        data = with_entry(_baseline(), "derived.json" if data.startswith(b"{") else "0.npy", data)
     with suppress(InputError):
         from_bytes(data)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from oodguard import Baseline, __version__
+from oodguard._embedding.loading import load_embedder
 from tests.promises.surface import PINNED, pinned, surface
 from tests.promises.tour import Tour, enter, run_json
 
@@ -37,7 +38,7 @@ READINGS = (
     "activity",
     "score today.jsonl",
 )
-"""Commands that only read. A later release must give what this one gave."""
+"""Commands that only read. A later release must give what this one had stored."""
 
 
 def read_everything():
@@ -45,9 +46,10 @@ def read_everything():
     return {line: run_json(*line.split()) for line in reversed(READINGS)}
 
 
-def notebook_scores():
+def notebook_scores(fitted=None):
     rows = [json.loads(line) for line in Path("today.jsonl").read_text().splitlines()]
-    return [each.to_dict() for each in Baseline.load("notebook.baseline").score(rows[::10])]
+    baseline = Baseline(fitted, load_embedder()) if fitted else Baseline.load("notebook.baseline")
+    return [each.to_dict() for each in baseline.score(rows[::10])]
 
 
 def row_counts(database):

@@ -4,10 +4,17 @@ import json
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from oodguard import __version__
+from oodguard import Baseline, Trace, __version__
+from oodguard._embedding.loading import load_embedder
+from oodguard._scoring.archive import MEASUREMENT, Archive
+from oodguard._scoring.fitting import fit_baseline
+from oodguard._scoring.refitting import derive
 from oodguard._settings.settings import load_settings
+from oodguard._store import baselines
+from oodguard._usecases.baselines import load_baseline
 from oodguard._usecases.dashboard.logins import sign_in
 from oodguard._usecases.workspace import Workspace
 from tests import traffic
@@ -52,14 +59,48 @@ def test_the_folder_has_a_row_in_every_table(expected):
     assert {name for name, count in expected["rows"].items() if not count} <= PASSING
 
 
-def test_no_row_is_lost_and_all_reads_as_it_did(expected):
+def test_no_row_is_lost_and_all_that_was_stored_reads_as_it_did(expected):
     run_json("database", "migrate")
     assert_holds(row_counts("home/oodguard.db"), expected["rows"])
-    assert_holds(read_everything(), expected["readings"])
+    kept = expected["readings"]
+    del kept["score today.jsonl"], kept["baseline show"][0]["oddest"]  # These are measured anew.
+    assert_holds(read_everything(), kept)
+    assert_holds(run_json("export"), kept["export"])  # Now that the baseline is upgraded.
 
 
-def test_a_saved_baseline_scores_as_it_did(expected):
-    assert_holds(notebook_scores(), expected["notebook"])
+def test_each_baseline_keeps_its_number_its_members_and_its_promise(expected, embedder):
+    fresh = traffic.usual(500, seed=7)
+    saved = Baseline.load("notebook.baseline")
+    assert np.mean([each.flagged for each in saved.score(fresh)]) <= saved.flag_rate <= 0.074
+    assert saved.score(traffic.ODD)[0].flagged
+    with Workspace(load_settings()) as workspace:
+        for listed in expected["readings"]["baseline list"][0]:
+            loaded = load_baseline(workspace, "default", listed["version"])
+            assert len(loaded.fitted.members) == listed["size"]
+            *usual, odd = loaded.fitted.assess([*fresh, Trace(prompt=traffic.ODD)], embedder)
+            assert np.mean([each.assessment.flagged for each in usual]) <= listed["flag_rate"]
+            assert odd.assessment.flagged
+            with workspace.database.read() as connection:
+                assert Archive(baselines.archive(connection, "default", loaded.version)).fitted()
+
+
+def test_a_release_that_measures_differently_says_so(expected):
+    """If this fails, raise `archive.MEASUREMENT`. Users' old thresholds would not fit."""
+    saved = Archive(Path("notebook.baseline").read_bytes())
+    if saved.measurement == MEASUREMENT:
+        assert saved.fitted()
+        assert_holds(notebook_scores(), expected["notebook"])
+        assert_holds(notebook_scores(derive(saved.recipe(), load_embedder)), expected["notebook"])
+    else:
+        assert saved.measurement < MEASUREMENT
+        assert not saved.fitted()
+
+
+def test_stored_vectors_are_still_those_of_their_texts(expected, embedder):
+    recipe = Archive(Path("notebook.baseline").read_bytes()).recipe()
+    recalled = derive(recipe, load_embedder)
+    fresh = fit_baseline(recipe.members, embedder, flag_rate=recipe.flag_rate)
+    assert recalled.fit_vectors == pytest.approx(fresh.fit_vectors, abs=0.002)
 
 
 def test_settings_tokens_and_passwords_still_work(expected):

@@ -6,7 +6,6 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from oodguard._embedding.base import Embedder
 from oodguard._errors import ConflictError, InputError
 from oodguard._records import Trace
 from oodguard._scoring import archive
@@ -16,7 +15,13 @@ from oodguard._scoring.refitting import refit
 from oodguard._scoring.units import duplicate_labels
 from oodguard._store import apps, assessments, baselines, monitor_states, quoting
 from oodguard._store.baselines import BaselineInfo
-from oodguard._usecases.baselines import load_baseline, unload
+from oodguard._usecases.baselines import (
+    load_baseline,
+    members_of,
+    own_embedder,
+    restart_monitors,
+    unload,
+)
 from oodguard._usecases.forget.footprint import Footprint
 from oodguard._usecases.workspace import Workspace
 
@@ -36,7 +41,7 @@ def find_holdings(workspace: Workspace, found: Footprint) -> list[Holding]:
         every = [i for app in apps.every(connection) for i in baselines.every(connection, app.name)]
     holdings = []
     for info in (each for each in every if each.size):
-        members = list(load_baseline(workspace, info.app, info.version).fitted.members)
+        members = list(members_of(workspace, info.app, info.version))
         if covered := [*filter(found.covers, members)]:
             kept = [member for member in members if not found.covers(member)]
             viable = bool(kept) and len(set(duplicate_labels(kept))) >= LEAST_PROMPTS
@@ -56,8 +61,8 @@ def count_neighbors(workspace: Workspace, holding: Holding) -> int:
 
 def take_out(workspace: Workspace, found: Footprint, holding: Holding) -> int:
     """Returns how many quoted neighbours went. The baseline changes last, so a rerun finds it."""
-    info = holding.info
-    old = load_baseline(workspace, info.app, info.version).fitted
+    loaded = load_baseline(workspace, holding.info.app, holding.info.version)
+    info, old = loaded.info, loaded.fitted  # Loading may have upgraded it.
     kept = [member for member in old.members if not found.covers(member)]
     new = _refit(workspace, old, kept) if holding.viable else None
     data = archive.to_bytes(new) if new else b""
@@ -92,7 +97,7 @@ def take_out(workspace: Workspace, found: Footprint, holding: Holding) -> int:
 
 def _refit(workspace: Workspace, old: FittedBaseline, kept: Sequence[Trace]) -> FittedBaseline:
     try:
-        return refit(old, kept, partial(_embedder_of, workspace, old))
+        return refit(old, kept, partial(own_embedder, workspace, old))
     except InputError as error:
         raise InputError(
             f"A baseline must be fitted again, with the model {old.embedder_name!r}: {error} "
@@ -100,26 +105,14 @@ def _refit(workspace: Workspace, old: FittedBaseline, kept: Sequence[Trace]) -> 
         ) from None
 
 
-def _embedder_of(workspace: Workspace, old: FittedBaseline) -> Embedder:
-    from oodguard._embedding.loading import load_embedder
-
-    configured = workspace.embedder
-    same = configured.fingerprint == old.fingerprint
-    return configured if same else load_embedder(old.embedder_name)
-
-
 def _restart_monitors(connection: Connection, app: apps.App, changed: BaselineInfo) -> None:
-    """Their state is in terms of the old topics and thresholds."""
     progress = monitor_states.progress(connection, app.name)
     if not changed.size:
         apps.deactivate(connection, app.name, changed.version)
     unread = not changed.size and progress.position < app.position
     if progress.baseline == changed.version or unread:
-        while not monitor_states.claim(connection, app.name, progress.revision):
-            progress = monitor_states.progress(connection, app.name)
         # Rows that an erased baseline scored can never be read.
-        position = app.position if unread else progress.position
-        monitor_states.save(connection, app.name, engine=None, position=position)
+        restart_monitors(connection, app.name, **({"position": app.position} if unread else {}))
 
 
 def _ids(holding: Holding) -> set[str]:
