@@ -10,9 +10,8 @@ from oodguard._errors import ConflictError, InputError
 from oodguard._records import Trace
 from oodguard._scoring import archive
 from oodguard._scoring.baseline import FittedBaseline
-from oodguard._scoring.fitting import LEAST_PROMPTS
+from oodguard._scoring.fitting import can_fit
 from oodguard._scoring.refitting import refit
-from oodguard._scoring.units import duplicate_labels
 from oodguard._store import apps, assessments, baselines, monitor_states, quoting
 from oodguard._store.baselines import BaselineInfo
 from oodguard._usecases.baselines import (
@@ -44,8 +43,7 @@ def find_holdings(workspace: Workspace, found: Footprint) -> list[Holding]:
         members = list(members_of(workspace, info.app, info.version))
         if covered := [*filter(found.covers, members)]:
             kept = [member for member in members if not found.covers(member)]
-            viable = bool(kept) and len(set(duplicate_labels(kept))) >= LEAST_PROMPTS
-            holdings.append(Holding(info, covered, viable))
+            holdings.append(Holding(info, covered, can_fit(kept)))
     return holdings
 
 
