@@ -2,11 +2,11 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from oodguard._settings.alerts import Severity
+from oodguard._settings.alerts import Channel, Severity
 
 State = Literal["firing", "acknowledged", "silenced", "resolved"]
 
@@ -22,12 +22,17 @@ class Content:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Alert:
-    """One piece of news about an incident or a report. Only `quoting` holds users' text."""
+    """One piece of news about an incident or a report.
+
+    Only `quoting` and `tagged` hold users' data, and `for_channel` decides what of it leaves.
+    """
 
     key: str
     """The same for all news of one incident, and for nothing else."""
     event: str
     """Which news this is, such as `opened`. A channel hears each event of a key once."""
+    round: int = 0
+    """How often it has been raised anew. A pager holds each round as an alert of its own."""
     state: State = "firing"
     severity: Severity
     app: str
@@ -43,6 +48,16 @@ class Alert:
     """Free of users' text."""
     quoting: Content | None = None
     """Takes the place of `content` on channels that are set to `include_text`."""
+    tagged: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By tag, facts that give its value. They go to channels that list it in `include_tags`."""
+
+    def for_channel(self, channel: Channel) -> Self:
+        """With no more of users' data than the channel is set to carry."""
+        facts = dict(self.facts)
+        for tag in channel.include_tags:
+            facts |= self.tagged.get(tag, {})
+        content = (channel.include_text and self.quoting) or self.content
+        return replace(self, facts=facts, content=content, quoting=None, tagged={})
 
     @property
     def label(self) -> str:

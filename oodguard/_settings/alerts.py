@@ -28,6 +28,8 @@ class Channel(Section):
     """The apps whose alerts are sent to it. By default, all."""
     include_text: bool = False
     """Whether alerts may quote prompts and their keywords."""
+    include_tags: tuple[str, ...] = ()
+    """The tags whose values alerts may carry, such as `region`. Any other is only named."""
 
 
 class SlackChannel(Channel):
