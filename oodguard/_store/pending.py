@@ -1,13 +1,14 @@
-"""The queue of traces that wait to be scored, and those set aside."""
+"""The queue of traces that wait to be scored, live ones first, and those set aside."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from oodguard._store import traces
-from oodguard._store.many import execute_many
+from oodguard._store.many import pages
 from oodguard._store.schema import Key, UtcTime, metadata
 
 table = sa.Table(
@@ -20,8 +21,16 @@ table = sa.Table(
     sa.Column("claimed_at", UtcTime),
     sa.Column("claims", sa.Integer, nullable=False),
     sa.Column("set_aside_for", sa.Text),
+    sa.Column("backfill", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index(None, "app", "trace"),
+    sa.Index(None, "app", "backfill", "trace"),
 )
+
+Lane = Literal["live", "backfill"]
+LANES: Sequence[Lane] = ("live", "backfill")
+
+# Longer than a tracer's batching, a short outage or a wrong clock delays a call.
+_LIVE_WITHIN = timedelta(hours=1)
 
 _waiting = table.c.set_aside_for.is_(None)
 
@@ -29,28 +38,51 @@ _waiting = table.c.set_aside_for.is_(None)
 @dataclass(frozen=True, slots=True)
 class Backlog:
     waiting: int
+    backfill: int
+    """How many of those wait behind live traffic."""
     set_aside: int
     oldest: datetime | None
     """When the trace that has waited longest was received."""
+    live_since: datetime | None
+    """Likewise, of live traces."""
 
 
-def add(connection: sa.Connection, app: str, keys: Collection[int]) -> None:
-    execute_many(connection, table.insert(), [{"trace": k, "app": app, "claims": 0} for k in keys])
+def is_live(time: datetime, now: datetime) -> bool:
+    return now - time <= _LIVE_WITHIN
+
+
+def add(
+    connection: sa.Connection, app: str, keys: Collection[int], *, backfill: bool = False
+) -> None:
+    """A trace waits behind live traffic if its own time is old, or it is part of a `backfill`."""
+    stored = traces.table.c
+    behind = sa.true() if backfill else stored.time < datetime.now(UTC) - _LIVE_WITHIN
+    rows = sa.select(stored.key, sa.literal(app), sa.literal(0), behind)
+    columns = ["trace", "app", "claims", "backfill"]
+    for page in pages(keys):
+        connection.execute(table.insert().from_select(columns, rows.where(stored.key.in_(page))))
 
 
 def claim(
-    connection: sa.Connection, app: str, limit: int, now: datetime, abandoned_before: datetime
+    connection: sa.Connection,
+    app: str,
+    limit: int,
+    now: datetime,
+    abandoned_before: datetime,
+    lanes: Sequence[Lane] = LANES,
 ) -> dict[int, int]:
-    """Marks the oldest free traces as taken. Returns how often each has now been claimed.
+    """Takes the oldest free traces of the first lane that has any, and counts the claims of each.
 
     A claim only saves work. It is `finish` that lets just one worker store a result.
     """
     free = table.c.claimed_at.is_(None) | (table.c.claimed_at <= abandoned_before)
-    query = sa.select(table.c.trace, table.c.claims).where(table.c.app == app, _waiting, free)
-    query = query.order_by(table.c.trace).limit(limit).with_for_update(skip_locked=True)
-    claims = {key: count + 1 for key, count in connection.execute(query).all()}
-    _update(connection, claims, claimed_at=now, claims=table.c.claims + 1)
-    return claims
+    for lane in lanes:
+        query = _in_order(app, lane).add_columns(table.c.claims).where(free).limit(limit)
+        if rows := connection.execute(query.with_for_update(skip_locked=True)).all():
+            claims = {key: count + 1 for key, count in rows}
+            _update(connection, claims, claimed_at=now, claims=table.c.claims + 1)
+            return claims
+    return {}
 
 
 def release(connection: sa.Connection, keys: Collection[int]) -> None:
@@ -80,20 +112,37 @@ def retry_set_aside(connection: sa.Connection) -> int:
     return connection.execute(update).rowcount
 
 
-def has_waiting(connection: sa.Connection, app: str) -> bool:
-    return bool(connection.scalar(sa.select(sa.exists().where(table.c.app == app, _waiting))))
+def has_waiting(connection: sa.Connection, app: str, lanes: Sequence[Lane] = LANES) -> bool:
+    return any(connection.scalar(_in_order(app, lane).limit(1)) for lane in lanes)
+
+
+def live_since(connection: sa.Connection, app: str) -> datetime | None:
+    """When the live trace that has waited longest was received. Unlike `backlog`, it is cheap."""
+    return _since(connection, app, "live")
 
 
 def backlog(connection: sa.Connection, app: str) -> Backlog:
-    count, set_aside, first = connection.execute(
+    count, set_aside, backfill = connection.execute(
         sa.select(
             sa.func.count(),
             sa.func.count(table.c.set_aside_for),
-            sa.func.min(sa.case((_waiting, table.c.trace))),
+            sa.func.count().filter(table.c.backfill, _waiting),
         ).where(table.c.app == app)
     ).one()
-    oldest = sa.select(traces.table.c.received_at).where(traces.table.c.key == first)
-    return Backlog(count - set_aside, set_aside, connection.scalar(oldest))
+    since = {lane: _since(connection, app, lane) for lane in LANES}
+    oldest = min(filter(None, since.values()), default=None)
+    return Backlog(count - set_aside, backfill, set_aside, oldest, since["live"])
+
+
+def _in_order(app: str, lane: Lane) -> sa.Select[Any]:
+    """Read from the lane's own index, so the length of the other costs nothing."""
+    in_lane = (table.c.app == app) & (table.c.backfill == (lane == "backfill"))
+    return sa.select(table.c.trace).where(in_lane, _waiting).order_by(table.c.trace)
+
+
+def _since(connection: sa.Connection, app: str, lane: Lane) -> datetime | None:
+    first = traces.table.c.key == _in_order(app, lane).limit(1).scalar_subquery()
+    return connection.scalar(sa.select(traces.table.c.received_at).where(first))
 
 
 def _update(connection: sa.Connection, keys: Collection[int], **values: object) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from oodguard._errors import InputError, OodguardError
+from oodguard._errors import OodguardError
 from oodguard._records import Advance, Trace
 from oodguard._risk.model import RiskModel, with_risk
 from oodguard._scoring.scored import Scored
+from oodguard._scoring.text import word_count
 from oodguard._store import apps, assessments, baselines, pending, totals, traces
 from oodguard._store.traces import StoredTrace
 from oodguard._usecases.baselines import StoredBaseline, active_baseline, embedder_for
@@ -40,9 +41,17 @@ def assess(
     baseline = baseline or active_baseline(workspace, app)
     # Read first: embedding empties the processor's cache, and a query after it takes longer.
     model = model_in_force(workspace, app, baseline.version)
+    return stamped(_assessed(workspace, baseline, incoming, advance), baseline.version, model)
+
+
+def _assessed(
+    workspace: Workspace,
+    baseline: StoredBaseline,
+    incoming: Sequence[Trace],
+    advance: Advance | None = None,
+) -> list[Scored]:
     prepared = [prepare(workspace, trace) for trace in incoming]
-    results = baseline.fitted.assess(prepared, embedder_for(workspace, baseline), advance)
-    return stamped(results, baseline.version, model)
+    return baseline.fitted.assess(prepared, embedder_for(workspace, baseline), advance)
 
 
 def stamped(results: Sequence[Scored], version: int, model: RiskModel | None) -> list[Scored]:
@@ -56,36 +65,53 @@ def score_pending(
 ) -> int:
     """Scores all that waits in one app or in all, even what a dead worker had claimed."""
     done = 0
-    for name in [app] if app else apps_with_work(workspace):
-        for abandoned_after in (ABANDONED_AFTER, timedelta(0)):
-            while count := score_batch(workspace, name, abandoned_after):
-                done += count
-                if advance:
-                    advance(count)
+    for abandoned_after in (ABANDONED_AFTER, timedelta(0)):
+        while count := score_in_turn(workspace, app, abandoned_after):
+            done += count
+            if advance:
+                advance(count)
     return done
 
 
-def score_in_turn(workspace: Workspace) -> int:
-    """One batch for each app, so that a busy or misconfigured app starves no other."""
-    done, problems = 0, []
-    for app in apps_with_work(workspace):
-        try:
-            done += score_batch(workspace, app)
-        except InputError as error:
-            problems.append(error)
-    if problems and not done:
-        raise problems[0]
-    return done
+def score_in_turn(
+    workspace: Workspace, app: str | None = None, abandoned_after: timedelta = ABANDONED_AFTER
+) -> int:
+    """A batch of each app's live traffic, and of each backfill if live traffic is keeping up.
 
-
-def apps_with_work(workspace: Workspace) -> list[str]:
+    So a live trace waits for one batch of a backfill at most, and no app starves another.
+    """
     with workspace.database.read() as connection:
-        ready = [app.name for app in apps.every(connection) if app.baseline]
-        return [name for name in ready if pending.has_waiting(connection, name)]
+        ready = [app] if app else [each.name for each in apps.every(connection) if each.baseline]
+    problems: dict[str, Exception] = {}
+
+    def batches(lane: pending.Lane) -> Iterator[int]:
+        for name in ready:
+            try:
+                with workspace.database.read() as connection:
+                    due = name not in problems and pending.has_waiting(connection, name, [lane])
+                if due:
+                    yield score_batch(workspace, name, abandoned_after, [lane])
+            except Exception as error:  # One app's trouble must not leave the others unscored.
+                problems[name] = error
+
+    done, backfills = 0, batches("backfill")
+    while True:
+        live = list(batches("live"))
+        done += sum(live)
+        behind = any(count >= workspace.settings.worker.batch_size for count in live)
+        if behind or (count := next(backfills, None)) is None:
+            break
+        done += count
+    if problems and not done:
+        raise next(iter(problems.values()))
+    return done
 
 
 def score_batch(
-    workspace: Workspace, app: str, abandoned_after: timedelta = ABANDONED_AFTER
+    workspace: Workspace,
+    app: str,
+    abandoned_after: timedelta = ABANDONED_AFTER,
+    lanes: Sequence[pending.Lane] = pending.LANES,
 ) -> int:
     """Claims, scores and stores one batch. Returns how many traces it claimed."""
     baseline = active_baseline(workspace, app)
@@ -94,7 +120,7 @@ def score_batch(
     size = workspace.settings.worker.batch_size * (2 if baseline.fitted.screen else 1)
     now = datetime.now(UTC)
     with workspace.database.write() as connection:
-        claims = pending.claim(connection, app, size, now, now - abandoned_after)
+        claims = pending.claim(connection, app, size, now, now - abandoned_after, lanes)
         if len(claims) > 1 and max(claims.values()) >= _SUSPECT_CLAIMS:
             suspect = max(claims, key=claims.__getitem__)
             pending.release(connection, claims.keys() - {suspect})
@@ -107,7 +133,9 @@ def score_batch(
         return 1
     try:
         model = model_in_force(workspace, app, baseline.version)
-        store_scored(workspace, baseline, assess_each(workspace, baseline, claimed), model)
+        results = _assess_each(workspace, baseline, claimed)
+        scored = stamped([*results.values()], baseline.version, model)
+        store_scored(workspace, baseline, dict(zip(results, scored, strict=True)), model)
     except (OodguardError, KeyboardInterrupt):
         with workspace.database.write() as connection:
             pending.release(connection, claims)
@@ -120,12 +148,12 @@ def retry_set_aside(workspace: Workspace) -> int:
         return pending.retry_set_aside(connection)
 
 
-def assess_each(
+def _assess_each(
     workspace: Workspace, baseline: StoredBaseline, claimed: Sequence[StoredTrace]
 ) -> dict[int, Scored]:
     """Halves a batch that fails until the trace at fault is found, and sets that one aside."""
     try:
-        scored = assess(workspace, baseline.info.app, [c.trace for c in claimed], baseline=baseline)
+        scored = _assessed(workspace, baseline, [stored.trace for stored in claimed])
     except OodguardError:
         raise
     except Exception as error:
@@ -133,8 +161,8 @@ def assess_each(
             _set_aside(workspace, claimed[0], f"{type(error).__name__}: {error}")
             return {}
         half = len(claimed) // 2
-        first = assess_each(workspace, baseline, claimed[:half])
-        return first | assess_each(workspace, baseline, claimed[half:])
+        first = _assess_each(workspace, baseline, claimed[:half])
+        return first | _assess_each(workspace, baseline, claimed[half:])
     return {stored.key: result for stored, result in zip(claimed, scored, strict=True)}
 
 
@@ -181,4 +209,4 @@ def counts_of(scored: Scored) -> Iterator[tuple[datetime, str, int]]:
     yield from ((trace.time, name, 1) for name in names)
     if trace.reasoning and trace.status == "ok":
         yield trace.time, "with_reasoning", 1
-        yield trace.time, "reasoning_words", len(trace.reasoning.split())
+        yield trace.time, "reasoning_words", round(word_count(trace.reasoning))

@@ -16,6 +16,8 @@ from oodguard._usecases.status import status
 from oodguard._usecases.warm_up import WarmUp
 from tests.traffic import ODD, fit, store, usual
 
+LAST_WEEK = datetime.now(UTC) - timedelta(days=7)
+
 
 def stream(workspace, app="default"):
     with workspace.database.read() as connection:
@@ -101,6 +103,58 @@ def test_a_busy_app_does_not_starve_a_quiet_one(workspace):
         store(workspace, usual(count), app)
     scoring.score_in_turn(workspace)
     assert [len(stream(workspace, app)) for app in ("busy", "quiet")] == [4, 2]
+
+
+def test_live_traffic_goes_before_any_backfill_and_keeps_its_order(any_workspace, monkeypatch):
+    any_workspace.settings = load_settings(worker={"batch_size": 4})
+    order, real = [], FittedBaseline.assess
+
+    def noting(self, traces, *rest):
+        order.extend(trace.id for trace in traces)
+        if len(order) == 14:  # During the first batch of the backfills.
+            store(any_workspace, usual(1, seed=4), "shop")
+        return real(self, traces, *rest)
+
+    for seed, app in enumerate(("archive", "shop"), start=1):
+        fit(any_workspace, app)
+        store(any_workspace, usual(12, seed, time=LAST_WEEK), app)
+    store(any_workspace, usual(10, seed=3), "shop")
+    monkeypatch.setattr(FittedBaseline, "assess", noting)
+    assert scoring.score_pending(any_workspace) == 35
+    assert order[:10] == [f"3-{n}" for n in range(10)]
+    assert order[14] == "4-0"
+    assert [name for name in order if name[0] == "2"] == [f"2-{n}" for n in range(12)]
+
+
+def test_a_trickle_of_live_traffic_does_not_starve_a_backfill(workspace):
+    workspace.settings = load_settings(worker={"batch_size": 4})
+    fit(workspace)
+    store(workspace, usual(8, time=LAST_WEEK))
+    for seed in (1, 2):
+        store(workspace, usual(1, seed))
+        assert scoring.score_in_turn(workspace) == 5
+
+
+def test_finding_live_traces_takes_as_many_steps_behind_a_long_backfill(workspace):
+    def steps_behind(count, app):
+        store(workspace, usual(count, time=LAST_WEEK), app)
+        store(workspace, usual(3, seed=1), app)
+        steps, now = [], datetime.now(UTC)
+        with workspace.database.write() as connection:
+            connection.connection.set_progress_handler(lambda: steps.append(1), 1)
+            assert pending.live_since(connection, app)
+            assert len(pending.claim(connection, app, 256, now, now)) == 3
+            connection.connection.set_progress_handler(None, 1)
+        return len(steps)
+
+    assert steps_behind(2_000, "long") < 1.1 * steps_behind(10, "short")
+
+
+def test_words_of_reasoning_are_totalled_in_any_script(workspace):
+    fit(workspace)
+    store(workspace, usual(1, reasoning="先把两个数加起来看看" * 22))
+    scoring.score_pending(workspace)
+    assert status(workspace).apps[0].ever["reasoning_words"] == 220
 
 
 def test_another_embedder_is_refused(workspace):
