@@ -73,7 +73,7 @@ def list_messages(
 @group.command()
 @logged("alert.retry")
 def retry(as_json: Json = False) -> None:
-    """Queue failed and unconfirmed alerts again, unless a newer one has replaced them."""
+    """Queue failed alerts again, unless a newer one has replaced them."""
     from oodguard._usecases.alerts import retry_undelivered
 
     with open_workspace() as workspace:

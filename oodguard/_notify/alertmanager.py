@@ -19,7 +19,6 @@ _HOLDS_FOR = timedelta(minutes=30)
 @dataclass(frozen=True)
 class Alertmanager(Notifier):
     channel: AlertmanagerChannel
-    deduplicates = True
     repeat_every = timedelta(minutes=1)
 
     def send(self, alert: Alert, now: datetime) -> None:

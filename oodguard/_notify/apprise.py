@@ -7,13 +7,7 @@ from datetime import datetime, timedelta
 
 from oodguard._notify.alert import Alert
 from oodguard._notify.http import is_passing
-from oodguard._notify.notifier import (
-    TIMEOUT_SECONDS,
-    Notifier,
-    RefusedError,
-    TryLaterError,
-    UnconfirmedError,
-)
+from oodguard._notify.notifier import TIMEOUT_SECONDS, Notifier, RefusedError, TryLaterError
 from oodguard._settings.alerts import AppriseChannel
 
 # Its messages quote URLs and tokens, so they stay out of the log and only a status is taken.
@@ -53,7 +47,7 @@ class Apprise(Notifier):
             timeout=3 * TIMEOUT_SECONDS,
         )
         if result.status == apprise.AppriseResultStatus.TIMEOUT:
-            raise UnconfirmedError("no answer came")
+            raise TryLaterError("no answer came")
         if not result:
             status = _STATUS.search(" ".join(entry.message for entry in result.logs()))
             if status is None:

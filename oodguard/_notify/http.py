@@ -7,12 +7,7 @@ from datetime import timedelta
 import httpx
 from pydantic import SecretStr
 
-from oodguard._notify.notifier import (
-    TIMEOUT_SECONDS,
-    RefusedError,
-    TryLaterError,
-    UnconfirmedError,
-)
+from oodguard._notify.notifier import TIMEOUT_SECONDS, RefusedError, TryLaterError
 from oodguard._payloads.wire import retry_after
 from oodguard._version import __version__
 
@@ -37,7 +32,7 @@ def request(
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
         raise TryLaterError(f"could not connect: {error}") from None
     except httpx.HTTPError as error:
-        raise UnconfirmedError(f"no answer came ({type(error).__name__})") from None
+        raise TryLaterError(f"no answer came ({type(error).__name__})") from None
     except httpx.InvalidURL:
         raise RefusedError("its URL is not valid") from None
 

@@ -15,7 +15,6 @@ from oodguard._notify.notifier import (
     Notifier,
     RefusedError,
     TryLaterError,
-    UnconfirmedError,
     clip,
 )
 from oodguard._settings.alerts import EmailChannel
@@ -26,11 +25,10 @@ class Mail(Notifier):
     channel: EmailChannel
 
     def send(self, alert: Alert, now: datetime) -> None:
-        message, handed_over = self._compose(alert, now), False
+        message = self._compose(alert, now)
         try:
             with closing(self._connect()) as server:
                 self._log_in(server)
-                handed_over = True
                 refused = server.send_message(message)
                 with suppress(OSError):
                     server.quit()
@@ -38,15 +36,17 @@ class Mail(Notifier):
             raise _error_for(*min(error.recipients.values())) from None
         except smtplib.SMTPResponseException as error:
             raise _error_for(error.smtp_code, error.smtp_error) from None
+        except (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError) as error:
+            raise TryLaterError(f"the connection was dropped: {error}") from None
         except (smtplib.SMTPNotSupportedError, ssl.SSLError) as error:
             raise RefusedError(f"{error} Check the channel's port and security.") from None
         except UnicodeError:
             raise RefusedError("its host, username and password must be valid ASCII") from None
         except OSError as error:
-            kind = UnconfirmedError if handed_over else TryLaterError
-            raise kind(f"the connection failed: {error}") from None
+            raise TryLaterError(f"the connection failed: {error}") from None
         if refused:
-            raise RefusedError(f"it reached every recipient but {', '.join(refused)}")
+            code, _ = min(refused.values())
+            raise _error_for(code, f"it reached every recipient but {', '.join(refused)}")
 
     def _connect(self) -> smtplib.SMTP:
         host, port = self.channel.host, self.channel.port

@@ -1,4 +1,4 @@
-"""What a channel must do, and the three ways in which it can fail."""
+"""What a channel must do, and the two ways in which it can fail."""
 
 from abc import ABC, abstractmethod
 from datetime import datetime, timedelta
@@ -19,22 +19,16 @@ class RefusedError(DeliveryError):
 
 
 class TryLaterError(DeliveryError):
-    """The alert did not arrive, and may on another try."""
+    """The alert is not known to have arrived. A doubled page is better than a lost one."""
 
     def __init__(self, message: str, after: timedelta = timedelta(0)) -> None:
         super().__init__(message)
         self.after = after
 
 
-class UnconfirmedError(DeliveryError):
-    """The alert was handed over and no answer came, so it may or may not have arrived."""
-
-
 class Notifier(ABC):
     """Speaks to one service. It is built with its channel's settings."""
 
-    deduplicates: ClassVar[bool] = False
-    """Whether the service knows a repeat for one, which makes it safe to send again when unsure."""
     spacing: ClassVar[timedelta] = timedelta(0)
     """The least time between two messages."""
     repeat_every: ClassVar[timedelta | None] = None

@@ -14,7 +14,6 @@ from oodguard._settings.alerts import PagerDutyChannel
 @dataclass(frozen=True)
 class PagerDuty(Notifier):
     channel: PagerDutyChannel
-    deduplicates = True
     spacing = timedelta(seconds=0.5)  # A key takes about 120 events a minute.
 
     def send(self, alert: Alert, now: datetime) -> None:

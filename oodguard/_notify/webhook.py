@@ -17,7 +17,6 @@ _TEXT_FIELDS = ("key", "state", "severity", "app", "kind", "title", "summary", "
 @dataclass(frozen=True)
 class Webhook(Notifier):
     channel: WebhookChannel
-    deduplicates = True  # By the webhook-id header, which a retry keeps.
 
     def send(self, alert: Alert, now: datetime) -> None:
         body, timestamp = json.dumps(_payload(alert)), str(int(now.timestamp()))

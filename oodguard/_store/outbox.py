@@ -1,7 +1,6 @@
 """Alerts on their way to each channel."""
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -10,7 +9,7 @@ import sqlalchemy as sa
 
 from oodguard._store.schema import Key, UtcTime, metadata, upsert
 
-Status = Literal["waiting", "sending", "repeating", "sent", "failed", "unconfirmed"]
+Status = Literal["waiting", "sending", "repeating", "sent", "failed"]
 
 table = sa.Table(
     "outbox",
@@ -101,9 +100,9 @@ def hold_channel(connection: sa.Connection, channel: str, until: datetime) -> No
     connection.execute(table.update().where(early).values(due_at=until))
 
 
-def send_again(connection: sa.Connection, statuses: Collection[Status], now: datetime) -> int:
-    """Queues finished messages again, unless later news has overtaken them."""
-    chosen = table.update().where(table.c.status.in_(statuses), ~_has_newer)
+def send_again(connection: sa.Connection, now: datetime) -> int:
+    """Queues failed messages again, unless later news has overtaken them."""
+    chosen = table.update().where(table.c.status == "failed", ~_has_newer)
     values = {"status": "waiting", "due_at": now, "created_at": now, "failures": 0}
     return connection.execute(chosen.values(values)).rowcount
 

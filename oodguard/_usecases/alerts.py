@@ -1,4 +1,4 @@
-"""Telling people: alerts enter an outbox with the change that they report, and leave it once."""
+"""Telling people: alerts enter an outbox with the change that they report, and are retried."""
 
 import logging
 import time
@@ -14,13 +14,7 @@ from sqlalchemy import Connection
 
 from oodguard._errors import InputError, NotFoundError
 from oodguard._notify.alert import Alert
-from oodguard._notify.notifier import (
-    DeliveryError,
-    Notifier,
-    RefusedError,
-    TryLaterError,
-    UnconfirmedError,
-)
+from oodguard._notify.notifier import DeliveryError, Notifier, RefusedError, TryLaterError
 from oodguard._notify.registry import notifier_for
 from oodguard._settings.alerts import AnyChannel
 from oodguard._store import outbox
@@ -83,7 +77,7 @@ def recent(workspace: Workspace, limit: int) -> list[tuple[Message, Alert]]:
 
 def retry_undelivered(workspace: Workspace) -> int:
     with workspace.database.write() as connection:
-        return outbox.send_again(connection, ("failed", "unconfirmed"), datetime.now(UTC))
+        return outbox.send_again(connection, datetime.now(UTC))
 
 
 def send_test(workspace: Workspace, only: str | None = None) -> dict[str, str | None]:
@@ -126,15 +120,11 @@ def _deliver_on(workspace: Workspace, clock: Clock, name: str) -> int:
 
 
 def _attempt(notifier: Notifier, message: Message, now: datetime) -> _Outcome:
-    if message.status == "sending" and not notifier.deduplicates:
-        return _Outcome("unconfirmed", error="oodguard stopped while it was sending")
     alert = _STORED.validate_python(message.alert)
     age, ending = now - message.created_at, alert.is_quiet
     try:
         notifier.send(alert, now)
     except DeliveryError as error:
-        if isinstance(error, UnconfirmedError) and not notifier.deduplicates:
-            return _Outcome("unconfirmed", error=str(error))
         # Alertmanager drops an alert that is not repeated, so it is retried while that is firing.
         lasting = notifier.repeat_every is not None and not ending
         if isinstance(error, RefusedError) or (age > _GIVE_UP_AFTER and not lasting):

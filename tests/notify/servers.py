@@ -58,6 +58,7 @@ def http_receiver():
 class Mailbox:
     def __init__(self):
         self.port, self.received, self.replies = Port().number, [], []
+        self.deferred = set()
 
     @property
     def channel(self):
@@ -70,8 +71,17 @@ class Mailbox:
             "to": ["oncall@example.com"],
         }
 
+    async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
+        if address in self.deferred:
+            self.deferred.remove(address)
+            return "450 Try again later"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
         if self.replies:
+            if self.replies[0] == HANG_UP:
+                server.transport.abort()
             return self.replies.pop(0)
         self.received.append(
             email.message_from_bytes(envelope.content, policy=email.policy.default)

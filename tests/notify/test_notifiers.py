@@ -1,5 +1,7 @@
 import base64
+import socket
 import ssl
+import threading
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -10,7 +12,7 @@ from slack_sdk.models.blocks import Block
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from oodguard._notify.alert import Content
-from oodguard._notify.notifier import RefusedError, TryLaterError, UnconfirmedError
+from oodguard._notify.notifier import RefusedError, TryLaterError
 from oodguard._notify.registry import NOTIFIERS, notifier_for
 from oodguard._settings.alerts import AlertSettings
 from tests.notify.conftest import SECRET
@@ -45,12 +47,10 @@ def test_every_notifier_carries_what_is_needed_to_act(kind, channels, receiver, 
         ((302, {"location": "/elsewhere"}), RefusedError),
         ((429, {}), TryLaterError),
         ((503, {"retry-after": "soon"}), TryLaterError),
-        (HANG_UP, UnconfirmedError),
+        (HANG_UP, TryLaterError),
     ],
 )
 def test_failures_are_sorted_and_hold_no_secret(kind, reply, expected, channels, receiver, alert):
-    if (kind, reply) == ("apprise", HANG_UP):
-        expected = TryLaterError  # It does not tell a lost answer from a refused connection.
     receiver.replies.append(reply)
     with pytest.raises(expected) as error:
         send(channels[kind], alert)
@@ -66,6 +66,17 @@ def test_a_server_that_is_down_is_tried_later(channels, alert):
     ):
         with pytest.raises(TryLaterError):
             send(down, alert)
+
+
+def test_a_mail_connection_that_drops_in_the_tls_handshake_is_tried_later(channels, alert):
+    def hang_up():
+        with listener.accept()[0] as connection:
+            connection.recv(65_536)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=hang_up, daemon=True).start()
+        with pytest.raises(TryLaterError):
+            send(channels["email"] | {"port": listener.getsockname()[1], "security": "tls"}, alert)
 
 
 def test_retry_after_is_passed_on(channels, receiver, alert):

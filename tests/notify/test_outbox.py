@@ -7,11 +7,14 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
+from alembic import command
 
+from oodguard._notify.registry import NOTIFIERS
 from oodguard._settings.settings import load_settings
 from oodguard._store import heartbeats, outbox
 from oodguard._usecases import alerts
 from oodguard._usecases.dead_man import ping_if_healthy
+from oodguard._usecases.workspace import Workspace
 from tests.notify.servers import HANG_UP
 from tests.processes import Port, wait_for
 
@@ -84,28 +87,50 @@ def test_a_retry_waits_as_told_and_keeps_the_order(office, channels, receiver, a
     assert len({m.headers["webhook-id"] for m in receiver.received[:2]}) == 1
 
 
-@pytest.mark.parametrize(("kind", "sends"), [("slack", 1), ("pagerduty", 2)])
-def test_an_unsure_send_is_repeated_only_where_that_is_safe(
-    kind, sends, office, channels, receiver, alert
-):
+@pytest.mark.parametrize("kind", NOTIFIERS)
+def test_a_dropped_connection_loses_no_page(kind, workspace, channels, receiver, mailbox, alert):
+    office, server = Office(workspace), mailbox if kind == "email" else receiver
     office.set_up(only=channels[kind])
-    receiver.replies.append(HANG_UP)
+    server.replies.append(HANG_UP)
     office.enqueue(alert)
     office.deliver()
-    office.deliver(hours=1)
-    assert len(receiver.received) == sends
-    assert office.statuses() == ["sent" if sends == 2 else "unconfirmed"]
+    server.received.clear()
+    office.deliver(seconds=5)
+    assert len(server.received) == 1
 
 
-@pytest.mark.parametrize(("kind", "status"), [("slack", "unconfirmed"), ("pagerduty", "sent")])
-def test_a_message_held_by_a_dead_worker_is_settled(kind, status, office, channels, alert):
-    office.set_up(only=channels[kind])
+def test_a_recipient_who_is_deferred_is_tried_again(workspace, channels, mailbox, alert):
+    office = Office(workspace)
+    office.set_up(only=channels["email"] | {"to": ["ana@example.com", "bo@example.com"]})
+    mailbox.deferred.add("bo@example.com")
+    office.enqueue(alert)
+    assert [office.deliver(), office.deliver(seconds=5)] == [1, 1]
+    assert office.statuses() == ["sent"]
+
+
+def test_a_message_held_by_a_dead_worker_is_sent_again(office, channels, receiver, alert):
+    office.set_up(only=channels["slack"])
     office.enqueue(alert)
     now = datetime.now(UTC)
     with office.workspace.database.write() as connection:
         outbox.claim(connection, "only", now, now + timedelta(minutes=2))
     assert [office.deliver(), office.deliver(minutes=3)] == [0, 1]
-    assert office.statuses() == [status]
+    assert (len(receiver.received), office.statuses()) == (1, ["sent"])
+
+
+def test_an_alert_that_the_first_release_left_unconfirmed_can_be_retried(
+    home, channels, alert, run, monkeypatch
+):
+    upgrade = command.upgrade
+    with monkeypatch.context() as patch, Workspace(load_settings()) as first_release:
+        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0001"))
+        office = Office(first_release)
+        office.set_up(chat=channels["slack"])
+        office.enqueue(alert)
+        with first_release.database.write() as connection:
+            outbox.update(connection, 1, status="unconfirmed", due_at=None)
+    assert run("alert", "list", "--json").json[0]["status"] == "failed"
+    assert run("alert", "retry", "--json").json == {"queued": 1}
 
 
 def test_a_failed_alert_is_listed_and_can_be_retried(office, channels, receiver, alert, run):
