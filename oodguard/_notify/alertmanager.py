@@ -9,7 +9,7 @@ from pydantic import SecretStr
 
 from oodguard._notify import http
 from oodguard._notify.alert import Alert
-from oodguard._notify.notifier import DeliveryError, Notifier, RefusedError
+from oodguard._notify.notifier import DeliveryError, Notifier, RefusedError, superseded
 from oodguard._settings.alerts import AlertmanagerChannel
 
 # Long enough that restarting oodguard does not read as the end of an incident.
@@ -35,19 +35,20 @@ class Alertmanager(Notifier):
 
 
 def _alerts(alert: Alert, now: datetime) -> list[dict[str, Any]]:
-    current = _alert(alert, alert.severity, now if alert.is_quiet else now + _HOLDS_FOR)
-    # Labels are an alert's identity, so a ticket that became a page must be ended by name.
-    return [current, _alert(alert, "ticket", now)] if alert.severity == "page" else [current]
+    # Labels are an alert's identity, and only a new one is sure to be passed on to a person.
+    current = _alert(alert, now if alert.is_quiet else now + _HOLDS_FOR)
+    return [current, *(_alert(earlier, now) for earlier in superseded(alert))]
 
 
-def _alert(alert: Alert, severity: str, ends_at: datetime) -> dict[str, Any]:
+def _alert(alert: Alert, ends_at: datetime) -> dict[str, Any]:
     return {
         "labels": {
             "alertname": "OodguardIncident",
             "app": alert.app,
             "incident": alert.key,
-            "severity": severity,
-        },
+            "severity": alert.severity,
+        }
+        | ({"round": str(alert.round)} if alert.round else {}),
         "annotations": {
             "kind": alert.kind,
             "summary": f"{alert.title}. {alert.summary}",

@@ -1,6 +1,7 @@
 """What a channel must do, and the two ways in which it can fail."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import ClassVar
 
@@ -37,6 +38,12 @@ class Notifier(ABC):
     @abstractmethod
     def send(self, alert: Alert, now: datetime) -> None:
         """Returns once the service has accepted the alert, or raises a `DeliveryError`."""
+
+
+def superseded(alert: Alert) -> list[Alert]:
+    """What a pager may still hold of the incident under another name: a ticket, the last round."""
+    ticket = [replace(alert, severity="ticket")] if alert.severity == "page" else []
+    return ticket + ([replace(alert, round=alert.round - 1)] if alert.round else [])
 
 
 def clip(text: str, length: int) -> str:

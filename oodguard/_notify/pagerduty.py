@@ -7,7 +7,7 @@ from typing import Any
 
 from oodguard._notify import http
 from oodguard._notify.alert import Alert
-from oodguard._notify.notifier import Notifier, clip
+from oodguard._notify.notifier import Notifier, clip, superseded
 from oodguard._settings.alerts import PagerDutyChannel
 
 
@@ -18,21 +18,26 @@ class PagerDuty(Notifier):
 
     def send(self, alert: Alert, now: datetime) -> None:
         # A trigger for an alert that PagerDuty still holds wakes nobody. So a silence resolves the
-        # alert, and a ticket has a key of its own, which is resolved when it becomes a page.
-        ticket = f"{alert.identity}/ticket"
-        key = alert.identity if alert.severity == "page" else ticket
+        # alert, and a page or a new round has a key of its own, and resolves the one before it.
+        key = _key(alert)
         if alert.state != "firing":
             self._enqueue("resolve" if alert.is_quiet else "acknowledge", key)
             return
         links = [{"href": alert.link, "text": "Open in oodguard"}] if alert.link else []
         self._enqueue("trigger", key, payload=_payload(alert), links=links)
-        if key != ticket and "ticket" in self.channel.severities:
-            self._enqueue("resolve", ticket)
+        for earlier in superseded(alert):
+            if earlier.severity in self.channel.severities:
+                self._enqueue("resolve", _key(earlier))
 
     def _enqueue(self, action: str, key: str, **more: object) -> None:
         routing_key = self.channel.routing_key.get_secret_value()
         event = {"routing_key": routing_key, "event_action": action, "dedup_key": key, **more}
         http.request("POST", self.channel.url, json.dumps(event))
+
+
+def _key(alert: Alert) -> str:
+    ticket = "" if alert.severity == "page" else "/ticket"
+    return alert.identity + ticket + (f"/{alert.round}" if alert.round else "")
 
 
 def _payload(alert: Alert) -> dict[str, Any]:

@@ -68,8 +68,10 @@ def add(
     connection.execute(named.values(status="waiting", created_at=now, due_at=now, failures=0))
 
 
-def channels_told(connection: sa.Connection, subject: str) -> set[str]:
-    return set(connection.scalars(sa.select(table.c.channel).where(table.c.subject == subject)))
+def last_told(connection: sa.Connection, subject: str) -> dict[str, Message]:
+    """The newest message of the subject, on each channel that has had one."""
+    query = table.select().where(table.c.subject == subject, ~_has_newer)
+    return {row.channel: Message(*row) for row in connection.execute(query)}
 
 
 def channels_due(connection: sa.Connection, now: datetime) -> set[str]:

@@ -43,19 +43,27 @@ def enqueue(
 
     A channel that has heard of an incident hears the rest of it, whatever its severity becomes.
     """
-    told = outbox.channels_told(connection, alert.identity)
+    told = outbox.last_told(connection, alert.identity)
     for name, channel in workspace.settings.alerts.channels.items():
         if only is not None and name not in only:
             continue
         if name in told or (alert.state == "firing" and _wants(channel, alert)):
-            content = (channel.include_text and alert.quoting) or alert.content
-            stored = _STORED.dump_python(replace(alert, content=content, quoting=None), mode="json")
+            news = replace(alert.for_channel(channel), round=_round(alert, told.get(name)))
+            stored = _STORED.dump_python(news, mode="json")
             outbox.add(connection, name, alert.identity, alert.event, stored, datetime.now(UTC))
+
+
+def _round(alert: Alert, last: Message | None) -> int:
+    """A new harm starts a new one. A change of severity wakes someone without that."""
+    if last is None:
+        return 0
+    before = _STORED.validate_python(last.alert)
+    return before.round + (alert.event.startswith("raised-") and alert.severity == before.severity)
 
 
 def untold(workspace: Workspace, connection: Connection, alert: Alert) -> list[str]:
     """The channels that want this alert, and have heard nothing of its subject."""
-    told = outbox.channels_told(connection, alert.identity)
+    told = outbox.last_told(connection, alert.identity)
     channels = workspace.settings.alerts.channels
     return [name for name, each in channels.items() if name not in told and _wants(each, alert)]
 

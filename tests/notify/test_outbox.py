@@ -133,6 +133,32 @@ def test_an_alert_that_the_first_release_left_unconfirmed_can_be_retried(
     assert run("alert", "retry", "--json").json == {"queued": 1}
 
 
+def test_a_new_harm_wakes_someone_on_pagerduty_and_an_update_does_not(
+    office, channels, receiver, alert
+):
+    office.set_up(pager=channels["pagerduty"] | {"severities": ["page", "ticket"]})
+    ticket = replace(alert, severity="ticket")
+    story = [
+        (ticket, True),
+        (replace(ticket, event="raised-1"), True),
+        (replace(alert, event="raised-2"), True),
+        (replace(alert, event="acknowledged-3", state="acknowledged"), False),
+        (replace(alert, event="raised-4"), True),
+        (replace(alert, event="deploy-5"), False),
+        (resolved(alert), False),
+    ]
+    held = set()
+    for news, wakes in story:
+        before = set(held)
+        office.enqueue(news)
+        office.deliver()
+        while receiver.received:
+            event = receiver.received.pop(0).json
+            change = {"trigger": held.add, "resolve": held.discard}.get(event["event_action"], id)
+            change(event["dedup_key"])
+        assert (bool(held - before), len(held)) == (wakes, news.state != "resolved"), news.event
+
+
 def test_a_failed_alert_is_listed_and_can_be_retried(office, channels, receiver, alert, run):
     office.set_up(chat=channels["slack"])
     receiver.replies.append((404, {}))
@@ -202,8 +228,10 @@ def test_an_alert_fires_escalates_and_resolves_in_alertmanager(
     for news, expected in [
         (replace(alert, severity="ticket"), {("ticket", "firing")}),
         (replace(alert, event="escalated"), {("ticket", "resolved"), ("page", "firing")}),
+        (replace(alert, event="raised-2"), {("page", "firing")}),
         (resolved(alert), {("page", "resolved")}),
     ]:
+        receiver.received.clear()
         office.enqueue(news)
         office.deliver()
         wait_for(lambda expected=expected: expected <= heard(), f"{expected}")
