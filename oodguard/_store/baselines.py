@@ -34,7 +34,7 @@ class BaselineInfo:
     version: int
     created_at: datetime
     provisional: bool
-    """Made by the worker from the first traffic, which nobody has looked at."""
+    """Made by the worker from under a week of traffic, and still growing."""
     source: str
     size: int
     """0 for one that `forget` has erased. Its row stays, so that its version is not reused."""
@@ -68,6 +68,11 @@ def replace(connection: sa.Connection, old: BaselineInfo, new: BaselineInfo, dat
     same = (table.c[name] == getattr(old, name) for name in ("app", "version", "digest"))
     update = table.update().where(*same).values(asdict(new) | {"archive": data})
     return connection.execute(update).rowcount == 1
+
+
+def settle(connection: sa.Connection, app: str, version: int) -> None:
+    update = table.update().where(table.c.app == app, table.c.version == version)
+    connection.execute(update.values(provisional=False))
 
 
 def latest_version(connection: sa.Connection, app: str) -> int:

@@ -1,10 +1,11 @@
 """Which app is meant."""
 
 import shlex
+from collections.abc import Callable, Iterable
 
 from sqlalchemy import Connection
 
-from oodguard._errors import NotFoundError
+from oodguard._errors import InputError, NotFoundError
 from oodguard._records import DEFAULT_APP
 from oodguard._store import apps
 from oodguard._usecases.workspace import Workspace
@@ -34,3 +35,16 @@ def require_app(connection: Connection, app: str) -> None:
 def app_flag(app: str) -> str:
     """What a suggested command needs in order to reach the app."""
     return "" if app == DEFAULT_APP else f" --app {shlex.quote(app)}"
+
+
+def each_app(names: Iterable[str], step: Callable[[str], int]) -> int:
+    """One app's trouble does not hold up the others. It is raised once they have nothing to do."""
+    done, problems = 0, []
+    for name in names:
+        try:
+            done += step(name)
+        except InputError as error:
+            problems.append(error)
+    if problems and not done:
+        raise problems[0]
+    return done

@@ -1,12 +1,10 @@
 """Fitting, choosing and loading an app's baselines."""
 
-import heapq
 import logging
 import os
-import random
 import threading
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -37,6 +35,7 @@ from oodguard._usecases import periods
 from oodguard._usecases.apps import app_flag
 from oodguard._usecases.intake import prepare
 from oodguard._usecases.redaction import require_text
+from oodguard._usecases.sampling import uniform
 from oodguard._usecases.tombstones import living_members
 from oodguard._usecases.workspace import Workspace
 
@@ -76,20 +75,19 @@ class Sample:
 
 def sample(workspace: Workspace, incoming: Iterable[Trace], source: str) -> Sample:
     """All the traces, or a repeatable uniform sample if there are over `baseline.max_size`."""
-    rng, fallbacks = random.Random(0), 0
+    fallbacks = 0
 
-    def drawn() -> Iterator[tuple[float, int, Trace]]:
+    def answered() -> Iterator[Trace]:
         nonlocal fallbacks
-        for row, trace in enumerate(incoming):
+        for trace in incoming:
             if answered_by_fallback(trace):
                 fallbacks += 1
             else:
-                yield rng.random(), row, trace
+                yield trace
 
-    kept = heapq.nsmallest(workspace.settings.baseline.max_size, drawn())
-    kept.sort(key=lambda draw: draw[1])
+    kept = uniform(answered(), workspace.settings.baseline.max_size)
     with workspace.database.read() as connection:
-        living = living_members(connection, [prepare(workspace, trace) for *_, trace in kept])
+        living = living_members(connection, [prepare(workspace, trace) for trace in kept])
     left_out = {
         "a guard's fallback answered": fallbacks,
         "`forget` erased": len(kept) - len(living),
@@ -110,7 +108,7 @@ def sample_period(
 
         def wanted() -> Iterator[Trace]:
             for trace, position in history.stream(connection, app, period):
-                within = [each.id for each in known.values() if covers(each, trace, position)]
+                within = [each.id for each in known.values() if covers(each, trace.time, position)]
                 counts.update(within)
                 if with_incidents or not within:
                     yield trace
@@ -137,14 +135,14 @@ def sample_period(
     return Sample(taken.traces, source, tuple(notes))
 
 
-def covers(incident: Incident, trace: Trace, position: int | None) -> bool:
-    """Whether the trace is of the incident's traffic. `no_data` and `backlog` have none."""
-    if incident.onset_row is None or trace.time is None:
+def covers(incident: Incident, time: datetime | None, position: int | None) -> bool:
+    """Whether a trace is of the incident's traffic. `no_data` and `backlog` have none."""
+    if incident.onset_row is None or time is None:
         return False
     # A log without times has one time for a whole batch, and only the position tells rows apart.
-    if position is not None and trace.time in (incident.onset, incident.resolved_at):
+    if position is not None and time in (incident.onset, incident.resolved_at):
         return incident.onset_row <= position <= (incident.resolved_row or position)
-    return trace.time in incident.period
+    return time in incident.period
 
 
 def sample_members(workspace: Workspace, app: str) -> Sample:
@@ -173,13 +171,21 @@ def fit(
     taken: Sample,
     *,
     candidate: bool = False,
-    provisional: bool = False,
     embedder: Embedder | None = None,
     advance: Advance | None = None,
 ) -> StoredBaseline:
     """`embedder` is an engine's, to run the configured model there."""
-    if provisional:  # It would keep the text of live traffic.
-        require_text(workspace, _FIT_A_FILE)
+    fitted = fit_sample(workspace, taken, embedder, advance)
+    return save(workspace, app, fitted, taken.source, candidate=candidate)
+
+
+def fit_sample(
+    workspace: Workspace,
+    taken: Sample,
+    embedder: Embedder | None = None,
+    advance: Advance | None = None,
+) -> FittedBaseline:
+    """With today's settings. Stores nothing."""
     chosen = workspace.settings.baseline
     vocabulary = vocabulary_of(workspace.embedder) if chosen.screen else None
     fitted = fit_baseline(
@@ -191,8 +197,7 @@ def fit(
     )
     if vocabulary:
         fitted = with_screen(fitted, vocabulary)
-    fitted = replace(fitted, notes=(*taken.notes, *_blind_spots(fitted), *fitted.notes))
-    return save(workspace, app, fitted, taken.source, candidate=candidate, provisional=provisional)
+    return replace(fitted, notes=(*taken.notes, *_blind_spots(fitted), *fitted.notes))
 
 
 def _blind_spots(fitted: FittedBaseline) -> list[str]:
@@ -212,8 +217,12 @@ def save(
     *,
     candidate: bool = False,
     provisional: bool = False,
+    only_if: Callable[[Connection], bool] | None = None,
 ) -> StoredBaseline:
-    """Stores a new version, which becomes active unless it is a candidate."""
+    """Stores a new version, which becomes active unless it is a candidate.
+
+    `only_if` is asked while the app is held, so that the worker overrides nobody's choice.
+    """
     data, now = archive.to_bytes(fitted), datetime.now(UTC)
     with workspace.database.write() as connection:
         if len(living_members(connection, fitted.members)) < len(fitted.members):
@@ -221,8 +230,8 @@ def save(
         apps.ensure(connection, app, now)
         apps.lock(connection, app)
         version = baselines.latest_version(connection, app) + 1
-        if provisional and version > 1:
-            raise ConflictError(f"App '{app}' got a baseline while this one was being fitted.")
+        if only_if and not only_if(connection):
+            raise ConflictError(f"App '{app}' changed while this baseline was being fitted.")
         info = BaselineInfo(
             app=app,
             version=version,
@@ -243,9 +252,7 @@ def save(
 def use(workspace: Workspace, app: str, version: int) -> BaselineInfo:
     """Makes a version active. Traces already scored keep the baseline that scored them."""
     with workspace.database.write() as connection:
-        info = _find(connection, app, version)
-        apps.activate(connection, app, version)
-    return info
+        return _choose(connection, _find(connection, app, version))
 
 
 def rollback(workspace: Workspace, app: str) -> BaselineInfo:
@@ -258,8 +265,15 @@ def rollback(workspace: Workspace, app: str) -> BaselineInfo:
                 f"Baseline {active.version} is the only one that app '{app}' has used, so there "
                 "is none to go back to. `oodguard baseline list` shows any candidates."
             )
-        apps.activate(connection, app, previous)
-        return _find(connection, app, previous)
+        return _choose(connection, _find(connection, app, previous))
+
+
+def _choose(connection: Connection, info: BaselineInfo) -> BaselineInfo:
+    """A version that somebody has chosen is not provisional, so nothing replaces it by itself."""
+    apps.lock(connection, info.app)
+    apps.activate(connection, info.app, info.version)
+    baselines.settle(connection, info.app, info.version)
+    return replace(info, provisional=False)
 
 
 def list_baselines(workspace: Workspace, app: str) -> tuple[list[BaselineInfo], int | None]:

@@ -178,7 +178,9 @@ def _incidents_accepted(
     with workspace.database.read() as connection:
         known = incidents.during(connection, app, period)
     for incident in known:
-        if count := sum(covers(incident, each.scored.trace, each.position) for each in unflagged):
+        if count := sum(
+            covers(incident, each.scored.trace.time, each.position) for each in unflagged
+        ):
             yield (
                 f"It would stop flagging {counted(count, 'trace')} from the time of incident "
                 f"{incident.id} ({incident.title.lower()})."

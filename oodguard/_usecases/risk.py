@@ -22,6 +22,7 @@ from oodguard._scoring.scored import Scored
 from oodguard._store import apps, assessments, current_verdicts, error_totals, queue, risk_models
 from oodguard._store.assessments import StoredScored
 from oodguard._store.risk_models import ModelRow
+from oodguard._usecases.apps import each_app
 from oodguard._usecases.baselines import (
     StoredBaseline,
     active_baseline,
@@ -114,17 +115,13 @@ def fit_risk(workspace: Workspace, app: str, advance: Advance | None = None) -> 
 def learn_risk(workspace: Workspace) -> int:
     """The worker's step: fits where enough has changed, and else applies a part of the last fit."""
     with workspace.database.read() as connection:
-        ready = [(app.name, app.baseline) for app in apps.every(connection) if app.baseline]
-    done, problems = 0, []
-    for app, version in ready:
-        try:
-            with lease(workspace, f"risk/{app}") as held:
-                done += _learn(workspace, app, version) if held else 0
-        except InputError as error:  # One app's unusable baseline must not hold up the others.
-            problems.append(error)
-    if problems and not done:
-        raise problems[0]
-    return done
+        ready = {app.name: app.baseline for app in apps.every(connection) if app.baseline}
+
+    def step(app: str) -> int:
+        with lease(workspace, f"risk/{app}") as held:
+            return _learn(workspace, app, ready[app]) if held else 0
+
+    return each_app(ready, step)
 
 
 def _learn(workspace: Workspace, app: str, version: int) -> int:
