@@ -1,6 +1,7 @@
 """Storing what arrives over HTTP. Each returns only once its whole batch is committed."""
 
 import hashlib
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -26,9 +27,12 @@ class Received:
     bad_rows: list[BadRow]
 
 
-def receive_rows(workspace: Workspace, app: str, records: Sequence[Any], batch: bytes) -> Received:
-    """`batch` must be the same on a retry: rows with no id and no time are named after it."""
-    rows = list(read_records(records, "HTTP", log=hashlib.sha256(batch).hexdigest()))
+def receive_rows(
+    workspace: Workspace, app: str, records: Sequence[Any], batch: bytes | None
+) -> Received:
+    """`batch` is the same on a retry. Without it, rows with no id and no time are new."""
+    log = hashlib.sha256(batch).hexdigest() if batch else uuid.uuid4().hex
+    rows = list(read_records(records, "HTTP", log=log))
     with workspace.database.write() as connection:
         if rows and not _with_room(workspace, connection, [app]):
             raise InputError(_no_room(workspace, app))

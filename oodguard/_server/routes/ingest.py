@@ -55,14 +55,15 @@ def ingest(
     workspace: OpenWorkspace,
     app: Annotated[AppName, Query(description="For a body that names no app.")] = DEFAULT_APP,
     idempotency_key: Annotated[
-        str, Header(description="Tells apart equal batches whose rows have no id and no time.")
+        str, Header(description="Makes a retry add nothing, where rows have no id and no time.")
     ] = "",
 ) -> Receipt:
     """Store a batch of traces. A row that cannot be read is set aside, and the rest are stored."""
     app, rows = _unwrap(document, app)
     if len(rows) > MAX_ROWS:
         raise HTTPException(413, f"A batch takes up to {MAX_ROWS:,} rows. Send smaller ones.")
-    received = receive_rows(workspace, app, rows, batch=idempotency_key.encode() + b"\n" + content)
+    batch = idempotency_key.encode() + b"\n" + content if idempotency_key else None
+    received = receive_rows(workspace, app, rows, batch)
     return Receipt(
         added=received.added,
         repeated=received.repeated,
