@@ -3,6 +3,7 @@
 from typing import Any
 
 from oodguard._payloads.draft import Reply
+from oodguard._payloads.media import without_media
 from oodguard._payloads.request import Request
 from oodguard._records import Trace
 
@@ -10,12 +11,12 @@ from oodguard._records import Trace
 def trace_fields(request: Request, reply: Reply) -> dict[str, Any]:
     """The fields of a `Trace` that a call itself tells, as JSON values."""
     return {
-        "prompt": request.prompt,
-        "system": request.system,
+        "prompt": without_media(request.prompt),
+        "system": request.system and without_media(request.system),
         "reasoning": reply.reasoning,
         "reasoning_kind": reply.reasoning_kind,
         "reasoning_tokens": reply.reasoning_tokens,
-        "answer": reply.answer,
+        "answer": reply.answer and without_media(reply.answer),
         "model": reply.model or request.model,
         "finish_reason": reply.finish_reason,
         "status": reply.status,

@@ -11,10 +11,12 @@ from oodguard._payloads.fields import (
     first,
     first_text,
     from_json,
+    is_a,
     is_list,
     items,
     text,
 )
+from oodguard._payloads.media import media_mark
 
 _TEXT = frozenset({"", "text", "input_text", "output_text", "text_delta", "refusal"})
 _REASONING = frozenset(
@@ -32,7 +34,7 @@ BLOCK_TYPES = (_TEXT | _REASONING | _CALLS | _BUILT_IN_CALLS) - {""}
 
 def visible_text(content: object) -> str:
     """The text blocks alone: no reasoning, tool results or media."""
-    if isinstance(content, str):
+    if is_a(content, str):
         return text(content)
     pieces = (
         text(block) or _block_text(fields_of(block))
@@ -43,9 +45,10 @@ def visible_text(content: object) -> str:
 
 def read_content(content: object, draft: Draft, *, with_calls: bool = True) -> None:
     """Add a message's content. Its first blocks run on from the chunk before, if any."""
-    if content is None or isinstance(content, str):
+    if content is None or is_a(content, str):
         draft.answer.add(content)
         return
+    draft.unread |= not is_list(content)
     begun: set[Passage] = set()
     for block in items(content):
         for passage, piece in _read_block(block, draft, with_calls):
@@ -69,7 +72,7 @@ def _bedrock_text(block: Fields) -> str:
 
 
 def _read_block(value: object, draft: Draft, with_calls: bool) -> list[tuple[Passage, str]]:
-    if isinstance(value, str):
+    if is_a(value, str):
         return [(draft.answer, value)]
     block = fields_of(value)
     kind = text(block.get("type"))
@@ -86,6 +89,8 @@ def _read_block(value: object, draft: Draft, with_calls: bool) -> list[tuple[Pas
     call = block if kind in _CALLS else fields_of(first(block, *_NESTED_CALLS))
     if with_calls and (name := first_text(call, "name", "toolName")):
         draft.add_call(name, first(call, "arguments", "input", "args"))
+    # A picture for an answer is no empty answer.
+    draft.unread |= kind == "image_generation_call" or bool(media_mark(value))
     return []
 
 

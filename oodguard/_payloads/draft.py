@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from oodguard._payloads.fields import as_json, count, from_json, text
+from oodguard._payloads.media import without_media
 from oodguard._payloads.split import split_marked, split_reply
 from oodguard._records import ReasoningKind, Status
 
@@ -75,6 +76,8 @@ class Draft:
     """The payload says that `reasoning` is a summary."""
     in_commentary = False
     """The text now streaming is a remark on the way, and not the answer."""
+    unread = False
+    """Some of the content was of an unknown shape."""
     block_index: object = None
     """Which block the last chunk belonged to."""
 
@@ -131,8 +134,12 @@ class Draft:
 
     def reply(self, requested_model: str | None = None) -> Reply:
         model = self.model or requested_model
+        answer = self.answer.text()
+        reasoning, kind, stated = settle(*self._own_reasoning(model), answer, self.finish_reason)
         return Reply(
-            *settle(*self._own_reasoning(model), self.answer.text(), self.finish_reason),
+            reasoning,
+            kind,
+            None if self.unread and not (answer or self._calls) else stated,
             model,
             self.finish_reason,
             "failed" if self.failed or self.finish_reason == "error" else "ok",
@@ -179,4 +186,4 @@ def kind_given_by(model: str | None) -> ReasoningKind:
 
 def _tool_call(name: str, pieces: list[str]) -> dict[str, str]:
     # Streamed arguments are spaced as the model wrote them, and parsed ones are not.
-    return {"name": name, "arguments": as_json(from_json("".join(pieces) or "{}"))}
+    return {"name": name, "arguments": without_media(as_json(from_json("".join(pieces) or "{}")))}

@@ -1,15 +1,31 @@
 """Reading values of unknown shape. A field that is absent or of the wrong type is None."""
 
 import json
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from typing import Any, Protocol
+from functools import lru_cache
+from types import GetSetDescriptorType, MappingProxyType, MemberDescriptorType
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 # Larger counts are not real, and would overflow an integer column.
 _MOST_TOKENS = 2**31 - 1
 MOST_BRACKETS = 1_000_000
 """In one piece of JSON. Parsed, `[],` takes twenty times its size."""
 _SCALARS = (str, bytes, int, float, list)
+# These libraries keep a reply behind properties, which only hand over what has already arrived.
+_SAFE_TO_ASK = (
+    *("azure.ai.", "dspy.", "google._upb.", "google.ai.", "google.cloud.aiplatform"),
+    *("google.generativeai.", "google.protobuf.", "proto.", "vertexai."),
+)
+
+if TYPE_CHECKING:
+    is_a = isinstance
+else:
+
+    def is_a(value, kinds):
+        """`isinstance` reads `__class__`, which makes a lazy proxy load its object."""
+        return issubclass(type(value), kinds)
 
 
 class Fields(Protocol):
@@ -21,34 +37,67 @@ class Fields(Protocol):
 NO_FIELDS: Fields = {}
 
 
+class _Pair(NamedTuple):
+    first: object
+
+
+_STORAGE = (MemberDescriptorType, type(vars(_Pair)["first"]))
+"""What a class holds for a slot, and for a field of a named tuple."""
+
+
 class _Attributes:
-    __slots__ = ("_owner",)
+    """What an object has stored. A property or `__getattr__` might drain a body or run a query."""
+
+    __slots__ = ("_owner", "_stored")
 
     def __init__(self, owner: object) -> None:
         self._owner = owner
+        has_dict = is_a(_declared(type(owner), "__dict__"), (GetSetDescriptorType, *_STORAGE))
+        self._stored = object.__getattribute__(owner, "__dict__") if has_dict else {}
 
     def get(self, name: str, /) -> Any:
+        if name in self._stored:
+            return self._stored[name]
+        kind: type = type(self._owner)
+        declared = _declared(kind, name)
         try:
-            return getattr(self._owner, name, None)
-        except Exception:  # A property may raise anything.
+            if _is_safe_to_ask(kind):
+                return getattr(self._owner, name, None)
+            if is_a(declared, _STORAGE):
+                return declared.__get__(self._owner)
+        except Exception:  # A property may raise anything, and a slot may be empty.
             return None
+        return declared if is_a(declared, _SCALARS) else None
+
+
+@lru_cache(maxsize=4096)
+def _declared(kind: type, name: str) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+
+
+@lru_cache(maxsize=256)
+def _is_safe_to_ask(kind: type) -> bool:
+    return f"{kind.__module__}.".startswith(_SAFE_TO_ASK)
 
 
 def fields_of(value: Any) -> Fields:
-    """The fields of a mapping or an object. Nothing is serialised or consumed."""
-    if isinstance(value, dict):
-        return value
-    if value is None or isinstance(value, _SCALARS):
+    """The fields of a mapping or an object. Nothing is serialised, consumed or loaded."""
+    kind: type = type(value)
+    if issubclass(kind, (dict, _Attributes, MappingProxyType)):
+        return value  # type: ignore[no-any-return]
+    if value is None or issubclass(kind, _SCALARS):
         return NO_FIELDS
-    if hasattr(type(value), "__pydantic_fields_set__"):
+    if hasattr(kind, "__pydantic_fields_set__"):
         # Pydantic takes microseconds to refuse a missing attribute, and most look-ups miss.
         extra = getattr(value, "__pydantic_extra__", None)
         declared: dict[str, Any] = value.__dict__
         return declared | extra if extra else declared
-    if isinstance(value, (_Attributes, Mapping)):
-        return value
+    if issubclass(kind, UserDict):
+        return value.data  # type: ignore[no-any-return]
+    if kind is ChainMap or (_is_safe_to_ask(kind) and issubclass(kind, Mapping)):
+        return value  # type: ignore[no-any-return]
     attributes = _Attributes(value)
-    # Reading `text` or `content` of an HTTP response would drain it before its owner could.
+    # The `text` or `content` of an HTTP response is a whole body, and not a model's answer.
     return attributes if attributes.get("status_code") is None else NO_FIELDS
 
 
@@ -68,11 +117,15 @@ def dig(fields: Fields, *path: str) -> Any:
 
 
 def is_list(value: object) -> bool:
-    if isinstance(value, list):
+    """Not every sequence: a lazy one would load its items."""
+    kind: type = type(value)
+    if issubclass(kind, list):
         return True
-    if value is None or isinstance(value, (str, dict, bytes, bytearray)):
+    if value is None or issubclass(kind, (str, dict)):
         return False
-    return isinstance(value, Sequence) and not hasattr(value, "_fields")
+    if issubclass(kind, (tuple, deque)) or kind is UserList:
+        return not hasattr(kind, "_fields")
+    return _is_safe_to_ask(kind) and issubclass(kind, Sequence)
 
 
 def items(value: Any) -> Sequence[Any]:
@@ -86,9 +139,9 @@ def text(value: object) -> str:
         return value
     if value is None:
         return ""
-    if isinstance(value, Enum):
+    if is_a(value, Enum):
         value = value.value
-    return str(value) if isinstance(value, str) else ""
+    return str(value) if is_a(value, str) else ""
 
 
 def first_text(fields: Fields, *names: str) -> str:
@@ -103,7 +156,7 @@ def count(value: object) -> int | None:
     """A number of tokens, which exports often write as a string or a float."""
     if type(value) is int:
         return value if 0 <= value <= _MOST_TOKENS else None
-    if value is None or not isinstance(value, (float, str)):
+    if value is None or not is_a(value, (float, str)):
         return None
     try:
         number = float(value)
@@ -120,7 +173,7 @@ def total(base: object, *extras: object) -> int | None:
 
 def as_json(value: object) -> str:
     """Text as it is, and other data as JSON."""
-    if value is None or isinstance(value, str):
+    if value is None or is_a(value, str):
         return text(value)
     try:
         return json.dumps(value, ensure_ascii=False, default=_as_data)
@@ -128,9 +181,14 @@ def as_json(value: object) -> str:
         return ""
 
 
+def is_data(value: object) -> bool:
+    """Whether `as_json` can say what a value holds, and not only name its type."""
+    return is_a(value, (str, int, float, list, tuple, dict)) or is_a(_as_data(value), dict)
+
+
 def _as_data(value: object) -> object:
     """A client's object as the JSON that it was read from. Anything else only as its type."""
-    if isinstance(fields := fields_of(value), Mapping) and fields:
+    if is_a(fields := fields_of(value), Mapping) and fields:
         return {name: each for name, each in fields.items() if each is not None}
     return type(value).__name__
 
@@ -138,14 +196,14 @@ def _as_data(value: object) -> object:
 def has_too_many_brackets(source: str | bytes) -> bool:
     if len(source) <= MOST_BRACKETS:
         return False
-    if isinstance(source, bytes):
+    if is_a(source, bytes):
         return source.count(b"[") + source.count(b"{") > MOST_BRACKETS
     return source.count("[") + source.count("{") > MOST_BRACKETS
 
 
 def from_json(value: Any) -> Any:
     """The object or list that a string holds as JSON. Any other value is returned as it is."""
-    if isinstance(value, (str, bytes)) and value.lstrip()[:1] in ("{", "[", b"{", b"["):
+    if is_a(value, (str, bytes)) and value.lstrip()[:1] in ("{", "[", b"{", b"["):
         try:
             return value if has_too_many_brackets(value) else json.loads(value, strict=False)
         except (ValueError, RecursionError):

@@ -2,7 +2,7 @@
 
 from oodguard._payloads.content import read_content, visible_text
 from oodguard._payloads.draft import Draft
-from oodguard._payloads.fields import Fields, fields_of, first, first_text, items, text
+from oodguard._payloads.fields import Fields, fields_of, first, first_text, is_a, items, text
 
 _ROLES = {
     name: role
@@ -18,14 +18,14 @@ _ROLES = {
 
 def message_of(value: object) -> Fields:
     """A message's fields, from inside LangChain's two wrappers or a (role, text) pair."""
-    if isinstance(value, (tuple, list)):
+    if is_a(value, (tuple, list)):
         is_pair = len(value) == 2 and text(value[0]).lower() in _ROLES
         return {"role": value[0], "content": value[1]} if is_pair else {}
     fields = fields_of(value)
-    if fields.get("lc") is not None and isinstance(inner := fields.get("kwargs"), dict):
+    if fields.get("lc") is not None and is_a(inner := fields.get("kwargs"), dict):
         path = items(fields.get("id"))
         return {"type": path[-1] if path else None} | inner
-    if isinstance(inner := fields.get("data"), dict) and "content" in inner:
+    if is_a(inner := fields.get("data"), dict) and "content" in inner:
         return {"type": fields.get("type")} | inner
     return fields
 
@@ -49,6 +49,7 @@ def read_message(message: Fields, draft: Draft) -> None:
     calls = message.get("tool_calls")
     read_content(content_of(message), draft, with_calls=not items(calls))
     draft.answer.add(message.get("refusal"))
+    draft.unread |= message.get("audio") is not None or bool(items(message.get("images")))
     if (copies := first(message, "reasoning_details", "thinking_blocks")) is not None:
         _read_reasoning_copies(copies, draft)
     if calls is not None:

@@ -12,10 +12,12 @@ from oodguard._payloads.fields import (
     fields_of,
     first,
     from_json,
+    is_a,
     is_list,
     items,
     text,
 )
+from oodguard._payloads.media import is_binary
 from oodguard._payloads.messages import message_of, role_of
 from oodguard._payloads.providers import (
     anthropic,
@@ -70,9 +72,11 @@ def read_reply(value: object, model: str | None = None) -> Reply:
     >>> reply.reasoning, reply.reasoning_kind, reply.answer
     ('2 + 2', 'raw', '4')
     """
-    if isinstance(value, bytes):
+    if is_a(value, bytes):
+        if is_binary(value):
+            raise ValueError("the reply is not text")
         return _read_body(value.decode(errors="replace"), model)
-    if isinstance(value, str):
+    if is_a(value, str):
         if is_sse(value) and (streamed := _read_known(list(events_in(value)), model)):
             return streamed
         reasoning, answer = split_reply(text(value))
@@ -91,7 +95,7 @@ def _read_body(body: str, model: str | None) -> Reply:
     """An HTTP body as it came: JSON, NDJSON, server-sent events or plain text."""
     if body.lstrip().startswith(("{", "[")):
         parsed = from_json(body)
-        values = list(events_in(body)) if isinstance(parsed, str) else parsed
+        values = list(events_in(body)) if is_a(parsed, str) else parsed
         if reply := _read_known(values, model):
             return reply
     return read_reply(body, model)
@@ -112,7 +116,7 @@ def read_into(draft: Draft, value: object) -> bool:
 
 
 def _read(value: object, draft: Draft) -> bool:
-    if isinstance(value, (str, int, float)):
+    if is_a(value, (str, int, float)):
         draft.answer.add(as_json(value))
         return True
     if is_list(value):
@@ -130,19 +134,19 @@ def _read(value: object, draft: Draft) -> bool:
 
 def _read_wrapped(fields: Fields, draft: Draft) -> bool:
     # Bedrock's InvokeModel streams each of the model's own events as bytes.
-    if isinstance(event := dig(fields, "chunk", "bytes"), bytes):
+    if is_a(event := dig(fields, "chunk", "bytes"), bytes):
         return _read(from_json(event), draft)
     inner = first(fields, *_WRAPPERS)
     if inner is None or not _read(inner, draft):
         return False
-    if isinstance(inner, str):
+    if is_a(inner, str):
         draft.written_reasoning.add(reasoning_in(fields))
         plain.read_details(fields, draft)
     return True
 
 
 def _read_list(values: Sequence[object], draft: Draft) -> bool:
-    if len(values) > 1 and all(isinstance(value, (str, int, float)) for value in values):
+    if len(values) > 1 and all(is_a(value, (str, int, float)) for value in values):
         return _read(as_json(list(values)), draft)  # The answer is itself a list.
     messages = [message_of(value) for value in values]
     kinds = {text(message.get("type")) for message in messages}
@@ -160,5 +164,7 @@ def _read_list(values: Sequence[object], draft: Draft) -> bool:
     for value, message, role in zip(values[start:], messages[start:], roles[start:], strict=True):
         if role and text(message.get("type")) != "AIMessageChunk":
             draft.end_block()
-        known |= _read(message if role else value, draft)
+        # A number beside other things, as in a view's `response, 200`, is not what was said.
+        if len(values) == 1 or not is_a(value, (int, float)):
+            known |= _read(message if role else value, draft)
     return known

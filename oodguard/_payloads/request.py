@@ -10,10 +10,12 @@ from oodguard._payloads.fields import (
     first,
     first_text,
     from_json,
+    is_a,
     is_list,
     items,
     text,
 )
+from oodguard._payloads.media import INLINED, media_mark, without_media
 from oodguard._payloads.messages import content_of, message_of, role_of, text_of
 
 _PROMPT = (
@@ -32,6 +34,7 @@ _PROMPT = (
     "args",
 )
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
+_NOTHING_SAID = "[empty]"
 _MODEL = ("model", "modelId", "model_id")
 
 
@@ -46,21 +49,23 @@ class Request(NamedTuple):
 def read_request(value: object) -> Request:
     """Read text, a message, a list of messages or parts, or a provider's request body.
 
-    The prompt is the last user message that has text. Raises ValueError if there is none.
+    The prompt is what the user said in their last turn: its text, or else a mark for each image,
+    sound or file. Raises ValueError if they said nothing.
 
     >>> read_request({"model": "m", "messages": [("system", "Be brief."), ("user", "Why?")]})
     Request(prompt='Why?', system='Be brief.', model='m')
     """
-    if isinstance(value, str):
-        return Request(text(value))
-    if type(value) is list and (usual := _read_usual(value)):
-        return usual
+    if type(value) is str or is_a(value, str):
+        return Request(without_media(text(value)))
     try:
-        request = _read(value)
+        request = (type(value) is list and _read_usual(value)) or _read(value)
     except RecursionError:
         request = None
     if request is None:
-        raise ValueError("the request has no user message with text")
+        raise ValueError("the request has no user message with text or media")
+    prompt, system, model = request
+    if INLINED in prompt or (system and INLINED in system):
+        return Request(without_media(prompt), system and without_media(system), model)
     return request
 
 
@@ -86,12 +91,14 @@ def _read_usual(messages: list[object]) -> Request | None:
 
 
 def _read(value: object) -> Request | None:
-    if isinstance(value, str):
+    if is_a(value, str):
         return Request(text(value)) if value.strip() else None
     message = message_of(value)
     if role_of(message):
         return _read_messages([value])
-    return _read_messages(items(value)) if is_list(value) else _read_body(message)
+    if is_list(value):
+        return _read_messages(items(value))
+    return _read_body(message) or (Request(mark) if (mark := media_mark(value)) else None)
 
 
 def _read_body(body: Fields) -> Request | None:
@@ -101,7 +108,7 @@ def _read_body(body: Fields) -> Request | None:
     else:
         # A Batch line and Bedrock's InvokeModel hold the real request under `body`.
         wrapped = from_json(body.get("body"))
-        inner = _read(wrapped if isinstance(wrapped, dict) else text_of(body))
+        inner = _read(wrapped if is_a(wrapped, dict) else text_of(body)) or _read(_marks(body))
     if inner is None:
         return None
     system = first(body, *_SYSTEM)
@@ -121,22 +128,60 @@ def _system_text(system: object) -> str:
 
 
 def _read_messages(values: Sequence[object]) -> Request | None:
-    prompt = ""
-    system: list[str] = []
-    parts: list[object] = []
-    for value in reversed(values):
-        message = message_of(value)
-        role = role_of(message)
-        if role == "system":
-            system.append(text_of(message))
-        elif prompt:
-            continue
-        elif role == "user" or (role is None and message.get("parts") is not None):
-            prompt = said if (said := text_of(message)).strip() else ""
-        elif role is None:
-            parts.append(value)
-    prompt = prompt or visible_text(parts[::-1])
-    if prompt.strip():
-        return Request(prompt, "\n\n".join(filter(None, reversed(system))) or None)
+    messages = [message_of(value) for value in values]
+    roles = [role_of(message) or _implied_role(message) for message in messages]
+    parts = [value for value, role in zip(values, roles, strict=True) if role is None]
+    prompt = _last_turn(values, messages, roles) if "user" in roles else ""
+    if not prompt:
+        prompt = said if (said := visible_text(parts)).strip() else _marks({"parts": parts})
+    if prompt:
+        system = (text_of(m) for m, role in zip(messages, roles, strict=True) if role == "system")
+        return Request(prompt, "\n\n".join(filter(None, system)) or None)
     # LangChain nests one conversation in a list of them, and tracers wrap a call's arguments.
-    return next(filter(None, (_read(part) for part in reversed(parts) if part is not None)), None)
+    return next(filter(None, (_read(part) for part in parts if part is not None)), None)
+
+
+def _implied_role(message: Fields) -> str | None:
+    return "user" if message.get("parts") is not None else None  # As in Gemini's contents.
+
+
+def _last_turn(
+    values: Sequence[object], messages: Sequence[Fields], roles: Sequence[str | None]
+) -> str:
+    """A turn is the user's messages since the assistant's last. Tools' results make no turn."""
+    marks: list[str] = []
+    blank = is_earlier = False
+    for value, message, role in zip(values[::-1], messages[::-1], roles[::-1], strict=True):
+        if role == "assistant":
+            if marks:
+                break
+            is_earlier = blank
+        elif role == "user" and (said := text_of(message)).strip():
+            return _NOTHING_SAID if is_earlier else said
+        elif role == "user" and (attached := _marks(message)):
+            marks.append(attached)
+        elif role == "user":
+            blank = blank or all(map(_is_blank, _parts(message)))
+        elif role is None and (attached := media_mark(value)):
+            marks.append(attached)
+    return _NOTHING_SAID if is_earlier and marks else " ".join(reversed(marks))
+
+
+def _marks(message: Fields) -> str:
+    """For a message that holds media and nothing else, such as a tool's result."""
+    marks = [media_mark(part) for part in _parts(message) if not _is_blank(part)]
+    marks += ["[image]"] * len(items(message.get("images")))  # Ollama's are beside the content.
+    return " ".join(marks) if all(marks) else ""
+
+
+def _parts(message: Fields) -> Sequence[object]:
+    content = content_of(message)
+    return items(content) if is_list(content) else [content]
+
+
+def _is_blank(part: object) -> bool:
+    if part is None or is_a(part, str):
+        return not text(part).strip()
+    block = fields_of(part)
+    is_text = text(block.get("type")) in ("text", "input_text") or block.get("text") is not None
+    return is_text and not visible_text([part]).strip() and not media_mark(part)

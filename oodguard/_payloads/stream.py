@@ -1,6 +1,7 @@
 """Reading a reply that arrives in chunks."""
 
 from oodguard._payloads.draft import Draft, Reply
+from oodguard._payloads.fields import is_a
 from oodguard._payloads.reply import read_into, read_reply
 
 
@@ -14,22 +15,24 @@ class ReplyStream:
     ('2 + 2', '4')
     """
 
-    __slots__ = ("_bytes", "_draft", "_has_events", "_text")
+    __slots__ = ("_bytes", "_draft", "_has_events", "_has_unknown", "_text")
 
     def __init__(self) -> None:
         self._draft = Draft()
-        self._has_events = False
+        self._has_events = self._has_unknown = False
         self._text: list[str] = []
         self._bytes = bytearray()
 
     def add(self, chunk: object) -> None:
         """Take what matters from a chunk, which is not kept. Unknown chunks are passed over."""
-        if isinstance(chunk, str):
+        if is_a(chunk, str):
             self._text.append(chunk)
-        elif isinstance(chunk, bytes):
+        elif is_a(chunk, bytes):
             self._bytes += chunk
         elif read_into(self._draft, chunk):
             self._has_events = True
+        elif chunk is not None:
+            self._has_unknown = True
 
     def reply(self, model: str | None = None) -> Reply:
         """The reply so far. `model` is the one requested, for streams that name none."""
@@ -38,4 +41,6 @@ class ReplyStream:
             return read_reply(text or bytes(self._bytes) or None, model)
         if not self._draft.answer.text():
             self._draft.answer.add(text)
+        # A provider's own stream says how it finished, and may hold events that are of no use.
+        self._draft.unread |= self._has_unknown and not self._draft.finish_reason
         return self._draft.reply(model)

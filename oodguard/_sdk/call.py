@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oodguard._payloads.build import trace_fields
+from oodguard._payloads.media import without_media
 from oodguard._payloads.reply import Reply, read_reply
 from oodguard._payloads.request import Request
 from oodguard._payloads.stream import ReplyStream
@@ -160,7 +161,7 @@ class Call:
             if self.offers:
                 self.offers.record(fields, request.prompt)
             if type(result) is str and self._recording.mask is None:
-                fields["prompt"], fields["reply"] = request.prompt, result
+                fields["prompt"], fields["reply"] = request.prompt, without_media(result)
                 if request.system or request.model:
                     fields["system"], fields["model"] = request.system, request.model
             elif (fields := self._finished(fields, request, status, result)) is None:

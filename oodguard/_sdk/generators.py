@@ -1,7 +1,7 @@
 """Watching generator functions."""
 
 import sys
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterator
 from functools import partial, update_wrapper
 from inspect import isawaitable
 from types import MethodType
@@ -98,4 +98,4 @@ async def _as_async_generator(source: Any) -> AsyncGenerator[Any, Any]:
 
 def _has_chunks(source: object) -> bool:
     """A fallback may give one whole reply, which is then the only chunk."""
-    return isinstance(source, list | tuple) or is_stream(type(source))
+    return isinstance(source, list | tuple | Iterator) or is_stream(type(source))

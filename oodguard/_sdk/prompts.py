@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from oodguard._errors import InputError
+from oodguard._payloads.fields import is_a, items
 from oodguard._payloads.request import Request, read_request
 
 _PROMPT_NAMES = (
@@ -81,6 +82,8 @@ class PromptFinder:
         if not candidates and self._may_guess:
             candidates = _guesses(named, args[len(self._positional) :])
         for value in candidates:
+            if type(value) is str and not value.strip() and items(images := named.get("images")):
+                value = {"images": images}  # As Ollama's `generate` takes them.
             if value is not None and (request := read_prompt(value)):
                 return request if len(named) < 2 else _with_neighbours(request, named)
         return None
@@ -90,7 +93,7 @@ def _guesses(named: dict[str, Any], unnamed: tuple[Any, ...]) -> list[Any]:
     values = [value for name, value in named.items() if _may_be_a_prompt(name)]
     values += unnamed
     # Other objects, such as a web framework's request body, are looked into last.
-    return sorted(values, key=lambda value: not isinstance(value, str | list | tuple | dict))
+    return sorted(values, key=lambda value: not is_a(value, (str, list, tuple, dict)))
 
 
 @lru_cache(maxsize=1024)

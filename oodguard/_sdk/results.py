@@ -1,13 +1,15 @@
 """Follows what a watched function returned to the end of its reply, leaving it usable."""
 
-from collections.abc import Awaitable, Callable
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import _GeneratorContextManagerBase
 from functools import lru_cache
 from types import CoroutineType
 from typing import Any
 
 from oodguard._sdk.call import Call
 from oodguard._sdk.safety import report
-from oodguard._sdk.streams import is_stream, tap
+from oodguard._sdk.streams import abandon_with, is_stream, tap
 
 
 def follow(call: Call, result: Any) -> Any:
@@ -34,10 +36,14 @@ async def follow_awaited(call: Call, pending: Awaitable[Any]) -> Any:
 @lru_cache(maxsize=256)
 def _follower(kind: type) -> Callable[[Call, Any], Any]:
     if kind is CoroutineType:
-        return follow_awaited
+        return _follow_coroutine
     if kind is dict:
         return _follow_dict
-    if hasattr(kind, "add_done_callback"):
+    if issubclass(kind, _GeneratorContextManagerBase):
+        return _follow_manager
+    # Neither module is imported for this: until it has been, there is no such future.
+    futures = (sys.modules.get(name) for name in ("asyncio", "concurrent.futures"))
+    if any(module and issubclass(kind, module.Future) for module in futures):
         return _follow_future
     return tap if is_stream(kind) else _follow_reply
 
@@ -48,8 +54,11 @@ def _follow_reply(call: Call, reply: Any) -> Any:
 
 
 def _follow_dict(call: Call, reply: dict[Any, Any]) -> Any:
-    if "stream" in reply and is_stream(type(reply["stream"])):  # As Bedrock returns one.
-        return reply | {"stream": tap(call, reply["stream"])}
+    if "stream" in reply:  # As Bedrock returns one.
+        kind: type = type(reply["stream"])
+        if is_stream(kind) or kind.__name__ in ("EventStream", "AioEventStream"):
+            reply["stream"] = tap(call, reply["stream"])
+            return reply
     call.returned(reply)
     return reply
 
@@ -58,10 +67,68 @@ def _follow_future(call: Call, future: Any) -> Any:
     def when_done(_: object) -> None:
         if future.cancelled():
             call.abandoned()
-        elif error := future.exception():
+        # Asking `exception()` would stop asyncio from logging one that nobody else asks for.
+        elif (error := future._exception) is not None:
             call.raised(error)
         else:
             call.returned(future.result())
 
     future.add_done_callback(when_done)
     return future
+
+
+def _follow_coroutine(call: Call, coroutine: Any) -> Any:
+    followed: Any = follow_awaited(call, _Owned(coroutine))
+    followed.__name__, followed.__qualname__ = coroutine.__name__, coroutine.__qualname__
+    return followed
+
+
+class _Owned:
+    """A coroutine that is closed with its follower, so that it is not said to be never awaited."""
+
+    __slots__ = ("_coroutine",)
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self._coroutine = coroutine
+
+    def __await__(self) -> Any:
+        return self._coroutine.__await__()
+
+    def __del__(self) -> None:
+        self._coroutine.close()
+
+
+def _follow_manager(call: Call, manager: Any) -> Any:
+    manager.gen = _ManagersGenerator(call, manager.gen)
+    abandon_with(manager.gen, call)
+    return manager
+
+
+class _ManagersGenerator:
+    """What `@contextmanager` drives: one step to enter the block, and another to leave it."""
+
+    def __init__(self, call: Call, generator: Any) -> None:
+        self._call, self._generator, self._entered = call, generator, False
+
+    def __next__(self) -> Any:
+        if self._entered:
+            self._call.abandoned()
+            return next(self._generator)
+        self._entered = True
+        try:
+            return follow(self._call, next(self._generator))
+        except BaseException as error:
+            self._call.raised(error)
+            raise
+
+    def __anext__(self) -> Any:
+        if self._entered:
+            self._call.abandoned()
+            return anext(self._generator)
+        self._entered = True
+        return follow_awaited(self._call, anext(self._generator))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("throw", "athrow"):
+            self._call.abandoned()
+        return getattr(self._generator, name)

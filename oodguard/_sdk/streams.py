@@ -1,20 +1,65 @@
-"""Stand-ins for streams and their context managers, which show each chunk to a Call."""
+"""Stand-ins for streams, which show each chunk to a Call."""
 
 import weakref
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
-from types import FunctionType
+from types import AsyncGeneratorType, FunctionType, GeneratorType
 from typing import Any
 
 from oodguard._sdk.call import Call
 
+# Model clients, and tracers that wrap their streams.
+_CLIENTS = (
+    *("anthropic.", "azure.ai.inference.", "litellm.", "mistralai.", "openai."),
+    *("ddtrace.", "langsmith.", "logfire.", "openinference.", "opentelemetry.instrumentation."),
+)
+_ITERATING = frozenset({"__next__", "__anext__", "__iter__", "__aiter__"})
+_ENTERING = frozenset({"__enter__", "__exit__", "__aenter__", "__aexit__"})
+# What a stand-in keeps as its own, or what says nothing of how an object is used.
+_HOUSEKEEPING = frozenset(
+    {"__init__", "__new__", "__del__", "__getattribute__", "__repr__", "__sizeof__"}
+    | {"__class_getitem__", "__init_subclass__", "__subclasshook__", "__annotate_func__"}
+)
+_ONLY_AN_ITERATOR = (
+    _ITERATING
+    | _ENTERING
+    | {"close", "aclose", "send", "throw", "asend", "athrow"}
+    | {"__length_hint__", "__reduce__", "__setstate__"}
+)
 
+
+@lru_cache(maxsize=256)
 def is_stream(kind: type) -> bool:
-    if hasattr(kind, "__next__") or hasattr(kind, "__aiter__"):
+    """Whether a stand-in would see every chunk, and could not be told from the real thing in use.
+
+    A file, a cursor or an HTTP response can be read in other ways, and so is left as it is.
+    """
+    # A stand-in comes back here when one watched function returns what another did.
+    if issubclass(kind, (GeneratorType, AsyncGeneratorType, _StandIn)):
         return True
-    if hasattr(kind, "__iter__"):  # So are lists and pydantic models, which are whole replies.
-        return "Stream" in kind.__name__ and not hasattr(kind, "model_fields")
-    return hasattr(kind, "__enter__") or hasattr(kind, "__aenter__")
+    offered = _offered(kind)
+    if _is_a_clients(kind):
+        return bool(offered & _ITERATING) or kind.__name__.endswith("StreamManager")
+    return bool(offered & {"__next__", "__anext__"}) and offered <= _ONLY_AN_ITERATOR
+
+
+def _is_a_clients(kind: type) -> bool:
+    return not hasattr(kind, "model_fields") and any(
+        "Stream" in base.__name__
+        # Every client that is generated as openai's is, such as groq's, has `_iter_events`.
+        and (f"{base.__module__}.".startswith(_CLIENTS) or "_iter_events" in vars(base))
+        for base in kind.__mro__
+    )
+
+
+def _offered(kind: type) -> set[str]:
+    """The public names and special methods that a class adds to `object`."""
+    return {
+        name
+        for base in kind.__mro__[:-1]
+        for name, member in vars(base).items()
+        if not name.startswith("_") or (name.endswith("__") and callable(member))
+    } - _HOUSEKEEPING
 
 
 def tap(call: Call, stream: Any) -> Any:
@@ -61,6 +106,19 @@ class _StandIn:
         else:
             setattr(self._og_stream, name, value)
 
+    def __delattr__(self, name: str) -> None:
+        delattr(self._og_stream, name)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or bool(self._og_stream == other)
+
+    def __hash__(self) -> int:
+        return hash(self._og_stream)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A copy or a pickle is of the stream itself."""
+        return self._og_stream.__reduce_ex__(protocol)
+
     def __repr__(self) -> str:
         return repr(self._og_stream)
 
@@ -72,7 +130,7 @@ class _Methods(_StandIn):
     """A stand-in gets only those of these that its stream has, so `hasattr` tells the truth."""
 
     def __iter__(self) -> Any:
-        return _derived(self, iter(self._og_stream))
+        return _iterator(self, iter(self._og_stream))
 
     def __next__(self) -> Any:
         return _pull(self._og_call, next, self._og_stream)
@@ -84,7 +142,7 @@ class _Methods(_StandIn):
         return _pull(self._og_call, self._og_stream.throw, *error)
 
     def __aiter__(self) -> Any:
-        return _derived(self, aiter(self._og_stream))
+        return _iterator(self, aiter(self._og_stream))
 
     async def __anext__(self) -> Any:
         return await pull_async(self._og_call, anext(self._og_stream))
@@ -130,22 +188,11 @@ class _Methods(_StandIn):
     def __await__(self) -> Any:
         return _derived(self, (yield from self._og_stream.__await__()))
 
-    def __bool__(self) -> bool:
-        return bool(self._og_stream)
-
-    def __len__(self) -> int:
-        return len(self._og_stream)
-
-    def __getitem__(self, key: object) -> Any:
-        return self._og_stream[key]
-
-    def __str__(self) -> str:
-        return str(self._og_stream)
-
 
 @lru_cache(maxsize=256)
 def _stand_in_type(kind: type) -> type[_StandIn]:
-    methods = {
+    special = {name for name in _offered(kind) if name.startswith("__")} - vars(_StandIn).keys()
+    methods = {name: _passed_on(name) for name in special} | {
         name: method
         for name, method in vars(_Methods).items()
         if isinstance(method, FunctionType) and hasattr(kind, name)
@@ -153,8 +200,17 @@ def _stand_in_type(kind: type) -> type[_StandIn]:
     return type(kind.__name__, (_StandIn,), {"__slots__": (), **methods})
 
 
+def _passed_on(name: str) -> Callable[..., Any]:
+    """Python looks for special methods on the class, and so never asks `__getattr__` for them."""
+    return lambda self, *args, **kwargs: getattr(self._og_stream, name)(*args, **kwargs)
+
+
+def _iterator(stand_in: _StandIn, iterator: Any) -> Any:
+    return stand_in if iterator is stand_in._og_stream else tap(stand_in._og_call, iterator)
+
+
 def _derived(stand_in: _StandIn, value: Any) -> Any:
-    """Follows what a stream gave on being iterated, entered or awaited."""
+    """Follows what a stream gave on being entered or awaited."""
     if value is stand_in._og_stream:
         return stand_in
     if is_stream(type(value)):

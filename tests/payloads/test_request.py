@@ -55,7 +55,7 @@ def test_text_is_kept_as_written():
 
 
 @pytest.mark.parametrize(
-    "value", [None, 3, {}, [], [SYSTEM], [{"role": "user", "content": [IMAGE]}], object()]
+    "value", [None, 3, {}, [], [SYSTEM], [{"role": "user", "content": " "}], object()]
 )
 def test_no_user_text_is_a_value_error(value):
     with pytest.raises(ValueError, match="no user message"):

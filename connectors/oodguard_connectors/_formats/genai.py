@@ -5,6 +5,7 @@ from typing import Any
 
 from oodguard._payloads.content import visible_text
 from oodguard._payloads.fields import first, first_text, from_json, items, text, total
+from oodguard._payloads.media import media_mark
 from oodguard._payloads.messages import text_of
 from oodguard_connectors._formats.logged import LoggedCall, mapping
 
@@ -197,7 +198,8 @@ def _with_blocks(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_block(value: Attributes) -> bool:
-    return bool(text(value.get("type"))) or (len(value) == 1 and value.keys() < _BEDROCK_BLOCKS)
+    is_bedrocks = len(value) == 1 and value.keys() < _BEDROCK_BLOCKS
+    return is_bedrocks or bool(text(value.get("type")) or media_mark(value))
 
 
 def _openllmetry(completions: list[dict[str, Any]]) -> dict[str, Any]:
@@ -228,7 +230,9 @@ def _openinference(flat: dict[str, Any]) -> dict[str, Any]:
     ]
     content = flat.get("message.content")
     if content is not None and not visible_text(blocks):
-        blocks.append({"type": "text", "text": content})
+        written = from_json(content)
+        is_media = any(map(media_mark, items(written)))
+        blocks += written if is_media else [{"type": "text", "text": content}]
     return {
         "role": flat.get("message.role") or "assistant",
         "content": blocks,

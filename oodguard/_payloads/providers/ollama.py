@@ -1,14 +1,14 @@
 """Ollama's own chat and generate APIs. Chunks are shaped like bodies."""
 
 from oodguard._payloads.draft import Draft
-from oodguard._payloads.fields import Fields, dig, fields_of, text
+from oodguard._payloads.fields import Fields, dig, fields_of, is_a, text
 from oodguard._payloads.messages import read_message
 
 
 def read(fields: Fields, draft: Draft) -> bool:
     if dig(fields, "message", "role") is not None:
         read_message(fields_of(fields.get("message")), draft)
-    elif isinstance(fields.get("done"), bool) and isinstance(fields.get("response"), str):
+    elif is_a(fields.get("done"), bool) and is_a(fields.get("response"), str):
         draft.reasoning.add(fields.get("thinking"))
         draft.answer.add(fields.get("response"))
     elif fields.get("done") is not True or not text(fields.get("model")):

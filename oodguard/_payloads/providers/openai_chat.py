@@ -21,6 +21,8 @@ _RARE_IN_MESSAGE = (
     "tool_calls",
     "function_call",
     "refusal",
+    "audio",
+    "images",
     "thinking",
     "thinking_blocks",
     "reasoning_details",

@@ -2,7 +2,7 @@
 
 from oodguard._payloads.content import BLOCK_TYPES, read_content
 from oodguard._payloads.draft import Draft
-from oodguard._payloads.fields import Fields, as_json, fields_of, first, text
+from oodguard._payloads.fields import Fields, as_json, fields_of, first, is_a, is_data, text
 from oodguard._payloads.messages import read_message, role_of
 from oodguard._payloads.providers.openai_chat import read_usage
 from oodguard._payloads.split import ANSWER_KEYS, reasoning_in
@@ -13,7 +13,8 @@ def read(fields: Fields, draft: Draft) -> bool:
     if text(fields.get("type")) in BLOCK_TYPES:
         read_content([fields], draft)
     elif (answer := first(fields, *ANSWER_KEYS)) is not None:
-        draft.answer.add(as_json(answer))
+        draft.unread |= not is_data(answer)
+        draft.answer.add(as_json(answer) if is_data(answer) else None)
         draft.written_reasoning.add(reasoning_in(fields))
     elif role == "assistant" or (role is None and _is_message(fields)):
         read_message(fields, draft)
@@ -35,4 +36,4 @@ def read_details(fields: Fields, draft: Draft) -> None:
 
 def _is_message(fields: Fields) -> bool:
     content = first(fields, "content", "parts", "text", "reasoning_content", "tool_calls")
-    return isinstance(content, (str, list))
+    return is_a(content, (str, list))
