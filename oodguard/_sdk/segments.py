@@ -16,10 +16,13 @@ from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
-from oodguard._sdk import locks, wire
+from oodguard._sdk import damage, locks, wire
 from oodguard._sdk.wire import Record
 
 SUFFIX = ".v1.jsonl"
+_FIRST_SIZE = re.compile(r"-[0-9a-f]{8}-([1-9]\d{0,8})\.")
+# A short question with a few paragraphs of reasoning, for a segment whose name states no size.
+_USUAL_SIZE = 1000
 
 # A record that a reader puts back has its reply split, and may have grown.
 _LONGEST_LINE = 2 * wire.LARGEST_RECORD
@@ -37,7 +40,7 @@ def folder_for(home: Path, url: str = "") -> Path:
     if not url:
         return home / "spool" / "local"
     host = re.sub(r"[^A-Za-z0-9.]+", "_", url.rpartition("@")[2].rpartition("//")[2])[:60]
-    return home / "spool" / f"{host}-{_digest(os.fsencode(url))[:8]}"
+    return home / "spool" / f"{host}-{sha256(os.fsencode(url)).hexdigest()[:8]}"
 
 
 def folders(home: Path) -> list[Path]:
@@ -83,14 +86,15 @@ def backlog(home: Path) -> list[Backlog]:
 class OpenSegment:
     """A new segment, as its one writer sees it."""
 
-    def __init__(self, folder: Path) -> None:
-        path = folder / f"{time.time_ns():016x}-{os.urandom(4).hex()}{SUFFIX}"
+    def __init__(self, folder: Path, first_size: int) -> None:
+        # The first record's size is all there is to go by if the whole file is damaged.
+        path = folder / f"{time.time_ns():016x}-{os.urandom(4).hex()}-{first_size}{SUFFIX}"
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL
         self.path = path
         self._descriptor = locks.open_private(path, flags)
         self._inode = os.fstat(self._descriptor).st_ino
         self._trusted_until = 0.0
-        self.size = 0
+        self.size = self.appended = 0
 
     def append(self, lines: bytes) -> bool:
         """False, with nothing written, where a reader has taken the segment."""
@@ -107,6 +111,7 @@ class OpenSegment:
             while written < len(lines):
                 written += os.write(descriptor, lines[written:])
             self.size += written
+            self.appended += 1
             return True
         finally:
             locks.unlock(descriptor)
@@ -131,7 +136,7 @@ def start_segment(folder: Path, lines: bytes) -> OpenSegment:
     # A reader may take a segment in the instant before its first line.
     for _ in range(_LOCK_TRIES):
         with ExitStack() as on_failure:
-            segment = OpenSegment(folder)
+            segment = OpenSegment(folder, lines.find(b"\n") + 1)
             on_failure.callback(_remove_quietly, segment.path)
             on_failure.callback(segment.close)
             if segment.append(lines):
@@ -149,11 +154,11 @@ class Segment:
         self.emptied = False
 
     def read(self) -> list[Record]:
-        name = os.fsencode(self._path.name)
+        stated = _FIRST_SIZE.search(name := self._path.name)
         with open(self._descriptor, "rb", closefd=False) as file:
-            return [
-                wire.decode(line) or wire.unreadable(_digest(name + line)) for line in _lines(file)
-            ]
+            return damage.read_records(
+                _lines(file), name, int(stated[1]) if stated else _USUAL_SIZE
+            )
 
     def keep_only(self, records: Sequence[Record]) -> None:
         """Killed midway, this leaves records in two files; their ids make them repeats."""
@@ -190,17 +195,12 @@ def claim(path: Path) -> Iterator[Segment | None]:
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:
-    """One that no writer can have made comes cut short, and so is unreadable.
-
-    What follows the last newline was cut off in a call that never returned, or one whose writer
-    counted the drop.
-    """
+    """One that no writer can have made comes cut short, and so is unreadable."""
     while line := file.readline(_LONGEST_LINE):
         end = line
         while end and not end.endswith(b"\n"):
             end = file.readline(2**20)
-        if end:
-            yield line.removesuffix(b"\n")
+        yield line + b"\n" if end and end is not line else line
 
 
 def _remove_quietly(path: Path) -> None:
@@ -214,7 +214,3 @@ def _lock_soon(descriptor: int) -> bool:
             return True
         time.sleep(_LOCK_PAUSE)
     return False
-
-
-def _digest(data: bytes) -> str:
-    return sha256(data).hexdigest()[:32]

@@ -3,6 +3,7 @@
 import json
 import json.encoder
 import os
+import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple
@@ -23,6 +24,7 @@ Its `time` is in nanoseconds, it may hold nulls, and it may have a `reply`: text
 
 LARGEST_RECORD = 8 * 2**20
 
+_PLACE = re.compile(rb',"place":"(\d{1,6})"}]\n')
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -64,6 +66,19 @@ def encode(entry: Entry) -> bytes:
     return ("".join(_to_json(entry, 0)) + "\n").encode()
 
 
+def numbered(line: bytes, place: int) -> bytes:
+    """A call's line with its place in the segment, by which a reader counts those that it lost.
+
+    As text, because a reader that knows nothing of it passes over text and refuses a number.
+    """
+    return b'%b,"place":"%d"}]\n' % (line[:-3], place) if line.startswith(b'["call"') else line
+
+
+def place_of(line: bytes) -> int | None:
+    found = _PLACE.search(line, len(line) - 24)
+    return int(found[1]) if found else None
+
+
 def decode(line: bytes) -> Record | None:
     try:
         parts = json.loads(line)
@@ -84,6 +99,7 @@ def _trace_of(app: str, call: dict[str, Any]) -> Record | None:
         call["time"] = (_EPOCH + timedelta(microseconds=call["time"] // 1000)).isoformat()
     except OverflowError:
         return None
+    call.pop("place", None)
     if isinstance(text := call.pop("reply", None), str):
         request = Request(call["prompt"], call.get("system"), call.get("model"))
         call |= trace_fields(request, _read_reply(text, request.model) or Reply(answer=text))
@@ -94,8 +110,8 @@ def _trace_of(app: str, call: dict[str, Any]) -> Record | None:
 _read_reply = shielded(read_reply)
 
 
-def unreadable(name: str, app: str | None = None) -> Record:
-    """Stands in for a damaged record. `name` must be the same each time that one is met."""
-    record = drops_record(app or DEFAULT_APP, "unreadable", 1)
+def unreadable(name: str, app: str | None = None, count: int = 1) -> Record:
+    """Stands in for damaged records. `name` must be the same each time that they are met."""
+    record = drops_record(app or DEFAULT_APP, "unreadable", count)
     record.body["id"] = name
     return record

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from oodguard._sdk import environment, segments
+from oodguard._sdk import environment, segments, wire
 
 _SEGMENT_BYTES = 2**20
 _BLOCK_BYTES = 4096
@@ -31,7 +31,8 @@ class Writer:
         reserve = _RESERVE_BYTES if use_reserve else 0
         if segment := self._segment:
             try:
-                if segment.size + len(line) <= self._limit + reserve and segment.append(line):
+                fits = segment.size + len(line) <= self._limit + reserve
+                if fits and segment.append(wire.numbered(line, segment.appended)):
                     return
             except OSError:
                 self.close()  # It may end in half a line now.

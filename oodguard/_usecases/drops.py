@@ -19,7 +19,7 @@ MENDS = {
     "mask_failed": "Mend the mask hook; the service's log has its exception.",
     "sdk_error": "The service's log has the exception. Please report it.",
     "refused": "Raise server.max_body_bytes or server.max_apps, or a proxy's size limit.",
-    "unreadable": "A file in the spool was damaged. Check its disk.",
+    "unreadable": "A spool file was damaged; at its end the count is an estimate. Check the disk.",
     "unchecked_timeout": "Give the guard a longer deadline, or the server more CPU.",
     "unchecked_no_baseline": "Fit a baseline with `oodguard baseline fit FILE`.",
     "unchecked_unavailable": "Run `oodguard doctor` where the service runs.",

@@ -66,7 +66,7 @@ def _store(workspace: Workspace, records: Iterable[Record]) -> int:
         try:
             parsed = _parse(record)
         except (TypeError, ValueError, OverflowError):
-            parsed = _parse(wire.unreadable(record.body["id"]))
+            parsed = _unreadable(record)
         if isinstance(parsed, Trace):
             traces[record.app or DEFAULT_APP].append(parsed)
         elif isinstance(parsed, Verdict):
@@ -79,6 +79,13 @@ def _store(workspace: Workspace, records: Iterable[Record]) -> int:
         record_feedback(workspace, connection, verdicts)
         record_drops(connection, drops)
     return added
+
+
+def _unreadable(record: Record) -> Trace | Verdict | Drops:
+    try:
+        return _parse(wire.unreadable(record.body["id"], record.app))
+    except ValueError:  # The app's name is what was damaged.
+        return _parse(wire.unreadable(record.body["id"]))
 
 
 def _parse(record: Record) -> Trace | Verdict | Drops:

@@ -99,7 +99,7 @@ def test_damaged_lines_are_counted_and_a_torn_last_line_is_passed_over(workspace
     wrong_type = good.replace(b'"prompt"', b'"session":5,"prompt"')
     path.write_bytes(b"\xff\x00\n" + b"[" * 100_000 + b"\n" + wrong_type + good + good[:40])
     assert drain_spool(workspace) == 1
-    assert dropped(workspace) == {("default", "unreadable"): 3}
+    assert dropped(workspace) == {("support", "unreadable"): 3}
     assert spool_files() == []
 
 
