@@ -134,11 +134,13 @@ class Call:
     def owner_added(self) -> None:
         self._pid = self._pid or os.getpid()
         self._owners += 1
+        outbox.open_streams.add(self.abandoned)
 
     def owner_gone(self) -> None:
         self._owners -= 1
         # A forked child drops its copy of a stream that its parent may still be reading.
         if not self._owners and self._pid == os.getpid():
+            outbox.open_streams.discard(self.abandoned)
             self.abandoned()
 
     def _find_prompt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request | None:

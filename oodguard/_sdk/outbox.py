@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import threading
 import time
 from collections import Counter, deque
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,6 +40,12 @@ class Outbox:
         self._lock = threading.RLock()
         self._writing = False
         self._queued: deque[Entry] = deque()
+        self._after_writing: Callable[[], None] | None = None
+        # The shipper must never wait for the lock, which the last flush holds.
+        self._refused: deque[tuple[str, str]] = deque()
+        prepare_for_sigterm()
+        if url and (children := sys.modules.get("multiprocessing.util")):  # They run no `atexit`.
+            children.Finalize(None, _at_childs_exit, exitpriority=0)
 
     def put(self, record: Entry) -> None:
         with self._lock:
@@ -60,33 +69,60 @@ class Outbox:
                 return not self._drops
             if not (self._shipper and self._shipper.flush(deadline - time.monotonic())):
                 return False
-            if not self._drops:  # Else there may be room for their counts now.
+            if not (self._drops or self._refused):  # Else there may be room for their counts now.
                 return True
         return False
 
     def close(self, timeout: float = 0) -> None:
-        """Waits for no server that is known to be away: the spool keeps the calls."""
-        with self._lock:
-            if self._drops:
-                self._report_now()
-        unsent = self._url and (self._shipper or segments.waiting(self._folder))
-        if timeout and unsent and not (self._shipper and self._shipper.server_away):
-            self.flush(timeout)
+        self._hand_over(timeout)
         with self._lock:
             self._writer.close()
             if self._shipper:
                 self._shipper.stop()
-            if self._drops:
-                counts = (f"{count} {reason}" for (_, reason), count in self._drops.items())
-                warn("These drops could not be reported: %s.", ", ".join(counts))
+
+    def finish(self, then: Callable[[], None]) -> None:
+        """For a signal handler. No call returns between this flush and `then`."""
+        locked = self._lock.acquire(timeout=_EXIT_SECONDS)
+        if locked and self._writing:  # The signal came in the middle of this thread's own write.
+            self._after_writing = partial(self.finish, then)
+            self._lock.release()
+            return
+        try:
+            if locked:
+                _abandon_streams()
+                shielded(self._hand_over)(_EXIT_SECONDS)
+        finally:
+            then()
+            if locked:
+                self._lock.release()
+
+    def _hand_over(self, timeout: float) -> None:
+        """The disk may not outlive the process, so even a server that was away is tried once."""
+        with self._lock:
+            if self._drops or self._refused:
+                self._report_now()
+        shipper = self._shipper
+        if timeout and shipper and shipper.server_away and not shipper.held:
+            shipper.flush(timeout, once=True)
+        elif timeout and self._url and (shipper or segments.waiting(self._folder)):
+            self.flush(timeout)
+        with self._lock:
+            counts = [f"{count} {reason}" for (_, reason), count in self._drops.items()]
+        if shipper and shipper.held:
+            counts.append(f"{shipper.held} that no disk or server would take")
+        if counts:
+            warn("These drops could not be reported: %s.", ", ".join(counts))
 
     def _report_now(self) -> None:
         self._next_report = 0
         self._write_queued()
 
     def _report_if_due(self) -> None:
-        with self._lock:
-            self._write_queued()
+        if self._lock.acquire(blocking=False):
+            try:
+                self._write_queued()
+            finally:
+                self._lock.release()
 
     def _write_queued(self) -> None:
         if self._writing:
@@ -95,6 +131,8 @@ class Outbox:
         try:
             if self._url and not self._shipper:
                 self._start_shipper()
+            while self._refused:
+                self._drops[self._refused.popleft()] += 1
             while self._queued or (self._drops and time.monotonic() >= self._next_report):
                 if not self._queued:
                     self._write_drops()
@@ -102,6 +140,9 @@ class Outbox:
                     self._count_lost(record, reason)
         finally:
             self._writing = False
+            if waiting := self._after_writing:
+                self._after_writing = None
+                waiting()
 
     def _count_lost(self, record: Entry, reason: str) -> None:
         self._drops[record[1] or DEFAULT_APP, reason] += 1
@@ -132,7 +173,12 @@ class Outbox:
         from oodguard._sdk.shipper import Shipper  # HTTP and TLS are slow to import.
 
         try:
-            self._shipper = Shipper(self._folder, self._url, self.count, self._report_if_due)
+            self._shipper = Shipper(
+                self._folder,
+                self._url,
+                lambda *drop: self._refused.append(drop),
+                self._report_if_due,
+            )
         except RuntimeError as error:
             warn("Calls wait in the spool, as no thread can be started: %s", error)
 
@@ -144,6 +190,9 @@ _MENDS = {
 }
 
 _outboxes: dict[tuple[int, environment.Environment], Outbox] = {}
+
+open_streams: set[Callable[[], None]] = set()
+"""Each records its stream as aborted, if the process ends first."""
 
 
 def outbox() -> Outbox:
@@ -172,13 +221,38 @@ def close_all(timeout: float = 0) -> None:
             closing.close(timeout)
 
 
+@shielded
+def prepare_for_sigterm() -> None:
+    """Without a server there is nothing to flush, and the signal is left alone."""
+    settings = environment.current()
+    if settings.url and not settings.disabled:
+        from oodguard._sdk.termination import before_sigterm
+
+        before_sigterm(lambda then: outbox().finish(then))
+
+
+@shielded
+def _abandon_streams() -> None:
+    for abandon in list(open_streams):
+        abandon()
+
+
 @atexit.register
 @shielded
 def _at_exit() -> None:
+    _abandon_streams()
     if not environment.current().disabled:
         outbox()  # A parent that made no call ships what its pool's workers left.
     close_all(_EXIT_SECONDS)
+    if termination := sys.modules.get(f"{__package__}.termination"):
+        termination.before_sigterm(None)
+
+
+def _at_childs_exit() -> None:
+    if sys.modules["multiprocessing"].parent_process():
+        _at_exit()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_outboxes.clear)
+    os.register_at_fork(after_in_child=open_streams.clear)

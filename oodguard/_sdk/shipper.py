@@ -45,16 +45,25 @@ class Shipper:
             return False
         self._bytes_in += len(line)
         self._memory.append(line)
+        if len(self._memory) == 1:
+            with self._changed:
+                self._changed.notify_all()
         return True
 
-    def flush(self, timeout: float) -> bool:
+    @property
+    def held(self) -> int:
+        return len(self._memory)
+
+    def flush(self, timeout: float, *, once: bool = False) -> bool:
+        """With `once`, it gives up after one attempt."""
         request = _Flush()
         with self._changed:
             self._flushes.append(request)
             self._failures = 0
             self._changed.notify_all()
             try:
-                return self._changed.wait_for(lambda: request.done, timeout)
+                self._changed.wait_for(lambda: request.done or (once and request.tried), timeout)
+                return request.done
             finally:
                 self._flushes.remove(request)
 
@@ -78,14 +87,18 @@ class Shipper:
     def _answer_and_rest(self, answering: list["_Flush"], emptied: bool, retry_after: int) -> None:
         with self._changed:
             for request in answering:
-                request.done = emptied
+                request.done, request.tried = emptied, True
             self._changed.notify_all()
             self._failures = 0 if emptied else min(self._failures + 1, 10)
             backoff = min(_FIRST_BACKOFF * 2**self._failures, _LONGEST_BACKOFF)
         time.sleep(retry_after)
         with self._changed:
             self._changed.wait_for(
-                lambda: self._stopped or any(each not in answering for each in self._flushes),
+                lambda: (
+                    self._stopped
+                    or any(each not in answering for each in self._flushes)
+                    or (emptied and self._memory)  # What no disk holds should not wait.
+                ),
                 _INTERVAL if emptied else backoff * self._jitter.uniform(0.5, 1),
             )
 
@@ -109,9 +122,11 @@ class Shipper:
         return emptied
 
     def _ship_memory(self, delivery: Delivery) -> bool:
-        lines = [self._memory.popleft() for _ in range(len(self._memory))]
+        lines = list(self._memory)
         left = delivery.send([record for line in lines if (record := wire.decode(line))])
         kept = [wire.encode(record) for record in left]
+        for _ in lines:
+            self._memory.popleft()
         self._memory.extendleft(reversed(kept))
         self._bytes_out += sum(map(len, lines)) - sum(map(len, kept))
         return not left
@@ -128,4 +143,4 @@ class Shipper:
 
 
 class _Flush:
-    done = False
+    done = tried = False

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, overload
 
 from oodguard._errors import InputError
 from oodguard._records import DEFAULT_APP, GUARD_TAG
-from oodguard._sdk import environment, scope
+from oodguard._sdk import environment, outbox, scope
 from oodguard._sdk.call import Call, Mask, Recording
 from oodguard._sdk.generators import GeneratorFunction, relay, relay_async
 from oodguard._sdk.guard import Guard, Ruling
@@ -80,6 +80,7 @@ def watch(
             return type(target)(decorate(target.__func__))
         if not callable(target):
             raise InputError("watch decorates a function. Name its options, as in app='support'.")
+        outbox.prepare_for_sigterm()  # Now, as the calls may all be made off the main thread.
         recording = Recording(app, PromptFinder(target, prompt), sample, mask)
         return _Watched(target, recording, guard, fallback).wrapper()
 
