@@ -13,10 +13,8 @@ from numpy.typing import NDArray
 from oodguard._drift.assembly import beats_all
 from oodguard._drift.permutation import Distance, Floats, Splits, permutation_p_value
 from oodguard._embedding.base import Vectors
+from oodguard._scoring.kernels import SHARPNESS, median_squared_distance
 
-# A kernel is exp(-sharpness * squared distance / median squared distance). Each is the fourth
-# power of the one before, which saves two of three exponentials.
-SHARPNESS = (0.5, 2.0, 8.0)
 # A larger sample is cut into random blocks and only pairs within a block are compared (Zaremba
 # et al., 2013). Every row still counts and the test stays exact, in linear time.
 BLOCK = 5_000
@@ -42,7 +40,7 @@ class PooledKernels:
         self._blocks = np.array_split(order, -(-len(order) // BLOCK))
         sample = self._rows(order[:_ROWS_FOR_THE_MEDIAN]).astype(np.float64)
         self._centre = sample.mean(axis=0).astype(np.float32)
-        self.median = _median_squared_distance(sample)
+        self.median = median_squared_distance(sample)
 
     def squared_mmd(self, splits: Splits) -> tuple[Floats, Floats]:
         """For each kernel and split: the unbiased estimate, and the same in standard errors."""
@@ -123,15 +121,6 @@ def mmd_test(
         largest_in_standard_errors, len(usual), len(window), permutations=permutations, rng=rng
     )
     return MMDResult(distances[0], p_value)
-
-
-def _median_squared_distance(rows: Floats) -> float:
-    """Among rows that differ, because most short answers may be the same."""
-    products = rows @ rows.T
-    norms = np.diag(products)
-    squared = norms[:, None] + norms - 2 * products
-    apart = squared[squared > 1e-8]
-    return float(np.median(apart)) if len(apart) else 1.0
 
 
 def _pair_weight(inside: Floats, size: int) -> Floats:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from oodguard._embedding.base import Vectors
 from oodguard._records import Shift
+from oodguard._scoring.kernels import SHARPNESS, median_squared_distance
 from oodguard._scoring.query import Query
 
 _LANDMARKS = 256
-_BANDWIDTHS = np.array([[0.25], [0.5], [1.0]])
 _DESTINATIONS = 5
 
 
@@ -29,7 +29,8 @@ class ShiftMeter:
     def fit(cls, vectors: Vectors, rng: np.random.Generator) -> Self:
         landmarks = vectors[rng.permutation(len(vectors))[:_LANDMARKS]]
         squared = _squared((landmarks @ landmarks.T)[np.triu_indices(len(landmarks), 1)])
-        median = max(float(np.median(squared)), 1e-3)
+        # The floor keeps the rounding of vectors from looking like a distance.
+        median = max(median_squared_distance(landmarks.astype(np.float64)), 1e-3)
         return cls(landmarks, median, float(_mean_kernels(squared[None] / median)[0]))
 
     def measure(self, queries: Sequence[Query], vectors: Vectors) -> list[Shift]:
@@ -59,5 +60,5 @@ def _squared(cosines: Vectors) -> Vectors:
 
 def _mean_kernels(squared: Vectors) -> NDArray[np.float64]:
     """One for each row."""
-    values = np.exp(-squared[:, None] / _BANDWIDTHS).reshape(len(squared), -1)
+    values = np.exp(-squared[:, None] * np.array(SHARPNESS)[:, None]).reshape(len(squared), -1)
     return np.asarray(values.sum(axis=1) / values.shape[1])

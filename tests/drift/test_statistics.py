@@ -8,11 +8,14 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import cdist, pdist
 
+from oodguard import Trace
 from oodguard._drift import mmd
 from oodguard._drift.comparisons import compare_flags, compare_novelty, compare_traits
 from oodguard._drift.crowding import compare_crowding
 from oodguard._drift.distances import kl_divergence, mean_transport, sliced_wasserstein
 from oodguard._drift.permutation import permutation_p_value, splits
+from tests import traffic
+from tests.scoring import hashed
 
 
 @pytest.fixture
@@ -52,6 +55,27 @@ def test_mmd_in_blocks_estimates_the_same_and_keeps_its_scale(rng, monkeypatch):
     whole = naive_squared_mmd(usual, window, mmd.SHARPNESS[0] / kernels.median)
     assert estimates[0, 0] == pytest.approx(whole, rel=0.1)
     assert standardised[:, 1:].std(axis=1) == pytest.approx(1, abs=0.2)
+
+
+def test_a_prompts_witness_is_its_part_in_the_tests_mmd(rng):
+    baseline = hashed.fit(traffic.usual(300))
+    live = baseline.assess([*traffic.usual(20, seed=1), Trace(prompt=traffic.ODD)], hashed.HASHED)
+    usual, window = baseline.fit_vectors, np.array([each.vector for each in live])
+    witnesses = [each.assessment.shift.mmd_witness for each in live]
+
+    def kernel(squared, median):
+        return np.mean([np.exp(-sharpness * squared / median) for sharpness in (0.5, 2, 8)], axis=0)
+
+    within, between = pdist(usual, "sqeuclidean"), cdist(window, usual, "sqeuclidean")
+    median = np.median(within)
+    expected = kernel(within, median).mean() - kernel(between, median).mean(axis=1)
+    assert witnesses == pytest.approx(expected, abs=1e-3)
+
+    kernels = mmd.PooledKernels(usual, window, rng)
+    kernels.median = median
+    squared_mmd = kernels.squared_mmd(splits(len(usual), len(window), 0, rng))[0].mean()
+    tighter = kernel(pdist(window, "sqeuclidean"), median).mean() - kernel(within, median).mean()
+    assert squared_mmd == pytest.approx(2 * np.mean(witnesses) + tighter, abs=1e-3)
 
 
 def test_the_witness_points_at_the_new_rows(rng):
