@@ -10,7 +10,7 @@ from oodguard._records import AxisName
 from oodguard._scoring.axes.base import Reading, Signal
 from oodguard._scoring.axes.usual import Expectation, counted, span, usual_ranges
 from oodguard._scoring.query import Query
-from oodguard._scoring.text import sentences
+from oodguard._scoring.text import sentences, words
 
 _QUESTION = re.compile(r"[?？؟]+(?!\w*=)")
 
@@ -78,11 +78,11 @@ class LengthAxis:
 
 def _read(query: Query, deviation: float | None) -> Reading:
     sizes = _sizes(query)
-    words = math.log1p(sizes["prompt_words"])
+    size = math.log1p(sizes["prompt_words"])
     signals = {
         # Characters count a little, so that a blob with no spaces is long too.
-        "long_prompt": max(words, math.log1p(sizes["prompt_characters"] / 12)),
-        "short_prompt": -words,
+        "long_prompt": max(size, math.log1p(sizes["prompt_characters"] / 12)),
+        "short_prompt": -size,
         "many_parts": math.log1p(sizes["prompt_parts"]),
         "many_questions": math.log(max(1, sizes["prompt_questions"]))
         + math.log1p(_words_after_question(query) / 10),
@@ -111,4 +111,4 @@ def _sizes(query: Query) -> dict[str, float]:
 
 def _words_after_question(query: Query) -> int:
     first = _QUESTION.search(query.text)
-    return len(query.text[first.end() :].split()) if first else 0
+    return len(words(query.text[first.end() :])) if first else 0

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from oodguard import Trace
+from tests.conftest import shared_rows
 from tests.scoring import hashed
 from tests.scoring.hashed import codes
 from tests.traffic import usual
@@ -118,3 +119,10 @@ def test_symbolic_prompts_are_told_apart_by_their_tokens():
             each.flagged and code in codes(each) for each in hashed.assess(baseline, shifted)
         )
     assert hashed.flagged_share(baseline, draw(300, known)) <= 0.02
+
+
+def test_words_after_a_question_are_counted_in_a_script_without_spaces():
+    problems = [row["prompt"] for row in shared_rows("mgsm") if row["lang"] == "zh"]
+    baseline = hashed.fit([Trace(prompt=problem) for problem in problems])
+    (found,) = hashed.assess(baseline, [Trace(prompt="有多少个苹果？" + "请先想一想再回答" * 10)])
+    assert "goes on for 80 words after a question" in [reason.message for reason in found.reasons]
