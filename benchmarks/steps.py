@@ -6,7 +6,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
+from fractions import Fraction
 from itertools import chain
+from operator import add, mul, sub, truediv
 from random import Random
 
 from benchmarks.data import rows
@@ -24,10 +26,18 @@ REAL_ERRORS = frozenset(
     }.items()
     for number in numbers.split()
 )
+# The same for long_reasoning, by the row's place in the file. Model-labelled, each in its context.
+REAL_SLIPS = frozenset({451, 611, 1452, 1545, 1720, 1841, 1942, 1994, 2015})
 
 _ANNOTATION = re.compile(r"<<[^<>]*>>")
 # GSM8K's own annotations mark the results, so the planting owes nothing to the parser under test.
 _RESULT = re.compile(r"<<[^<>=]*\d[-+*/][^<>=]*=[^<>]*>>(\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)")
+_NUMBER = r"\$?(\d+(?:,\d{3})*(?:\.\d+)?)"
+_PLAIN_SUM = re.compile(
+    rf"(?:(?<=[a-z:,.] )|(?<=\n)){_NUMBER} ?([-+*×/]) ?{_NUMBER} ?= ?{_NUMBER}"
+    r"(?=[.,]?\s+[^-+*×/=\d])"
+)
+_OPERATIONS = {"+": add, "-": sub, "*": mul, "×": mul, "/": truediv}
 
 
 def check(row: dict[str, str], solution: str) -> str | None:
@@ -36,11 +46,15 @@ def check(row: dict[str, str], solution: str) -> str | None:
 
 
 def with_planted_error(solution: str, rng: Random) -> str | None:
-    """One result is off by 1 to 10, by 10% to 50%, by a factor of ten, or in one digit."""
     if not (results := list(_RESULT.finditer(solution))):
         return None
     result = rng.choice(results)
-    written = result[1].replace(",", "")
+    return solution[: result.start(1)] + _slip(result[1], rng) + solution[result.end(1) :]
+
+
+def _slip(result: str, rng: Random) -> str:
+    """Off by 1 to 10, by 10% to 50%, by a factor of ten, or in one digit."""
+    written = result.replace(",", "")
     right = wrong = Decimal(written)
     while wrong == right or wrong < 0:
         place = rng.choice([at for at, digit in enumerate(written) if digit != "."])
@@ -51,8 +65,23 @@ def with_planted_error(solution: str, rng: Random) -> str | None:
             Decimal(f"{written[:place]}{rng.randrange(10)}{written[place + 1 :]}"),
         )
         wrong = rng.choice(slips)
-    text = f"{wrong:,f}" if "," in result[1] else f"{wrong:f}"
-    return solution[: result.start(1)] + text + solution[result.end(1) :]
+    return f"{wrong:,f}" if "," in result else f"{wrong:f}"
+
+
+def planted_in_trace(text: str, rng: Random) -> tuple[str, str] | None:
+    """The trace with one true sum's result changed: there alone, and from there on."""
+    sums = [found for found in _PLAIN_SUM.finditer(text) if _holds(*found.groups())]
+    if not sums:
+        return None
+    found = rng.choice(sums)
+    head, wrong, rest = text[: found.start(4)], _slip(found[4], rng), text[found.end(4) :]
+    carried = re.sub(rf"(?<![\d.,]){re.escape(found[4])}(?![.,]?\d)", wrong, rest)
+    return head + wrong + rest, head + wrong + carried
+
+
+def _holds(left: str, sign: str, right: str, result: str) -> bool:
+    one, other, claim = (Fraction(number.replace(",", "")) for number in (left, right, result))
+    return other != 0 and bool(_OPERATIONS[sign](one, other) == claim)
 
 
 def on_gold_solutions() -> Iterator[Row]:
@@ -77,6 +106,27 @@ def on_gold_solutions() -> Iterator[Row]:
     for name, said in fired.items():
         label = "real error (model-labelled)" if name in REAL_ERRORS else "false alarm"
         yield Row(f"{name}: {label}", f"`{said}`")
+
+
+def on_long_reasoning() -> Iterator[Row]:
+    traces = [Trace(prompt=r["prompt"], reasoning=r["response"]) for r in rows("long_reasoning")]
+    fired = {at: said for at, trace in enumerate(traces) if (said := CHECKS["false_step"](trace))}
+    real = len(fired.keys() & REAL_SLIPS)
+    figure = f"{real} of {len(fired)}, in {len(traces):,} traces"
+    yield Row("findings that are real errors", figure, ">= 80%", real >= 0.8 * len(fired) > 0)
+    rng = Random(0)
+    found = [
+        [CHECKS["false_step"](replace(trace, reasoning=text)) is not None for text in planted]
+        for at, trace in enumerate(traces)
+        if at not in fired and (planted := planted_in_trace(trace.reasoning or "", rng))
+    ]
+    once, carried = (sum(column) / len(found) for column in zip(*found, strict=True))
+    figure = f"{carried:.1%} of {len(found):,}"
+    yield Row("planted errors found, where the trace keeps them", figure, ">= 90%", carried >= 0.9)
+    yield Row("planted errors found, where it goes on with the right value", f"{once:.1%}")
+    for at, said in fired.items():
+        label = "real error (model-labelled)" if at in REAL_SLIPS else "false alarm"
+        yield Row(f"row {at}: {label}", f"`{said}`")
 
 
 def on_recorded_traces() -> Iterator[Row]:
@@ -114,6 +164,7 @@ def _wrong(traces: list[Trace]) -> float:
 
 def main() -> None:
     met = print_table("Step check on people's solutions", on_gold_solutions())
+    met &= print_table("Step check on reasoning models (long_reasoning)", on_long_reasoning())
     print_table("Step check on models' traces", chain(on_recorded_traces(), on_swapped_answers()))
     sys.exit(not met)
 

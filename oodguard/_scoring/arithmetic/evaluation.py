@@ -11,6 +11,7 @@ Precedence = Mapping[str, int]
 _NEGATE = "~"
 USUAL: Precedence = {"(": 0, "+": 1, "-": 1, "*": 2, "/": 2, BAR: 2, _NEGATE: 4, "^": 5}
 FRACTIONS_FIRST: Precedence = {**USUAL, BAR: 3}
+DIVISION_LAST: Precedence = {**USUAL, "*": 3}
 LEFT_TO_RIGHT: Precedence = {**USUAL, "+": 2, "-": 2}
 
 _MOST_BITS = 1000

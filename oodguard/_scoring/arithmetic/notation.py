@@ -8,13 +8,12 @@ _MARKS = str.maketrans(
         **dict.fromkeys("×✕·⋅∗", "*"),
         **dict.fromkeys("−–", "-"),
         **dict.fromkeys("\u00a0\u2009\u202f", " "),
+        **dict(zip("＋－＊／（）％", "+-*/()%", strict=True)),
         "÷": " / ",
         "⁄": "/",
         "’": "'",
         "”": '"',
         "“": '"',
-        "²": "^2",
-        "³": "^3",
         "¢": " cents",
         **{
             mark: " " + unicodedata.normalize("NFKC", mark).replace("⁄", "/")
@@ -39,12 +38,15 @@ _LATEX = [
     )
 ]
 _NESTING = 3
+_SUPERSCRIPT = re.compile("⁻?[⁰¹²³⁴-⁹]+")
 _POWER = re.compile(r"(?<=[\d)])(?:\*\*| \*\* )(?=[\d(])")
-_UNIT_POWER = re.compile(r"(?:(?<=[a-z]{2})|(?<=\d m))\^[23]")
+_UNIT_POWER = re.compile(r"(?:(?<=[a-z]{2})|(?<=\d m)|(?<=[µμ]m))\^[23]")
 _SPELLED = {"x": "*", "times": "*", "multiplied by": "*", "plus": "+", "minus": "-"}
+# In "the guess x0" and "3x1^2", x is an unknown.
 _OPERATOR_WORD = re.compile(
-    r"(?<=[\d)%])[xX](?= ?[$€£]?\.?\d)"
-    r"|(?<= )(?:[xX]|times|plus|minus|(?:multiplied|divided) by)(?= ?[$€£]?\.?\d| \()"
+    r"(?<=[\d)%])[xX](?= ?[$€£]?\.?\d)(?!\d\^)"
+    r"|(?<= )(?![xX]\d\b(?<!\d [xX]\d))"
+    r"(?:[xX]|times|plus|minus|(?:multiplied|divided) by)(?= ?[$€£]?\.?\d| \()"
 )
 
 
@@ -55,7 +57,7 @@ def plain(text: str) -> str:
     (['(3/4)', '*', '1,200'], '3 * 1 1/2')
     """
     if not text.isascii():
-        text = text.translate(_MARKS)
+        text = _SUPERSCRIPT.sub(_as_power, text.translate(_MARKS))
     for _ in range(_NESTING):
         if "\\" not in text and "{" not in text:
             break
@@ -66,3 +68,7 @@ def plain(text: str) -> str:
     if "^" in text:
         text = _UNIT_POWER.sub("", text)
     return _OPERATOR_WORD.sub(lambda word: _SPELLED.get(word[0].lower(), "/"), text)
+
+
+def _as_power(superscript: re.Match[str]) -> str:
+    return "^" + unicodedata.normalize("NFKC", superscript[0]).replace("−", "-")

@@ -8,19 +8,28 @@ from itertools import islice
 from operator import add, mul, sub, truediv
 
 from oodguard._scoring.arithmetic.notation import plain
-from oodguard._scoring.arithmetic.tokens import BAR, NUMBER, UNKNOWN, WORD, Token, tokenize
+from oodguard._scoring.arithmetic.tokens import (
+    BAR,
+    NUMBER,
+    PREPOSITIONS,
+    UNKNOWN,
+    WORD,
+    Token,
+    tokenize,
+)
 
-_MOST_STEPS = 200
+_MOST_STEPS = 1_000
 _LONGEST_SIDE = 200
 
+_SIGNS = ("=", "＝", "≈")
 _EQUALS = re.compile(
-    r"=(?<![=<>!+*/:-]=)(?![=>])|≈|\\approx\b"
+    r"=(?<![=<>!+*/:-]=)(?![=>])|[＝≈]|\\approx\b"
     r"|is(?<=[\d)] is)(?: equal to)?(?= [-$]?\d)|equals(?= [-$]?\d)"
 )
 _STARTS_WITH_NUMBER = re.compile(r"[\s$€£¥₹*(.\\−-]{0,8}(?:\d|[dt]?frac|boxed|left|[½¼¾⅓⅔])")
 _BREAK = (
     r"\n|(?:[:;!?]|(?<!\.)\.)(?:\s|(?<=[.:])(?=[A-Z]))|(?<=[a-z]):"
-    r"|,\s(?!(?<=\d,\s)\d{3}\b)|[=≈。，：；→]|\\\\|<<|>>"
+    r"|,\s(?!(?<=\d,\s)\d{3}\b)|[=＝≈。，：；？→]|\\\\|<<|>>"
 )
 _LAST_CLAUSE = re.compile(rf".*(?:{_BREAK})(?<!\d!\s)", re.DOTALL)
 _FIRST_BREAK = re.compile(rf"(?!(?<=\d)!)(?:{_BREAK}|[.?]\Z)")
@@ -39,6 +48,15 @@ _HARMLESS = ("times", "st", "nd", "rd", "th", ",", "°")
 
 # "is" may compare, as in "2 + 3 is 1 more than 4", or lead in to a new sum.
 _NO_RESULT = re.compile(r"[^ ]+ (?:more|less|fewer|greater|short|away|times)\b|.*(?:[+*/×]| x )")
+# "The value of 2 * 3 is 6" speaks of the sum, and "the last digit of 2^5 is 2" of something else.
+_THE_SUM_ITSELF = ("value", "result", "total", "sum", "product", "calculation")
+_FUNCTION = re.compile(
+    "remainder|reciprocal|inverse|square|cube|floor|ceiling|numerator|denominator|part"
+    "|(?:digit|divisor|factor)s?"
+)
+# In "1/2 + 1/2 = 1 and 1/4 = 0.25", there is no telling "and" from that of "1 and 1/4 cups".
+_AND_A_FRACTION = re.compile(r"(?<![\d/])\d+ and \d+/")
+_DECIMAL_COMMA = re.compile(r"(?<![\d,.(\[{])(0(?=,)|\d+(?=,\d\d?\b)),(\d+)(?![\d)\]}]|[,.]\d)")
 _PIECES = re.compile(r"[\d.,]*\d|[^a-zA-Z\s$]| x ")
 _RESULT = re.compile(r"[ $]*(\d[\d,]{0,11}(?:\.\d{1,6})?)(?![.,/]?\d)")
 _SIMPLE = {"+": add, "-": sub, "*": mul, " x ": mul, "×": mul, "/": truediv}
@@ -55,8 +73,12 @@ class Step:
     approximate: bool
     chained: bool
     """Whether the left side is itself the right side of an equation."""
+    goes_on: bool
+    """Whether the right side is itself the left side of an equation."""
     worded: bool
     """Whether words stand among the numbers on the left."""
+    dashed: bool
+    """Whether a dash stands before it, which was read as a bullet but may be a minus."""
     after: str
     """What follows the equals sign in its clause."""
 
@@ -64,26 +86,43 @@ class Step:
 def doubtful_steps(text: str) -> Iterator[Step]:
     """In order, without those that are plainly true."""
     for sign in islice(_EQUALS.finditer(text), _MOST_STEPS):
-        if not _STARTS_WITH_NUMBER.match(text, sign.end()):
-            continue
-        floor = max(0, sign.start() - _LONGEST_SIDE)
-        before = text[floor : sign.start()].rstrip("&\\ \n")
-        start = clause.end() if (clause := _LAST_CLAUSE.match(before)) else 0
-        if floor and not clause:
-            start = before.find(" ") + 1
-        chained = before[start - 1 : start] in ("=", "≈")
-        after = text[sign.end() : sign.end() + _LONGEST_SIDE].lstrip()
-        if stop := _FIRST_BREAK.search(after):
-            after = after[: stop.start()]
-        if _is_plainly_true(before[start:], after) or (sign[0] == "is" and _NO_RESULT.match(after)):
-            continue
-        said = before[start:]
-        if _CLOSES_MATHS.search(after):
-            said = said.replace("$", "")
-        left, worded = _left_side(said, chained, cut=bool(floor and not clause))
-        if left and (right := _right_side(after)):
-            approximate = sign[0] in ("≈", "\\approx")
-            yield Step(left, right, floor + start, sign.end(), approximate, chained, worded, after)
+        if _STARTS_WITH_NUMBER.match(text, sign.end()) and (step := _step_at(sign, text)):
+            yield step
+
+
+def _step_at(sign: re.Match[str], text: str) -> Step | None:
+    floor = max(0, sign.start() - _LONGEST_SIDE)
+    before = text[floor : sign.start()].rstrip("&\\ \n")
+    start = clause.end() if (clause := _LAST_CLAUSE.match(before)) else 0
+    if cut := bool(floor and not clause):
+        start = before.find(" ") + 1
+    said, chained = before[start:], before[start - 1 : start] in _SIGNS
+    after = text[sign.end() : sign.end() + _LONGEST_SIDE].lstrip()
+    if stop := _FIRST_BREAK.search(after):
+        after = after[: stop.start()]
+    goes_on = stop is not None and stop[0] in _SIGNS
+    spoken = sign[0].startswith("is")
+    if _is_plainly_true(said, after) or (sign[0] == "is" and _NO_RESULT.match(after)):
+        return None
+    if (chained and _AND_A_FRACTION.search(said)) or (goes_on and _AND_A_FRACTION.search(after)):
+        return None
+    if _CLOSES_MATHS.search(after):
+        said = said.replace("$", "")
+    # Between two equals signs, a comma may part two equations.
+    if not chained:
+        said = _DECIMAL_COMMA.sub(r"\1.\2", said)
+    result = after if goes_on else _DECIMAL_COMMA.sub(r"\1.\2", after)
+    bullet = None if chained else _BULLET.match(said)
+    left, worded = _left_side(said[bullet.end() if bullet else 0 :], cut=cut, spoken=spoken)
+    # In "mn = 210^2 is 16", "is" has an earlier subject.
+    if not left or (spoken and chained and len(left) == 3 and left[1].kind == "^"):
+        return None
+    if not (right := _right_side(result)):
+        return None
+    approximate, dashed = sign[0] in ("≈", "\\approx"), bool(bullet and "-" in bullet[0])
+    return Step(
+        left, right, floor + start, sign.end(), approximate, chained, goes_on, worded, dashed, after
+    )
 
 
 def _is_plainly_true(clause: str, after: str) -> bool:
@@ -100,10 +139,8 @@ def _is_plainly_true(clause: str, after: str) -> bool:
         return False
 
 
-def _left_side(clause: str, chained: bool, cut: bool) -> tuple[list[Token], bool]:
+def _left_side(clause: str, *, cut: bool, spoken: bool) -> tuple[list[Token], bool]:
     """The sum that the clause ends with, if it stands on its own."""
-    if not chained and (bullet := _BULLET.match(clause)):
-        clause = clause[bullet.end() :]
     clause = plain(clause)
     if not _HAS_OPERATOR.search(clause):
         return [], False
@@ -116,6 +153,8 @@ def _left_side(clause: str, chained: bool, cut: bool) -> tuple[list[Token], bool
         return [], False
     start = _balanced_from(kinds, last.start())
     if start is None or _leans_on_more(tokens, kinds, start) or kinds.count(NUMBER, start) < 2:
+        return [], False
+    if _is_an_object(tokens[:start], spoken):
         return [], False
     return [token for token in tokens[start:] if token.kind != WORD], WORD in kinds[start:]
 
@@ -147,6 +186,14 @@ def _leans_on_more(tokens: list[Token], kinds: str, start: int) -> bool:
     if lead.endswith(("nw", "nwg")) and _kindred(tokens[lead.rindex(NUMBER)], tokens[start]):
         return True
     return _LEANS_ON_MORE.search(lead[-4:]) is not None
+
+
+def _is_an_object(lead: list[Token], spoken: bool) -> bool:
+    """Whether the equation is about something of the sum, such as its remainder."""
+    if len(lead) < 2 or lead[-1].text not in PREPOSITIONS:
+        return False
+    subject = lead[-2].text
+    return subject not in _THE_SUM_ITSELF if spoken else _FUNCTION.fullmatch(subject) is not None
 
 
 def _right_side(clause: str) -> list[Token]:

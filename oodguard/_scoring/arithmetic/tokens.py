@@ -16,16 +16,19 @@ _TOKEN = re.compile(
     r"""
       (?P<odd>
           \d+(?::\d+)+ | \d+(?:\.\d+){2,} | \d{1,2}/\d{1,2}/\d{4} | 0\d+  # Times, versions, dates.
+        | \d{4}-\d\d-\d\d | \d+,\d\d?(?!\d)                               # Dates; pairs.
         | [\d.]{31,} | \d+%\ ?\d                                          # Too long; a modulo.
         | \d+,\d{4,} | (?<=[a-z)])\.\d+ | (?:(?<=[a-z])|(?<=\ {3}))[-*](?=\ )  # Lost line breaks.
       )
     | (?P<number> (?:(?P<currency>[$€£¥₹])\ ?)?
-        (?: (?P<whole>\d{1,9})\ (?:and\ |\ )?(?P<over>\d{1,3})/(?P<under>[1-9]\d{0,2})(?![.,/]?\d)
+        (?: (?<!/)(?P<whole>\d{1,9})\ (?:and\ |\ )?
+            (?P<over>\d{1,3})/(?P<under>[1-9]\d{0,2})(?![.,/]?\d)
           | (?P<digits> (?:\d{1,3}(?:(?:,|,\ (?=0)|\ )\d{3}(?!\d)){1,9}|\d+)(?:\.\d+)? | \.\d+ ) )
         (?P<percent>\ ?%|\ percent\b)? )
     | (?P<word>
           [rR]\ ?\d+\b                                # A remainder.
-        | /\ ?[^\W\d_]{2,} | (?<=[a-z]{2})/[a-z]\b    # The rest of a rate.
+        | /\ ?(?![A-Z]{2})[^\W\d_]{2,}                # The rest of a rate.
+        | (?<=[a-z]{2})/[a-z]\b
         | \([^\W\d_]{3}[^\d()+*]*\)                   # An aside.
         | [^\W\d_]+(?:['-][^\W\d_]+)*'?
       )
@@ -33,6 +36,12 @@ _TOKEN = re.compile(
     | [^\s$€£"`]
     """,
     re.VERBOSE,
+)
+# A Greek letter, a name with a subscript, or the ends of a line segment.
+_SYMBOL = re.compile("(?!μ[mgls]$)[α-ωΑ-Ω][a-zA-Z]*|.*[₀-₉]|(?!TV|PC|CD|DVD|USD|EUR|GBP)[A-Z]{2,3}")
+_FIRST_IDEOGRAPH = "\u2e80"
+PREPOSITIONS = frozenset(
+    ["of", "in", "for", "to", "from", "at", "on", "by", "with", "after", "before", "than"]
 )
 # These end a unit: in "5 apples so the rest + 3", what is added to 3 is not 5.
 _GRAMMAR = frozenset(
@@ -103,6 +112,14 @@ _OPERATIVE = frozenset(
         "sin",
         "cos",
         "tan",
+        "cot",
+        "arcsin",
+        "arccos",
+        "arctan",
+        "exp",
+        "gcd",
+        "lcm",
+        "xor",
         "pi",
         "mod",
         "modulo",
@@ -125,6 +142,10 @@ class Token:
     percent: bool = False
     units: list[Unit] = field(default_factory=list)
     unit_word: str = ""
+    noun: str = field(default="", compare=False)
+    """The word that follows a number."""
+    tight: bool = field(default=False, compare=False)
+    """Whether an operator has no space on either side."""
 
     @property
     def size(self) -> Fraction:
@@ -150,15 +171,17 @@ def tokenize(text: str) -> list[Token]:
                 token = _number(found)
             case "word":
                 token = _word(written, last, joined, text[end : end + 5])
+                if last.kind == NUMBER and written.isalpha():
+                    last.noun = token.text
             case "mark":
-                tight = written == "/" and joined and text[end : end + 1].isdigit()
-                token = Token(BAR if tight else written, written)
+                tight = joined and text[end : end + 1].isdigit()
+                token = Token(BAR if tight and written == "/" else written, written, tight=tight)
             case _:
                 token = Token(UNKNOWN, written)
         if joined and token.kind in (NUMBER, "("):
             if last.kind in (NUMBER, ")") and last.kind != token.kind:
                 tokens.append(Token("*", "*"))
-            elif last.kind == WORD and last.text.isascii():
+            elif last.kind == WORD and last.text[-1] < _FIRST_IDEOGRAPH:
                 token.kind = UNKNOWN  # A function, as in f(3), or a name, as in CO2.
         if token.text == "of" and _is_share(tokens):
             token = Token("*", "of")
@@ -187,12 +210,20 @@ def _word(written: str, last: Token, joined: bool, following: str) -> Token:
     if unit and (len(word) > 1 or not joined or (word == "k" and last.units)):
         last.units.append(unit)
         last.unit_word = word
-    elif word in _OPERATIVE or (joined and last.kind in (NUMBER, ")") and word[0] != "/"):
+    elif _is_algebra(written, following) or (
+        joined and last.kind in (NUMBER, ")") and word[0] != "/"
+    ):
         return Token(UNKNOWN, word)
+    elif word in PREPOSITIONS and following[1:2] == "-" and following[2:3].isdigit():
+        return Token(GRAMMAR, word)  # "6 after -14" subtracts nothing.
     elif len(word) == 1 and word.isascii():
         is_article = word == "a" and following[1:3].isalpha()
         return Token(WORD if is_article else UNKNOWN, word)
     return Token(GRAMMAR if word in _GRAMMAR else WORD, word)
+
+
+def _is_algebra(written: str, following: str) -> bool:
+    return written.lower() in _OPERATIVE or following[:1] == "^" or bool(_SYMBOL.fullmatch(written))
 
 
 def _is_share(tokens: list[Token]) -> bool:

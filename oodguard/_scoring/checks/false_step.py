@@ -6,14 +6,17 @@ from decimal import Context
 from itertools import islice
 
 from oodguard._records import Trace
+from oodguard._scoring.arithmetic.notation import plain
 from oodguard._scoring.arithmetic.readings import correction, mixes_units, stated_remainder
 from oodguard._scoring.arithmetic.steps import Step, doubtful_steps, written
-from oodguard._scoring.arithmetic.tokens import Number
+from oodguard._scoring.arithmetic.tokens import NUMBER, Number, tokenize
 from oodguard._scoring.checks.endings import ending
+from oodguard._scoring.checks.retractions import is_taken_back
 
-_LONGEST_READ = 50_000
+# Some 40,000 tokens, which is more than reasoning models are usually allowed.
+_LONGEST_READ = 150_000
 _MOST_SUSPECTS = 10
-_NEARBY = 160
+_SENTENCE = 100
 _LONGEST_SHOWN = 60
 
 _OTHER_ARITHMETIC = re.compile(
@@ -22,19 +25,6 @@ _OTHER_ARITHMETIC = re.compile(
     re.IGNORECASE,
 )
 _FIRST_ITEM = re.compile(r"(?:^|[a-z.:]|[.:] )1\. ")
-_SUPPOSES = re.compile(
-    r"\b(?:whether|(?:check|see|test) if|suppos\w+|claim\w*|wrote|mistake\w*|incorrect\w*|wrong\w*"
-    r"|would (?:mean|give|imply|need|require))\b",
-    re.IGNORECASE,
-)
-_DISOWNS = re.compile(
-    r"\b(?:wait(?=\s?[,.!:—…-])|oops|hold on|contradict\w+|impossible|absurd"
-    r"|incorrect|(?:is|was|s) (?:false|wrong)"
-    r"|mistake|miscalculat\w+|recalculat\w+|correction|I mean|no(?=[,.!])|actually(?=,))\b"
-    r"|(?:\bnot|n't) (?:\w+ )?(?:true|right|correct|possible|valid|equal|hold|satisf|the case)"
-    r"|[≠✗❌]|\\neq?\b",
-    re.IGNORECASE,
-)
 
 
 def false_step(trace: Trace) -> str | None:
@@ -52,7 +42,11 @@ def false_step(trace: Trace) -> str | None:
             return None
         if (text.endswith(step.after) and ended_early) or _runs_into_next_item(step, text):
             continue
-        if not (_is_taken_back(step, value, text) or _is_quoted(step, prompt)):
+        if not (
+            _carries_on(step, value, text)
+            or is_taken_back(step, value, text)
+            or _is_quoted(step, prompt)
+        ):
             return _message(step, value)
     return None
 
@@ -72,17 +66,12 @@ def _runs_into_next_item(step: Step, text: str) -> bool:
     return f"{int(item) - 1}. " in line and _FIRST_ITEM.search(line) is not None
 
 
-def _is_taken_back(step: Step, value: Number, text: str) -> bool:
-    """Whether it is only tried out, is rejected at once, or is put right later."""
-    rest = text[step.end :]
-    if _SUPPOSES.search(text, step.start, step.end) or rest.lstrip()[len(step.after) :][:1] == "?":
-        return True
-    if not (doubt := _DISOWNS.search(rest)):
+def _carries_on(step: Step, value: Number, text: str) -> bool:
+    """Whether it changes the last result, as in "That makes 140. Next stop: -50 + 100 = 190"."""
+    if step.left[0].kind != "-" or len(step.right) > 1:
         return False
-    right_value = rf"(?<![\d.]){re.escape(_decimal(value))}(?!\.?\d)"
-    return doubt.start() < _NEARBY or bool(
-        re.search(right_value, rest[doubt.end() :].replace(",", ""))
-    )
+    earlier = tokenize(plain(text[max(0, step.start - _SENTENCE) : step.start]))
+    return any(t.kind == NUMBER and t.value + value == step.right[0].value for t in earlier)
 
 
 def _is_quoted(step: Step, prompt: str) -> bool:

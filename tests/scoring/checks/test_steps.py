@@ -43,6 +43,11 @@ def check(reasoning, prompt="Work it out.", **fields):
         ("Total = 12 * 12\n  = 124", "12 * 12 = 124 is false (144)"),
         ("It is 13 in all (5 + 7 = 13).", "5 + 7 = 13 is false (12)"),
         ("2 hours + 30 minutes = 140 minutes", "2 hours + 30 minutes = 140 minutes is false (150)"),
+        ("Das sind 2,5 * 4 = 12 Euro.", "2.5 * 4 = 12 is false (10)"),
+        ("共有（12＋5）×2＝35 个。", "(12 + 5) * 2 = 35 is false (34)"),
+        ("17 * 23 = 381. Wait, is tax due as well?", "17 * 23 = 381 is false (391)"),
+        ("6 * 7 = 48. Let me see that I made no mistake.", "6 * 7 = 48 is false (42)"),
+        ("2 + 6 = 9. Then 2 + 6 + 8 = 16.", "2 + 6 = 9 is false (8)"),
         ("-3 * -4 = -12", "-3 * -4 = -12 is false (12)"),
         (
             "123456789012 * 1000003 = 123457159382367037",
@@ -108,6 +113,66 @@ assert 2 + 2 == 5
 Check whether 3 + 4 = 8.
 Is 3 + 4 = 8?
 Then 3 + 4 = 8, which is not true.
+1/3 = 4/12 and 1/4 = 3/12
+1/2 + 1/2 = 1 and 3/4 * 8 = 6
+April 1-5 is 5 days
+Years 2010 - 2015 = 6 years
+Working 9-5 is 8 hours
+2 * 3-5 = 6-10 guests
+3/15 is 2 weeks away
+2024-11-15 is 3 days away
+60 + 70 + 90 = 60 + 70 is 130, and 90 more is 220
+4 * 5 * 3 * 2 = 20 * 3 = 60, doubled that is 120
+900 * 0.078 ≈ 900 * 0.07 = 63, and 900 * 0.008 = 7.2
+270 - 19 * 2 = 38, which leaves 232
+232 + 28 = 260/5 = 52
+8 × 7 × 6 / 3 × 2 × 1 = 56
+1,800 + 2 screens = 2,400
+4 fewer laps * 30 points = -120
+Second term: - (-3 * 2)/2 = 3
+Γ(0.5 + 1) = 0.886
+With the guess x0 = 1 and 0 x1 = 2y
+The last digit of 7^4 is 1
+The remainder of 17 / 5 = 2
+The next multiple of 6 after -14 is -12
+(0.5 - 0.4444) / (0.5556 - 0.4444) = 0.0556 / 0.1111
+1.25845932 * 0.56714329 = 0.71372688
+20 * 0,845 = 16,9
+19% / 2 = 9,5%
+1.200 + 300 = 1.500
+5 / 4 = 1,250
+The second hour (6-7) is $20
+(6/AB)^2 = 4
+There are 4 cats and 9 dogs – 4+9=13
+(3 + 2) * 4 + 1 = 5 * 4 = 20, and one more
+That makes 90 aboard. Next stop: -20 + 5 = 75
+7 * 486 = 7 * 400 = 2,800; 7 * 86 = 602
+368 + 275 = 300 + 200 = 500, and 143 more
+1 - 1/3 = 2/3 of 90
+30% * 2 minutes for each point = 60 minutes
+120000 + 5400 = 125, 400
+sin⁻¹(1/2) = 30 degrees
+log₂(16/2) = 3
+5 AB - 2 AB² - 7 = 0
+4 plums + 1 pear = 2 melons
+20 cats + (9 - 4) = 5 dogs
+96,08 + 4,032 ≈ 100,11
+x = 0,125 / 5 = 0,025
+(1 + 0,095)^8 ≈ (1,095)^8
+2+3=5,4+4=8
+If 3 + 4 = 8, then anything follows.
+That would need 3 * 3 = 10.
+Putting in 2 gives 2 * 2 + 3 = 9, that is, 7 = 9.
+So 2 * 2 + 3 = 9, a contradiction.
+17 * 23 = 381. Moment, das stimmt nicht.
+17 * 23 = 381. Warte, es sind 391.
+17 × 23 = 381。不对，我算错了。
+17 × 23 = 381。等等，应该是 391。
+17 × 23 = 381. Pardon, je me suis trompé.
+17 × 23 = 381. Нет, это ошибка.
+17 × 23 = 381。間違えました。
+17 × 23 = 381. Hetkinen, 17 kertaa 23 on 391.
+假设 3 + 4 = 8。
 """
 
 
@@ -120,6 +185,11 @@ def test_a_step_that_is_put_right_much_later_passes():
     slip = "17 * 23 = 381. " + "Now for the next part. " * 20
     assert check(slip + "I made a mistake above.")
     assert check(slip + "I made a mistake above: the product is 391.") is None
+
+
+def test_a_slip_late_in_a_long_trace_is_found():
+    working = "".join(f"Then {n} + 1 = {n + 1}. " + "We go on as before. " * 6 for n in range(600))
+    assert check(working + "So 6 * 7 = 48.") == "6 * 7 = 48 is false (42)"
 
 
 def test_a_step_quoted_from_the_prompt_passes():
@@ -173,6 +243,14 @@ def test_people_s_solutions_are_seldom_flagged():
 
     rows = shared_rows("gsm8k")[::4]
     assert sum(bool(check_solution(row, row["gold_reasoning"])) for row in rows) < 0.006 * len(rows)
+
+
+def test_what_is_found_in_long_reasoning_is_real():
+    from benchmarks.steps import REAL_SLIPS
+
+    rows = enumerate(shared_rows("long_reasoning")[:1100])
+    found = {at for at, row in rows if check(row["response"], row["prompt"])}
+    assert len(found & REAL_SLIPS) >= 0.8 * len(found) > 0
 
 
 @pytest.mark.parametrize(
