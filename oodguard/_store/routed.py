@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from oodguard._records import Period, Trace, answered_by_fallback
 from oodguard._routing.choice import Field, logged_choices
 from oodguard._routing.cost import output_tokens
-from oodguard._store import current_verdicts, routers, traces
+from oodguard._store import assessments, current_verdicts, queue, routers, traces
 from oodguard._store.many import pages
 from oodguard._store.schema import Key, metadata, within
 
@@ -31,6 +31,7 @@ table = sa.Table(
 )
 
 _routed, _verdicts = table.c, current_verdicts.table.c
+_items, _scored = queue.table.c, assessments.table.c
 _MOST_AWAITING = 5_000
 # Flagged prompts are the hard ones, and only the safe choice gets them: it would take the blame.
 _TEACHES = _routed.reason != "flagged"
@@ -71,10 +72,29 @@ def outcomes(
     query = (
         sa.select(_routed.trace, _verdicts.correct, _routed.fingerprint)
         .join_from(table, current_verdicts.table, _verdicts.trace == _routed.trace)
-        .where(_of(app, field), _TEACHES, _verdicts.correct.is_not(None))
+        .outerjoin(queue.table, _items.trace == _routed.trace)
+        .outerjoin(assessments.table, _scored.trace == _items.trace)
+        .where(_of(app, field), _TEACHES, _verdicts.correct.is_not(None), _is_a_fair_draw(app))
         .order_by(_routed.trace.desc())
     )
     return [(key, right, theirs) for key, right, theirs in connection.execute(query.limit(limit))]
+
+
+def _is_a_fair_draw(app: str) -> sa.ColumnElement[bool]:
+    """The review queue seeks out wrong answers, which would count against their choice.
+
+    So a call that was judged only as a pick is left out, and the suspects in the random sample are
+    thinned to the chance that other calls had.
+    """
+    items, scored = queue.table.alias(), assessments.table.alias()
+    usual_chance = (
+        sa.select(sa.func.avg(items.c.chance))
+        .join_from(items, scored, items.c.trace == scored.c.trace)
+        .where(items.c.app == app, items.c.sampled, ~scored.c.flagged, ~scored.c.failed_check)
+        .scalar_subquery()
+    )
+    thinned = ~_scored.failed_check | (_scored.draw * _items.chance <= usual_chance)
+    return _items.trace.is_(None) | _verdicts.volunteered | (_items.sampled & thinned)
 
 
 def embedded(

@@ -298,6 +298,14 @@ def load_baseline(workspace: Workspace, app: str, version: int | None) -> Stored
         return _recall(info) or _read(workspace, app, info.version)
 
 
+def upgrade_all(workspace: Workspace) -> None:
+    """Fits each active baseline of another release again now, so that no caller waits for it."""
+    with workspace.database.read() as connection:
+        active = [app.name for app in apps.every(connection) if app.baseline]
+    for app in active:
+        active_baseline(workspace, app)
+
+
 def members_of(workspace: Workspace, app: str, version: int | None) -> Sequence[Trace]:
     """They can be read whatever release and whatever model the baseline was fitted with."""
     with workspace.database.read() as connection:

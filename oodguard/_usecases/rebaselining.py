@@ -11,6 +11,7 @@ from oodguard._privacy.textless import has_text
 from oodguard._records import Advance, Period
 from oodguard._reports.wording import counted
 from oodguard._scoring.keywords import keywords
+from oodguard._scoring.own_members import as_if_new
 from oodguard._scoring.scored import Scored
 from oodguard._store import assessments, incidents, traces
 from oodguard._store.assessments import StoredScored
@@ -78,7 +79,9 @@ def preview(
 ) -> Preview:
     """By default, of the newest version on the seven days up to the newest trace."""
     active = active_baseline(workspace, app)
-    newest = list_baselines(workspace, app)[0][-1].version
+    versions = list_baselines(workspace, app)[0]
+    # A provisional baseline may have grown past the candidate.
+    newest = ([each for each in versions if not each.provisional] or versions)[-1].version
     candidate = load_baseline(workspace, app, newest if version is None else version)
     if candidate.version == active.version:
         raise InputError(
@@ -102,7 +105,6 @@ def preview(
         notes=(
             f"Tried on {sampled}the traces scored {periods.describe(period)}.",
             *_incidents_accepted(workspace, app, period, [stored[n] for n in stops]),
-            *_overlap(candidate, now),
         ),
     )
 
@@ -128,9 +130,14 @@ def _judged(
     stored: Sequence[StoredScored],
     advance: Advance | None,
 ) -> list[Scored]:
-    """As the baseline sees them. Only those that another one scored are scored again."""
-    rows = [each.scored for each in stored]
-    stale = [n for n, row in enumerate(rows) if row.assessment.baseline != baseline.version]
+    """As the baseline would see them as new traffic. Its own stored scores are used again."""
+    own = as_if_new(baseline.fitted, [each.scored.trace for each in stored])
+    rows = [own.get(n, each.scored) for n, each in enumerate(stored)]
+    stale = [
+        n
+        for n, row in enumerate(rows)
+        if n not in own and row.assessment.baseline != baseline.version
+    ]
     if stale:
         again = [rows[n].trace for n in stale]
         fresh = assess(workspace, baseline.info.app, again, baseline=baseline, advance=advance)
@@ -185,12 +192,3 @@ def _incidents_accepted(
                 f"It would stop flagging {counted(count, 'trace')} from the time of incident "
                 f"{incident.id} ({incident.title.lower()})."
             )
-
-
-def _overlap(candidate: StoredBaseline, tried: Sequence[Scored]) -> Iterator[str]:
-    members = {(trace.id, trace.prompt) for trace in candidate.fitted.members}
-    if count := sum((row.trace.id, row.trace.prompt) in members for row in tried):
-        yield (
-            f"Baseline {candidate.version} was fitted to {count:,} of them, and so flags them "
-            "less than it will flag new traffic."
-        )

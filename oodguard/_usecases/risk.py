@@ -18,6 +18,7 @@ from oodguard._risk.model import RiskModel, with_risk
 from oodguard._risk.precedence import SOURCES
 from oodguard._risk.training import weigh_verdicts
 from oodguard._scoring.baseline import FittedBaseline
+from oodguard._scoring.own_members import as_if_new
 from oodguard._scoring.scored import Scored
 from oodguard._store import apps, assessments, current_verdicts, error_totals, queue, risk_models
 from oodguard._store.assessments import StoredScored
@@ -181,14 +182,15 @@ def _against(
 ) -> dict[int, Scored]:
     """The traces as this baseline sees them, so that a new baseline inherits the verdicts."""
     fitted, results = baseline.fitted, {}
-    # Its own members would look more usual than any live trace can.
-    members = {(fitted.members[row].id, fitted.members[row].prompt) for row in fitted.fit_rows}
+    own = as_if_new(fitted, [each.scored.trace for each in stored])
     earlier: dict[int | None, FittedBaseline | None] = {}
-    for each in stored:
-        trace, assessment = each.scored.trace, each.scored.assessment
-        if assessment.baseline == baseline.version:
+    for row, each in enumerate(stored):
+        assessment = each.scored.assessment
+        if row in own:
+            results[each.key] = with_probe_of(each.scored, own[row])
+        elif assessment.baseline == baseline.version:
             results[each.key] = each.scored
-        elif has_text(trace) and (trace.id, trace.prompt) not in members:
+        elif has_text(each.scored.trace):
             if assessment.baseline not in earlier:
                 earlier[assessment.baseline] = baseline_behind(workspace, each.app, assessment)
             old = earlier[assessment.baseline]

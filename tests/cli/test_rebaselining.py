@@ -1,8 +1,13 @@
+import random
 from datetime import timedelta
 
+import pytest
+
+from oodguard import Trace
 from oodguard._records import Period
 from oodguard._usecases import baselines
 from oodguard._usecases.scoring import score_pending
+from tests.conftest import shared_rows
 from tests.reports.stage import MONDAY, add_incident, scored, spread, travel
 from tests.traffic import fit, store, usual
 
@@ -45,6 +50,17 @@ def test_a_period_that_is_all_incident_names_the_way_out(run, workspace):
     assert "--include-incidents" in failed.err
 
 
+def test_a_preview_takes_the_candidates_own_members_for_new_traffic(run, workspace):
+    prompts = [row["prompt"] for row in shared_rows("clinc150") if row["split"] == "train"]
+    calls = [Trace(id=p, prompt=p) for p in random.Random(0).sample(prompts, 900)]
+    scored(workspace, spread(calls[:500], MONDAY, DAY))
+    run("baseline", "fit", "--candidate", "--flag-rate", 0.3)
+    found = run("baseline", "preview", "--json").json
+    candidate = baselines.load_baseline(workspace, "default", 2).fitted
+    fresh = [each.assessment.flagged for each in candidate.assess(calls[500:], workspace.embedder)]
+    assert found["would_flag"] / 500 == pytest.approx(sum(fresh) / 400, abs=0.06)
+
+
 def test_a_new_topic_is_previewed_accepted_and_rolled_back(run, workspace):
     scored(workspace, spread(usual(100), MONDAY, DAY) + spread(travel(60), MONDAY + DAY, DAY))
     add_incident(workspace, MONDAY + DAY, onset_row=101)
@@ -59,7 +75,6 @@ def test_a_new_topic_is_previewed_accepted_and_rolled_back(run, workspace):
     assert found["would_flag"] == found["flagged"] - stops["count"] + starts["count"]
     assert "zanzibar" in stops["topics"][0]["examples"][0]["prompt"]
     assert "from the time of incident 1" in found["notes"][1]
-    assert "fitted to 160 of them" in found["notes"][-1]
 
     run("baseline", "use", 3)
     store(workspace, usual(1, seed=3, time=MONDAY + 2 * DAY))

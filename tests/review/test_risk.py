@@ -82,6 +82,14 @@ def test_a_new_baseline_inherits_the_verdicts_without_embedding(workspace, monke
     assert risks(workspace, usual(1)) != [None]
 
 
+def test_a_baseline_that_is_fitted_to_the_judged_traces_inherits_them_too(workspace):
+    arrive(workspace, labelled(150))
+    baselines.fit(workspace, APP, baselines.sample_period(workspace, APP, Period()))
+    learn(workspace)
+    assert current_model(workspace, APP).model.full.verdicts == 150
+    assert risks(workspace, usual(1, seed=7)) != [None]
+
+
 @pytest.mark.parametrize("traces", [usual(5), usual(60, correct=True), labelled(30)])
 def test_too_few_verdicts_or_one_kind_give_no_model(workspace, traces):
     arrive(workspace, traces)

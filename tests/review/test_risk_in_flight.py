@@ -9,7 +9,7 @@ from tests.traffic import usual
 def test_a_batch_that_a_fit_overtakes_gets_the_new_risk(any_workspace, monkeypatch):
     workspace, batch = any_workspace, usual(3, seed=7)
     arrive(workspace, labelled(150))
-    scored = after_first_call(monkeypatch, scoring, "assess", lambda: fit_risk(workspace, APP))
+    scored = after_first_call(monkeypatch, scoring, "_assessed", lambda: fit_risk(workspace, APP))
     arrive(workspace, batch)
     assert [each.assessment.risk for each in scored[0]] == [None] * 3
     assert None not in stored_risks(workspace)

@@ -23,6 +23,7 @@ from oodguard._worker.loop import run_once
 from tests import traffic
 from tests.privacy.conftest import choose as choose_privacy
 from tests.privacy.conftest import rows_holding
+from tests.review.conftest import ALL, arrive, fill
 from tests.routing.conftest import MODES, SUM, TASTE, explored, routed_call
 from tests.scoring import hashed
 
@@ -88,6 +89,26 @@ def test_only_the_routers_own_calls_teach_it(workspace):
     ]
     assert learned(workspace, others) == [0.5, 0.5]
     assert learned(workspace, [routed_call("own", SUM, "cot", expected="42", answer="42")])[0] > 0.5
+
+
+def test_the_wrong_answers_that_the_review_queue_seeks_out_do_not_skew_it(any_workspace):
+    calls = [
+        routed_call(t.id, t.prompt, "cot", reasoning=t.reasoning, answer=t.answer)
+        for t in traffic.usual(600)
+    ]
+    cut_off = {call.id for call in calls[::20]}
+    arrive(
+        any_workspace, [replace(c, finish_reason="length") if c.id in cut_off else c for c in calls]
+    )
+    fill(any_workspace)
+    items = review.list_items(any_workspace, ALL)
+    for item in items:
+        review.give_verdict(any_workspace, item.key, "ana", correct=item.trace_id not in cut_off)
+    with any_workspace.database.read() as connection:
+        taught = [right for _, right, _ in routed.outcomes(connection, "default", "mode", 100)]
+    assert np.mean([item.trace_id in cut_off for item in items]) > 0.4
+    assert len(taught) >= 10
+    assert np.mean(taught) > 0.8
 
 
 def test_it_learns_from_the_prompt_that_was_routed(workspace):
