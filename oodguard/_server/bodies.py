@@ -2,20 +2,23 @@
 
 import json
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from starlette.exceptions import HTTPException
 
+CHUNK_BYTES = 2**20
 MAX_DEPTH = 200
 MAX_VALUES = 2_000_000
 _MAX_GZIP_MEMBERS = 100
 
-_ESCAPED = (b"\\\\", b'\\"')
+ESCAPES = (b"\\\\", b'\\"')
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{},"'))
-_STEPS = np.zeros(256, np.int8)
-_STEPS[list(b"[{")] = 1
-_STEPS[list(b"]}")] = -1
+STEPS = np.zeros(256, np.int8)
+STEPS[list(b"[{")] = 1
+STEPS[list(b"]}")] = -1
 
 
 def too_large(limit: int) -> HTTPException:
@@ -26,25 +29,34 @@ def too_large(limit: int) -> HTTPException:
     )
 
 
-def inflate(body: bytes, encoding: str, limit: int) -> bytes:
-    """The body without its Content-Encoding. No more than `limit` bytes are ever made."""
-    if encoding in ("", "identity") or not body:
-        return body
-    if encoding not in ("gzip", "x-gzip", "deflate"):
-        raise HTTPException(415, "Use the Content-Encoding gzip or deflate, or none.")
-    inflated = bytearray()
-    for _ in range(_MAX_GZIP_MEMBERS):
-        stream = zlib.decompressobj(zlib.MAX_WBITS | (0 if encoding == "deflate" else 16))
-        try:
-            inflated += stream.decompress(body, limit + 1 - len(inflated))
-        except zlib.error:
-            break
-        if len(inflated) > limit:
+def at_most(chunks: Iterable[bytes], limit: int) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        if (size := size + len(chunk)) > limit:
             raise too_large(limit)
-        if not stream.eof:
-            break
-        if not (body := stream.unused_data):
-            return bytes(inflated)
+        yield chunk
+
+
+def inflating(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    """The body without its Content-Encoding, made only as it is asked for."""
+    if encoding in ("", "identity"):
+        yield from chunks
+        return
+    chunks = filter(None, chunks)
+    sent = next(chunks, b"")
+    if sent and encoding not in ("gzip", "x-gzip", "deflate"):
+        raise HTTPException(415, "Use the Content-Encoding gzip or deflate, or none.")
+    with suppress(zlib.error, EOFError):
+        for _ in range(_MAX_GZIP_MEMBERS + 1):
+            if not sent:
+                return
+            stream = zlib.decompressobj(zlib.MAX_WBITS | (0 if encoding == "deflate" else 16))
+            while not stream.eof:
+                if not (inflated := stream.decompress(sent, CHUNK_BYTES)) and not sent:
+                    raise EOFError
+                yield inflated
+                sent = stream.unconsumed_tail or (b"" if stream.eof else next(chunks, b""))
+            sent = stream.unused_data or next(chunks, b"")
     raise HTTPException(400, f"The body is not whole {encoding} data, as Content-Encoding says.")
 
 
@@ -63,12 +75,12 @@ def _integer(digits: str) -> int | str:
 
 def check_json(body: bytes) -> None:
     """Measures JSON without building it: parsed, `[],` takes twenty times its size."""
-    for escape in _ESCAPED:
+    for escape in ESCAPES:
         body = body.replace(escape, b"")
     marks = np.frombuffer(body.translate(None, _NOT_STRUCTURE), np.uint8)
     is_quote = marks == ord('"')
     structure = marks[~(np.logical_xor.accumulate(is_quote) | is_quote)]
-    steps = _STEPS[structure]
+    steps = STEPS[structure]
     _check_count(np.count_nonzero(steps >= 0))
     if steps[steps != 0][: 2 * MAX_VALUES].cumsum(dtype=np.int32).max(initial=0) > MAX_DEPTH:
         raise HTTPException(400, f"The JSON is nested over {MAX_DEPTH} levels deep. Flatten it.")

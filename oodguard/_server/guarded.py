@@ -1,7 +1,10 @@
 """Routes behind the guards: room in a lane, then the token, and only then a bounded body."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+import os
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from tempfile import SpooledTemporaryFile
 from typing import Annotated, Any, ClassVar
 
 from fastapi import APIRouter, Depends, Request, Response, Security
@@ -13,10 +16,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from oodguard._errors import UnavailableError
-from oodguard._server.bodies import check_json, check_protobuf, inflate, parse_json, too_large
+from oodguard._server.bodies import at_most, check_json, parse_json, too_large
 from oodguard._server.lanes import Hold, Lane
 from oodguard._server.origins import came_through_proxy
 from oodguard._server.refusals import JSON, Refusal, discreetly, documented, media_type
+from oodguard._server.uploads import Upload, on_scratch_disk
 from oodguard._settings.scopes import Scope
 from oodguard._store.tokens import Token
 from oodguard._usecases.tokens import PREFIX, find_token, tokens_in_use
@@ -45,6 +49,7 @@ class _GuardedRoute(APIRoute):
     # FastAPI reads a whole body before it runs any dependency, so the guards cannot be those.
     needs: ClassVar[Scope]
     media_types: ClassVar[tuple[str, ...]]
+    takes_exports: ClassVar[bool]
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -52,8 +57,9 @@ class _GuardedRoute(APIRoute):
         async def guard(request: Request) -> Response:
             workspace: Workspace = request.app.state.workspace
             lane: Lane = request.app.state.lanes[self.needs]
-            limit = workspace.settings.server.max_body_bytes
-            with lane.place() as hold:
+            server = workspace.settings.server
+            limit = server.max_body_bytes
+            with lane.place() as hold, _upload_for(request, workspace) as upload:
                 async with lane.turn():
                     with discreetly():
                         request.state.token = await run_in_threadpool(
@@ -63,21 +69,33 @@ class _GuardedRoute(APIRoute):
                     raise HTTPException(
                         415, f"Set Content-Type to {' or '.join(self.media_types)}."
                     )
-                body = await _receive(request, limit, hold)
+                most = server.max_export_bytes if self.takes_exports else limit
+                await _receive(request, upload, limit, most, hold)
                 async with lane.turn():
-                    return await handle(await run_in_threadpool(_decode, request, body, limit))
+                    if self.takes_exports:
+                        request.state.upload = upload
+                        return await handle(request)
+                    return await handle(await run_in_threadpool(_decode, request, upload, limit))
 
         return guard
 
 
 def guarded_router(
-    scope: Scope, *, reads: tuple[str, ...] = (JSON,), refusal: type[BaseModel] = Refusal
+    scope: Scope,
+    *,
+    reads: tuple[str, ...] = (JSON,),
+    refusal: type[BaseModel] = Refusal,
+    exports: bool = False,
 ) -> APIRouter:
-    """A router whose routes need a token with `scope`, and take bodies of the types in `reads`."""
+    """A router whose routes need a token with `scope`, and take bodies of the types in `reads`.
+
+    With `exports`, a body may be too large for memory, and its route gets it as `Uploaded`.
+    """
 
     class Route(_GuardedRoute):
         needs = scope
         media_types = reads
+        takes_exports = exports
 
     statuses = (401, 403, 503, *((400, 413, 415) if reads else ()))
     return APIRouter(
@@ -119,28 +137,42 @@ def _valid_token(workspace: Workspace, secret: str, scope: Scope) -> Token:
     return token
 
 
-async def _receive(request: Request, limit: int, hold: Hold) -> bytes:
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared[:30]) > limit:
-        raise too_large(limit)
-    body = bytearray()
+@contextmanager
+def _upload_for(request: Request, workspace: Workspace) -> Iterator[Upload]:
+    home = workspace.settings.home
+    folder = home if os.access(home, os.W_OK) else None
+    encoding = request.headers.get("content-encoding", "").strip().lower()
+    with SpooledTemporaryFile(workspace.settings.server.max_body_bytes, dir=folder) as file:
+        yield Upload(file, encoding, folder)
+
+
+async def _receive(request: Request, upload: Upload, in_memory: int, most: int, hold: Hold) -> None:
+    length = request.headers.get("content-length", "")
+    declared = int(length[:30]) if length.isdecimal() else 0
+    if declared > most:
+        raise too_large(most)
+    size = 0
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
-                if len(body) + len(chunk) > limit:
-                    raise too_large(limit)
-                hold(len(chunk))
-                body += chunk
+                if (size := size + len(chunk)) > most:
+                    raise too_large(most)
+                if max(size, declared) <= in_memory:
+                    hold(size)
+                    upload.file.write(chunk)
+                    continue
+                # On disk, the largest export weighs in its lane what the largest body does.
+                hold(size * in_memory // most)
+                with on_scratch_disk():
+                    await run_in_threadpool(upload.add_on_disk, chunk)
     except (TimeoutError, ClientDisconnect):
         raise UnavailableError("The body did not arrive in time. Send it again.") from None
-    return bytes(body)
 
 
-def _decode(request: Request, body: bytes, limit: int) -> Request:
+def _decode(request: Request, upload: Upload, limit: int) -> Request:
     decoded = _DecodedRequest(request.scope, request.receive)
-    encoding = request.headers.get("content-encoding", "").strip().lower()
-    decoded.content = inflate(body, encoding, limit)
-    (check_json if media_type(request) == JSON else check_protobuf)(decoded.content)
+    decoded.content = b"".join(at_most(upload.inflated(), limit))
+    check_json(decoded.content)
     return decoded
 
 
@@ -156,6 +188,10 @@ async def _content(request: Request) -> bytes:
     return await request.body()
 
 
+async def _upload(request: Request) -> Any:
+    return request.state.upload
+
+
 async def _document(request: Request) -> Any:
     return await request.json()
 
@@ -165,5 +201,6 @@ Caller = Annotated[str | None, Depends(_caller)]
 """The name of the request's token, if it has one."""
 Content = Annotated[bytes, Depends(_content)]
 """The inflated body."""
+Uploaded = Annotated[Upload, Depends(_upload)]
 Document = Annotated[Any, Depends(_document)]
 """The body's JSON, unvalidated, for routes that judge each row alone."""

@@ -25,15 +25,15 @@ class Lane:
 
     @contextmanager
     def place(self) -> Iterator[Hold]:
-        """Room for one request, which reports the bytes that it holds as they arrive."""
+        """Room for one request, which says how many bytes it holds as they arrive."""
         held = 0
 
         def hold(size: int) -> None:
             nonlocal held
-            if size > self._bytes_left:
+            if size - held > self._bytes_left:
                 raise _overloaded()
-            self._bytes_left -= size
-            held += size
+            self._bytes_left -= size - held
+            held = size
 
         if not self._requests_left:
             raise _overloaded()

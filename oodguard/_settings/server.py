@@ -16,11 +16,21 @@ class ServerSettings(Section):
     allow_anonymous: bool = False
     """Accept requests without a token, on loopback only. For a proxy that does its own login."""
     max_body_bytes: int = Field(32 * 2**20, ge=1024)
-    """The largest request body, both as sent and once decompressed."""
+    """The largest request body, as sent and once inflated. An OTLP export may be 32 times it."""
     max_requests: int = Field(128, ge=1)
     """The most requests of one token scope that are served at once. More are told to retry."""
     max_apps: int = Field(100, ge=0)
     """Once there are this many apps, a request cannot make another. A command still can."""
+
+    @property
+    def max_export_bytes(self) -> int:
+        """By default 2 MiB for each span of an exporter's usual batch of 512."""
+        return 32 * self.max_body_bytes
+
+    @property
+    def max_span_bytes(self) -> int:
+        """By default 64 MiB, which is the most that OpenTelemetry's Python exporter sends."""
+        return 2 * self.max_body_bytes
 
     @property
     def on_loopback(self) -> bool:

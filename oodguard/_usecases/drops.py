@@ -15,6 +15,7 @@ MENDS = {
     "spool_full": "Keep a worker or the server running, or raise OODGUARD_SPOOL_MB.",
     "disk_error": "Free some space, or give the service an OODGUARD_HOME that it can write.",
     "too_large": "Shorten such calls with a mask hook.",
+    "span_too_large": "Have the tracer leave media out, or raise server.max_body_bytes.",
     "no_prompt": "Name the argument that holds the prompt, with watch(prompt=...).",
     "mask_failed": "Mend the mask hook; the service's log has its exception.",
     "sdk_error": "The service's log has the exception. Please report it.",

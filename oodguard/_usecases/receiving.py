@@ -3,8 +3,9 @@
 import hashlib
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection
@@ -12,11 +13,12 @@ from sqlalchemy import Connection
 from oodguard._errors import InputError
 from oodguard._records import Trace, valid_app_name
 from oodguard._store import apps
+from oodguard._usecases.drops import Drops, record_drops
 from oodguard._usecases.rejected import store_rows
 from oodguard._usecases.sources import read_records
 from oodguard._usecases.workspace import Workspace
 from oodguard.connectors import BadRow
-from oodguard_connectors._formats.otlp import decode_export
+from oodguard_connectors._formats.otlp import Call, decode_pieces, resource_app
 from oodguard_connectors._rows.identity import RowIds
 
 
@@ -25,6 +27,17 @@ class Received:
     added: int
     repeated: int
     bad_rows: list[BadRow]
+
+
+@dataclass(frozen=True, slots=True)
+class Spans:
+    """One OTLP export, in pieces that are exports themselves."""
+
+    pieces: Iterable[bytes]
+    """They are gone through twice."""
+    protobuf: bool
+    too_large: Mapping[str, bytes] = field(default_factory=dict)
+    """By the digest of each span that was left out, an export of its resource alone."""
 
 
 def receive_rows(
@@ -40,34 +53,62 @@ def receive_rows(
     return Received(tally.added, tally.repeated, [row for row in rows if isinstance(row, BadRow)])
 
 
-def receive_spans(
-    workspace: Workspace, body: bytes, *, protobuf: bool, default_app: str
-) -> tuple[int, str]:
-    """Stores an OTLP export. Returns how many model calls were rejected, and why one was."""
-    export = decode_export(body, protobuf=protobuf)
-    rejected, reason = export.rejected, export.reason or ""
+def receive_spans(workspace: Workspace, spans: Spans, *, default_app: str) -> tuple[int, str]:
+    """Stores an OTLP export. Returns how many spans were rejected, and why one was."""
+    reasons: list[str] = []
+    for body, export in decode_pieces(spans.pieces, protobuf=spans.protobuf):
+        reasons += [export.reason or ""] * export.rejected
+        ids = RowIds(hashlib.sha256(body).hexdigest())
+        reasons += _store_calls(workspace, export.calls, ids, default_app)
+    if spans.too_large:
+        reasons[:0] = [_too_large(workspace)] * len(spans.too_large)
+    if not reasons:
+        return 0, ""
+    # Few exporters show a partial success, so `doctor` must. One row is kept a reason.
+    row = BadRow(source="OTLP", line=None, reason=reasons[0], text=reasons[0])
+    with workspace.database.write() as connection:
+        store_rows(workspace, connection, default_app, [row])
+        record_drops(connection, _lost_spans(connection, spans, default_app))
+    return len(reasons), reasons[0]
+
+
+def _store_calls(
+    workspace: Workspace, calls: Sequence[Call], ids: RowIds, default_app: str
+) -> list[str]:
+    """Returns a reason for each call that was not stored."""
+    reasons = []
     by_app: dict[str, list[Trace | BadRow]] = defaultdict(list)
     with workspace.database.read() as connection:
-        allowed = _with_room(workspace, connection, (c.app or default_app for c in export.calls))
-    ids = RowIds(hashlib.sha256(body).hexdigest())
-    for call in export.calls:
+        allowed = _with_room(workspace, connection, (call.app or default_app for call in calls))
+    for call in calls:
         try:
             app = valid_app_name(call.app or default_app)
         except InputError as error:
-            rejected, reason = rejected + 1, reason or f"oodguard.app: {error}"
+            reasons.append(f"oodguard.app: {error}")
             continue
         if app in allowed:
             by_app[app].append(ids.named(call.trace))
         else:
-            rejected, reason = rejected + 1, reason or _no_room(workspace, app)
-    if rejected:
-        # Few exporters show a partial success, so `doctor` must. One row is kept a reason.
-        by_app[default_app].append(BadRow(source="OTLP", line=None, reason=reason, text=reason))
+            reasons.append(_no_room(workspace, app))
     if by_app:
         with workspace.database.write() as connection:
             for app in sorted(by_app):  # In one order, so that two requests cannot deadlock.
                 store_rows(workspace, connection, app, by_app[app])
-    return rejected, reason
+    return reasons
+
+
+def _lost_spans(connection: Connection, spans: Spans, default_app: str) -> Iterator[Drops]:
+    known, now = {app.name for app in apps.every(connection)}, datetime.now(UTC)
+    for digest, resource in spans.too_large.items():
+        app = resource_app(resource, protobuf=spans.protobuf)
+        yield Drops(digest, app if app in known else default_app, "span_too_large", 1, now)
+
+
+def _too_large(workspace: Workspace) -> str:
+    return (
+        f"A span is over {workspace.settings.server.max_span_bytes:,} bytes, or 2,000,000 values. "
+        "Have the tracer leave media out, or raise server.max_body_bytes."
+    )
 
 
 def _with_room(workspace: Workspace, connection: Connection, names: Iterable[str]) -> set[str]:

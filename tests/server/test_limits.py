@@ -40,20 +40,24 @@ def test_oversized_deep_and_broken_bodies_are_refused(connect, path):
     assert "200 levels" in deep.text
 
 
+def inflate(body, encoding, limit):
+    return b"".join(bodies.at_most(bodies.inflating([body], encoding), limit))
+
+
 def test_a_bomb_is_never_inflated_past_the_limit():
     bomb = gzip.compress(bytes(64 * 2**20), compresslevel=1)
     tracemalloc.start()
     try:
         with pytest.raises(HTTPException, match="413"):
-            bodies.inflate(bomb, "gzip", limit=2**20)
+            inflate(bomb, "gzip", limit=2**20)
         assert tracemalloc.get_traced_memory()[1] < 8 * 2**20
     finally:
         tracemalloc.stop()
 
 
 def test_a_body_of_exactly_the_limit_and_joined_gzip_members_are_read():
-    assert bodies.inflate(zlib.compress(b"abcd"), "deflate", limit=4) == b"abcd"
-    assert bodies.inflate(gzip.compress(b"ab") + gzip.compress(b"cd"), "gzip", limit=4) == b"abcd"
+    assert inflate(zlib.compress(b"abcd"), "deflate", limit=4) == b"abcd"
+    assert inflate(gzip.compress(b"ab") + gzip.compress(b"cd"), "gzip", limit=4) == b"abcd"
 
 
 def test_millions_of_tiny_values_are_refused_before_they_are_built(client):

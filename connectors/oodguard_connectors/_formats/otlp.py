@@ -14,6 +14,7 @@ from oodguard._records import Trace
 from oodguard_connectors._formats import genai
 from oodguard_connectors._formats.logged import LoggedCall, label, mapping, traces_of_each
 
+_APP = "oodguard.app"
 _HEX = re.compile(r"[0-9a-f]+")
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
 _DEEPEST_VALUE = 32
@@ -55,20 +56,61 @@ class OTLPFormat:
         return isinstance(from_json(record.get("resourceSpans")), list)
 
     def traces(self, record: Mapping[str, Any]) -> Iterator[Trace]:
-        return traces_of_each(call for _, call in _model_calls(record))
+        spans = list(_spans(record))
+        return traces_of_each(call for _, call in _model_calls(spans, _Shared(spans)))
+
+
+class _Shared:
+    """The session and the user are often set only on the span that encloses the calls."""
+
+    def __init__(self, spans: Iterable[_Span]) -> None:
+        self._stated: dict[tuple[str | None, Sequence[str]], set[str]] = {}
+        for span in spans:
+            for names in (genai.SESSION, genai.USER):
+                if span.trace_id and (value := label(first(span.attributes, *names))):
+                    self._stated.setdefault((span.trace_id, names), set()).add(value)
+
+    def value(self, span: _Span, names: Sequence[str]) -> object:
+        """The span's own, or else the one that the spans of its trace agree on."""
+        stated = self._stated.get((span.trace_id, names), set())
+        return first(span.attributes, *names) or (next(iter(stated)) if len(stated) == 1 else None)
 
 
 def decode_export(body: bytes, *, protobuf: bool) -> Export:
     """Read an inflated request body. Raises `InputError` if it is no export request at all."""
+    spans = _spans_in(body, protobuf)
+    return _export(spans, _Shared(spans))
+
+
+def decode_pieces(pieces: Iterable[bytes], *, protobuf: bool) -> Iterator[tuple[bytes, Export]]:
+    """Read a request that was cut into several, holding one at a time. It is read twice."""
+    if isinstance(pieces, list) and len(pieces) == 1:
+        yield pieces[0], decode_export(pieces[0], protobuf=protobuf)
+        return
+    shared = _Shared(span for piece in pieces for span in _spans_in(piece, protobuf))
+    for piece in pieces:
+        yield piece, _export(_spans_in(piece, protobuf), shared)
+
+
+def resource_app(body: bytes, *, protobuf: bool) -> str | None:
+    """The app that a request's one resource names."""
+    [group] = (from_protobuf(body) if protobuf else _from_json(body))["resourceSpans"]
+    return label(_attributes(dig(group, "resource", "attributes")).get(_APP))
+
+
+def _spans_in(body: bytes, protobuf: bool) -> list[_Span]:
+    return list(_spans(from_protobuf(body) if protobuf else _from_json(body)))
+
+
+def _export(spans: Iterable[_Span], shared: _Shared) -> Export:
     calls, reasons = [], []
-    for span, call in _model_calls(from_protobuf(body) if protobuf else _from_json(body)):
+    for span, call in _model_calls(spans, shared):
         try:
             trace = call.trace()
         except ValueError as error:
             reasons.append(str(error))
         else:
-            app = span.attributes.get("oodguard.app") or span.resource.get("oodguard.app")
-            calls.append(Call(trace, label(app)))
+            calls.append(Call(trace, label(span.attributes.get(_APP) or span.resource.get(_APP))))
     return Export(calls, len(reasons), reasons[0] if reasons else None)
 
 
@@ -113,10 +155,7 @@ def _check_size(resources: Iterable[Sequence[int]]) -> None:
         )
 
 
-def _model_calls(request: Mapping[str, Any]) -> Iterator[tuple[_Span, LoggedCall]]:
-    spans = list(_spans(request))
-    # The session and the user are often set only on the span that encloses the calls.
-    sessions, users = _by_trace(spans, genai.SESSION), _by_trace(spans, genai.USER)
+def _model_calls(spans: Iterable[_Span], shared: _Shared) -> Iterator[tuple[_Span, LoggedCall]]:
     for span in spans:
         if not genai.is_model_call(span.attributes):
             continue
@@ -128,8 +167,8 @@ def _model_calls(request: Mapping[str, Any]) -> Iterator[tuple[_Span, LoggedCall
                 id=span.trace_id and span_id and f"{span.trace_id}-{span_id}",
                 time=_unless_zero(span.fields.get("startTimeUnixNano")),
                 failed=dig(span.fields, "status", "code") in _ERROR,
-                session=first(span.attributes, *genai.SESSION) or sessions.get(span.trace_id),
-                user=first(span.attributes, *genai.USER) or users.get(span.trace_id),
+                session=shared.value(span, genai.SESSION),
+                user=shared.value(span, genai.USER),
                 tags={"trace_id": span.trace_id, "span_id": span_id, "service": _service(span)},
             ),
         )
@@ -150,15 +189,6 @@ def _event_content(span: Mapping[str, Any]) -> dict[str, Any]:
         for event in map(mapping, items(span.get("events")))
         if (name := text(event.get("name"))).startswith("gen_ai.")
     )
-
-
-def _by_trace(spans: Sequence[_Span], names: Sequence[str]) -> dict[str | None, object]:
-    """The value of an attribute in each trace whose spans agree on it."""
-    seen: dict[str | None, set[str]] = {}
-    for span in spans:
-        if span.trace_id and (value := label(first(span.attributes, *names))):
-            seen.setdefault(span.trace_id, set()).add(value)
-    return {trace_id: values.pop() for trace_id, values in seen.items() if len(values) == 1}
 
 
 def _attributes(pairs: object, depth: int = 0) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from pydantic import Field
 
 from oodguard._records import DEFAULT_APP
-from oodguard._server.guarded import Content, OpenWorkspace, guarded_router
+from oodguard._server.exports import open_export
+from oodguard._server.guarded import OpenWorkspace, Uploaded, guarded_router
 from oodguard._server.refusals import JSON, OTLP_PATH, PROTOBUF, documented, encodable, media_type
 from oodguard._server.schemas import AppName, Schema
 from oodguard._settings.scopes import Scope
@@ -36,7 +37,7 @@ class Exported(Schema):
     partial_success: PartialSuccess | None = Field(None, alias="partialSuccess")
 
 
-router = guarded_router(Scope.INGEST, reads=(PROTOBUF, JSON), refusal=Status)
+router = guarded_router(Scope.INGEST, reads=(PROTOBUF, JSON), refusal=Status, exports=True)
 
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _SPANS = {
@@ -62,7 +63,7 @@ _RESPONSES = {
 @router.post(OTLP_PATH, openapi_extra={"requestBody": _BODY}, responses=_RESPONSES)
 def export_spans(
     request: Request,
-    content: Content,
+    upload: Uploaded,
     workspace: OpenWorkspace,
     app: Annotated[
         AppName, Query(description="For spans with no `oodguard.app` attribute.")
@@ -70,7 +71,8 @@ def export_spans(
 ) -> Response:
     """Store the model calls among OpenTelemetry spans. Other spans are passed over."""
     protobuf = media_type(request) == PROTOBUF
-    rejected, reason = receive_spans(workspace, content, protobuf=protobuf, default_app=app)
+    with open_export(upload, workspace.settings.server, protobuf=protobuf) as spans:
+        rejected, reason = receive_spans(workspace, spans, default_app=app)
     reason = encodable(reason)
     if protobuf:
         partial = ExportTracePartialSuccess(rejected_spans=rejected, error_message=reason)
