@@ -25,6 +25,10 @@ class UnavailableError(OodguardError):
     """The database, a model or another service is away; the same call may work later."""
 
 
+class DamagedError(UnavailableError):
+    """A part of the database cannot be read. Work that needs only other parts can go on."""
+
+
 class MissingExtraError(OodguardError, ImportError):
     """An optional dependency is not installed."""
 

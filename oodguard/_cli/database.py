@@ -1,13 +1,18 @@
 """Commands for the database itself."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from oodguard._cli.logged import logged
 from oodguard._cli.options import Json, open_workspace
-from oodguard._cli.output import out, print_json, progress
+from oodguard._cli.output import FINDING, note, out, print_json, progress
+
+if TYPE_CHECKING:
+    from oodguard._store.copying import Copied
 
 group = typer.Typer(help="Migrate, back up, restore and move the database.", no_args_is_help=True)
 commands = typer.Typer()
@@ -30,7 +35,10 @@ def migrate(as_json: Json = False) -> None:
 def backup(
     file: Annotated[Path, typer.Argument(help="A new file to write.")], as_json: Json = False
 ) -> None:
-    """Write a consistent backup of SQLite or PostgreSQL, while oodguard keeps running."""
+    """Write a consistent backup of SQLite or PostgreSQL, while oodguard keeps running.
+
+    From a damaged SQLite file it saves all that can be read, lists the rest, and exits with 1.
+    """
     from oodguard._usecases.backups import back_up
 
     with open_workspace() as workspace, progress("Copying rows") as advance:
@@ -62,10 +70,21 @@ def move(as_json: Json = False) -> None:
         _report(copied, workspace.database.location, as_json=as_json)
 
 
-def _report(copied: dict[str, int], target: str, *, as_json: bool) -> None:
-    counts = {name: copied[name] for name in ("traces", "baselines", "incidents", "verdicts")}
+def _report(copied: Copied, target: str, *, as_json: bool) -> None:
+    counts = {name: copied.rows[name] for name in ("traces", "baselines", "incidents", "verdicts")}
     if as_json:
-        print_json({"to": target} | counts)
+        print_json({"to": target} | counts | {"lost": copied.lost})
     else:
         listed = ", ".join(f"{count:,} {name}" for name, count in counts.items())
-        out.print(f"Copied {listed} and everything else to {target}.", soft_wrap=True)
+        rest = "all else that could be read" if copied.lost else "everything else"
+        out.print(f"Copied {listed} and {rest} to {target}.", soft_wrap=True)
+    if copied.lost:
+        tables = ", ".join(
+            f"{'some' if count is None else format(count, ',')} of {name}"
+            for name, count in copied.lost.items()
+        )
+        note(
+            f"The database is damaged, and these rows were left out: {tables}. The copy is sound, "
+            "and can be restored in its place. Keep your earlier backups."
+        )
+        raise typer.Exit(FINDING)

@@ -9,14 +9,15 @@ from pathlib import Path
 from oodguard._errors import ConflictError, InputError
 from oodguard._records import Advance
 from oodguard._store import copying, heartbeats, migrate
+from oodguard._store.copying import Copied
 from oodguard._store.database import Database
 from oodguard._usecases.workspace import DATABASE_FILE, Workspace
 
 _RUNNING_WITHIN = timedelta(seconds=30)
 
 
-def back_up(workspace: Workspace, path: Path, advance: Advance | None = None) -> dict[str, int]:
-    """Safe while oodguard runs. The file appears only once it is whole. Returns rows by table."""
+def back_up(workspace: Workspace, path: Path, advance: Advance | None = None) -> Copied:
+    """Safe while oodguard runs. The file appears only once it is whole."""
     if path.exists():
         raise InputError(f"{path} exists already. Name a new file, so that no backup is lost.")
     with _scratch_folder(path.parent) as folder:
@@ -24,10 +25,12 @@ def back_up(workspace: Workspace, path: Path, advance: Advance | None = None) ->
         with closing(Database(partial)) as target:
             copied = _copy(workspace.database, target, advance)
         partial.rename(path)
+    if copied.lost:
+        workspace.database.note_damage()
     return copied
 
 
-def restore(workspace: Workspace, path: Path, advance: Advance | None = None) -> dict[str, int]:
+def restore(workspace: Workspace, path: Path, advance: Advance | None = None) -> Copied:
     """Into the configured database, which must be empty."""
     if not migrate.is_oodguard_file(path):
         raise InputError(f"{path} is not a backup. Name a file made by `oodguard database backup`.")
@@ -39,7 +42,7 @@ def restore(workspace: Workspace, path: Path, advance: Advance | None = None) ->
             return _copy(source, workspace.database, advance)
 
 
-def move_from_sqlite(workspace: Workspace, advance: Advance | None = None) -> dict[str, int]:
+def move_from_sqlite(workspace: Workspace, advance: Advance | None = None) -> Copied:
     """From the data folder's own database into the configured one. The old file is kept."""
     path = workspace.settings.home / DATABASE_FILE
     if workspace.settings.database_url is None:
@@ -57,7 +60,7 @@ def move_from_sqlite(workspace: Workspace, advance: Advance | None = None) -> di
         return _copy(source, workspace.database, advance)
 
 
-def _copy(source: Database, target: Database, advance: Advance | None) -> dict[str, int]:
+def _copy(source: Database, target: Database, advance: Advance | None) -> Copied:
     with target.write() as writing, source.read() as reading:
         if not copying.is_empty(writing):
             raise ConflictError(

@@ -70,7 +70,7 @@ def test_a_backup_is_one_snapshot_while_traces_arrive(any_workspace, tmp_path):
     seeds = iter(range(2, 1000))
     copied = back_up(
         any_workspace, tmp_path / "b.db", lambda _: store(any_workspace, usual(1, next(seeds)))
-    )
+    ).rows
     assert (copied["traces"], copied["assessments"], copied["pending"]) == (7, 5, 2)
 
 
