@@ -11,26 +11,21 @@ groups:
           summary: oodguard cannot be scraped, so nothing is watching the models.
           description: Run `oodguard doctor` on its host.
 
-      - alert: OodguardWorkerSilent
-        expr: time() - max by (part) (oodguard_heartbeat_timestamp_seconds{part=~"scoring|monitors|alerts"}) > 300
-        for: 2m
+      - alert: OodguardNotWatching
+        expr: max by (app, reason) (oodguard_blind_spots{severity="page"} or oodguard_blind_spots{reason="worker"})
+        for: 5m
         labels: {severity: page}
         annotations:
-          summary: The worker has not run {{ $labels.part }} for 5 minutes.
+          summary: "oodguard would miss an incident: {{ $labels.reason }}."
+          description: Run `oodguard doctor` on its host.
 
-      - alert: OodguardPartFailing
-        expr: max by (part) (oodguard_part_failing) == 1
+      - alert: OodguardBlindSpot
+        expr: max by (app, reason) (oodguard_blind_spots{severity="ticket", reason!="drops"})
         for: 10m
         labels: {severity: ticket}
         annotations:
-          summary: "{{ $labels.part }} keeps failing. `oodguard status` gives the error."
-
-      - alert: OodguardBacklog
-        expr: max by (app) (oodguard_backlog_age_seconds and oodguard_baseline_version > 0) > 900
-        for: 5m
-        labels: {severity: ticket}
-        annotations:
-          summary: Traces of {{ $labels.app }} have waited over 15 minutes. Add a worker.
+          summary: "A part of oodguard needs mending: {{ $labels.reason }}."
+          description: Run `oodguard doctor` on its host.
 
       - alert: OodguardLosingCalls
         expr: max by (app, reason) (increase(oodguard_sdk_dropped_calls_total[15m])) > 0

@@ -1,5 +1,7 @@
 """Every app's state, and one app's time line."""
 
+from dataclasses import replace
+
 import streamlit as st
 
 from kit import charts
@@ -32,9 +34,9 @@ def draw(desk: Desk) -> None:
         app = choose_app(desk)
         span = choose_span(desk, app, "14d")
     status, timeline = desk.status(), desk.timeline(app, span)
-    show(
-        _problems(status, simulated=desk.is_simulated()), _apps(status), heading(app, during(span))
-    )
+    if desk.is_simulated():
+        status = _as_if_running(status)
+    show(_problems(status), _apps(status), heading(app, during(span)))
     if not timeline.counts:
         show(empty("No traffic in this period", "Choose a longer one, or run `oodguard doctor`."))
         return
@@ -43,9 +45,18 @@ def draw(desk: Desk) -> None:
     _events(timeline)
 
 
-def _problems(status: Status, *, simulated: bool) -> str:
-    problems = list(status.problems)
-    if not (status.worker_running or simulated):
+def _as_if_running(status: Status) -> Status:
+    """The demo has no worker, and needs none."""
+    apps = [
+        replace(app, blind_spots=[spot for spot in app.blind_spots if spot.reason != "worker"])
+        for app in status.apps
+    ]
+    return replace(status, worker_running=True, apps=apps)
+
+
+def _problems(status: Status) -> str:
+    problems = status.problems
+    if not status.worker_running:
         problems.append(
             f"No worker is running (last seen: {ago(status.worker_seen)}), so nothing is scored "
             "and no alert is sent. Start one with `oodguard serve` or `oodguard worker`."
@@ -80,6 +91,8 @@ def _state(app: AppStatus) -> str:
         return together(pill(worst.severity, incident_tone(worst)), title, more)
     if app.baseline is None:
         return together(pill("no baseline"), link(app.state.capitalize(), "baselines", app=app.app))
+    if app.blind_spots:
+        return together(pill("unknown", "warning"), app.state.capitalize())
     return together(pill("ok", "good"), app.state.capitalize())
 
 

@@ -34,6 +34,8 @@ def doctor(as_json: Json = False) -> None:
 
     diagnosis = examine()
     code, summary = _VERDICTS[diagnosis.verdict]
+    if not (code or diagnosis.watches_all):
+        summary = "Nothing is broken, but not everything is being watched: see the notes."
     if as_json:
         print_json(diagnosis.to_dict())
     else:

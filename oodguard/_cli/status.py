@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -68,7 +69,9 @@ def _lines(app: AppStatus) -> Iterator[tuple[str, str]]:
     yield "In all", _traffic(app.ever)
     yield "Last trace", when(app.last_received)
     if app.backlog.waiting:
-        yield "Waiting", f"{app.backlog.waiting:,} to be scored, since {when(app.backlog.oldest)}"
+        waiting = f"{app.backlog.waiting:,} to be scored, since {when(app.backlog.oldest)}"
+        behind = app.backlog.backfill if app.baseline else 0
+        yield "Waiting", waiting + (f"; {behind:,} of them follow live traffic" if behind else "")
     if app.backlog.set_aside:
         yield (
             "Set aside",
@@ -94,6 +97,7 @@ def _describe(found: Status) -> dict[str, Any]:
         "worker_seen": found.worker_seen,
         "worker_running": found.worker_running,
         "problems": found.problems,
+        "blind_spots": [asdict(spot) for spot in found.blind_spots],
         "apps": [
             {
                 "app": app.app,

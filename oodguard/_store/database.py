@@ -5,7 +5,8 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -13,8 +14,8 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError, DatabaseError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from oodguard._errors import InputError, MissingExtraError, UnavailableError
-from oodguard._store import migrate
+from oodguard._errors import DamagedError, InputError, MissingExtraError, UnavailableError
+from oodguard._store import damage, heartbeats, migrate
 
 WAIT_SECONDS = 15
 """The longest wait for a lock or a connection, after which the caller gets a retryable error."""
@@ -22,7 +23,12 @@ WAIT_SECONDS = 15
 _STALLED_SECONDS = 60
 """PostgreSQL ends a write that has stood still this long, so a frozen process frees its locks."""
 
-_CHECKPOINT_MILLISECONDS = 50
+_BRIEF_MILLISECONDS = 50
+# A row can often be changed in place on a full disk. This much needs new pages.
+_TRIAL_BYTES = 2**16
+# Anyone may ask for /readyz, and must not be able to keep the disk busy.
+_BETWEEN_TRIALS_SECONDS = 1
+_READ_ONLY, _LOCKED = "25006", "55P03"  # PostgreSQL's codes.
 
 # A peer that vanishes sends nothing, and TCP would by default wait for it for two hours.
 _KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
@@ -40,6 +46,8 @@ class Database:
             else sa.URL.create("sqlite", database=str(place))
         )
         self.engine = _create_engine(url)
+        self._next_trial, self._damage_noted = 0.0, False
+        self._refusal: str | None = None
         _forget_connections_after_fork(self.engine)
         with self.read() as connection:
             outdated = migrate.is_outdated(connection, self.location)
@@ -55,8 +63,16 @@ class Database:
             return str(url.database)
         return url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
 
-    def read(self) -> AbstractContextManager[sa.Connection]:
-        return self._transaction(sqlite_begin="BEGIN")
+    @property
+    def file(self) -> Path | None:
+        return Path(self.location) if self.engine.dialect.name == "sqlite" else None
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with self._transaction(sqlite_begin="BEGIN") as connection:
+            yield connection
+            if self.engine.dialect.name == "sqlite":
+                connection.rollback()  # It cannot commit once it has passed over damage.
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
@@ -86,13 +102,55 @@ class Database:
         """Takes old copies of pages out of SQLite's log, unless that means waiting for a reader."""
         if self.engine.dialect.name != "sqlite":
             return
-        with self._transaction(sqlite_begin=None) as connection:
-            # Writers wait for as long as the checkpoint does.
-            connection.exec_driver_sql(f"PRAGMA busy_timeout = {_CHECKPOINT_MILLISECONDS}")
-            try:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
-            finally:
-                connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
+        with self._impatient() as connection:  # Writers wait for as long as the checkpoint does.
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+
+    def why_unwritable(self) -> str | None:
+        """Tries a write. A database that is only busy keeps its last answer."""
+        with self.read():  # One that is away raises.
+            if time.monotonic() < self._next_trial:
+                return self._refusal
+        try:
+            with self._impatient() as connection:
+                if self.file:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                heartbeats.try_writing(connection, _TRIAL_BYTES)
+            self._refusal = None
+        except DamagedError:
+            raise
+        except UnavailableError as error:
+            if not _is_lock(error.__cause__):
+                self._refusal = _cause_of(error.__cause__)
+        self._next_trial = time.monotonic() + _BETWEEN_TRIALS_SECONDS
+        return self._refusal
+
+    def bytes_used_and_reusable(self) -> tuple[int, int]:
+        """Of SQLite's file, in which deleted rows leave pages for new ones."""
+        with self.read() as connection:
+            size, pages, free = (
+                connection.exec_driver_sql(f"PRAGMA {name}").scalar_one()
+                for name in ("page_size", "page_count", "freelist_count")
+            )
+        return size * (pages - free), size * free
+
+    def note_damage(self) -> DamagedError:
+        """Leaves word in the file for other processes, and returns the error that tells of it."""
+        if not self.file:
+            return DamagedError(
+                f"The database at {self.location} is damaged. Its server's log names the table or "
+                "index: rebuild that, or restore a backup."
+            )
+        error = DamagedError(
+            f"{self.location} is damaged or is not a database. Stop oodguard, save what can be "
+            "read with `oodguard database backup FILE`, move the database and its -wal and -shm "
+            "files away, and run `oodguard database restore FILE`, or restore an earlier backup."
+        )
+        if not self._damage_noted:
+            self._damage_noted = True
+            word = heartbeats.Heartbeat(heartbeats.DAMAGE, datetime.now(UTC), str(error))
+            with suppress(UnavailableError), self.write() as connection:
+                heartbeats.record(connection, word)
+        return error
 
     def close(self) -> None:
         self.engine.dispose()
@@ -104,24 +162,46 @@ class Database:
                 if sqlite_begin and connection.dialect.name == "sqlite":
                     connection.exec_driver_sql(sqlite_begin)
                 yield connection
-        except (OperationalError, InterfaceError, PoolTimeoutError) as error:
-            raise self._unavailable(error) from error
-        except DatabaseError as error:
-            if error.connection_invalidated:
-                raise self._unavailable(error) from error
-            if type(error.orig) is not sqlite3.DatabaseError:
+        except (DatabaseError, InterfaceError, PoolTimeoutError) as error:
+            if isinstance(error, DatabaseError) and damage.is_damage(error):
+                raise self.note_damage() from None  # The cause may quote a user's text.
+            if not _is_outage(error):
                 raise
+            self._next_trial = 0
             raise UnavailableError(
-                f"{self.location} is damaged or is not a database ({error.orig}). "
-                "Restore it from a backup, or move it away to start afresh."
+                f"The database at {self.location} is not available: {_cause_of(error)}. "
+                "Check that it is running and has free disk space, then try again."
             ) from error
 
-    def _unavailable(self, error: Exception) -> UnavailableError:
-        cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        return UnavailableError(
-            f"The database at {self.location} is not available: {cause}. "
-            "Check that it is running and has free disk space, then try again."
-        )
+    @contextmanager
+    def _impatient(self) -> Iterator[sa.Connection]:
+        """A connection that hardly waits for a lock. On SQLite no transaction has begun."""
+        with self._transaction(sqlite_begin=None) as connection:
+            if not self.file:
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = {_BRIEF_MILLISECONDS}")
+                yield connection
+                return
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BRIEF_MILLISECONDS}")
+            try:
+                yield connection
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
+
+
+def _is_outage(error: Exception) -> bool:
+    if isinstance(error, OperationalError) or not isinstance(error, DatabaseError):
+        return True
+    return error.connection_invalidated or getattr(error.orig, "sqlstate", None) == _READ_ONLY
+
+
+def _is_lock(error: BaseException | None) -> bool:
+    cause = getattr(error, "orig", None)
+    busy = getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+    return busy or getattr(cause, "sqlstate", None) == _LOCKED
+
+
+def _cause_of(error: BaseException | None) -> str:
+    return str(getattr(error, "orig", error)).partition("\n")[0]
 
 
 def _parse(text: str) -> sa.URL:

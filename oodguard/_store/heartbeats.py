@@ -1,11 +1,15 @@
 """When each background loop last ran, and whether it went well."""
 
+import uuid
 from dataclasses import asdict, dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
 from oodguard._store.schema import UtcTime, metadata, upsert
+
+DAMAGE = "damage"
+"""Names the row that says the file is damaged. It is in no backup, so a restore is rid of it."""
 
 _SILENT_AFTER = timedelta(seconds=90)
 
@@ -25,6 +29,10 @@ class Heartbeat:
     time: datetime
     error: str | None = None
 
+    @property
+    def is_job(self) -> bool:
+        return self.name.partition(".")[0] not in ("api", "connector", DAMAGE)
+
     def is_fresh(self, now: datetime) -> bool:
         return now - self.time < _SILENT_AFTER
 
@@ -32,6 +40,13 @@ class Heartbeat:
 def record(connection: sa.Connection, beat: Heartbeat) -> None:
     insert = upsert(connection, table).values(asdict(beat))
     connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=asdict(beat)))
+
+
+def try_writing(connection: sa.Connection, size: int) -> None:
+    """Needs that many bytes of the disk, and leaves nothing."""
+    beat = Heartbeat(uuid.uuid4().hex, datetime.now(UTC), "." * size)
+    record(connection, beat)
+    connection.execute(table.delete().where(table.c.name == beat.name))
 
 
 def every(connection: sa.Connection) -> dict[str, Heartbeat]:

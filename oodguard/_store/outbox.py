@@ -61,17 +61,26 @@ def add(
     event: str,
     alert: dict[str, Any],
     now: datetime,
+    *,
+    sent: bool = False,
 ) -> None:
     """An event that the channel has been given before adds nothing."""
     insert = upsert(connection, table).on_conflict_do_nothing()
     named = insert.values(channel=channel, subject=subject, event=event, alert=alert)
-    connection.execute(named.values(status="waiting", created_at=now, due_at=now, failures=0))
+    status, due_at = ("sent", None) if sent else ("waiting", now)
+    connection.execute(named.values(status=status, created_at=now, due_at=due_at, failures=0))
 
 
 def last_told(connection: sa.Connection, subject: str) -> dict[str, Message]:
     """The newest message of the subject, on each channel that has had one."""
     query = table.select().where(table.c.subject == subject, ~_has_newer)
     return {row.channel: Message(*row) for row in connection.execute(query)}
+
+
+def latest_like(connection: sa.Connection, part: str) -> list[Message]:
+    """Likewise, of every subject that holds `part`."""
+    query = table.select().where(table.c.subject.contains(part, autoescape=True), ~_has_newer)
+    return [Message(*row) for row in connection.execute(query)]
 
 
 def channels_due(connection: sa.Connection, now: datetime) -> set[str]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from oodguard._store import traces
+from oodguard._store import damage, traces
 from oodguard._store.many import pages
 from oodguard._store.schema import Key, UtcTime, metadata
 
@@ -37,13 +37,13 @@ _waiting = table.c.set_aside_for.is_(None)
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
-    waiting: int
-    backfill: int
+    waiting: int = 0
+    backfill: int = 0
     """How many of those wait behind live traffic."""
-    set_aside: int
-    oldest: datetime | None
+    set_aside: int = 0
+    oldest: datetime | None = None
     """When the trace that has waited longest was received."""
-    live_since: datetime | None
+    live_since: datetime | None = None
     """Likewise, of live traces."""
 
 
@@ -102,9 +102,22 @@ def set_aside(connection: sa.Connection, key: int, reason: str) -> None:
 
 def set_aside_reasons(connection: sa.Connection, app: str, limit: int) -> list[tuple[str, str]]:
     """The id and the reason of the newest traces that were set aside."""
-    query = sa.select(traces.table.c.id, table.c.set_aside_for).join_from(table, traces.table)
-    query = query.where(table.c.app == app, ~_waiting).order_by(table.c.trace.desc())
-    return [(row.id, row.set_aside_for) for row in connection.execute(query.limit(limit))]
+    query = sa.select(table.c.trace, table.c.set_aside_for).where(table.c.app == app, ~_waiting)
+    newest = connection.execute(query.order_by(table.c.trace.desc()).limit(limit)).all()
+    return [(_id_of(connection, key), reason) for key, reason in newest]
+
+
+def _id_of(connection: sa.Connection, key: int) -> str:
+    with damage.passing_over(connection):
+        return str(connection.scalar(sa.select(traces.table.c.id).where(traces.table.c.key == key)))
+    return "(unreadable)"
+
+
+def set_aside_among_newest(connection: sa.Connection, app: str, count: int) -> int:
+    stored = traces.table.c
+    newest = sa.select(stored.key).where(stored.app == app).order_by(stored.received_at.desc())
+    query = sa.select(sa.func.count()).where(table.c.trace.in_(newest.limit(count)), ~_waiting)
+    return connection.execute(query).scalar_one()
 
 
 def retry_set_aside(connection: sa.Connection) -> int:

@@ -47,7 +47,7 @@ def enqueue(
     for name, channel in workspace.settings.alerts.channels.items():
         if only is not None and name not in only:
             continue
-        if name in told or (alert.state == "firing" and _wants(channel, alert)):
+        if name in told or (alert.state == "firing" and wants(channel, alert)):
             news = replace(alert.for_channel(channel), round=_round(alert, told.get(name)))
             stored = _STORED.dump_python(news, mode="json")
             outbox.add(connection, name, alert.identity, alert.event, stored, datetime.now(UTC))
@@ -65,7 +65,7 @@ def untold(workspace: Workspace, connection: Connection, alert: Alert) -> list[s
     """The channels that want this alert, and have heard nothing of its subject."""
     told = outbox.last_told(connection, alert.identity)
     channels = workspace.settings.alerts.channels
-    return [name for name, each in channels.items() if name not in told and _wants(each, alert)]
+    return [name for name, each in channels.items() if name not in told and wants(each, alert)]
 
 
 def deliver_due(workspace: Workspace, clock: Clock = lambda: datetime.now(UTC)) -> int:
@@ -81,6 +81,20 @@ def deliver_due(workspace: Workspace, clock: Clock = lambda: datetime.now(UTC)) 
 def recent(workspace: Workspace, limit: int) -> list[tuple[Message, Alert]]:
     with workspace.database.read() as connection:
         return [(m, _STORED.validate_python(m.alert)) for m in outbox.newest(connection, limit)]
+
+
+def latest_of_kind(workspace: Workspace, kind: str) -> list[tuple[Message, Alert]]:
+    """The last that each channel was told of each subject whose key starts with `kind`."""
+    with workspace.database.read() as connection:
+        found = outbox.latest_like(connection, f"/{kind}-")
+    return [(message, _STORED.validate_python(message.alert)) for message in found]
+
+
+def enter_as_sent(workspace: Workspace, channel: str, alert: Alert, now: datetime) -> None:
+    """For an alert that did not wait in the outbox."""
+    stored = _STORED.dump_python(alert, mode="json")
+    with workspace.database.write() as connection:
+        outbox.add(connection, channel, alert.identity, alert.event, stored, now, sent=True)
 
 
 def retry_undelivered(workspace: Workspace) -> int:
@@ -101,8 +115,9 @@ def send_test(workspace: Workspace, only: str | None = None) -> dict[str, str | 
     return {name: _test(workspace, channels[name]) for name in ([only] if only else channels)}
 
 
-def _wants(channel: AnyChannel, alert: Alert) -> bool:
-    return alert.severity in channel.severities and alert.app in (channel.apps or [alert.app])
+def wants(channel: AnyChannel, alert: Alert, *, any_app: bool = False) -> bool:
+    its_app = any_app or not channel.apps or alert.app in channel.apps
+    return its_app and alert.severity in channel.severities
 
 
 @dataclass(frozen=True, slots=True)

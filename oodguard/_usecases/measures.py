@@ -1,8 +1,8 @@
-"""The figures behind `/metrics`. None of them reads the stored traces."""
+"""The figures behind `/metrics`. None of them scans the stored traces."""
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
@@ -18,6 +18,8 @@ from oodguard._store import (
     totals,
     traces,
 )
+from oodguard._usecases.blind_spots.spots import BlindSpot
+from oodguard._usecases.blind_spots.survey import blind_spots
 from oodguard._usecases.workspace import Workspace
 
 MOST_APPS = 200
@@ -41,9 +43,11 @@ class Measures:
     drops: dict[tuple[str, str], int]
     heartbeats: list[heartbeats.Heartbeat]
     responses: list[responses.Responses]
+    blind_spots: list[BlindSpot]
 
 
 def measure(workspace: Workspace) -> Measures:
+    spots = blind_spots(workspace, datetime.now(UTC))
     with workspace.database.read() as connection:
         every = sorted(apps.every(connection), key=lambda app: app.created_at)
         bad_rows = rejected.counts(connection)
@@ -56,6 +60,7 @@ def measure(workspace: Workspace) -> Measures:
             drops=drops.summed(connection, Period()),
             heartbeats=list(heartbeats.every(connection).values()),
             responses=responses.every(connection),
+            blind_spots=spots,
         )
 
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from oodguard._errors import OodguardError
+from oodguard._errors import DamagedError, OodguardError
 from oodguard._records import Advance, Trace
 from oodguard._risk.model import RiskModel, with_risk
 from oodguard._scoring.scored import Scored
 from oodguard._scoring.text import word_count
 from oodguard._store import apps, assessments, baselines, pending, totals, traces
-from oodguard._store.traces import StoredTrace
 from oodguard._usecases.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._usecases.intake import prepare
 from oodguard._usecases.risk import catch_up, model_in_force
@@ -125,22 +124,32 @@ def score_batch(
             suspect = max(claims, key=claims.__getitem__)
             pending.release(connection, claims.keys() - {suspect})
             claims = {suspect: claims[suspect]}
-        claimed = traces.by_keys(connection, list(claims))
-    if not claimed:
+    if not claims:
         return 0
-    if claims[claimed[0].key] > _MOST_CLAIMS:
-        _set_aside(workspace, claimed[0], f"The worker died {_MOST_CLAIMS} times while scoring it.")
+    if max(claims.values()) > _MOST_CLAIMS:
+        _set_aside(
+            workspace, min(claims), f"The worker died {_MOST_CLAIMS} times while scoring it."
+        )
         return 1
     try:
         model = model_in_force(workspace, app, baseline.version)
-        results = _assess_each(workspace, baseline, claimed)
+        results = _assess_each(workspace, baseline, list(claims))
         scored = stamped([*results.values()], baseline.version, model)
         store_scored(workspace, baseline, dict(zip(results, scored, strict=True)), model)
     except (OodguardError, KeyboardInterrupt):
         with workspace.database.write() as connection:
             pending.release(connection, claims)
         raise
-    return len(claimed)
+    return len(claims)
+
+
+def load_model(workspace: Workspace) -> int:
+    """A job of the worker, so that a missing model shows before a trace has to wait for it."""
+    with workspace.database.read() as connection:
+        needed = bool(apps.every(connection))
+    if needed:
+        workspace.embedder  # noqa: B018
+    return 0
 
 
 def retry_set_aside(workspace: Workspace) -> int:
@@ -149,27 +158,29 @@ def retry_set_aside(workspace: Workspace) -> int:
 
 
 def _assess_each(
-    workspace: Workspace, baseline: StoredBaseline, claimed: Sequence[StoredTrace]
+    workspace: Workspace, baseline: StoredBaseline, keys: Sequence[int]
 ) -> dict[int, Scored]:
     """Halves a batch that fails until the trace at fault is found, and sets that one aside."""
     try:
+        with workspace.database.read() as connection:
+            claimed = traces.by_keys(connection, keys)
         scored = _assessed(workspace, baseline, [stored.trace for stored in claimed])
-    except OodguardError:
-        raise
     except Exception as error:
-        if len(claimed) == 1:
-            _set_aside(workspace, claimed[0], f"{type(error).__name__}: {error}")
+        if isinstance(error, OodguardError) and not isinstance(error, DamagedError):
+            raise
+        if len(keys) == 1:
+            _set_aside(workspace, keys[0], f"{type(error).__name__}: {error}")
             return {}
-        half = len(claimed) // 2
-        first = _assess_each(workspace, baseline, claimed[:half])
-        return first | _assess_each(workspace, baseline, claimed[half:])
+        half = len(keys) // 2
+        first = _assess_each(workspace, baseline, keys[:half])
+        return first | _assess_each(workspace, baseline, keys[half:])
     return {stored.key: result for stored, result in zip(claimed, scored, strict=True)}
 
 
-def _set_aside(workspace: Workspace, stored: StoredTrace, reason: str) -> None:
-    log.warning("Set trace %r aside; `oodguard status` says why.", stored.trace.id)
+def _set_aside(workspace: Workspace, key: int, reason: str) -> None:
+    log.warning("Set a trace aside; `oodguard status` says which, and why.")
     with workspace.database.write() as connection:
-        pending.set_aside(connection, stored.key, storable_text(reason[:500]))
+        pending.set_aside(connection, key, storable_text(reason[:500]))
 
 
 def store_scored(

@@ -1,11 +1,12 @@
 """The state of each app at a glance."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection
 
+from oodguard._errors import DamagedError
 from oodguard._monitors.incident import Incident
 from oodguard._records import Period
 from oodguard._reports.wording import counted
@@ -21,27 +22,40 @@ from oodguard._store import (
     traces,
 )
 from oodguard._usecases.apps import require_app
+from oodguard._usecases.blind_spots.spots import BlindSpot
+from oodguard._usecases.blind_spots.survey import blind_spots, worker_seen
+from oodguard._usecases.warm_up import warm_up_of
 from oodguard._usecases.workspace import Workspace
 
 _RECENT = timedelta(hours=24)
-_WORKER_SILENT_AFTER = timedelta(minutes=2)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AppStatus:
     app: str
-    state: str
-    baseline: baselines.BaselineInfo | None
-    incidents: list[Incident]
+    stage: str
+    """How far it has come with its baseline."""
+    blind_spots: list[BlindSpot]
+    """Those that keep its live traffic, or some of it, from being watched."""
+    baseline: baselines.BaselineInfo | None = None
+    incidents: list[Incident] = field(default_factory=list)
     """Those that are not resolved."""
-    ever: Counter[str]
-    last_day: Counter[str]
-    last_received: datetime | None
-    backlog: pending.Backlog
-    set_aside: list[tuple[str, str]]
+    ever: Counter[str] = field(default_factory=Counter)
+    last_day: Counter[str] = field(default_factory=Counter)
+    last_received: datetime | None = None
+    backlog: pending.Backlog = field(default_factory=pending.Backlog)
+    set_aside: list[tuple[str, str]] = field(default_factory=list)
     """The newest few, as id and reason."""
-    dropped: dict[str, int]
+    dropped: dict[str, int] = field(default_factory=dict)
     """Calls that the SDK could not keep or could not check, by reason."""
+
+    @property
+    def state(self) -> str:
+        if not (self.baseline and self.blind_spots):
+            return self.stage
+        worst = min(self.blind_spots, key=lambda spot: spot.severity == "ticket")
+        extent = "partly" if worst.severity == "ticket" or worst.reason == "damage" else "not"
+        return f"{extent} watched ({worst.title.lower()})"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,53 +63,78 @@ class Status:
     database: str
     worker_seen: datetime | None
     worker_running: bool
-    problems: list[str]
+    blind_spots: list[BlindSpot]
+    undelivered: Counter[str]
+    """Recent alerts, by channel."""
     apps: list[AppStatus]
+
+    @property
+    def problems(self) -> list[str]:
+        """Without a missing worker, which `worker_running` tells of."""
+        faults = (s for s in self.blind_spots if s.severity != "note" and s.reason != "worker")
+        return [*map(str, faults)] + [
+            f"{counted(count, 'alert')} did not reach {channel}; see `oodguard alert list`."
+            for channel, count in self.undelivered.items()
+        ]
 
 
 def status(workspace: Workspace, app: str | None = None) -> Status:
     now = datetime.now(UTC)
+    spots = [each for each in blind_spots(workspace, now) if each.app in (None, app or each.app)]
     with workspace.database.read() as connection:
         names = [each.name for each in apps.every(connection)]
         if app is not None:
             require_app(connection, app)
-        beats = heartbeats.every(connection)
-        seen = beats["scoring"].time if "scoring" in beats else None
+        seen = worker_seen(heartbeats.every(connection))
         undelivered = outbox.undelivered(connection, now - _RECENT)
-        return Status(
-            database=workspace.database.location,
-            worker_seen=seen,
-            worker_running=seen is not None and now - seen < _WORKER_SILENT_AFTER,
-            problems=[
-                f"{b.name}: {b.error}" for b in beats.values() if b.error and now - b.time < _RECENT
-            ]
-            + [
-                f"{counted(count, 'alert')} did not reach {channel}; see `oodguard alert list`."
-                for channel, count in undelivered.items()
-            ],
-            apps=[_of_app(workspace, connection, name, now) for name in ([app] if app else names)],
-        )
+    found = []
+    for name in [app] if app else names:
+        try:
+            with workspace.database.read() as connection:
+                found.append(_of_app(workspace, connection, name, spots, now))
+        except DamagedError as error:
+            damage = BlindSpot("damage", "page", str(error))
+            spots += [damage] if damage not in spots else []
+            found.append(AppStatus(app=name, stage="cannot be read", blind_spots=[damage]))
+    return Status(
+        database=workspace.database.location,
+        worker_seen=seen and seen.time,
+        worker_running=seen is not None and seen.is_fresh(now),
+        blind_spots=spots,
+        undelivered=undelivered,
+        apps=found,
+    )
 
 
-def _of_app(workspace: Workspace, connection: Connection, app: str, now: datetime) -> AppStatus:
-    baseline, backlog = baselines.find(connection, app), pending.backlog(connection, app)
+def _of_app(
+    workspace: Workspace, connection: Connection, app: str, spots: list[BlindSpot], now: datetime
+) -> AppStatus:
+    baseline = baselines.find(connection, app)
     if baseline:
-        state = "watching, on a provisional baseline" if baseline.provisional else "watching"
+        stage = "watching, on a provisional baseline" if baseline.provisional else "watching"
     elif baselines.latest_version(connection, app):
-        state = "waiting for a baseline to be activated"
+        stage = "waiting for a baseline to be activated"
+    elif (warm_up := warm_up_of(workspace, connection, app)).stuck:
+        stage = "stuck in its warm-up"
     else:
-        needed = workspace.settings.baseline.warm_up
-        state = f"warming up, {min(backlog.waiting, needed):,} of {needed:,}"
+        stage = f"warming up, {warm_up.collected:,} of {warm_up.needed:,}"
     dropped = drops.summed(connection, Period())
     return AppStatus(
         app=app,
-        state=state,
+        stage=stage,
+        blind_spots=[each for each in spots if _hides(each, app)],
         baseline=baseline,
         incidents=incidents.unresolved(connection, app),
         ever=totals.summed(connection, app, Period()),
         last_day=totals.summed(connection, app, Period(now - _RECENT)),
         last_received=traces.last_received(connection, app),
-        backlog=backlog,
+        backlog=pending.backlog(connection, app),
         set_aside=pending.set_aside_reasons(connection, app, limit=3),
         dropped={reason: count for (name, reason), count in dropped.items() if name == app},
     )
+
+
+def _hides(spot: BlindSpot, app: str) -> bool:
+    if spot.app is None:
+        return spot.severity == "page" or spot.reason == "worker"
+    return spot.app == app and spot.severity != "note"

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from oodguard._usecases.alerts import deliver_due
+from oodguard._usecases.blind_spots.watchdog import Watchdog
 from oodguard._usecases.dead_man import ping_if_healthy
+from oodguard._usecases.growing import Growth
 from oodguard._usecases.monitoring import run_monitors
 from oodguard._usecases.probes.worker import probe_in_turn
 from oodguard._usecases.retention import Retention
 from oodguard._usecases.risk import learn_risk
 from oodguard._usecases.routing.learning import RouterLearning, embed_before_text_goes
-from oodguard._usecases.scoring import score_in_turn
+from oodguard._usecases.scoring import load_model, score_in_turn
 from oodguard._usecases.selection import fill_queues
 from oodguard._usecases.spool import drain_spool
 from oodguard._usecases.textless import drop_text
@@ -33,10 +35,12 @@ def jobs(score: Step = score_in_turn) -> list[Job]:
     """In the order in which a trace passes through them."""
     return [
         Job("spool", drain_spool),
+        Job("model", load_model, pause=10),
         Job("routed_prompts", embed_before_text_goes),
         Job("warm_up", WarmUp(), pause=3),
         Job("scoring", score),
         Job("monitors", run_monitors),
+        Job("growth", Growth(), pause=60),
         Job("alerts", deliver_due),
         Job("probes", probe_in_turn, pause=10),
         Job("risk", learn_risk, pause=30),
@@ -44,5 +48,6 @@ def jobs(score: Step = score_in_turn) -> list[Job]:
         Job("review", fill_queues, pause=30),
         Job("text", drop_text),
         Job("retention", Retention(), pause=60),
+        Job("watchdog", Watchdog(), pause=10),
         Job("dead_man", ping_if_healthy, pause=60),
     ]

@@ -5,6 +5,7 @@ import threading
 import time
 from functools import partial
 
+from oodguard._errors import OodguardError
 from oodguard._records import Advance
 from oodguard._usecases import new_settings
 from oodguard._usecases.ingest import read_connectors_once, run_connector
@@ -22,13 +23,24 @@ _STOP_SECONDS = 15
 
 
 def run_once(workspace: Workspace, advance: Advance | None = None) -> dict[str, int]:
-    """Runs each job until it has nothing left, and returns how much each did."""
-    done = {"connectors": read_connectors_once(workspace)}
+    """Runs each job until it has nothing left, and returns how much each did.
+
+    A job that fails does not keep the later ones from alerting. Its error is raised after them.
+    """
+    log.debug("The worker is running once on %s.", workspace.database.location)
+    done, errors = {"connectors": read_connectors_once(workspace)}, []
     for job in jobs(partial(score_pending, advance=advance)):
         done[job.name] = 0
-        while count := job.step(workspace):
-            done[job.name] += count
-        Health(workspace, job.name).beat()
+        try:
+            while count := job.step(workspace):
+                done[job.name] += count
+        except OodguardError as error:
+            errors.append(error)
+            Health(workspace, job.name).beat(str(error))
+        else:
+            Health(workspace, job.name).beat()
+    if errors:
+        raise errors[0]
     return done
 
 

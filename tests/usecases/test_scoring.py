@@ -203,14 +203,3 @@ def test_an_app_warms_up_once(any_workspace):
 
     store(any_workspace, usual(200, seed=2))
     assert warm_up(any_workspace) == 0
-
-
-def test_traffic_too_uniform_for_a_baseline_keeps_warming_up(workspace):
-    workspace.settings = load_settings(baseline={"warm_up": 50})
-    warm_up = WarmUp()
-    store(workspace, usual(50, prompt="ping"))
-    assert [warm_up(workspace), warm_up(workspace)] == [1, 0]
-    assert baselines.list_baselines(workspace, "default") == ([], None)
-    store(workspace, usual(50, seed=1))
-    warm_up(workspace)
-    assert baselines.list_baselines(workspace, "default")[1] == 1

@@ -5,10 +5,11 @@ from typing import Literal
 from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 
+from oodguard._errors import UnavailableError
 from oodguard._server.guarded import OpenWorkspace
 from oodguard._server.refusals import discreetly, documented
 from oodguard._server.schemas import Schema
-from oodguard._usecases.tokens import tokens_in_use
+from oodguard._usecases.blind_spots.storage import unwritable
 
 router = APIRouter(tags=["probes"], responses=documented(403))
 
@@ -25,10 +26,12 @@ async def health() -> Health:
 
 @router.get("/readyz", responses=documented(503))
 async def readiness(request: Request, workspace: OpenWorkspace) -> Health:
-    """The database answers, so traces can be taken."""
+    """The database can be written, so traces can be taken."""
     lane = request.app.state.lanes["probes"]
     with lane.place():
         async with lane.turn():
             with discreetly():
-                await run_in_threadpool(tokens_in_use, workspace)
+                full = await run_in_threadpool(unwritable, workspace)
+    if full:
+        raise UnavailableError("The database cannot be written. Run `oodguard doctor`.")
     return Health(status="ok")

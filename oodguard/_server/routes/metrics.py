@@ -50,6 +50,7 @@ class _Snapshot(Collector):
         yield from _state(self.measures.apps, self.now)
         yield from _drops(self.measures)
         yield from _processes(self.measures)
+        yield _blind_spots(self.measures)
 
 
 def _traffic(apps: list[AppMeasures]) -> Iterator[Metric]:
@@ -130,6 +131,16 @@ def _processes(measures: Measures) -> Iterator[Metric]:
         "route status",
         {(each.route, str(each.status)): each.total for each in measures.responses},
     )
+
+
+def _blind_spots(measures: Measures) -> Metric:
+    named = {None: "", **{app.name: app.name for app in measures.apps}}
+    counts = Counter(
+        (named.get(spot.app, "(other)"), spot.reason, spot.severity)
+        for spot in measures.blind_spots
+    )
+    meaning = "Reasons why something is not being watched. With no app, it is the installation."
+    return _family("blind_spots", meaning, "app reason severity", counts)
 
 
 def _family(name: str, meaning: str, labels: str, values: Mapping[Any, float | None]) -> Metric:

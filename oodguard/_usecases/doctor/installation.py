@@ -8,18 +8,19 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from oodguard._errors import InputError
-from oodguard._sdk import segments
 from oodguard._settings.settings import FILE_NAME, Settings
-from oodguard._store import apps, heartbeats, pending
+from oodguard._store import damage, heartbeats
 from oodguard._store.heartbeats import Heartbeat
-from oodguard._usecases import new_settings
+from oodguard._usecases.blind_spots.storage import LOW_BYTES
+from oodguard._usecases.blind_spots.survey import worker_seen
+from oodguard._usecases.doctor.client import only_sends
 from oodguard._usecases.doctor.findings import Finding
 from oodguard._usecases.ingest import open_connector
 from oodguard._usecases.periods import ago
 from oodguard._usecases.tokens import check_exposure, tokens_in_use
 from oodguard._usecases.workspace import Workspace
 
-_LOW_DISK_BYTES = 200 * 2**20
+_CHECK_SECONDS = 20
 _PREFIX = "OODGUARD_"
 _SDK_VARIABLES = ("APP", "DISABLED", "SPOOL_MB", "TOKEN", "URL")
 
@@ -54,16 +55,23 @@ def data_folder(workspace: Workspace, now: datetime) -> Iterator[Finding]:
         return
     free = shutil.disk_usage(nearest).free
     message = f"{home} has {free / 2**30:,.1f} GiB free."
-    if free < _LOW_DISK_BYTES:
+    # Where it holds the database, the check of the disk says more.
+    if free < LOW_BYTES and (workspace.settings.database_url or only_sends(workspace.settings)):
         yield Finding("problem", message, "Free some space, or move OODGUARD_HOME.")
     else:
         yield Finding("ok", message)
 
 
 def database(workspace: Workspace, now: datetime) -> Iterator[Finding]:
-    with workspace.database.write():
+    opened = workspace.database
+    with opened.write():
         pass
-    yield Finding("ok", f"{workspace.database.location} is open, with a current schema.")
+    with opened.read() as connection:
+        sound = damage.is_sound(connection, _CHECK_SECONDS)
+    if sound is False:
+        raise opened.note_damage()
+    checked = " Every page can be read." if sound else ""
+    yield Finding("ok", f"{opened.location} is open, with a current schema.{checked}")
 
 
 def model(workspace: Workspace, now: datetime) -> Iterator[Finding]:
@@ -91,43 +99,16 @@ def api(workspace: Workspace, now: datetime) -> Iterator[Finding]:
 
 
 def worker(workspace: Workspace, now: datetime) -> Iterator[Finding]:
-    beats = _heartbeats(workspace).values()
-    jobs = [beat for beat in beats if beat.name.partition(".")[0] not in ("api", "connector")]
-    last = max(jobs, key=lambda beat: beat.time, default=None)
-    if last is None or not last.is_fresh(now):
-        message = f"The worker last ran {ago(last.time, now)}" if last else "No worker has run"
-        mend = "Start `oodguard serve`, or `oodguard worker` alone."
-        if _work_waits(workspace):
-            yield Finding("problem", f"{message}, and there is work for it.", mend)
-        else:
-            yield Finding("note", f"{message}.", mend)
-        return
-    failing = [job for job in jobs if job.error and job.is_fresh(now)]
-    for job in failing:
-        if job.name == new_settings.JOB:
-            yield Finding("problem", "The worker runs on older settings.", job.error)
-        else:
-            message = f"The job '{job.name}' fails: {job.error}"
-            yield Finding("problem", message, "Mend that; the worker retries by itself.")
-    if not failing:
+    if last := worker_seen(_heartbeats(workspace)):
         yield Finding("ok", f"The worker was running {ago(last.time, now)}.")
 
 
 def connectors(workspace: Workspace, now: datetime) -> Iterator[Finding]:
-    beats = _heartbeats(workspace)
     for name, connector in workspace.settings.connectors.items():
-        mend = f"Check [connectors.{name}] in {FILE_NAME}."
         try:
             open_connector(workspace, name)
         except InputError as error:
             yield Finding("problem", f"'{name}' cannot start.", str(error))
-            continue
-        beat = beats.get(f"connector.{name}")
-        if beat is None or not beat.is_fresh(now):
-            mend = "Restart `oodguard serve` or the worker, which reads the settings as it starts."
-            yield Finding("problem", f"'{name}' is not running.", mend)
-        elif beat.error:
-            yield Finding("problem", f"'{name}' fails: {beat.error}", mend)
         else:
             yield Finding("ok", f"'{name}' is reading into app '{connector.app}'.")
 
@@ -135,10 +116,3 @@ def connectors(workspace: Workspace, now: datetime) -> Iterator[Finding]:
 def _heartbeats(workspace: Workspace) -> dict[str, Heartbeat]:
     with workspace.database.read() as connection:
         return heartbeats.every(connection)
-
-
-def _work_waits(workspace: Workspace) -> bool:
-    if segments.waiting(segments.folder_for(workspace.settings.home)):
-        return True
-    with workspace.database.read() as connection:
-        return any(pending.has_waiting(connection, app.name) for app in apps.every(connection))

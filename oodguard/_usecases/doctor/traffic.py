@@ -8,7 +8,7 @@ from oodguard._reports.wording import counted
 from oodguard._store import drops, rejected, responses, traces
 from oodguard._usecases.apps import app_flag
 from oodguard._usecases.baselines import active_baseline, embedder_for
-from oodguard._usecases.doctor.findings import Finding, State
+from oodguard._usecases.doctor.findings import Finding
 from oodguard._usecases.drops import MENDS, is_lost, known_reason
 from oodguard._usecases.periods import ago
 from oodguard._usecases.status import status
@@ -16,6 +16,10 @@ from oodguard._usecases.workspace import Workspace
 
 _RECENT = timedelta(hours=1)
 _LATE = timedelta(minutes=5)
+_GROWING = (
+    "It is provisional: it grows by itself until it covers a week. Until then a collapse and "
+    "failing calls page, and other changes are tickets."
+)
 _REFUSALS = {
     400: "Their bodies cannot be decoded. Check the client's Content-Type and compression.",
     401: "Give the client an active token; see `oodguard token list`.",
@@ -46,15 +50,14 @@ def refusals(workspace: Workspace, now: datetime) -> Iterator[Finding]:
             yield Finding("problem" if shut_out else "note", message, mend)
 
 
-def dropped_calls(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def unchecked_calls(workspace: Workspace, now: datetime) -> Iterator[Finding]:
     with workspace.database.read() as connection:
         counts = drops.summed(connection, Period(now - timedelta(hours=24)))
     for (app, reason), count in sorted(counts.items()):
-        state: State = "problem" if is_lost(reason) else "note"
-        verb = "lost" if is_lost(reason) else "could not check"
-        calls = counted(count, "call")
-        message = f"In the last day the SDK {verb} {calls} of app '{app}' ({reason})."
-        yield Finding(state, message, MENDS[known_reason(reason)])
+        if not is_lost(reason):
+            calls = counted(count, "call")
+            message = f"In the last day the SDK could not check {calls} of app '{app}' ({reason})."
+            yield Finding("note", message, MENDS[known_reason(reason)])
 
 
 def rejected_rows(workspace: Workspace, now: datetime) -> Iterator[Finding]:
@@ -93,33 +96,11 @@ def arrivals(workspace: Workspace, now: datetime) -> Iterator[Finding]:
 
 def baseline(workspace: Workspace, now: datetime) -> Iterator[Finding]:
     for app in status(workspace).apps:
-        fit = f"`oodguard baseline fit FILE{app_flag(app.app)}`"
-        if app.baseline is None:
-            message = f"App '{app.app}' is {app.state}, so nothing is scored yet."
-            yield Finding("note", message, f"To start now, fit a baseline with {fit}.")
-            continue
-        embedder_for(workspace, active_baseline(workspace, app.app))
-        message = f"App '{app.app}' is scored against baseline {app.baseline.version}"
-        if app.baseline.provisional:
-            mend = f"Fit one to traffic that you know is usual, with {fit}."
-            yield Finding("note", f"{message}, which is provisional.", mend)
-        else:
-            yield Finding("ok", f"{message}.")
-
-
-def backlog(workspace: Workspace, now: datetime) -> Iterator[Finding]:
-    for app in status(workspace).apps:
-        waiting = app.backlog
-        if app.baseline and waiting.oldest and now - waiting.oldest > _LATE:
-            yield Finding(
-                "problem",
-                f"App '{app.app}' has {counted(waiting.waiting, 'trace')} to be scored; the "
-                f"oldest came {ago(waiting.oldest, now)}.",
-                "If a worker is running, give it more CPU, add another, or sample the calls.",
-            )
-        if waiting.set_aside:
-            yield Finding(
-                "note",
-                f"{counted(waiting.set_aside, 'trace')} of app '{app.app}' could not be scored.",
-                f"`oodguard status{app_flag(app.app)}` says why.",
+        if app.baseline:
+            embedder_for(workspace, active_baseline(workspace, app.app))
+            message = f"App '{app.app}' is scored against baseline {app.baseline.version}."
+            yield (
+                Finding("note", message, _GROWING)
+                if app.baseline.provisional
+                else Finding("ok", message)
             )

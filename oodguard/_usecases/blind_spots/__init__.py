@@ -1,0 +1,1 @@
+"""What is not being watched, and why. Every screen, probe and heartbeat reads `survey`."""

@@ -1,0 +1,51 @@
+"""One reason not to trust a quiet screen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+Reason = Literal[
+    "database",
+    "damage",
+    "disk",
+    "worker",
+    "jobs",
+    "connectors",
+    "drops",
+    "baseline",
+    "backlog",
+    "set_aside",
+    "probes",
+]
+
+TITLES: Mapping[Reason, str] = {
+    "database": "The database is away",
+    "damage": "The database is damaged",
+    "disk": "The disk is full or filling",
+    "worker": "No worker is running",
+    "jobs": "A job of the worker is failing",
+    "connectors": "A source is not being read",
+    "drops": "Calls were lost",
+    "baseline": "There is no baseline",
+    "backlog": "Scoring is behind",
+    "set_aside": "Traces could not be scored",
+    "probes": "Probing has paused",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class BlindSpot:
+    reason: Reason
+    severity: Literal["page", "ticket", "note"]
+    """With a page, incidents would be missed. A ticket needs mending, and a note may not."""
+    message: str
+    mend: str | None = None
+    app: str | None = None
+    """None where it is the whole installation's."""
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.reason]
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.mend}" if self.mend else self.message

@@ -1,0 +1,142 @@
+"""Telling the channels when oodguard itself cannot watch.
+
+These alerts are sent directly, since the outbox may be what has failed. They are entered in it
+afterwards, where it can be written, so that other workers and a restarted one know of them.
+"""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+
+from oodguard._errors import UnavailableError
+from oodguard._notify.alert import Alert
+from oodguard._notify.notifier import DeliveryError
+from oodguard._notify.registry import notifier_for
+from oodguard._settings.alerts import AnyChannel
+from oodguard._usecases import alerts
+from oodguard._usecases.blind_spots.spots import BlindSpot
+from oodguard._usecases.blind_spots.survey import blind_spots
+from oodguard._usecases.links import page_link
+from oodguard._usecases.workspace import Workspace
+
+_KIND = "blind_spot"
+_ITSELF = "oodguard"
+_PATIENCE = timedelta(minutes=2)
+# Of the rest, a backlog has its own incident, and a dead worker cannot tell of itself.
+_TOLD_AFTER = {
+    ("disk", "page"): timedelta(0),
+    ("disk", "ticket"): timedelta(0),
+    ("damage", "page"): timedelta(0),
+    ("set_aside", "page"): timedelta(0),
+    # These often pass by themselves.
+    ("database", "page"): _PATIENCE,
+    ("jobs", "page"): _PATIENCE,
+    ("baseline", "ticket"): _PATIENCE,
+    ("probes", "ticket"): 5 * _PATIENCE,
+}
+# A failing job works now and then, and a forecast swings with the hour. Neither should flap.
+_OVER_AFTER = {"page": timedelta(minutes=1), "ticket": timedelta(hours=2)}
+
+
+@dataclass(frozen=True, slots=True)
+class _Sighting:
+    alert: Alert
+    last: datetime
+    patience: timedelta
+
+    @property
+    def is_due(self) -> bool:
+        return self.last - self.alert.started_at >= self.patience
+
+
+@dataclass
+class Watchdog:
+    """A job of the worker."""
+
+    _seen: dict[str, _Sighting] = field(default_factory=dict)
+    _told: dict[tuple[str, str], tuple[datetime, Alert]] = field(default_factory=dict)
+    """By channel and identity, the last that was sent."""
+
+    def __call__(self, workspace: Workspace, now: datetime | None = None) -> int:
+        if not (channels := workspace.settings.alerts.channels):
+            return 0
+        now = now or datetime.now(UTC)
+        self._look(workspace, now)
+        with suppress(UnavailableError):
+            for message, alert in alerts.latest_of_kind(workspace, _KIND):
+                place = message.channel, alert.identity
+                if place not in self._told or self._told[place][0] < message.created_at:
+                    self._told[place] = message.created_at, alert
+        failures = []
+        for name, channel in channels.items():
+            try:
+                self._tell(workspace, name, channel, now)
+            except DeliveryError as error:
+                failures.append(f"An alert about oodguard itself did not reach {name}: {error}")
+        if failures:
+            raise UnavailableError(failures[0])
+        return 0
+
+    def _look(self, workspace: Workspace, now: datetime) -> None:
+        groups: dict[object, list[BlindSpot]] = defaultdict(list)
+        for spot in blind_spots(workspace, now):
+            if (spot.reason, spot.severity) in _TOLD_AFTER:
+                groups[spot.reason, spot.severity, spot.app].append(spot)
+        self._seen = {
+            identity: seen
+            for identity, seen in self._seen.items()
+            if now - seen.last < _OVER_AFTER[seen.alert.severity]
+        }
+        for spots in groups.values():
+            alert = _alert(workspace, spots, now)
+            if before := self._seen.get(alert.identity):
+                alert = replace(alert, started_at=before.alert.started_at)
+            patience = _TOLD_AFTER[spots[0].reason, spots[0].severity]
+            self._seen[alert.identity] = _Sighting(alert, now, patience)
+
+    def _tell(self, workspace: Workspace, name: str, channel: AnyChannel, now: datetime) -> None:
+        notifier = notifier_for(channel)
+        for alert in self._news(name, channel, now):
+            sent_at, last = self._told.get((name, alert.identity), (now, None))
+            is_new = last is None or last.state != alert.state
+            if is_new or (notifier.repeat_every and now - sent_at >= notifier.repeat_every):
+                notifier.send(alert, now)
+                self._told[name, alert.identity] = now, alert
+            if is_new:
+                with suppress(UnavailableError):
+                    alerts.enter_as_sent(workspace, name, alert, now)
+
+    def _news(self, name: str, channel: AnyChannel, now: datetime) -> list[Alert]:
+        """What the channel should now believe."""
+        firing = [seen.alert for seen in self._seen.values() if seen.is_due]
+        # The installation's own faults are those of every app.
+        wanted = [a for a in firing if alerts.wants(channel, a, any_app=a.app == _ITSELF)]
+        over = [
+            replace(
+                alert,
+                event=f"resolved-{now.timestamp():.0f}",
+                state="resolved",
+                ended_at=now,
+                next_step=None,
+            )
+            for (told, identity), (_, alert) in self._told.items()
+            if told == name and alert.state == "firing" and identity not in self._seen
+        ]
+        return wanted + over
+
+
+def _alert(workspace: Workspace, spots: list[BlindSpot], now: datetime) -> Alert:
+    first = spots[0]
+    return Alert(
+        key=f"{_KIND}-{first.reason}-{first.severity}",
+        event=f"opened-{now.timestamp():.0f}",
+        severity="page" if first.severity == "page" else "ticket",
+        app=first.app or _ITSELF,
+        kind=_KIND,
+        title=first.title,
+        summary=" ".join(spot.message for spot in spots),
+        next_step=first.mend or "Run `oodguard doctor` on its host.",
+        link=page_link(workspace.settings, ""),
+        started_at=now,
+    )
