@@ -9,8 +9,15 @@ from benchmarks.data import rows
 from benchmarks.table import Row, print_table
 from oodguard._privacy.redaction import Redactor
 
-DATASETS = ("bbh", "clinc150", "gsm8k", "gsm_hard", "math_8samples", "mgsm", "zeroeval")
-HOSTILE = ("4", "4242 ", "sk-", "eyJa", "password:", "://a:", "a@", "a@a.", "+1 ", "a")
+DATASETS = (
+    *("arena_hard", "bbh", "clinc150", "gsm8k", "gsm_hard", "intercode_sql", "long_reasoning"),
+    *("math_8samples", "mgsm", "mtbench101", "mtbench_multilingual", "mtrag", "taubench"),
+    "zeroeval",
+)
+HOSTILE = (
+    *("4", "4242 ", "sk-", "eyJa", "password:", "://a:", "a@", "a@a.", "+1 ", "a"),
+    *("pwd=a(", "pwd='", "pwd={;", "Pwd=a b ", "mysql ", "curl -u ", "user ", "my password is "),
+)
 
 
 def texts_in(value: Any) -> Iterator[str]:

@@ -24,9 +24,10 @@ def require_text(workspace: Workspace, instead: str) -> None:
         raise InputError(f"Stored traces have no text, since privacy.keep_text is off. {instead}")
 
 
-def redact_reply(workspace: Workspace, reply: Reply) -> Reply:
-    redact = redactor(workspace).text
-    return reply._replace(reasoning=redact(reply.reasoning), answer=redact(reply.answer))
+def redact_reply(workspace: Workspace, reply: Reply, *asked: str | None) -> Reply:
+    """`asked` is the request's text, whose secrets the reply may repeat."""
+    reasoning, answer, *_ = redactor(workspace).together(reply.reasoning, reply.answer, *asked)
+    return reply._replace(reasoning=reasoning, answer=answer)
 
 
 @lru_cache(maxsize=8)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from oodguard._errors import InputError
 from oodguard._payloads.draft import Reply
-from oodguard._probes.calls import Owner
+from oodguard._probes.calls import Call, Owner
 from oodguard._settings.probes import TargetSettings
 from oodguard._store import replies, spending
 from oodguard._store.spending import Spending
@@ -122,8 +122,9 @@ class _StoredLedger:
         with self._database.read() as connection:
             return replies.find(connection, digests, self._since, datetime.now(UTC))
 
-    def redacted(self, reply: Reply) -> Reply:
-        return redact_reply(self._workspace, reply)
+    def redacted(self, reply: Reply, call: Call | None = None) -> Reply:
+        asked = (call.prompt, call.system) if call else ()
+        return redact_reply(self._workspace, reply, *asked)
 
     def reserve(self, tokens: int) -> Reservation | None:
         today = datetime.now(UTC).date()
