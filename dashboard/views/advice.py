@@ -1,10 +1,9 @@
 """What to change: the mode, the length of the reasoning, the persona."""
 
-from collections.abc import Callable
-
 import streamlit as st
 
 from kit import charts
+from kit.keeping import kept
 from kit.markup import (
     Tone,
     empty,
@@ -56,11 +55,16 @@ def draw(desk: Desk) -> None:
             label_visibility="collapsed",
         )
     period = Period() if over == _ALL else desk.latest_span(app, parse_span(over)).period
-    advice = _advised(app, over, topic_tag, lambda: desk.advise(app, period, topic_tag or None))
+    advice = kept(
+        desk,
+        ("advice", app, over, topic_tag),
+        lambda: desk.advise(app, period, topic_tag or None),
+        # With no verdict, someone is waiting for the first to show.
+        worth_keeping=lambda found: found.basis.used,
+    )
     if advice.basis.used:
         _show_actions(advice)
     else:
-        _advised.clear(app, over, topic_tag)  # Someone is waiting for a first verdict to show.
         show(empty(actions(advice)[0], " ".join([*caveats(advice), *next_steps(advice)])))
     _show_part(display.modes_part(advice))
     if topics := display.topics_part(advice):
@@ -76,11 +80,6 @@ def draw(desk: Desk) -> None:
     with right:
         for part in others:
             _show_part(part)
-
-
-@st.cache_resource(ttl=120, max_entries=12, show_spinner="Reading verdicts…")
-def _advised(app: str, over: str, topic_tag: str, _work: Callable[[], Advice]) -> Advice:
-    return _work()
 
 
 def _show_actions(advice: Advice) -> None:

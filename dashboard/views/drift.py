@@ -7,6 +7,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from kit import charts
+from kit.keeping import kept
 from kit.markup import (
     bar,
     empty,
@@ -53,9 +54,9 @@ def draw(desk: Desk) -> None:
     show(heading("Flagged, by axis", during(span)))
     charts.flags_by_axis(timeline)
     for_the_verdict.html(notice("Testing the period against the baseline…"))
-    _distances(span, _kept(desk.distances, app, span))
-    _map(_kept(desk.embedding_map, app, span))
-    if (comparison := _kept(desk.compare, app, span)) is None:
+    _distances(span, _kept(desk, desk.distances, app, span))
+    _map(_kept(desk, desk.embedding_map, app, span))
+    if (comparison := _kept(desk, desk.compare, app, span)) is None:
         for_the_verdict.html(_NOTHING_SCORED)
         return
     notes = small_print(*_notes(comparison, timeline.counts["scored"]))
@@ -66,15 +67,9 @@ def draw(desk: Desk) -> None:
     show(heading("The baseline's topics", "a new topic counts to the nearest"), _topics(comparison))
 
 
-def _kept(measure: Callable[[str, Span], _T], app: str, span: Span) -> _T:
-    """For two minutes, so that a click on the map, or coming back to it, costs nothing."""
-    kept: _T = _measured(measure.__name__, app, span.since, span.until, lambda: measure(app, span))
-    return kept
-
-
-@st.cache_resource(ttl=120, max_entries=12, show_spinner="Measuring…")
-def _measured(name: str, app: str, since: object, until: object, _work: Callable[[], Any]) -> Any:
-    return _work()
+def _kept(desk: Desk, measure: Callable[[str, Span], _T], app: str, span: Span) -> _T:
+    """So that a click on the map, or coming back to it, costs nothing."""
+    return kept(desk, (measure.__name__, app, span.since, span.until), lambda: measure(app, span))
 
 
 def _verdict(comparison: Comparison) -> Markup:

@@ -135,6 +135,20 @@ def test_traces_are_paged_and_a_prompt_can_be_tried(site):
     assert "Flagged: this is unlike" in text(click(page, "Score it"))
 
 
+def test_no_page_keeps_what_has_been_forgotten(site, run):
+    page = open_page(site, "drift")
+    assert "leak1" in text(page)
+    run("forget", "--user", MARKUP, "--yes")
+    assert "leak1" not in text(page.run())
+    assert not any("leak1" in str(chart.proto) for chart in page.get("vega_lite_chart"))
+
+
+def test_only_one_cache_must_hear_of_an_erasure():
+    pages = bundled("dashboard").rglob("*.py")
+    caching = [p.name for p in pages if re.search(r"@\S*cache", p.read_text(encoding="utf-8"))]
+    assert caching == ["keeping.py"]
+
+
 def test_a_candidate_is_fitted_previewed_activated_and_rolled_back(site):
     desk, page = Desk(site, None), open_page(site, "baselines")
     assert "Baseline 3 is a candidate" in text(click(page, "Fit"))

@@ -19,6 +19,7 @@ from oodguard._usecases.latest_calls import how_it_is_now
 from oodguard._usecases.probes import overview as probes
 from oodguard._usecases.report import sending, writing
 from oodguard._usecases.storable import storable_text
+from oodguard._usecases.tombstones import erasures_so_far
 from oodguard._usecases.workspace import Workspace
 
 _P = ParamSpec("_P")
@@ -71,6 +72,7 @@ class Desk:
     close_up = _for(Role.VIEWER, timeline.close_up)
     timeline = _for(Role.VIEWER, timeline.timeline)
     status = _for(Role.VIEWER, status.status)
+    erasures = _for(Role.VIEWER, erasures_so_far)
 
     list_incidents = _for(Role.VIEWER, incidents.list_incidents)
     incident = _for(Role.VIEWER, incidents.details)
