@@ -10,8 +10,12 @@ from typing import Literal, get_args
 from oodguard._records import Trace
 
 Kind = Literal["user", "session", "trace"]
-Mark = tuple[Kind | Literal["text", "judged"], str]
-"""`text` stands for a baseline's copy of a trace, and `judged` for the verdicts on one."""
+Mark = tuple[Kind | Literal["text", "identity", "judged", "worded"], str]
+"""Beside its owners, an erased trace is known by its `text`, its `identity` and its id.
+
+`judged` holds the id. `worded` holds it too if the trace still had its text, so that another call
+with that id can be told from it.
+"""
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 

@@ -43,9 +43,13 @@ _DOCUMENTS = {
 }
 
 
-def traces_of(connection: sa.Connection, subject: Subject) -> Iterator[traces.StoredTrace]:
-    query = sa.select(*traces.COLUMNS).where(traces.table.c[subject.field] == subject.name)
-    return map(traces.from_row, traces.in_time_order(connection, query))
+def traces_of(
+    connection: sa.Connection, subject: Subject
+) -> Iterator[tuple[traces.StoredTrace, bytes]]:
+    """Each with its identity."""
+    held = traces.table.c
+    query = sa.select(*traces.COLUMNS, held.identity).where(held[subject.field] == subject.name)
+    return ((traces.from_row(row), row.identity) for row in traces.in_time_order(connection, query))
 
 
 def delete_traces(connection: sa.Connection, keys: Collection[int], *, dry: bool) -> Counter[str]:

@@ -16,7 +16,7 @@ table = sa.Table(
     sa.Column("until", UtcTime, nullable=False),
 )
 
-# One row, made by the first `forget`. It is here so that every machine and every backup has it.
+# One row, which also keys traces' identities. It is here so that every machine and backup has it.
 hash_key = sa.Table(
     "tombstone_key",
     metadata,
@@ -29,18 +29,24 @@ _SECRET = sa.select(hash_key.c.secret)
 
 
 def secret(connection: sa.Connection) -> bytes | None:
-    key: bytes | None = connection.scalar(_SECRET)
+    """None while there is no tombstone."""
+    key: bytes | None = connection.scalar(_SECRET.where(table.select().exists()))
     return key
+
+
+def ensure_secret(connection: sa.Connection) -> bytes:
+    key: bytes | None = connection.scalar(_SECRET)
+    if key is None:
+        insert = upsert(connection, hash_key).on_conflict_do_nothing()
+        connection.execute(insert, {"id": 1, "secret": secrets.token_bytes(32), "erasures": 0})
+    return key or connection.execute(_SECRET).scalar_one()
 
 
 def lock(connection: sa.Connection) -> bytes:
     """The key, once every writer that has looked at the tombstones without ours has committed."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"LOCK TABLE {hash_key.name} IN ACCESS EXCLUSIVE MODE")
-    insert = upsert(connection, hash_key).on_conflict_do_nothing()
-    connection.execute(insert, {"id": 1, "secret": secrets.token_bytes(32), "erasures": 0})
-    key: bytes = connection.execute(_SECRET).scalar_one()
-    return key
+    return ensure_secret(connection)
 
 
 def erasures(connection: sa.Connection) -> int:

@@ -89,20 +89,19 @@ def add(
     return dict(added.all())
 
 
-def times_of(connection: sa.Connection, identities: Collection[bytes]) -> dict[bytes, datetime]:
-    """When each of the identities that are stored took place."""
-    times = {}
+def by_identity(connection: sa.Connection, identities: Collection[bytes]) -> dict[bytes, Trace]:
+    found = {}
     for page in pages(identities):
-        query = sa.select(table.c.identity, table.c.time).where(table.c.identity.in_(page))
-        times.update({row.identity: row.time for row in connection.execute(query)})
-    return times
+        query = sa.select(*COLUMNS, table.c.identity).where(table.c.identity.in_(page))
+        found.update({row.identity: from_row(row).trace for row in connection.execute(query)})
+    return found
 
 
-def holds(connection: sa.Connection, app: str, trace: Trace) -> bool:
-    """Whether a trace with just that id, time and text is stored."""
-    same = (table.c[name] == getattr(trace, name) for name in ("id", "time", "prompt", "answer"))
-    found = connection.execute(sa.select(table.c.app, table.c.reasoning).where(*same))
-    return (app, trace.reasoning) in map(tuple, found.all())
+def namesakes(connection: sa.Connection, app: str, trace: Trace) -> list[Trace]:
+    """The stored traces with its id, time and prompt."""
+    same = (table.c[name] == getattr(trace, name) for name in ("id", "time", "prompt"))
+    found = map(from_row, connection.execute(sa.select(*COLUMNS).where(*same)))
+    return [stored.trace for stored in found if stored.app == app]
 
 
 def by_keys(connection: sa.Connection, keys: Collection[int]) -> list[StoredTrace]:

@@ -16,12 +16,15 @@ from oodguard._records import Trace
 from oodguard._store import apps, heartbeats, pending, positions, rejected
 from oodguard._store.rejected import Rejected
 from oodguard._usecases.logs import recognise
+from oodguard._usecases.misdated import STATED_TIME_TAG, is_misdated
 from oodguard._usecases.rejected import Tally, as_rejected, store_rows
 from oodguard._usecases.storable import storable_text
+from oodguard._usecases.tombstones import living_traces
 from oodguard._usecases.workspace import Workspace
 from oodguard.connectors import BadRow, Batch, Source
 from oodguard_connectors._discovery import build_source
-from oodguard_connectors._file import FileSource, leftovers, read_file
+from oodguard_connectors._file import FileSource, leftovers, read_file, source_name
+from oodguard_connectors._files.opening import STDIN
 from oodguard_connectors._rows.halves import Halves
 from oodguard_connectors._rows.identity import RowIds
 from oodguard_connectors._rows.names import FieldMap
@@ -32,6 +35,10 @@ _BEAT_SECONDS = 5
 _LONGEST_REST_SECONDS = 5
 _RECOVERED_SECONDS = 15
 _ONCE_SECONDS = 300
+_MISDATED = (
+    "rows that are dated in the future get the time of ingest, and keep their own in the tag "
+    f"{STATED_TIME_TAG}. Check the clock that wrote them"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,17 +85,40 @@ def _store_log(
         return
     # Without a good row at its head a file cannot be told from another.
     known = any(isinstance(row, Trace) for row in first.rows)
-    key = recognise(workspace, app, str(Path(path).absolute()), first.rows) if known else path
-    ids, rows_read = RowIds(key), 0
+    name = str(Path(path).absolute())
+    key = recognise(workspace, app, name, first.rows, _written_at(path)) if known else path
+    ids, rows_read, warned = RowIds(key), 0, False
     for batch in chain([first], batches):
         rows = [_named(row, ids, key, n) for n, row in enumerate(batch.rows, start=rows_read)]
         rows_read += len(rows)
-        with workspace.database.write() as connection:
-            stored = store_rows(workspace, connection, app, rows)
+        stored = _store_written(workspace, app, rows, _written_at(path))
+        if not warned and any(isinstance(r, Trace) and is_misdated(r, began) for r in rows):
+            batch = replace(batch, notes=[*batch.notes, f"{source_name(path)}: {_MISDATED}"])
+            warned = True
         yield batch, stored
     if known:
         with workspace.database.write() as connection:
             rejected.remove_mended(connection, app, key, rows_read=rows_read, began=began)
+
+
+def _store_written(
+    workspace: Workspace, app: str, rows: Sequence[Trace | Rejected], written_at: datetime
+) -> Tally:
+    """A file that is older than an erasure holds no new call, whether or not its rows say so."""
+    traces = [row for row in rows if isinstance(row, Trace)]
+    bad = [row for row in rows if isinstance(row, Rejected)]
+    with workspace.database.write() as connection:
+        living = living_traces(connection, traces, written_at)
+        stored = store_rows(workspace, connection, app, [*living, *bad])
+    return stored + Tally(repeated=len(traces) - len(living))
+
+
+def _written_at(path: str) -> datetime:
+    """Asked after rows are read, so that it holds for a file that is still growing."""
+    with suppress(OSError, ValueError, OverflowError):
+        if path != STDIN and Path(path).is_file():
+            return datetime.fromtimestamp(Path(path).stat().st_mtime, UTC)
+    return datetime.now(UTC)
 
 
 def _named(row: Trace | BadRow, ids: RowIds, key: str, ordinal: int) -> Trace | Rejected:

@@ -9,7 +9,8 @@ from oodguard._records import Trace
 from oodguard._store import logs
 from oodguard._store.logs import Log
 from oodguard._usecases.intake import prepare
-from oodguard._usecases.tombstones import living_traces
+from oodguard._usecases.repeats import arrivals
+from oodguard._usecases.tombstones import living_arrivals, living_traces
 from oodguard._usecases.workspace import Workspace
 from oodguard.connectors import BadRow
 from oodguard_connectors._rows.identity import content_of, digest
@@ -21,13 +22,22 @@ Head = tuple[str | None, ...]
 _CONVINCING_ROWS = 10
 
 
-def recognise(workspace: Workspace, app: str, name: str, rows: Sequence[Trace | BadRow]) -> str:
+def recognise(
+    workspace: Workspace,
+    app: str,
+    name: str,
+    rows: Sequence[Trace | BadRow],
+    written_at: datetime,
+) -> str:
     """The key of the log that begins with these rows: a known log's, or a new one."""
     name = digest(name)  # It is only ever compared, and a path may name a person.
     every = [_aliases(workspace, row) if isinstance(row, Trace) else "" for row in rows]
     with workspace.database.write() as connection:
-        traces = [row for row in rows if isinstance(row, Trace)]
-        living = {id(trace): row_digest(trace) for trace in living_traces(connection, traces)}
+        traces = living_traces(connection, [r for r in rows if isinstance(r, Trace)], written_at)
+        arrived = arrivals(connection, app, traces)
+        kept = {*map(id, living_arrivals(workspace, connection, arrived))}
+        pairs = zip(traces, arrived, strict=True)
+        living = {id(trace): row_digest(trace) for trace, each in pairs if id(each) in kept}
         head = tuple(living.get(id(row)) for row in rows)
         aliases = tuple(each if row else "" for row, each in zip(head, every, strict=True))
         known = logs.starting_with(connection, app, set(filter(None, head)))

@@ -70,8 +70,8 @@ def _as_kept(workspace: Workspace, row: Rejected) -> Rejected:
     if not workspace.settings.privacy.keep_text:
         # A reason may quote the value at fault.
         return replace(row, text="", reason="Its text and reason are not kept: privacy.keep_text.")
-    redact = redactor(workspace).text
-    return replace(row, text=redact(row.text), reason=redact(row.reason))
+    text, reason = redactor(workspace).together(row.text, row.reason)
+    return replace(row, text=text or "", reason=reason or "")
 
 
 def every_rejected(workspace: Workspace, app: str) -> Iterator[Rejected]:

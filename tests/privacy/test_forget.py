@@ -202,6 +202,45 @@ def test_only_calls_from_after_the_erasure_are_stored(workspace, kind, name):
     assert traffic.store(workspace, [replace(old, time=datetime.now(UTC))]).added == 1
 
 
+def test_new_calls_with_no_time_are_stored_and_replays_are_not(any_workspace, run, tmp_path):
+    def ingest(name, *calls):
+        log = traffic.write_log(tmp_path / name, [replace(call, user="u") for call in calls])
+        return run("ingest", log, "--json").json["added"]
+
+    old = Trace(prompt=f"{MARKER} Pwd=tulip7;"), Trace(id="1", prompt=f"{MARKER} too")
+    unread = traffic.write_log(tmp_path / "unread", [Trace(prompt=MARKER, user="u")])
+    assert ingest("monday", *old) == 2
+    forget(any_workspace, "user", "u")
+
+    assert run("ingest", unread, "--json").json["added"] == 0
+    assert ingest("copy", *reversed(old)) == 0
+    new = Trace(prompt="new"), Trace(id="1", prompt="its id is used again")
+    assert ingest("monday", *old, *new) == 2
+    assert ingest("monday", *old, *new, Trace(prompt="newer")) == 1
+    assert rows_holding(any_workspace, MARKER) == set()
+
+
+def test_a_replay_is_known_though_its_text_had_been_dropped(workspace):
+    old = Trace(id="1", prompt=MARKER, user="u")
+    fit(workspace, traffic.usual(30))
+    traffic.store(workspace, [old])
+    scoring.score_pending(workspace)
+    choose(workspace, keep_text=False)
+    assert drop_text(workspace, datetime.now(UTC) + timedelta(days=2))
+    forget(workspace, "user", "u")
+    assert [traffic.store(workspace, [old], app).added for app in (APP, "another")] == [0, 0]
+
+
+@pytest.mark.parametrize("ahead", [timedelta(hours=14), timedelta(days=3_650)])
+def test_a_clock_that_ran_ahead_costs_no_later_call(workspace, ahead):
+    old = Trace(prompt=MARKER, user="u", time=datetime.now(UTC) + ahead)
+    traffic.store(workspace, [old])
+    forget(workspace, "user", "u")
+    new = Trace(prompt="new", user="u", time=datetime.now(UTC))
+    assert [traffic.store(workspace, [each]).added for each in (old, new)] == [0, 1]
+    assert len(fit(workspace, [*traffic.usual(30), old]).fitted.members) == 30
+
+
 def test_a_copy_in_a_baseline_with_no_owners_goes_and_needs_no_model(workspace, monkeypatch):
     (own,) = theirs(1, 1)
     usual = [

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from oodguard import Trace
 from oodguard._errors import InputError
-from oodguard._privacy.redaction import MOST_MATCHES, Redactor
+from oodguard._privacy.redaction import MOST_ECHOED, MOST_MATCHES, Redactor
 from oodguard._risk.precedence import Verdict
 from oodguard._settings.settings import load_settings
 from oodguard._usecases import baselines, review
@@ -22,6 +22,7 @@ EVERY = Redactor(["credential", "card", "email", "phone"], {})
 CARD, OTHER_CARD = "4242 4242 4242 4242", "5555555555554444"
 # Put together here, so that no secret scanner takes this file for a leak.
 NOISE = "Zq8" * 12
+GONE = "[redacted:credential]"
 PEM = "-----{} RSA PRIVATE KEY-----"
 
 
@@ -73,6 +74,118 @@ def test_ordinary_text_stays(text):
     assert EVERY.text(text) == text
 
 
+FRAMES = [
+    "Server=db;Uid=sa;Pwd={};Encrypt=yes",
+    "Data Source=db;User ID=sa;Password={};Initial Catalog=shop",
+    "jdbc:mysql://db/shop?user=app&password={}&ssl=true",
+    "app:{}@tcp(db:3306)/shop",
+    "redis://:{}@cache:6379",
+    "DB_HOST=db\nDB_PASS={}\nDB_PORT=5432",
+    "export MYSQL_PWD={}",
+    "PGPASSWORD={} psql -h db",
+    "SMTP_PASSWORD_2='{}'",
+    "ENV DB_PASSWORD {}",
+    "JWT_SECRET={}",
+    "mail:\n  user: bo\n  pass: {}\n",
+    "- name: DB_PASSWORD\n  value: {}\n",
+    "[client]\npassword = {}\n",
+    '{{"dbPass": "{}", "port": 1}}',
+    "<password>{}</password>",
+    '<add key="Password" value="{}"/>',
+    "define('DB_PASSWORD', '{}');",
+    "connect(user='bo', passwd='{}')",
+    "requests.get(url, auth=('bo', '{}'))",
+    "CREATE USER bo IDENTIFIED BY '{}';",
+    "ALTER USER bo WITH PASSWORD '{}';",
+    "curl -u admin:{} https://example.org",
+    "curl -X POST \\\n  --user 'admin:{}' https://example.org",
+    "mysql -u root -p{} shop",
+    "mysqldump -h db -p'{}' shop",
+    "sshpass -p {} ssh db",
+    "docker login -u bo -p {} registry",
+    "redis-cli -h cache -a {} ping",
+    "wget --password {} https://example.org",
+    "My password is {}.",
+    "hi, my wifi password is {} and it fails",
+    'The password for the admin account is "{}".',
+    "I changed my password to {}, and now I am locked out.",
+    "**Password:** `{}`",
+    "Mein Passwort: {}",
+]
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_a_password_goes_whole_and_from_wherever_it_is_repeated(frame):
+    for secret in ("swordfish", "hunter22", "Tr0ub4dor&3", "p@$$w0rd!x", "k9#Lm*2(vQ^7"):
+        for spell in (str, json.dumps):
+
+            def call(value, spell=spell):
+                return Trace(
+                    prompt=spell(frame.format(value)),
+                    reasoning=f"They gave {value}, so use ({value}).",
+                    answer=f"Try `{value}`.",
+                    tool_calls=({"name": "log_in", "arguments": json.dumps([f"a\n{value}"])},),
+                    tags={"note": value},
+                )
+
+            assert DEFAULT.trace(call(secret)) == call(GONE)
+
+
+@pytest.mark.parametrize(
+    ("frame", "secret"),
+    [
+        ("SECRET_KEY={}\nDEBUG=1", "django-insecure-7h2k$x9!(q&zz=@m#4^w)e+r*t_y%u"),
+        ("SECRET_KEY = '{}'", "ab$x9!(q&zz=@m#4^w)e+r*t_y%u"),
+        ("secret_key_base: {}", "0123456789ab$cdef"),
+        ("api_token={}", "a1" * 500),
+        ("password: '{}'", "a b" * 500),
+        ("Uid=sa;Pwd={{{}}};", "semi;colon"),
+        ("Uid=sa;Password={};Port=1", "two words"),
+        ('password = "{}"', "it's mine"),
+        ("postgres://app:{}@db/x", "with/slash"),
+        ("my password is {}.", "correct horse battery staple"),
+        ("My PIN is {}.", "4821"),
+        ("log in with password {} today", "hunter22"),
+        ("我的密码是{}，请帮我", "hunter22"),
+    ],
+)
+def test_a_secret_of_any_shape_goes_to_its_end(frame, secret):
+    assert DEFAULT.text(frame.format(secret)) == frame.format(GONE)
+
+
+def test_a_repeat_goes_in_other_spellings_but_not_from_inside_a_word():
+    given = ("DB_PASS=p@ss/w0rd PIN 4821 Pwd=tulip;", "?x=p%40ss%2Fw0rd 4821 148210 tulip tulips")
+    assert DEFAULT.together(*given)[1] == f"?x={GONE} {GONE} 148210 {GONE} tulips"
+
+
+def test_a_call_with_more_secrets_than_can_be_followed_keeps_no_text():
+    dump = "\n".join(f"DB_PASS=word{n}" for n in range(MOST_ECHOED + 1))
+    assert DEFAULT.together(dump, "word7") == ["[redacted:text]"] * 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'password = request.form["password"]',
+        'password = input("Password: ") + suffix("x")',
+        "def log_in(user: str, password: str, pwd=None):",
+        "connect(user=user, password=db_password)",
+        "const { password } = req.body; user.password = await hash(password);",
+        "token = base64.b64encode(digest).decode('utf-8')",
+        "DB_PASS=${DB_PASS} API_KEY=$OPENAI_KEY PWD=/home/ana PASSWORD_MIN_LENGTH=12",
+        'password: "{{ vault_password }}"\napi_key: <your key>',
+        "mysql -u root -p shop && mkdir -p out && docker run -p 80:80 -u 1000:1000 mysql",
+        "curl -u admin http://localhost:8080/@me",
+        "First pass: sorting\nSecond pass: merge\nfirst_pass = True; bypass=enabled",
+        "The password is incorrect. Your password is too short. My password was changed twice.",
+        "I use my password to download it. The password is at least 12 characters.",
+        "A password manager helps. Password: must contain a digit. Pin 13 is the LED.",
+    ],
+)
+def test_code_and_talk_of_passwords_stay(text):
+    assert DEFAULT.text(text) == text
+
+
 @pytest.mark.parametrize("dataset", ["gsm_hard", "mgsm"])
 def test_the_public_numbers_stay(dataset):
     texts = [str(value) for row in shared_rows(dataset) for value in row.values()]
@@ -80,6 +193,7 @@ def test_the_public_numbers_stay(dataset):
 
 
 PIECES = [CARD, OTHER_CARD, "password=", "a@b.cc", "[redacted:card]", "[", " ", "a", "7", '"', "é"]
+PIECES += ["DB_PASS=", "my password is ", "mysql -p", "tulip", ";", "("]
 
 
 @given(
@@ -98,8 +212,8 @@ def test_a_pattern_that_matches_too_often_takes_the_rest_of_the_text():
 
 
 def test_a_tag_is_known_by_its_name():
-    trace = DEFAULT.trace(Trace(prompt="x", tags={"api_key": NOISE, "build": NOISE}))
-    assert trace.tags == {"api_key": "[redacted:credential]", "build": NOISE}
+    trace = DEFAULT.trace(Trace(prompt="x", tags={"api_key": NOISE, "build": "Xy7" * 12}))
+    assert trace.tags == {"api_key": "[redacted:credential]", "build": "Xy7" * 12}
 
 
 @pytest.mark.parametrize("pattern", [r"(a)\1", "(?=a)b", "a*", "("])
@@ -134,6 +248,25 @@ def test_calls_that_are_redacted_alike_stay_apart_and_replays_add_nothing(
     choose(any_workspace, redact=[])
     assert traffic.store(any_workspace, calls).added == 0
     assert [row["prompt"] for row in run("export").json_lines] == ["Bill [redacted:card]"] * 2
+
+
+def test_the_id_of_a_row_with_none_tells_nothing_of_its_secret(run, tmp_path, monkeypatch):
+    """Whoever has an export can ingest each guess elsewhere, and compare the ids."""
+    rows = [{"prompt": "PIN 4821", "time": "2026-03-14"}, {"prompt": "PIN 4821"}, {"prompt": "hi"}]
+    log, ids = tmp_path / "log.jsonl", []
+    log.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    for folder in ("theirs", "guesser"):
+        monkeypatch.setenv("OODGUARD_HOME", str(tmp_path / folder))
+        run("ingest", log)
+        ids += [row["id"] for row in run("export").json_lines]
+    assert len(set(ids)) == 6
+
+    (tmp_path / "export.jsonl").write_text(run("export").out)
+    run("database", "backup", tmp_path / "backup.db")
+    monkeypatch.setenv("OODGUARD_HOME", str(tmp_path / "restored"))
+    run("database", "restore", tmp_path / "backup.db")
+    again = run("ingest", log, tmp_path / "export.jsonl", "--json").json
+    assert (again["added"], again["repeated"]) == (0, 6)
 
 
 def test_baseline_and_traffic_are_redacted_alike(workspace):

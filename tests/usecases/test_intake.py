@@ -71,6 +71,33 @@ def test_an_id_used_again_for_another_call_is_a_new_trace(any_workspace):
     assert store(any_workspace, first, app="another").added == 1
 
 
+@pytest.mark.parametrize("time", [NOON, None])
+def test_steps_that_share_an_id_and_a_time_are_told_apart(any_workspace, time):
+    first = Trace(id="run", time=time, prompt="Book it.")
+    calls = [
+        ("search", "{}"),
+        ("book", "{}"),
+        ("book", "password=hunter22"),
+        ("book", "pwd=tulip7"),
+    ]
+    steps = [replace(first, tool_calls=({"name": n, "arguments": a},)) for n, a in calls]
+    steps += [first, *(replace(first, **{n: "x"}) for n in ("system", "session", "user"))]
+    assert [store(any_workspace, step).added for step in steps] == [1] * 8
+    annotated = replace(first, tags={"seen": "yes"}, correct=True)
+    assert store(any_workspace, *steps, *stored(any_workspace), annotated).added == 0
+
+
+def test_a_trace_from_the_future_is_stored_as_of_now(any_workspace):
+    now = datetime.now(UTC)
+    far, near = (Trace(id="1", time=now + timedelta(hours=n), prompt="a") for n in (87_600, 14))
+    assert store(any_workspace, far, near).added == 2
+    redated, kept = stored(any_workspace)
+    assert kept == near
+    assert now <= redated.time <= datetime.now(UTC)
+    assert redated.tags == {"oodguard.stated_time": far.time.isoformat()}
+    assert store(any_workspace, far, redated).added == 0
+
+
 def test_a_trace_with_no_id_or_time_gets_both(any_workspace):
     before = datetime.now(UTC)
     assert store(any_workspace, Trace(prompt="a"), Trace(prompt="a")).added == 2

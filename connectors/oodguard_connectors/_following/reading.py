@@ -24,7 +24,7 @@ from oodguard_connectors._following.cursor import (
     signature,
 )
 from oodguard_connectors._following.rotation import live_name
-from oodguard_connectors._rows.identity import RowIds, digest
+from oodguard_connectors._rows.identity import MadeId, RowIds, digest
 from oodguard_connectors._rows.reader import RowReader
 
 ABANDONED_SECONDS = 30.0
@@ -88,7 +88,9 @@ def _new_lines(
 
 
 def _named(row: Trace | BadRow, *place: object) -> Trace | BadRow:
-    return replace(row, id=digest(*place)) if isinstance(row, Trace) and not row.id else row
+    if isinstance(row, Trace) and not row.id:
+        return replace(row, id=MadeId(digest(*place)))
+    return row
 
 
 def _whole_file(path: Path, cursor: Cursor, reader: RowReader) -> Iterator[list[Trace | BadRow]]:

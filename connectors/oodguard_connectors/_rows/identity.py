@@ -11,6 +11,12 @@ from oodguard_connectors._rows.scratch import Scratch
 _spell = json.JSONEncoder(sort_keys=True).encode
 
 
+class MadeId(str):
+    """An id that its row did not state. The store keys it, since it may be a digest of secrets."""
+
+    __slots__ = ()
+
+
 def digest(*parts: object) -> str:
     return hashlib.blake2b(_spell(parts).encode(), digest_size=16).hexdigest()
 
@@ -40,4 +46,4 @@ class RowIds:
         return digest(None if timed else self._log, content, self._seen.count(content.encode()))
 
     def named(self, trace: Trace) -> Trace:
-        return trace if trace.id else replace(trace, id=self.next_id(trace))
+        return trace if trace.id else replace(trace, id=MadeId(self.next_id(trace)))

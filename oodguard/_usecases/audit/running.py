@@ -25,6 +25,7 @@ from oodguard._usecases.intake import admit
 from oodguard._usecases.redaction import redactor
 from oodguard._usecases.targets import NamedTarget, open_runner
 from oodguard._usecases.workspace import Workspace
+from oodguard_connectors._rows.identity import MadeId
 
 # With two sides, the fewest calls that one makes before the other has its turn.
 _LEAST_TURN = 32
@@ -86,7 +87,7 @@ def store_traces(workspace: Workspace, app: str, traces: Sequence[Trace]) -> int
     added = 0
     for start in range(0, len(traces), _STORED_AT_ONCE):
         with workspace.database.write() as connection:
-            batch = traces[start : start + _STORED_AT_ONCE]
+            batch = [replace(t, id=MadeId(t.id)) for t in traces[start : start + _STORED_AT_ONCE]]
             added += admit(workspace, connection, app, batch).added
     return added
 
@@ -140,10 +141,12 @@ def _graded(workspace: Workspace, audit: Audit, outcomes: Sequence[Sequence[Outc
 
 
 def _redacted(row: Row, redact: Redactor) -> Row:
+    asked = row.trace.prompt, row.trace.system, row.trace.context
+    expected, gold_reasoning, *_ = redact.together(row.expected, row.gold_reasoning, *asked)
     return replace(
         row,
         trace=redact.trace(row.trace),
-        expected=redact.text(row.expected),
-        gold_reasoning=redact.text(row.gold_reasoning),
+        expected=expected,
+        gold_reasoning=gold_reasoning,
         task=redact.text(row.task),
     )

@@ -57,7 +57,7 @@ def forget(workspace: Workspace, kind: Kind, name: str, *, dry: bool) -> Receipt
 
     def bury(marks: list[Mark], until: datetime) -> None:
         """Before each search, so that nothing arrives behind it."""
-        if not dry:
+        if marks and not dry:
             with database.write() as connection:
                 tombstones.bury(connection, marks, until)
 

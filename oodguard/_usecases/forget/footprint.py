@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from itertools import product
 
 from oodguard._privacy.subject import Mark, Subject, owner_marks, text_mark
+from oodguard._privacy.textless import has_text
 from oodguard._records import Trace
 from oodguard._store import erasure
 from oodguard._usecases.logs import owner_digest, row_digest
@@ -20,6 +21,8 @@ class Footprint:
     apps: set[str] = field(default_factory=set)
     ids: set[str] = field(default_factory=set)
     texts: set[Mark] = field(default_factory=set)
+    calls: set[Mark] = field(default_factory=set)
+    """What tells a replay of the stored traces from a new call."""
     labels: set[str] = field(default_factory=set)
     """Tag values and personas, which an incident may name."""
     log_rows: set[str] = field(default_factory=set)
@@ -40,7 +43,8 @@ class Footprint:
 
     @property
     def marks(self) -> list[Mark]:
-        return [self.subject.mark, *self.texts, *(("judged", each) for each in self.ids)]
+        """Those of its traces. They may hold until a time to come, which its name must not."""
+        return [*self.texts, *self.calls, *(("judged", each) for each in self.ids)]
 
 
 def find_footprint(workspace: Workspace, subject: Subject) -> Footprint:
@@ -48,8 +52,11 @@ def find_footprint(workspace: Workspace, subject: Subject) -> Footprint:
     if subject.kind == "trace":
         found.ids.add(subject.name)
     with workspace.database.read() as connection:
-        for stored in erasure.traces_of(connection, subject):
+        for stored, identity in erasure.traces_of(connection, subject):
             found.keys.add(stored.key)
             found.apps.add(stored.app)
             found.add(stored.trace)
+            found.calls.add(("identity", identity.hex()))
+            if stored.trace.id and has_text(stored.trace):
+                found.calls.add(("worded", stored.trace.id))
     return found
