@@ -88,10 +88,13 @@ def _store_log(
     name = str(Path(path).absolute())
     key = recognise(workspace, app, name, first.rows, _written_at(path)) if known else path
     ids, rows_read, warned = RowIds(key), 0, False
+    # A log that starts in the past, or has no times, waits behind live traffic, whole and in order.
+    start = next((row.time for row in first.rows if isinstance(row, Trace)), None)
+    backfill = not (start and pending.is_live(start, began))
     for batch in chain([first], batches):
         rows = [_named(row, ids, key, n) for n, row in enumerate(batch.rows, start=rows_read)]
         rows_read += len(rows)
-        stored = _store_written(workspace, app, rows, _written_at(path))
+        stored = _store_written(workspace, app, rows, _written_at(path), backfill=backfill)
         if not warned and any(isinstance(r, Trace) and is_misdated(r, began) for r in rows):
             batch = replace(batch, notes=[*batch.notes, f"{source_name(path)}: {_MISDATED}"])
             warned = True
@@ -102,14 +105,19 @@ def _store_log(
 
 
 def _store_written(
-    workspace: Workspace, app: str, rows: Sequence[Trace | Rejected], written_at: datetime
+    workspace: Workspace,
+    app: str,
+    rows: Sequence[Trace | Rejected],
+    written_at: datetime,
+    *,
+    backfill: bool,
 ) -> Tally:
     """A file that is older than an erasure holds no new call, whether or not its rows say so."""
     traces = [row for row in rows if isinstance(row, Trace)]
     bad = [row for row in rows if isinstance(row, Rejected)]
     with workspace.database.write() as connection:
         living = living_traces(connection, traces, written_at)
-        stored = store_rows(workspace, connection, app, [*living, *bad])
+        stored = store_rows(workspace, connection, app, [*living, *bad], backfill=backfill)
     return stored + Tally(repeated=len(traces) - len(living))
 
 

@@ -24,12 +24,18 @@ class Admitted:
 
 
 def admit(
-    workspace: Workspace, connection: Connection, app: str, incoming: Iterable[Trace]
+    workspace: Workspace,
+    connection: Connection,
+    app: str,
+    incoming: Iterable[Trace],
+    *,
+    backfill: bool = False,
 ) -> Admitted:
     """Stores traces in the caller's transaction, and queues them for scoring.
 
     A trace with the same id, stated time and content as a stored one is a repeat, and adds
     nothing. One with no id is always new. One that has been forgotten counts as a repeat.
+    `backfill` puts even recent traces behind live traffic.
     """
     now, given = datetime.now(UTC), list(incoming)
     if not given:
@@ -42,7 +48,7 @@ def admit(
         for each in not_yet_stored(connection, app, living)
     }
     keys = traces.add(connection, app, fresh, now)
-    pending.add(connection, app, keys.values())
+    pending.add(connection, app, keys.values(), backfill=backfill)
     totals.add(connection, app, ((fresh[new].time or now, "received", 1) for new in keys))
     admitted = {key: fresh[identity] for identity, key in keys.items()}
     routed.add(connection, app, admitted)

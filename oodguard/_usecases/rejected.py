@@ -52,6 +52,8 @@ def store_rows(
     connection: Connection,
     app: str,
     rows: Iterable[Trace | BadRow | Rejected],
+    *,
+    backfill: bool = False,
 ) -> Tally:
     """Stores the traces and keeps the bad rows, each once, in the caller's transaction."""
     traces, bad = [], []
@@ -60,7 +62,7 @@ def store_rows(
             traces.append(row)
         else:
             bad.append(as_rejected(row) if isinstance(row, BadRow) else row)
-    admitted = admit(workspace, connection, app, traces)
+    admitted = admit(workspace, connection, app, traces, backfill=backfill)
     living = living_rejected(connection, bad)
     rejected.keep(connection, app, [_as_kept(workspace, row) for row in living])
     return Tally(admitted.added, admitted.repeated, len(bad))

@@ -69,8 +69,8 @@ def test_nothing_is_lost_or_doubled_across_an_outage_and_a_restart(kind, request
     options, send = FEEDS[kind](request)
     real, outages = ingest.store_rows, [UnavailableError("The database is away.")]
 
-    def store_rows(workspace, connection, app, rows):
-        tally = real(workspace, connection, app, rows)
+    def store_rows(workspace, connection, app, rows, **options):
+        tally = real(workspace, connection, app, rows, **options)
         if rows and outages:
             raise outages.pop()
         return tally

@@ -73,7 +73,7 @@ def test_what_it_dated_in_the_future_is_brought_back(any_workspace, run, monkeyp
         connection.execute(tombstones.table.update().values(until=ahead))
         scripts = ScriptDirectory(str(bundled("migrations")))
         with Operations.context(MigrationContext.configure(connection)):
-            scripts.get_revision("0002").module.upgrade()
+            scripts.get_revision("0003").module.upgrade()
 
     so_far = Period(until=datetime.now(UTC))
     with workspace.database.read() as connection:

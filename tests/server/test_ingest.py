@@ -43,11 +43,10 @@ def test_every_field_is_stored_as_sent_and_a_repeat_adds_nothing(any_client, any
     assert stored(any_workspace, "maths") == [Trace.from_dict(row)]
 
 
-def test_rows_with_no_id_are_distinct_in_a_batch_and_repeats_on_a_retry(client):
-    rows = [{"prompt": "hi"}, {"prompt": "hi"}]
-    assert counts(ingest(client, rows)) == (2, 0, 0)
-    assert counts(ingest(client, rows)) == (0, 2, 0)
-    assert counts(ingest(client, [*rows, {"prompt": "bye"}])) == (3, 0, 0)
+def test_rows_with_no_id_or_time_are_repeats_only_under_an_idempotency_key(client):
+    rows, key = [{"prompt": "hi"}, {"prompt": "hi"}], {"idempotency-key": "first"}
+    assert [counts(ingest(client, rows)) for _ in range(2)] == [(2, 0, 0)] * 2
+    assert [counts(ingest(client, rows, **key)) for _ in range(2)] == [(2, 0, 0), (0, 2, 0)]
     assert counts(ingest(client, rows, **{"idempotency-key": "later"})) == (2, 0, 0)
 
 
