@@ -49,7 +49,7 @@ def find(
     """Up to `most` matches among the `reach` traces that come before a place."""
     last = connection.execute(_places(search, before).offset(reach - 1).limit(1)).first()
     edge = Place._make(last) if last else None
-    query = _places(search, before, edge).where(*_conditions(search))
+    query = _places(search, before, edge).where(*_conditions(search, connection.dialect))
     if search.only == "flagged":
         query = query.join(traces.table, _traces.key == _scores.trace)
     found = [Place._make(row) for row in connection.execute(query.limit(most + 1))]
@@ -78,12 +78,12 @@ def _places(search: Search, before: Place | None, last: Place | None = None) -> 
     return query.where(within(time, Period(since, until))).order_by(time.desc(), key.desc())
 
 
-def _conditions(search: Search) -> list[sa.ColumnElement[bool]]:
+def _conditions(search: Search, dialect: sa.Dialect) -> list[sa.ColumnElement[bool]]:
     exact = {"model": search.model, "session": search.session, "user": search.user}
     conditions = [_traces[name] == value for name, value in exact.items() if value]
     if search.text:
         texts = (_traces.prompt, _traces.answer, _traces.reasoning)
-        conditions.append(sa.or_(*(c.icontains(search.text, autoescape=True) for c in texts)))
+        conditions.append(sa.or_(*(_contains(c, search.text, dialect) for c in texts)))
     if search.tag:
         name, equals, value = search.tag.partition("=")
         tag = _traces.tags[name.strip()].as_string()
@@ -91,3 +91,14 @@ def _conditions(search: Search) -> list[sa.ColumnElement[bool]]:
     if search.only == "failed_check":
         conditions.append(sa.exists().where(_scores.trace == _traces.key, _scores.failed_check))
     return conditions
+
+
+def _contains(
+    column: sa.ColumnElement[str], text: str, dialect: sa.Dialect
+) -> sa.ColumnElement[bool]:
+    """In any letter case, although SQLite's LIKE knows the cases of ASCII letters alone."""
+    if text.isascii() or dialect.name != "sqlite":
+        return column.icontains(text, autoescape=True)
+    cases = ({form for form in (c, c.lower(), c.upper()) if len(form) == 1} for c in text)
+    pattern = "".join("^" if each == {"^"} else f"[{''.join(each)}]" for each in cases)
+    return column.bool_op("GLOB")(f"*{pattern}*")

@@ -52,6 +52,8 @@ table = sa.Table(
 
 COLUMNS = (table.c.key, table.c.app, *(table.c[name] for name in TRACE_FIELDS))
 HAS_TEXT = table.c.prompt != NOT_KEPT
+STATED_TIME_TAG = "oodguard.stated_time"
+"""Holds the time in the future that a trace stated, if it is stored under another."""
 _PAGE = 1_000
 
 
@@ -130,15 +132,13 @@ def in_time_order(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[
 
 
 def last_received(connection: sa.Connection, app: str) -> datetime | None:
-    return _latest(connection, table.c.received_at, app, Period())
+    return connection.scalar(sa.select(sa.func.max(table.c.received_at)).where(table.c.app == app))
 
 
 def newest_time(connection: sa.Connection, app: str, period: Period) -> datetime | None:
-    return _latest(connection, table.c.time, app, period)
-
-
-def _latest(
-    connection: sa.Connection, column: sa.Column[datetime], app: str, period: Period
-) -> datetime | None:
-    query = sa.select(sa.func.max(column)).where(table.c.app == app, within(column, period))
-    return connection.scalar(query)
+    """Redated traces do not count, or one stray row would draw a period away from an old log."""
+    is_dated = table.c.tags[STATED_TIME_TAG].as_string().is_(None)
+    query = sa.select(table.c.time).where(
+        table.c.app == app, within(table.c.time, period), is_dated
+    )
+    return connection.scalar(query.order_by(table.c.time.desc()).limit(1))

@@ -15,8 +15,9 @@ from oodguard._errors import ConflictError, InputError, OodguardError, Unavailab
 from oodguard._records import Trace
 from oodguard._store import apps, heartbeats, pending, positions, rejected
 from oodguard._store.rejected import Rejected
+from oodguard._store.traces import STATED_TIME_TAG
 from oodguard._usecases.logs import recognise
-from oodguard._usecases.misdated import STATED_TIME_TAG, is_misdated
+from oodguard._usecases.misdated import is_misdated
 from oodguard._usecases.rejected import Tally, as_rejected, store_rows
 from oodguard._usecases.storable import storable_text
 from oodguard._usecases.tombstones import living_traces

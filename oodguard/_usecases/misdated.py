@@ -4,8 +4,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from oodguard._records import Trace
+from oodguard._store.traces import STATED_TIME_TAG
 
-STATED_TIME_TAG = "oodguard.stated_time"
 # A local time that is read as UTC is up to 14 hours ahead. Beyond a day, the date is wrong.
 _MOST_AHEAD = timedelta(days=1)
 

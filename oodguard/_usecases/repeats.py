@@ -16,7 +16,7 @@ from sqlalchemy import Connection
 from oodguard._privacy.redaction import is_redacted, may_stand_for
 from oodguard._records import Trace
 from oodguard._store import tombstones, traces
-from oodguard._usecases.misdated import STATED_TIME_TAG
+from oodguard._store.traces import STATED_TIME_TAG
 from oodguard._usecases.storable import digest, storable_id, storable_trace
 from oodguard_connectors._rows.identity import MadeId
 

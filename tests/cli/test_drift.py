@@ -1,7 +1,7 @@
 """The drift command."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -74,3 +74,12 @@ def test_stored_traffic_is_tested_without_a_worker(run, any_workspace):
 def test_unusable_input_exits_with_2(run, arguments, message):
     done = run("drift", *arguments)
     assert (done.code, message in done.err) == (2, True)
+
+
+def test_a_row_dated_years_ahead_does_not_move_the_window(run, any_workspace, tmp_path):
+    traffic.fit(any_workspace)
+    stray = traffic.usual(1, 5, time=datetime.now(UTC) + timedelta(days=3_650))
+    path = traffic.write_log(tmp_path / "log.jsonl", shouted(25, time=APRIL) + stray)
+    assert "dated in the future" in run("ingest", path, "--no-score").err
+    done = run("drift", "--json")
+    assert (done.code, done.json["rows"]) == (1, 26)

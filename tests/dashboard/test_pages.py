@@ -135,6 +135,12 @@ def test_traces_are_paged_and_a_prompt_can_be_tried(site):
     assert "Flagged: this is unlike" in text(click(page, "Score it"))
 
 
+def test_a_search_ignores_case_in_any_script(workspace):
+    traffic.store(workspace, [Trace(prompt="Ein Ключ für [x]^2*"), Trace(prompt="ключ für x^22")])
+    page = open_page(workspace, "traces?q=кЛЮЧ FÜR [X]^2*")
+    assert re.findall(r"key=(\d+)", written(page)) == ["1"]
+
+
 def test_no_page_keeps_what_has_been_forgotten(site, run):
     page = open_page(site, "drift")
     assert "leak1" in text(page)

@@ -13,9 +13,9 @@ from oodguard import Trace
 from oodguard._home import bundled
 from oodguard._records import Period
 from oodguard._store import assessments, error_totals, tombstones, totals, traces
+from oodguard._store.traces import STATED_TIME_TAG
 from oodguard._usecases import baselines, scoring
 from oodguard._usecases.intake import admit
-from oodguard._usecases.misdated import STATED_TIME_TAG
 from tests import traffic
 
 THEN = datetime(2026, 3, 14, tzinfo=UTC)
