@@ -19,6 +19,7 @@ Reward = Callable[..., Any]
 
 # Below this, even no reasoning at all is hardly under a third of the usual.
 _LEAST_WORDS = 3
+_SAVED_AS = "oodguard.collapse"
 
 
 class CollapseCallback:
@@ -44,12 +45,13 @@ class CollapseCallback:
         self.collapsed_at: int | None = None
         """The step of the first alarm."""
         self._stop, self._watch = stop, CollapseWatch(reference_steps, reference)
+        self._reference_steps = reference_steps
         self._wrapped, self._speaks, self._group = False, True, 1
         self._step: int | None = None
 
     @property
     def reference(self) -> list[float]:
-        """The lengths that later steps are compared with. Pass them to a run that resumes."""
+        """The lengths that later steps are compared with. Checkpoints keep them."""
         return list(self._watch.reference)
 
     def watch(self, reward: Reward) -> Reward:
@@ -82,16 +84,15 @@ class CollapseCallback:
             )
         self._speaks, self._group = state.is_world_process_zero, args.num_generations
         if state.global_step and self._watch.usual is None:
-            self._warn(
-                "This run resumes with no reference, so its next steps will count as healthy. "
-                "Pass the first run's callback.reference as reference=."
-            )
+            self._resume(state)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._step = state.global_step + 1
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._step = None  # Evaluation calls the rewards too, between steps.
+        if self._watch.usual is not None:
+            _checkpointed(state)[_SAVED_AS] = {"reference": self._watch.reference}
         if self._stop and self._watch.collapsed:
             control.should_training_stop = True
 
@@ -100,6 +101,15 @@ class CollapseCallback:
         if name.startswith("on_"):
             return lambda *_, **__: None
         raise AttributeError(f"CollapseCallback has no attribute {name!r}")
+
+    def _resume(self, state: Any) -> None:
+        if saved := _checkpointed(state).get(_SAVED_AS):
+            self._watch = CollapseWatch(self._reference_steps, saved["reference"])
+        else:
+            self._warn(
+                "This run resumes with no reference, so its next steps will count as healthy. "
+                "Pass healthy lengths as reference=."
+            )
 
     def _read(self, prompts: Sequence[Turns], completions: Sequence[Turns]) -> dict[str, float]:
         """The metrics of a batch of completions."""
@@ -121,6 +131,11 @@ class CollapseCallback:
     def _warn(self, message: str) -> None:
         if self._speaks:
             log.warning(message)
+
+
+def _checkpointed(state: Any) -> dict[str, Any]:
+    """The part of its state that a trainer keeps for callbacks in each checkpoint, if any."""
+    return getattr(state, "stateful_callbacks", {})
 
 
 def _name_of(reward: Reward) -> str:

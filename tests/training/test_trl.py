@@ -6,7 +6,7 @@ from oodguard.training import CollapseCallback, LengthReward
 from tests.training import tiny
 
 
-def grpo(folder, prompt, rewards, callback, **options):
+def grpo(folder, prompt, rewards, callback, resume=False, **options):
     trl = tiny.import_trl()
     from datasets import Dataset
 
@@ -20,9 +20,9 @@ def grpo(folder, prompt, rewards, callback, **options):
         callbacks=[callback],
         train_dataset=rows,
         eval_dataset=rows.select(range(4)),
-        args=trl.GRPOConfig(str(folder), num_generations=4, **tiny.QUIET, **options),
+        args=trl.GRPOConfig(str(folder), num_generations=4, **tiny.QUIET | options),
     )
-    trainer.train()
+    trainer.train(resume_from_checkpoint=resume)
     return [entry for entry in trainer.state.log_history if "reward" in entry]
 
 
@@ -44,6 +44,16 @@ def test_both_run_and_are_logged(tmp_path, prompt):
     assert ["collapse/share" in step for step in steps] == [False, False, False, True]
     assert len(collapse.reference) == 3 * 8, "one for each prompt, and none from evaluation"
     assert collapse.collapsed_at is None
+
+
+def test_a_resumed_run_keeps_its_reference(tmp_path):
+    first, second = (CollapseCallback(reference_steps=3) for _ in range(2))
+    for collapse, steps in ((first, 3), (second, 4)):
+        options = {"max_steps": steps, "save_strategy": "steps", "save_steps": 3}
+        rewards = [collapse.watch(LengthReward())]
+        logged = grpo(tmp_path, "is it <think>", rewards, collapse, collapse is second, **options)
+    assert second.reference == first.reference
+    assert "collapse/share" in logged[-1]
 
 
 def brevity(completion_ids, **_):
