@@ -13,11 +13,12 @@ from oodguard._probes.perturbations.order import with_old_labels
 from oodguard._records import Trace
 from oodguard._scoring.answers import same_answer
 from oodguard._scoring.checks.registry import CHECKS
+from oodguard._scoring.text import NO_WORD_BEFORE
 
 PARTS = ("reasoning", "answer", "chain")
 
 _REASONING_CHECKS = ("false_step", "contradiction")
-_NUMBER = re.compile(r"(?<![\w.])-?[$€£¥]?\d+(?:,\d{3})*(?:\.\d+)?(?:/\d+)?%?")
+_NUMBER = re.compile(rf"{NO_WORD_BEFORE}(?<!\.)-?[$€£¥]?\d+(?:,\d{{3}})*(?:\.\d+)?(?:/\d+)?%?")
 _WORD_OR_EQUATION = re.compile(r"[^\W\d_]{3}|[=\u0e00-\u9fff]")
 _ITEM = re.compile(r"[^\s,;]+")
 _LEAST_ITEMS = 4

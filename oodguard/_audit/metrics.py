@@ -7,10 +7,12 @@ from functools import cache
 from rapidfuzz.distance import Levenshtein
 from sacrebleu.metrics.bleu import BLEU
 
+from oodguard._scoring.text import UNSPACED
+
 # Edit distance takes quadratic time.
 LONGEST_COMPARED = 20_000
 
-_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
+_UNSPACED_SCRIPT = re.compile(f"[{UNSPACED}]")
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from oodguard._errors import InputError
 from oodguard._records import Trace
+from oodguard._scoring.text import word_count
 from oodguard._scoring.units import unit_labels
 
 GOLD_REASONING = "gold_reasoning"
@@ -208,7 +209,7 @@ def _lengths(
 ) -> tuple[list[float | None], float | None]:
     """Each row's `length`, and the dataset's `usual_length`."""
     lengths = [
-        _length(trace.tags.get(column, "")) if column else float(len(trace.prompt.split()))
+        _length(trace.tags.get(column, "")) if column else float(round(word_count(trace.prompt)))
         for trace in traces
     ]
     pairs = list(zip(lengths, map(_shift, traces), strict=True))

@@ -9,13 +9,11 @@ import numpy as np
 
 from oodguard._drift.permutation import Floats
 from oodguard._embedding.base import Vectors
-from oodguard._scoring.text import both_ends
+from oodguard._scoring.text import UNSPACED, both_ends, word_count
 
 _READ = 3_000
 _DIMENSIONS = 512
-# Chinese and Japanese have no spaces, so each character is a piece.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_PIECE = re.compile(rf"[^\W{_UNSPACED}]+|[^ ]")
+_PIECE = re.compile(rf"[^\W{UNSPACED}]+|[^ ]")
 _NUMBER = re.compile(r"\d+")
 _CHARACTER_KINDS = {
     "capital letters": re.compile("[A-Z\u00c0-\u00de\u0391-\u03a9\u0410-\u042f]"),
@@ -50,7 +48,7 @@ def length_traits(texts: Sequence[str]) -> dict[str, Floats]:
     """Each trait's name reads on from a number, as in "40 words"."""
     numbers = [_NUMBER.findall(both_ends(text, _READ)) for text in texts]
     counts = {
-        "words": [len(text.split()) for text in texts],
+        "words": [word_count(text) for text in texts],
         "characters": [len(text) for text in texts],
         "numbers": [len(found) for found in numbers],
         "digits in a number": [max(map(len, found), default=0) for found in numbers],

@@ -9,9 +9,17 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+from oodguard._scoring.text import NO_WORD_BEFORE, word_count
+
 _LONGEST_PARSED = 100_000
 _LONGEST_SENTENCE = 300
-_LEAD_IN = re.compile(r"\banswer(?: is\b:?|:)", re.IGNORECASE)
+# In a script without spaces, more characters than this are a phrase and no label.
+_LONGEST_LABEL = 4
+LEAD_IN = re.compile(
+    r"\b(?:answer|antwort|réponse|respuesta|resposta|risposta|ответ)"
+    r"(?: (?:is|ist|lautet|est|es|é|è)\b:?| ?:)|答案(?:[是为為][：:]?|[：:])|答えは",
+    re.IGNORECASE,
+)
 _WRAPPERS = (
     ("```json", "```"),
     ("```", "```"),
@@ -22,7 +30,7 @@ _WRAPPERS = (
 )
 _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d{1,30})\}\{(\d{1,30})\}")
 _NUMBER = re.compile(
-    r"(?<![\w.])(?P<sign>-?)[$€£¥]?"
+    rf"{NO_WORD_BEFORE}(?<!\.)(?P<sign>-?)[$€£¥]?"
     r"(?P<digits>(?:\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,40})(?:\.\d{1,40})?|\.\d{1,40})"
     r"(?:/(?P<over>[1-9]\d{0,29})|(?P<power>e[-+]?\d{1,3}))?(?!\d)(?P<percent> ?%| percent)?"
 )
@@ -32,6 +40,8 @@ _QUALIFIER = re.compile(
     |\b(?:not|never|or|hundred|thousand|million|billion|trillion|dozen|half|pi|sqrt|k|m|bn)\b
     |\b(?:than|least|most|over|under|above|below|up\ to|minus|negative|twice|root\ of)\ \#
     |\#(?:[inxyz]|\ squared|\ cubed|\ ?[-/]\ ?[nxyz])\b|\b[nxyz]\ ?[-/]\ ?\#|[a-z]\(\#\)
+    |\b(?:nicht|oder|pas|ou|não|не|или|million\w+|millones|milliard\w*|тысяч\w*|миллион\w*)\b
+    |[不没沒非或万萬亿億千百半倍负負]|[大小多少高低][于於]|至[少多]|超[过過]|以[上下]|分之|ない|ません
     """,
     re.VERBOSE,
 )
@@ -76,9 +86,9 @@ def same_answer(first: str, second: str) -> bool | None:
 def _unwrapped(answer: str) -> str:
     text = answer.strip()
     if not text.startswith(("{", "[", "```")):
-        text = _LEAD_IN.split(text)[-1].strip() or text
+        text = LEAD_IN.split(text)[-1].strip() or text
     for opening, closing in _WRAPPERS * 2:
-        text = text.removesuffix(".") or text
+        text = text.removesuffix(".").removesuffix("。") or text
         if len(text) > len(opening + closing) and text.startswith(opening):
             inner = text[len(opening) :]
             text = inner.removesuffix(closing).strip() if inner.endswith(closing) else text
@@ -220,5 +230,10 @@ def _as_text(first: str, second: str) -> bool | None:
     if one == other:
         return True
     # Two single words are labels. Anything longer may be a paraphrase, and 7 may be "seven".
-    labels = all(_WORD.fullmatch(text) for text in (one, other))
+    labels = _is_label(one) and _is_label(other)
     return False if labels and one[0].isdigit() == other[0].isdigit() else None
+
+
+def _is_label(text: str) -> bool:
+    longest = 1 if text[:1].isdigit() else _LONGEST_LABEL
+    return _WORD.fullmatch(text) is not None and word_count(text) <= longest

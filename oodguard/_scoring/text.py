@@ -7,15 +7,17 @@ READ_LIMIT = 4_000
 _BYTES_A_TOKEN = 4
 
 # Scripts written without spaces (Thai to Khmer, kana, Han), in which a character stands for a word.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 # Combining accents and Indic vowel signs belong to their word, though `\w` leaves them out.
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0966-\u0dff"
-_LETTER = rf"[^\W\d_{_UNSPACED}]"
+NO_WORD_BEFORE = rf"(?<![^\W{UNSPACED}])"
+"""For patterns: like `\\b` before a number, which in Chinese follows its word with no space."""
+_LETTER = rf"[^\W\d_{UNSPACED}]"
 _NUMBER = r"\d+(?:[.,]\d+)*"
 # Bounded, since `re` keeps a frame for each repeat. Before 3.11.5 it misreads a possessive group.
-_LETTERS = rf"{_LETTER}(?:[^\W_{_UNSPACED}]+|[{_MARKS}]|'(?={_LETTER})){{0,1000}}"
+_LETTERS = rf"{_LETTER}(?:[^\W_{UNSPACED}]+|[{_MARKS}]|'(?={_LETTER})){{0,1000}}"
 _TOKEN = re.compile(rf"{_LETTERS}|{_NUMBER}|\S")
-_WORD = re.compile(rf"[^\s{_UNSPACED}]+|\S")
+WORD = re.compile(rf"[^\s{UNSPACED}]+|\S")
 # Whitespace stays with the sentence before it, so that the pieces join up to the text again.
 _SENTENCE = re.compile(r".*?(?:[\n。？！]|[.?!](?=\s)|\Z)\s*", re.DOTALL)
 
@@ -52,11 +54,15 @@ def terms(written: list[str]) -> list[str]:
 
 def words(text: str) -> list[str]:
     """A quicker and rougher cut than `tokens`: at whitespace, where the script has any."""
-    return text.split() if text.isascii() else _WORD.findall(text)
+    return text.split() if text.isascii() else WORD.findall(text)
 
 
 def word_count(text: str) -> float:
-    """Estimated from both ends of a very long text."""
+    """The one measure of length in words. Estimated from both ends of a very long text.
+
+    >>> word_count("Two and two"), word_count("二加二 is 4")
+    (3.0, 5.0)
+    """
     read = both_ends(text, 10 * READ_LIMIT)
     return len(words(read)) * len(text) / max(len(read), 1)
 

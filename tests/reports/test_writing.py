@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -34,6 +35,13 @@ def test_a_quiet_week_is_steady_and_stands_beside_the_last(workspace):
     assert all(bar.value is not None and bar.tone == "plain" for bar in mmd.bars + wasserstein.bars)
     words = [len(trace.reasoning.split()) for trace in usual(140)]
     assert blocks(report, "reasoning")[0].figures[0].value == pytest.approx(sum(words) / 140)
+
+
+def test_reasoning_without_spaces_is_counted_in_words(workspace):
+    traces = [replace(trace, reasoning="我们先算总数" * 10) for trace in usual(20)]
+    scored(workspace, spread(traces, MONDAY))
+    figures = blocks(report_on(workspace, None, THE_WEEK), "reasoning")[0].figures
+    assert figures[1].value == 60
 
 
 def test_a_troubled_week_says_what_happened(any_workspace):

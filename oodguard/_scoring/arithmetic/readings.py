@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 
 from oodguard._scoring.arithmetic.evaluation import (
     DIVISION_LAST,
@@ -14,7 +15,7 @@ from oodguard._scoring.arithmetic.evaluation import (
 )
 from oodguard._scoring.arithmetic.steps import Step
 from oodguard._scoring.arithmetic.tokens import NUMBER, Number, Token
-from oodguard._scoring.arithmetic.units import conversions
+from oodguard._scoring.arithmetic.units import UNNAMED_CONVERSIONS, conversions
 
 _ROUGH = Fraction(1, 10)
 # Past four figures, a long decimal that is worked out by hand is as good as right.
@@ -42,6 +43,8 @@ def correction(step: Step) -> Number | None:
     if (remainder := stated_remainder(step)) is not None:
         dividend, _, divisor = step.left
         return None if claim * divisor.value + remainder == dividend.value else value
+    if claim in _in_other_units(step, value):
+        return None
     slack = _ROUGH if step.approximate or _SAYS_ROUGH.search(step.after) else _inexactness(step)
     abroad, claimed_abroad = (evaluate(side, read=_continental) for side in (step.left, step.right))
     if abroad and claimed_abroad and abs(Fraction(claimed_abroad, abroad) - 1) <= slack:
@@ -209,6 +212,22 @@ def _converted(step: Step, value: Number) -> Iterator[Number | None]:
         yield from (value * factor for factor in kindred)
         if not kindred:  # With no unit on the left to go by, only an exact match is believed.
             yield from {value * factor for factor in conversions(unit)} & {result.value}
+
+
+def _in_other_units(step: Step, value: Number) -> Iterator[Number | None]:
+    """As in "2 Stunden + 30 Minuten = 150 Minuten", where the units' names are not known."""
+    result = step.right[-1]
+    if not result.noun or result.units:
+        return
+    others = {number.noun for number in _numbers(step.left)} - {result.noun}
+    for factor in UNNAMED_CONVERSIONS if others else ():
+        for ratio in (factor, 1 / factor):
+            yield value * ratio
+            yield from (evaluate(step.left, read=partial(_scaled, noun, ratio)) for noun in others)
+
+
+def _scaled(noun: str, ratio: Fraction, token: Token) -> Number:
+    return face_value(token) * (ratio if token.noun == noun else 1)
 
 
 def _claims(step: Step) -> Iterator[tuple[Number, Number]]:

@@ -39,6 +39,9 @@ _TOKEN = re.compile(
 )
 # A Greek letter, a name with a subscript, or the ends of a line segment.
 _SYMBOL = re.compile("(?!μ[mgls]$)[α-ωΑ-Ω][a-zA-Z]*|.*[₀-₉]|(?!TV|PC|CD|DVD|USD|EUR|GBP)[A-Z]{2,3}")
+_OPERATIVE_IDEOGRAPH = re.compile(
+    "[半倍折余餘成方点點又万萬亿億千百加减減乘除割만천억]|分之|あまり"
+)
 _FIRST_IDEOGRAPH = "\u2e80"
 PREPOSITIONS = frozenset(
     ["of", "in", "for", "to", "from", "at", "on", "by", "with", "after", "before", "than"]
@@ -206,6 +209,7 @@ def _number(found: re.Match[str]) -> Token:
 
 def _word(written: str, last: Token, joined: bool, following: str) -> Token:
     word = written.lower()
+    joined = joined and word[0] < _FIRST_IDEOGRAPH  # "3个" is a count, where "3x" is a product.
     unit = UNITS.get(word) if last.kind == NUMBER else None
     if unit and (len(word) > 1 or not joined or (word == "k" and last.units)):
         last.units.append(unit)
@@ -223,6 +227,8 @@ def _word(written: str, last: Token, joined: bool, following: str) -> Token:
 
 
 def _is_algebra(written: str, following: str) -> bool:
+    if _OPERATIVE_IDEOGRAPH.search(written):
+        return True
     return written.lower() in _OPERATIVE or following[:1] == "^" or bool(_SYMBOL.fullmatch(written))
 
 

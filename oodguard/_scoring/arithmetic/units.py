@@ -23,6 +23,10 @@ _SIZES = {
     "volume": "teaspoon,tsp=1 tablespoon,tbsp=3 cup=48 pint=96 quart=192 gallon=768",
     "data": "kb=1 mb=1e3 gb=1e6 tb=1e9",
 }
+UNNAMED_CONVERSIONS = frozenset(
+    map(Fraction, (24, 60, 100, 1000, 3600, 10**4, 10**6, 10**8, 10**9))
+)
+"""The usual ratios between units, for those whose names are in another language."""
 _NEVER_IMPLIED = ("nickel", "dime", "quarter", "pair")
 UNITS = {
     spelling: Unit(dimension, Fraction(size))

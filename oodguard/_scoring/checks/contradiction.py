@@ -4,18 +4,20 @@ import re
 from fractions import Fraction
 
 from oodguard._records import Trace
-from oodguard._scoring.answers import same_answer
+from oodguard._scoring.answers import LEAD_IN, same_answer
 from oodguard._scoring.arithmetic.notation import plain
 from oodguard._scoring.arithmetic.tokens import NUMBER, Token, tokenize
-from oodguard._scoring.arithmetic.units import conversions
+from oodguard._scoring.arithmetic.units import UNNAMED_CONVERSIONS, conversions
 
 _TAIL = 400
 _LONGEST_ANSWER = 200
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n\s*")
-_MAY_REVISE = re.compile(r"\d|[A-Z]\)|\b(?:answer|wait|actually|however|no|yes)\b", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])(?!\Z)\s*|\n\s*")
+_MAY_REVISE = re.compile(
+    r"[^\x00-\x7f]|\d|[A-Z]\)|\b(?:answer|wait|actually|however|no|yes)\b", re.IGNORECASE
+)
 _STATED = re.compile(
-    r".*(?:answer(?: is| must be| should be|:)|^####|(?=\\boxed\{))(.+)", re.IGNORECASE
+    rf".*(?:{LEAD_IN.pattern}|answer (?:must|should) be|^####|(?=\\boxed\{{))(.+)", re.IGNORECASE
 )
 _LABEL = re.compile(r"[:* ]*(?:option )?(\([A-Za-z]\)|[A-Z]|(?i:yes|no|true|false))[*.! ]*")
 _CONCLUDES = re.compile(
@@ -23,7 +25,9 @@ _CONCLUDES = re.compile(
     re.IGNORECASE,
 )
 _OPEN_ENDED = re.compile(
-    r"\b(?:not|or|if|but|need to|must|let|next|now we)\b|n't|\?", re.IGNORECASE
+    r"\b(?:not|or|if|but|need to|must|let|next|now we)\b|n't|[?？]"
+    r"|\b(?:nicht|oder|wenn|aber|pas|ou|si|mais|pero|não|non|не|или|если|но)\b|[不或但]|如果|ない",
+    re.IGNORECASE,
 )
 _COUNTS_OR_LISTS = re.compile(
     r"\b(?:no|only|one|two|three|four|five|six|seven|eight|nine|ten|and|than)\b|=.*, .*="
@@ -74,7 +78,7 @@ def _message(conclusion: str, answer: str) -> str:
 
 
 def _only_number(text: str) -> Token | None:
-    tokens = tokenize(plain(text).strip(" :.!\n").replace(", ", " "))
+    tokens = tokenize(plain(text).strip(" :.!。\n").replace(", ", " "))
     kinds = "".join(token.kind for token in tokens)
     if not _ONE_NUMBER.fullmatch(kinds):
         return None
@@ -94,6 +98,10 @@ def _may_follow(result: Token, answer: Token) -> bool:
     if abs(result.value - answer.value) * 10**places < 1:
         return True
     factors = {f for unit in (*result.units, *answer.units) for f in conversions(unit)}
+    if 3 in (result.decimals, answer.decimals):  # A point between thousands.
+        factors.add(Fraction(1000))
+    if any(token.noun and not token.units for token in (result, answer)):
+        factors |= UNNAMED_CONVERSIONS
     if result.percent or answer.percent:
         factors.add(Fraction(100))
     return any(

@@ -40,6 +40,7 @@ _SPELLINGS: dict[Ending, Collection[str]] = {
 }
 _ENDINGS = {name.replace("_", ""): kind for kind, names in _SPELLINGS.items() for name in names}
 _NOT_LETTERS = re.compile("[^a-z]+")
+_TOOL = re.compile(r"(?:tool|function)_?(?:call|use)", re.IGNORECASE)
 _LONGEST = 80
 
 
@@ -47,6 +48,11 @@ def ending(trace: Trace) -> Ending | None:
     """How the reply ended early. None for a normal end, and for one that is not known."""
     reason = trace.finish_reason
     return _meaning(reason) if reason and len(reason) <= _LONGEST else None
+
+
+def calls_a_tool(trace: Trace) -> bool:
+    """Many logs keep the finish reason and leave the call itself out."""
+    return bool(trace.tool_calls or _TOOL.search((trace.finish_reason or "")[:_LONGEST]))
 
 
 @lru_cache(maxsize=256)

@@ -1,11 +1,11 @@
 """A reply was recorded, and it holds no answer."""
 
 from oodguard._records import Trace
-from oodguard._scoring.checks.endings import ending
+from oodguard._scoring.checks.endings import calls_a_tool, ending
 
 
 def no_answer(trace: Trace) -> str | None:
-    if trace.answer is None or trace.answer.strip() or trace.tool_calls:
+    if trace.answer is None or trace.answer.strip() or calls_a_tool(trace):
         return None
     if trace.status != "ok" or ending(trace) in ("blocked", "error"):
         return None  # Another check names the cause.

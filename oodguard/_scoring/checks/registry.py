@@ -37,9 +37,10 @@ def failed_checks(
     """One reason for each check that the trace fails.
 
     An absent answer is no failure, since many logs leave answers out. Where the log is known to
-    hold them (`answers_recorded`), reasoning with no answer beside it is a missing answer.
+    hold them (`answers_recorded`), a reply that left other signs has a missing answer.
     """
-    if answers_recorded and trace.answer is None and trace.reasoning:
+    replied = trace.reasoning or trace.finish_reason or trace.output_tokens is not None
+    if answers_recorded and trace.answer is None and replied:
         trace = replace(trace, answer="")
     checks = CHECKS
     if contexts:

@@ -63,7 +63,14 @@ def test_reasoning_alone_fails_where_answers_are_recorded():
     assert reason.code == "no_answer"
 
 
+@pytest.mark.parametrize("sign", [{"finish_reason": "stop"}, {"output_tokens": 0}])
+def test_a_null_reply_fails_where_answers_are_recorded(sign):
+    (reason,) = failed_checks(Trace(prompt="hello", **sign), answers_recorded=True)
+    assert reason.code == "no_answer"
+
+
 def test_a_tool_call_is_an_answer():
+    assert codes(answer="", finish_reason="tool_calls") == []
     assert codes(answer="", tool_calls=({"name": "add", "arguments": "{}"},)) == []
 
 

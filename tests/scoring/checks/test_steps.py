@@ -48,6 +48,7 @@ def check(reasoning, prompt="Work it out.", **fields):
         ("17 * 23 = 381. Wait, is tax due as well?", "17 * 23 = 381 is false (391)"),
         ("6 * 7 = 48. Let me see that I made no mistake.", "6 * 7 = 48 is false (42)"),
         ("2 + 6 = 9. Then 2 + 6 + 8 = 16.", "2 + 6 = 9 is false (8)"),
+        ("一共有17箱×23个=381个苹果。", "17 * 23 = 381 is false (391)"),
         ("-3 * -4 = -12", "-3 * -4 = -12 is false (12)"),
         (
             "123456789012 * 1000003 = 123457159382367037",
@@ -141,6 +142,12 @@ The next multiple of 6 after -14 is -12
 19% / 2 = 9,5%
 1.200 + 300 = 1.500
 5 / 4 = 1,250
+2 Stunden + 30 Minuten = 150 Minuten
+2小时+30分钟=2.5小时
+4 * 30 = 2 часа
+2 * 600000 = 1,2 Millionen
+3万+2万=50000
+17÷5=3余2
 The second hour (6-7) is $20
 (6/AB)^2 = 4
 There are 4 cats and 9 dogs – 4+9=13
@@ -264,6 +271,12 @@ def test_what_is_found_in_long_reasoning_is_real():
         ("He lies, so the answer is no.", "Yes", "no"),
         ("17 * 23 = 391.", "381", "391"),
         ("The answer is 42. I am sure of it.", "48", "42"),
+        ("9 * 2 = 18。所以答案是18。", "20", "18"),
+        ("Die Antwort ist 18.", "20", "18"),
+        ("Die Antwort ist nicht 18.", "20", None),
+        ("答案是18。不对，是二十。", "20", None),
+        ("400 * 3 = 1.200", "1200", None),
+        ("Die Antwort ist 120 Minuten.", "2", None),
         ("The answer is 42. Wait, it is 48.", "48", None),
         ("We find A = 64, B = 37, C = 11.", "112", None),
         ("So the answer is 18.", "$18.00", None),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from oodguard._records import Trace
 from oodguard._reports.blocks import Bar, Bars, Block, Figure, Figures, Finding, Section, Sentence
 from oodguard._scoring.scored import Scored
+from oodguard._scoring.text import word_count
 from oodguard._usecases.report.scope import LEAST_SCORED, Scope, ratio
 
 # A length that grows or shrinks by this factor is reported.
@@ -36,7 +37,7 @@ def section(scope: Scope) -> Section | None:
 
 
 def _words(trace: Trace) -> int:
-    return len((trace.reasoning or "").split())
+    return round(word_count(trace.reasoning or ""))
 
 
 def _median(scope: Scope, label: str, length: Callable[[Trace], int | None]) -> Figure:
