@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from functools import lru_cache
 from types import GetSetDescriptorType, MappingProxyType, MemberDescriptorType
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeGuard, TypeVar, overload
 
 # Larger counts are not real, and would overflow an integer column.
 _MOST_TOKENS = 2**31 - 1
@@ -19,13 +19,16 @@ _SAFE_TO_ASK = (
     *("google.generativeai.", "google.protobuf.", "proto.", "vertexai."),
 )
 
-if TYPE_CHECKING:
-    is_a = isinstance
-else:
+T = TypeVar("T")
 
-    def is_a(value, kinds):
-        """`isinstance` reads `__class__`, which makes a lazy proxy load its object."""
-        return issubclass(type(value), kinds)
+
+@overload
+def is_a(value: object, kinds: type[T]) -> TypeGuard[T]: ...
+@overload
+def is_a(value: object, kinds: tuple[type, ...]) -> TypeGuard[Any]: ...
+def is_a(value: object, kinds: type | tuple[type, ...]) -> bool:
+    """`isinstance` reads `__class__`, which makes a lazy proxy load its object."""
+    return issubclass(type(value), kinds)
 
 
 class Fields(Protocol):
@@ -48,20 +51,21 @@ _STORAGE = (MemberDescriptorType, type(vars(_Pair)["first"]))
 class _Attributes:
     """What an object has stored. A property or `__getattr__` might drain a body or run a query."""
 
-    __slots__ = ("_owner", "_stored")
+    __slots__ = ("_kind", "_may_ask", "_owner", "_stored")
 
     def __init__(self, owner: object) -> None:
         self._owner = owner
-        has_dict = is_a(_declared(type(owner), "__dict__"), (GetSetDescriptorType, *_STORAGE))
+        self._kind: type = type(owner)
+        self._may_ask = _is_safe_to_ask(self._kind)
+        has_dict = is_a(_declared(self._kind, "__dict__"), (GetSetDescriptorType, *_STORAGE))
         self._stored = object.__getattribute__(owner, "__dict__") if has_dict else {}
 
     def get(self, name: str, /) -> Any:
         if name in self._stored:
             return self._stored[name]
-        kind: type = type(self._owner)
-        declared = _declared(kind, name)
+        declared = _declared(self._kind, name)
         try:
-            if _is_safe_to_ask(kind):
+            if self._may_ask:
                 return getattr(self._owner, name, None)
             if is_a(declared, _STORAGE):
                 return declared.__get__(self._owner)
@@ -75,7 +79,6 @@ def _declared(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
 
 
-@lru_cache(maxsize=256)
 def _is_safe_to_ask(kind: type) -> bool:
     return f"{kind.__module__}.".startswith(_SAFE_TO_ASK)
 
@@ -83,9 +86,11 @@ def _is_safe_to_ask(kind: type) -> bool:
 def fields_of(value: Any) -> Fields:
     """The fields of a mapping or an object. Nothing is serialised, consumed or loaded."""
     kind: type = type(value)
+    if kind is dict or value is None:
+        return NO_FIELDS if value is None else value
     if issubclass(kind, (dict, _Attributes, MappingProxyType)):
         return value  # type: ignore[no-any-return]
-    if value is None or issubclass(kind, _SCALARS):
+    if issubclass(kind, _SCALARS):
         return NO_FIELDS
     if hasattr(kind, "__pydantic_fields_set__"):
         # Pydantic takes microseconds to refuse a missing attribute, and most look-ups miss.
@@ -156,7 +161,7 @@ def count(value: object) -> int | None:
     """A number of tokens, which exports often write as a string or a float."""
     if type(value) is int:
         return value if 0 <= value <= _MOST_TOKENS else None
-    if value is None or not is_a(value, (float, str)):
+    if not is_a(value, (float, str)):
         return None
     try:
         number = float(value)
@@ -188,7 +193,7 @@ def is_data(value: object) -> bool:
 
 def _as_data(value: object) -> object:
     """A client's object as the JSON that it was read from. Anything else only as its type."""
-    if is_a(fields := fields_of(value), Mapping) and fields:
+    if isinstance(fields := fields_of(value), Mapping) and fields:
         return {name: each for name, each in fields.items() if each is not None}
     return type(value).__name__
 
@@ -196,7 +201,7 @@ def _as_data(value: object) -> object:
 def has_too_many_brackets(source: str | bytes) -> bool:
     if len(source) <= MOST_BRACKETS:
         return False
-    if is_a(source, bytes):
+    if isinstance(source, bytes):
         return source.count(b"[") + source.count(b"{") > MOST_BRACKETS
     return source.count("[") + source.count("{") > MOST_BRACKETS
 

@@ -4,9 +4,6 @@ import re
 
 from oodguard._payloads.fields import Fields, dig, fields_of, first, first_text, is_a
 
-INLINED = ";base64,"
-"""In every `data:` URL that holds media."""
-
 _MODALITIES = ("image", "audio", "video")
 # In a block's type, as in `image_url`, `input_audio`, `document-url` or GenAI's `blob`.
 _MEDIA_TYPE = re.compile(
@@ -47,7 +44,9 @@ def without_media(written: str) -> str:
     >>> without_media(f"See ![](data:image/png;base64,{'A' * 100}).")
     'See ![]([image]).'
     """
-    return _DATA_URL.sub(lambda url: _mark(url[1]), written) if INLINED in written else written
+    if ";" not in written:  # On every watched call, and one letter is much the quickest to find.
+        return written
+    return _DATA_URL.sub(lambda url: _mark(url[1]), written) if ";base64," in written else written
 
 
 def is_binary(body: bytes) -> bool:

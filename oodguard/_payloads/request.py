@@ -15,7 +15,7 @@ from oodguard._payloads.fields import (
     items,
     text,
 )
-from oodguard._payloads.media import INLINED, media_mark, without_media
+from oodguard._payloads.media import media_mark, without_media
 from oodguard._payloads.messages import content_of, message_of, role_of, text_of
 
 _PROMPT = (
@@ -55,8 +55,8 @@ def read_request(value: object) -> Request:
     >>> read_request({"model": "m", "messages": [("system", "Be brief."), ("user", "Why?")]})
     Request(prompt='Why?', system='Be brief.', model='m')
     """
-    if type(value) is str or is_a(value, str):
-        return Request(without_media(text(value)))
+    if type(value) is str:
+        return Request(without_media(value))
     try:
         request = (type(value) is list and _read_usual(value)) or _read(value)
     except RecursionError:
@@ -64,7 +64,7 @@ def read_request(value: object) -> Request:
     if request is None:
         raise ValueError("the request has no user message with text or media")
     prompt, system, model = request
-    if INLINED in prompt or (system and INLINED in system):
+    if ";" in prompt or (system and ";" in system):
         return Request(without_media(prompt), system and without_media(system), model)
     return request
 

@@ -2,6 +2,7 @@
 
 from oodguard._payloads.draft import Draft, Reply
 from oodguard._payloads.fields import is_a
+from oodguard._payloads.media import is_binary
 from oodguard._payloads.reply import read_into, read_reply
 
 
@@ -15,20 +16,27 @@ class ReplyStream:
     ('2 + 2', '4')
     """
 
-    __slots__ = ("_bytes", "_draft", "_has_events", "_has_unknown", "_text")
+    __slots__ = ("_bytes", "_draft", "_has_events", "_has_unknown", "_text", "size")
 
     def __init__(self) -> None:
         self._draft = Draft()
         self._has_events = self._has_unknown = False
         self._text: list[str] = []
-        self._bytes = bytearray()
+        self._bytes: bytearray | None = bytearray()
+        self.size = 0
+        """Of the text and bytes that it has been given to hold."""
 
     def add(self, chunk: object) -> None:
         """Take what matters from a chunk, which is not kept. Unknown chunks are passed over."""
         if is_a(chunk, str):
             self._text.append(chunk)
+            self.size += len(chunk)
         elif is_a(chunk, bytes):
-            self._bytes += chunk
+            if self._bytes is None or is_binary(chunk):  # Speech or a download is not held.
+                self._bytes = None
+            else:
+                self._bytes += chunk
+                self.size += len(chunk)
         elif read_into(self._draft, chunk):
             self._has_events = True
         elif chunk is not None:
@@ -38,7 +46,7 @@ class ReplyStream:
         """The reply so far. `model` is the one requested, for streams that name none."""
         text = "".join(self._text)
         if not self._has_events:
-            return read_reply(text or bytes(self._bytes) or None, model)
+            return read_reply(text or bytes(self._bytes or b"") or None, model)
         if not self._draft.answer.text():
             self._draft.answer.add(text)
         # A provider's own stream says how it finished, and may hold events that are of no use.

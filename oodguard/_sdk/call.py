@@ -25,6 +25,7 @@ ERROR_TAG = "oodguard.error"
 _MASKED = ("prompt", "system", "reasoning", "answer", "context")
 # More than any model writes. A stream that never ends must not fill the memory.
 _MOST_CHUNKS = 1_000_000
+_MOST_STREAMED = 64 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +123,7 @@ class Call:
         except Exception as error:
             self._drop("sdk_error")
             report(error)
-        if self._chunks > _MOST_CHUNKS:
+        if self._chunks > _MOST_CHUNKS or (self._stream and self._stream.size > _MOST_STREAMED):
             self._drop("too_large")
 
     def stream_ended(self) -> None:

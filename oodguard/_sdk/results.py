@@ -99,7 +99,8 @@ class _Owned:
 
 
 def _follow_manager(call: Call, manager: Any) -> Any:
-    manager.gen = _ManagersGenerator(call, manager.gen)
+    # It lets go of its arguments on being entered.
+    manager.gen = _ManagersGenerator(call, manager.gen, entered=not hasattr(manager, "args"))
     abandon_with(manager.gen, call)
     return manager
 
@@ -107,8 +108,8 @@ def _follow_manager(call: Call, manager: Any) -> Any:
 class _ManagersGenerator:
     """What `@contextmanager` drives: one step to enter the block, and another to leave it."""
 
-    def __init__(self, call: Call, generator: Any) -> None:
-        self._call, self._generator, self._entered = call, generator, False
+    def __init__(self, call: Call, generator: Any, *, entered: bool) -> None:
+        self._call, self._generator, self._entered = call, generator, entered
 
     def __next__(self) -> Any:
         if self._entered:

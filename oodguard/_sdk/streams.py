@@ -28,7 +28,6 @@ _ONLY_AN_ITERATOR = (
 )
 
 
-@lru_cache(maxsize=256)
 def is_stream(kind: type) -> bool:
     """Whether a stand-in would see every chunk, and could not be told from the real thing in use.
 

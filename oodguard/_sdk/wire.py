@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from oodguard._payloads.build import trace_fields
@@ -24,6 +25,8 @@ Its `time` is in nanoseconds, it may hold nulls, and it may have a `reply`: text
 
 LARGEST_RECORD = 8 * 2**20
 
+_CALL = ord("c")
+"""Tells a line of this kind from the others."""
 _PLACE = re.compile(rb',"place":"(\d{1,6})"}]\n')
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -71,7 +74,12 @@ def numbered(line: bytes, place: int) -> bytes:
 
     As text, because a reader that knows nothing of it passes over text and refuses a number.
     """
-    return b'%b,"place":"%d"}]\n' % (line[:-3], place) if line.startswith(b'["call"') else line
+    return line[:-3] + _ending(place) if line[2] == _CALL else line
+
+
+@cache  # A segment has room for about 10,000 lines.
+def _ending(place: int) -> bytes:
+    return b',"place":"%d"}]\n' % place
 
 
 def place_of(line: bytes) -> int | None:

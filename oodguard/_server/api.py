@@ -27,7 +27,8 @@ from oodguard._version import __version__
 _ROUTES = (ingest, otlp, drops, check, route, feedback, review, deploys, metrics, health, docs)
 _DESCRIPTION = (
     "Send traces, check and route queries, give feedback and mark deploys. A 200 means that the "
-    "data is committed. A repeat adds nothing, so every request is safe to retry."
+    "data is committed. A repeat adds nothing. Traces with no id and no time are known for "
+    "repeats only by an Idempotency-Key."
 )
 
 

@@ -140,7 +140,7 @@ def _valid_token(workspace: Workspace, secret: str, scope: Scope) -> Token:
 @contextmanager
 def _upload_for(request: Request, workspace: Workspace) -> Iterator[Upload]:
     home = workspace.settings.home
-    folder = home if os.access(home, os.W_OK) else None
+    folder = str(home) if os.access(home, os.W_OK) else None
     encoding = request.headers.get("content-encoding", "").strip().lower()
     with SpooledTemporaryFile(workspace.settings.server.max_body_bytes, dir=folder) as file:
         yield Upload(file, encoding, folder)

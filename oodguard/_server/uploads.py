@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
 from oodguard._errors import UnavailableError
@@ -15,7 +14,7 @@ from oodguard._server.bodies import CHUNK_BYTES, inflating
 class Upload:
     file: SpooledTemporaryFile[bytes]
     encoding: str
-    folder: Path | None
+    folder: str | None
     """Where scratch files go. None is the system's place for them."""
 
     def add_on_disk(self, chunk: bytes) -> None:

@@ -1,12 +1,15 @@
-"""The real openai and anthropic clients, against a loopback server."""
+"""Real model clients, against a loopback server."""
 
 import asyncio
 import json
 from dataclasses import replace
 
 import anthropic
+import ollama
 import openai
 import pytest
+from google import genai
+from langchain_core.language_models import GenericFakeChatModel
 
 import oodguard
 from tests.sdk.support import Server, only_trace, traces
@@ -192,3 +195,16 @@ def test_a_refusal_on_entering_is_a_failed_call(api, name):
     with pytest.raises((openai.NotFoundError, anthropic.NotFoundError)), manager:
         pass
     assert (only_trace().status, only_trace().model) == ("failed", "missing")
+
+
+def test_the_streams_of_genai_ollama_and_langchain():
+    part = {"candidates": [{"content": {"parts": [{"text": "Four"}]}, "finishReason": "STOP"}]}
+    line = {"model": "m", "message": {"role": "assistant", "content": "Four"}, "done": True}
+    sse, ndjson = f"data: {json.dumps(part)}\n\n".encode(), f"{json.dumps(line)}\n".encode()
+    with Server() as provider:
+        provider.respond = lambda path, body: (200, ndjson if path == "/api/chat" else sse)
+        with genai.Client(api_key="none", http_options={"base_url": provider.url}) as gemini:
+            list(oodguard.watch(gemini.models.generate_content_stream)(model="m", contents="Sum?"))
+        list(oodguard.watch(ollama.Client(provider.url).chat)("m", MESSAGES, stream=True))
+    list(oodguard.watch(GenericFakeChatModel(messages=iter(["Four"])).stream)("Sum?"))
+    assert [(t.prompt, t.answer, t.status) for t in traces()] == [("Sum?", "Four", "ok")] * 3

@@ -196,7 +196,14 @@ def test_any_context_manager_that_gives_a_stream():
     assert (only_trace().answer, only_trace().status) == ("4", "ok")
 
 
-def test_an_endless_stream_is_let_go(monkeypatch):
-    monkeypatch.setattr("oodguard._sdk.call._MOST_CHUNKS", 3)
+def test_a_stream_of_sound_is_recorded_without_its_bytes():
+    sound = [b"ID3\x04", b"looks like text"]
+    assert list(oodguard.watch(lambda question: iter(sound))("Say it.")) == sound
+    assert (only_trace().answer, only_trace().status) == (None, "ok")
+
+
+@pytest.mark.parametrize("limit", ["_MOST_CHUNKS", "_MOST_STREAMED"])
+def test_an_endless_stream_is_let_go(monkeypatch, limit):
+    monkeypatch.setattr(f"oodguard._sdk.call.{limit}", 3)
     assert list(oodguard.watch(pieces)("Sum?")) == PIECES
     assert (traces(), drops()) == ([], {"too_large": 1})

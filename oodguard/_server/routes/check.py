@@ -23,7 +23,7 @@ _Chat = Annotated[list[dict[str, Any]], Field(min_length=1)]
 class Prompt(Schema):
     app: AppName = DEFAULT_APP
     prompt: Annotated[Text | _Chat, Field(examples=["How do I reset my PIN?"])]
-    """Text, or chat messages of which at least one is the user's and has text."""
+    """Text, or chat messages of which at least one is the user's."""
     system: Text | None = None
 
     def to_trace(self) -> Trace:
