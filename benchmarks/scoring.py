@@ -22,10 +22,16 @@ from benchmarks.table import Row, print_table
 from oodguard._embedding.loading import load_embedder
 from oodguard._records import Assessment, AxisName, Trace
 from oodguard._scoring.baseline import FittedBaseline
+from oodguard._scoring.calibration import Threshold
 from oodguard._scoring.fitting import fit_baseline
+from oodguard._scoring.ranking import Ranking
+from oodguard._scoring.units import Weights
 
 Record = dict[str, Any]
 SPLITS = 20
+TUNED_ON = 3_000
+"""The axes' shares of the flags were chosen on so many of gsm8k's first rows."""
+PUZZLES = ("navigate", "logical_deduction_three", "tracking_shuffled_objects_three")
 
 
 def traces(records: Sequence[Record]) -> list[Trace]:
@@ -145,6 +151,98 @@ def _random_split(records: Sequence[Record], seed: int) -> tuple[FittedBaseline,
     live = set(random.Random(seed).sample(prompts, len(prompts) // 5))
     usual = [row for row in records if row["prompt"] not in live]
     return fit(traces(usual), seed), traces([row for row in records if row["prompt"] in live])
+
+
+def strays() -> Iterator[Row]:
+    """Small baselines with harmless oddities, beside plain 5 nearest neighbours on their split."""
+    problems = [row["prompt"] for row in rows("gsm8k")][TUNED_ON:]
+    puzzles = [
+        row["prompt"].partition("\nOptions:")[0]
+        for row in rows("bbh")
+        if row["mode"] == "cot" and row["qid"].startswith(PUZZLES)
+    ]
+    shifts = {
+        "arena_hard": [row["messages"][0]["content"] for row in rows("arena_hard")],
+        "bbh puzzles": random.Random(0).sample(puzzles, 100),
+    }
+    oddities: dict[str, Callable[[str, random.Random], str]] = {
+        "six oddly spaced": _oddly_spaced,
+        "six with a long number": lambda text, rng: f"{text} (Ticket {rng.getrandbits(48)})",
+    }
+    for oddity, change in oddities.items():
+        ours, peers, usual, promised = [], [], [], []
+        for seed in range(SPLITS):
+            rng = random.Random(seed)
+            drawn, size = rng.sample(problems, 1_000), rng.randint(400, 500)
+            members = [change(text, rng) for text in drawn[:6]] + drawn[6:size]
+            baseline = fit(plain(members), seed)
+            ours.append([flagged(assess(baseline, plain(each))) for each in shifts.values()])
+            peers.append([_flagged_by_neighbors(baseline, each) for each in shifts.values()])
+            usual.append(flagged(assess(baseline, plain(drawn[500:]))))
+            promised.append(baseline.flag_rate)
+        for name, own, peer in zip(shifts, np.transpose(ours), np.transpose(peers), strict=True):
+            worst = float((own / peer.clip(1e-9)).min())
+            yield Row(
+                f"Members: {oddity}. {name} flagged; by 5 nearest neighbours; worst seed's ratio",
+                f"{own.mean():.1%}; {peer.mean():.1%}; {worst:.2f}",
+                *((">= 0.8", worst >= 0.8) if name == "arena_hard" else ()),
+            )
+        yield Row(
+            f"Members: {oddity}. Usual flagged: mean; worst",
+            f"{np.mean(usual):.2%}; {max(usual):.2%}",
+            f"mean <= {np.mean(promised):.0%}",
+            bool(np.mean(usual) <= np.mean(promised)),
+        )
+
+
+def _oddly_spaced(text: str, rng: random.Random) -> str:
+    gap, share = rng.choice(["   ", "     ", "\t", "\n\n", " \xa0"]), rng.choice([0.1, 0.3, 1])
+    first, second, *rest = text.split(" ")
+    return first + gap + second + "".join((gap if rng.random() < share else " ") + w for w in rest)
+
+
+def _flagged_by_neighbors(baseline: FittedBaseline, prompts: Sequence[str]) -> float:
+    """Those further from the fit part than every calibration row is."""
+    live, held = (
+        -np.partition(vectors @ baseline.index.vectors.T, -5)[:, -5:].mean(axis=1)
+        for vectors in (cached_embedder().embed(prompts), baseline.calibration_vectors)
+    )
+    return float(np.mean(live > held.max()))
+
+
+def sessions() -> Iterator[Row]:
+    """Simulated scores of 800 sessions, whose turns are alike: how often the promise holds."""
+    rng = np.random.default_rng(0)
+    lengths: dict[str, Callable[[int], Any]] = {
+        "log-normal lengths": lambda count: rng.lognormal(0.5, 1.3, count),
+        "Pareto lengths": lambda count: 1 + rng.pareto(1.2, count),
+        "one in 20 has 60 turns": lambda count: np.where(rng.random(count) < 0.05, 60, 1),
+    }
+
+    def draw(name: str, count: int, by_length: float) -> tuple[Any, Any]:
+        turns = lengths[name](count).clip(1, 500).astype(int)
+        units = np.arange(count).repeat(turns)
+        own = rng.normal(by_length * np.log(turns))[units]
+        return own + rng.normal(0, 0.3, len(units)), units
+
+    for name, by_length in product(lengths, (0, 0.3)):
+        live, _ = draw(name, 200_000, by_length)
+        kept, promised = [], []
+        for _ in range(200):
+            scores, units = draw(name, 800, by_length)
+            weights = Weights.of(units, np.arange(len(units)))
+            ranking = Ranking.of([{"task": x} for x in scores.tolist()], weights.rows.tolist())
+            threshold = Threshold.of(ranking.p_values, ranking.total, weights.units, 0.03)
+            ((_, tail),) = ranking.turns
+            edge = tail.values[sum(share > threshold.p_value for share in tail.shares) - 1]
+            kept.append(np.mean(live > edge) <= threshold.flag_rate)
+            promised.append(threshold.flag_rate)
+        yield Row(
+            f"Promise of 3% kept, {name}{', long sessions odder' * bool(by_length)}; mean promise",
+            f"{np.mean(kept):.0%}; {np.mean(promised):.1%}",
+            ">= 90%",
+            bool(np.mean(kept) >= 0.9),
+        )
 
 
 def forms() -> Iterator[Row]:
@@ -272,7 +370,17 @@ def speed() -> Iterator[Row]:
 
 PARTS = {
     part.__name__: part
-    for part in (topics, forms, reasoning, symbols, false_flags, false_flags_with_reasoning, speed)
+    for part in (
+        topics,
+        forms,
+        reasoning,
+        symbols,
+        strays,
+        false_flags,
+        false_flags_with_reasoning,
+        sessions,
+        speed,
+    )
 }
 
 

@@ -62,6 +62,8 @@ class FittedBaseline:
     shift: ShiftMeter
     topics: tuple[Topic, ...]
     topic_centers: Vectors
+    failure_rate: float = 0.0
+    """The usual share of failed calls. They are not among the members, so a refit cannot tell."""
     screen: Screen | None = None
 
     @property

@@ -10,6 +10,8 @@ import numpy as np
 
 CONFIDENCE = 0.9
 """How sure we are that a threshold flags no more than the promised share of usual traffic."""
+LEAST_BLOCKS = 2
+"""However small a baseline is, the threshold is no stricter than its second oddest row."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,26 +85,32 @@ class Threshold:
     """The share of usual traffic that it keeps to: the one asked for, if the rows allow."""
 
     @classmethod
-    def of(cls, tail: Tail, units: int, flag_rate: float) -> Self:
-        """Allows for the luck of a calibration set of so many independent units.
+    def of(cls, p_values: Sequence[float], total: float, units: float, flag_rate: float) -> Self:
+        """The highest of the rising p-values that keeps the rate, despite the luck of the draw.
 
-        The share of usual traffic above the k-th largest of n values is Beta(k, n + 1 - k)
-        (Vovk 2012, "Conditional validity of inductive conformal predictors").
+        The rows weigh `total` and are worth so many independent units. The share of usual traffic
+        above the k-th oddest of n is Beta(k, n + 1 - k) (Vovk 2012, "Conditional validity of
+        inductive conformal predictors"). Korn and Graubard (1998) carry that over to clusters.
         """
         from scipy.special import betaincinv
 
-        ranks = np.arange(1, units + 1)
-        bounds = betaincinv(ranks, units + 1 - ranks, CONFIDENCE)
-        rank = int((bounds <= flag_rate).sum())
-        if rank == 0:
-            return cls(p_value=tail.shares[-1], flag_rate=math.ceil(bounds[0] * 1e3) / 1e3)
-        return cls(p_value=max(rank / (units + 1) + 1e-12, tail.shares[-1]), flag_rate=flag_rate)
+        odder = np.asarray(p_values) * (total + 1) - 1
+        odder_units = odder * units / total
+        bounds = betaincinv(odder_units + 1, units - odder_units, CONFIDENCE)
+        last = np.count_nonzero((bounds <= flag_rate) | (odder < LEAST_BLOCKS - 1 + 1e-9)) - 1
+        kept = flag_rate if bounds[last] <= flag_rate else math.ceil(bounds[last] * 1e3) / 1e3
+        return cls(p_value=p_values[last], flag_rate=kept)
 
 
 def units_needed(flag_rate: float) -> int:
-    """The smallest calibration set that can promise the rate.
+    """The fewest independent units that can promise the rate.
 
     >>> units_needed(0.01)
-    230
+    388
     """
-    return math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - flag_rate))
+    from scipy.special import betaincinv
+
+    def suffice(units: int) -> bool:
+        return bool(betaincinv(LEAST_BLOCKS, units + 1 - LEAST_BLOCKS, CONFIDENCE) <= flag_rate)
+
+    return bisect_left(range(10**12), True, lo=LEAST_BLOCKS, key=suffice)

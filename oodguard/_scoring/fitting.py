@@ -1,5 +1,6 @@
 """Fits a baseline to usual traffic."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,14 +16,15 @@ from oodguard._scoring.baseline import FittedBaseline, embed_cores
 from oodguard._scoring.calibration import Threshold, units_needed
 from oodguard._scoring.nearest import Index
 from oodguard._scoring.query import Query, in_batches, prepare
-from oodguard._scoring.scorer import ScaledAxis, Scorer, combine
+from oodguard._scoring.ranking import combine
+from oodguard._scoring.scorer import ScaledAxis, Scorer
 from oodguard._scoring.shift import ShiftMeter
 from oodguard._scoring.templates import Templates
 from oodguard._scoring.topics import find_topics
 from oodguard._scoring.units import (
     Labels,
     Split,
-    baseline_size_for,
+    Weights,
     duplicate_labels,
     numbered,
     split,
@@ -31,6 +33,10 @@ from oodguard._scoring.units import (
 
 LEAST_PROMPTS = 10
 _LEAST_FIT_UNITS = 3
+_STRETCHES, _LEAST_STRETCH = 10, 20
+# The threshold is set on enough units to expect this many at the flag rate. It is then about the
+# fifth oddest, which leaves a turn for each axis.
+_ODD_UNITS = 8.1
 # Each part then has more than the ten replies that a usual length is learned from.
 _LEAST_STOCK_CALLS = 30
 # So few prompts, each asked so often, are a stock that tomorrow's calls will draw on too.
@@ -90,21 +96,23 @@ def fit_baseline(
     del fit_queries
 
     held_out = [*_strengths(axes, held_queries)]
-    # A prompt counts once however often it was asked, so that a retry storm cannot set the bar.
-    weights = 1 / np.bincount(duplicates[held])[duplicates[held]]
-    scorer = Scorer.calibrate(axes, held_out, weights.tolist(), rng)
-    independent = min(len(set(units[held])), len(set(duplicates[held])))
-    threshold = Threshold.of(scorer.overall, independent, flag_rate)
+    left_out = [
+        {scaled.axis.name: found[row] for scaled, found in fitted} for row in range(len(fit))
+    ]
+    lent = _lent(parts, units, duplicates, flag_rate, rng)
+    usual = np.concatenate([held, fit[lent]])
+    weights = Weights.of(units[usual], duplicates[usual])
+    strengths = held_out + [left_out[row] for row in lent]
+    scorer = Scorer.calibrate(axes, strengths, weights.rows.tolist(), len(held), rng)
+    ranking = scorer.overall
+    threshold = Threshold.of(ranking.p_values, ranking.total, weights.units, flag_rate)
     if threshold.flag_rate > flag_rate:
-        notes.append(_small_note(threshold.flag_rate, flag_rate, len(set(units))))
+        notes.append(_small_note(threshold.flag_rate, flag_rate, len(set(units)), weights.units))
 
     oddness = np.full(len(members), -np.inf)
-    oddness[fit] = [
-        combine({scaled.axis.name: found[row] for scaled, found in fitted})
-        for row in range(len(fit))
+    oddness[np.concatenate([fit, held, copies])] = [
+        combine(row, [*row]) for row in (*left_out, *held_out, *_strengths(axes, copy_queries))
     ]
-    oddness[held] = [*map(combine, held_out)]
-    oddness[copies] = [*map(combine, _strengths(axes, copy_queries))]
 
     topics, centers = find_topics(index.vectors, [pieces[row].core for row in fit], rng)
     if advance:
@@ -115,6 +123,7 @@ def fit_baseline(
         notes=tuple(notes),
         members=tuple(members),
         stock_prompts=stock,
+        failure_rate=_failure_rate(traces),
         oddness=oddness,
         stand_ins=stand_ins,
         fit_rows=fit,
@@ -159,6 +168,17 @@ def _stock_note(prompts: int) -> str:
     )
 
 
+def _lent(
+    parts: Split, units: Labels, duplicates: Labels, flag_rate: float, rng: np.random.Generator
+) -> Labels:
+    """Places in the fit part of whole units that make up for a small calibration part."""
+    held = parts.calibration
+    worth = Weights.of(units[held], duplicates[held]).units
+    lacking = math.ceil(len(set(units[held])) * (_ODD_UNITS / flag_rate / worth - 1))
+    chosen = rng.permutation(np.unique(units[parts.fit]))[: max(lacking, 0)]
+    return np.flatnonzero(np.isin(units[parts.fit], chosen))
+
+
 def _strengths(
     axes: Sequence[ScaledAxis], queries: Sequence[Query]
 ) -> Iterator[dict[AxisName, float | None]]:
@@ -167,16 +187,24 @@ def _strengths(
             yield {scaled.axis.name: each.strength for scaled, each in zip(axes, row, strict=True)}
 
 
+def _failure_rate(traces: Sequence[Trace]) -> float:
+    """The median over stretches of the log, so that one outage in it does not become usual."""
+    failed = np.array([trace.status == "failed" for trace in traces])
+    stretches = _STRETCHES if len(failed) >= _STRETCHES * _LEAST_STRETCH else 1
+    return float(np.median([part.mean() for part in np.array_split(failed, stretches)]))
+
+
 def _answers_recorded(members: list[Trace]) -> bool:
     answered = [member.answer is not None for member in members if member.reasoning]
     return bool(answered) and sum(answered) >= 0.8 * len(answered)
 
 
-def _small_note(promised: float, asked: float, units: int) -> str:
+def _small_note(promised: float, asked: float, units: int, worth: float) -> str:
+    unequal = f", whose unequal lengths make them worth {worth:,.0f}" if worth < 0.9 * units else ""
     return (
         f"This baseline is small: it can promise to flag at most {promised:.1%} of usual traffic, "
-        f"not {asked * 100:g}%. That takes about {baseline_size_for(units_needed(asked)):,} "
-        f"distinct prompts or sessions; it has {units:,}."
+        f"not {asked * 100:g}%. That takes about {units_needed(asked):,} distinct prompts or "
+        f"sessions; it has {units:,}{unequal}."
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -15,16 +15,16 @@ from oodguard._scoring.axes.task import FAR, NEW_TERMS
 from oodguard._scoring.axes.usual import Floats
 from oodguard._scoring.calibration import Tail
 from oodguard._scoring.query import Query, in_batches
+from oodguard._scoring.ranking import Ranking, Strengths, pool
+from oodguard._scoring.units import numbered
 
 _TAIL_POINTS = 600
 _ALIGNED_AT = 0.03
+# Enough that scales without one fold are nearly those of the whole fit part.
+_FOLDS = 16
 # A reason takes a score of this much, and this share of the strongest one's evidence.
 _REMARKABLE = 2.0
 _BESIDE_STRONGEST = 0.3
-# The task axis ranks all traffic. The others are mostly noise until they are in their own
-# far tail, so they enter at this surprise, and lag by a little to leave the task its share.
-_GATE = 2.6
-_LAG = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ class ScaledAxis:
 
     @classmethod
     def fit(cls, kind: type[Axis], queries: Sequence[Query]) -> tuple[Self, list[float | None]]:
-        """Also gives the strength of each of the queries."""
+        """Also gives each query's strength, on scales that its own unit had no part in."""
         axis = kind.fit(queries)
         # By signal, and NaN where it does not apply: a dict for each row takes ten times the room.
         columns = defaultdict[str, Floats](lambda: np.full(len(queries), np.nan))
@@ -57,18 +57,18 @@ class ScaledAxis:
         for row, reading in enumerate(readings):
             for code, value in reading.signals.items():
                 columns[code][row] = value
-        tails = {
-            code: Tail.of(values, signal.resolution, most=_TAIL_POINTS, strays=signal.strays)
-            for code, signal in axis.signals.items()
-            if (values := columns[code][~np.isnan(columns[code])].tolist())
-        }
-        unaligned, pools = cls(axis, tails, 0.0), list[float | None]()
-        for row in range(len(queries)):
-            signals = {c: x for c, each in columns.items() if not math.isnan(x := each.item(row))}
-            pools.append(unaligned._evidence(Reading(signals, {})).strength)
-        known = [pool for pool in pools if pool is not None] or [0.0]
+        folds = numbered(query.unit for query in queries) % _FOLDS
+        pools: list[float | None] = [None] * len(queries)
+        for fold in np.unique(folds):
+            others = {code: values[folds != fold] for code, values in columns.items()}
+            unaligned = cls(axis, _tails(axis, others), 0.0)
+            for row in np.flatnonzero(folds == fold).tolist():
+                read = {c: x for c, each in columns.items() if not math.isnan(x := each.item(row))}
+                pools[row] = unaligned._evidence(Reading(read, {})).strength
+        known = [each for each in pools if each is not None] or [0.0]
         offset = -math.log10(_ALIGNED_AT) - float(np.quantile(known, 1 - _ALIGNED_AT))
-        return cls(axis, tails, offset), [None if p is None else p + offset for p in pools]
+        scaled = cls(axis, _tails(axis, columns), offset)
+        return scaled, [None if each is None else each + offset for each in pools]
 
     def weigh(self, queries: Sequence[Query]) -> list[Evidence]:
         return [*map(self._evidence, self.axis.measure(queries))]
@@ -91,7 +91,7 @@ class ScaledAxis:
             for code, value in reading.signals.items()
             if code in tails
         }
-        strength = _pool(surprises.values()) + self.offset if surprises else None
+        strength = pool(surprises.values()) + self.offset if surprises else None
         return Evidence(reading, surprises, strength)
 
     @cached_property
@@ -99,24 +99,19 @@ class ScaledAxis:
         return {code: math.log10(signal.weight) for code, signal in self.axis.signals.items()}
 
 
-def _pool(surprises: Iterable[float]) -> float:
-    """A soft maximum: the harmonic mean of the p-values, up to a constant."""
-    return math.log10(sum([10.0**surprise for surprise in surprises]))
-
-
-def combine(strengths: Mapping[AxisName, float | None]) -> float:
-    """One statistic for a trace. It never rises when an axis is taken away."""
-    return _pool(
-        strength if name == "task" else strength - _LAG
-        for name, strength in strengths.items()
-        if strength is not None and (name == "task" or strength >= _GATE)
-    )
+def _tails(axis: Axis, columns: Mapping[str, Floats]) -> dict[str, Tail]:
+    return {
+        code: Tail.of(values, signal.resolution, most=_TAIL_POINTS, strays=signal.strays)
+        for code, signal in axis.signals.items()
+        if code in columns and (values := columns[code][~np.isnan(columns[code])].tolist())
+    }
 
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
     score: float
     p_value: float
+    leader: AxisName
     axes: dict[AxisName, AxisScore | None]
     evidence: dict[AxisName, Evidence]
 
@@ -130,41 +125,38 @@ class Judgement:
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """The axes, with their statistics and the combined one calibrated on held-out rows."""
+    """The axes, with their strengths and the overall rank calibrated on usual rows."""
 
     axes: list[ScaledAxis]
     by_axis: dict[AxisName, Tail]
-    overall: Tail
+    overall: Ranking
 
     @classmethod
     def calibrate(
         cls,
         axes: list[ScaledAxis],
-        held_out: Sequence[Mapping[AxisName, float | None]],
+        usual: Sequence[Strengths],
         weights: Sequence[float],
+        held_out: int,
         rng: np.random.Generator,
     ) -> Self:
-        """From the strengths of the calibration rows.
+        """The first `held_out` rows are the calibration part. Only they set each axis's p-values,
+        so that the fit part remains a fresh test of those.
 
         A row that lacks an axis borrows another row's strength on it. The threshold then
         holds however much or little of live traffic comes with its reasoning.
         """
         by_axis: dict[AxisName, Tail] = {}
-        filled = [dict(row) for row in held_out]
-        for name in held_out[0]:
-            known = [
-                (strength, weight)
-                for row, weight in zip(held_out, weights, strict=True)
-                if (strength := row[name]) is not None
-            ]
-            if not known:
-                continue
-            values, shares = zip(*known, strict=True)
-            by_axis[name] = Tail.of(values, 1.0, shares)
-            for row in filled:
-                if row[name] is None:
-                    row[name] = values[rng.integers(len(values))]
-        return cls(axes, by_axis, Tail.of([combine(row) for row in filled], 1.0, weights))
+        filled: list[dict[AxisName, float]] = [{} for _ in usual]
+        for name in usual[0]:
+            known = {row: x for row, each in enumerate(usual) if (x := each[name]) is not None}
+            if held := [row for row in known if row < held_out]:
+                shares = [weights[row] for row in held]
+                by_axis[name] = Tail.of([known[row] for row in held], 1.0, shares)
+                borrowed = rng.choice([*known.values()], len(usual)).tolist()
+                for row, each in enumerate(filled):
+                    each[name] = known.get(row, borrowed[row])
+        return cls(axes, by_axis, Ranking.of(filled, weights))
 
     def judge(self, queries: Sequence[Query]) -> list[Judgement]:
         # An axis at a time, so that its code and tables stay in the processor's cache.
@@ -179,22 +171,20 @@ class Scorer:
         for name, tail in self.by_axis.items():
             if (strength := evidence[name].strength) is not None:
                 axes[name] = AxisScore(round(tail.score(strength), 4), tail.p_value(strength))
-        statistic = combine({name: evidence[name].strength for name in self.by_axis})
-        score = round(self.overall.score(statistic), 4)
-        return Judgement(score, self.overall.p_value(statistic), axes, evidence)
+        rank = self.overall.rank({name: evidence[name].strength for name in self.by_axis})
+        return Judgement(round(rank.score, 4), rank.p_value, rank.leader, axes, evidence)
 
     def reasons(self, query: Query, judgement: Judgement, *, at_least_one: bool) -> list[Reason]:
         """From each remarkable axis, strongest first."""
         if not at_least_one and all(a.score < _REMARKABLE for a in judgement.axes.values() if a):
             return []
         strengths = {name: judgement.evidence[name].strength or 0.0 for name in self.by_axis}
-        strongest = max(strengths, key=strengths.__getitem__)
+        least = _BESIDE_STRONGEST * max(strengths.values())
         telling = [
             name
             for name, axis in judgement.axes.items()
-            if axis
-            and (axis.score >= _REMARKABLE or (at_least_one and name == strongest))
-            and strengths[name] >= _BESIDE_STRONGEST * strengths[strongest]
+            if (at_least_one and name == judgement.leader)
+            or (axis and axis.score >= _REMARKABLE and strengths[name] >= least)
         ]
         axes = {scaled.axis.name: scaled for scaled in self.axes}
         found = [

@@ -2,10 +2,10 @@
 
 import hashlib
 import math
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from oodguard._records import Trace
 
 Labels = NDArray[np.intp]
+
+# One or two endless sessions, such as a load test's, count for only so many times the next longest.
+_GIANTS, _GIANT_RATIO = 2, 10
 
 
 def prompt_key(prompt: str) -> bytes:
@@ -79,18 +82,34 @@ def split(units: Labels, duplicates: Labels, rng: np.random.Generator) -> Split:
 
 
 def _calibration_size(units: int) -> int:
-    """Half of a small baseline, whose promise rests on it, and a falling share of a large one."""
+    """Half of a small baseline, and a falling share of a large one."""
     return int(min(units / 2, max(400, 0.35 * units), 24 * math.sqrt(units)))
 
 
-def baseline_size_for(calibration_units: int) -> int:
-    """The fewest units that give a calibration part of this size.
+@dataclass(frozen=True, slots=True, eq=False)
+class Weights:
+    """How much each row says about usual traffic."""
 
-    >>> baseline_size_for(230), baseline_size_for(2_302)
-    (460, 9201)
-    """
-    sizes = range(10**12)
-    return bisect_left(sizes, calibration_units, key=_calibration_size)
+    rows: NDArray[np.float64]
+    units: float
+    """The number of equal, independent units that would say as much (Kish 1965)."""
+
+    @classmethod
+    def of(cls, units: Labels, duplicates: Labels) -> Self:
+        """A prompt counts once however often it was asked, so a retry storm cannot set the bar.
+
+        A long session counts for its length, but its turns may all be odd together, so unequal
+        sessions are worth fewer units than they number.
+
+        >>> Weights.of(np.array([0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 4, 5]), np.arange(12)).units
+        4.8
+        """
+        rows = 1 / np.bincount(duplicates)[duplicates]
+        _, unit_of = np.unique(units, return_inverse=True)
+        sizes = np.bincount(unit_of, rows)
+        counted = np.minimum(sizes, _GIANT_RATIO * np.sort(sizes)[-_GIANTS - 1 :][0])
+        worth = min(counted.sum() ** 2 / (counted @ counted), len(set(duplicates)))
+        return cls(rows * (counted / sizes)[unit_of], float(worth))
 
 
 def numbered(keys: Iterable[Hashable]) -> Labels:

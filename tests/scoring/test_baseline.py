@@ -79,10 +79,15 @@ def test_unusable_rows_are_left_out_and_counted():
     assert sum(steps) == 159
 
 
+def test_an_outage_in_the_log_is_not_its_usual_failure_rate():
+    calls = [replace(t, status="failed") if n % 20 == 0 else t for n, t in enumerate(usual(320))]
+    assert hashed.fit([*calls, *usual(80, status="failed")]).failure_rate == 0.05
+
+
 def test_ten_prompts_work_and_say_what_they_can_promise():
     baseline = hashed.fit([Trace(prompt=trace.prompt) for trace in usual(10)])
-    assert baseline.flag_rate == 0.37
-    assert "at most 37.0% of usual traffic, not 1%" in baseline.notes[0]
+    assert baseline.flag_rate == 0.337
+    assert "at most 33.7% of usual traffic, not 1%" in baseline.notes[0]
     assert [member.id for member in baseline.members[:2]] == ["b1", "b2"]
     assert hashed.assess(baseline, [Trace(prompt=ODD)])[0].flagged
 
@@ -112,6 +117,7 @@ def test_many_calls_on_a_few_prompts_make_a_baseline(prompts):
     assert hashed.flagged_share(baseline, live) <= 0.02
     assert hashed.flagged_share(baseline, [replace(t, reasoning="Yes.") for t in live[:50]]) > 0.9
     assert hashed.flagged_share(baseline, usual(20, seed=5)) > 0.9
+    assert np.mean([each.axes["task"].score < 1 for each in hashed.assess(baseline, live)]) > 0.97
     left_out = baseline.left_out(np.arange(len(baseline.fit_rows)))
     assert np.mean([each.assessment.axes["task"].score >= 2 for each in left_out]) <= 0.03
     assert all(len(set(topic.examples)) == len(topic.examples) for topic in baseline.topics)

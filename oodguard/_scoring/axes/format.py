@@ -85,7 +85,7 @@ class FormatAxis:
         "upper_case": Signal(0.01, weight=0.1),
         "lower_case": Signal(0.1, weight=0.1),
         "odd_spacing": Signal(0.1, weight=0.2),
-        "odd_whitespace": Signal(0.3, weight=0.1),
+        "odd_whitespace": Signal(1.5, weight=0.1),
         "markup": Signal(0.5, weight=0.2),
         "wrapping": Signal(1.0, weight=0.2),
         "other_script": Signal(0.02, weight=0.2),

@@ -23,6 +23,8 @@ NEW_TERMS = "new_terms"
 
 _CANDIDATES = 10
 _OFF_TOPIC_WEIGHT = 0.15
+# Repeats of a prompt are at most this far apart, and none of them is odder than another.
+_ROUNDING = 0.002
 # A pairing is only news if both of its terms are in at least this share of units.
 _FAMILIAR = 0.02
 
@@ -88,7 +90,7 @@ class TaskAxis:
         distance = self._distance(query)
         new = len(unseen(query.terms, self.terms, query))
         signals = {
-            FAR: distance + _OFF_TOPIC_WEIGHT * self._off_topic(query),
+            FAR: max(distance, _ROUNDING) + _OFF_TOPIC_WEIGHT * self._off_topic(query),
             NEW_TERMS: new / (len(query.terms) + 3),
             "new_pairing": max(self._new_pairings(query).values(), default=0.0),
         }
