@@ -6,6 +6,7 @@
 
 import io
 import json
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ FORMAT_VERSION = 2
 MEASUREMENT = 2
 """Raised once in any release that fits or scores differently. The release tests see to that."""
 
+_FAILED_NOTE = re.compile(r"Left out [\d,]+ of ([\d,]+) traces:.{0,80}? ([\d,]+) failed")
 _LARGEST = 500 * 2**20
 """Neither database can hand back a value that is much larger."""
 _LARGEST_INFLATED = 4 * _LARGEST
@@ -49,6 +51,7 @@ def to_bytes(baseline: FittedBaseline) -> bytes:
             "embedder_name": recipe.embedder_name,
             "fingerprint": recipe.fingerprint,
             "flag_rate": recipe.flag_rate,
+            "failure_rate": recipe.failure_rate,
             "screened": recipe.screened,
             "notes": recipe.notes,
             "topics": [asdict(topic) for topic in recipe.topics],
@@ -103,7 +106,7 @@ class Archive:
                     f"This baseline has format {self._format}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade oodguard."
                 )
-            self.members: Sequence[Trace] = _Members(_read(self._zip, "members.jsonl").splitlines())
+            self._members = _Members(_read(self._zip, "members.jsonl").splitlines())
             self._stated = self._json("model.json" if self._format == 1 else "recipe.json")
             self.measurement = int(self._stated.get("measurement", 1))
 
@@ -114,20 +117,21 @@ class Archive:
         try:
             derived = self._json("derived.json")
             items = {name: decode(value, self._array) for name, value in derived.items()}
-            fitted: FittedBaseline = build(FittedBaseline, items | {"members": self.members})
+            fitted: FittedBaseline = build(FittedBaseline, items | {"members": self._members})
         except Exception:  # A class has moved or changed, or the bytes have. Nothing is lost.
             return None
         return fitted
 
     def recipe(self) -> Recipe:
         with _refusing_damage():
-            members = tuple(self.members)
+            members = tuple(self._members)
             stated = self._from_format_1(members) if self._format == 1 else self._stated
             recipe = Recipe(
                 members=members,
                 embedder_name=str(stated["embedder_name"]),
                 fingerprint=str(stated["fingerprint"]),
                 flag_rate=float(stated["flag_rate"]),
+                failure_rate=float(stated["failure_rate"]),
                 screened=bool(stated["screened"]),
                 notes=tuple(map(str, stated["notes"])),
                 topics=tuple(
@@ -155,6 +159,7 @@ class Archive:
         rows = (*self._array(model["fit_rows"]), *self._array(model["calibration_rows"]))
         return model | {
             "flag_rate": model["threshold"]["flag_rate"],
+            "failure_rate": _noted_failure_rate(model["notes"]),
             "screened": model["screen"] is not None,
             "texts": [text_digest(templates.split(members[row].prompt).core) for row in rows],
             "vectors": [model["index"]["vectors"], model["calibration_vectors"]],
@@ -181,6 +186,19 @@ def _refusing_damage() -> Iterator[None]:
         raise InputError(
             "This is not an oodguard baseline, or it is damaged. Fit the baseline again."
         ) from error
+
+
+def _noted_failure_rate(notes: Sequence[str]) -> float:
+    """The first format told of failed calls in words only.
+
+    >>> _noted_failure_rate(["Left out 1,500 of 5,000 traces: 1,000 aborted, 500 failed."])
+    0.1
+    """
+    for note in notes:
+        if found := _FAILED_NOTE.match(note):
+            given, failed = (int(count.replace(",", "")) for count in found.groups())
+            return failed / given
+    return 0.0
 
 
 def _untagged(value: Any) -> Any:

@@ -28,6 +28,7 @@ class Recipe:
     embedder_name: str
     fingerprint: str
     flag_rate: float
+    failure_rate: float
     screened: bool
     notes: tuple[str, ...]
     topics: tuple[Topic, ...]
@@ -45,6 +46,7 @@ class Recipe:
             embedder_name=fitted.embedder_name,
             fingerprint=fitted.fingerprint,
             flag_rate=fitted.flag_rate,
+            failure_rate=fitted.failure_rate,
             screened=fitted.screen is not None,
             notes=fitted.notes,
             topics=fitted.topics,
@@ -78,7 +80,8 @@ def _fit(
     new = fit_baseline(members, recalling, flag_rate=rate, max_size=len(members))
     if recipe.screened:
         new = with_screen(new, vocabulary_of(recalling.model()))
-    return replace(new, notes=_latest((*recipe.notes, *new.notes)))
+    notes = _latest((*recipe.notes, *new.notes))
+    return replace(new, failure_rate=recipe.failure_rate, notes=notes)
 
 
 def _latest(notes: Iterable[str]) -> tuple[str, ...]:

@@ -71,6 +71,8 @@ class Sample:
     source: str
     notes: tuple[str, ...] = ()
     """For the user: what was left out."""
+    failure_rate: float | None = None
+    """Where the failed calls are not among the traces any more."""
 
 
 def sample(workspace: Workspace, incoming: Iterable[Trace], source: str) -> Sample:
@@ -149,7 +151,8 @@ def sample_members(workspace: Workspace, app: str) -> Sample:
     """The active baseline's own traces, to fit again."""
     with workspace.database.read() as connection:
         version = _find(connection, app, None).version
-    return Sample(members_of(workspace, app, version), f"baseline {version}")
+    recipe = recipe_of(workspace, app, version)
+    return Sample(recipe.members, f"baseline {version}", failure_rate=recipe.failure_rate)
 
 
 def without(taken: Sample, ids: Collection[str]) -> Sample:
@@ -162,7 +165,7 @@ def without(taken: Sample, ids: Collection[str]) -> Sample:
         )
     kept = [trace for trace in taken.traces if trace.id not in ids]
     source = f"{taken.source}, less {len(taken.traces) - len(kept)} excluded"
-    return Sample(kept, source, taken.notes)
+    return replace(taken, traces=kept, source=source)
 
 
 def fit(
@@ -197,6 +200,8 @@ def fit_sample(
     )
     if vocabulary:
         fitted = with_screen(fitted, vocabulary)
+    if taken.failure_rate is not None:
+        fitted = replace(fitted, failure_rate=taken.failure_rate)
     return replace(fitted, notes=(*taken.notes, *_blind_spots(fitted), *fitted.notes))
 
 
@@ -306,11 +311,10 @@ def upgrade_all(workspace: Workspace) -> None:
         active_baseline(workspace, app)
 
 
-def members_of(workspace: Workspace, app: str, version: int | None) -> Sequence[Trace]:
-    """They can be read whatever release and whatever model the baseline was fitted with."""
+def recipe_of(workspace: Workspace, app: str, version: int) -> Recipe:
+    """It can be read whatever release and whatever model the baseline was fitted with."""
     with workspace.database.read() as connection:
-        info = _find(connection, app, version)
-        return archive.Archive(baselines.archive(connection, info.app, info.version)).members
+        return archive.Archive(baselines.archive(connection, app, version)).recipe()
 
 
 def _recall(info: BaselineInfo) -> StoredBaseline | None:

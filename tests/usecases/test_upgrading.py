@@ -117,3 +117,13 @@ def test_one_that_needs_a_model_that_is_gone_can_be_fitted_with_todays(workspace
         baselines.active_baseline(workspace, "default")
     new = baselines.fit(workspace, "default", baselines.sample_members(workspace, "default"))
     assert (new.version, new.info.size) == (2, 60)
+
+
+def test_the_usual_share_of_failed_calls_outlasts_every_refit(workspace):
+    calls = traffic.usual(90) + traffic.usual(10, seed=1, status="failed")
+    save_outdated(workspace, hashed.fit(calls))
+    workspace.embedder = hashed.HASHED
+    upgraded = baselines.active_baseline(workspace, "default").fitted
+    fewer = baselines.without(baselines.sample_members(workspace, "default"), ["0-0"])
+    refitted = baselines.fit(workspace, "default", fewer).fitted
+    assert (upgraded.failure_rate, refitted.failure_rate) == (0.1, 0.1)

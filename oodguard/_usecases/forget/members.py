@@ -16,8 +16,8 @@ from oodguard._store import apps, assessments, baselines, monitor_states, quotin
 from oodguard._store.baselines import BaselineInfo
 from oodguard._usecases.baselines import (
     load_baseline,
-    members_of,
     own_embedder,
+    recipe_of,
     restart_monitors,
     unload,
 )
@@ -40,7 +40,7 @@ def find_holdings(workspace: Workspace, found: Footprint) -> list[Holding]:
         every = [i for app in apps.every(connection) for i in baselines.every(connection, app.name)]
     holdings = []
     for info in (each for each in every if each.size):
-        members = list(members_of(workspace, info.app, info.version))
+        members = recipe_of(workspace, info.app, info.version).members
         if covered := [*filter(found.covers, members)]:
             kept = [member for member in members if not found.covers(member)]
             holdings.append(Holding(info, covered, can_fit(kept)))
