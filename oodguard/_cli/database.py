@@ -21,8 +21,11 @@ commands.add_typer(group, name="database")
 
 @group.command()
 def migrate(as_json: Json = False) -> None:
-    """Bring the schema up to this release. Every command does so; this one does only that."""
+    """Bring the schema and the baselines up to this release now, not on their first use."""
+    from oodguard._usecases.baselines import upgrade_all
+
     with open_workspace() as workspace:
+        upgrade_all(workspace)
         location = workspace.database.location
     if as_json:
         print_json({"database": location})

@@ -66,7 +66,7 @@ def store_traffic(workspace: Workspace, simulation: Simulation) -> None:
         for trace in simulation.traces
     ]
     with workspace.database.write() as connection:
-        admit(workspace, connection, APP, traces)
+        admit(workspace, connection, APP, traces, backfill=True)
 
 
 def quiet_week(workspace: Workspace, simulation: Simulation) -> baselines.Sample:

@@ -14,7 +14,7 @@ from oodguard._store import assessments, pending, totals
 from oodguard._usecases import baselines, scoring
 from oodguard._usecases.status import status
 from oodguard._usecases.warm_up import WarmUp
-from tests.traffic import ODD, fit, store, usual
+from tests.traffic import ODD, fit, store, usual, write_log
 
 LAST_WEEK = datetime.now(UTC) - timedelta(days=7)
 
@@ -124,6 +124,16 @@ def test_live_traffic_goes_before_any_backfill_and_keeps_its_order(any_workspace
     assert order[:10] == [f"3-{n}" for n in range(10)]
     assert order[14] == "4-0"
     assert [name for name in order if name[0] == "2"] == [f"2-{n}" for n in range(12)]
+
+
+def test_ingest_scores_live_traffic_first_and_keeps_an_old_log_in_order(workspace, run, tmp_path):
+    fit(workspace)
+    up_to_now = [*usual(2, 1, time=LAST_WEEK), *usual(2, 2, time=datetime.now(UTC))]
+    run("ingest", "--no-score", write_log(tmp_path / "old.jsonl", up_to_now))
+    run("ingest", "--no-score", write_log(tmp_path / "undated.jsonl", usual(2, 3)))
+    store(workspace, usual(2, 4))
+    run("ingest", write_log(tmp_path / "recent.jsonl", usual(2, 5, time=datetime.now(UTC))))
+    assert "".join(each.scored.trace.id[0] for each in stream(workspace)) == "4455112233"
 
 
 def test_a_trickle_of_live_traffic_does_not_starve_a_backfill(workspace):
