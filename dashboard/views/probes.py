@@ -137,6 +137,8 @@ def _kinds(found: Overview) -> str:
 
 
 def _day(check: DailyCheck) -> tuple[str, ...]:
+    if not (check.test.is_evidence or check.swapped):
+        return check.day.isoformat(), pill("too few replies", "warning"), "", ""
     return (
         check.day.isoformat(),
         pill("changed", "alarm") if check.swapped else pill("no clear change"),

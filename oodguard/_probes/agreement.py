@@ -16,8 +16,14 @@ _SHORT = 200
 _LONGEST_COMPARED = 2_000
 _MOST_REMEMBERED = 1_000
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)*")
-_CLOSING_NUMBER = re.compile(r"(?<![^\s$*(])(-?\d+(?:[.,]\d+)*)[^\d{}^\\\n]{0,30}$")
-_NEGATION = re.compile(r"\b(?:no|not|never|cannot|none|unable)\b|n['’]t\b", re.IGNORECASE)
+_CLOSING_NUMBER = re.compile(
+    r"(?<![^\s$*(\u3000-\u9fff\uff1a])(-?\d+(?:[.,]\d+)*)[^\d{}^\\\n]{0,30}$"
+)
+_NEGATION = re.compile(
+    r"\b(?:no|not|never|cannot|none|unable|nicht|kein(?:e[mnrs]?)?|pas|não|non|не|нет)\b|n['’]t\b"
+    r"|[不没沒无無]|ない|ません",
+    re.IGNORECASE,
+)
 _TERM = re.compile(r"[^\W\d_]{3,}")
 _COMMAND = re.compile(r"\\[a-zA-Z]+")
 _LAYOUT = re.compile(r"\s|\\(?:left|right|[,!;])|(?<=\\)[dt](?=frac)")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeGuard
 
 from oodguard._payloads.draft import Reply
 from oodguard._records import Trace
@@ -45,6 +45,17 @@ class Failure:
 Outcome = Reply | Failure
 Ask = Callable[[Sequence[Call]], Sequence[Outcome]]
 """Makes the calls, and gives their outcomes in the same order."""
+
+
+def says_something(outcome: Outcome) -> TypeGuard[Reply]:
+    return isinstance(outcome, Reply) and any(
+        (outcome.answer, outcome.reasoning, outcome.tool_calls)
+    )
+
+
+def fault_in(outcome: Outcome) -> str:
+    """Of one that says nothing. The target's own words, if any, come after a colon."""
+    return outcome.message if isinstance(outcome, Failure) else "an empty reply"
 
 
 def call_for(trace: Trace, key: int | None = None) -> Call:

@@ -16,9 +16,12 @@ from rapidfuzz.distance import Indel
 
 from oodguard._payloads.draft import Reply
 from oodguard._probes.agreement import Same
+from oodguard._scoring.text import words
 
 FIRST_REPLIES = 4
 DAILY_REPLIES = 2
+LEAST_COMPARED = 4
+"""With fewer prompts, not even a new answer to each could reach the default level."""
 
 _DAYS_A_MONTH = 30.44
 _STEPS = 20
@@ -39,6 +42,10 @@ class SwapTest:
     prompts: int
     changed: int
     """How many prompts got, today, only answers that they had not got before."""
+
+    @property
+    def is_evidence(self) -> bool:
+        return self.prompts >= LEAST_COMPARED
 
 
 def daily_level(false_incidents_a_month: float) -> float:
@@ -99,7 +106,7 @@ def _wording_distance(one: Reply, other: Reply) -> float:
 
 
 def _words(reply: Reply) -> list[str]:
-    return f"{reply.reasoning or ''} {reply.answer or ''}".split()
+    return words(f"{reply.reasoning or ''} {reply.answer or ''}")
 
 
 def _p_value(statistics: Sequence[Floats]) -> float:

@@ -65,7 +65,15 @@ def add_first(
 ) -> None:
     row = {"app": app, "setup": setup, "member": place[0], "repeat": place[1]}
     row |= replies.owner_values(owner) | {"reply": reply and replies.as_stored(reply)}
-    connection.execute(upsert(connection, first_replies).on_conflict_do_nothing(), row)
+    insert = upsert(connection, first_replies).values(row)
+    unanswered = first_replies.c.reply.is_(None)
+    connection.execute(
+        insert.on_conflict_do_update(
+            index_elements=first_replies.primary_key,
+            set_={"reply": insert.excluded.reply},
+            where=unanswered,
+        )
+    )
 
 
 def delete_other_setups(connection: sa.Connection, app: str, setup: str) -> None:

@@ -157,6 +157,11 @@ def add_baseline_rows(
         connection.execute(upsert(connection, baseline_rows).on_conflict_do_nothing(), row)
 
 
+def delete_baseline_rows(connection: sa.Connection, app: str, setup: str) -> None:
+    rows = baseline_rows.c
+    connection.execute(baseline_rows.delete().where(rows.app == app, rows.setup == setup))
+
+
 def baseline_measures(
     connection: sa.Connection, app: str, setup: str | None = None
 ) -> dict[int, Measures]:

@@ -6,13 +6,13 @@ import random
 import threading
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from datetime import date
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
 from oodguard._payloads.draft import Reply
-from oodguard._probes.calls import Call, Failure, Outcome, Owner
+from oodguard._probes.calls import Call, Failure, Outcome, Owner, fault_in, says_something
 from oodguard._records import Advance
 from oodguard._settings.probes import TargetSettings
 from oodguard._targets.cost import Cost, cost_of, most_tokens, used_tokens
@@ -21,6 +21,7 @@ from oodguard._targets.target import AttemptError, Target
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 120
 _FAILURES_IN_A_ROW = 3
+_PLAIN_CALL = Call("What is 2 + 2?")
 _STOPPED = Failure("stopped", "the run was stopped")
 
 
@@ -35,7 +36,7 @@ class Ledger(Protocol):
 
     def cached(self, digests: Collection[str]) -> Mapping[str, Reply]: ...
 
-    def redacted(self, reply: Reply) -> Reply:
+    def redacted(self, reply: Reply, call: Call) -> Reply:
         """Callers get this too, or a fresh reply would seem to differ from a kept one."""
 
     def reserve(self, tokens: int) -> Reservation | None:
@@ -69,20 +70,25 @@ class Runner:
         self._gap = 60 / (settings.calls_per_minute or (600 if remote else float("inf")))
         self._changed = threading.Condition()
         self._next_start = self._paused_until = 0.0
-        self._in_flight = self._failures = 0
+        self._in_flight = self._failures = self._refusals = 0
+        self._doubt_at = _FAILURES_IN_A_ROW
+        self._answered: Call | None = None
+        self._refuses_all = False
 
     def cost(self, calls: Sequence[Call]) -> Cost:
         """What `run` would spend, without retries. Sends nothing."""
-        distinct = {self._digest(call): call for call in calls}
+        distinct = {self.digest(call): call for call in calls}
         cached = self._ledger.cached(distinct.keys())
         unsent = [call for digest, call in distinct.items() if digest not in cached]
         return cost_of(unsent, len(calls) - len(unsent), self.settings)
 
     def run(self, calls: Sequence[Call], advance: Advance | None = None) -> list[Outcome]:
         """An outcome for each call, in order. Each reply is kept as soon as it comes."""
-        digests = [self._digest(call) for call in calls]
+        digests = [self.digest(call) for call in calls]
         outcomes: dict[str, Outcome] = dict(self._ledger.cached(set(digests)))
         unsent = {d: call for d, call in zip(digests, calls, strict=True) if d not in outcomes}
+        answered = (c for d, c in zip(digests, calls, strict=True) if d not in unsent)
+        self._answered = self._answered or next(answered, None)
         advance = advance or (lambda _: None)
         advance(len(calls) - len(unsent))
         waiting: SimpleQueue[tuple[str, Call]] = SimpleQueue()
@@ -100,11 +106,19 @@ class Runner:
                 outcomes[digest] = outcome
                 advance(1)
         except BaseException:
-            self._halt(_STOPPED)
+            self.halt(_STOPPED)
             raise
+        if self._refuses_all and self.halted:  # Then no refusal was about its own call.
+            outcomes |= {d: self.halted for d in unsent if not says_something(outcomes[d])}
         return [outcomes[digest] for digest in digests]
 
-    def _digest(self, call: Call) -> str:
+    def halt(self, failure: Failure) -> None:
+        with self._changed:
+            self.halted = self.halted or failure
+            self._changed.notify_all()
+
+    def digest(self, call: Call) -> str:
+        """What its reply is cached under."""
         parts = json.dumps([self.identity, self._scope, astuple(call)])
         return hashlib.blake2b(parts.encode(), digest_size=16).hexdigest()
 
@@ -119,9 +133,28 @@ class Runner:
             except Empty:
                 return
             try:
-                done.put((digest, self._with_retries(digest, call)))
+                outcome = self._with_retries(digest, call)
+                self._weigh(call, outcome)
+                done.put((digest, outcome))
             except BaseException as error:
                 done.put((digest, error))
+
+    def _weigh(self, call: Call, outcome: Outcome) -> None:
+        """Refusals and empty replies may be the calls' fault or the target's. A control tells."""
+        with self._changed:
+            if says_something(outcome):
+                self._answered, self._refusals = call, 0
+                return
+            if not _is_refusal(outcome):
+                return
+            self._refusals += 1
+            if self._refusals != self._doubt_at:
+                return
+            self._doubt_at *= 2
+        control = self._with_retries("", replace(self._answered or _PLAIN_CALL, owner=None))
+        if _is_refusal(control):
+            self._refuses_all = True
+            self.halt(Failure("denied", f"it meets every call with {fault_in(control)}"))
 
     def _with_retries(self, digest: str, call: Call) -> Outcome:
         attempts = 0
@@ -147,8 +180,10 @@ class Runner:
     def _attempt(self, digest: str, call: Call) -> Reply:
         reservation = self._reserve(most_tokens(call, self.settings))
         try:
-            reply = self._ledger.redacted(self._target.ask(call))
-            keep = (digest, call.owner, reply) if call.owner else None
+            reply = self._ledger.redacted(self._target.ask(call), call)
+            # Empty replies from a target that is broken must not outlive its mending.
+            trusted = self._answered or says_something(reply)
+            keep = (digest, call.owner, reply) if call.owner and trusted else None
             self._ledger.settle(reservation, 1, used_tokens(call, reply), keep)
         except AttemptError as error:
             if error.spent != "unknown":
@@ -182,7 +217,7 @@ class Runner:
     def _give_up(self, failure: Failure, *, at_once: bool) -> Failure:
         self._failures += failure.code == "unavailable"
         if at_once or failure.code in ("capped", "denied") or self._failures >= _FAILURES_IN_A_ROW:
-            self._halt(failure)
+            self.halt(failure)
         return failure
 
     def _await_turn(self) -> Failure | None:
@@ -199,7 +234,8 @@ class Runner:
         with self._changed:
             self._changed.wait_for(lambda: self.halted, until - time.monotonic())
 
-    def _halt(self, failure: Failure) -> None:
-        with self._changed:
-            self.halted = self.halted or failure
-            self._changed.notify_all()
+
+def _is_refusal(outcome: Outcome) -> bool:
+    return (
+        outcome.code == "refused" if isinstance(outcome, Failure) else not says_something(outcome)
+    )

@@ -1,4 +1,5 @@
 from oodguard import Trace
+from oodguard._store import daily_set
 from tests.dashboard.site import MARKUP, open_page
 from tests.dashboard.test_pages import text, written
 from tests.probes.test_production import arrive, model, set_up, work
@@ -15,3 +16,13 @@ def test_the_dashboard_shows_results_as_text(workspace):
     assert MARKUP in text(overview)
     assert f"Repeat moved {MARKUP}" in text(trace)
     assert "<img" not in written(overview) + written(trace)
+
+
+def test_a_day_with_no_replies_is_no_all_clear(workspace):
+    set_up(workspace, daily_set=6)
+    work(workspace)
+    nothing = {"p_value": 1, "views": {}, "prompts": 0, "changed": 0}
+    with workspace.database.write() as connection:
+        connection.execute(daily_set.checks.update().values(test=nothing))
+    page = text(open_page(workspace, "probes"))
+    assert ("too few replies" in page, "no clear change" in page) == (True, False)

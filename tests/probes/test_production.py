@@ -3,15 +3,16 @@
 import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import count, cycle
 
 import pytest
 import sqlalchemy as sa
 
 from oodguard import Trace
+from oodguard._probes.results import MEASURES
 from oodguard._records import Period
 from oodguard._settings.probes import ProbeSettings, TargetSettings
-from oodguard._store import assessments, probes, traces
+from oodguard._store import assessments, daily_set, probes, traces
 from oodguard._store.catalog import all_tables
 from oodguard._usecases.incidents import list_incidents
 from oodguard._usecases.leases import lease
@@ -19,7 +20,9 @@ from oodguard._usecases.probes.overview import overview
 from oodguard._usecases.probes.worker import probe_in_turn
 from oodguard._usecases.report.writing import report_on
 from oodguard._usecases.scoring import score_pending
+from oodguard._usecases.status import status
 from tests import traffic
+from tests.targets.server import FakeModel, Fault
 
 NOW = datetime.now(UTC).replace(hour=0, minute=30)
 ODD = Trace(id="odd", prompt=traffic.ODD, reasoning="Hm.", answer="0")
@@ -178,6 +181,76 @@ def test_an_outage_is_no_swap_and_loses_no_trace(workspace, monkeypatch):
     work(workspace, 2)
     found = overview(workspace, "default", Period())
     assert (found.problem, found.probed.traces) == (None, 1)
+
+
+def serve(workspace, server):
+    target = TargetSettings(url=server.url, model="m", calls_per_minute=60_000, retries=0)
+    workspace.settings = workspace.settings.model_copy(update={"targets": {"t": target}})
+
+
+EMPTY = b'{"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]}'
+BROKEN = [Fault(400), Fault(401), Fault(404), Fault(200, EMPTY), Fault(200, b"<html>")]
+
+
+@pytest.mark.parametrize(
+    ("fault", "worked_at_first"), [*zip(BROKEN, cycle([False, True])), (Fault(400), True)]
+)
+def test_a_target_that_answers_nothing_costs_little_and_clears_nothing(
+    fault, worked_at_first, workspace
+):
+    set_up(workspace, daily_set=5)
+    with FakeModel() as server:
+        serve(workspace, server)
+        if worked_at_first:
+            work(workspace)
+        arrive(workspace, [ODD])
+        server.fault, sent = lambda *_: fault, len(server.requests)
+        for minutes in range(0, 120, 5):
+            probe_in_turn(workspace, NOW + timedelta(days=1, minutes=minutes))
+        assert len(server.requests) - sent < 24
+        found = overview(workspace, "default", Period())
+        assert (len(found.daily), found.probed.traces) == (worked_at_first, 0)
+        assert "is not being probed" in status(workspace).problems[0]
+
+        server.fault = lambda *_: None
+        work(workspace, 2)
+    found = overview(workspace, "default", Period())
+    assert (found.problem, found.probed.traces, found.daily[0].test.prompts) == (None, 1, 5)
+
+
+def test_prompts_that_are_all_refused_pause_the_probes_though_a_plain_one_passes(workspace):
+    set_up(workspace)
+    with FakeModel(fault=lambda _, seen: "2 + 2" not in seen.prompt and Fault(400)) as server:
+        serve(workspace, server)
+        work(workspace)
+    found = overview(workspace, "default", Period())
+    assert found.problem == "none of 8 prompts got an answer; HTTP 400"
+    with workspace.database.read() as connection:
+        assert probes.baseline_measures(connection, "default") == {}
+
+
+def test_doctor_names_a_target_that_refuses_everything(home, workspace, run):
+    traffic.fit(workspace)
+    with FakeModel(fault=lambda *_: Fault(400)) as server:
+        (home / "oodguard.toml").write_text(
+            f'probes.apps.default = "t"\n[targets.t]\nurl = "{server.url}"\nmodel = "m"'
+        )
+        run("worker", "--once")
+    (finding,) = [
+        each for each in run("doctor", "--json").json["findings"] if each["state"] == "problem"
+    ]
+    assert (finding["check"], "every call with HTTP 400" in finding["message"]) == ("probes", True)
+
+
+def test_what_the_first_release_stored_of_a_broken_target_is_asked_again(any_workspace):
+    set_up(any_workspace, daily_set=5)
+    work(any_workspace)
+    with any_workspace.database.write() as connection:
+        connection.execute(daily_set.first_replies.update().values(reply=None))
+        connection.execute(probes.baseline_rows.update().values(measures=dict.fromkeys(MEASURES)))
+    work(any_workspace, 1)
+    found = overview(any_workspace, "default", Period())
+    assert (found.daily[0].test.prompts, found.groups[0].traces) == (5, 20)
 
 
 def test_only_one_worker_probes_an_app_at_a_time(any_workspace):

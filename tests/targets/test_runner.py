@@ -74,9 +74,19 @@ def test_one_refused_call_is_not_retried_and_stops_no_other(connect, model):
     assert len(model.requests) == 3
 
 
+def test_a_run_of_calls_that_are_refused_for_their_own_faults_stops_no_other(connect, model):
+    model.fault = lambda _, seen: seen.prompt.startswith("1") and Fault(400)
+    assert told(connect(concurrency=1).run(calls(11, start=10))) == ["refused"] * 10 + ["20"]
+
+
 @pytest.mark.parametrize(
     ("fault", "most_sent"),
-    [(Fault(401), 1), (Fault(500), 6), (Fault(429, headers={"retry-after": "86400"}), 1)],
+    [
+        (Fault(400), 4),
+        (Fault(401), 1),
+        (Fault(500), 6),
+        (Fault(429, headers={"retry-after": "86400"}), 1),
+    ],
 )
 def test_a_target_that_cannot_be_used_is_left_alone(connect, model, fault, most_sent):
     model.fault = lambda *_: fault

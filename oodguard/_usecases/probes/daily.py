@@ -10,8 +10,14 @@ from oodguard._monitors.incident import Evidence, Incident
 from oodguard._monitors.next_steps import NEXT_STEPS
 from oodguard._monitors.registry import DAILY_SET_SHARE
 from oodguard._payloads.draft import Reply
-from oodguard._probes.calls import Call, Outcome, Owner, call_for
-from oodguard._probes.swap import DAILY_REPLIES, FIRST_REPLIES, compare_days, daily_level
+from oodguard._probes.calls import Call, Failure, Outcome, Owner, call_for, fault_in, says_something
+from oodguard._probes.swap import (
+    DAILY_REPLIES,
+    FIRST_REPLIES,
+    LEAST_COMPARED,
+    compare_days,
+    daily_level,
+)
 from oodguard._records import Period, Trace
 from oodguard._store import daily_set, incidents
 from oodguard._store.daily_set import DailyCheck
@@ -39,6 +45,8 @@ def check_daily(prober: Prober, now: datetime) -> int:
         if len(rows) < _LEAST_PROMPTS or (last and (last.day, last.setup) == (now.date(), setup)):
             return 0
         first = daily_set.first(connection, app, setup)
+    if sum(any(first.get(row, {}).values()) for row in rows) < LEAST_COMPARED:
+        first = {}  # The target was broken when they were asked.
     missing = [
         (row, n) for row in rows for n in range(FIRST_REPLIES) if n not in first.get(row, {})
     ]
@@ -49,11 +57,11 @@ def check_daily(prober: Prober, now: datetime) -> int:
     places = [(row, n) for row in rows if known[row] for n in range(DAILY_REPLIES)]
     start = now.date().toordinal() * DAILY_REPLIES
     outcomes = prober.runner.run([_call(rows[row], start + n) for row, n in places])
-    if _cut_short(prober, outcomes):
+    if _cut_short(prober, places, outcomes):
         return 0
     today: dict[int, list[Reply]] = {row: [] for row in rows}
     for (row, _), outcome in zip(places, outcomes, strict=True):
-        today[row] += [outcome] if isinstance(outcome, Reply) else []
+        today[row] += [outcome] if says_something(outcome) else []
     test = compare_days([(known[row], today[row]) for row in rows], prober.same)
     budget = workspace.settings.monitors.false_incidents_per_month * DAILY_SET_SHARE
     check = DailyCheck(now.date(), setup, now, test.p_value <= daily_level(budget), test)
@@ -72,23 +80,36 @@ def _ask_first(prober: Prober, rows: Mapping[int, Trace], places: list[tuple[int
     setup = prober.setup()
     calls = [_call(rows[row], int(setup, 16) + number) for row, number in places]
     outcomes = prober.runner.run(calls)
-    cut_short = _cut_short(prober, outcomes)
+    cut_short = _cut_short(prober, places, outcomes, whole=len(places) == len(rows) * FIRST_REPLIES)
     with prober.workspace.database.write() as connection:
         if erased_since(connection, prober.erasures):
             return 1  # These rows may have left the baseline. The next turn asks again.
         daily_set.delete_other_setups(connection, prober.app, setup)
         for place, call, outcome in zip(places, calls, outcomes, strict=True):
-            reply = outcome if isinstance(outcome, Reply) else None
+            reply = outcome if says_something(outcome) else None
             if reply or not cut_short:
                 owner = call.owner or Owner()
                 daily_set.add_first(connection, prober.app, setup, place, owner, reply)
     return int(not cut_short)
 
 
-def _cut_short(prober: Prober, outcomes: Sequence[Outcome]) -> bool:
-    """A few prompts that always fail must not hold up the rest for ever."""
-    answered = sum(isinstance(outcome, Reply) for outcome in outcomes)
-    return bool(prober.runner.halted) and answered < _ENOUGH_ANSWERED * len(outcomes)
+def _cut_short(
+    prober: Prober,
+    places: Sequence[tuple[int, int]],
+    outcomes: Sequence[Outcome],
+    *,
+    whole: bool = True,
+) -> bool:
+    """A few prompts that always fail must not hold up the rest for ever.
+
+    If the `whole` set was asked and too little of it answered to show a swap, this halts.
+    """
+    answered = [row for (row, _), o in zip(places, outcomes, strict=True) if says_something(o)]
+    if whole and len(set(answered)) < LEAST_COMPARED:
+        fault = next(fault_in(each) for each in outcomes if not says_something(each))
+        prober.runner.halt(Failure("denied", f"most of the daily set failed, with {fault}"))
+        return True
+    return bool(prober.runner.halted) and len(answered) < _ENOUGH_ANSWERED * len(outcomes)
 
 
 def _new_models(known: Mapping[int, list[Reply]], today: Mapping[int, list[Reply]]) -> str | None:

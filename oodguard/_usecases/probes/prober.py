@@ -1,7 +1,7 @@
 """Probing one app's traces with one target, calibrated on its baseline."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache, partial
@@ -11,7 +11,8 @@ from typing import Any
 
 from oodguard._errors import NotFoundError
 from oodguard._probes.agreement import Agreement
-from oodguard._probes.axis import Measures, ProbeAxis
+from oodguard._probes.axis import Measures, ProbeAxis, unsteadiness
+from oodguard._probes.calls import Failure, call_for, fault_in, says_something
 from oodguard._probes.perturbations.registry import chosen
 from oodguard._probes.plan import Plan, obstacle, steps_for
 from oodguard._probes.probing import probe
@@ -25,6 +26,9 @@ from oodguard._targets.runner import Runner
 from oodguard._usecases.baselines import StoredBaseline, active_baseline
 from oodguard._usecases.tombstones import erasures_so_far
 from oodguard._usecases.workspace import Workspace
+
+# So many different prompts do not all go unanswered for faults of their own.
+_TOO_MANY_UNANSWERED = 5
 
 
 def plan_from(settings: ProbeSettings, seed: int = 0) -> Plan:
@@ -79,6 +83,13 @@ class Prober:
         fitted = self.baseline.fitted
         return {place: fitted.members[place] for place in _shuffled(fitted)[:count]}
 
+    def try_target(self, rng: Random) -> None:
+        """Halts the runner unless a usual prompt gets a reply."""
+        if rows := list(self.usual_rows(_TOO_MANY_UNANSWERED).values()):
+            (outcome,) = self.runner.run([replace(call_for(rng.choice(rows)), owner=None)])
+            if not says_something(outcome):
+                self.runner.halt(Failure("denied", f"it still fails, with {fault_in(outcome)}"))
+
     def axis(self) -> ProbeAxis | None:
         return ProbeAxis.of(self._usual_measures().values())
 
@@ -90,6 +101,8 @@ class Prober:
     def calibrate(self, rows: dict[int, Trace]) -> int:
         """Probes baseline rows, and returns how many are done with."""
         results = self._probe(Batch(list(rows.values())), self._axis_plan)
+        if not self.axis():  # After that, the rows that are left may well be those never answered.
+            results = self._with_evidence(results)
         done = {
             place: result.measures
             for place, result in zip(rows, results, strict=True)
@@ -97,11 +110,13 @@ class Prober:
         }
         with self.workspace.database.write() as connection:
             setup = self.setup(self.plan.signature)
+            if _show_nothing(probes.baseline_measures(connection, self.app, setup).values()):
+                probes.delete_baseline_rows(connection, self.app, setup)
             probes.add_baseline_rows(connection, self.app, setup, done, datetime.now(UTC))
         return len(done)
 
     def probe(self, batch: Batch) -> list[ProbeResult]:
-        results, axis = self._probe(batch, self.plan), self.axis()
+        results, axis = self._with_evidence(self._probe(batch, self.plan)), self.axis()
         return [replace(each, axis=axis.score(each)) for each in results] if axis else results
 
     def cost(self, batch: Batch) -> Cost:
@@ -118,7 +133,20 @@ class Prober:
 
     def _usual_measures(self) -> dict[int, Measures]:
         with self.workspace.database.read() as connection:
-            return probes.baseline_measures(connection, self.app, self.setup(self.plan.signature))
+            found = probes.baseline_measures(connection, self.app, self.setup(self.plan.signature))
+        # Rows that a broken target left without one measure among them are probed again.
+        return {} if _show_nothing(found.values()) else found
+
+    def _with_evidence(self, results: list[ProbeResult]) -> list[ProbeResult]:
+        """Halts the runner if it measured nothing, as when `max_tokens` cuts off every reply."""
+        if self.runner.halted or not _show_nothing([each.measures for each in results]):
+            return results
+        problems = (v.problem for each in results for v in each.variants if v.problem)
+        message = (
+            f"none of {len(results)} prompts got an answer; {next(problems, 'none was asked')}"
+        )
+        self.runner.halt(Failure("unavailable", message))
+        return [replace(each, complete=False) for each in results]
 
     def _probe(self, batch: Batch, plan: Plan) -> list[ProbeResult]:
         ask = partial(self.runner.run, advance=self.advance)
@@ -133,6 +161,10 @@ class Prober:
         # A follow-up cannot be written before its first reply, but is about as long.
         later = [replace(each.call, repeat=-1) for each in variants if each.follow_up]
         return self.runner.cost([each.call for each in variants] + later)
+
+
+def _show_nothing(rows: Collection[Measures]) -> bool:
+    return len(rows) >= _TOO_MANY_UNANSWERED and all(unsteadiness(row) is None for row in rows)
 
 
 @lru_cache(maxsize=16)

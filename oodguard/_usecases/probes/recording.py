@@ -28,7 +28,8 @@ def record(prober: Prober, by_key: Mapping[int, ProbeResult]) -> int:
             if cut_short or not replies.hold_trace(connection, key):
                 continue
             uncalibrated = result.axis is None and result.self_consistency is not None
-            finished = result.complete and not uncalibrated
+            unanswered = result.variants and result.self_consistency is None
+            finished = result.complete and not (uncalibrated or unanswered)
             probes.save(
                 connection, prober.app, key, prober.runner.name, result, now, finished=finished
             )

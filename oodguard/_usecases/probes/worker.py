@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 _BATCH = 8
 _NEWEST = 20_000
-_REST = timedelta(minutes=1)
+_REST, _LONGEST_REST = timedelta(minutes=1), timedelta(hours=3)
+_CAP_FOR_FAILURES = 0.05
 # The rest of the cap is released through the day, so that an incident at night is probed too.
 _FREE_AT_MIDNIGHT = 0.5
 
@@ -53,15 +54,16 @@ def _take_turn(workspace: Workspace, name: str, now: datetime) -> int:
             app = apps.find(connection, name)
         if not held or not app or now < (app.probes_rest_until or now):
             return 0
-        done, problem, rest_until = 0, None, None
         try:
-            done, halted = _work(workspace, app, now)
+            done, halted, spent = _work(workspace, app, now)
             # The provider's own words come after the colon. They may quote a prompt.
             problem = halted.message.partition(": ")[0] if halted else None
-            if halted and halted.code != "capped":
-                rest_until = max(now, datetime.now(UTC)) + _REST
+            failing = halted is not None and halted.code != "capped"
         except InputError as error:
-            problem = str(error)
+            done, problem, spent, failing = 0, str(error), 0, True
+        # The first turn to fail may have spent much on calls that worked.
+        rest = _rest_after(spent) if app.probes_rest_until else _REST
+        rest_until = max(now, datetime.now(UTC)) + rest if failing else None
         problem = problem and storable_text(problem)
         if (problem, rest_until) != (app.probe_problem, app.probes_rest_until):
             with workspace.database.write() as connection:
@@ -71,20 +73,37 @@ def _take_turn(workspace: Workspace, name: str, now: datetime) -> int:
     return done
 
 
-def _work(workspace: Workspace, app: App, now: datetime) -> tuple[int, Failure | None]:
+def _rest_after(spent: float) -> timedelta:
+    """Long enough that a target which keeps failing takes only a little of the day's cap."""
+    return max(_REST, min(timedelta(days=spent / _CAP_FOR_FAILURES), _LONGEST_REST))
+
+
+def _work(workspace: Workspace, app: App, now: datetime) -> tuple[int, Failure | None, float]:
+    """How much was done, what halted it, and the share of the daily cap that it took."""
     settings = workspace.settings.probes
     target = find_target(workspace, settings.apps[app.name])
+    before = left_today(workspace, target)
     with open_runner(workspace, target) as runner:
         prober = Prober(workspace, app.name, runner, plan_from(settings))
-        done = check_daily(prober, now)
-        if unprobed := list(prober.unprobed_rows().items()):
-            # Another choice each hour, so that rows that always time out cannot block the rest.
-            batch = Random(now.hour).sample(unprobed, min(_BATCH, len(unprobed)))
-            done += prober.calibrate(dict(batch))
-        calibrated = not unprobed or prober.axis()
-        if calibrated and not runner.halted and _is_within_pace(workspace, target, now):
-            done += _probe_waiting(prober, app)
-        return done, runner.halted
+        if app.probes_rest_until:
+            prober.try_target(Random(now.timestamp()))
+        done = 0 if runner.halted else _probe_due(prober, app, target, now)
+    after, cap = left_today(workspace, target), target.settings
+    calls, tokens = before.calls - after.calls, before.tokens - after.tokens
+    spent = max(calls / max(cap.daily_calls, 1), tokens / max(cap.daily_tokens, 1))
+    return done, runner.halted, spent
+
+
+def _probe_due(prober: Prober, app: App, target: NamedTarget, now: datetime) -> int:
+    done = check_daily(prober, now)
+    if unprobed := list(prober.unprobed_rows().items()):
+        # Another choice each hour, so that rows that always time out cannot block the rest.
+        batch = Random(now.hour).sample(unprobed, min(_BATCH, len(unprobed)))
+        done += prober.calibrate(dict(batch))
+    calibrated = not unprobed or prober.axis()
+    if calibrated and not prober.runner.halted and _is_within_pace(prober.workspace, target, now):
+        done += _probe_waiting(prober, app)
+    return done
 
 
 def _is_within_pace(workspace: Workspace, target: NamedTarget, now: datetime) -> bool:
