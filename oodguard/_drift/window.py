@@ -95,7 +95,7 @@ def _sides(
     baseline: FittedBaseline, window: Sequence[Scored], rng: np.random.Generator
 ) -> tuple[Sides, list[str]]:
     notes = []
-    rows = [
+    rows: Rows = [
         Observation.of(scored)
         for scored in window
         if scored.trace.prompt.strip() and np.isfinite(scored.vector).all()
@@ -103,6 +103,12 @@ def _sides(
     if left_out := len(window) - len(rows):
         notes.append(f"Rows left out for an empty prompt or a vector with NaN: {left_out:,}.")
     members = members_of(baseline)
+    fresh = _without_members(rows, members)
+    if LEAST_UNITS_FOR_STABLE <= len(fresh) < len(rows):
+        notes.append(f"Rows left out as the baseline's own calls: {len(rows) - len(fresh):,}.")
+        rows = fresh
+    if baseline.stock_prompts:
+        members, rows = _each_its_own(members), _each_its_own(rows)
     usual = Units.of(members, rng)
     by_session = len(usual.rows) >= LEAST_UNITS
     if not by_session:
@@ -110,12 +116,27 @@ def _sides(
         usual = Units.of(members, rng, by_session=False)
     ours = Units.of(rows, rng, by_session=by_session)
     held_out = Units.of([row for row in members if row.assessment], rng, by_session=by_session)
-    if shared := _shared_calls(members, rows):
+    if not baseline.stock_prompts and (shared := _shared_calls(members, rows)):
         notes.append(
             f"{shared:,} of {len(rows):,} rows are also in the baseline. They cannot show drift, "
             "and they make it harder to see in the rest."
         )
     return Sides(usual.like(ours, rng), ours.like(usual, rng), held_out.rows, ours.rows), notes
+
+
+def _without_members(rows: Rows, members: Rows) -> Rows:
+    """The very calls that the baseline was fitted to would water down a change in the rest."""
+
+    def call(row: Observation) -> object:
+        return row.trace.id, row.trace.time, row.key, row.trace.reasoning, row.trace.answer
+
+    own = {*map(call, members)}
+    return [row for row in rows if call(row) not in own]
+
+
+def _each_its_own(rows: Rows) -> Rows:
+    """With no row counted as a repeat of another."""
+    return [replace(row, key=b"%d" % number) for number, row in enumerate(rows)]
 
 
 def _shared_calls(members: Rows, rows: Rows) -> int:

@@ -13,6 +13,7 @@ from oodguard._errors import InputError
 from oodguard._records import Trace
 from oodguard._scoring.fitting import fit_baseline
 from tests import traffic
+from tests.scoring import hashed
 
 WEATHER = [
     Trace(id=f"w{city}{day}", prompt=f"Will the weather be rainy in {city} on {day}?")
@@ -153,6 +154,20 @@ def test_the_baseline_itself_is_stable_and_says_so(baseline, embedder):
     result = compare(baseline, baseline.assess(baseline.members[:150], embedder))
     assert result.verdict == "stable"
     assert "150 of 150 rows are also in the baseline" in result.notes[0]
+
+
+def test_the_baselines_own_calls_do_not_water_down_the_rest(baseline, embedder, quiet):
+    own = baseline.assess(baseline.members[:150], embedder)
+    result = compare(baseline, [*own, *changed(quiet[:25], reasoning="Done.")])
+    assert (result.drifted, result.units) == (("reasoning",), 25)
+    assert "the baseline's own calls: 150" in result.notes[0]
+
+
+def test_replies_to_a_stock_prompt_are_tested():
+    baseline = hashed.fit(traffic.usual(200, prompt="Make up a sum."))
+    window = baseline.assess(traffic.usual(60, seed=1, prompt="Make up a sum."), hashed.HASHED)
+    assert compare(baseline, window).verdict == "stable"
+    assert compare(baseline, changed(window, reasoning="Done.")).drifted == ("reasoning",)
 
 
 def test_empty_texts_and_nan_are_counted_and_left_out(baseline, quiet):
