@@ -25,6 +25,7 @@ from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.calibration import Threshold
 from oodguard._scoring.fitting import fit_baseline
 from oodguard._scoring.ranking import Ranking
+from oodguard._scoring.text import sentences
 from oodguard._scoring.units import Weights
 
 Record = dict[str, Any]
@@ -210,6 +211,46 @@ def _flagged_by_neighbors(baseline: FittedBaseline, prompts: Sequence[str]) -> f
     return float(np.mean(live > held.max()))
 
 
+def middles() -> Iterator[Row]:
+    """Long prompts, and the same with one of CLINC150's out-of-scope queries in the middle."""
+    rng = random.Random(0)
+    queries = [row["prompt"].capitalize() for row in rows("clinc150") if row["ood"]]
+    questions = [f"{query.rstrip('?')}?" for query in queries if query.startswith(("Wh", "How"))]
+    requests = [f"{query}." for query in queries if query.startswith(("Tell", "Give", "Show"))]
+    for name, prompts in _long_prompts().items():
+        rng.shuffle(prompts)
+        cut = 2 * len(prompts) // 3
+        baseline = fit(plain(["".join(parts) for parts in prompts[:cut]]))
+        live = [parts for parts in prompts[cut:] if len(parts[0] + parts[2]) > 1_200]
+        usual = assess(baseline, plain(["".join(parts) for parts in live]))
+        yield Row(f"{name}: usual flagged", f"{flagged(usual):.1%} of {len(live)}")
+        for kind, odd in (("question", questions), ("request", requests)):
+            changed = [f"{start}\n{rng.choice(odd)}\n{end}" for start, _, end in live]
+            found = assess(baseline, plain(changed))
+            auroc = roc_auc_score([0] * len(live) + [1] * len(live), task_scores(usual + found))
+            figure = f"{flagged(found):.0%}; {auroc:.2f}"
+            yield Row(f"{name}: an odd {kind} in the middle, flagged; task AUROC", figure)
+
+
+def _long_prompts() -> dict[str, list[tuple[str, str, str]]]:
+    """Each as its start, a usual question or nothing, and its end."""
+
+    def halves(pieces: Sequence[str], between: str = "") -> tuple[str, str, str]:
+        half = len(pieces) // 2
+        return "".join(pieces[:half]), between, "".join(pieces[half:])
+
+    problems = [f"{row['prompt']}\n" for row in rows("gsm8k")][TUNED_ON:]
+    return {
+        "mtrag passages around their question": [
+            halves(sentences("\n".join(row["passages"])), f"\n{row['messages'][-1]['content']}\n")
+            for row in rows("mtrag")
+            if row["passages"]
+        ],
+        "Eight gsm8k problems": [halves(problems[at : at + 8]) for at in range(0, 2_400, 8)],
+        "arena_hard": [halves(sentences(r["messages"][0]["content"])) for r in rows("arena_hard")],
+    }
+
+
 def sessions() -> Iterator[Row]:
     """Simulated scores of 800 sessions, whose turns are alike: how often the promise holds."""
     rng = np.random.default_rng(0)
@@ -376,6 +417,7 @@ PARTS = {
         reasoning,
         symbols,
         strays,
+        middles,
         false_flags,
         false_flags_with_reasoning,
         sessions,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -15,6 +15,7 @@ from oodguard._records import Advance, Assessment, Neighbor, Reason, Shift, Trac
 from oodguard._scoring.calibration import Threshold
 from oodguard._scoring.checks.generic_reasoning import UsualContexts
 from oodguard._scoring.checks.registry import failed_checks
+from oodguard._scoring.middles import Middle, Middles, is_long
 from oodguard._scoring.nearest import Index, on_grid, unit_length
 from oodguard._scoring.query import Query, in_batches, prepare
 from oodguard._scoring.scored import Scored
@@ -55,8 +56,10 @@ class FittedBaseline:
     calibration_groups: Labels
     """The unit of each calibration row."""
     answers_recorded: bool
-    """Whether reasoning usually comes with an answer, so that an absent one is a fault."""
+    """Whether calls usually come with an answer, so that an absent one is a fault."""
     templates: Templates
+    middles: Middles | None
+    """None where few prompts are long."""
     scorer: Scorer
     threshold: Threshold
     shift: ShiftMeter
@@ -99,6 +102,10 @@ class FittedBaseline:
         """The prompt with its template set aside."""
         return self.templates.split(prompt).core
 
+    def needs_model(self, prompt: str) -> bool:
+        """Whether scoring it takes more than its vector, so that `rescore` would miss a part."""
+        return bool(self.middles) and is_long(self.core(prompt))
+
     def excerpt(self, member: Trace) -> str:
         """A member as it is quoted among neighbours."""
         core = self.core(member.prompt).strip()
@@ -124,7 +131,7 @@ class FittedBaseline:
                 results += self._screened(self.screen, batch, parts, embedder, advance)
             else:
                 vectors = embed_cores([part.core for part in parts], embedder, advance)
-                results += self._score(prepare(batch, parts, vectors, self.index))
+                results += self._score(self._read(batch, parts, vectors, embedder))
         return results
 
     def rescore(self, traces: Sequence[Trace], vectors: Vectors) -> list[Scored]:
@@ -165,7 +172,7 @@ class FittedBaseline:
         """Only a true vector can raise a flag, so the screen adds none and the promise holds."""
         vectors, odd = screen.sift([part.core for part in parts], vocabulary_of(embedder))
         vectors[odd] = embed_cores([parts[row].core for row in odd], embedder, advance)
-        results = [*self._score(prepare(traces, parts, vectors, self.index))]
+        results = [*self._score(self._read(traces, parts, vectors, embedder))]
         doubted = sorted({row for row, s in enumerate(results) if s.assessment.flagged} - set(odd))
         again = self.in_full.assess([traces[row] for row in doubted], embedder)
         for row, scored in zip(doubted, again, strict=True):
@@ -184,7 +191,17 @@ class FittedBaseline:
         self, traces: Sequence[Trace], vectors: Vectors, units: Labels | None = None
     ) -> Iterator[Query]:
         parts = [self.templates.split(trace.prompt) for trace in traces]
-        return prepare(traces, parts, vectors, self.index, units)
+        middles = [self.middles.recall(part.core) for part in parts] if self.middles else []
+        return prepare(traces, parts, vectors, self.index, units, middles)
+
+    def _read(
+        self, traces: Sequence[Trace], parts: Sequence[Parts], vectors: Vectors, embedder: Embedder
+    ) -> Iterator[Query]:
+        middles: list[Middle] = []
+        if self.middles:
+            embed = partial(embed_cores, embedder=embedder, advance=None)
+            middles = self.middles.read([part.core for part in parts], vectors, self.index, embed)
+        return prepare(traces, parts, vectors, self.index, middles=middles)
 
     def _score(self, queries: Iterator[Query], *, explain: bool = False) -> Iterator[Scored]:
         for batch in in_batches(queries):

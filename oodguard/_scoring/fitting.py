@@ -14,6 +14,7 @@ from oodguard._scoring.axes.registry import AXIS_TYPES
 from oodguard._scoring.axes.usual import counted
 from oodguard._scoring.baseline import FittedBaseline, embed_cores
 from oodguard._scoring.calibration import Threshold, units_needed
+from oodguard._scoring.middles import Middles
 from oodguard._scoring.nearest import Index
 from oodguard._scoring.query import Query, in_batches, prepare
 from oodguard._scoring.ranking import combine
@@ -74,9 +75,11 @@ def fit_baseline(
     distinct = np.sort(fit[np.unique(prompts[fit], return_index=True)[1]])
     templates = Templates.learn([members[row].prompt for row in distinct], units[distinct].tolist())
     pieces = [templates.split(member.prompt) for member in members]
-    vectors = embed_cores([pieces[row].core for row in (*fit, *held)], embedder, advance)
+    cores = [pieces[row].core for row in (*fit, *held)]
+    vectors = embed_cores(cores, embedder, advance)
     index = Index.build(vectors[: len(fit)], units[fit])
     held_vectors = vectors[len(fit) :]
+    middles = Middles.fit(cores, vectors, index, lambda texts: embed_cores(texts, embedder, None))
 
     place_of_prompt = np.full(duplicates.max() + 1, -1)
     place_of_prompt[duplicates[fit]] = np.arange(len(fit))
@@ -84,8 +87,9 @@ def fit_baseline(
     copies = np.setdiff1d(np.flatnonzero(stand_ins >= 0), fit)
 
     def queries(rows: Labels, their_vectors: Vectors, own: Labels | None) -> list[Query]:
-        chosen = [members[row] for row in rows]
-        return [*prepare(chosen, [pieces[row] for row in rows], their_vectors, index, own)]
+        chosen, cut = [members[row] for row in rows], [pieces[row] for row in rows]
+        read = [middles.recall(each.core) for each in cut] if middles else []
+        return [*prepare(chosen, cut, their_vectors, index, own, read)]
 
     fit_queries = queries(fit, index.vectors, index.units)
     held_queries = queries(held, held_vectors, None)
@@ -114,7 +118,7 @@ def fit_baseline(
         combine(row, [*row]) for row in (*left_out, *held_out, *_strengths(axes, copy_queries))
     ]
 
-    topics, centers = find_topics(index.vectors, [pieces[row].core for row in fit], rng)
+    topics, centers = find_topics(index.vectors, cores[: len(fit)], rng)
     if advance:
         advance(len(traces) - len(vectors))
     return FittedBaseline(
@@ -133,6 +137,7 @@ def fit_baseline(
         calibration_groups=units[held],
         answers_recorded=_answers_recorded(members),
         templates=templates,
+        middles=middles,
         scorer=scorer,
         threshold=threshold,
         shift=ShiftMeter.fit(index.vectors, rng),
@@ -195,8 +200,8 @@ def _failure_rate(traces: Sequence[Trace]) -> float:
 
 
 def _answers_recorded(members: list[Trace]) -> bool:
-    answered = [member.answer is not None for member in members if member.reasoning]
-    return bool(answered) and sum(answered) >= 0.8 * len(answered)
+    answered = [member.answer is not None or bool(member.tool_calls) for member in members]
+    return sum(answered) >= 0.8 * len(answered)
 
 
 def _small_note(promised: float, asked: float, units: int, worth: float) -> str:

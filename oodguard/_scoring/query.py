@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from oodguard._embedding.base import Vectors
 from oodguard._records import Trace
 from oodguard._scoring import text
+from oodguard._scoring.middles import Middle
 from oodguard._scoring.nearest import Index
 from oodguard._scoring.templates import Parts
 from oodguard._scoring.units import Labels
@@ -29,6 +30,8 @@ class Query:
     tokens: list[str]
     terms: list[str]
     vector: Vectors
+    middle: Middle
+    """The oddest passages of a long prompt, which its vector does not cover."""
     index: Index
     neighbors: Labels
     """The nearest rows of the fit part, nearest first."""
@@ -63,6 +66,7 @@ def prepare(
     vectors: Vectors,
     index: Index,
     units: Labels | None = None,
+    middles: Sequence[Middle] = (),
 ) -> Iterator[Query]:
     neighbors, similarities = index.nearest(vectors, NEIGHBORS, without=units)
     found = np.isfinite(similarities).sum(axis=1).tolist()
@@ -76,6 +80,7 @@ def prepare(
             tokens=tokens,
             terms=text.terms(tokens),
             vector=vectors[row],
+            middle=middles[row] if middles else (),
             index=index,
             neighbors=neighbors[row, : found[row]],
             similarities=similarities[row, : found[row]],

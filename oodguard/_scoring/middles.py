@@ -1,0 +1,170 @@
+"""Reads the middle of a long prompt, of which the embedding model sees only the two ends.
+
+Embedding all of it would cost without bound, and one sentence would vanish in the mean. So rare
+words pick out a few sentences, and each of those is embedded alone.
+"""
+
+import hashlib
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self
+
+import numpy as np
+
+from oodguard._embedding.base import Vectors
+from oodguard._scoring import text
+from oodguard._scoring.nearest import Index
+from oodguard._scoring.units import Labels
+
+Embed = Callable[[Sequence[str]], Vectors]
+
+# In estimated tokens, and under the model's 256 and 128, since code has more tokens than prose.
+_LONG, _END = 200, 75
+# Characters: the most that are searched in a prompt, and the most in one passage.
+_SEARCHED, _LONGEST = 400_000, 240
+_LEAST_TERMS = 4
+# Of questions, and again of other sentences. Together they cost about half of the two ends.
+_PICKED = 2
+# With fewer long prompts, there is no telling what a usual middle is like.
+_LEAST_UNITS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    text: str
+    distance: float
+    """The cosine distance to the nearest of its own prompt and the baseline's texts."""
+
+    @property
+    def asks(self) -> bool:
+        return _asks(self.text)
+
+
+Middle = tuple[Passage, ...]
+
+
+def is_long(core: str) -> bool:
+    return len(core) > _LONG and text.estimated_tokens(core[: 8 * _LONG]) > _LONG
+
+
+@dataclass(frozen=True, eq=False)
+class Middles:
+    """What the fit part's long prompts have between their ends."""
+
+    units: int
+    terms: dict[str, int]
+    """In how many units' middles each term stands."""
+    passages: Index
+    remembered: dict[str, Middle]
+    """For the baseline's own prompts, by digest, so that they are scored again with no model."""
+
+    @classmethod
+    def fit(cls, cores: Sequence[str], vectors: Vectors, index: Index, embed: Embed) -> Self | None:
+        """`cores` and `vectors` are those of the index's rows, and then those held out."""
+        size = len(index.vectors)
+        long = [row for row in range(size) if is_long(cores[row])]
+        by_unit = defaultdict[int, list[str]](list)
+        for row in long:
+            by_unit[int(index.units[row])].append(cores[row])
+        if len(by_unit) < _LEAST_UNITS:
+            return None
+        terms = Counter[str]()
+        for own in by_unit.values():
+            terms.update(set[str]().union(*(t for core in own for t in _sentences(core).values())))
+        picked = [_pick(cores[row], terms, len(by_unit), own=True) for row in long]
+        if not any(picked):
+            return None
+        owners = np.repeat(long, [*map(len, picked)])
+        embedded = embed([*chain(*picked)])
+        passages = Index.build(embedded, index.units[owners])
+        fitted = cls(len(by_unit), dict(sorted(terms.items())), passages, {})
+        distances = fitted._distances(embedded, vectors[owners], index, passages.units)
+        middles = [
+            *_joined(picked, distances),
+            *fitted.read(cores[size:], vectors[size:], index, embed),
+        ]
+        for row, middle in zip([*long, *range(size, len(cores))], middles, strict=True):
+            if middle:
+                fitted.remembered[_digest(cores[row])] = middle
+        passages.shrink()
+        return fitted
+
+    def read(
+        self, cores: Sequence[str], vectors: Vectors, index: Index, embed: Embed
+    ) -> list[Middle]:
+        """Empty for a prompt that the model reads whole."""
+        picked = [_pick(core, self.terms, self.units, own=False) for core in cores]
+        if not any(picked):
+            return [()] * len(cores)
+        owners = np.arange(len(cores)).repeat([*map(len, picked)])
+        return _joined(picked, self._distances(embed([*chain(*picked)]), vectors[owners], index))
+
+    def recall(self, core: str) -> Middle:
+        """Empty unless it is one of the baseline's own prompts."""
+        return self.remembered.get(_digest(core), ()) if is_long(core) else ()
+
+    def _distances(
+        self, passages: Vectors, prompts: Vectors, index: Index, without: Labels | None = None
+    ) -> list[float]:
+        nearest = [each.nearest(passages, 1, without)[1][:, 0] for each in (self.passages, index)]
+        distances: list[float] = (1 - np.max([*nearest, np.vecdot(passages, prompts)], 0)).tolist()
+        return distances
+
+
+def _pick(core: str, counts: dict[str, int], units: int, *, own: bool) -> list[str]:
+    """The sentences whose terms are most foreign both to the baseline and to their own prompt."""
+    if not is_long(core):
+        return []
+    sentences = _sentences(core)
+    uses = Counter(chain(*sentences.values()))
+    foreign = {
+        term: math.log((units + 1) / (counts.get(term, own) - own + 1)) / used
+        for term, used in uses.items()
+    }
+
+    def oddness(sentence: str) -> float:
+        terms = sentences[sentence]
+        return math.fsum(map(foreign.__getitem__, terms)) / (len(terms) + _LEAST_TERMS)
+
+    ranked = sorted(sentences, key=oddness, reverse=True)
+    questions = [*filter(_asks, ranked)][:_PICKED]
+    return questions + [sentence for sentence in ranked if not _asks(sentence)][:_PICKED]
+
+
+def _sentences(core: str) -> dict[str, set[str]]:
+    """Those that reach into the middle and are mostly words, each with its terms."""
+    core = text.both_ends(core, _SEARCHED)
+    end = _END * len(core) / max(text.estimated_tokens(core), 1)
+    found, position = {}, 0
+    for piece in _pieces(core):
+        start, position = position, position + len(piece)
+        if position > end and start < len(core) - end and (sentence := piece.strip()) not in found:
+            tokens = text.tokens(sentence)
+            terms = [term for term in text.terms(tokens) if term != "0"]
+            if len(terms) >= max(_LEAST_TERMS, len(tokens) / 2):
+                found[sentence] = set(terms)
+    return found
+
+
+def _pieces(core: str) -> Iterator[str]:
+    """Sentences, of which a long one is cut into equal parts."""
+    for sentence in text.sentences(core):
+        step = math.ceil(len(sentence) / math.ceil(len(sentence) / _LONGEST))
+        for start in range(0, len(sentence), step):
+            yield sentence[start : start + step]
+
+
+def _asks(sentence: str) -> bool:
+    return any(mark in sentence[-3:] for mark in "?？؟")
+
+
+def _joined(picked: Sequence[Sequence[str]], distances: Sequence[float]) -> list[Middle]:
+    rest = iter(distances)
+    return [tuple(Passage(sentence, next(rest)) for sentence in own) for own in picked]
+
+
+def _digest(core: str) -> str:
+    return hashlib.blake2b(core.encode(errors="surrogatepass"), digest_size=12).hexdigest()
