@@ -55,9 +55,10 @@ class _Attributes:
 
     def __init__(self, owner: object) -> None:
         self._owner = owner
-        self._kind: type = type(owner)
-        self._may_ask = _is_safe_to_ask(self._kind)
-        has_dict = is_a(_declared(self._kind, "__dict__"), (GetSetDescriptorType, *_STORAGE))
+        kind: type = type(owner)
+        self._kind: Any = kind
+        self._may_ask = _is_safe_to_ask(kind)
+        has_dict = is_a(_declared(kind, "__dict__"), (GetSetDescriptorType, *_STORAGE))
         self._stored = object.__getattribute__(owner, "__dict__") if has_dict else {}
 
     def get(self, name: str, /) -> Any:

@@ -66,7 +66,9 @@ class Call:
         self.id: str | None = None
         self._owners = 0
         given = scope.current_fields.get({})
-        sampled = recording.sample >= 1 or _chance(given.get("session")) < recording.sample
+        sampled = not scope.probing.get() and (
+            recording.sample >= 1 or _chance(given.get("session")) < recording.sample
+        )
         if sampled or guarded:
             # Now, because many functions add their reply to the messages that they were given.
             self._request = self._find_prompt(args, kwargs)

@@ -12,6 +12,8 @@ from typing import Any
 from oodguard._sdk.safety import shielded
 
 current_fields: ContextVar[Mapping[str, Any]] = ContextVar("oodguard_fields")
+probing: ContextVar[bool] = ContextVar("oodguard_probing", default=False)
+"""Set while a probe's target runs. Its calls are oodguard's own, and no traffic."""
 
 
 @contextmanager
