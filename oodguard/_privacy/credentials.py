@@ -43,10 +43,11 @@ _PASS = r"(?:(?:^|[^A-Za-z]|\\n)(?i:(?:db|pg|ssh)?(?:pass|pw))|[a-z](?:Pass|Pw))
 _TOKEN = rf"(?:{_KEY}|(?i:secret|token)|_KEY)"
 _PIN = r"\b(?:PIN|(?i:(?:my|the|your|new) pin|pin[ _-]?(?:code|number)))"
 
-# What joins a name to its value: `_2 = `, `": `, Markdown's `:** `, or a second field named value.
+# What joins a name to its value: `_2 = `, `": `, Markdown's `:** `, YAML's `: |`, or `value:`.
 _STAGE = r"(?i:_?[0-9]|_(?:base|prod|production|dev|test|staging|old|new|confirm|confirmation))?"
 _OPERATOR = rf"(?:{_QUOTE}\]?|\*\*|`)?[ \t]*(?:=>|:=|[:=：])(?:\*\* )?[ \t]*"
-_ASSIGNED = rf"{_STAGE}(?:{_OPERATOR}|{_QUOTE}?,?(?:\s|\\n)+{_QUOTE}?value{_QUOTE}?[:=] ?)"
+_BLOCK = r": [|>]-?(?:\r?\n|\\n) +"
+_ASSIGNED = rf"{_STAGE}(?:{_BLOCK}|{_OPERATOR}|{_QUOTE}?,?(?:\s|\\n)+{_QUOTE}?value{_QUOTE}?[:=] ?)"
 
 _PREFIXED_KEYS = (
     r"(?:sk|gsk|xai|pplx)[-_][\w-]{20,}",
@@ -77,7 +78,9 @@ _IN_SETTINGS_AND_CODE = (
         rf"(?:define|env|Property)\({_QUOTE}[\w.]*(?:{_PASSWORD}|{_KEY}|_PASS){_QUOTE}, ?",
         values.is_quoted,
     ),
-    _after(rf"(?:auth ?= ?|BasicAuth)\({_QUOTE}[^\s,]*, ?", values.is_quoted),
+    _after(
+        rf"(?:auth ?= ?|BasicAuth|\.login)\({_QUOTE}[^\s,]*, ?|set_?{_PASSWORD}\(", values.is_quoted
+    ),
     _after(
         r"(?i:(?:user|role|grant)\s[^;]*?(?:identified(?: with \w+)? by|password))\s+",
         values.is_quoted,
@@ -93,6 +96,9 @@ _PASSWORD_FLAGS = {
     r"sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub": "-P ?",
     r"redis-cli": "-a ",
     r"ldap\w+": "-w ",
+    r"smbclient|rpcclient": r"-U ?[^\s%]+%",
+    r"openssl": "pass:",
+    r"htpasswd": r"-[a-zA-Z]*b[a-zA-Z]* \S+ \S+ ",
     r"curl": rf"""{_CURL_USER}[^\s:"']*:""",
 }
 _IN_COMMANDS = (
@@ -104,20 +110,29 @@ _IN_COMMANDS = (
         rf"""curl{_ARGUMENTS}{_CURL_USER}{_QUOTE}[^\s:"']*:(?P<secret>[^"'\n]*[^"'\n\\])""",
         _literal,
     ),
+    Rule(r"sqlplus \w+/(?P<secret>[^\s@]+)", _literal),
+    _after(rf"{WORD_START}mysql\w*{_ARGUMENTS}-p ", values.is_misplaced),
+    Rule(r"""echo ["']?(?P<secret>[^\s"']+)["']? ?\| ?sudo -S""", _literal),
     _after(rf"\s-[a-z-]*{_PASSWORD} |\s-(?:-|store|key)pass ", values.is_option),
     _after(r"(?:ENV \w*PASS(?:WORD)?|requirepass) ", values.is_option),
     _after(rf"\s--[a-z-]*{_TOKEN} ", values.is_token),
 )
 
-_MINE = r"(?i:\b(?:my|our|your|his|her|their|the)(?: [\w-]+){0,2} )"
+_MINE = r"(?i:(?:^|\b(?:my|our|your|his|her|their|the|mein|mon|mi|minha)(?: [\w-]+){0,2} ))"
 _WHICH = r"(?: (?:for|to|of|on)(?: [\w@.'-]+){1,4})?"
 _IS = (
-    r"(?i:(?:'s| is| was| will be| should be| to| ist| lautet| est| es| é)(?: now| still| just"
+    r"(?i:(?:'s| is| was| (?:will|would|should) be| to| ist| lautet| est| es| é)(?: now| still| just"
     r"| set to| changed to| reset to)?(?::| -)? (?:\*\*)?|\s?(?:是|为|は|는)[:：]?\s?)"
 )
 _IN_PROSE = (
     _after(_MINE + _PASSWORD + _WHICH + _IS, values.is_told),
-    _after(rf"(?:{_PASSWORD}|\b(?i:pw)){_WHICH}(?:{_IS}|: | - | )", values.is_mentioned),
+    _after(rf"(?i:\b(?:username|login) \S+ (?:and )?){_PASSWORD} ", values.is_told),
+    _after(rf"(?:{_PASSWORD}|\b(?i:pw|my pass)){_WHICH}(?:{_IS}| [|-] |:? )", values.is_mentioned),
+    Rule(rf"(?m){_PASSWORD}(?::| is:?) ?\r?\n\s*(?P<secret>[^\s:=]+)\r?$", values.scrambled),
+    Rule(
+        rf"""(?P<secret>[^\s"'`]+)["'`]? (?:is|as) (?:my|our)(?: \w+)? {_PASSWORD}""",
+        values.scrambled,
+    ),
     Rule(
         rf"{_MINE}{_PASSWORD} is:? (?P<secret>[a-z]+(?: [a-z]+){{2,7}})(?:[.,;\n]|\z)",
         values.passphrase,

@@ -168,7 +168,8 @@ def is_pass(value: Value) -> bool:
         return False
     if value.is_scrambled or value.is_setting:
         return True
-    is_named = value.is_data and value.is_word and not _is_ordinary(value.text)
+    is_plain = value.text.isdigit() or (value.is_word and not _is_ordinary(value.text))
+    is_named = value.is_data and is_plain
     return is_named and not _SECOND_WORD.search(value.before + value.name)
 
 
@@ -178,7 +179,8 @@ def is_key(value: Value) -> bool:
     if value.is_setting and value.name.isupper():
         return len(value.text) >= 6
     names_a_key = _VARIABLE.fullmatch(value.text) and _NAMED_ALIKE.search(value.text)
-    return (len(value.text) >= 8 and value.is_data and not names_a_key) or is_token(value)
+    is_stated = (value.is_data or value.is_setting) and not names_a_key
+    return (len(value.text) >= 8 and is_stated) or is_token(value)
 
 
 def is_token(value: Value) -> bool:
@@ -216,10 +218,23 @@ def is_mentioned(value: Value) -> bool:
     """After a bare "password", as in "log in with password hunter22"."""
     if value.is_quoted and not value.name.endswith(("d ", ": ")):
         return True
-    if value.text.isdigit():
+    if value.text.rstrip("!?").isdigit():
         return len(value.text) >= 4 and not re.match(r" (?:char|digit|bit|times)", value.after)
-    is_measure = re.fullmatch(r"[\d,.+-]+-?[a-z]+|(?i:sha|md|aes|utf|base)-?\d+", value.text)
+    is_measure = re.match(
+        r"(?i)\d+\+?-?(?:bit|char|digit|letter|word)|(?:sha|md|aes|utf|base)-?\d", value.text
+    )
     return len(value.text) >= 6 and value.is_scrambled and not value.is_code and not is_measure
+
+
+def is_misplaced(value: Value) -> bool:
+    """After `mysql -p `, which takes a database's name there, though many give it the password."""
+    return is_argument(value) and is_mentioned(value) and not re.search(r"[_.-]", value.text)
+
+
+def scrambled(text: str, start: int, end: int) -> Iterator[Span]:
+    """The candidate is a word that may be a password, with little around it to say so."""
+    if is_mentioned(Value("", text[start:end][:_JUDGED], is_quoted=False, before="", after="")):
+        yield start, end
 
 
 def passphrase(text: str, start: int, end: int) -> Iterator[Span]:

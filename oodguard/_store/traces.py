@@ -132,7 +132,9 @@ def in_time_order(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[
 
 
 def last_received(connection: sa.Connection, app: str) -> datetime | None:
-    return connection.scalar(sa.select(sa.func.max(table.c.received_at)).where(table.c.app == app))
+    query = sa.select(sa.func.max(table.c.received_at)).where(table.c.app == app)
+    last: datetime | None = connection.scalar(query)
+    return last
 
 
 def newest_time(connection: sa.Connection, app: str, period: Period) -> datetime | None:
@@ -141,4 +143,5 @@ def newest_time(connection: sa.Connection, app: str, period: Period) -> datetime
     query = sa.select(table.c.time).where(
         table.c.app == app, within(table.c.time, period), is_dated
     )
-    return connection.scalar(query.order_by(table.c.time.desc()).limit(1))
+    newest: datetime | None = connection.scalar(query.order_by(table.c.time.desc()).limit(1))
+    return newest

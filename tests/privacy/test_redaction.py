@@ -111,6 +111,9 @@ FRAMES = [
     "I changed my password to {}, and now I am locked out.",
     "**Password:** `{}`",
     "Mein Passwort: {}",
+    "Log in with username bo and password {} please",
+    "smbclient -U bo%{} //files",
+    "smtp.login('bo', '{}')",
 ]
 
 
@@ -145,6 +148,11 @@ def test_a_password_goes_whole_and_from_wherever_it_is_repeated(frame):
         ("postgres://app:{}@db/x", "with/slash"),
         ("my password is {}.", "correct horse battery staple"),
         ("My PIN is {}.", "4821"),
+        ("My password is {}", "1984abcd"),
+        ("Password:\n{}\n", "hunter22"),
+        ("password: >-\n  {}\n", "swordfish"),
+        ("Is it safe to use {} as my password?", "hunter22"),
+        ("mysql -u root -p {}", "hunter22"),
         ("log in with password {} today", "hunter22"),
         ("我的密码是{}，请帮我", "hunter22"),
     ],
