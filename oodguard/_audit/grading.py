@@ -33,6 +33,8 @@ class Grade:
     right: bool
     by_meaning: bool
     """Whether it is free text, which no rule could compare."""
+    by_label: bool
+    """Whether the right answer was already redacted, so that any value of its kind matches."""
     parts: Mapping[str, Likeness]
     """Reasoning and chain are there only if the row has gold reasoning."""
     flaw: str | None
@@ -58,7 +60,7 @@ def grade(question: Question, reply: Reply, same: Same, *, exact: bool = False) 
         parts["chain"] = likeness(f"{reasoning} {answer}", f"{row.gold_reasoning} {row.expected}")
     flaw = _flaw(question, reply) if right and reasoning else None
     by_meaning = decided is None and bool(_WORD_OR_EQUATION.search(row.expected))
-    return Grade(question, reply, right, by_meaning, parts, flaw)
+    return Grade(question, reply, right, by_meaning, "[redacted:" in row.expected, parts, flaw)
 
 
 def _same_by_rule(answer: str, expected: str, *, cut_off: bool) -> bool | None:

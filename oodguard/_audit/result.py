@@ -179,12 +179,10 @@ def _notes(sheet: Sheet, record: Record) -> Iterator[str]:
         yield f"{cut:,} of {len(grades):,} replies hit --max-tokens, and were graded as they stood."
     if free := sum(grade.by_meaning for grade in grades):
         yield f"{free:,} of {len(grades):,} answers were compared as free text."
-    if hidden := sum(
-        grade.right and "[redacted:" in grade.question.row.expected for grade in grades
-    ):
+    if hidden := sum(grade.right and grade.by_label for grade in grades):
         yield f"{hidden:,} of the right answers were redacted, so a wrong value would pass as well."
     if (cached := sum(target.cached for target in record.targets)) and not record.release:
         yield (
-            f"{cached:,} of the replies came from the cache. If the model behind a target has "
-            "changed since, give --release or --fresh."
+            f"{cached:,} of the replies came from an unfinished run. If the model behind a target "
+            "has changed since, give --fresh."
         )

@@ -171,7 +171,7 @@ def _run(
         note(problem)
     if audited.problems:
         again = "again without --fresh" if job.fresh else "again"
-        note(f"The replies so far are cached: run the command {again} to go on.")
+        note(f"Run the command {again} to go on.")
     outputs.write(audited.result)
     if store:
         note(f"Stored {store_traces(workspace, store, audited.traces):,} new traces in {store}.")

@@ -21,7 +21,9 @@ Files = Annotated[
 ]
 Release = Annotated[
     str | None,
-    target_option(metavar="LABEL", help="Names the build. Each label has its own cached replies."),
+    target_option(
+        metavar="LABEL", help="Names the build, so that later runs may reuse its replies."
+    ),
 ]
 
 Lab = Annotated[bool, _rows("--lab", help="Ask the lab's generated problems instead.")]

@@ -81,6 +81,11 @@ def hold_trace(connection: sa.Connection, key: int) -> bool:
     return connection.scalar(query.with_for_update(read=True, key_share=True)) is not None
 
 
+def delete(connection: sa.Connection, digests: Collection[str]) -> None:
+    for page in pages(digests):
+        connection.execute(table.delete().where(table.c.digest.in_(page)))
+
+
 def any_expired(connection: sa.Connection, now: datetime) -> bool:
     return bool(connection.scalar(sa.select(sa.exists().where(table.c.expires_at <= now))))
 

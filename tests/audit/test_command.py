@@ -63,7 +63,7 @@ def test_each_verdict_has_its_exit_code_and_its_junit_result(audit, server, tmp_
         (("--min-accuracy", 0.95), 3, [Error]),
         (("--map", "expected=status"), 1, [Failure]),
     ):
-        assert audit(sums(20), *UNCHANGED, "--junit", junit, *flags).code == code
+        assert audit(sums(20), *UNCHANGED, "--release", "v1", "--junit", junit, *flags).code == code
         assert outcomes(junit) == {"complete": [], "accuracy": results}
     assert len(server.requests) == 20
 
@@ -141,12 +141,18 @@ def test_the_reference_is_never_sent_the_targets_key(audit, server, monkeypatch)
 
 
 def test_a_dry_run_sends_nothing_and_knows_the_cache(audit, server):
-    flags = ("--against-model", "m0", "--format-rows", 2)
+    flags = ("--against-model", "m0", "--format-rows", 2, "--release", "v1")
     cost = audit(sums(4), *flags, "--dry-run", "--json").json
     assert not server.requests
     audit(sums(4), *flags)
     assert cost["calls"] == len(server.requests) > 8
     assert audit(sums(4), *flags, "--dry-run", "--json").json["calls"] == 0
+
+
+def test_a_new_model_behind_an_old_name_is_asked_again(audit, server):
+    assert audit(sums(20), *UNCHANGED).code == 0
+    server.reply = lambda seen: "0"
+    assert audit(sums(20), *UNCHANGED).code == 1
 
 
 def test_a_new_release_is_not_judged_on_the_last_ones_replies(audit, server):
@@ -275,13 +281,13 @@ def test_no_file_holds_a_secret_and_none_quotes_text_if_told(
         assert found.json["data"]["digest"] in text
 
 
-def test_redaction_makes_no_right_answer_wrong_and_reaches_the_traces(audit, run, server):
+def test_redaction_changes_no_grade_and_reaches_all_that_is_kept(audit, run, server, home):
     card = "4242 4242 4242 4242"
     server.reply = lambda seen: card if card in seen.prompt else "none"
-    rows = [Trace(prompt=f"Find {card}", expected=expected) for expected in (card, "other")]
-    found = audit(rows, *UNCHANGED, "--json", "--store", "trial")
+    rows = [Trace(prompt=f"Find {card}", expected=each) for each in (card, "5555 5555 5555 4444")]
+    found = audit(rows, *UNCHANGED, "--json", "--store", "trial", "--release", "v1")
     assert found.json["overall"]["target"]["accuracy"]["value"] == 0.5
-    assert "were redacted" in found.out
+    assert not any(card.encode() in file.read_bytes() for file in home.glob("oodguard.db*"))
     assert card not in found.out + run("export", "--app", "trial").out
 
 

@@ -32,7 +32,7 @@ class Audit:
     limits: Limits
     """As the user gave them, without the defaults."""
     release: str | None = None
-    """Names the build. Cached replies are reused only by runs with the same name."""
+    """Names the build. Without a name, replies are cached only until a run has finished."""
     fresh: bool = False
     examples: int
     """How many faulty replies of each kind the result may quote."""

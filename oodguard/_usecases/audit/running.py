@@ -6,7 +6,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from oodguard._audit.grading import grade
+from oodguard._audit.grading import Grade, grade
+from oodguard._audit.plan import Question
 from oodguard._audit.result import AuditResult, Record, conclude
 from oodguard._audit.rows import Row
 from oodguard._audit.slices import Sheet
@@ -16,13 +17,15 @@ from oodguard._privacy.redaction import Redactor
 from oodguard._probes.agreement import Agreement
 from oodguard._probes.calls import Call, Failure, Outcome
 from oodguard._records import Advance, Trace
+from oodguard._settings.privacy import PrivacySettings
+from oodguard._store import replies
 from oodguard._targets.cost import Cost
 from oodguard._targets.runner import Runner
 from oodguard._usecases.audit.job import Audit
 from oodguard._usecases.audit.recording import failures_in_words, target_record, versions
 from oodguard._usecases.audit.survey import survey_prompts
 from oodguard._usecases.intake import admit
-from oodguard._usecases.redaction import redactor
+from oodguard._usecases.redaction import redact_reply, redactor
 from oodguard._usecases.targets import NamedTarget, open_runner
 from oodguard._usecases.workspace import Workspace
 from oodguard_connectors._rows.identity import MadeId
@@ -58,6 +61,7 @@ def run_audit(workspace: Workspace, audit: Audit, advance: Advance | None = None
             _cached(runner, calls) for runner, calls in zip(runners, audit.calls, strict=True)
         ]
         outcomes = _ask_in_turns(runners, audit.calls, advance)
+        digests = [r.digest(c) for r, own in zip(runners, audit.calls, strict=True) for c in own]
     sheet = _graded(workspace, audit, outcomes)
     answered = [found.question for found in sheet.grades[0] if found]
     survey = survey_prompts(workspace, answered, audit.plan.seed, with_keywords=audit.examples > 0)
@@ -79,7 +83,15 @@ def run_audit(workspace: Workspace, audit: Audit, advance: Advance | None = None
     )
     promptings = [side.prompting for side in audit.sides]
     traces = [*map(redactor(workspace).trace, traces_of(sheet, promptings))]
+    if not audit.release and not any(map(_may_be_resumed, outcomes)):
+        # Nothing would tell the next run that the model behind the name had changed.
+        with workspace.database.write() as connection:
+            replies.delete(connection, digests)
     return Audited(result, traces, [*failures_in_words(audit, outcomes)])
+
+
+def _may_be_resumed(outcomes: Sequence[Outcome]) -> bool:
+    return any(isinstance(each, Failure) and each.code != "refused" for each in outcomes)
 
 
 def store_traces(workspace: Workspace, app: str, traces: Sequence[Trace]) -> int:
@@ -95,11 +107,26 @@ def store_traces(workspace: Workspace, app: str, traces: Sequence[Trace]) -> int
 @contextmanager
 def _runners(workspace: Workspace, audit: Audit) -> Iterator[list[Runner]]:
     scope = f"audit {audit.release or ''}"
+    fresh = audit.fresh
     with ExitStack() as stack:
+        if _expects_secrets(workspace, audit):
+            workspace, fresh = stack.enter_context(_in_memory_only(workspace)), True
         yield [
-            stack.enter_context(open_runner(workspace, side.target, fresh=audit.fresh, scope=scope))
+            stack.enter_context(open_runner(workspace, side.target, fresh=fresh, scope=scope))
             for side in audit.sides
         ]
+
+
+def _expects_secrets(workspace: Workspace, audit: Audit) -> bool:
+    """Redacted, any two card numbers would match, so such answers are graded as they come."""
+    redact = redactor(workspace)
+    return any(_redacted(row, redact).expected != row.expected for row in audit.dataset.rows)
+
+
+def _in_memory_only(workspace: Workspace) -> Workspace:
+    """Its runners neither redact a reply nor keep one."""
+    privacy = PrivacySettings(redact=(), keep_text=False)
+    return Workspace(workspace.settings.model_copy(update={"privacy": privacy}))
 
 
 def _cached(runner: Runner, calls: Sequence[Call]) -> int:
@@ -124,20 +151,22 @@ def _ask_in_turns(
 
 
 def _graded(workspace: Workspace, audit: Audit, outcomes: Sequence[Sequence[Outcome]]) -> Sheet:
-    """Replies arrive redacted, so the rows are redacted too before being compared or quoted."""
+    """Like is compared with like: both redacted, or neither. Only redacted text is passed on."""
     same, redact = Agreement(lambda: workspace.embedder), redactor(workspace)
     rows = {row.digest: _redacted(row, redact) for row in audit.dataset.rows}
-    questions = [replace(each, row=rows[each.row.digest]) for each in audit.questions]
-    grades = [
-        [
-            grade(question, outcome, same, exact=audit.plan.exact)
-            if isinstance(outcome, Reply)
-            else None
-            for question, outcome in zip(questions, side, strict=True)
-        ]
-        for side in outcomes
-    ]
-    return Sheet(questions, grades)
+    shown = [replace(each, row=rows[each.row.digest]) for each in audit.questions]
+    unredacted = _expects_secrets(workspace, audit)
+
+    def graded(asked: Question, question: Question, outcome: Outcome) -> Grade | None:
+        if not isinstance(outcome, Reply):
+            return None
+        if not unredacted:
+            return grade(question, outcome, same, exact=audit.plan.exact)
+        found, trace = grade(asked, outcome, same, exact=audit.plan.exact), asked.row.trace
+        reply = redact_reply(workspace, outcome, trace.prompt, trace.system, trace.context)
+        return replace(found, question=question, reply=reply, flaw=redact.text(found.flaw))
+
+    return Sheet(shown, [[*map(graded, audit.questions, shown, side)] for side in outcomes])
 
 
 def _redacted(row: Row, redact: Redactor) -> Row:
