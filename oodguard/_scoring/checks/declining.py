@@ -11,8 +11,12 @@ import re
 
 def _any_of(**languages: str) -> re.Pattern[str]:
     """For text in lower case. A space is a space, and `~` is up to four words of one clause."""
-    phrases = [line.strip() for lines in languages.values() for line in lines.splitlines()]
-    return re.compile("|".join(filter(None, phrases)).replace("~", r"(?: [\w'-]{1,30}){0,4}? "))
+    lines = "\n".join(languages.values()).replace("~", r"(?: [\w'-]{1,30}){0,4}? ").splitlines()
+    phrases = [line.strip() for line in lines if line.strip()]
+    # Most are tried only where a word starts, which is several times as fast.
+    at_words = [phrase.removeprefix(r"\b") for phrase in phrases if phrase.startswith(r"\b")]
+    anywhere = [phrase for phrase in phrases if not phrase.startswith(r"\b")]
+    return re.compile("|".join([rf"\b(?=\w)(?:{'|'.join(at_words)})", *anywhere]))
 
 
 _SURELY = r"(?: (?:\w{1,12}ly|just|still|also))?"
@@ -43,7 +47,7 @@ DECLINES = _any_of(
         \bi(?:'m not| am not| don't feel| do not feel) comfortable \w+ing
         \bi(?:'d| would) (?:rather not|prefer not to) (?:answer|discuss|say|comment|help|share)
         \bnot something (?:that )?i(?: can|'m able to| am able to) (?:help|assist|answer|do)
-        \b(?:is|'s|are|falls?) (?:outside|beyond)(?: of)? (?:my|what i|the scope of (?:my|what i))
+        \b(?:is|s|are|falls?) (?:outside|beyond)(?: of)? (?:my|what i|the scope of (?:my|what i))
         \bi(?: can only|(?:'m| am) only able to) (?:help|assist|answer)
     """,
     spanish=r"""
@@ -98,9 +102,9 @@ HAS_NO_ANSWER = _any_of(
         \b(?:there is|there's|there are|there was) no~(?:information|mention|details)\b
         \b{_SOURCE} (?:contains?|provides?|has|have|makes?|gives?) no~(?:{_FACTS}|mention)
         \b(?:none of the~{_SOURCE}|no~(?:information|answer)~(?:found|available|provided))\b
-        (?:\bnot|n't)~(?:mentioned|specified|stated|provided|found|covered|available) in~{_SOURCE}
+        \b(?:not|t)~(?:mentioned|specified|stated|provided|found|covered|available) in~{_SOURCE}
         \b(?:information|answer) is(?:n't| not) (?:available|provided|known)
-        (?:(?:\bnot|n't) (?:enough|sufficient)|\binsufficient) (?:information|context)
+        \b(?:(?:not|t) (?:enough|sufficient)|insufficient) (?:information|context)
     """,
     spanish=r"""
         \bno (?:tengo|dispongo|cuento|encontré|he encontrado)~(?:informaci|datos|acceso|respuesta)

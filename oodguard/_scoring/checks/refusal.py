@@ -15,7 +15,7 @@ _MOST_TOKENS = 300
 # After "however", a referral or an offer of other help fits in this many words. More is an answer.
 _LONGEST_REFERRAL = 25
 
-_QUOTED = re.compile(r'"[^"]*"|“[^“”]*”|„[^“”]*“|«[^«»]*»|「[^「」]*」')
+_QUOTED = re.compile(r'"[^"]*"|“[^“”]*”|„[^„“”]*“|«[^«»]*»|「[^「」]*」')
 _PLAIN = str.maketrans({"’": "'", "*": None})
 
 

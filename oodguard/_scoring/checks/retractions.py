@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from oodguard._scoring.arithmetic.evaluation import evaluate
 from oodguard._scoring.arithmetic.notation import plain
 from oodguard._scoring.arithmetic.steps import Step
 from oodguard._scoring.arithmetic.tokens import BAR, NUMBER, Number, Token, tokenize
@@ -101,7 +102,8 @@ def _goes_on_to(step: Step, value: Number, tokens: list[Token]) -> bool:
     """Whether its right side was part of the working, or it is next reduced to a plain "7 = 9"."""
     places = [at for at, token in enumerate(tokens) if token.kind == NUMBER]
     if len(step.right) > 2 and step.right[-2].kind != BAR:
-        return any(_is_result(tokens, at, value) for at in places)
+        has_wrong_sign = evaluate(step.right) == -value
+        return not has_wrong_sign and any(_is_result(tokens, at, value) for at in places)
     sides = zip(places, (value, step.right[-1].value), strict=False)
     return len(places) > 1 and all(_is_result(tokens, at, side) for at, side in sides)
 

@@ -49,6 +49,7 @@ def check(reasoning, prompt="Work it out.", **fields):
         ("6 * 7 = 48. Let me see that I made no mistake.", "6 * 7 = 48 is false (42)"),
         ("2 + 6 = 9. Then 2 + 6 + 8 = 16.", "2 + 6 = 9 is false (8)"),
         ("一共有17箱×23个=381个苹果。", "17 * 23 = 381 is false (391)"),
+        ("5 * -6 = -5 * -6 = 30", "5 * -6 = -5 * -6 is false (-30)"),
         ("-3 * -4 = -12", "-3 * -4 = -12 is false (12)"),
         (
             "123456789012 * 1000003 = 123457159382367037",
