@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from fractions import Fraction
 from itertools import islice
 
 from oodguard._scoring.arithmetic.evaluation import evaluate
@@ -118,8 +119,9 @@ def _is_result(tokens: list[Token], at: int, value: Number) -> bool:
 
 def _states(value: Number, tokens: list[Token]) -> bool:
     """Without its sign, and rounded to any number of decimals."""
+    size = abs(Fraction(value))
     for token in tokens:
-        gap = abs(token.value - abs(value) * (100 if token.percent and abs(value) < 1 else 1))
+        gap = abs(token.value - size * (100 if token.percent and size < 1 else 1))
         if token.kind == NUMBER and (gap * 10**token.decimals < 1 if token.decimals else not gap):
             return True
     return False

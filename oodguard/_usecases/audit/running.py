@@ -175,7 +175,7 @@ def _redacted(row: Row, redact: Redactor) -> Row:
     return replace(
         row,
         trace=redact.trace(row.trace),
-        expected=expected,
+        expected=expected or "",
         gold_reasoning=gold_reasoning,
         task=redact.text(row.task),
     )
