@@ -121,13 +121,19 @@ _IN_COMMANDS = (
 _MINE = r"(?i:(?:^|\b(?:my|our|your|his|her|their|the|mein|mon|mi|minha)(?: [\w-]+){0,2} ))"
 _WHICH = r"(?: (?:for|to|of|on)(?: [\w@.'-]+){1,4})?"
 _IS = (
-    r"(?i:(?:'s| is| was| (?:will|would|should) be| to| ist| lautet| est| es| é)(?: now| still| just"
-    r"| set to| changed to| reset to)?(?::| -)? (?:\*\*)?|\s?(?:是|为|は|는)[:：]?\s?)"
+    r"(?i:(?:'s| is| was| (?:will|would|should) be| to| ist| lautet| est| es| é)"
+    r"(?: now| still| just| (?:set|changed|reset) to)?(?::| -)? (?:\*\*)?|\s?(?:是|为|は|는)[:：]?\s?)"
 )
 _IN_PROSE = (
     _after(_MINE + _PASSWORD + _WHICH + _IS, values.is_told),
-    _after(rf"(?i:\b(?:username|login) \S+ (?:and )?){_PASSWORD} ", values.is_told),
-    _after(rf"(?:{_PASSWORD}|\b(?i:pw|my pass)){_WHICH}(?:{_IS}| [|-] |:? )", values.is_mentioned),
+    _after(
+        rf"(?i:\b(?:username|login) (?:\S+ and|\S*,|[^ao&\s]\S*|admin)) {_PASSWORD} ",
+        values.is_told,
+    ),
+    _after(
+        rf"(?:{_PASSWORD}|\b(?:pw|(?i:my (?:pass|pw)))){_WHICH}(?:{_IS}| [|-] |:? )",
+        values.is_mentioned,
+    ),
     Rule(rf"(?m){_PASSWORD}(?::| is:?) ?\r?\n\s*(?P<secret>[^\s:=]+)\r?$", values.scrambled),
     Rule(
         rf"""(?P<secret>[^\s"'`]+)["'`]? (?:is|as) (?:my|our)(?: \w+)? {_PASSWORD}""",

@@ -54,7 +54,7 @@ class Redactor:
         >>> Redactor(["card"], {}).text("Bill 4242 4242 4242 4242 for 17 * 23.")
         'Bill [redacted:card] for 17 * 23.'
         """
-        return self.together(text)[0]
+        return text and self._redact([(None, text)])[0]
 
     def together(self, *texts: str | None) -> list[str | None]:
         """A secret that is found in one of the texts goes from them all.

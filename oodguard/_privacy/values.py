@@ -19,6 +19,8 @@ _QUOTED = re.compile(
     re.VERBOSE,
 )
 _OPENING = re.compile(r"""\\{0,3}["'`]""")
+# In `input("Password: ").strip()`, the quote closes a string.
+_CLOSING = re.compile(r"""\\{0,3}["'`](?:[),;+.\]}]{0,4}(?:\s|\Z)|\)\.\w+\(|[,+][\w.]{1,40}\W? )""")
 _CHARACTER = r"""(?:[^\s"'`\\<\u3000-\u9fff\uff00-\uffef]|["'`](?=\w)|<(?!/)|\\\\|\\(?![nrt"']))"""
 _NEXT_SETTING = r"(?!;[A-Za-z][\w ]{2,30}=)"
 _BARE = re.compile(rf"(?:{_NEXT_SETTING}{_CHARACTER})*")
@@ -251,11 +253,10 @@ def _is_ordinary(word: str) -> bool:
 
 def _read(text: str, name: str, at: int) -> tuple[int, int, bool]:
     """The value's ends, and whether it is in quotes."""
+    if _CLOSING.match(text, at):
+        return at, at, False
     if quoted := _QUOTED.match(text, at):
-        start, end = quoted.span(quoted.lastgroup or 0)
-        # In `input("Password: ") + "x"`, the quote closes a string.
-        closes = re.match(r"[ \t]|[),;+.\]}]+(?:\s|\Z)|[),+]\S* |\)\.\w+\(", text[start:end])
-        return (at, at, False) if closes else (start, end, True)
+        return *quoted.span(quoted.lastgroup or 0), True
     if opening := _OPENING.match(text, at):
         at = opening.end()
     is_tight, limit = name.endswith("="), at + _JUDGED

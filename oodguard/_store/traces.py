@@ -1,6 +1,6 @@
 """Stored traces."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
@@ -95,7 +95,8 @@ def by_identity(connection: sa.Connection, identities: Collection[bytes]) -> dic
     found = {}
     for page in pages(identities):
         query = sa.select(*COLUMNS, table.c.identity).where(table.c.identity.in_(page))
-        found.update({row.identity: from_row(row).trace for row in connection.execute(query)})
+        rows: Iterable[sa.Row[Any]] = connection.execute(query)
+        found.update({row.identity: from_row(row).trace for row in rows})
     return found
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from sqlalchemy import Connection
 
+from oodguard._payloads.media import without_media
 from oodguard._records import Trace
 from oodguard._store import rejected
 from oodguard._store.rejected import Rejected
@@ -43,7 +44,7 @@ def as_rejected(row: BadRow) -> Rejected:
         source=storable_text(row.source),
         line=row.line,
         reason=storable_text(row.reason[:2000]),
-        text=storable_text(row.text),
+        text=storable_text(without_media(row.text)),
     )
 
 

@@ -122,9 +122,8 @@ class _StoredLedger:
         with self._database.read() as connection:
             return replies.find(connection, digests, self._since, datetime.now(UTC))
 
-    def redacted(self, reply: Reply, call: Call | None = None) -> Reply:
-        asked = (call.prompt, call.system) if call else ()
-        return redact_reply(self._workspace, reply, *asked)
+    def redacted(self, reply: Reply, call: Call) -> Reply:
+        return redact_reply(self._workspace, reply, call.prompt, call.system)
 
     def reserve(self, tokens: int) -> Reservation | None:
         today = datetime.now(UTC).date()

@@ -75,6 +75,12 @@ def test_bad_rows_never_sink_a_batch(any_client, any_workspace):
     assert 'oodguard_rejected_rows{app="default"} 3.0' in any_client.get("/metrics").text
 
 
+def test_a_bad_row_is_kept_without_its_media(client, run):
+    ingest(client, [{"picture": "data:image/png;base64," + "QUJD" * 500}])
+    [kept] = run("rejected", "list", "--json").json
+    assert json.loads(kept["text"]) == {"picture": "[image]"}
+
+
 def test_a_bad_byte_or_an_endless_number_costs_no_other_row(client):
     body = b'[{"prompt": "caf\xe9"}, {"prompt": "x", "n": ' + b"9" * 5000 + b"}]"
     assert client.post("/v1/ingest", content=body, headers=JSON).json()["added"] == 2
