@@ -22,7 +22,6 @@ from benchmarks.table import Row, print_table
 from oodguard._embedding.loading import load_embedder
 from oodguard._records import Assessment, AxisName, Trace
 from oodguard._scoring.baseline import FittedBaseline
-from oodguard._scoring.calibration import Threshold
 from oodguard._scoring.fitting import fit_baseline
 from oodguard._scoring.ranking import Ranking
 from oodguard._scoring.text import sentences
@@ -172,7 +171,7 @@ def strays() -> Iterator[Row]:
     }
     for oddity, change in oddities.items():
         ours, peers, usual, promised = [], [], [], []
-        for seed in range(SPLITS):
+        for seed in range(SPLITS, 2 * SPLITS):
             rng = random.Random(seed)
             drawn, size = rng.sample(problems, 1_000), rng.randint(400, 500)
             members = [change(text, rng) for text in drawn[:6]] + drawn[6:size]
@@ -273,7 +272,7 @@ def sessions() -> Iterator[Row]:
             scores, units = draw(name, 800, by_length)
             weights = Weights.of(units, np.arange(len(units)))
             ranking = Ranking.of([{"task": x} for x in scores.tolist()], weights.rows.tolist())
-            threshold = Threshold.of(ranking.p_values, ranking.total, weights.units, 0.03)
+            threshold = ranking.threshold(weights.units, 0.03)
             ((_, tail),) = ranking.turns
             edge = tail.values[sum(share > threshold.p_value for share in tail.shares) - 1]
             kept.append(np.mean(live > edge) <= threshold.flag_rate)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 CONFIDENCE = 0.9
 """How sure we are that a threshold flags no more than the promised share of usual traffic."""
@@ -84,33 +85,23 @@ class Threshold:
     flag_rate: float
     """The share of usual traffic that it keeps to: the one asked for, if the rows allow."""
 
-    @classmethod
-    def of(cls, p_values: Sequence[float], total: float, units: float, flag_rate: float) -> Self:
-        """The highest of the rising p-values that keeps the rate, despite the luck of the draw.
 
-        The rows weigh `total` and are worth so many independent units. The share of usual traffic
-        above the k-th oddest of n is Beta(k, n + 1 - k) (Vovk 2012, "Conditional validity of
-        inductive conformal predictors"). Korn and Graubard (1998) carry that over to clusters.
-        """
-        from scipy.special import betaincinv
+def share_beyond(odder: ArrayLike, units: float) -> NDArray[np.float64]:
+    """At most this share of usual traffic lies beyond a row that has `odder` units beyond it.
 
-        odder = np.asarray(p_values) * (total + 1) - 1
-        odder_units = odder * units / total
-        bounds = betaincinv(odder_units + 1, units - odder_units, CONFIDENCE)
-        last = np.count_nonzero((bounds <= flag_rate) | (odder < LEAST_BLOCKS - 1 + 1e-9)) - 1
-        kept = flag_rate if bounds[last] <= flag_rate else math.ceil(bounds[last] * 1e3) / 1e3
-        return cls(p_value=p_values[last], flag_rate=kept)
-
-
-def units_needed(flag_rate: float) -> int:
-    """The fewest independent units that can promise the rate.
-
-    >>> units_needed(0.01)
-    388
+    Beyond the k-th oddest of n, the share is Beta(k, n + 1 - k) (Vovk 2012, "Conditional validity
+    of inductive conformal predictors"). For sessions, both counts are effective ones.
     """
     from scipy.special import betaincinv
 
-    def suffice(units: int) -> bool:
-        return bool(betaincinv(LEAST_BLOCKS, units + 1 - LEAST_BLOCKS, CONFIDENCE) <= flag_rate)
+    return np.asarray(betaincinv(np.add(odder, 1), np.subtract(units, odder), CONFIDENCE))
 
-    return bisect_left(range(10**12), True, lo=LEAST_BLOCKS, key=suffice)
+
+def units_needed(flag_rate: float, odder: int = LEAST_BLOCKS - 1) -> int:
+    """The fewest independent units that can promise the rate.
+
+    >>> units_needed(0.01), units_needed(0.01, odder=2)
+    (388, 531)
+    """
+    sizes = range(10**12)
+    return bisect_left(sizes, True, odder + 1, key=lambda n: share_beyond(odder, n) <= flag_rate)

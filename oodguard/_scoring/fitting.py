@@ -13,7 +13,7 @@ from oodguard._records import Advance, AxisName, Trace
 from oodguard._scoring.axes.registry import AXIS_TYPES
 from oodguard._scoring.axes.usual import counted
 from oodguard._scoring.baseline import FittedBaseline, embed_cores
-from oodguard._scoring.calibration import Threshold, units_needed
+from oodguard._scoring.calibration import LEAST_BLOCKS, units_needed
 from oodguard._scoring.middles import Middles
 from oodguard._scoring.nearest import Index
 from oodguard._scoring.query import Query, in_batches, prepare
@@ -108,8 +108,7 @@ def fit_baseline(
     weights = Weights.of(units[usual], duplicates[usual])
     strengths = held_out + [left_out[row] for row in lent]
     scorer = Scorer.calibrate(axes, strengths, weights.rows.tolist(), len(held), rng)
-    ranking = scorer.overall
-    threshold = Threshold.of(ranking.p_values, ranking.total, weights.units, flag_rate)
+    threshold = scorer.overall.threshold(weights.units, flag_rate)
     if threshold.flag_rate > flag_rate:
         notes.append(_small_note(threshold.flag_rate, flag_rate, len(set(units)), weights.units))
 
@@ -206,9 +205,12 @@ def _answers_recorded(members: list[Trace]) -> bool:
 
 def _small_note(promised: float, asked: float, units: int, worth: float) -> str:
     unequal = f", whose unequal lengths make them worth {worth:,.0f}" if worth < 0.9 * units else ""
+    needed = units_needed(asked)
+    if worth >= needed:  # It is a stray that costs the promise.
+        needed = units_needed(asked, odder=LEAST_BLOCKS)
     return (
         f"This baseline is small: it can promise to flag at most {promised:.1%} of usual traffic, "
-        f"not {asked * 100:g}%. That takes about {units_needed(asked):,} distinct prompts or "
+        f"not {asked * 100:g}%. That takes about {needed:,} distinct prompts or "
         f"sessions; it has {units:,}{unequal}."
     )
 

@@ -12,8 +12,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from oodguard._records import AxisName
-from oodguard._scoring.calibration import LEAST_BLOCKS, Tail
+from oodguard._scoring.calibration import LEAST_BLOCKS, Tail, Threshold, share_beyond
 
 Strengths = Mapping[AxisName, float | None]
 _Axes = tuple[AxisName, ...]
@@ -28,6 +30,10 @@ _SIDE_SHARE = 2 / 3
 _AXIS_SHARE = 0.45
 # An oddity that is more common than this is usual traffic, which the axes' own scales learn.
 _STRAYS = 0.02
+# A row is a stray if it is ten times as rare as the oddest of so many rows should be.
+_STRAY_MARGIN = 1.0
+# For the rounding in a sum of weights.
+_SLACK = 1e-9
 
 
 def pool(surprises: Iterable[float]) -> float:
@@ -69,24 +75,33 @@ class Ranking:
     """Each set of axes that took rows, with where it took them. The first has every axis."""
     total: float
     """The weight of the usual rows."""
+    strictest: float
+    """The least p-value that will do as a threshold. Below it, strays would decide."""
 
     @classmethod
     def of(cls, usual: Sequence[Strengths], weights: Sequence[float]) -> Self:
         every, total = tuple(usual[0]), sum(weights)
         cuts = defaultdict[_Axes, dict[float, float]](dict)
-        for axes, statistic, gone in _take_away(usual, weights):
+        steps = [*_take_away(usual, weights)]
+        for axes, statistic, gone in steps:
             cuts[axes].setdefault(statistic, (gone + 1) / (total + 1))
+        last = [statistic for _, statistic, gone in steps if gone < LEAST_BLOCKS - 1 + _SLACK][-1]
+        blocks = LEAST_BLOCKS + (last > math.log10(total) + _STRAY_MARGIN)
         scale = Tail.of([combine(row, every) for row in usual], 1.0)
         turns = [
             (axes, replace(scale, values=[*taken][::-1], shares=[1.0, *[*taken.values()][::-1]]))
             for axes, taken in cuts.items()
         ]
-        return cls(turns, total)
+        return cls(turns, total, (blocks + _SLACK) / (total + 1))
 
-    @property
-    def p_values(self) -> list[float]:
-        """Those that a trace can get, rising."""
-        return sorted(share for _, tail in self.turns for share in tail.shares[1:])
+    def threshold(self, units: float, flag_rate: float) -> Threshold:
+        """The highest p-value that keeps the rate, where the rows are worth so many units."""
+        p_values = np.sort([share for _, tail in self.turns for share in tail.shares[1:]])
+        odder = (p_values * (self.total + 1) - 1) / self.total
+        bounds = share_beyond(odder * units, units)
+        last = np.count_nonzero((bounds <= flag_rate) | (p_values <= self.strictest)) - 1
+        kept = flag_rate if bounds[last] <= flag_rate else math.ceil(bounds[last] * 1e3) / 1e3
+        return Threshold(p_value=float(p_values[last]), flag_rate=kept)
 
     def rank(self, strengths: Strengths) -> Rank:
         (axes, whole), *others = self.turns
@@ -103,7 +118,7 @@ def _take_away(
 ) -> Iterator[tuple[_Axes, float, float]]:
     """For each row in turn: the axes that took it, their statistic, and the weight gone before."""
     every, left = tuple(usual[0]), set(range(len(usual)))
-    shared = max(LEAST_BLOCKS, _STRAYS * sum(weights))
+    shared = max(LEAST_BLOCKS + 1, _STRAYS * sum(weights))
     queues: dict[_Axes, list[tuple[float, int]]] = {}
     taken = dict.fromkeys(every, 0.0)
     while left:

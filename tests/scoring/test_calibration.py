@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from oodguard import Trace
-from oodguard._scoring.calibration import Tail, Threshold, units_needed
+from oodguard._scoring.calibration import Tail, units_needed
 from oodguard._scoring.ranking import Ranking
 from oodguard._scoring.units import Weights
 from tests.conftest import shared_rows
@@ -50,7 +50,7 @@ AXES = ("task", "length", "format")
 def calibrated(strengths, units, flag_rate=0.01):
     weights = Weights.of(units, np.arange(len(units)))
     ranking = Ranking.of(by_axis(strengths), weights.rows.tolist())
-    return ranking, Threshold.of(ranking.p_values, ranking.total, weights.units, flag_rate)
+    return ranking, ranking.threshold(weights.units, flag_rate)
 
 
 def by_axis(strengths):
@@ -121,6 +121,16 @@ def test_strays_on_one_axis_do_not_hide_a_shift_on_another(stray, shifted):
     rank = ranking.rank(dict.fromkeys(AXES, 0.0) | {AXES[shifted]: 6.0})
     assert rank.p_value <= threshold.p_value
     assert rank.leader == AXES[shifted]
+
+
+def test_a_small_baseline_gets_past_strays_on_two_axes_and_says_what_that_costs():
+    usual = np.random.default_rng(0).exponential(0.4, (450, 3))
+    usual[:6, 2] = range(20, 26)
+    assert calibrated(usual, np.arange(450))[1].flag_rate == 0.01
+    usual[6, 0] = 9
+    ranking, threshold = calibrated(usual, np.arange(450))
+    assert ranking.rank(dict.fromkeys(AXES, 0.0) | {"task": 5.0}).p_value <= threshold.p_value
+    assert threshold.flag_rate == 0.012
 
 
 def test_oddly_spaced_members_do_not_hide_another_topic():
