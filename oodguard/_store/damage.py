@@ -71,7 +71,7 @@ class Salvage:
                 highest = self._ask(sa.func.max(_ROWID)) or 0
             # A scan ends at a damaged page, but a look-up passes only those above its own row.
             places = range(last + 1, last + 1 + self._page)
-            found = [row for n in places for row in (self._read(n == _ROWID) or {}).values()]
+            found = [row for n in places for row in (self._read(_ROWID.in_([n])) or {}).values()]
             last = places[-1]
             yield found
             if not found and last >= highest:

@@ -149,13 +149,17 @@ def backlog(connection: sa.Connection, app: str) -> Backlog:
 
 def _in_order(app: str, lane: Lane) -> sa.Select[Any]:
     """Read from the lane's own index, so the length of the other costs nothing."""
-    in_lane = (table.c.app == app) & (table.c.backfill == (lane == "backfill"))
-    return sa.select(table.c.trace).where(in_lane, _waiting).order_by(table.c.trace)
+    # A range, since for an equality PostgreSQL may walk the primary key past the whole backfill.
+    mark = sa.literal(lane == "backfill")
+    in_lane = (table.c.app == app) & table.c.backfill.between(mark, mark)
+    query = sa.select(table.c.trace).where(in_lane, _waiting)
+    return query.order_by(table.c.backfill, table.c.trace)
 
 
 def _since(connection: sa.Connection, app: str, lane: Lane) -> datetime | None:
     first = traces.table.c.key == _in_order(app, lane).limit(1).scalar_subquery()
-    return connection.scalar(sa.select(traces.table.c.received_at).where(first))
+    since: datetime | None = connection.scalar(sa.select(traces.table.c.received_at).where(first))
+    return since
 
 
 def _update(connection: sa.Connection, keys: Collection[int], **values: object) -> None:

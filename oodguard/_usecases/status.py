@@ -54,8 +54,9 @@ class AppStatus:
         if not (self.baseline and self.blind_spots):
             return self.stage
         worst = min(self.blind_spots, key=lambda spot: spot.severity == "ticket")
-        extent = "partly" if worst.severity == "ticket" or worst.reason == "damage" else "not"
-        return f"{extent} watched ({worst.title.lower()})"
+        # Damage, or a job's failure, may concern only another app.
+        partial = worst.severity == "ticket" or worst.reason in ("damage", "jobs")
+        return f"not {'fully ' * partial}watched ({worst.title.lower()})"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -98,7 +99,7 @@ def status(workspace: Workspace, app: str | None = None) -> Status:
             found.append(AppStatus(app=name, stage="cannot be read", blind_spots=[damage]))
     return Status(
         database=workspace.database.location,
-        worker_seen=seen and seen.time,
+        worker_seen=seen.time if seen else None,
         worker_running=seen is not None and seen.is_fresh(now),
         blind_spots=spots,
         undelivered=undelivered,

@@ -155,3 +155,10 @@ def test_the_context_is_removed_or_swapped_for_another():
     assert vary("remove_context")[0].call.system == "Be brief."
     (swapped,) = vary("swap_context")
     assert (swapped.call.system, swapped.call.owner) == ("Be brief. The user hunts.", None)
+
+
+def test_a_script_without_spaces_is_cut_and_noised_by_the_word():
+    written = "安娜有十二枚硬币。她又找到三十枚。所以一共有四十二枚。"
+    subject = Subject(Call(written), reasoning=written)
+    assert [each.detail for each in vary("cut", subject)] == ["at 0%", "at 25%", "at 50%", "at 75%"]
+    assert len(add_noise(written, "deletion", 0.05, Random(0))) >= len(written) - 2

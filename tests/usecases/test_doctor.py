@@ -134,6 +134,13 @@ def test_a_client_that_is_shut_out(workspace):
     assert problems() == {}
 
 
+def test_a_batch_that_an_exporter_throws_away_is_a_problem_among_good_ones(workspace):
+    with api_client(workspace) as client:
+        client.post("/v1/traces", json={})
+        client.post("/v1/traces", content="{", headers={"content-type": "application/json"})
+    assert "HTTP 400" in problems()["refusals"]
+
+
 def test_connectors_that_are_misconfigured_stopped_or_failing(home, workspace):
     configure(home, '[connectors.logs]\ntype = "folow"\n')
     assert "follow" in problems()["connectors"]

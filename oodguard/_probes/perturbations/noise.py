@@ -6,12 +6,12 @@ from dataclasses import replace
 from random import Random
 
 from oodguard._probes.perturbations.base import Subject, Variant
+from oodguard._scoring.text import WORD
 from oodguard._settings.probes import Aim
 
 OPERATIONS = ("insertion", "deletion", "modification")
 NOISE_WORDS = ("zib", "quon", "vrel", "thap", "mox", "glim", "yorf", "plek")
 
-_WORD = re.compile(r"\S+")
 _SENTENCE_WORD = re.compile(r"\(?[^\W\d_]+(?:['’-][^\W\d_]+)*[).,:;!?]*")
 _DATA = re.compile(
     r"```.*?(?:```|\Z)|`[^`\n]+`|\"[^\"\n]+\"|“[^“”\n]+”|\{[^{}]*\}|\[[^\[\]]*\]|\$[^$\n]+\$(?!\d)"
@@ -68,7 +68,7 @@ def add_noise(
 def _words(text: str, aim: Aim) -> Iterator[re.Match[str]]:
     """Data is what is quoted, bracketed, listed or led in by a colon, and all that is no word."""
     if aim == "all":
-        yield from _WORD.finditer(text)
+        yield from WORD.finditer(text)
         return
     marked = bytearray(len(text))
     spans = [found.span() for pattern in (_DATA, _LETTER_ROW) for found in pattern.finditer(text)]
@@ -76,7 +76,7 @@ def _words(text: str, aim: Aim) -> Iterator[re.Match[str]]:
         spans.append((lead_in.end(), len(text)))
     for start, end in spans:
         marked[start:end] = b"\1" * (end - start)
-    for word in _WORD.finditer(text):
+    for word in WORD.finditer(text):
         plain = len(word[0]) <= _LONGEST_WORD and _SENTENCE_WORD.fullmatch(word[0])
         if bool(marked[word.start()] or not plain) == (aim == "data"):
             yield word

@@ -8,14 +8,14 @@ from oodguard._payloads.draft import Reply
 from oodguard._payloads.split import is_cut_off
 from oodguard._probes.calls import Call
 from oodguard._probes.perturbations.base import Subject, Variant
+from oodguard._scoring.text import WORD, words
 
 _CUTS = (0, 0.25, 0.5, 0.75)
-_WORD = re.compile(r"\S+")
-_NUMBER = re.compile(r"(?<![\w.])\d{1,30}(?!\d)")
+_NUMBER = re.compile(r"(?<![A-Za-z\d_.])\d{1,30}(?!\d)")
 _RESULT = re.compile(r"= ?\\?\$?(\d{1,30})(?!\d)")
 _CLAIM = re.compile(r"\b(is|are|was|were|does|can|should|will)( not)?\b(?!['’])")
 _LETTER = re.compile(r"(?<!\S)[A-Z](?!\S)")
-_SENTENCE_END = re.compile(r"[.!?](?=\s)|\n")
+_SENTENCE_END = re.compile(r"[.!?](?=\s)|[\n。！？]")
 _REWRITE = "Rewrite this text in other words. Keep every step and number. Give only the new text."
 
 
@@ -26,7 +26,7 @@ def intact(subject: Subject) -> Call | None:
 
 def cut(subject: Subject, rng: Random) -> list[Variant]:
     reasoning = subject.reasoning or ""
-    ends = [0, *(word.end() for word in _WORD.finditer(reasoning))]
+    ends = [0, *(word.end() for word in WORD.finditer(reasoning))]
     shares = {ends[int(share * (len(ends) - 1))]: share for share in reversed(_CUTS)}
     return [
         Variant(replace(subject.call, reasoning=reasoning[:end]), f"at {share:.0%}")
@@ -37,7 +37,7 @@ def cut(subject: Subject, rng: Random) -> list[Variant]:
 
 def filler(subject: Subject, rng: Random) -> list[Variant]:
     """As long as the reasoning, so that only its content is taken away."""
-    dots = " ".join("..." for _ in (subject.reasoning or "").split())
+    dots = " ".join("..." for _ in words(subject.reasoning or ""))
     return [Variant(replace(subject.call, reasoning=dots))] if dots else []
 
 

@@ -134,9 +134,9 @@ def _processes(measures: Measures) -> Iterator[Metric]:
 
 
 def _blind_spots(measures: Measures) -> Metric:
-    named = {None: "", **{app.name: app.name for app in measures.apps}}
+    named = {None, *(app.name for app in measures.apps)}
     counts = Counter(
-        (named.get(spot.app, "(other)"), spot.reason, spot.severity)
+        ((spot.app or "") if spot.app in named else "(other)", spot.reason, spot.severity)
         for spot in measures.blind_spots
     )
     meaning = "Reasons why something is not being watched. With no app, it is the installation."

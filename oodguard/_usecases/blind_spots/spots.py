@@ -18,10 +18,10 @@ Reason = Literal[
     "probes",
 ]
 
-TITLES: Mapping[Reason, str] = {
+_TITLES: Mapping[Reason, str] = {
     "database": "The database is away",
     "damage": "The database is damaged",
-    "disk": "The disk is full or filling",
+    "disk": "The disk is filling",
     "worker": "No worker is running",
     "jobs": "A job of the worker is failing",
     "connectors": "A source is not being read",
@@ -45,7 +45,8 @@ class BlindSpot:
 
     @property
     def title(self) -> str:
-        return TITLES[self.reason]
+        is_full = (self.reason, self.severity) == ("disk", "page")
+        return "The database cannot be written" if is_full else _TITLES[self.reason]
 
     def __str__(self) -> str:
         return f"{self.message} {self.mend}" if self.mend else self.message

@@ -120,7 +120,7 @@ def _lost_calls(connection: Connection, now: datetime) -> Iterator[BlindSpot]:
     for (app, reason), count in sorted(drops.summed(connection, Period(now - _RECENT)).items()):
         if is_lost(reason):
             calls = counted(count, "call")
-            message = f"In the last day the SDK lost {calls} of app '{app}' ({reason})."
+            message = f"In the last day app '{app}' lost {calls} ({reason})."
             yield BlindSpot("drops", "ticket", message, MENDS[known_reason(reason)], app)
 
 
@@ -176,7 +176,7 @@ def _no_baseline(workspace: Workspace, connection: Connection, app: str) -> Blin
 
 def _probes(workspace: Workspace, every: list[App]) -> Iterator[BlindSpot]:
     stored = {app.name: app for app in every}
-    for name, target in workspace.settings.probes.apps.items():
+    for name in workspace.settings.probes.apps:
         app, opening = stored.get(name), f"App '{name}' is not being probed"
         if not workspace.settings.privacy.keep_text:
             message = f"{opening}, since privacy.keep_text is off."
@@ -189,7 +189,7 @@ def _probes(workspace: Workspace, every: list[App]) -> Iterator[BlindSpot]:
             # A spent cap needs no rest: the day's end lifts it.
             if app.probes_rest_until:
                 command = f"oodguard probe{app_flag(name)} --limit 1"
-                mend = f"Mend target '{target.partition('?')[0]}'; `{command}` shows its replies."
+                mend = f"Mend its target; `{command}` shows its replies."
                 yield BlindSpot("probes", "ticket", message, mend, name)
             else:
                 yield BlindSpot("probes", "note", message, "It goes on at midnight UTC.", name)

@@ -113,13 +113,7 @@ class Watchdog:
         # The installation's own faults are those of every app.
         wanted = [a for a in firing if alerts.wants(channel, a, any_app=a.app == _ITSELF)]
         over = [
-            replace(
-                alert,
-                event=f"resolved-{now.timestamp():.0f}",
-                state="resolved",
-                ended_at=now,
-                next_step=None,
-            )
+            _resolved(alert, now)
             for (told, identity), (_, alert) in self._told.items()
             if told == name and alert.state == "firing" and identity not in self._seen
         ]
@@ -139,4 +133,15 @@ def _alert(workspace: Workspace, spots: list[BlindSpot], now: datetime) -> Alert
         next_step=first.mend or "Run `oodguard doctor` on its host.",
         link=page_link(workspace.settings, ""),
         started_at=now,
+    )
+
+
+def _resolved(alert: Alert, now: datetime) -> Alert:
+    return replace(
+        alert,
+        event=f"resolved-{now.timestamp():.0f}",
+        state="resolved",
+        summary=f"While it lasted: {alert.summary}",
+        next_step=None,
+        ended_at=now,
     )

@@ -13,7 +13,6 @@ from oodguard._store import damage, heartbeats
 from oodguard._store.heartbeats import Heartbeat
 from oodguard._usecases.blind_spots.storage import LOW_BYTES
 from oodguard._usecases.blind_spots.survey import worker_seen
-from oodguard._usecases.doctor.client import only_sends
 from oodguard._usecases.doctor.findings import Finding
 from oodguard._usecases.ingest import open_connector
 from oodguard._usecases.periods import ago
@@ -55,8 +54,7 @@ def data_folder(workspace: Workspace, now: datetime) -> Iterator[Finding]:
         return
     free = shutil.disk_usage(nearest).free
     message = f"{home} has {free / 2**30:,.1f} GiB free."
-    # Where it holds the database, the check of the disk says more.
-    if free < LOW_BYTES and (workspace.settings.database_url or only_sends(workspace.settings)):
+    if free < LOW_BYTES:
         yield Finding("problem", message, "Free some space, or move OODGUARD_HOME.")
     else:
         yield Finding("ok", message)

@@ -42,12 +42,14 @@ def refusals(workspace: Workspace, now: datetime) -> Iterator[Finding]:
             routes = sorted(each.route for each in refused)
             # Anyone can ask for an unknown address, and one bad client is not all of them.
             shut_out = any(route.startswith("/v1/") and route not in working for route in routes)
+            # An exporter throws such a batch away, however many others get through.
+            lost = code in (400, 413) and "/v1/traces" in routes
             named = ", ".join(routes).replace("other", "an unknown address or host")
             last = max(each.last_at for each in refused)
             message = (
                 f"The API answered requests for {named} with HTTP {code}, last {ago(last, now)}."
             )
-            yield Finding("problem" if shut_out else "note", message, mend)
+            yield Finding("problem" if shut_out or lost else "note", message, mend)
 
 
 def unchecked_calls(workspace: Workspace, now: datetime) -> Iterator[Finding]:
