@@ -122,7 +122,8 @@ _MINE = r"(?i:(?:^|\b(?:my|our|your|his|her|their|the|mein|mon|mi|minha)(?: [\w-
 _WHICH = r"(?: (?:for|to|of|on)(?: [\w@.'-]+){1,4})?"
 _IS = (
     r"(?i:(?:'s| is| was| (?:will|would|should) be| to| ist| lautet| est| es| é)"
-    r"(?: now| still| just| (?:set|changed|reset) to)?(?::| -)? (?:\*\*)?|\s?(?:是|为|は|는)[:：]?\s?)"
+    r"(?: now| still| just| (?:set|changed|reset) to)?(?::| -)? (?:\*\*)?"
+    r"|\s?(?:是|为|は|는)[:：]?\s?)"
 )
 _IN_PROSE = (
     _after(_MINE + _PASSWORD + _WHICH + _IS, values.is_told),
