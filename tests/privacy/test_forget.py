@@ -274,16 +274,16 @@ def test_a_baseline_with_too_few_members_left_is_erased(workspace, run, home):
 def test_work_in_flight_brings_nothing_back(workspace, home, monkeypatch):
     before = fit(workspace, traffic.usual(50) + theirs(30, 1))
     traffic.store(workspace, traffic.usual(30, seed=1))
-    assess = scoring.assess
+    assess = scoring._assessed
 
     def assess_and_be_overtaken(*arguments, **options):
-        monkeypatch.setattr(scoring, "assess", assess)
+        monkeypatch.setattr(scoring, "_assessed", assess)
         scored = assess(*arguments, **options)
         assert MARKER in json.dumps([each.assessment.to_dict() for each in scored])
         forget(workspace)
         return scored
 
-    monkeypatch.setattr(scoring, "assess", assess_and_be_overtaken)
+    monkeypatch.setattr(scoring, "_assessed", assess_and_be_overtaken)
     scoring.score_pending(workspace)
     with pytest.raises(ConflictError):
         baselines.save(workspace, APP, before.fitted, "fitted before the erasure")
