@@ -4,7 +4,7 @@ In the order in which a trace meets them:
 
 arriving    ingest (files and connectors), logs, sources, receiving (HTTP), spool, rejected and
             drops all end in intake, the one door to the store
-baselines   baselines, sampling, rebaselining, warm_up, growing (and its daily_rhythm)
+baselines   baselines, sampling, upgrading, rebaselining, warm_up, growing (and its daily_rhythm)
 scoring     scoring, bulk (on an engine), rescoring, drift
 watching    monitoring, liveness, backtest, incidents, latest_calls, deploys, alerts, dead_man
 judging     selection (fills the queue), review, review_documents, feedback, verdicts, estimates,

@@ -1,16 +1,13 @@
 """Fitting, choosing and loading an app's baselines."""
 
-import logging
 import os
 import threading
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
 
 from sqlalchemy import Connection
-from sqlalchemy.exc import DBAPIError
 
 from oodguard._embedding.base import Embedder
 from oodguard._embedding.vocabulary import vocabulary_of
@@ -19,7 +16,6 @@ from oodguard._errors import (
     InputError,
     NoBaselineError,
     NotFoundError,
-    UnavailableError,
 )
 from oodguard._monitors.incident import Incident
 from oodguard._records import Advance, Period, Trace, answered_by_fallback
@@ -27,9 +23,9 @@ from oodguard._reports.wording import counted
 from oodguard._scoring import archive
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.fitting import fit_baseline
-from oodguard._scoring.refitting import Recipe, derive
+from oodguard._scoring.refitting import Recipe
 from oodguard._scoring.screening import with_screen
-from oodguard._store import apps, baselines, history, incidents, monitor_states
+from oodguard._store import apps, baselines, history, incidents
 from oodguard._store.baselines import BaselineInfo
 from oodguard._usecases import periods
 from oodguard._usecases.apps import app_flag
@@ -37,9 +33,8 @@ from oodguard._usecases.intake import prepare
 from oodguard._usecases.redaction import require_text
 from oodguard._usecases.sampling import uniform
 from oodguard._usecases.tombstones import living_members
+from oodguard._usecases.upgrading import upgrade
 from oodguard._usecases.workspace import Workspace
-
-log = logging.getLogger(__name__)
 
 _FIT_A_FILE = "Fit a baseline from a file: `oodguard baseline fit FILE`."
 _MOST_LOADED = 16
@@ -328,8 +323,8 @@ def _recall(info: BaselineInfo) -> StoredBaseline | None:
 
 
 def _read(workspace: Workspace, app: str, version: int) -> StoredBaseline:
-    loaded = None
-    while not loaded:
+    current = None
+    while not current:
         with workspace.database.read() as connection:
             info = _find(connection, app, version)
             data = baselines.archive(connection, app, version)
@@ -337,62 +332,14 @@ def _read(workspace: Workspace, app: str, version: int) -> StoredBaseline:
             return recalled
         saved = archive.Archive(data)
         fitted = saved.fitted()
-        loaded = StoredBaseline(info, fitted) if fitted else _upgrade(workspace, info, saved)
+        current = (info, fitted) if fitted else upgrade(workspace, info, saved)
+    loaded = StoredBaseline(*current)
     with _loading:
         _loaded[app, version] = loaded
         _loaded.move_to_end((app, version))
         if len(_loaded) > _MOST_LOADED:
             _loaded.popitem(last=False)
     return loaded
-
-
-def _upgrade(
-    workspace: Workspace, old: BaselineInfo, saved: archive.Archive
-) -> StoredBaseline | None:
-    """Fits it again under its number. None if `forget` or another process changed it first."""
-    recipe = saved.recipe()
-    try:
-        fitted = derive(recipe, partial(own_embedder, workspace, recipe))
-    except InputError as error:
-        raise InputError(
-            f"Baseline {old.version} of app '{old.app}' is from another release, and must be "
-            f"fitted again with the model {old.embedder!r}: {error} To change the model, run "
-            f"`oodguard baseline fit --refit{app_flag(old.app)}`."
-        ) from None
-    if saved.measurement > archive.MEASUREMENT:  # Or two releases would undo each other's work.
-        return StoredBaseline(old, fitted)
-    data = archive.to_bytes(fitted)
-    new = replace(old, flag_rate=fitted.flag_rate, digest=baselines.digest_of(data))
-    try:
-        with workspace.database.write() as connection:
-            apps.lock(connection, old.app)
-            if not baselines.replace(connection, old, new, data):
-                return None
-            if monitor_states.progress(connection, old.app).baseline == old.version:
-                restart_monitors(connection, old.app)
-    except (UnavailableError, DBAPIError):
-        log.warning("Baseline %d of app %r was upgraded in memory only.", old.version, old.app)
-        return StoredBaseline(old, fitted)
-    log.info("Baseline %d of app %r was fitted again for this release.", old.version, old.app)
-    return StoredBaseline(new, fitted)
-
-
-def restart_monitors(connection: Connection, app: str, **columns: int) -> None:
-    """For a baseline that has changed in place: their state is in terms of its old thresholds."""
-    while not monitor_states.claim(
-        connection, app, monitor_states.progress(connection, app).revision
-    ):
-        pass
-    monitor_states.save(connection, app, engine=None, **columns)
-
-
-def own_embedder(workspace: Workspace, baseline: Recipe | FittedBaseline) -> Embedder:
-    """The model that a baseline was fitted with, which may no longer be the configured one."""
-    from oodguard._embedding.loading import load_embedder
-
-    configured = workspace.embedder
-    same = configured.fingerprint == baseline.fingerprint
-    return configured if same else load_embedder(baseline.embedder_name)
 
 
 def unload(info: BaselineInfo) -> None:

@@ -30,7 +30,8 @@ class _Hour:
     flagged: int
 
     def exceeds(self, share: float) -> bool:
-        return self.flagged > 0 and bdtrc(self.flagged - 1, self.calls, min(share, 1.0)) < _LEVEL
+        chance = bdtrc(self.flagged - 1, self.calls, min(share, 1.0)) if self.flagged else 1.0
+        return bool(chance < _LEVEL)
 
 
 class DailyRhythm:

@@ -207,7 +207,8 @@ def _rescored(
     """
     trace, fitted = scored.trace, new.fitted
     embedded_as = old and not old.screen and (old.fingerprint, old.core(trace.prompt))
-    if not fitted.screen and embedded_as == (fitted.fingerprint, fitted.core(trace.prompt)):
+    vector_will_do = not (fitted.screen or fitted.needs_model(trace.prompt))
+    if vector_will_do and embedded_as == (fitted.fingerprint, fitted.core(trace.prompt)):
         (again,) = fitted.rescore([trace], scored.vector[None])
     else:
         (again,) = fitted.assess([trace], embedder_for(workspace, new))

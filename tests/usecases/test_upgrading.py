@@ -13,7 +13,7 @@ from oodguard._errors import InputError
 from oodguard._scoring import archive
 from oodguard._scoring.screening import with_screen
 from oodguard._store import baselines as stored
-from oodguard._usecases import baselines
+from oodguard._usecases import baselines, upgrading
 from oodguard._usecases.scoring import assess, score_pending
 from tests import traffic
 from tests.scoring import hashed
@@ -37,14 +37,15 @@ def stored_digests(workspace):
 @pytest.fixture
 def fits(monkeypatch):
     """A list that grows with each fit. What is put in it first runs before the first fit ends."""
-    derive, steps = baselines.derive, []
+    derive, steps = upgrading.derive, []
 
     def counted(*arguments):
         steps.append(lambda: None)
-        steps[0]() if len(steps) == 2 else None
+        if len(steps) == 2:
+            steps[0]()
         return derive(*arguments)
 
-    monkeypatch.setattr(baselines, "derive", counted)
+    monkeypatch.setattr(upgrading, "derive", counted)
     return steps
 
 

@@ -14,14 +14,9 @@ from oodguard._scoring.fitting import can_fit
 from oodguard._scoring.refitting import refit
 from oodguard._store import apps, assessments, baselines, monitor_states, quoting
 from oodguard._store.baselines import BaselineInfo
-from oodguard._usecases.baselines import (
-    load_baseline,
-    own_embedder,
-    recipe_of,
-    restart_monitors,
-    unload,
-)
+from oodguard._usecases.baselines import load_baseline, recipe_of, unload
 from oodguard._usecases.forget.footprint import Footprint
+from oodguard._usecases.upgrading import own_embedder
 from oodguard._usecases.workspace import Workspace
 
 
@@ -104,13 +99,17 @@ def _refit(workspace: Workspace, old: FittedBaseline, kept: Sequence[Trace]) -> 
 
 
 def _restart_monitors(connection: Connection, app: apps.App, changed: BaselineInfo) -> None:
+    """Their state is in terms of the old topics and thresholds."""
     progress = monitor_states.progress(connection, app.name)
     if not changed.size:
         apps.deactivate(connection, app.name, changed.version)
     unread = not changed.size and progress.position < app.position
     if progress.baseline == changed.version or unread:
+        while not monitor_states.claim(connection, app.name, progress.revision):
+            progress = monitor_states.progress(connection, app.name)
         # Rows that an erased baseline scored can never be read.
-        restart_monitors(connection, app.name, **({"position": app.position} if unread else {}))
+        position = app.position if unread else progress.position
+        monitor_states.save(connection, app.name, engine=None, position=position)
 
 
 def _ids(holding: Holding) -> set[str]:
