@@ -103,5 +103,8 @@ def units_needed(flag_rate: float, odder: int = LEAST_BLOCKS - 1) -> int:
     >>> units_needed(0.01), units_needed(0.01, odder=2)
     (388, 531)
     """
-    sizes = range(10**12)
-    return bisect_left(sizes, True, odder + 1, key=lambda n: share_beyond(odder, n) <= flag_rate)
+
+    def suffice(units: int) -> bool:
+        return bool(share_beyond(odder, units) <= flag_rate)
+
+    return bisect_left(range(10**12), True, lo=odder + 1, key=suffice)

@@ -4,7 +4,6 @@ Embedding all of it would cost without bound, and one sentence would vanish in t
 words pick out a few sentences, and each of those is embedded alone.
 """
 
-import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +16,7 @@ import numpy as np
 from oodguard._embedding.base import Vectors
 from oodguard._scoring import text
 from oodguard._scoring.nearest import Index
-from oodguard._scoring.units import Labels
+from oodguard._scoring.units import Labels, text_digest
 
 Embed = Callable[[Sequence[str]], Vectors]
 
@@ -88,7 +87,7 @@ class Middles:
         ]
         for row, middle in zip([*long, *range(size, len(cores))], middles, strict=True):
             if middle:
-                fitted.remembered[_digest(cores[row])] = middle
+                fitted.remembered[text_digest(cores[row])] = middle
         passages.shrink()
         return fitted
 
@@ -104,7 +103,7 @@ class Middles:
 
     def recall(self, core: str) -> Middle:
         """Empty unless it is one of the baseline's own prompts."""
-        return self.remembered.get(_digest(core), ()) if is_long(core) else ()
+        return self.remembered.get(text_digest(core), ()) if is_long(core) else ()
 
     def _distances(
         self, passages: Vectors, prompts: Vectors, index: Index, without: Labels | None = None
@@ -164,7 +163,3 @@ def _asks(sentence: str) -> bool:
 def _joined(picked: Sequence[Sequence[str]], distances: Sequence[float]) -> list[Middle]:
     rest = iter(distances)
     return [tuple(Passage(sentence, next(rest)) for sentence in own) for own in picked]
-
-
-def _digest(core: str) -> str:
-    return hashlib.blake2b(core.encode(errors="surrogatepass"), digest_size=12).hexdigest()

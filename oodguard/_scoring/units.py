@@ -24,6 +24,11 @@ def prompt_key(prompt: str) -> bytes:
     return hashlib.blake2b(plain.encode(errors="replace"), digest_size=12).digest()
 
 
+def text_digest(text: str) -> str:
+    """Equal only for the very same text."""
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=12).hexdigest()
+
+
 def duplicate_labels(traces: Sequence[Trace]) -> Labels:
     """The same label for traces with the same prompt, counting from 0 in order of appearance."""
     return numbered(prompt_key(trace.prompt) for trace in traces)
