@@ -19,6 +19,7 @@ from oodguard._payloads.fields import dig, fields_of
 from oodguard._payloads.reply import Reply, read_reply
 from oodguard._payloads.stream import ReplyStream
 from oodguard._probes.calls import Call
+from oodguard._sdk import scope
 from oodguard._settings.probes import TargetSettings
 from oodguard._targets.target import ANSWER_NOW, AttemptError, error_for_status
 
@@ -49,6 +50,7 @@ class FunctionTarget:
             self._loop.call_soon_threadsafe(self._loop.stop)
 
     def _run(self, call: Call, result: Future[Reply]) -> None:
+        scope.probing.set(True)  # For this thread, and the task that it may start.
         try:
             value = self._call(call)
             if inspect.isawaitable(value) or inspect.isasyncgen(value):

@@ -62,3 +62,16 @@ class _Agent:
 agent = _Agent()
 cached = functools.cache(watched)
 bound = functools.partial(watched)
+
+
+@oodguard.watch
+def _echo(prompt):
+    return prompt
+
+
+def calls_a_watched_one(prompt):
+    return _echo(prompt)
+
+
+async def awaits_a_watched_one(prompt):
+    return _echo(prompt)

@@ -7,11 +7,14 @@ import openai
 import pytest
 from google.genai import errors as genai_errors
 
+import oodguard
 from oodguard._errors import InputError
 from oodguard._probes.calls import Call
+from oodguard._sdk import outbox
 from oodguard._settings.probes import TargetSettings
 from oodguard._targets import http
 from oodguard._targets.target import ANSWER_NOW
+from oodguard._usecases.spool import drain_spool
 from oodguard._usecases.targets import find_target
 from tests.targets import functions
 from tests.targets.server import Fault
@@ -182,6 +185,17 @@ def test_a_watched_function_is_never_replayed(connect, name):
     with pytest.raises(InputError, match="side effects"):
         connect(f"{HERE}:{name}")
     assert not functions.side_effects
+
+
+@pytest.mark.parametrize("name", ["calls_a_watched_one", "awaits_a_watched_one"])
+def test_a_probe_is_not_recorded_as_traffic(connect, workspace, name):
+    try:
+        (reply,) = connect(f"{HERE}:{name}").run([Call("asked by a probe")])
+        functions.calls_a_watched_one("asked by a user")
+        oodguard.flush()
+    finally:
+        outbox.close_all()
+    assert (reply.answer, drain_spool(workspace)) == ("asked by a probe", 1)
 
 
 @pytest.mark.parametrize(
