@@ -29,7 +29,8 @@ from oodguard._reports.span import Span
 from oodguard._settings.roles import Role
 from oodguard._usecases.dashboard.desk import Desk
 from oodguard._usecases.dashboard.timeline import LONGEST, ZONE, Timeline
-from oodguard._usecases.incidents import Details, Example, deploy_in_words
+from oodguard._usecases.incidents import Details, Example
+from oodguard._usecases.nearby_deploys import deploy_in_words
 
 _SILENCES = {"1 hour": 1, "4 hours": 4, "1 day": 24, "1 week": 168}
 _LISTED = 200
@@ -104,7 +105,8 @@ def _actions(desk: Desk, incident: Incident) -> None:
 
 
 def _facts(details: Details) -> str:
-    incident, deploy = details.incident, details.deploy
+    incident, near = details.incident, details.deploys
+    deploys = [deploy_in_words(deploy, incident) for deploy in near]
     acknowledged = f"{when(incident.acknowledged_at)}, by {incident.acknowledged_by}"
     resolved = f"{when(incident.resolved_at)}, {(incident.resolution or '').replace('_', ' ')}"
     silenced = incident.status(datetime.now(UTC)) == "silenced"
@@ -116,8 +118,9 @@ def _facts(details: Details) -> str:
             "Acknowledged": acknowledged if incident.acknowledged_at else None,
             "Silenced until": when(incident.silenced_until) if silenced else None,
             "Resolved": resolved if incident.resolved_at else None,
-            "Nearest deploy": deploy_in_words(deploy, incident.onset) if deploy else "None near",
-            "Deploy's note": deploy.note if deploy else None,
+            "Nearest deploy": deploys[0] if deploys else "None near",
+            "Deploy's note": near[0].note if near else None,
+            "Other deploys": "; ".join(deploys[1:]),
             **{
                 f"Involved {name.replace('.', ' ', 1)}": value
                 for name, value in incident.evidence.involved.items()

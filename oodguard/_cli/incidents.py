@@ -109,7 +109,7 @@ def silence(
     off: Annotated[bool, typer.Option("--off", help="End the silence now.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Stop its alerts for a time. It alerts again if it outlasts that, or becomes a page."""
+    """Stop its alerts for a time. It alerts again if it outlasts that, or gets worse."""
     from oodguard._usecases import incidents as use
     from oodguard._usecases.periods import parse_span
 
@@ -130,7 +130,7 @@ def resolve(incident_id: Id, as_json: Json = False) -> None:
 
 
 def print_incident(name: str, found: Details, facts: dict[str, str], examples: int = 5) -> None:
-    from oodguard._usecases.incidents import deploy_in_words
+    from oodguard._usecases.nearby_deploys import deploy_in_words
 
     incident, evidence = found.incident, found.incident.evidence
     color = "red" if incident.severity == "page" else "yellow"
@@ -141,7 +141,7 @@ def print_incident(name: str, found: Details, facts: dict[str, str], examples: i
         "What moved": "\n".join(evidence.moved),
         "Involved": "\n".join(f"{k} {one_line(v, 200)}" for k, v in evidence.involved.items()),
         "Keywords": ", ".join(evidence.keywords),
-        "Deploy": deploy_in_words(found.deploy, incident.onset) if found.deploy else "",
+        "Deploys": "\n".join(deploy_in_words(deploy, incident) for deploy in found.deploys),
         "Next step": evidence.next_step,
     }
     out.print(_grid(lines))

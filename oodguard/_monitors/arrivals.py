@@ -13,9 +13,11 @@ HISTORY = 4 * WEEK
 LEAST_MISSING = 20
 """Chance alone leaves a stretch that should have had this many calls empty once in 500 million."""
 
-# A call is live if it arrives this soon after its own time.
+LATE_AFTER = 15 * 60
+"""A trace that arrives so many seconds after its own time is late. Hardly a call takes as long."""
+
+# An arrival this soon after the trace's own time is a sign of life.
 _LIVE_WITHIN = HOUR
-_LATE = 6 * HOUR
 # An app is live once fresh traces have arrived this many times, some minutes apart.
 _VISITS = 4
 _BETWEEN_VISITS = 300
@@ -23,17 +25,11 @@ _LONGEST_PAUSE = 26 * HOUR
 _PAUSE_MEMORY = 8 * DAY
 
 
-def note_arrivals(state: State, calls: Iterable[tuple[float, float]]) -> list[bool]:
-    """Reads each call's own time and the time it was received. False for one that came late.
-
-    A late call is from an old log, loaded after live traffic. It says nothing of the present.
-    """
-    timely = []
+def note_arrivals(state: State, calls: Iterable[tuple[float, float]]) -> None:
+    """Reads each call's own time and the time it was received."""
     for time, received in calls:
         if abs(received - time) <= _LIVE_WITHIN:
             _note_live(state, received)
-        timely.append(time >= state.get("last", -math.inf) - _LATE or received - time <= _LATE)
-    return timely
 
 
 def _note_live(state: State, received: float) -> None:

@@ -9,7 +9,8 @@ from oodguard._monitors.observations import Floats, Mask, Observations
 State = dict[str, Any]
 """Plain JSON values. A monitor starts from an empty one, and changes it in place.
 
-A signal that is up may set `quiet` in its state: whether its last few dozen calls look usual.
+A signal that is up may set `quiet` in its state, if its last few dozen calls look usual, and
+`fading`, if it is well on its way down.
 """
 
 RELAPSE_ROWS = 20_000
@@ -35,7 +36,7 @@ class Monitor(Protocol):
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
     ) -> list[Finding]:
-        """Reads the next independent calls. How they are cut into batches changes nothing.
+        """Reads the next calls. How they are cut into batches changes nothing.
 
         Only `watched` calls are evidence of a change. `rarity` is the threshold for each call: on
         usual traffic, the chance of an alarm there is at most exp(-rarity).

@@ -19,10 +19,7 @@ def upper_bound(rate: float, count: float, confidence: float = CONFIDENCE) -> fl
     return float(betaincinv(hits + 1, count - hits, confidence)) if hits < count else 1.0
 
 
-def rate_bound(hits: Mask, units: Ints, independent: float, confidence: float) -> float:
-    """Of the rate in all calls or in first calls, whichever is higher: live, only those count."""
-    firsts = np.unique(units, return_index=True)[1]
-    rate = max(hits.mean(), hits[firsts].mean())
+def rate_bound(rate: float, independent: float, confidence: float) -> float:
     # The stakes lose unless the odds about treble and the rate gains a point or two. This keeps
     # even a very unlucky baseline short of that.
     worst = upper_bound(rate, independent, _ALL_BUT_SURE) - 0.01

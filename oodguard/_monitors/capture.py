@@ -1,4 +1,4 @@
-"""Reasoning that used to be captured is hidden or absent, with no sign that it stopped."""
+"""Reasoning or replies that used to be captured are absent, with no sign that they stopped."""
 
 import numpy as np
 
@@ -6,12 +6,15 @@ from oodguard._monitors.base import Finding, State
 from oodguard._monitors.excess import ExcessMonitor, Signal
 from oodguard._monitors.observations import Floats, Mask, Observations, Usual
 
-_SIGNAL = Signal(name="lost", kind="capture_lost", read=lambda calls: calls.lost, floor=0.05)
+_SIGNALS = (
+    Signal(name="lost", kind="capture_lost", read=lambda calls: calls.lost, floor=0.05),
+    Signal(name="unrecorded", kind="capture_lost", read=lambda c: c.unrecorded, floor=0.05),
+)
 
 
 class CaptureMonitor:
     def __init__(self, usual: Usual) -> None:
-        self._excess = ExcessMonitor(usual, [_SIGNAL])
+        self._excess = ExcessMonitor(usual, _SIGNALS)
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats

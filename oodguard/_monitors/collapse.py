@@ -13,6 +13,8 @@ _SIGNAL = Signal(
     kind="reasoning_collapse",
     read=lambda calls: -calls.reasoning_ratio,
     least=COLLAPSED,
+    # Where lengths vary so much that many usual replies pass that mark, a second one is rarer.
+    tails=(1.0, 0.03),
     # A terser model puts a few replies under the mark. That is drift, and is reported as such.
     floor=0.06,
 )

@@ -18,6 +18,7 @@ from oodguard._privacy.textless import has_text
 from oodguard._records import Trace
 from oodguard._scoring.keywords import keywords
 from oodguard._scoring.scored import Scored
+from oodguard._scoring.text import word_count
 
 _EXAMPLES = 5
 _MOST_COMPARED = 500
@@ -42,14 +43,18 @@ def describe(
     since, rows = calls[inside], calls.rows[inside & (shown == 1)].tolist()
     during, affected = [around[row] for row in since.rows.tolist()], [around[row] for row in rows]
 
-    size = _share(symptom, since, usual)
+    size = of_lead = _share(symptom, since, usual, observer.usual.failure_rate * (lead == "failed"))
     if lead in INPUT_AXES:
         flagged = np.array([each.assessment.flagged for each in during], np.float64)
         size = _counted(flagged, "flagged", observer.baseline.flag_rate)
-    signals = dict.fromkeys(map(_short, episode.signals))
+    signals = {_short(signal): began for signal, began in episode.signals.items()}
     if "collapsed" in signals:  # Which says the same, and more.
         signals.pop("shorter_reasoning", None)
-    moved = [_share(symptom_of(signal, since, usual), since, usual) for signal in signals]
+    lines = {name: _since_its_onset(name, calls, began, usual) for name, began in signals.items()}
+    lines[lead] = of_lead if affected else None
+    moved = [line for line in lines.values() if line]
+    if not affected and moved:  # The lead has recovered, and other signals keep it open.
+        size = moved[0]
     moved += _topic_moves(since, usual) if "mix" in signals else []
     moved += _reason_codes(affected) if lead in INPUT_AXES else []
     moved += _levels([each.trace for each in during if has_text(each.trace)], observer.traces)
@@ -81,10 +86,22 @@ def _last_row(calls: Observations, shown: Floats, onset: int, opened: int) -> in
     return max(int(calls.rows[known][np.cumsum(hits - hits.mean() / 2).argmax()]), opened)
 
 
-def _share(symptom: Symptom, since: Observations, usual: Observations) -> str:
+def _since_its_onset(
+    signal: str, calls: Observations, onset: int, usual: Observations
+) -> str | None:
+    """A signal may begin and end at other calls than the lead. None if none of these show it."""
+    symptom = symptom_of(signal, calls[calls.rows >= onset], usual)
+    shown = symptom.shows(calls)
+    inside = (calls.rows >= onset) & (calls.rows <= _last_row(calls, shown, onset, onset))
+    return _share(symptom, calls[inside], usual) if (shown[inside] == 1).any() else None
+
+
+def _share(symptom: Symptom, since: Observations, usual: Observations, left_out: float = 0) -> str:
+    """`left_out` is the share of usual traffic that showed it, and that the baseline lacks."""
     before = symptom.shows(usual)
     known = before[~np.isnan(before)]
-    return _counted(symptom.shows(since), symptom.phrase, known.mean() if len(known) else 0.0)
+    usually = left_out + (known.mean() if len(known) else 0.0)
+    return _counted(symptom.shows(since), symptom.phrase, usually)
 
 
 def _counted(shown: Floats, phrase: str, usually: float) -> str:
@@ -120,7 +137,7 @@ def _levels(traces: Sequence[Trace], usual: Sequence[Trace]) -> list[str]:
     lines = []
     for part in ("reasoning", "answer"):
         now, before = (
-            [len(text.split()) for trace in group if (text := getattr(trace, part))]
+            [word_count(text) for trace in group if (text := getattr(trace, part))]
             for group in (traces, usual[:_MOST_COMPARED])
         )
         if now and before:

@@ -9,10 +9,10 @@ from oodguard._monitors.base import RELAPSE_ROWS, Finding, State
 from oodguard._monitors.episodes import Change, Episode, Episodes
 from oodguard._monitors.observations import INPUT_AXES, Floats, Mask, Observations, Usual
 from oodguard._monitors.pace import calls_a_month
-from oodguard._monitors.registry import CHANGED_INPUTS, MONITORS, Lane
-from oodguard._monitors.repeats import first_of_each
+from oodguard._monitors.registry import MONITORS, Lane
+from oodguard._monitors.turns import REPEAT, count_turns
 
-FORMAT = 1
+FORMAT = 2
 """Of the state. Raise it whenever a monitor would misread what an older release stored."""
 
 # Task scores: nine in ten usual prompts are below the first, and half below the second.
@@ -25,22 +25,28 @@ _ODD_AMONG_RECENT = 4
 class Engine:
     """Holds no state of its own, so one serves any number of streams on its baseline."""
 
-    def __init__(self, usual: Usual, *, budget: float = 1.0, may_page: bool = True) -> None:
+    def __init__(self, usual: Usual, *, budget: float = 1.0, provisional: bool = False) -> None:
         """`budget` is in false incidents a month."""
-        self._budget, self._may_page = budget, may_page
-        self._monitors = {name: entry.build(usual) for name, entry in MONITORS.items()}
+        self._budget, self._provisional = budget, provisional
+        self._monitors = {
+            name: entry.build(own)
+            for name, entry in MONITORS.items()
+            if len((own := usual.only(entry.reads(usual.seen))).seen)
+        }
         self._known_sessions = len(set(usual.seen.sessions.tolist()))
+        self._stock_prompts = usual.stock_prompts
 
     def update(self, state: State, calls: Observations) -> list[Change]:
         """Reads the next calls into `state`, which starts empty and stays fit for JSON."""
         paces = calls_a_month(state.setdefault("pace", {}), calls.times)
-        counted = first_of_each(
-            state.setdefault("repeats", {}), calls.sessions, calls.prompts, self._known_sessions
+        prompts = calls.rows if self._stock_prompts else calls.prompts
+        turns = count_turns(
+            state.setdefault("turns", {}), calls.sessions, prompts, self._known_sessions
         )
-        if not counted.any():
+        if not (counted := turns != REPEAT).any():
             return []
-        units, rarity = calls[counted], np.log(paces[counted] / self._budget)
-        state["units"] = state.get("units", 0) + len(units)
+        units, rarity = replace(calls, turns=turns)[counted], np.log(paces[counted] / self._budget)
+        state["units"] = state.get("units", 0) + int((turns == 1).sum())
         lanes, changes = _lanes(state, units), []
         while len(units):
             read, found = self._read_to_an_abrupt_end(state, units, lanes, rarity)
@@ -51,6 +57,11 @@ class Engine:
 
     def open_episodes(self, state: State) -> list[Episode]:
         return list(self._episodes(state).open.values())
+
+    def is_fading(self, state: State, episode: Episode) -> bool:
+        """Whether the latest calls speak against it, though they are too few to resolve it."""
+        judges = [episode.lead] if episode.lead in episode.up else episode.up
+        return all(_state_of(state, name).get("fading") for name in judges)
 
     def dismiss(self, state: State, number: int) -> None:
         """Drops an open episode and its signals' evidence. A change that goes on opens anew."""
@@ -77,23 +88,27 @@ class Engine:
     def _read(
         self, state: State, units: Observations, lanes: dict[Lane, Mask], rarity: Floats
     ) -> list[Finding]:
-        found = [
-            replace(finding, signal=f"{name}.{finding.signal}")
-            for name, entry in MONITORS.items()
-            for finding in self._monitors[name].update(
-                state["monitors"].setdefault(name, {}),
-                units,
-                lanes[entry.lane][: len(units)],
-                rarity - np.log(entry.share),
-            )
-        ]
+        found = []
+        for reads in dict.fromkeys(MONITORS[name].reads for name in self._monitors):
+            rows = np.flatnonzero(reads(units))
+            read = units if len(rows) == len(units) else units[rows]
+            found += [
+                replace(finding, signal=f"{name}.{finding.signal}")
+                for name, monitor in self._monitors.items()
+                if (entry := MONITORS[name]).reads is reads and len(read)
+                for finding in monitor.update(
+                    state["monitors"].setdefault(name, {}),
+                    read,
+                    lanes[entry.lane][rows],
+                    rarity[rows] - np.log(entry.share),
+                )
+            ]
         return sorted(found, key=lambda finding: finding.row)
 
     def _gather(self, state: State, found: list[Finding]) -> list[Change]:
         episodes, changes = self._episodes(state), []
         for finding in found:
-            lane = MONITORS[finding.signal.partition(".")[0]].lane
-            changes += episodes.take(finding, on_changed_inputs=lane in CHANGED_INPUTS)
+            changes += episodes.take(finding)
         if end := next((finding for finding in found if finding.abrupt), None):
             changes += _end_together(
                 state, episodes, end.row, {f.signal for f in found if f.abrupt}
@@ -102,7 +117,7 @@ class Engine:
         return changes
 
     def _episodes(self, state: State) -> Episodes:
-        return Episodes(state.get("episodes", {}), may_page=self._may_page)
+        return Episodes(state.get("episodes", {}), provisional=self._provisional)
 
 
 def _state_of(state: State, name: str) -> State:

@@ -1,9 +1,7 @@
 """A sequential test that too many values are high, valid however often it is read.
 
-Each value becomes an e-value: large if it passes marks that usual traffic seldom does, and at
-most 1 on average. A stake `s` bets that this share of traffic has changed, and multiplies its
-wealth by 1 - s + s * e. The CUSUM of the log wealth is restarted from 1, which adds at most `s`
-a call; so on usual traffic it takes (w - 1) / s calls on average to reach a wealth of w.
+It is a CUSUM of the log wealth of each of the `Bets`. A restart from a wealth of 1 adds at most
+the stake `s` a call, so on usual traffic it takes (w - 1) / s calls on average to reach `w`.
 """
 
 import math
@@ -14,16 +12,11 @@ import numpy as np
 
 from oodguard._monitors import bounds, rhythm
 from oodguard._monitors.base import RELAPSE_ROWS, Finding, State
+from oodguard._monitors.bets import Bets
 from oodguard._monitors.cusum import STEPS_A_NAT, cusum
 from oodguard._monitors.incident import Kind
-from oodguard._monitors.observations import Floats, Ints, Mask, Observations, Usual
+from oodguard._monitors.observations import DEPTHS, Floats, Ints, Mask, Observations, Usual
 
-# The shares of changed traffic that are tested for, side by side.
-_STAKES = np.array([0.04, 0.1, 0.3, 0.75])
-# Their shares of the false alarms. A large change is found in a few calls whatever its threshold.
-_CLAIMS = np.array([0.45, 0.4, 0.1, 0.05])
-# A stake on less than this rise in the rate would be a bet on the baseline's own error.
-_LEAST_GAIN = 2.5
 _LEAST_USUAL = 5
 
 # A signal comes down once usual traffic is e**6 times as likely as the smallest change.
@@ -33,7 +26,7 @@ _SILENT_RECOVERY = _RECOVERY // 4_000
 _MOST_RELAPSES = 4
 _SLOW_ROWS = 120
 _MOST_AT_ONCE = 8_192
-# An abrupt end: half the calls of one window show the change, and the next window looks usual.
+# An abrupt end: half of one window of first turns show the change, and the next looks usual.
 _WINDOW = 64
 _ABRUPT_RECOVERY = STEPS_A_NAT
 
@@ -53,7 +46,7 @@ class Signal:
     confidence: float = bounds.CONFIDENCE
     """In the bound on each mark's usual rate."""
     most_gain: float = 8.0
-    """What one call may multiply the wealth by, so that a handful cannot raise the signal."""
+    """What one session may multiply the wealth by, so that a handful cannot raise the signal."""
     by_topic: bool = True
     """Whether a topic that is worse in the baseline may be worse live."""
     weight: float = 1.0
@@ -85,41 +78,26 @@ class _Test:
         self.name, self._signal = signal.name, signal
         values = signal.read(usual.seen)
         known = ~np.isnan(values)
-        values, units = values[known], usual.units[known]
+        values, units, seen = values[known], usual.units[known], usual.seen[known]
         quantiles = np.quantile(values, 1 - np.array(signal.tails), method="higher")
         self._marks = np.maximum(quantiles, signal.least)
         independent = bounds.independent_count(values, units)
-        rates = np.array(
-            [
-                bounds.rate_bound(values > m, units, independent, signal.confidence)
-                for m in self._marks
-            ]
-        )
-        factors, self._groups = self._allowances(values, usual.seen[known])
+        shares = (values > self._marks[:, None]).mean(axis=1)
+        rates = np.array([bounds.rate_bound(s, independent, signal.confidence) for s in shares])
+        factors, self._groups = self._allowances(values, seen)
         rates = np.clip(factors[:, None] * rates, signal.floor, 1)
 
         # By group and by the number of marks passed.
         e_values = np.pad(np.cumsum(1 / rates, axis=1) / len(self._marks), ((0, 0), (1, 0)))
-        worthwhile = 1 - _STAKES + _STAKES * e_values.max() >= _LEAST_GAIN
-        worthwhile[-1] = True
-        stakes, shares = (
-            _STAKES[worthwhile],
-            share * _CLAIMS[worthwhile] / _CLAIMS[worthwhile].sum(),
-        )
-        gains = np.minimum(1 + stakes[:, None, None] * (e_values - 1), signal.most_gain)
-        steps = np.floor(np.log(gains) * STEPS_A_NAT).astype(np.int64).reshape(len(stakes), -1)
-        # The change in log wealth, by stake and outcome.
-        self._steps = np.pad(steps, ((0, 0), (0, 1)))
-        self._recovery = np.append(-steps[0], _SILENT_RECOVERY)[None, :]
-        # What each stake adds to the threshold, so that it keeps to its share of false alarms.
-        self._handicaps = np.log(stakes / shares)[:, None] * STEPS_A_NAT
+        self._bets, self._silent = Bets(e_values.ravel(), signal.most_gain, share), e_values.size
+        self._recovery = np.append(-self._bets.smallest[:-1], _SILENT_RECOVERY)
 
     def _allowances(self, values: Floats, seen: Observations) -> tuple[Floats, Ints]:
-        """Some hours and some topics are worse than the average, in the baseline as well.
+        """Some hours, topics and turns are worse than the average, in the baseline as well.
 
-        Gives the distinct factors on the usual rates, and which is for each slot and topic.
+        Gives the distinct factors on the usual rates, and which is for each slot, topic and depth.
         """
-        by_slot, by_topic = np.ones(rhythm.SLOTS), np.ones(seen.topics.max() + 2)
+        by_slot, by_topic, by_depth = map(np.ones, (rhythm.SLOTS, seen.topics.max() + 2, DEPTHS))
         for hits in (values > self._marks[0], values > np.quantile(values, 0.9)):
             if rhythm.covers_a_day(seen.times):
                 found = bounds.group_factors(hits, seen.slots, len(by_slot), 0.01)
@@ -127,7 +105,8 @@ class _Test:
             if self._signal.by_topic:
                 found = bounds.group_factors(hits, seen.topics, len(by_topic), 0.1)
                 by_topic = np.maximum(by_topic, found)
-        table = np.maximum.outer(by_slot, by_topic)
+            by_depth = np.maximum(by_depth, bounds.group_factors(hits, seen.depths, DEPTHS, 0.1))
+        table = np.maximum.outer(np.maximum.outer(by_slot, by_topic), by_depth)
         factors, groups = np.unique(table, return_inverse=True)
         return factors, groups.reshape(table.shape)
 
@@ -137,39 +116,38 @@ class _Test:
         if not state:
             state |= {"up": False, "relapses": 0, "came_down": -RELAPSE_ROWS}
         # A release with other checks may find other stakes worthwhile on the same baseline.
-        if len(state.get("sums", ())) != len(self._steps):
+        if len(state.get("sums", ())) != len(self._bets):
             state |= self._fresh_state()
         outcomes, findings, done = self._outcomes(units, watched), [], 0
         while done < len(units):
             part = slice(done, done + _MOST_AT_ONCE)
             if state["up"]:
-                read, finding = self._recover(state, outcomes[part], units.rows[part])
+                read, finding = self._recover(state, outcomes[part], units[part])
             else:
-                read, finding = self._watch(state, outcomes[part], units.rows[part], rarity[part])
+                read, finding = self._watch(state, outcomes[part], units[part], rarity[part])
             findings += [finding] if finding else []
             done += read
         return findings
 
     def _fresh_state(self) -> State:
-        stakes = len(self._steps)
-        return {"sums": [0] * stakes, "onsets": [0] * stakes, "calm": 0, "last": [], "quiet": False}
+        bets = {"sums": [0] * len(self._bets), "onsets": [0] * len(self._bets), "won": {}}
+        return bets | {"calm": 0, "last": [], "quiet": False, "fading": False}
 
     def _outcomes(self, units: Observations, watched: Mask) -> Ints:
-        """Columns of the table of steps. The last is for a call that says nothing."""
         values = self._signal.read(units)
         passed = sum((values > mark for mark in self._marks), np.zeros(len(units), np.int64))
         if self._groups.any():
             topics = units.topics.clip(max=self._groups.shape[1] - 1)
-            passed += self._groups[units.slots, topics] * (len(self._marks) + 1)
-        return np.where(watched & ~np.isnan(values), passed, self._steps.shape[1] - 1)
+            passed += self._groups[units.slots, topics, units.depths] * (len(self._marks) + 1)
+        return np.where(watched & ~np.isnan(values), passed, self._silent)
 
     def _watch(
-        self, state: State, outcomes: Ints, rows: Ints, rarity: Floats
+        self, state: State, outcomes: Ints, calls: Observations, rarity: Floats
     ) -> tuple[int, Finding | None]:
-        sums = cusum(np.array(state["sums"]), self._steps.take(outcomes, axis=1))
-        reached = None
-        if (sums.max(axis=1) >= rarity.min() * STEPS_A_NAT + self._handicaps[:, 0]).any():
-            over = (sums >= rarity * STEPS_A_NAT + self._handicaps).any(axis=0)
+        sums = cusum(np.array(state["sums"]), self._bets.steps(state["won"], outcomes, calls))
+        rows, handicaps, reached = calls.rows, self._bets.handicaps, None
+        if (sums.max(axis=1) >= rarity.min() * STEPS_A_NAT + handicaps[:, 0]).any():
+            over = (sums >= rarity * STEPS_A_NAT + handicaps).any(axis=0)
             reached = int(over.argmax()) if over.any() else None
         read = len(rows) if reached is None else reached + 1
         for stake, path in enumerate(sums[:, :read]):
@@ -186,33 +164,38 @@ class _Test:
         relapsed = row - state["came_down"] < RELAPSE_ROWS
         # A change that was slow to show is also easy to miss for a while.
         doublings = state["relapses"] + 1 if relapsed else int(row - onset > _SLOW_ROWS)
-        state |= {"up": True, "relapses": min(doublings, _MOST_RELAPSES)}
+        state |= {"up": True, "relapses": min(doublings, _MOST_RELAPSES), "won": {}}
         return read, Finding(self.name, self._signal.kind, row, onset)
 
     def _likeliest_onset(self, state: State) -> int:
         """That of the boldest stake among those that are near their threshold."""
-        leads = np.array(state["sums"]) - self._handicaps[:, 0]
+        leads = np.array(state["sums"]) - self._bets.handicaps[:, 0]
         near = (leads >= leads.max() - math.log(100) * STEPS_A_NAT) & np.array(state["sums"], bool)
         return int(state["onsets"][np.flatnonzero(near)[-1]])
 
-    def _recover(self, state: State, outcomes: Ints, rows: Ints) -> tuple[int, Finding | None]:
+    def _recover(
+        self, state: State, outcomes: Ints, calls: Observations
+    ) -> tuple[int, Finding | None]:
         """Bets on usual traffic against the smallest change, twice as long after each relapse."""
-        (calm,) = cusum(np.array([state["calm"]]), self._recovery.take(outcomes, axis=1))
+        # Later turns count for less, so that one long session cannot sound the all-clear.
+        steps = np.rint(self._recovery[outcomes] / np.sqrt(calls.turns)).astype(np.int64)
+        rows, (calm,) = calls.rows, cusum(np.array([state["calm"]]), steps[None])
         over = calm >= _RECOVERY << state["relapses"]
-        stopped = self._stopped(state, outcomes) & (state["relapses"] == 0)
+        speaks = (outcomes != self._silent) & (calls.turns == 1)
+        stopped = self._stopped(state, outcomes, speaks) & (state["relapses"] == 0)
         if not (over | stopped).any():
-            state["calm"] = int(calm[-1])
+            state |= {"calm": int(calm[-1]), "fading": bool(calm[-1] >= _RECOVERY / 3)}
             return len(rows), None
         at = int((over | stopped).argmax())
         state |= {"up": False, "came_down": int(rows[at])} | self._fresh_state()
         return at + 1, Finding(self.name, self._signal.kind, int(rows[at]), None, bool(stopped[at]))
 
-    def _stopped(self, state: State, outcomes: Ints) -> Mask:
+    def _stopped(self, state: State, outcomes: Ints, speaks: Mask) -> Mask:
         """For each call, whether a large change has just stopped. Also sets `quiet`."""
-        speaks, earlier = outcomes < self._steps.shape[1] - 1, state.get("last", [])
+        earlier = state["last"]
         known = np.concatenate([np.array(earlier, np.int64), outcomes[speaks]])
         padded = np.zeros((2, 2 * _WINDOW + len(known)), np.int64)
-        padded[:, 2 * _WINDOW :] = known % (len(self._marks) + 1) > 0, self._recovery[0, known]
+        padded[:, 2 * _WINDOW :] = known % (len(self._marks) + 1) > 0, self._recovery[known]
         shown, recovered = np.cumsum(padded, axis=1)
         shown_before = shown[_WINDOW:-_WINDOW] - shown[: -2 * _WINDOW]
         recovered_since = recovered[2 * _WINDOW :] - recovered[_WINDOW:-_WINDOW]

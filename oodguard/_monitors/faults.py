@@ -1,9 +1,15 @@
 """More replies than usual fail a check, or more calls fail outright."""
 
 from oodguard._monitors.base import Monitor
+from oodguard._monitors.bounds import upper_bound
 from oodguard._monitors.excess import ExcessMonitor, Signal
 from oodguard._monitors.incident import Kind
 from oodguard._monitors.observations import CHECKS, Usual
+
+# Many logs hold only the calls that succeeded, and every provider drops a few.
+_ALWAYS_ALLOWED = 0.015
+# An outage must page even if the baseline was fitted during one.
+_NEVER_ALLOWED = 0.25
 
 
 def check_monitor(usual: Usual) -> Monitor:
@@ -12,8 +18,9 @@ def check_monitor(usual: Usual) -> Monitor:
 
 
 def failure_monitor(usual: Usual) -> Monitor:
-    # A baseline leaves failed calls out, so it cannot say how many are usual.
-    return ExcessMonitor(usual, [_signal("failed", "call_failures", floor=0.15)])
+    allowed = upper_bound(usual.failure_rate, len(usual.seen))
+    floor = min(max(allowed, _ALWAYS_ALLOWED), _NEVER_ALLOWED)
+    return ExcessMonitor(usual, [_signal("failed", "call_failures", floor)])
 
 
 def _signal(code: str, kind: Kind, floor: float = 0.005) -> Signal:

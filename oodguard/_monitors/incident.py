@@ -23,6 +23,20 @@ Severity = Literal["ticket", "page"]
 Status = Literal["firing", "acknowledged", "silenced", "resolved"]
 Resolution = Literal["recovered", "new_baseline", "by_hand"]
 
+# An incident takes the first of these that any of its signals has.
+PRECEDENCE: tuple[Kind, ...] = (
+    "reasoning_collapse",
+    "call_failures",
+    "generic_reasoning",
+    "reasoning_drift",
+    "answer_drift",
+    "input_drift",
+    "capture_lost",
+)
+HARM = PRECEDENCE[:5]
+
+TAG = "tag."
+"""Starts the name of a tag among the fields that are involved."""
 ROW_FIELDS = ("onset_row", "row", "resolved_row")
 
 TITLES: Mapping[Kind, str] = {
@@ -41,7 +55,7 @@ TITLES: Mapping[Kind, str] = {
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Evidence:
-    """What was seen. Only `keywords` comes from the text of prompts."""
+    """What was seen. `keywords` comes from the text of prompts, and `involved` from tags."""
 
     size: str
     """Such as "14% flagged, usually 1%; 412 of 2,950"."""
@@ -57,6 +71,13 @@ class Evidence:
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
         lists = {name: tuple(data[name]) for name in ("moved", "keywords", "examples")}
         return cls(**{**data, **lists})
+
+    def without_tag_values(self) -> dict[str, str]:
+        """`involved`, fit to leave oodguard: any column of a log may be a tag."""
+        return {
+            name: f"one value: {value.rpartition(': ')[2]}" if name.startswith(TAG) else value
+            for name, value in self.involved.items()
+        }
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -103,6 +124,11 @@ class Incident:
             baseline=latest.baseline,
             evidence=latest.evidence,
         )
+
+    def is_graver_than(self, old: "Incident") -> bool:
+        if self.kind == old.kind or self.severity != old.severity:
+            return (self.severity, old.severity) == ("page", "ticket")
+        return PRECEDENCE.index(self.kind) < PRECEDENCE.index(old.kind)
 
     def status(self, now: datetime) -> Status:
         if self.resolved_at:

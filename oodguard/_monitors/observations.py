@@ -1,6 +1,6 @@
 """The scored stream as columns of numbers, which is all that a monitor sees."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,6 +18,8 @@ Styles = NDArray[np.int8]
 INPUT_AXES: tuple[AxisName, ...] = ("task", "length", "format")
 CHECKS = ("cut_off", "no_answer", "refusal", "loop", "failed")
 
+DEPTHS = 6
+"""A baseline has too few turns past the 16th to tell them apart."""
 ODD = 2.0
 """The score on an input axis that one usual prompt in a hundred reaches."""
 VANISHED = -10.0
@@ -34,6 +36,8 @@ class Observations:
     """Seconds since 1970."""
     sessions: Ints
     """A hash of the session's id, or 0 for none."""
+    turns: Ints
+    """The place in the session, from 1. The engine counts them, since that takes memory."""
     prompts: Ints
     """A hash of the prompt."""
     topics: Ints
@@ -67,6 +71,19 @@ class Observations:
         return rhythm.slots(self.times)
 
     @cached_property
+    def depths(self) -> Ints:
+        """Turns in groups that double: 1, 2, 3 to 4, 5 to 8, and so on up to `DEPTHS`."""
+        return np.ceil(np.log2(self.turns)).astype(np.int64).clip(max=DEPTHS - 1)
+
+    @property
+    def unrecorded(self) -> Floats:
+        return np.logical_not(self.replied).astype(np.float64)
+
+    @cached_property
+    def failed(self) -> Mask:
+        return np.asarray(self.checks[:, CHECKS.index("failed")] == 1)
+
+    @cached_property
     def odd(self) -> Mask:
         """Whether the prompt is unusual, whatever the reply."""
         return np.asarray((self.oddness >= ODD).any(axis=1))
@@ -77,6 +94,13 @@ class Usual:
     """The baseline, observed as live traffic is. A monitor takes its bounds from this."""
 
     seen: Observations
-    """One entry for each distinct prompt. None was scored with the help of its own unit."""
+    """Without the repeats of a prompt. No entry was scored with the help of its own unit."""
     units: Ints
     """The same label for entries that are not independent."""
+    failure_rate: float = 0.0
+    """The share of calls that failed, and so were left out of the baseline."""
+    stock_prompts: bool = False
+    """Whether the app asks a few prompts over and over, so that a repeat is its usual traffic."""
+
+    def only(self, which: Mask) -> Self:
+        return replace(self, seen=self.seen[which], units=self.units[which])

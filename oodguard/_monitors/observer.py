@@ -9,6 +9,7 @@ import numpy as np
 
 from oodguard._monitors.observations import CHECKS, INPUT_AXES, Floats, Ints, Observations, Usual
 from oodguard._monitors.replies import Replies, completed
+from oodguard._monitors.turns import count_turns
 from oodguard._privacy.textless import OBSERVED, has_text
 from oodguard._records import Assessment, Reason, Trace
 from oodguard._scoring.baseline import FittedBaseline
@@ -26,25 +27,22 @@ REMEMBERED = ("reasoning_ratio", "answer_ratio", "lost", "generic")
 class Observer:
     def __init__(self, baseline: FittedBaseline) -> None:
         self.baseline = baseline
-        firsts: dict[bytes, int] = {}
-        for row, each in enumerate(baseline.calibration):
-            firsts.setdefault(prompt_key(each.trace.prompt), row)
-        held = [baseline.calibration[row] for row in firsts.values()]
+        held = _without_repeats(baseline)
         fit = np.random.default_rng(0).permutation(len(baseline.fit_rows))[:_MOST_FIT_ROWS]
-        scored = held + baseline.left_out(fit)
+        scored = [baseline.calibration[row] for row in held] + baseline.left_out(fit)
         self.traces = [each.trace for each in scored]
         """The baseline's traces that `usual` was observed from."""
-        units = np.concatenate(
-            [baseline.calibration_groups[list(firsts.values())], baseline.index.units[fit]]
-        ).astype(np.int64)
+        units = np.append(baseline.calibration_groups[held], baseline.index.units[fit])
+        members = np.append(baseline.calibration_rows[held], baseline.fit_rows[fit])
         vectors = _vectors(scored, baseline.fit_vectors.shape[1])
         self._replies = Replies(self.traces, self._cores(self.traces), vectors, units)
         self._contexts = UsualContexts.of(baseline.members).known
         facts = _facts(scored, range(1, len(scored) + 1))
+        facts["turns"] = _turns(baseline.members)[members]
         seen = Observations(**facts, **self._replies.usual, generic=self._generic(self.traces))
         # Length and format are partly fitted to these very rows, which flatters them.
         seen.oddness[len(held) :, np.array(INPUT_AXES) != "task"] = math.nan
-        self.usual = Usual(seen, units)
+        self.usual = Usual(seen, units, baseline.failure_rate, baseline.stock_prompts)
 
     def observe(self, scored: Sequence[Scored], rows: Sequence[int]) -> Observations:
         """Each entry depends on its own trace alone, so the batch makes no difference."""
@@ -69,6 +67,35 @@ class Observer:
         return [self.baseline.core(trace.prompt) for trace in traces]
 
 
+def _without_repeats(baseline: FittedBaseline) -> list[int]:
+    """The held-out rows that would count in live traffic: a prompt's first call, or its run."""
+    asked_in: dict[bytes, object] = {}
+    return [
+        row
+        for row, trace in enumerate(each.trace for each in baseline.calibration)
+        if baseline.stock_prompts
+        or asked_in.setdefault(prompt_key(trace.prompt), trace.session or row)
+        == (trace.session or row)
+    ]
+
+
+def _turns(members: Sequence[Trace]) -> Ints:
+    """Counted as those of live traffic are. Members that have no time keep their order."""
+    traces = list(members)
+    order, turns = np.argsort(_times(traces), kind="stable"), np.empty(len(traces), np.int64)
+    sessions = _sessions(traces)[order]
+    turns[order] = count_turns({}, sessions, prompts=order, known_sessions=len(set(sessions)))
+    return turns
+
+
+def _times(traces: Sequence[Trace]) -> Floats:
+    return np.array([trace.time.timestamp() if trace.time else math.nan for trace in traces])
+
+
+def _sessions(traces: Sequence[Trace]) -> Ints:
+    return _keys([_digest(trace.session) if trace.session else b"" for trace in traces])
+
+
 def _vectors(scored: Sequence[Scored], width: int) -> Floats:
     # An incident may look back to before a change of model, when vectors had another width.
     vectors = [
@@ -89,8 +116,9 @@ def _facts(scored: Sequence[Scored], rows: Sequence[int]) -> dict[str, Any]:
         "rows": np.array(rows, np.int64),
         "topics": np.array([each.topic for each in scored], np.int64),
         "oddness": np.array([_oddness(each.assessment) for each in scored]),
-        "times": np.array([t.time.timestamp() if t.time else math.nan for t in traces]),
-        "sessions": _keys([_digest(trace.session) if trace.session else b"" for trace in traces]),
+        "times": _times(traces),
+        "sessions": _sessions(traces),
+        "turns": np.ones(len(traces), np.int64),
         "prompts": _keys([prompt_key(trace.prompt) for trace in traces]),
         "checks": np.array([_checks(each.trace, each.assessment.reasons) for each in scored]),
         "replied": np.array([_replied(trace) for trace in traces]),

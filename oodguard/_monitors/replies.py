@@ -1,6 +1,7 @@
 """What the baseline leads us to expect of a reply, and how one departs from it."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,9 +11,12 @@ from oodguard._monitors.observations import VANISHED, Floats, Ints, Mask, Styles
 from oodguard._monitors.prediction import Design, fit_ridge
 from oodguard._monitors.wording import LEAST_TEXTS, Wording
 from oodguard._records import Trace, answered_by_fallback
+from oodguard._scoring.text import estimated_tokens
 
 Size = Callable[[Trace], float]
 
+# Kana, Han and Hangul, of which one character says about as much as three letters.
+_SYLLABLE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _LEAST_SIZES = 10
 _CHARACTERS_A_TOKEN = 4
 # Reasoning is expected where at least this share of similar prompts have it.
@@ -34,10 +38,15 @@ def answer_text(trace: Trace) -> str | None:
     return (trace.answer or "").strip() or None
 
 
+def _length(text: str) -> int:
+    """In letters, so that a reply is about as long in any language."""
+    return len(text) if text.isascii() else len(text) + 2 * len(_SYLLABLE.findall(text))
+
+
 def _text_size(kind: str) -> Size:
     def size(trace: Trace) -> float:
         text = reasoning_text(trace) if trace.reasoning_kind == kind else None
-        return math.log(len(text)) if text else math.nan
+        return math.log(_length(text)) if text else math.nan
 
     return size
 
@@ -49,7 +58,7 @@ def _token_size(trace: Trace) -> float:
 
 def _answer_size(trace: Trace) -> float:
     text = answer_text(trace)
-    return math.log(len(text) + _ANSWER_SLACK) if text else math.nan
+    return math.log(_length(text) + _ANSWER_SLACK) if text else math.nan
 
 
 def _has(present: Callable[[Trace], object]) -> Size:
@@ -141,7 +150,8 @@ class Replies:
         if reasoning_text(trace) or trace.reasoning_tokens or trace.reasoning_kind == "hidden":
             return False
         if trace.output_tokens and trace.answer is not None and not trace.tool_calls:
-            return trace.output_tokens <= 10 + len(trace.answer) / 2
+            # Twice the estimate, since digits, code and rare scripts take more tokens.
+            return trace.output_tokens <= 10 + 2 * estimated_tokens(trace.answer)
         return trace.reasoning is not None or (self._trusts_zero and trace.reasoning_tokens == 0)
 
 

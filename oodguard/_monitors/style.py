@@ -40,7 +40,7 @@ class StyleMonitor:
         known = styles.any(axis=1) & ~(usual.seen.reasoning_ratio < -COLLAPSED)
         styles, topics, units = styles[known], usual.seen.topics[known], usual.units[known]
         self._width = styles.shape[1]
-        self._topics = int(usual.seen.topics.max()) + 1
+        self._topics = int(usual.seen.topics.max()) + 2  # The last stands for any other.
         groups = [topics == topic for topic in range(self._topics)]
         self._sizes = np.array([len(set(units[group])) for group in groups])
         self._known = self._sizes >= _LEAST_IN_A_TOPIC
@@ -103,7 +103,7 @@ class StyleMonitor:
                 since = np.inf if state["came_down"] is None else number - state["came_down"]
                 if (raising := over[:, block] & (since >= _WINDOWS)).any():
                     state |= {"raised_by": int(raising.argmax()), "calm": 0}
-                    state |= {"loud_for": 0, "loud_at": None, "quiet": False}
+                    state |= {"loud_for": 0, "loud_at": None, "quiet": False, "fading": False}
                     end, reach = block + 1 + _WINDOWS[-1], 2 * _WINDOWS[raising.argmax()]
                     window = slice(end - min(reach, _WINDOWS[-1]), end)
                     onset = int(starts[window][self._likeliest_onset(sums[window])])
@@ -111,6 +111,7 @@ class StyleMonitor:
                 continue
             quiet = calm[: max(state["raised_by"], 1) + 1, block].all()
             state["calm"] = 0 if over[:2, block].any() else state["calm"] + bool(quiet)
+            state["fading"] = state["calm"] >= _CALM_BLOCKS / 3
             stopped = self._stopped(state, number, over[:, block], calm[:, block])
             if stopped or (state["calm"] >= _CALM_BLOCKS and calm[2, block]):
                 state |= {"raised_by": None, "came_down": number}

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 
+from oodguard._monitors.incident import TAG
 from oodguard._privacy.textless import has_text, label_tags
 from oodguard._records import Trace
 from oodguard._scoring.baseline import FittedBaseline
@@ -47,7 +48,7 @@ def _labels(trace: Trace, baseline: FittedBaseline) -> list[tuple[str, str]]:
         "system": _name_of(trace.system),
         "mode": trace.mode,
         "persona": trace.persona,
-    } | {f"tag.{name}": value for name, value in label_tags(trace).items()}
+    } | {TAG + name: value for name, value in label_tags(trace).items()}
     return [(k, v) for k, v in labels.items() if v and max(len(k), len(v)) <= _LONGEST_VALUE]
 
 

@@ -85,4 +85,5 @@ _FIXED = {name: _axis(column) for column, name in enumerate(INPUT_AXES)} | {
     "failed": _check("failed", "failed"),
     "generic": Symptom("with no use of the user's context", lambda calls: calls.generic),
     "lost": Symptom("with reasoning hidden or absent", lambda calls: calls.lost),
+    "unrecorded": Symptom("with no reply recorded", lambda calls: calls.unrecorded),
 }

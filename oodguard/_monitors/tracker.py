@@ -1,6 +1,10 @@
-"""From scored traces to news of incidents: the whole path that the worker and `backtest` share."""
+"""From scored traces to news of incidents: the whole path that the worker and `backtest` share.
 
-from collections.abc import Iterator, Mapping
+A trace has a *place*, such as its position in the store or its line in a file. Traces are read in
+order of time, whatever their places, and the engine knows them by *rows* that count up as it reads.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Protocol
@@ -14,19 +18,20 @@ from oodguard._monitors.observer import Observer
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.scored import Scored
 
-MOST_DESCRIBED = 3_000
+_MOST_DESCRIBED = 3_000
 """The figures of a longer incident are those of this many of its calls."""
-LEAD_IN = 300
+_LEAD_IN = 300
 """The calls before the onset that an incident is compared with."""
+REMEMBERED = _MOST_DESCRIBED + _LEAD_IN
+"""How many traces before the batch being read a stream may be asked for."""
 
 
 class Stream(Protocol):
-    """The rows that have been read, of which some may since have been deleted."""
+    """The traces that have been read, by place. Some may since have been deleted."""
 
-    def between(self, first: int, last: int) -> Mapping[int, Scored]:
-        """Reaches back at most `MOST_DESCRIBED + LEAD_IN` rows before the batch being read."""
+    def at(self, places: Collection[int]) -> Mapping[int, Scored]: ...
 
-    def time_of(self, row: int) -> datetime: ...
+    def time_of(self, place: int) -> datetime: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,73 +39,124 @@ class News:
     """An incident has opened, changed or resolved."""
 
     episode: Episode
-    incident: Incident | None
-    """As it now stands. None if there is nothing to add to its end."""
-    resolved_at: datetime | None = None
+    incident: Incident
+    """As it now stands."""
+    as_of: datetime
+    """The time of the last trace that it takes account of."""
+    new_harm: Incident | None = None
+    """A harm that has just joined it, described as if it stood alone."""
+    resolved_place: int | None = None
 
     def applied_to(self, known: Incident) -> Incident:
-        latest = known.updated(self.incident) if self.incident else known
-        if self.resolved_at is None:
-            return latest
+        if self.episode.resolved_row is None:
+            return known.updated(self.incident)
+        # The last calls of a long incident are mostly those of its recovery.
+        short = self.episode.resolved_row - self.episode.onset_row <= _MOST_DESCRIBED
         return replace(
-            latest,
-            resolved_at=max(self.resolved_at, latest.opened_at),
-            resolved_row=self.episode.resolved_row,
+            known.updated(self.incident) if short else known,
+            resolved_at=max(self.as_of, known.opened_at),
+            resolved_row=self.resolved_place,
             resolution="recovered",
         )
 
 
 class Tracker:
     def __init__(
-        self, app: str, version: int, baseline: FittedBaseline, *, budget: float, may_page: bool
+        self, app: str, version: int, baseline: FittedBaseline, *, budget: float, provisional: bool
     ) -> None:
         self._app, self._version = app, version
         self.observer = Observer(baseline)
-        self.engine = Engine(self.observer.usual, budget=budget, may_page=may_page)
+        self.engine = Engine(self.observer.usual, budget=budget, provisional=provisional)
 
     def advance(self, state: State, scored: Mapping[int, Scored], stream: Stream) -> list[News]:
-        """Reads the next traces, by row, into `state`."""
+        """Reads the next traces, by place, into `state`."""
         if not scored:
             return []
-        calls = self.observer.observe(list(scored.values()), list(scored))
-        changes = self.engine.update(state, calls)
-        described: dict[str, int] = state.setdefault("described", {})
-        return [
-            *(self._news_of(change, described, stream) for change in changes),
-            *self._refreshed(state, described, max(scored), stream),
-        ]
+        changes = _merged(self.read(state, scored))
+        news = [self._news_of(state, change, stream) for change in changes]
+        news += self._refreshed(state, stream)
+        beginnings = (r for e in self.engine.open_episodes(state) for r in (e.onset_row, e.row))
+        state["kept_places"] = {str(row): _place(state, row) for row in beginnings}
+        state["places"] = state["places"][-REMEMBERED:]
+        return news
 
-    def _news_of(self, change: Change, described: dict[str, int], stream: Stream) -> News:
-        episode, length = change.episode, change.row - change.episode.onset_row
-        if change.event != "resolved":
-            described[str(episode.number)] = length
-            return News(episode, self._incident(episode, change.row, stream))
-        described.pop(str(episode.number), None)
-        whole = self._incident(episode, change.row, stream) if length <= MOST_DESCRIBED else None
-        return News(episode, whole, stream.time_of(change.row))
+    def read(self, state: State, scored: Mapping[int, Scored]) -> list[Change]:
+        """As `advance`, without putting anything into words."""
+        first = state.get("rows", 0) + 1
+        state |= {"rows": first - 1 + len(scored), "places": [*state.get("places", ()), *scored]}
+        calls = self.observer.observe(list(scored.values()), range(first, first + len(scored)))
+        return self.engine.update(state, calls)
 
-    def _refreshed(
-        self, state: State, described: dict[str, int], row: int, stream: Stream
-    ) -> Iterator[News]:
+    def still_open(self, state: State, stream: Stream) -> list[News]:
+        episodes = self.engine.open_episodes(state)
+        return [self._news(state, episode, state["rows"], stream) for episode in episodes]
+
+    def _news_of(self, state: State, change: Change, stream: Stream) -> News:
+        episode, row = change.episode, change.row
+        news = self._news(state, episode, row, stream)
+        if change.event == "resolved":
+            return replace(news, resolved_place=_place(state, row))
+        state.setdefault("described", {})[str(episode.number)] = row - episode.onset_row
+        if change.new_harm:
+            alone = episode.as_seen_by(change.new_harm)
+            return replace(news, new_harm=self._incident(state, alone, row, stream))
+        return news
+
+    def _refreshed(self, state: State, stream: Stream) -> Iterator[News]:
         """An incident opens on little evidence, so its figures follow as that grows."""
+        known, state["described"] = state.get("described", {}), {}
         for episode in self.engine.open_episodes(state):
-            before, length = described.get(str(episode.number), 0), row - episode.onset_row
-            if before < MOST_DESCRIBED and length >= 1.25 * before:
-                described[str(episode.number)] = length
-                yield News(episode, self._incident(episode, row, stream))
+            before, length = known.get(str(episode.number), 0), state["rows"] - episode.onset_row
+            grown = before < _MOST_DESCRIBED and length >= 1.25 * before
+            state["described"][str(episode.number)] = length if grown else before
+            if grown:
+                yield self._news(state, episode, state["rows"], stream)
 
-    def _incident(self, episode: Episode, row: int, stream: Stream) -> Incident:
-        first = max(episode.onset_row, row - MOST_DESCRIBED) - LEAD_IN
-        onset_row, evidence = describe(episode, stream.between(first, row), self.observer)
-        opened_at = stream.time_of(episode.row)
+    def _news(self, state: State, episode: Episode, row: int, stream: Stream) -> News:
+        as_of = stream.time_of(_place(state, row))
+        return News(episode, self._incident(state, episode, row, stream), as_of)
+
+    def _incident(self, state: State, episode: Episode, row: int, stream: Stream) -> Incident:
+        first = max(episode.onset_row, row - _MOST_DESCRIBED) - _LEAD_IN
+        first = max(first, state["rows"] - len(state["places"]) + 1)
+        places = {each: _place(state, each) for each in range(first, row + 1)}
+        stored = stream.at(places.values())
+        around = {each: stored[place] for each, place in places.items() if place in stored}
+        onset_row, evidence = describe(episode, around, self.observer)
+        onset, opening = _place(state, onset_row), _place(state, episode.row)
+        opened_at = stream.time_of(opening)
         return Incident(
             app=self._app,
             kind=episode.kind,
             severity=episode.severity,
             baseline=self._version,
-            onset=min(stream.time_of(onset_row), opened_at),
+            onset=min(stream.time_of(onset), opened_at),
             opened_at=opened_at,
-            onset_row=onset_row,
-            row=episode.row,
-            evidence=evidence,
+            onset_row=onset,
+            row=opening,
+            evidence=replace(evidence, examples=tuple(places[r] for r in evidence.examples)),
         )
+
+
+def _place(state: State, row: int) -> int:
+    """Beyond the rows that are remembered, places are taken to have risen by one a row."""
+    places: list[int] = state["places"]
+    index: int = row - state["rows"] - 1 + len(places)
+    if index >= 0:
+        return places[index]
+    return int(state.get("kept_places", {}).get(str(row), max(places[0] + index, 1)))
+
+
+def _merged(changes: Sequence[Change]) -> list[Change]:
+    """What joins an episode before anyone has heard of it is part of its first news."""
+    merged: list[Change] = []
+    openings: dict[int, int] = {}
+    for change in changes:
+        number = change.episode.number
+        if change.event == "opened":
+            openings[number] = len(merged)
+        if change.event in ("raised", "joined") and number in openings:
+            merged[openings[number]] = Change("opened", change.row, change.episode)
+        else:
+            merged.append(change)
+    return merged

@@ -10,14 +10,14 @@ import numpy as np
 
 from oodguard._monitors.observations import Floats, Ints, Styles
 from oodguard._monitors.prediction import fit_ridge
-from oodguard._scoring.text import both_ends
+from oodguard._scoring.text import UNSPACED, both_ends
 
 LEAST_TEXTS = 60
 FULL_LENGTH = 127
 """No style vector is longer, so that no one text can move a window far."""
 
 _READ = 2_000
-_TOKEN = re.compile(r"[^\W\d_]{1,20}|\d+|\*\*|\n\n|[^\w ]")
+_TOKEN = re.compile(rf"[{UNSPACED}]|[^\W\d_{UNSPACED}]{{1,20}}|\d+|\*\*|\n\n|[^\w ]")
 _MOST_WORDS = 96
 _LEAST_SHARE = 0.04
 # A model that never used these marks would otherwise show nothing when its successor does.

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -36,6 +36,12 @@ class Progress:
     arrivals: dict[str, Any]
 
 
+class Arrival(NamedTuple):
+    position: int
+    time: datetime
+    received: datetime
+
+
 def progress(connection: sa.Connection, app: str) -> Progress:
     query = sa.select(table.c.revision, table.c.position, table.c.baseline, table.c.arrivals)
     row = connection.execute(query.where(table.c.app == app)).first()
@@ -65,20 +71,51 @@ def save(connection: sa.Connection, app: str, **columns: Any) -> None:
 
 def received(connection: sa.Connection, app: str, first: int, last: int) -> dict[int, datetime]:
     """When the traces at those positions reached oodguard."""
-    query = sa.select(_stream.position, traces.table.c.received_at)
-    query = query.join_from(assessments.table, traces.table)
-    query = query.where(_stream.app == app, _stream.position.between(first, last))
+    query = _arrivals(app).where(_stream.position.between(first, last))
     return {row.position: row.received_at for row in connection.execute(query)}
 
 
-def rows_between(connection: sa.Connection, app: str, first: int, last: int) -> list[StoredScored]:
-    return _rows(connection, app, _stream.position.between(first, last))
+def arrivals(connection: sa.Connection, app: str, after: int, limit: int) -> list[Arrival]:
+    """The next part of the stream."""
+    query = _arrivals(app).where(_stream.position > after).order_by(_stream.position)
+    return [Arrival._make(row) for row in connection.execute(query.limit(limit))]
+
+
+def arrivals_by_time(
+    connection: sa.Connection,
+    app: str,
+    positions: range,
+    after: tuple[datetime, int] | None,
+    limit: int,
+) -> list[Arrival]:
+    """Those at the positions, in order of time and then position, from after such a pair."""
+    query = _arrivals(app).where(_stream.position.between(positions.start, positions.stop - 1))
+    if after:
+        time, position = after
+        query = query.where(
+            _stream.time >= time, (_stream.time > time) | (_stream.position > position)
+        )
+    query = query.order_by(_stream.time, _stream.position).limit(limit)
+    return [Arrival._make(row) for row in connection.execute(query)]
+
+
+def newest(
+    connection: sa.Connection, app: str, until: datetime, last_position: int | None, limit: int
+) -> list[StoredScored]:
+    """The last traces by their own time, oldest first. `last_position` cuts a tie at `until`."""
+    within = _stream.time <= until
+    if last_position is not None:
+        within &= (_stream.time < until) | (_stream.position <= last_position)
+    query = assessments.select_scored().where(_stream.app == app, within)
+    query = query.order_by(_stream.time.desc(), _stream.position.desc()).limit(limit)
+    return assessments.fetch(connection, query)[::-1]
 
 
 def rows_at(connection: sa.Connection, app: str, positions: Collection[int]) -> list[StoredScored]:
-    return _rows(connection, app, _stream.position.in_(positions))
-
-
-def _rows(connection: sa.Connection, app: str, where: sa.ColumnElement[bool]) -> list[StoredScored]:
-    query = assessments.select_scored().where(_stream.app == app, where)
+    query = assessments.select_scored().where(_stream.app == app, _stream.position.in_(positions))
     return assessments.fetch(connection, query.order_by(_stream.position))
+
+
+def _arrivals(app: str) -> sa.Select[Any]:
+    query = sa.select(_stream.position, _stream.time, traces.table.c.received_at)
+    return query.join_from(assessments.table, traces.table).where(_stream.app == app)

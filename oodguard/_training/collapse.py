@@ -74,6 +74,7 @@ def _only_lengths(first_row: int, ratios: Floats) -> Observations:
         rows=np.arange(first_row, first_row + count),
         times=unknown,
         sessions=none,
+        turns=np.ones(count, np.int64),
         prompts=none,
         topics=none,
         oddness=np.full((count, len(INPUT_AXES)), np.nan),

@@ -1,22 +1,28 @@
 """Replaying a log through the monitors. Nothing is stored or sent."""
 
+import json
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, Literal
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, Literal
+
+import numpy as np
 
 from oodguard._monitors.base import State
 from oodguard._monitors.incident import Incident
 from oodguard._monitors.pace import ASSUMED_CALLS_A_MONTH
 from oodguard._monitors.rhythm import MONTH
-from oodguard._monitors.tracker import LEAD_IN, MOST_DESCRIBED
+from oodguard._monitors.tracker import REMEMBERED
 from oodguard._records import Advance, Trace
 from oodguard._scoring.scored import Scored
 from oodguard._usecases.baselines import load_baseline
-from oodguard._usecases.incidents import Details, examples_of, nearest_deploy
+from oodguard._usecases.incidents import Details, examples_of
+from oodguard._usecases.intake import prepare
 from oodguard._usecases.monitoring import tracker_for
+from oodguard._usecases.nearby_deploys import deploys_near
 from oodguard._usecases.scoring import assess
 from oodguard._usecases.workspace import Workspace
 
@@ -24,6 +30,7 @@ LEAST_UNITS = 30
 """With fewer independent calls, a quiet replay says nothing."""
 
 _BATCH = 1_024
+_MOST_BYTES_IN_MEMORY = 64 * 2**20
 _TIMES = ("onset", "opened_at", "resolved_at")
 _ONLY_LIVE = ("id", "app", "baseline", "acknowledged_at", "acknowledged_by", "silenced_until")
 
@@ -67,30 +74,28 @@ def backtest(
     version: int | None = None,
     advance: Advance | None = None,
 ) -> Backtest:
-    """None in the log stands for a row that could not be read, and keeps its row number."""
+    """In order of time. None stands for a row that could not be read, and keeps its number."""
     baseline = load_baseline(workspace, app, version)
-    tracker, replay = tracker_for(workspace, baseline), _Replay()
-    state: State = {}
+    tracker, state = tracker_for(workspace, baseline), State()
     found: dict[int, Details] = {}
-    rows, calls, unread = iter(log), 0, 0
-    while batch := list(islice(rows, _BATCH)):
-        traces = replay.number(batch)
-        results = assess(workspace, app, [*traces.values()], baseline=baseline, advance=advance)
-        scored = dict(zip(traces, results, strict=True))
-        replay.keep(scored)
-        calls, unread = calls + len(scored), unread + len(batch) - len(scored)
-        for news in tracker.advance(state, scored, replay):
-            known = found.get(news.episode.number)
-            incident = news.applied_to(known.incident) if known else news.incident
-            assert incident, "an episode's first news describes it"
-            if known and not news.incident:
-                found[news.episode.number] = replace(known, incident=incident)
-            else:
-                found[news.episode.number] = _details(workspace, incident, replay)
+    with SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as spill:
+        replay = _Replay((trace and prepare(workspace, trace) for trace in log), spill)
+        rows = replay.in_order_of_time()
+        while traces := dict(islice(rows, _BATCH)):
+            results = assess(workspace, app, [*traces.values()], baseline=baseline, advance=advance)
+            scored = dict(zip(traces, results, strict=True))
+            replay.keep(scored)
+            for news in tracker.advance(state, scored, replay):
+                known = found.get(news.episode.number)
+                incident = news.applied_to(known.incident if known else news.incident)
+                if known and incident.evidence == known.incident.evidence:
+                    found[news.episode.number] = replace(known, incident=incident)
+                else:
+                    found[news.episode.number] = _details(workspace, incident, replay)
     return Backtest(
         baseline=baseline.version,
-        calls=calls,
-        unread=unread,
+        calls=state.get("rows", 0),
+        unread=replay.unread,
         units=state.get("units", 0),
         timed=replay.timed,
         incidents=tuple(found.values()),
@@ -98,36 +103,40 @@ def backtest(
 
 
 class _Replay:
-    """The recent rows of the log, and the time of every row."""
+    """A log that may not fit in memory: its traces are in `spill`, and the recent ones at hand."""
 
-    def __init__(self) -> None:
-        self.timed = False
-        self.recent: dict[int, Scored] = {}
-        self._times = array("d", [0.0])
+    def __init__(self, log: Iterable[Trace | None], spill: IO[bytes]) -> None:
+        self.timed, self.unread = False, 0
+        self._spill, self._times, self._offsets = spill, array("d"), array("q")
+        self._recent: dict[int, Scored] = {}
+        time = 0.0
+        for trace in log:
+            stated = trace and trace.time
+            self.timed |= stated is not None
+            self.unread += trace is None
+            time = stated.timestamp() if stated else time + MONTH / ASSUMED_CALLS_A_MONTH
+            self._times.append(time)
+            self._offsets.append(spill.tell())
+            spill.write(json.dumps(trace and trace.to_dict()).encode() + b"\n")
 
-    def number(self, batch: Sequence[Trace | None]) -> dict[int, Trace]:
-        first = len(self._times)
-        for trace in batch:
-            time = trace.time if trace else None
-            self.timed |= time is not None
-            assumed = self._times[-1] + MONTH / ASSUMED_CALLS_A_MONTH
-            self._times.append(time.timestamp() if time else assumed)
-        return {row: trace for row, trace in enumerate(batch, first) if trace}
+    def in_order_of_time(self) -> Iterator[tuple[int, Trace]]:
+        for index in np.argsort(self._times, kind="stable").tolist():
+            self._spill.seek(self._offsets[index])
+            if fields := json.loads(self._spill.readline()):
+                yield index + 1, Trace.from_dict(fields)
 
     def keep(self, scored: Mapping[int, Scored]) -> None:
-        oldest = min(scored, default=0) - MOST_DESCRIBED - LEAD_IN
-        self.recent = {row: each for row, each in self.recent.items() if row >= oldest}
-        self.recent |= scored
+        self._recent = dict(list(self._recent.items())[-REMEMBERED:]) | dict(scored)
 
-    def between(self, first: int, last: int) -> Mapping[int, Scored]:
-        return {row: each for row, each in self.recent.items() if first <= row <= last}
+    def at(self, places: Collection[int]) -> Mapping[int, Scored]:
+        return {row: self._recent[row] for row in places if row in self._recent}
 
-    def time_of(self, row: int) -> datetime:
-        return datetime.fromtimestamp(self._times[row], UTC)
+    def time_of(self, place: int) -> datetime:
+        return datetime.fromtimestamp(self._times[place - 1], UTC)
 
 
 def _details(workspace: Workspace, incident: Incident, replay: _Replay) -> Details:
     with workspace.database.read() as connection:
-        deploy = nearest_deploy(connection, incident)
-    rows = {row: replay.recent[row] for row in incident.evidence.examples}
-    return Details(incident, deploy, examples_of(workspace, incident.app, rows))
+        deploys = deploys_near(connection, incident)
+    examples = examples_of(workspace, incident.app, replay.at(incident.evidence.examples))
+    return Details(incident, deploys, examples)

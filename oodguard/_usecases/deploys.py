@@ -8,6 +8,7 @@ from oodguard._errors import InputError
 from oodguard._records import Period, as_utc, valid_app_name
 from oodguard._store import deploys
 from oodguard._store.deploys import Deploy
+from oodguard._usecases.incidents import tell_of_deploy
 from oodguard._usecases.storable import storable_text
 from oodguard._usecases.workspace import Workspace
 
@@ -49,7 +50,9 @@ def mark_deploy(
         recent = [] if time else deploys.during(connection, app, Period(now - _SAME_DEPLOY, now))
         if recent and recent[-1].version == version:
             return Marked(recent[-1], added=False)
-        return Marked(deploy, deploys.add(connection, deploy))
+        if added := deploys.add(connection, deploy):
+            tell_of_deploy(workspace, connection, deploy)
+        return Marked(deploy, added)
 
 
 def list_deploys(workspace: Workspace, app: str, period: Period) -> list[Deploy]:

@@ -1,6 +1,6 @@
 """Reading incidents, acting on them, and telling people when one changes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -9,27 +9,22 @@ from typing import Any
 from sqlalchemy import Connection
 
 from oodguard._errors import ConflictError, InputError, NotFoundError
-from oodguard._monitors.incident import ROW_FIELDS, Incident
+from oodguard._monitors.incident import ROW_FIELDS, TAG, Incident
 from oodguard._notify.alert import Alert, Content
 from oodguard._records import Period, Trace
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.scored import Scored
-from oodguard._store import deploys, incidents, monitor_states
+from oodguard._store import incidents, monitor_states
 from oodguard._store.deploys import Deploy
 from oodguard._usecases import alerts, baselines
 from oodguard._usecases.apps import require_app
 from oodguard._usecases.links import incident_link
-from oodguard._usecases.periods import span_in_words
+from oodguard._usecases.nearby_deploys import deploy_in_words, deploys_near
 from oodguard._usecases.storable import storable_text
 from oodguard._usecases.workspace import Workspace
 
 LONGEST_SILENCE = timedelta(days=90)
 
-_DEPLOY_BEFORE = timedelta(days=3)
-# An onset is an estimate, and a marker is often set when a rollout has ended.
-_DEPLOY_AFTER = timedelta(minutes=30)
-# A marker set after the alarm is likelier the rollback, if another came this soon before the onset.
-_SUSPECT_FOR = timedelta(hours=6)
 _OPENED = "opened"
 _EXCERPT = 400
 _QUOTED = 200
@@ -61,7 +56,8 @@ class Example:
 @dataclass(frozen=True, slots=True)
 class Details:
     incident: Incident
-    deploy: Deploy | None
+    deploys: tuple[Deploy, ...]
+    """Those near it, the likeliest cause first."""
     examples: tuple[Example, ...]
 
     def to_dict(self, now: datetime, *, with_rows: bool = False) -> dict[str, Any]:
@@ -71,8 +67,9 @@ class Details:
             {name: value for name, value in asdict(example).items() if with_rows or name != "row"}
             for example in self.examples
         ]
-        deploy = self.deploy and asdict(self.deploy)
-        return self.incident.to_dict(now) | rows | {"deploy": deploy, "examples": examples}
+        near = [asdict(deploy) for deploy in self.deploys]
+        deploys = {"deploy": next(iter(near), None), "deploys": near}
+        return self.incident.to_dict(now) | rows | deploys | {"examples": examples}
 
 
 def list_incidents(
@@ -90,30 +87,12 @@ def list_incidents(
 def details(workspace: Workspace, incident_id: int) -> Details:
     with workspace.database.read() as connection:
         incident = _find(connection, incident_id)
-        deploy, rows = nearest_deploy(connection, incident), _example_rows(connection, incident)
-    return Details(incident, deploy, examples_of(workspace, incident.app, rows))
+        deploys, rows = deploys_near(connection, incident), _example_rows(connection, incident)
+    return Details(incident, deploys, examples_of(workspace, incident.app, rows))
 
 
-def examples_of(workspace: Workspace, app: str, rows: dict[int, Scored]) -> tuple[Example, ...]:
+def examples_of(workspace: Workspace, app: str, rows: Mapping[int, Scored]) -> tuple[Example, ...]:
     return tuple(_example(workspace, app, row, scored) for row, scored in rows.items())
-
-
-def nearest_deploy(connection: Connection, incident: Incident) -> Deploy | None:
-    onset = incident.onset
-    try:
-        period = Period(onset - _DEPLOY_BEFORE, onset + _DEPLOY_AFTER)
-    except OverflowError:
-        return None
-    near = deploys.during(connection, incident.app, period)
-    earlier = [deploy for deploy in near if deploy.time <= incident.opened_at]
-    if any(onset - deploy.time <= _SUSPECT_FOR for deploy in earlier):
-        near = earlier
-    return min(near, key=lambda deploy: abs(deploy.time - onset), default=None)
-
-
-def deploy_in_words(deploy: Deploy, onset: datetime) -> str:
-    side = "before" if deploy.time <= onset else "after"
-    return f"{deploy.version}, {span_in_words(abs(onset - deploy.time))} {side} the onset"
 
 
 def acknowledge(workspace: Workspace, incident_id: int, by: str) -> Incident:
@@ -152,23 +131,42 @@ def resolve(workspace: Workspace, incident_id: int) -> Incident:
 
 
 def record(
-    workspace: Workspace, connection: Connection, old: Incident | None, new: Incident, now: datetime
+    workspace: Workspace,
+    connection: Connection,
+    old: Incident | None,
+    new: Incident,
+    now: datetime,
+    new_harm: Incident | None = None,
 ) -> Incident:
     """Stores an incident's change and queues the news of it, in the caller's transaction."""
-    if old and new.severity != old.severity:
-        # Whoever set a ticket aside did not set a page aside.
+    raised = old is not None and not new.resolved_at and bool(new_harm or new.is_graver_than(old))
+    if raised:  # Whoever set it aside did so for what it was then.
         new = replace(new, acknowledged_at=None, acknowledged_by=None, silenced_until=None)
     if not workspace.settings.privacy.keep_text:
-        new = replace(new, evidence=replace(new.evidence, keywords=(), examples=()))
-    event = _event(old, new, now)
+        new, new_harm = _without_text(new), new_harm and _without_text(new_harm)
+    event = f"raised-{new.revision + 1}" if raised else _event(old, new, now)
     new = replace(new, revision=new.revision + bool(event))
     if old:
         incidents.update(connection, new)
     else:
         new = incidents.add(connection, new)
     if event:
-        alerts.enqueue(workspace, connection, _alert(workspace, connection, new, event, now))
+        alert = _alert(workspace, connection, new, event, now, new_harm if raised else None)
+        alerts.enqueue(workspace, connection, alert)
     return new
+
+
+def tell_of_deploy(workspace: Workspace, connection: Connection, deploy: Deploy) -> None:
+    """Updates the open incidents whose alerts went out before this deploy was marked."""
+    now = datetime.now(UTC)
+    for each in incidents.unresolved(connection, deploy.app):
+        if deploy in deploys_near(connection, each):
+            incident = _find(connection, each.id, lock=True)
+            if incident.status(now) in ("firing", "acknowledged"):
+                incident = replace(incident, revision=incident.revision + 1)
+                incidents.update(connection, incident)
+                alert = _alert(workspace, connection, incident, f"updated-{incident.revision}", now)
+                alerts.enqueue(workspace, connection, alert)
 
 
 def tell_new_channels(workspace: Workspace) -> None:
@@ -195,6 +193,10 @@ def tell_new_channels(workspace: Workspace) -> None:
                 )
 
 
+def _without_text(incident: Incident) -> Incident:
+    return replace(incident, evidence=replace(incident.evidence, keywords=(), examples=()))
+
+
 def _event(old: Incident | None, new: Incident, now: datetime) -> str | None:
     if old is None:
         return _OPENED
@@ -203,22 +205,40 @@ def _event(old: Incident | None, new: Incident, now: datetime) -> str | None:
     status, number = new.status(now), new.revision + 1
     if status == "silenced":
         return None if old.status(now) == status else f"silenced-{number}"
-    if (old.kind, old.severity) != (new.kind, new.severity):
-        return f"raised-{number}"
+    if old.kind != new.kind:
+        return f"updated-{number}"
     if old.silenced_until and not new.silenced_until:
         return f"unsilenced-{number}"
     return None if old.status(now) == status else f"{status}-{number}"
 
 
 def _alert(
-    workspace: Workspace, connection: Connection, incident: Incident, event: str, now: datetime
+    workspace: Workspace,
+    connection: Connection,
+    incident: Incident,
+    event: str,
+    now: datetime,
+    new_harm: Incident | None = None,
 ) -> Alert:
-    evidence, facts = incident.evidence, {"Onset": f"{incident.onset:%Y-%m-%d %H:%M} UTC"}
+    """News of a new harm gives that harm's own figures, examples and next step."""
+    subject = new_harm or incident
+    evidence, facts = subject.evidence, {"Onset": f"{subject.onset:%Y-%m-%d %H:%M} UTC"}
+    summary = f"While it lasted: {evidence.size}" if incident.resolved_at else evidence.size
+    if new_harm:
+        summary = f"Now also {summary}"
+        facts["Open since"] = f"{incident.onset:%Y-%m-%d %H:%M} UTC"
     if evidence.moved:
         facts["What moved"] = ". ".join(evidence.moved)
-    facts |= {f"Involved {field}": value for field, value in evidence.involved.items()}
-    if deploy := nearest_deploy(connection, incident):
-        facts["Nearest deploy"] = deploy_in_words(deploy, incident.onset)
+    facts |= {f"Involved {name}": value for name, value in evidence.without_tag_values().items()}
+    tagged = {
+        name.removeprefix(TAG): {f"Involved {name}": value}
+        for name, value in evidence.involved.items()
+        if name.startswith(TAG)
+    }
+    if near := [deploy_in_words(deploy, subject) for deploy in deploys_near(connection, subject)]:
+        facts["Nearest deploy"] = near[0]
+    if near[1:]:
+        facts["Other deploys"] = "; ".join(near[1:])
     if incident.acknowledged_by:
         facts["Acknowledged by"] = incident.acknowledged_by
     if incident.silenced_until and not incident.resolved_at:
@@ -227,7 +247,7 @@ def _alert(
         facts["Resolution"] = incident.resolution.replace("_", " ")
     facts["Details"] = f"oodguard incident show {incident.id}"
     quotes = [f"Keywords: {', '.join(evidence.keywords)}"] if evidence.keywords else []
-    quotes += [_quote(scored) for scored in _example_rows(connection, incident).values()][:3]
+    quotes += [_quote(scored) for scored in _example_rows(connection, subject).values()][:3]
     return Alert(
         key=f"incident-{incident.id}",
         event=event,
@@ -236,13 +256,14 @@ def _alert(
         app=incident.app,
         kind=incident.kind,
         title=incident.title,
-        summary=f"While it lasted: {evidence.size}" if incident.resolved_at else evidence.size,
+        summary=summary,
         facts=facts,
         next_step=None if incident.resolved_at else evidence.next_step,
         link=incident_link(workspace.settings, incident.id),
         started_at=incident.onset,
         ended_at=incident.resolved_at,
         quoting=Content(examples=tuple(quotes)) if quotes else None,
+        tagged=tagged,
     )
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from oodguard._monitors.incident import Incident
 from oodguard._reports.wording import counted
 from oodguard._scoring.scored import Scored
-from oodguard._store import apps, monitor_states
+from oodguard._store import monitor_states
 from oodguard._usecases.scoring import counts_of
 from oodguard._usecases.workspace import Workspace
 
@@ -47,12 +47,11 @@ class Calls:
 
 def latest_calls(workspace: Workspace, incident: Incident, most: int) -> list[Scored]:
     """Oldest first, up to now or to the incident's end. Empty if no monitor of calls opened it."""
-    if incident.row is None or (incident.resolved_at and incident.resolved_row is None):
+    if incident.row is None:
         return []
+    until = incident.resolved_at or datetime.max.replace(tzinfo=UTC)
     with workspace.database.read() as connection:
-        app = apps.find(connection, incident.app)
-        last = incident.resolved_row or (app.position if app else 0)
-        rows = monitor_states.rows_between(connection, incident.app, last - most + 1, last)
+        rows = monitor_states.newest(connection, incident.app, until, incident.resolved_row, most)
     return [row.scored for row in rows]
 
 

@@ -28,12 +28,10 @@ def check_liveness(workspace: Workspace, app: App, now: datetime) -> int:
     with workspace.database.read() as connection:
         progress = monitor_states.progress(connection, app.name)
         unresolved = incidents.unresolved(connection, app.name)
-        last, queue = (
-            traces.last_received(connection, app.name),
-            pending.backlog(connection, app.name),
-        )
+        last = traces.last_received(connection, app.name)
+        oldest = pending.live_since(connection, app.name)  # A backfill delays no page.
     limits, by_kind = workspace.settings.monitors, {each.kind: each for each in unresolved}
-    waited = (now - queue.oldest) / timedelta(minutes=limits.backlog_minutes) if queue.oldest else 0
+    waited = (now - oldest) / timedelta(minutes=limits.backlog_minutes) if oldest else 0
 
     opening, ending = [], []
     if silent := by_kind.get("no_data"):
@@ -47,9 +45,8 @@ def check_liveness(workspace: Workspace, app: App, now: datetime) -> int:
         opening += _no_data(workspace, app.name, last, now)
     if behind := by_kind.get("backlog"):
         ending += [behind] if waited < _BACKLOG_CLEARED else []
-    elif queue.oldest and waited >= 1:
-        size = f"{queue.waiting:,} traces wait, the oldest for {span_in_words(now - queue.oldest)}"
-        opening.append(_incident(app.name, "backlog", queue.oldest, now, size))
+    elif oldest and waited >= 1:
+        opening.append(_backlog(workspace, app.name, oldest, now))
     waking = [each for each in unresolved if each.silenced_until and each.silenced_until <= now]
 
     if not (opening or ending or waking):
@@ -77,6 +74,14 @@ def _no_data(workspace: Workspace, app: str, last: datetime, now: datetime) -> l
         return []
     size = f"No trace for {span_in_words(now - last)}; usually at least {missing:,.0f} in that time"
     return [_incident(app, "no_data", last, now, size)]
+
+
+def _backlog(workspace: Workspace, app: str, oldest: datetime, now: datetime) -> Incident:
+    with workspace.database.read() as connection:
+        queue = pending.backlog(connection, app)
+    waiting = queue.waiting - queue.backfill
+    size = f"{waiting:,} live traces wait, the oldest for {span_in_words(now - oldest)}"
+    return _incident(app, "backlog", oldest, now, size)
 
 
 def _incident(app: str, kind: Kind, onset: datetime, now: datetime, size: str) -> Incident:

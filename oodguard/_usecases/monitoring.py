@@ -1,32 +1,40 @@
 """Running each app's monitors on its scored stream."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import takewhile
 
 from sqlalchemy import Connection
 
 from oodguard._errors import UnavailableError
-from oodguard._monitors.arrivals import note_arrivals
+from oodguard._monitors.arrivals import LATE_AFTER
 from oodguard._monitors.base import State
 from oodguard._monitors.engine import FORMAT
-from oodguard._monitors.episodes import family
+from oodguard._monitors.episodes import Episode, family
 from oodguard._monitors.incident import Incident
+from oodguard._monitors.rhythm import DAY
 from oodguard._monitors.tracker import News, Tracker
 from oodguard._privacy.textless import has_text
+from oodguard._records import Period
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.scored import Scored
-from oodguard._store import apps, assessments, incidents, monitor_states
+from oodguard._store import apps, incidents, monitor_states, traces
 from oodguard._store.apps import App
-from oodguard._store.assessments import StoredScored
-from oodguard._store.monitor_states import Progress
+from oodguard._store.monitor_states import Arrival, Progress
 from oodguard._usecases.baselines import StoredBaseline, load_baseline
-from oodguard._usecases.incidents import record
 from oodguard._usecases.leases import lease
 from oodguard._usecases.liveness import check_liveness
+from oodguard._usecases.reading_order import Cursor, is_late
+from oodguard._usecases.reconciling import (
+    OVER_AFTER,
+    TRACKS,
+    Reconciler,
+    Track,
+    fresh_tracks,
+    leave_unclaimed,
+)
 from oodguard._usecases.scoring import assess
 from oodguard._usecases.workspace import Workspace
 
@@ -64,114 +72,100 @@ def _log_once(app: str, problem: str) -> None:
 def tracker_for(workspace: Workspace, baseline: StoredBaseline) -> Tracker:
     budget = workspace.settings.monitors.false_incidents_per_month
     info = baseline.info
-    return _tracker(info.app, info.version, baseline.fitted, budget, not info.provisional)
+    return _tracker(info.app, info.version, baseline.fitted, budget, info.provisional)
 
 
 @lru_cache(maxsize=16)
 def _tracker(
-    app: str, version: int, fitted: FittedBaseline, budget: float, may_page: bool
+    app: str, version: int, fitted: FittedBaseline, budget: float, provisional: bool
 ) -> Tracker:
-    return Tracker(app, version, fitted, budget=budget, may_page=may_page)
+    return Tracker(app, version, fitted, budget=budget, provisional=provisional)
 
 
 def _monitor_unless_taken(workspace: Workspace, app: App, now: datetime) -> int:
     with workspace.database.read() as connection:
-        if _has_read_all(monitor_states.progress(connection, app.name), app):
+        if not _has_work(connection, monitor_states.progress(connection, app.name), app, now):
             return 0
     with lease(workspace, f"monitors/{app.name}") as held:
         return monitor_app(workspace, app, now) if held else 0
 
 
-def _has_read_all(progress: Progress, app: App) -> bool:
-    return progress.position >= app.position and progress.baseline == app.baseline
+def _has_work(connection: Connection, progress: Progress, app: App, now: datetime) -> bool:
+    return progress.baseline != app.baseline or Cursor.of(progress).has_work(connection, app, now)
 
 
 def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
     """Reads one batch. Of workers that read the same one, only the first to commit counts."""
+    stream = _Stored(workspace, app.name)
     with workspace.database.read() as connection:
         progress = monitor_states.progress(connection, app.name)
         # Read after the progress, so that it is never the older of the two.
         app = apps.find(connection, app.name) or app
-        if _has_read_all(progress, app):
+        if not _has_work(connection, progress, app, now):
             return 0
         state = monitor_states.engine_state(connection, app.name) or {}
-        batch = assessments.after(connection, app.name, progress.position, _BATCH)
         unresolved = [each for each in incidents.unresolved(connection, app.name) if each.row]
-    version, batch = _next_run(batch, progress.baseline, app.baseline)
-    baseline = load_baseline(workspace, app.name, version)
-    tracker, stream = tracker_for(workspace, baseline), _Stored(workspace, app.name)
+        # Until the monitors keep a clock, it is the last live arrival that a release has noted.
+        clock: float | None = progress.arrivals.get("clock", progress.arrivals.get("last"))
+        cursor = Cursor.of(progress)
+        batch = cursor.take(connection, app, progress.arrivals, _BATCH, now)
+        newest = traces.newest_time(connection, app.name, Period(until=now))
+    scored = stream.at([each.position for each in batch])
+    baseline = load_baseline(workspace, app.name, _version(scored, progress, app))
+    tracker = tracker_for(workspace, baseline)
 
     accepted: list[Incident] = []
-    if version != progress.baseline or state.get("format") != FORMAT:
-        state, accepted = _start(workspace, baseline, progress.position, unresolved)
-    for episode in tracker.engine.open_episodes(state):
-        if state["incidents"].get(str(episode.number)) not in {each.id for each in unresolved}:
-            tracker.engine.dismiss(state, episode.number)
-    news = tracker.advance(state, _evidence_in(workspace, baseline, batch, progress), stream)
+    fitted_to = [FORMAT, baseline.version, baseline.info.digest]
+    if state.get("fitted_to") != fitted_to:
+        state, accepted = _restart(workspace, baseline, state, progress, unresolved)
+    _dismiss_resolved(tracker, state, unresolved)
+    evidence = _evidence(workspace, baseline, scored)
+    step = _Step(tracker, state, stream, evidence, newest, cursor.stretch_end is None)
+    main, replayed = _route(batch, clock, state, unresolved)
+    news = step.read("main", main) + step.read("replay", replayed)
+    clock = max([*filter(None, [clock]), *map(_seconds, main)], default=None)
     accepted_at = stream.time_of(progress.position) if accepted else now
 
     with workspace.database.write() as connection:
         if not monitor_states.claim(connection, app.name, progress.revision):
             return 1
+        reconciler = Reconciler(workspace, connection, state, now)
         for incident in accepted:
-            _accept(workspace, connection, incident.id, progress.position, accepted_at, now)
-        for each in news:
-            _apply(workspace, connection, state["incidents"], each, now)
-        still_open = {str(episode.number) for episode in tracker.engine.open_episodes(state)}
-        for name in ("incidents", "described"):
-            state[name] = {k: v for k, v in state.get(name, {}).items() if k in still_open}
+            reconciler.end(incident.id, accepted_at, progress.position, "new_baseline")
+        for track, each, may_page in news:
+            reconciler.apply(track, each, may_page=may_page)
+        step.leave_replayed_episodes()
+        reconciler.clear_unclaimed(clock or 0)
         monitor_states.save(
             connection,
             app.name,
-            # Positions that the app has reached and no row holds are those of deleted traces.
-            position=batch[-1].position if batch else max(progress.position, app.position),
-            baseline=version,
-            arrivals=progress.arrivals,
-            engine=state,
+            baseline=baseline.version,
+            engine=state | {"fitted_to": fitted_to},
+            **cursor.columns(progress.arrivals | {"clock": clock}),
         )
     return max(len(batch), 1)
 
 
-def _next_run(
-    batch: list[StoredScored], current: int | None, active: int | None
-) -> tuple[int | None, list[StoredScored]]:
-    """The baseline to monitor with, and the rows to read before that may change again.
-
-    A slow worker may add rows of the old baseline after the new one's. That does not switch back.
-    """
-    if current == active:
-        return active, batch
-    first = batch[0].scored.assessment.baseline if batch else active
-    return first, list(takewhile(lambda row: row.scored.assessment.baseline == first, batch))
-
-
-def _evidence_in(
-    workspace: Workspace,
-    baseline: StoredBaseline,
-    batch: Sequence[StoredScored],
-    progress: Progress,
-) -> dict[int, Scored]:
-    """Notes the batch's arrivals, and returns the rows that count as evidence."""
-    if not batch:
-        return {}
-    app = baseline.info.app
-    with workspace.database.read() as connection:
-        received = monitor_states.received(connection, app, batch[0].position, batch[-1].position)
-    rows = [row for row in batch if row.position in received]
-    timely = note_arrivals(
-        progress.arrivals,
-        ((_time(row.scored).timestamp(), received[row.position].timestamp()) for row in rows),
+def _version(scored: Mapping[int, Scored], progress: Progress, app: App) -> int | None:
+    """The active baseline, unless the monitors are still among the traces of an earlier one."""
+    versions = {each.assessment.baseline for each in scored.values()}
+    return (
+        versions.pop() if len(versions) == 1 and progress.baseline != app.baseline else app.baseline
     )
-    if late := timely.count(False):
-        log.info("App %r: %d old traces came after live ones, so no monitor reads them.", app, late)
+
+
+def _evidence(
+    workspace: Workspace, baseline: StoredBaseline, scored: Mapping[int, Scored]
+) -> dict[int, Scored]:
+    """The traces as this baseline scores them, less its own."""
     members = _members(baseline.fitted)
-    return {
-        row.position: row.scored
-        for row, in_time in zip(rows, timely, strict=True)
-        if in_time
-        and row.scored.assessment.baseline == baseline.version
-        and (row.scored.trace.id, row.scored.trace.time, row.scored.trace.prompt) not in members
+    kept = {
+        position: each
+        for position, each in scored.items()
+        if (each.trace.id, each.trace.time, each.trace.prompt) not in members
     }
+    ours = {p: each for p, each in kept.items() if each.assessment.baseline == baseline.version}
+    return ours | _rescored(workspace, baseline, {p: kept[p] for p in kept.keys() - ours})
 
 
 @lru_cache(maxsize=16)
@@ -180,47 +174,78 @@ def _members(fitted: FittedBaseline) -> frozenset[tuple[str | None, datetime | N
     return frozenset((member.id, member.time, member.prompt) for member in fitted.members)
 
 
-def _start(
-    workspace: Workspace, baseline: StoredBaseline, position: int, unresolved: Sequence[Incident]
+def _rescored(
+    workspace: Workspace, baseline: StoredBaseline, scored: Mapping[int, Scored]
+) -> dict[int, Scored]:
+    whole = {position: each.trace for position, each in scored.items() if has_text(each.trace)}
+    if not whole:
+        return {}
+    again = assess(workspace, baseline.info.app, list(whole.values()), baseline=baseline)
+    return dict(zip(whole, again, strict=True))
+
+
+def _route(
+    batch: Sequence[Arrival], clock: float | None, state: State, unresolved: Sequence[Incident]
+) -> tuple[list[Arrival], list[Arrival]]:
+    """The traces for `main` and for `replay`. Calls from before an incident must not resolve it."""
+    if clock is None:
+        return list(batch), []
+    claimed = state["main"]["incidents"].values()
+    onsets = (min(each.onset.timestamp(), clock) for each in unresolved if each.id in claimed)
+    start = max([clock - LATE_AFTER, *onsets])
+    return (
+        [each for each in batch if each.time.timestamp() >= start],
+        [each for each in batch if each.time.timestamp() < start],
+    )
+
+
+def _seconds(arrival: Arrival) -> float:
+    """A host whose clock runs ahead must not make the others late."""
+    return min(arrival.time, arrival.received).timestamp()
+
+
+def _dismiss_resolved(tracker: Tracker, state: State, unresolved: Sequence[Incident]) -> None:
+    """Those that someone has resolved. A change that goes on then opens a new incident."""
+    still_open = {each.id for each in unresolved}
+    for track in (state[name] for name in TRACKS):
+        for number, key in list(track["incidents"].items()):
+            if key not in still_open:
+                del track["incidents"][number]
+                tracker.engine.dismiss(track, int(number))
+
+
+def _restart(
+    workspace: Workspace,
+    baseline: StoredBaseline,
+    old: State,
+    progress: Progress,
+    unresolved: Sequence[Incident],
 ) -> tuple[State, list[Incident]]:
-    """A fresh state that carries on the incidents that this baseline sees too, and the others."""
-    state: State = {"format": FORMAT, "incidents": {}}
-    if not unresolved:
+    """A fresh state that carries on the open incidents, and those that a new baseline accepts.
+
+    A baseline that was only fitted again, by an upgrade or by `forget`, accepts none.
+    """
+    state, left = fresh_tracks(), list(unresolved)
+    if not left:
         return state, []
-    app, tracker, left = baseline.info.app, tracker_for(workspace, baseline), list(unresolved)
-    recent = _Stored(workspace, app).between(position - _RETRIED + 1, position)
-    recent = {row: each for row, each in recent.items() if has_text(each.trace)}
-    again = assess(workspace, app, [each.trace for each in recent.values()], baseline=baseline)
-    tracker.engine.update(state, tracker.observer.observe(again, list(recent)))
-    for episode in tracker.engine.open_episodes(state):
-        if same := next((each for each in left if family(each.kind) in episode.families), None):
-            state["incidents"][str(episode.number)] = same.id
+    main, tracker = state["main"], tracker_for(workspace, baseline)
+    stream, last = _Stored(workspace, baseline.info.app), Cursor.of(progress).ahead
+    places = old.get("main", {}).get("places", range(last - _RETRIED + 1, last + 1))[-_RETRIED:]
+    stored = stream.at(places)
+    recent = _rescored(workspace, baseline, {p: stored[p] for p in places if p in stored})
+    tracker.read(main, recent)
+    for episode in tracker.engine.open_episodes(main):
+        alike = [each for each in left if family(each.kind) in episode.families]
+        if same := min(alike, key=lambda each: each.kind != episode.kind, default=None):
+            main["incidents"][str(episode.number)] = same.id
             left.remove(same)
-    return state, left
-
-
-def _accept(
-    workspace: Workspace, connection: Connection, key: int, row: int, time: datetime, now: datetime
-) -> None:
-    old = incidents.find(connection, key, lock=True)
-    if old and not old.resolved_at:
-        time = max(time, old.opened_at)
-        ended = replace(old, resolved_at=time, resolved_row=row, resolution="new_baseline")
-        record(workspace, connection, old, ended, now)
-
-
-def _apply(
-    workspace: Workspace, connection: Connection, ids: dict[str, int], news: News, now: datetime
-) -> None:
-    number = str(news.episode.number)
-    if number in ids:
-        old = incidents.find(connection, ids[number], lock=True)
-        if old and not old.resolved_at:
-            record(workspace, connection, old, news.applied_to(old), now)
-    elif news.incident:
-        opened = record(workspace, connection, None, news.incident, now)
-        ids[number] = opened.id
-        log.info("App %r has a new incident, %d: %s.", opened.app, opened.id, opened.kind)
+        else:
+            tracker.engine.dismiss(main, episode.number)
+    if recent and baseline.version != progress.baseline:
+        return state, left
+    for incident in left:
+        leave_unclaimed(state, incident.id, stream.time_of(last).timestamp(), going_on=True)
+    return state, []
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,18 +253,66 @@ class _Stored:
     workspace: Workspace
     app: str
 
-    def between(self, first: int, last: int) -> Mapping[int, Scored]:
+    def at(self, places: Collection[int]) -> Mapping[int, Scored]:
         with self.workspace.database.read() as connection:
-            rows = monitor_states.rows_between(connection, self.app, first, last)
+            rows = monitor_states.rows_at(connection, self.app, list(places))
         return {row.position: row.scored for row in rows}
 
-    def time_of(self, row: int) -> datetime:
-        """That of the next row, if this one has been deleted."""
+    def time_of(self, place: int) -> datetime:
+        """That of the next trace, if this one has been deleted."""
         with self.workspace.database.read() as connection:
-            found = assessments.after(connection, self.app, row - 1, 1)
-        return _time(found[0].scored) if found else datetime.now(UTC)
+            found = monitor_states.arrivals(connection, self.app, place - 1, 1)
+        return found[0].time if found else datetime.now(UTC)
 
 
-def _time(scored: Scored) -> datetime:
-    assert scored.trace.time, "a stored trace has a time"
-    return scored.trace.time
+@dataclass(frozen=True, slots=True)
+class _Step:
+    """The reading of one batch, and the judgement of whether what it shows is still going on."""
+
+    tracker: Tracker
+    state: State
+    stream: _Stored
+    evidence: Mapping[int, Scored]
+    newest: datetime | None
+    """The time of the app's newest trace."""
+    stretch_is_read: bool
+
+    def read(self, name: Track, batch: Sequence[Arrival]) -> list[tuple[Track, News, bool]]:
+        """Each piece of news, and whether it may page. Harm that is already over may not."""
+        track = self._moved_on(name, batch)
+        places = [each.position for each in batch if each.position in self.evidence]
+        news = self.tracker.advance(track, {p: self.evidence[p] for p in places}, self.stream)
+        late = bool(batch) and (name == "replay" or any(map(is_late, batch)))
+        if not (late or track.get("untold")):
+            return [(name, each, True) for each in news]
+        # What late traces show is told when its end is known, or when there are no more to read.
+        track["untold"] = track["late"] and not self.stretch_is_read
+        told = [
+            (name, each, False)
+            for each in news
+            if each.episode.resolved_row or str(each.episode.number) in track["incidents"]
+        ]
+        still_open = [] if track["untold"] else self.tracker.still_open(track, self.stream)
+        return told + [(name, each, self._goes_on(track, each.episode)) for each in still_open]
+
+    def leave_replayed_episodes(self) -> None:
+        """No more late traces may come, so it is for the traffic after them to end these."""
+        track = self.state["replay"]
+        for episode in self.tracker.engine.open_episodes(track) if self.stretch_is_read else ():
+            if key := track["incidents"].pop(str(episode.number), None):
+                going_on = self._goes_on(track, episode)
+                leave_unclaimed(self.state, key, track["clock"], going_on=going_on)
+            self.tracker.engine.dismiss(track, episode.number)
+
+    def _moved_on(self, name: Track, batch: Sequence[Arrival]) -> State:
+        track: State = self.state[name]
+        if batch:
+            elsewhere = abs(_seconds(batch[0]) - track.get("clock", 0)) > DAY
+            if name == "replay" and elsewhere and not track.get("untold"):
+                track = self.state[name] = {"incidents": {}}  # Another stretch of the past.
+            track |= {"clock": _seconds(batch[-1]), "late": name == "replay" or is_late(batch[-1])}
+        return track
+
+    def _goes_on(self, track: State, episode: Episode) -> bool:
+        recent = not self.newest or track["clock"] >= (self.newest - OVER_AFTER).timestamp()
+        return recent and not self.tracker.engine.is_fading(track, episode)

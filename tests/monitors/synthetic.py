@@ -18,6 +18,7 @@ def calls(count, seed=0, seconds_apart=MONTH / 1e6):
         rows=np.arange(1, count + 1),
         times=np.arange(count) * float(seconds_apart),
         sessions=np.zeros(count, np.int64),
+        turns=np.ones(count, np.int64),
         prompts=rng.integers(1, 2**48, count),
         topics=rng.integers(TOPICS, size=count),
         oddness=-np.log10(rng.random((count, 3))),

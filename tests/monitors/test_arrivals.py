@@ -50,15 +50,7 @@ def test_an_hourly_batch_job_may_pause_between_runs():
 
 def test_an_app_fed_only_old_files_or_one_fresh_file_is_never_silent():
     old, once = {}, {}
-    timely = arrivals.note_arrivals(
-        old, [(9 * DAY - n * HOUR, WEEK * 9 + n * HOUR) for n in range(99)]
-    )
+    arrivals.note_arrivals(old, [(9 * DAY - n * HOUR, WEEK * 9 + n * HOUR) for n in range(99)])
     arrivals.note_arrivals(once, [(n, 999) for n in range(999)])
-    assert all(timely)
     assert not arrivals.outlasts_usual_pauses(old, WEEK * 10, WEEK * 11)
     assert not arrivals.outlasts_usual_pauses(once, 999, WEEK)
-
-
-def test_an_old_log_is_late_only_after_live_traffic():
-    calls = [(0, WEEK), (WEEK, WEEK), (DAY, WEEK + 1), (WEEK + HOUR, WEEK + 2 * DAY)]
-    assert arrivals.note_arrivals({}, calls) == [True, True, False, True]

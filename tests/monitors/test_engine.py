@@ -30,10 +30,63 @@ def test_a_change_on_several_axes_is_one_ticket_that_resolves():
     assert 1_500 < episode.resolved_row < 2_300
 
 
-def test_harm_is_a_page_unless_the_baseline_is_provisional():
+@pytest.mark.parametrize(
+    ("change", "kind", "while_provisional"),
+    [
+        (s.collapse, "reasoning_collapse", "page"),
+        (s.failure, "call_failures", "page"),
+        (s.cut_off, "answer_drift", "page"),
+        (s.runaway, "reasoning_drift", "ticket"),
+        (s.new_answer_style, "answer_drift", "ticket"),
+    ],
+)
+def test_harm_pages_and_only_drift_waits_for_a_settled_baseline(change, kind, while_provisional):
+    stream = s.changed(s.calls(700), slice(500, None), change)
+    assert found(stream) == [(kind, "page")]
+    assert found(stream, provisional=True) == [(kind, while_provisional)]
+
+
+def test_signs_that_begin_together_are_one_incident_and_one_piece_of_news():
     stream = s.changed(s.calls(700), slice(500, None), s.collapse, s.cut_off, s.new_answer_style)
     assert found(stream) == [("reasoning_collapse", "page")]
-    assert found(stream, may_page=False) == [("reasoning_collapse", "ticket")]
+    assert not any(change.new_harm for change in s.engine().update({}, stream))
+
+
+@pytest.mark.parametrize("after", [20, 100])
+@pytest.mark.parametrize("harm", [s.cut_off, s.generic, s.setting("answer_ratio", 3)])
+def test_a_harm_that_begins_during_a_collapse_is_news(harm, after):
+    stream = s.changed(s.calls(900), slice(500, None), s.collapse)
+    changes = s.engine().update({}, s.changed(stream, slice(500 + after, None), harm))
+    (news,) = [change for change in changes if change.new_harm]
+    assert (news.event, news.episode.number) == ("raised", 1)
+
+
+def test_an_outage_has_its_own_incident_and_does_not_resolve_another():
+    stream = s.changed(s.calls(6_000), slice(500, 530), s.collapse, s.new_reasoning_style)
+    stream = s.changed(stream, slice(530, None), s.failure, s.setting("reasoning_ratio", np.nan))
+    episodes = s.incidents(s.engine().update({}, stream))
+    assert [(each.kind, each.resolved_row) for each in episodes] == [
+        ("reasoning_collapse", None),
+        ("call_failures", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("usually", "now", "within"), [(0, 1 / 8, 300), (0.05, 0.3, 300), (0.9, 1, 30)]
+)
+def test_failing_calls_page_when_they_pass_the_apps_own_rate(usually, now, within):
+    engine = Engine(replace(s.usual(), failure_rate=usually))
+    for seed in range(10):
+        where = np.random.default_rng(seed).random(within) < now
+        (episode,) = s.incidents(engine.update({}, s.changed(s.calls(within), where, s.failure)))
+        assert (episode.kind, episode.severity) == ("call_failures", "page")
+
+
+@pytest.mark.parametrize("usually", [0.005, 0.05, 0.2])
+def test_an_apps_usual_failures_page_nobody(usually):
+    where = np.random.default_rng(0).random(30_000) < usually
+    engine = Engine(replace(s.usual(), failure_rate=usually))
+    assert engine.update({}, s.changed(s.calls(30_000), where, s.failure)) == []
 
 
 def test_a_slow_decay_is_one_incident_whose_kind_is_raised():
@@ -106,7 +159,7 @@ def test_a_fault_that_comes_and_goes_soon_stays_open():
 
 @pytest.mark.parametrize("where", [slice(500, 1_400), slice(500, 4_500, 5), slice(500, 4_500, 40)])
 @pytest.mark.parametrize("key", ["sessions", "prompts"])
-def test_a_session_or_a_retry_storm_counts_once(key, where):
+def test_one_session_or_retry_storm_opens_nothing(key, where):
     stream = s.changed(s.calls(5_000), where, s.new_topic, s.cut_off)
     assert found(s.changed(stream, where, s.setting(key, 7))) == []
 
@@ -128,6 +181,11 @@ def test_an_app_that_only_ever_sent_prompts_has_lost_nothing():
     stream = s.changed(s.calls(700), slice(None), s.hidden, s.setting("replied", False))
     assert found(stream) == []
     stream.replied[:50] = True
+    assert found(stream) == [("capture_lost", "ticket")]
+
+
+def test_replies_that_stop_being_recorded_are_a_ticket():
+    stream = s.changed(s.calls(700), slice(500, None), s.setting("replied", False))
     assert found(stream) == [("capture_lost", "ticket")]
 
 

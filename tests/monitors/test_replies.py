@@ -52,6 +52,22 @@ def test_shrunk_and_vanished_reasoning_are_told_from_lost_reasoning(usual, trace
     )
 
 
+@pytest.mark.parametrize(
+    ("answer", "tokens"),
+    [("所以她每天在农贸市场能赚十八美元。" * 4, 70), ("Итак, ответ: 18. " * 4, 45)],
+)
+def test_the_proof_of_a_collapse_holds_in_any_script(answer, tokens):
+    usual = replace(RAW, answer=answer)
+    seen = departure([usual], replace(DIRECT, answer=answer, output_tokens=tokens))
+    assert (seen["reasoning_ratio"], seen["lost"]) == (VANISHED, 0)
+    assert departure([usual], replace(DIRECT, answer=answer, output_tokens=400))["lost"] == 1
+
+
+def test_the_same_reasoning_in_chinese_has_not_collapsed():
+    chinese = replace(RAW, reasoning="首先把这两个数相加，然后再检查一遍总和。" * 6)
+    assert abs(departure([RAW], chinese)["reasoning_ratio"]) < 0.4
+
+
 def test_reasoning_that_moves_into_the_answer_is_no_change_of_answer():
     assert math.isnan(departure([RAW], replace(DIRECT, answer=THOUGHT + "12"))["answer_ratio"])
 

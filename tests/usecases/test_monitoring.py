@@ -9,7 +9,9 @@ import pytest
 
 from oodguard._embedding.loading import load_embedder
 from oodguard._errors import ConflictError, InputError
+from oodguard._privacy.textless import NOT_KEPT
 from oodguard._records import Period
+from oodguard._reports.html import to_html
 from oodguard._scoring.fitting import fit_baseline
 from oodguard._settings.settings import load_settings
 from oodguard._store import apps, monitor_states, traces
@@ -19,6 +21,7 @@ from oodguard._usecases.dashboard.timeline import close_up
 from oodguard._usecases.deploys import mark_deploy
 from oodguard._usecases.latest_calls import how_it_is_now
 from oodguard._usecases.new_settings import follow_settings, why_alerts_would_not_go
+from oodguard._usecases.report.writing import report_on
 from oodguard._usecases.scoring import score_pending
 from oodguard._usecases.workspace import Workspace
 from oodguard._worker.health import Health
@@ -33,6 +36,7 @@ url = "http://127.0.0.1:9/never-sent"
 type = "slack"
 url = "http://127.0.0.1:9/never-sent"
 include_text = true
+include_tags = ["region"]
 """
 
 
@@ -54,9 +58,19 @@ def collapsed(count, seed=2):
     return traffic.usual(count, seed, model="small", reasoning="Just add them.")
 
 
+def wordy(count, seed=2):
+    more = (
+        "That is one way to see it, but it seems wise to go over every part of the question again"
+    )
+    return [
+        replace(each, reasoning=f"{each.reasoning} {more}. We were told: {each.prompt} It holds.")
+        for each in quiet(count, seed)
+    ]
+
+
 @cache
 def accepting_baseline():
-    return fit_baseline(collapsed(80, seed=50), load_embedder())
+    return fit_baseline(wordy(80, seed=50), load_embedder())
 
 
 def work(workspace, calls=(), now=None):
@@ -87,7 +101,7 @@ def test_a_collapse_pages_once_with_its_evidence_and_resolves(any_workspace):
     assert incident.evidence.involved["model"].startswith("small: 100%")
 
     shown = incidents.details(workspace, incident.id)
-    assert shown.deploy.version == "v2"
+    assert [deploy.version for deploy in shown.deploys] == ["v2"]
     assert shown.examples[0].trace.reasoning == "Just add them."
     assert "Adding the two" in shown.examples[0].neighbor.reasoning
     (plain,), (quoting,) = news(workspace), news(workspace, "quoting")
@@ -135,18 +149,82 @@ def test_of_two_workers_on_one_batch_only_one_counts(any_workspace, monkeypatch)
 
 def test_a_new_baseline_resolves_an_incident_only_if_it_accepts_the_change(workspace):
     traffic.fit(workspace, provisional=True)
-    (ticket,) = work(workspace, timed(collapsed(30)))
+    (ticket,) = work(workspace, timed(wordy(60)))
     incidents.silence(workspace, ticket.id, timedelta(hours=1))
     traffic.fit(workspace)
     work(workspace)
-    (page,) = work(workspace, timed(collapsed(3, seed=4), 30))
+    (page,) = work(workspace, timed(wordy(3, seed=4), 60))
     assert (ticket.severity, page.severity, page.id) == ("ticket", "page", ticket.id)
     assert page.status(datetime.now(UTC)) == "firing"
 
     baselines.save(workspace, "default", accepting_baseline(), "the new model")
-    (ended,) = work(workspace, timed(collapsed(30, seed=5), 33))
+    (ended,) = work(workspace, timed(wordy(30, seed=5), 63))
     assert ended.resolution == "new_baseline"
     assert events(workspace) == ["opened", "silenced", "raised", "resolved"]
+
+
+@pytest.mark.parametrize("keep_text", [True, False])
+def test_an_incident_outlives_a_state_that_cannot_be_read_on(workspace, keep_text):
+    traffic.fit(workspace)
+    (incident,) = work(workspace, timed(collapsed(30)))
+    with workspace.database.write() as connection:
+        monitor_states.save(connection, "default", engine={"format": 1})
+        if not keep_text:
+            connection.execute(traces.table.update().values(prompt=NOT_KEPT))
+    (same,) = work(workspace, timed(collapsed(30, seed=3), 30))
+    assert (same.id, same.resolved_at) == (incident.id, None)
+    assert work(workspace, timed(quiet(180), 60))[0].resolution == "recovered"
+    assert events(workspace) == ["opened", "resolved"]
+
+
+@pytest.mark.parametrize(
+    ("harm", "figure"),
+    [
+        ({"status": "failed", "reasoning": None, "answer": None}, "100% failed, usually 0%"),
+        ({"reasoning": "Just add them.", "answer": ""}, "Now also 100% with no answer"),
+    ],
+)
+def test_a_new_harm_is_told_through_a_silence_with_its_own_figures(workspace, harm, figure):
+    traffic.fit(workspace)
+    (incident,) = work(workspace, timed(collapsed(30)))
+    incidents.silence(workspace, incident.id, timedelta(days=2))
+    found = work(workspace, timed(traffic.usual(30, seed=3, **harm), 30))
+    *_, silenced, told = news(workspace)
+    assert (silenced.state, told.state, told.severity) == ("silenced", "firing", "page")
+    assert told.summary.startswith(figure)
+    lines = [line for each in found for line in (each.evidence.size, *each.evidence.moved)]
+    assert not any(line.startswith("0%") for line in lines)
+
+
+def test_no_tag_value_leaves_unless_its_channel_lists_the_tag(workspace):
+    traffic.fit(workspace)
+    tags = {"user_email": "ana: a@example.com", "region": "eu-west"}
+    (incident,) = work(workspace, timed(quiet(30) + [replace(t, tags=tags) for t in collapsed(30)]))
+    assert incident.evidence.involved["tag.user_email"].startswith("ana: a@example.com: 100%")
+    (plain,), (quoting,) = news(workspace), news(workspace, "quoting")
+    assert plain.facts["Involved tag.region"].startswith("one value: 100% of these calls")
+    assert quoting.facts["Involved tag.region"].startswith("eu-west: 100%")
+    report = to_html(report_on(workspace, "default", Period()))
+    assert "tag.user_email" in report
+    assert "example.com" not in repr([plain, quoting]) + report
+    assert "eu-west" not in repr(plain) + report
+
+
+def test_a_deploy_marked_after_the_alarm_is_listed_and_told(any_workspace, run):
+    workspace = any_workspace
+    traffic.fit(workspace)
+    mark_deploy(workspace, "default", "innocent", time=START - timedelta(hours=3))
+    (incident,) = work(workspace, timed(collapsed(30)))
+    for _ in range(2):
+        mark_deploy(workspace, "default", "guilty", time=incident.opened_at + timedelta(seconds=9))
+    mark_deploy(workspace, "default", "unrelated", time=START + timedelta(days=1))
+    shown = run("incident", "show", incident.id, "--json").json
+    assert [each["version"] for each in shown["deploys"]] == ["guilty", "innocent"]
+    assert shown["deploy"]["version"] == "guilty"
+    assert events(workspace) == ["opened", "updated"]
+    facts = news(workspace)[-1].facts
+    assert facts["Nearest deploy"].endswith("after the onset and after the alarm")
+    assert facts["Other deploys"].startswith("innocent, 3")
 
 
 def test_acknowledging_silencing_and_resolving_by_hand(workspace):
@@ -164,12 +242,6 @@ def test_acknowledging_silencing_and_resolving_by_hand(workspace):
     assert events(workspace) == ["opened", "silenced", "unsilenced", "acknowledged", "resolved"]
     again, _ = work(workspace, timed(collapsed(30, seed=6), 30))
     assert (again.id, again.resolved_at) == (incident.id + 1, None)
-
-
-def test_an_old_log_loaded_after_live_traffic_pages_no_one(workspace):
-    traffic.fit(workspace)
-    work(workspace, quiet(5))
-    assert work(workspace, timed(collapsed(30))) == []
 
 
 def test_a_backlog_opens_and_resolves(any_workspace):
@@ -239,16 +311,17 @@ def test_a_channel_that_is_added_later_is_noticed_and_hears_of_a_firing_page(wor
 
 def test_a_rollback_shows_at_once_and_is_not_taken_for_the_cause(workspace, run):
     traffic.fit(workspace)
+    mark_deploy(workspace, "default", "v1", time=START - timedelta(days=9))
     mark_deploy(workspace, "default", "culprit", time=START - timedelta(minutes=20))
     (incident,) = work(workspace, timed(collapsed(30)))
     assert "a mean of 3 words" in how_it_is_now(workspace, incident)
-    mark_deploy(workspace, "default", "rollback", time=START + timedelta(seconds=90))
+    mark_deploy(workspace, "default", "v1", time=START + timedelta(seconds=90))
     (incident,) = work(workspace, timed(quiet(30), 30))
     assert incident.resolved_at is None
     assert "a mean of 3 words" not in how_it_is_now(workspace, incident)
     shown = run("incident", "show", incident.id).out
     assert "Of the newest 30 calls" in shown
-    assert "culprit, 20 min before" in shown
+    assert shown.index("culprit, 20 min before") < shown.index("v1, ")
     words = [step.counts["reasoning_words"] for step in close_up(workspace, incident).steps]
     assert words[:3] == [30] * 3
     assert min(words[3:]) > 60

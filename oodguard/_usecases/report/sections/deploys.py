@@ -1,4 +1,4 @@
-"""The deploys of the period, each with the incidents that it is the nearest to."""
+"""The deploys of the period, each with the incidents that it is near."""
 
 from collections import defaultdict
 
@@ -6,7 +6,7 @@ from oodguard._reports.blocks import Block, Section, Sentence, Table
 from oodguard._reports.wording import UNKNOWN, counted, plain
 from oodguard._store import deploys, incidents
 from oodguard._store.deploys import Deploy
-from oodguard._usecases.incidents import nearest_deploy
+from oodguard._usecases.nearby_deploys import deploys_near
 from oodguard._usecases.report.scope import Scope
 
 _MOST_SHOWN = 10
@@ -18,7 +18,8 @@ def section(scope: Scope) -> Section:
         found = deploys.during(connection, scope.app, span.period)
         before = deploys.during(connection, scope.app, span.previous.period)
         for incident in incidents.during(connection, scope.app, span.period):
-            near[nearest_deploy(connection, incident)].append(str(incident.id))
+            for deploy in deploys_near(connection, incident):
+                near[deploy].append(str(incident.id))
     text = f"{counted(len(found), 'deploy')} {span.this}, and {len(before):,} {span.last}."
     if not found:
         text = f"None {span.this}." if before else "None is marked; see `oodguard deploy mark`."
@@ -29,7 +30,7 @@ def section(scope: Scope) -> Section:
             (span.when(deploy.time), _name(deploy), ", ".join(near.get(deploy, [UNKNOWN])))
             for deploy in sorted(chosen, key=lambda deploy: deploy.time)
         )
-        blocks.append(Table("", ("When", "Version", "Nearest to incident"), rows))
+        blocks.append(Table("", ("When", "Version", "Near incident"), rows))
     if len(found) > _MOST_SHOWN:
         blocks.append(Sentence("These are the latest, and those near an incident.", aside=True))
     return Section("deploys", "Deploys", tuple(blocks))

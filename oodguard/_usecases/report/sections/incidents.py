@@ -15,8 +15,9 @@ from oodguard._reports.blocks import (
 )
 from oodguard._reports.wording import counted
 from oodguard._store import incidents
-from oodguard._usecases.incidents import deploy_in_words, details
+from oodguard._usecases.incidents import details
 from oodguard._usecases.links import incident_link
+from oodguard._usecases.nearby_deploys import deploy_in_words
 from oodguard._usecases.periods import span_in_words
 from oodguard._usecases.report.scope import Scope
 
@@ -67,8 +68,8 @@ def _describe(scope: Scope, incident: Incident) -> Examples:
     lines = (
         f"{incident.severity.capitalize()}. Began {scope.span.when(incident.onset)} and {course}.",
         evidence.size,
-        *(f"Involves {field} {value}" for field, value in evidence.involved.items()),
-        f"Nearest deploy: {deploy_in_words(seen.deploy, incident.onset)}" if seen.deploy else "",
+        *(f"Involves {field} {value}" for field, value in evidence.without_tag_values().items()),
+        *(f"Deploy: {deploy_in_words(deploy, incident)}" for deploy in seen.deploys),
         "" if incident.resolved_at else f"Next: {evidence.next_step}",
     )
     return Examples(
