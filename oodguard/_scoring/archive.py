@@ -21,9 +21,10 @@ from oodguard._errors import InputError
 from oodguard._records import Trace
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.encoding import build, decode, encode
-from oodguard._scoring.refitting import Recipe, derive, text_digest
+from oodguard._scoring.refitting import Recipe, derive
 from oodguard._scoring.templates import Templates
 from oodguard._scoring.topics import Topic
+from oodguard._scoring.units import text_digest
 
 FORMAT_VERSION = 2
 """Of the members and the recipe. Every released format must still be read."""

@@ -1,6 +1,5 @@
 """Fits a baseline again from its members and settings, with the vectors that it holds."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -16,6 +15,7 @@ from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.fitting import fit_baseline
 from oodguard._scoring.screening import with_screen
 from oodguard._scoring.topics import Topic
+from oodguard._scoring.units import text_digest
 
 _HIGHEST_RATE = 0.49
 
@@ -54,10 +54,6 @@ class Recipe:
             texts=[text_digest(fitted.core(fitted.members[row].prompt)) for row in rows],
             vectors=(fitted.index.vectors, fitted.calibration_vectors),
         )
-
-
-def text_digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=12).hexdigest()
 
 
 def derive(recipe: Recipe, embedder: Callable[[], Embedder]) -> FittedBaseline:
