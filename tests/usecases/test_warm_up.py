@@ -9,6 +9,7 @@ from oodguard._usecases.warm_up import WarmUp, warm_up_of
 from oodguard._usecases.workspace import Workspace
 from oodguard._worker.health import Health
 from tests.traffic import store, usual
+from tests.usecases.test_growing import Service
 
 
 @pytest.fixture(autouse=True)
@@ -58,3 +59,18 @@ def test_a_model_that_will_not_load_says_so(tmp_path):
         with Health(workspace, "warm_up").attempt():
             WarmUp()(workspace)
         assert "no model folder" in state(workspace).stuck
+
+
+@pytest.mark.parametrize("prompts", [1, 4])
+@pytest.mark.parametrize(
+    ("harm", "kind"),
+    [({"reasoning": "Sum."}, "reasoning_collapse"), ({"status": "failed"}, "call_failures")],
+)
+def test_harm_pages_an_app_with_a_few_stock_prompts(workspace, prompts, harm, kind):
+    def stock(trace):
+        return replace(trace, prompt=f"Sum up the day for team {trace.time.minute // 5 % prompts}.")
+
+    service = Service(workspace).run(20, stock)
+    assert service.incidents == []
+    service.run(8, lambda trace: replace(stock(trace), **harm))
+    assert [(each.kind, each.severity) for each in service.incidents] == [(kind, "page")]
