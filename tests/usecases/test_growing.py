@@ -13,7 +13,7 @@ from oodguard import Trace
 from oodguard._records import Period
 from oodguard._settings.settings import load_settings
 from oodguard._store import incidents
-from oodguard._usecases import baselines, growing
+from oodguard._usecases import baselines, growing, monitoring
 from oodguard._usecases.daily_rhythm import DailyRhythm
 from oodguard._usecases.monitoring import run_monitors
 from oodguard._usecases.sampling import uniform
@@ -89,6 +89,15 @@ def test_it_waits_while_an_incident_is_open_and_never_takes_in_its_traffic(any_w
     assert service.active.version == 2
     assert max(member.time for member in members) > service.incidents[0].resolved_at
     assert "Sum." not in {member.reasoning for member in members}
+
+
+def test_it_waits_until_the_monitors_have_told_what_a_late_log_shows(workspace, monkeypatch):
+    monkeypatch.setattr(monitoring, "_BATCH", 900)
+    service = Service(workspace).run(10)
+    service.jobs = [score_pending]
+    service.run(80, collapsed)
+    run_monitors(workspace)
+    assert (service.incidents, growing.Growth()(workspace)) == ([], 0)
 
 
 def test_a_fault_that_is_too_new_for_an_alarm_is_held_back(workspace):
