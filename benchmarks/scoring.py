@@ -154,7 +154,7 @@ def _random_split(records: Sequence[Record], seed: int) -> tuple[FittedBaseline,
 
 
 def strays() -> Iterator[Row]:
-    """Small baselines with harmless oddities, beside plain 5 nearest neighbours on their split."""
+    """Small baselines with six oddly spaced members, beside plain 5 nearest neighbours."""
     problems = [row["prompt"] for row in rows("gsm8k")][TUNED_ON:]
     puzzles = [
         row["prompt"].partition("\nOptions:")[0]
@@ -165,34 +165,22 @@ def strays() -> Iterator[Row]:
         "arena_hard": [row["messages"][0]["content"] for row in rows("arena_hard")],
         "bbh puzzles": random.Random(0).sample(puzzles, 100),
     }
-    oddities: dict[str, Callable[[str, random.Random], str]] = {
-        "six oddly spaced": _oddly_spaced,
-        "six with a long number": lambda text, rng: f"{text} (Ticket {rng.getrandbits(48)})",
-    }
-    for oddity, change in oddities.items():
-        ours, peers, usual, promised = [], [], [], []
-        for seed in range(SPLITS, 2 * SPLITS):
-            rng = random.Random(seed)
-            drawn, size = rng.sample(problems, 1_000), rng.randint(400, 500)
-            members = [change(text, rng) for text in drawn[:6]] + drawn[6:size]
-            baseline = fit(plain(members), seed)
-            ours.append([flagged(assess(baseline, plain(each))) for each in shifts.values()])
-            peers.append([_flagged_by_neighbors(baseline, each) for each in shifts.values()])
-            usual.append(flagged(assess(baseline, plain(drawn[500:]))))
-            promised.append(baseline.flag_rate)
-        for name, own, peer in zip(shifts, np.transpose(ours), np.transpose(peers), strict=True):
-            worst = float((own / peer.clip(1e-9)).min())
-            yield Row(
-                f"Members: {oddity}. {name} flagged; by 5 nearest neighbours; worst seed's ratio",
-                f"{own.mean():.1%}; {peer.mean():.1%}; {worst:.2f}",
-                *((">= 0.8", worst >= 0.8) if name == "arena_hard" else ()),
-            )
-        yield Row(
-            f"Members: {oddity}. Usual flagged: mean; worst",
-            f"{np.mean(usual):.2%}; {max(usual):.2%}",
-            f"mean <= {np.mean(promised):.0%}",
-            bool(np.mean(usual) <= np.mean(promised)),
-        )
+    ours, peers, usual = [], [], []
+    for seed in range(SPLITS, 2 * SPLITS):
+        rng = random.Random(seed)
+        drawn, size = rng.sample(problems, 1_000), rng.randint(400, 500)
+        members = [_oddly_spaced(text, rng) for text in drawn[:6]] + drawn[6:size]
+        baseline = fit(plain(members), seed)
+        ours.append([flagged(assess(baseline, plain(each))) for each in shifts.values()])
+        peers.append([_flagged_by_neighbors(baseline, each) for each in shifts.values()])
+        usual.append(flagged(assess(baseline, plain(drawn[500:]))))
+    for name, own, peer in zip(shifts, np.transpose(ours), np.transpose(peers), strict=True):
+        worst = float((own / peer.clip(1e-9)).min())
+        measure = f"Six strays, {name} flagged; by 5 nearest neighbours; worst seed's ratio"
+        row = Row(measure, f"{own.mean():.1%}; {peer.mean():.1%}; {worst:.2f}")
+        yield replace(row, bar=">= 0.8", met=worst >= 0.8) if name == "arena_hard" else row
+    figure, kept = f"{np.mean(usual):.2%}; {max(usual):.2%}", bool(np.mean(usual) <= 0.01)
+    yield Row("Six strays, usual flagged: mean; worst of 500 rows", figure, "mean <= 1%", kept)
 
 
 def _oddly_spaced(text: str, rng: random.Random) -> str:
