@@ -25,8 +25,10 @@ _LONG, _END = 200, 75
 # Characters: the most that are searched in a prompt, and the most in one passage.
 _SEARCHED, _LONGEST = 400_000, 240
 _LEAST_TERMS = 4
-# Of questions, and again of other sentences. Together they cost about half of the two ends.
+# Of questions, and again of other sentences. Together they cost about as much as the two ends.
 _PICKED = 2
+# Characters on each side of a passage: about a sentence, which is enough to show its subject.
+_AROUND = 120
 # With fewer long prompts, there is no telling what a usual middle is like.
 _LEAST_UNITS = 10
 
@@ -35,7 +37,7 @@ _LEAST_UNITS = 10
 class Passage:
     text: str
     distance: float
-    """The cosine distance to the nearest of its own prompt and the baseline's texts."""
+    """By cosine, to the nearest of its surroundings, its prompt and the baseline."""
 
     @property
     def asks(self) -> bool:
@@ -80,7 +82,8 @@ class Middles:
         embedded = embed([*chain(*picked)])
         passages = Index.build(embedded, index.units[owners])
         fitted = cls(len(by_unit), dict(sorted(terms.items())), passages, {})
-        distances = fitted._distances(embedded, vectors[owners], index, passages.units)
+        around = embed(_surroundings([cores[row] for row in long], picked))
+        distances = fitted._distances(embedded, (around, vectors[owners]), index, passages.units)
         middles = [
             *_joined(picked, distances),
             *fitted.read(cores[size:], vectors[size:], index, embed),
@@ -99,17 +102,19 @@ class Middles:
         if not any(picked):
             return [()] * len(cores)
         owners = np.arange(len(cores)).repeat([*map(len, picked)])
-        return _joined(picked, self._distances(embed([*chain(*picked)]), vectors[owners], index))
+        own = embed(_surroundings(cores, picked)), vectors[owners]
+        return _joined(picked, self._distances(embed([*chain(*picked)]), own, index))
 
     def recall(self, core: str) -> Middle:
         """Empty unless it is one of the baseline's own prompts."""
         return self.remembered.get(text_digest(core), ()) if is_long(core) else ()
 
     def _distances(
-        self, passages: Vectors, prompts: Vectors, index: Index, without: Labels | None = None
+        self, passages: Vectors, own: Sequence[Vectors], index: Index, without: Labels | None = None
     ) -> list[float]:
         nearest = [each.nearest(passages, 1, without)[1][:, 0] for each in (self.passages, index)]
-        distances: list[float] = (1 - np.max([*nearest, np.vecdot(passages, prompts)], 0)).tolist()
+        nearest += [np.vecdot(passages, each) for each in own]
+        distances: list[float] = (1 - np.max(nearest, axis=0)).tolist()
         return distances
 
 
@@ -131,6 +136,14 @@ def _pick(core: str, counts: dict[str, int], units: int, *, own: bool) -> list[s
     ranked = sorted(sentences, key=oddness, reverse=True)
     questions = [*filter(_asks, ranked)][:_PICKED]
     return questions + [sentence for sentence in ranked if not _asks(sentence)][:_PICKED]
+
+
+def _surroundings(cores: Sequence[str], picked: Sequence[Sequence[str]]) -> list[str]:
+    return [
+        before[-_AROUND:] + after[:_AROUND]
+        for core, own in zip(cores, picked, strict=True)
+        for before, _, after in map(core.partition, own)
+    ]
 
 
 def _sentences(core: str) -> dict[str, set[str]]:

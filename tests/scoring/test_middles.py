@@ -49,7 +49,7 @@ def test_usual_long_prompts_are_flagged_as_promised(baseline):
 
 
 def test_the_cost_is_bounded_and_nothing_for_a_short_prompt(baseline):
-    for trace, most in ((usual(1)[0], 0), (worksheets(1, 1, size=2_000)[0], 4 * 240)):
+    for trace, most in ((usual(1)[0], 0), (worksheets(1, 1, size=2_000)[0], 8 * 240)):
         embedder = Counting()
         baseline.assess([trace], embedder)
         assert embedder.characters <= min(len(trace.prompt), 20_000) + most

@@ -41,8 +41,8 @@ class TaskAxis:
         FAR: Signal(0.03, strays=0.01),
         NEW_TERMS: Signal(0.02, weight=0.05),
         "new_pairing": Signal(0.01, weight=0.02),
-        _QUESTION: Signal(0.03, weight=0.5, strays=0.01),
-        _PASSAGE: Signal(0.03, weight=0.2, strays=0.01),
+        _QUESTION: Signal(0.03, strays=0.02),
+        _PASSAGE: Signal(0.03, weight=0.3, strays=0.02),
     }
 
     units: int
