@@ -13,23 +13,16 @@ _CUE = re.compile(
       [*_]{0,2}(?:the|my|our)\ (?:final\ |correct\ |right\ |best\ )?answer
       \ (?:is|would\ be|must\ be)\b[*_]{0,2}:?
     | (?:^|(?<=[.!?])[ ])[ \t#*_]{0,8}(?:final\ )?answer[*_]{0,2}[ ]?(?::|$)
-    | (?:^|(?<=[.!?])[ ])[*_]{0,2}(?:(?:also|donc|por\ lo\ tanto|portanto|итак),?[ ])?
-      (?: (?:die\ antwort\ (?:ist|lautet)|la\ réponse\ est|la\ respuesta\ es|a\ resposta\ é)\b:?
-        | (?:antwort|réponse|respuesta|resposta|ответ)[*_]{0,2}[ ]?: )
-    | (?:^|(?<=[.,。，、；！]))[ ]?(?:(?:所以|因此|したがって|よって)[，、]?)?[*_]{0,2}
-      (?:(?:最终|正确)?答案(?:[是为][：:]?|[：:])|答え[は：:])
     | ^\#{4}(?=[ ]?[-$]?\d[\d,./]{0,30}\Z)
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-# One of these is in every cue, and they are far quicker to look for.
-_CUE_WORD = re.compile("answer|####|antwort|réponse|respuesta|resposta|ответ|答")
 _LABEL = re.compile(r"[#*_ ]{0,6}(?:reasoning|thinking|thought)[*_]{0,2}:[*_]{0,2}", re.IGNORECASE)
 _ANSWER_LABEL = re.compile(
     r"^[#*_ ]{0,6}(?:final )?answer[*_]{0,2}:[*_]{0,2}", re.IGNORECASE | re.MULTILINE
 )
 _SIGN_OFF = re.compile(r"\. I hope (?:it is correct|this helps|that helps)[.!]?\Z")
-_ANOTHER_SENTENCE = re.compile(r"[^A-Z][.!?] [A-ZА-Я]|[。！？\n]")
+_ANOTHER_SENTENCE = re.compile(r"[^A-Z][.!?] [A-Z]|\n")
 _ABBREVIATION = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|St|Mt|Jr|vs)\.")
 _DIGIT = re.compile(r"\d")
 _BOXED = "\\boxed{"
@@ -41,7 +34,7 @@ def split_prose(text: str) -> tuple[str, str] | None:
     if (label := _LABEL.match(text)) and (closing := _ANSWER_LABEL.search(text)):
         return text[label.end() : closing.start()], text[closing.end() :]
     tail = text[-_TAIL:].lower()
-    if _CUE_WORD.search(tail):
+    if "answer" in tail or "####" in tail:
         cues = list(_CUE.finditer(text, max(0, len(text) - _TAIL)))
         if cues and (answer := _stated(text[cues[-1].end() :])):
             is_heading = cues[-1][0] == "####" and not _DIGIT.search(text, 0, cues[-1].start())
@@ -49,14 +42,14 @@ def split_prose(text: str) -> tuple[str, str] | None:
             # "Final Answer: The final answer is 4" has two cues in a row.
             while cues and not text[cues[-1].end() : start].strip(" \n*_"):
                 start = cues.pop().start()
-            reasoning = text[:start].rstrip(" \t\r\n,;，、；")
+            reasoning = text[:start].rstrip(" \t\r\n,;")
             return (reasoning, answer) if _is_working(reasoning) and not is_heading else None
     return _split_boxed(text) if _BOXED in tail else None
 
 
 def _stated(rest: str) -> str:
     """The answer after a cue, bare. Empty if the reply goes on, since then it is no closing."""
-    answer = _SIGN_OFF.sub("", rest).strip().removesuffix("。").removesuffix("です")
+    answer = _SIGN_OFF.sub("", rest).strip()
     if answer.count("**") % 2:
         answer = answer.removeprefix("**") if answer.startswith("**") else answer.rstrip("*.")
     for opening, closing in _WRAPPERS:
@@ -70,9 +63,7 @@ def _stated(rest: str) -> str:
 
 def _is_working(text: str) -> bool:
     """Whether this is more than a courtesy such as "Sure!" or "Good question"."""
-    # In a script without spaces, a letter takes three bytes and a word about two letters.
-    is_long_unspaced = len(text.encode(errors="replace")) > 2 * len(text) > 24
-    return len(text.split(maxsplit=3)) > 3 or is_long_unspaced or _DIGIT.search(text) is not None
+    return len(text.split(maxsplit=3)) > 3 or _DIGIT.search(text) is not None
 
 
 def _split_boxed(text: str) -> tuple[str, str] | None:

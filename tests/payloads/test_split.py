@@ -133,24 +133,8 @@ def test_a_megabyte_of_one_marker_ends(piece):
 
 
 @pytest.mark.parametrize(
-    ("working", "closing"),
-    [
-        ("每盒有六支笔，一共有三盒，把它们相乘。", "所以答案是 18。"),
-        ("3 × 6 = 18。", "最终答案：**18**"),
-        ("3箱に6本ずつあります。", "したがって、答えは18です。"),
-        ("Drei mal sechs macht achtzehn.", " Die Antwort lautet 18."),
-        ("Trois fois six font dix-huit.", " Donc la réponse est 18."),
-        ("Tres por seis son dieciocho.", "\nRespuesta: 18"),
-        ("Три умножить на шесть.", " Ответ: 18."),
-    ],
+    "text", ["Drei mal sechs macht achtzehn. Die Antwort lautet 18.", "3 × 6 = 18。所以答案是 18。"]
 )
-def test_a_closing_statement_in_other_languages(working, closing):
-    assert split_reply(working + closing) == (working, "18")
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["好的，答案是 18。", "3 × 6 = 18，答案是 18。还有别的问题吗？", "Gern. Die Antwort ist 18."],
-)
-def test_a_courtesy_or_a_reply_that_goes_on_stays_whole_in_them_too(text):
+def test_a_reply_that_the_first_release_kept_whole_stays_whole(text):
+    # Split, its answer would be one word against a baseline of whole replies: a collapse.
     assert split_reply(text) == (None, text)
