@@ -5,7 +5,7 @@ from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from functools import lru_cache
-from types import GetSetDescriptorType, MappingProxyType, MemberDescriptorType
+from types import FunctionType, GetSetDescriptorType, MappingProxyType, MemberDescriptorType
 from typing import Any, NamedTuple, Protocol, TypeGuard, TypeVar, overload
 
 # Larger counts are not real, and would overflow an integer column.
@@ -16,7 +16,7 @@ _SCALARS = (str, bytes, int, float, list)
 # These libraries keep a reply behind properties, which only hand over what has already arrived.
 _SAFE_TO_ASK = (
     *("azure.ai.", "dspy.", "google._upb.", "google.ai.", "google.cloud.aiplatform"),
-    *("google.generativeai.", "google.protobuf.", "proto.", "vertexai."),
+    *("google.generativeai.", "google.protobuf.", "haystack.dataclasses.", "proto.", "vertexai."),
 )
 
 T = TypeVar("T")
@@ -70,6 +70,8 @@ class _Attributes:
                 return getattr(self._owner, name, None)
             if is_a(declared, _STORAGE):
                 return declared.__get__(self._owner)
+            if type(declared) is property and (path := _path_returned(declared.fget)):
+                return dig(self, *path)
         except Exception:  # A property may raise anything, and a slot may be empty.
             return None
         return declared if is_a(declared, _SCALARS) else None
@@ -78,6 +80,18 @@ class _Attributes:
 @lru_cache(maxsize=4096)
 def _declared(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+
+
+_PLAIN_GETTERS = (lambda self: self.a, lambda self: self.a.b, lambda self: self.a.b.c)
+
+
+def _path_returned(getter: object) -> tuple[str, ...]:
+    """The names in a getter that only returns an attribute, which can be followed unrun."""
+    if not is_a(getter, FunctionType):
+        return ()
+    code = getter.__code__
+    is_plain = any(code.co_code == plain.__code__.co_code for plain in _PLAIN_GETTERS)
+    return code.co_names if is_plain else ()
 
 
 def _is_safe_to_ask(kind: type) -> bool:

@@ -50,6 +50,7 @@ class Call:
         "_request",
         "_stream",
         "id",
+        "may_be_bypassed",
         "offers",
     )
 
@@ -62,6 +63,8 @@ class Call:
         self._request: Request | None = None
         self._stream: ReplyStream | None = None
         self._chunks = 0
+        self.may_be_bypassed = False
+        """Its stream may have been read unseen, so that a lack of chunks says nothing."""
         self._pid: int | None = None
         self.id: str | None = None
         self._owners = 0
@@ -129,10 +132,10 @@ class Call:
             self._drop("too_large")
 
     def stream_ended(self) -> None:
-        self._end(None, None if self._stream else "")
+        self._end(None, None if self._stream or self.may_be_bypassed else "")
 
     def abandoned(self) -> None:
-        self._end("aborted")
+        self._end(None if self.may_be_bypassed and not self._stream else "aborted")
 
     def owner_added(self) -> None:
         self._pid = self._pid or os.getpid()

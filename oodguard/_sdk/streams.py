@@ -1,11 +1,13 @@
 """Stand-ins for streams, which show each chunk to a Call."""
 
+import re
 import weakref
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import AsyncGeneratorType, FunctionType, GeneratorType
-from typing import Any
+from typing import Any, ClassVar
 
+from oodguard._payloads.fields import is_a
 from oodguard._sdk.call import Call
 
 # Model clients, and tracers that wrap their streams.
@@ -18,28 +20,33 @@ _ENTERING = frozenset({"__enter__", "__exit__", "__aenter__", "__aexit__"})
 # What a stand-in keeps as its own, or what says nothing of how an object is used.
 _HOUSEKEEPING = frozenset(
     {"__init__", "__new__", "__del__", "__getattribute__", "__repr__", "__sizeof__"}
+    | {"__eq__", "__hash__", "__replace__", "__post_init__", "__setattr__", "__delattr__"}
     | {"__class_getitem__", "__init_subclass__", "__subclasshook__", "__annotate_func__"}
 )
-_ONLY_AN_ITERATOR = (
-    _ITERATING
-    | _ENTERING
-    | {"close", "aclose", "send", "throw", "asend", "athrow"}
-    | {"__length_hint__", "__reduce__", "__setstate__"}
+_ONLY_A_STREAM = _ITERATING | _ENTERING | {"close", "aclose", "send", "throw", "asend", "athrow"}
+# A file, a cursor, a collection or a web response has one of these.
+_OTHER_WAY_TO_READ = re.compile(
+    r"(?:read|fetch|recv).*|seek|status_code|__(?:getitem|len|contains|call|fspath)__"
 )
 
 
 def is_stream(kind: type) -> bool:
-    """Whether a stand-in would see every chunk, and could not be told from the real thing in use.
-
-    A file, a cursor or an HTTP response can be read in other ways, and so is left as it is.
-    """
+    """Whether it is made to be read once, a chunk at a time. All else is left as it is."""
     # A stand-in comes back here when one watched function returns what another did.
     if issubclass(kind, (GeneratorType, AsyncGeneratorType, _StandIn)):
         return True
     offered = _offered(kind)
     if _is_a_clients(kind):
         return bool(offered & _ITERATING) or kind.__name__.endswith("StreamManager")
-    return bool(offered & {"__next__", "__anext__"}) and offered <= _ONLY_AN_ITERATOR
+    if step := getattr(kind, "__next__", None) or getattr(kind, "__anext__", None):
+        # Code in C checks an object's real type, and would refuse a stand-in for one of its own.
+        in_python = is_a(step, FunctionType) or kind.__module__ in ("builtins", "itertools")
+        return in_python and not any(map(_OTHER_WAY_TO_READ.fullmatch, offered))
+    # Anything may have `__iter__`, such as a result that can be unpacked.
+    iterates = "__aiter__" in offered or (
+        "__iter__" in offered and kind.__name__.endswith("Stream")
+    )
+    return iterates and offered <= _ONLY_A_STREAM
 
 
 def _is_a_clients(kind: type) -> bool:
@@ -52,13 +59,17 @@ def _is_a_clients(kind: type) -> bool:
 
 
 def _offered(kind: type) -> set[str]:
-    """The public names and special methods that a class adds to `object`."""
+    """The public methods and properties, and the special methods, that a class adds to `object`."""
     return {
         name
         for base in kind.__mro__[:-1]
         for name, member in vars(base).items()
-        if not name.startswith("_") or (name.endswith("__") and callable(member))
+        if (name.endswith("__") or not name.startswith("_")) and _runs_code(member)
     } - _HOUSEKEEPING
+
+
+def _runs_code(member: object) -> bool:
+    return callable(member) or is_a(member, (property, cached_property))
 
 
 def tap(call: Call, stream: Any) -> Any:
@@ -83,6 +94,8 @@ class _StandIn:
     __slots__ = ("__weakref__", "_og_call", "_og_stream")
     _og_call: Call
     _og_stream: Any
+    _og_bypasses: ClassVar[set[str]]
+    """The stream's own methods and properties, any of which may read it unseen."""
 
     def __init__(self, stream: Any, call: Call) -> None:
         self._og_stream = stream
@@ -97,6 +110,8 @@ class _StandIn:
     def __getattr__(self, name: str) -> Any:
         if name in _StandIn.__slots__:
             raise AttributeError(name)
+        if name in self._og_bypasses:
+            self._og_call.may_be_bypassed = True
         return getattr(self._og_stream, name)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -190,13 +205,14 @@ class _Methods(_StandIn):
 
 @lru_cache(maxsize=256)
 def _stand_in_type(kind: type) -> type[_StandIn]:
-    special = {name for name in _offered(kind) if name.startswith("__")} - vars(_StandIn).keys()
+    offered = _offered(kind)
+    special = {name for name in offered if name.startswith("__")} - vars(_StandIn).keys()
     methods = {name: _passed_on(name) for name in special} | {
         name: method
         for name, method in vars(_Methods).items()
         if isinstance(method, FunctionType) and hasattr(kind, name)
     }
-    return type(kind.__name__, (_StandIn,), {"__slots__": (), **methods})
+    return type(kind.__name__, (_StandIn,), {"__slots__": (), "_og_bypasses": offered, **methods})
 
 
 def _passed_on(name: str) -> Callable[..., Any]:

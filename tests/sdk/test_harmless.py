@@ -6,6 +6,7 @@ import copy
 import csv
 import gc
 import io
+import itertools
 import logging
 import pickle
 import sqlite3
@@ -14,6 +15,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import django
@@ -52,7 +54,7 @@ class EventStreamConfig:
 
 
 class Pages:
-    """It can be read past any stand-in, which would then see an empty reply."""
+    """It can be read past any stand-in, which then sees no chunk."""
 
     def __init__(self):
         self._left = iter(PIECES)
@@ -84,7 +86,6 @@ OTHER_THINGS = {
     "async lock": asyncio.Lock,
     "exit stack": contextlib.ExitStack,
     "named like a stream": EventStreamConfig,
-    "iterator with more": Pages,
     "range": lambda: range(10**15),
     "httpx": lambda: httpx.Response(200, content=iter([b"42 pens"])),
     "urllib3": lambda: urllib3.HTTPResponse(io.BytesIO(b"42"), preload_content=False),
@@ -145,6 +146,66 @@ def test_what_an_object_has_stored_is_read():
     for kind in (Slotted, Named, Plain):
         returned(kind("42"))
     assert [trace.answer for trace in traces()] == ["42"] * 3
+
+
+def test_a_property_that_only_hands_over_what_is_stored_is_read():
+    class Question:
+        def __init__(self, text):
+            self._text = text
+
+        @property
+        def prompt(self):
+            """What was asked."""
+            return self._text
+
+    class Result:
+        def __init__(self, inner):
+            self._inner = inner
+
+        @property
+        def answer(self):
+            return self._inner.text
+
+    for inner in (SimpleNamespace(text="42"), Touchy()):
+        oodguard.watch(lambda request, inner=inner: Result(inner))(Question("Why?"))
+    assert [(trace.prompt, trace.answer) for trace in traces()] == [("Why?", "42"), ("Why?", None)]
+
+
+@dataclass
+class TokenStream:
+    pieces: Sequence[str]
+    model: str = "m"
+
+    def __iter__(self):
+        yield from self.pieces
+
+
+@pytest.mark.parametrize(
+    "make", [Pages, lambda: TokenStream(PIECES), lambda: itertools.chain(PIECES[:1], PIECES[1:])]
+)
+def test_a_stream_of_the_applications_own_class_is_followed(make):
+    assert list(returned(make())) == PIECES
+    assert (only_trace().answer, only_trace().status) == ("".join(PIECES), "ok")
+
+
+def test_one_that_is_only_iterated_asynchronously_too():
+    class Tokens:
+        async def __aiter__(self):
+            for piece in PIECES:
+                yield piece
+
+    async def main():
+        return [piece async for piece in returned(Tokens())]
+
+    assert asyncio.run(main()) == PIECES
+    assert only_trace().answer == "".join(PIECES)
+
+
+def test_a_stream_that_is_read_past_its_stand_in_is_neither_empty_nor_aborted():
+    assert returned(Pages()).rest() == PIECES
+    pages = returned(Pages())
+    assert (pages.rest(), list(pages)) == (PIECES, [])
+    assert [(trace.answer, trace.status) for trace in traces()] == [(None, "ok")] * 2
 
 
 def test_a_body_that_has_not_been_read_is_left_for_its_owner():
