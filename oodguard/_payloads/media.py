@@ -2,12 +2,12 @@
 
 import re
 
-from oodguard._payloads.fields import Fields, dig, fields_of, first, first_text, is_a
+from oodguard._payloads.fields import Fields, dig, fields_of, first, first_text, is_a, text
 
 _MODALITIES = ("image", "audio", "video")
 # In a block's type, as in `image_url`, `input_audio`, `document-url` or GenAI's `blob`.
 _MEDIA_TYPE = re.compile(
-    r"(?:input_)?(?:image|audio|video|file|document)(?:[-_](?:url|file|data))?"
+    r"(?:input_)?(?:image|audio|video|file|document)(?:[-_](?:url|file|data|pil|embeds))?"
     r"|binary|blob|container_upload|media|text-plain|uri"
 )
 _MIME_TYPE = ("modality", "mime_type", "mimeType", "media_type", "mediaType")
@@ -29,13 +29,13 @@ def media_mark(part: object) -> str:
     if str(type(part).__module__).startswith("PIL."):
         return _mark("image")
     block = fields_of(part)
-    if _MEDIA_TYPE.fullmatch(kind := first_text(block, "type", "kind")):
+    if _MEDIA_TYPE.fullmatch(kind := first_text(block, "type", "kind") or _sole_key(part)):
         return _mark(kind, first_text(block, *_MIME_TYPE))
     if (attached := first(block, *_GEMINI_PARTS)) is not None:
         return _mark(first_text(fields_of(attached), *_MIME_TYPE))
     if first(block, "uri", "data") is not None and (stated := first_text(block, *_MIME_TYPE)):
         return _mark(stated)  # An uploaded file, or a bare blob.
-    return _bedrock_mark(block)
+    return _bedrock_mark(fields_of(block.get("guardContent")) or block)
 
 
 def without_media(written: str) -> str:
@@ -51,6 +51,12 @@ def without_media(written: str) -> str:
 
 def is_binary(body: bytes) -> bool:
     return bool(media_mark(body) or _CONTROL.search(body))
+
+
+def _sole_key(part: object) -> str:
+    """Stands for the type in Qwen's `{"image": ...}` and vLLM's `{"image_url": ...}`."""
+    key = text(next(iter(part))) if type(part) is dict and len(part) == 1 else ""
+    return key if key.startswith(_MODALITIES) else ""
 
 
 def _bedrock_mark(block: Fields) -> str:

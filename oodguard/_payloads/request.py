@@ -183,5 +183,7 @@ def _is_blank(part: object) -> bool:
     if part is None or is_a(part, str):
         return not text(part).strip()
     block = fields_of(part)
+    if block.get("cachePoint") is not None:  # Bedrock's note to its cache.
+        return True
     is_text = text(block.get("type")) in ("text", "input_text") or block.get("text") is not None
     return is_text and not visible_text([part]).strip() and not media_mark(part)

@@ -35,6 +35,12 @@ TURNS = {
     "anthropic": (said({"type": "image", "source": {"data": DATA}}), "[image]"),
     "anthropic pdf": (said({"type": "document", "source": {"data": DATA}}), "[file]"),
     "bedrock": (said({"video": {"format": "mp4", "source": {"bytes": DATA}}}), "[video]"),
+    "bedrock, cached and guarded": (
+        said({"guardContent": {"image": {"source": {"bytes": DATA}}}}, {"cachePoint": {}}),
+        "[image]",
+    ),
+    "qwen": (said({"image": URL}, {"audio": "a.wav"}), "[image] [audio]"),
+    "vllm": (said({"type": "image_embeds", "image_embeds": DATA}), "[image]"),
     "gemini": (
         said({"inlineData": {"mimeType": "audio/wav", "data": DATA}}, key="parts"),
         "[audio]",
