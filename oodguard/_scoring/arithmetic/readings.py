@@ -43,9 +43,12 @@ def correction(step: Step) -> Number | None:
     if (remainder := stated_remainder(step)) is not None:
         dividend, _, divisor = step.left
         return None if claim * divisor.value + remainder == dividend.value else value
-    if claim in _in_other_units(step, value):
+    if claim in (*_in_other_units(step, value), *_comparisons(step, value)):
         return None
-    slack = _ROUGH if step.approximate or _SAYS_ROUGH.search(step.after) else _inexactness(step)
+    # "72 km / 1 hour = 72,000 m / 3,600 seconds"
+    if _in_smallest_units(step.left) == _in_smallest_units(step.right):
+        return None
+    slack = _ROUGH if _is_rough(step) else _inexactness(step)
     abroad, claimed_abroad = (evaluate(side, read=_continental) for side in (step.left, step.right))
     if abroad and claimed_abroad and abs(Fraction(claimed_abroad, abroad) - 1) <= slack:
         return None
@@ -68,8 +71,31 @@ def mixes_units(step: Step) -> bool:
 
 
 def _in_unit(step: Step, size: Number) -> Number | None:
-    smallest = evaluate(step.left, read=lambda token: face_value(token) * token.size)
+    smallest = _in_smallest_units(step.left)
     return None if smallest is None else Fraction(smallest, size)
+
+
+def _in_smallest_units(side: list[Token]) -> Number | None:
+    return evaluate(side, read=lambda token: face_value(token) * token.size)
+
+
+def _is_rough(step: Step) -> bool:
+    """A kilobyte is 1,000 bytes or 1,024."""
+    counts_bytes = any(unit.dimension == "data" for unit in step.right[-1].units)
+    return step.approximate or counts_bytes or _SAYS_ROUGH.search(step.after) is not None
+
+
+def _comparisons(step: Step, value: Number) -> Iterator[Number]:
+    """As in "30 - 45 = $15 short", "120 / 100 = 20% more" and the mark "45/50 = 90"."""
+    kinds, result = _kinds(step.left), step.right[-1]
+    if kinds == "n-n" and result.percent:
+        yield from (abs(Fraction(value, n.value)) for n in _numbers(step.left) if n.value)
+    elif kinds == "n-n" and (result.noun or result.units):
+        yield abs(value)
+    elif kinds in ("n/n", "n|n") and result.percent:
+        yield abs(value - 1)
+    elif kinds == "n|n" and value < 1:
+        yield value * 100
 
 
 def _is_no_sum(step: Step, value: Number, claim: Number) -> bool:
@@ -182,7 +208,8 @@ def _parts(step: Step) -> Iterator[Number | None]:
         is_new_sum = step.chained and left[at].kind == "+"  # "2 * 3 = 6 + 4 + 5 = 9"
         is_dash = step.worded and left[at].kind == "-" and not left[at].tight
         follows_dash = is_dash and all(left[p].tight for p in places if p > at)  # "8 cats - 2+6"
-        if len(_numbers(rest)) > 1 and (is_last or is_new_sum or follows_dash):
+        follows_label = at == 1 and left[at].kind == "-"  # "Day 2 - 15 + 5 = 20"
+        if len(_numbers(rest)) > 1 and (is_last or is_new_sum or follows_dash or follows_label):
             yield evaluate(rest)
     if places and step.goes_on and "*" in _kinds(step.right):  # "(3 + 2) * 4 + 1 = 5 * 4 = 20"
         yield evaluate(left[: places[0]])
@@ -210,8 +237,14 @@ def _converted(step: Step, value: Number) -> Iterator[Number | None]:
     for unit in result.units:
         kindred = {each.size / unit.size for each in stated if each.dimension == unit.dimension}
         yield from (value * factor for factor in kindred)
-        if not kindred:  # With no unit on the left to go by, only an exact match is believed.
-            yield from {value * factor for factor in conversions(unit)} & {result.value}
+        areas_and_volumes = {value * factor**power for factor in kindred for power in (2, 3)}
+        # With no unit on the left to go by, only an exact match is believed.
+        guesses = areas_and_volumes or {value * factor for factor in conversions(unit)}
+        yield from (each for each in guesses if each == result.value or _is_near(step, each))
+
+
+def _is_near(step: Step, guess: Number) -> bool:
+    return _is_rough(step) and abs(guess - _numbers(step.right)[-1].value) <= _ROUGH * guess
 
 
 def _in_other_units(step: Step, value: Number) -> Iterator[Number | None]:

@@ -11,7 +11,8 @@ class Unit(NamedTuple):
 
 
 _SIZES = {
-    "count": "one=1 pair=2 dozen=12 hundred=100 thousand,k=1e3 million=1e6 billion=1e9",
+    "count": "one=1 pair=2 dozen=12 hundred=100 thousand,k=1e3 lakh=1e5 million=1e6 crore=1e7 "
+    "billion=1e9 trillion=1e12",
     "money": "cent,penny,pennies,pence=1 nickel=5 dime=10 quarter=25 dollar,euro,$,€,£=100",
     "time": "ms=1/1000 second,sec=1 minute,min=60 hour,hr,h=3600 day=86400 week=604800",
     "calendar": "month=1 year,yr=12",
@@ -21,13 +22,13 @@ _SIZES = {
     "mass": "ounce,oz=1 pound,lb=16 ton=32000",
     "metric volume": "ml,milliliter=1 l,liter,litre=1e3",
     "volume": "teaspoon,tsp=1 tablespoon,tbsp=3 cup=48 pint=96 quart=192 gallon=768",
-    "data": "kb=1 mb=1e3 gb=1e6 tb=1e9",
+    "data": "byte=1 kb,kib=1e3 mb,mib=1e6 gb,gib=1e9 tb,tib=1e12",
 }
 UNNAMED_CONVERSIONS = frozenset(
     map(Fraction, (24, 60, 100, 1000, 3600, 10**4, 10**6, 10**8, 10**9))
 )
 """The usual ratios between units, for those whose names are in another language."""
-_NEVER_IMPLIED = ("nickel", "dime", "quarter", "pair")
+_NEVER_IMPLIED = ("nickel", "dime", "quarter", "pair", "lakh", "crore")
 UNITS = {
     spelling: Unit(dimension, Fraction(size))
     for dimension, entries in _SIZES.items()

@@ -21,7 +21,8 @@ _LONGEST_SHOWN = 60
 
 _OTHER_ARITHMETIC = re.compile(
     r"\bp?mod(?:ulo|ular)?\b|\bbase[- ](?:\$?\d|two|eight|sixteen)"
-    r"|\b(?:binary|octal|hexadecimal)\b",
+    r"|\b(?:binary|octal|hexadecimal|xor|bitwise|boolean algebra|finite field|floating.point)\b"
+    r"|(?<!stack )\b(?:over|under)flow|\bwrap(?:s|ped)?.?around|\bGF\(\d",
     re.IGNORECASE,
 )
 _FIRST_ITEM = re.compile(r"(?:^|[a-z.:]|[.:] )1\. ")
