@@ -39,8 +39,10 @@ _KEY = (
     r"(?:(?i:(?:api|access|secret|private|account|app|auth|master|signing|encryption|license)"
     r"[ _-]?key|(?:[_-]|client|app|api|jwt)secret|(?:access|auth|api|refresh)[_-]?token)|SECRET)"
 )
-_PASS = r"(?:(?:^|[^A-Za-z]|\\n)(?i:(?:db|pg|ssh)?(?:pass|pw))|[a-z](?:Pass|Pw))"
+_WHOSE = r"db|pg|ssh|sql|ftp|smtp|mail|admin|root|user|bind"
+_PASS = rf"(?:(?:^|[^A-Za-z]|\\n)(?i:(?:{_WHOSE})?(?:pass|pw))|[a-z](?:Pass|Pw))"
 _TOKEN = rf"(?:{_KEY}|(?i:secret|token)|_KEY)"
+_VAGUE = r"(?:(?i:\bsecret|\bpsk|_auth|_cred(?:ential)?s?)|PASS(?:WORD)?_[A-Z]+)"
 _PIN = r"\b(?:PIN|(?i:(?:my|the|your|new) pin|pin[ _-]?(?:code|number)))"
 
 # What joins a name to its value: `_2 = `, `": `, Markdown's `:** `, YAML's `: |`, or `value:`.
@@ -73,16 +75,21 @@ _IN_SETTINGS_AND_CODE = (
     _after(_KEY + _ASSIGNED, values.is_key),
     _after(_PASS + _ASSIGNED, values.is_pass),
     _after(rf"{_TOKEN}(?:{_ASSIGNED}| is:? )", values.is_token),
+    _after(_VAGUE + _ASSIGNED, values.is_entry),
     Rule(rf"<[\w:]*(?:{_PASSWORD}|{_KEY})(?: [^<>]*)?>(?P<secret>[^<\n]+)</", _literal),
     _after(
         rf"(?:define|env|Property)\({_QUOTE}[\w.]*(?:{_PASSWORD}|{_KEY}|_PASS){_QUOTE}, ?",
         values.is_quoted,
     ),
     _after(
-        rf"(?:auth ?= ?|BasicAuth|\.login)\({_QUOTE}[^\s,]*, ?|set_?{_PASSWORD}\(", values.is_quoted
+        rf"(?:auth ?= ?|BasicAuth|\.login|Credentials?)\({_QUOTE}[^\s,]*, ?"
+        rf"|(?:getConnection|mysqli?(?:_connect)?|new PDO)\((?:[^\s,()]+, ?){{2}}"
+        rf"|(?:set_?|with|\.){_PASSWORD}\(|ConvertTo-SecureString (?:-String )?",
+        values.is_quoted,
     ),
     _after(
-        r"(?i:(?:user|role|grant)\s[^;]*?(?:identified(?: with \w+)? by|password))\s+",
+        r"(?i:(?:user|role|grant)\s[^;]*?(?:identified(?: with \w+)? by|password))\s+"
+        r"|(?i:set password for \S+ ?= ?(?:password\()?)",
         values.is_quoted,
     ),
 )
@@ -93,10 +100,13 @@ _CURL_USER = r"(?:-[A-Za-z]*[uU] ?|--(?:proxy-)?user[ =])"
 _PASSWORD_FLAGS = {
     r"mysql\w*|mariadb[\w-]*|7z|rar": "-p",
     r"sshpass|mongo\w*|(?:docker|podman|az|oc|cf|helm registry) login": "-p ?",
-    r"sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub": "-P ?",
+    r"sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub|ipmitool": "-P ?",
     r"redis-cli": "-a ",
     r"ldap\w+": "-w ",
     r"smbclient|rpcclient": r"-U ?[^\s%]+%",
+    r"lftp": r"-u [^\s,]+,",
+    r"https?": r"(?:-a|--auth) [^\s:]+:",
+    r"mysqladmin": "password ",
     r"openssl": "pass:",
     r"htpasswd": r"-[a-zA-Z]*b[a-zA-Z]* \S+ \S+ ",
     r"curl": rf"""{_CURL_USER}[^\s:"']*:""",
@@ -113,31 +123,39 @@ _IN_COMMANDS = (
     Rule(r"sqlplus \w+/(?P<secret>[^\s@]+)", _literal),
     _after(rf"{WORD_START}mysql\w*{_ARGUMENTS}-p ", values.is_misplaced),
     Rule(r"""echo ["']?(?P<secret>[^\s"']+)["']? ?\| ?sudo -S""", _literal),
+    Rule(r"""echo ["']?\w+:(?P<secret>[^\s"']+)["']? ?\| ?(?:sudo )?chpasswd""", _literal),
     _after(rf"\s-[a-z-]*{_PASSWORD} |\s-(?:-|store|key)pass ", values.is_option),
-    _after(r"(?:ENV \w*PASS(?:WORD)?|requirepass) ", values.is_option),
+    _after(r"(?:ENV \w*PASS(?:WORD)?|requirepass|rootpw|bindpw) ", values.is_option),
     _after(rf"\s--[a-z-]*{_TOKEN} ", values.is_token),
 )
 
-_MINE = r"(?i:(?:^|\b(?:my|our|your|his|her|their|the|mein|mon|mi|minha)(?: [\w-]+){0,2} ))"
+_MINE = r"(?i:(?:^|\b(?:my|our|your|his|her|their|the|mein|mon|mia?|minha)(?: [\w-]+){0,2} ))"
 _WHICH = r"(?: (?:for|to|of|on)(?: [\w@.'-]+){1,4})?"
 _IS = (
-    r"(?i:(?:'s| is| was| (?:will|would|should) be| to| ist| lautet| est| es| é)"
-    r"(?: now| still| just| (?:set|changed|reset) to)?(?::| -)? (?:\*\*)?"
+    r"(?i:(?:'s| is| was| (?:will|would|should) be| to| ist| lautet| est| es| é| è)"
+    r"(?: now| still| just| (?:set|changed|reset) to)?(?::| -)? +(?:\*\*)?"
     r"|\s?(?:是|为|は|는)[:：]?\s?)"
 )
 _IN_PROSE = (
-    _after(_MINE + _PASSWORD + _WHICH + _IS, values.is_told),
+    _after(rf"(?:{_MINE}{_PASSWORD}|\b(?i:my (?:pass|pw))){_WHICH}{_IS}", values.is_told),
     _after(
-        rf"(?i:\b(?:username|login) (?:\S+ and|\S*,|[^ao&\s]\S*|admin)) {_PASSWORD} ",
+        rf"(?i:\b(?:username|login) (?:\S+ and|\S*,|[^ao&\s]\S*|admin)) {_PASSWORD} "
+        rf"|(?i:here(?: is|'s) my) {_PASSWORD} ",
         values.is_told,
     ),
     _after(
-        rf"(?:{_PASSWORD}|\b(?:pw|(?i:my (?:pass|pw)))){_WHICH}(?:{_IS}| [|-] |:? )",
+        rf"(?:{_PASSWORD}|\b(?:pw|(?i:my (?:pass|pw)))){_WHICH}(?:{_IS}| (?:[|-]|->) |[:,]?[ \t]+)",
+        values.is_mentioned,
+    ),
+    _after(
+        r"(?i:\b(?:user(?:name)?|login):? \S+ (?:/ |and )?pass "
+        r"|\bcred(?:ential)?s(?::| are:?) [\w.@-]+(?::| ?/ ?))",
         values.is_mentioned,
     ),
     Rule(rf"(?m){_PASSWORD}(?::| is:?) ?\r?\n\s*(?P<secret>[^\s:=]+)\r?$", values.scrambled),
     Rule(
-        rf"""(?P<secret>[^\s"'`]+)["'`]? (?:is|as) (?:my|our)(?: \w+)? {_PASSWORD}""",
+        r"""(?P<secret>[^\s"'`]+)["'`]? """
+        rf"(?:as(?: the)?|(?:is|as) (?:my|our)(?: \w+)?) {_PASSWORD}",
         values.scrambled,
     ),
     Rule(

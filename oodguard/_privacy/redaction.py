@@ -54,7 +54,7 @@ class Redactor:
         >>> Redactor(["card"], {}).text("Bill 4242 4242 4242 4242 for 17 * 23.")
         'Bill [redacted:card] for 17 * 23.'
         """
-        return text and self._redact([(None, text)])[0]
+        return self._redact([(None, text)])[0] if text and self._occurring(text) else text
 
     def together(self, *texts: str | None) -> list[str | None]:
         """A secret that is found in one of the texts goes from them all.
@@ -68,6 +68,8 @@ class Redactor:
     def trace(self, trace: Trace) -> Trace:
         """`id`, `session` and `user` stay, because `forget` finds traces by them."""
         given = [*_texts(trace)]
+        if not any(self._occurring(t) or (n and self._occurring(f"{n}={t}")) for n, t in given):
+            return trace
         if (redacted := self._redact(given)) == [text for _, text in given]:
             return trace
         new = iter(redacted)
@@ -118,11 +120,14 @@ class Redactor:
         return [*self._find(text), *(span for span in named if span[0] >= 0)]
 
     def _find(self, text: str) -> list[_Found]:
-        encoded = text.encode(errors="replace")
-        if not (occurring := self._any.Match(encoded)):
+        if not (occurring := self._occurring(text)):
             return []
-        encodable = encoded.decode()
+        encodable = text.encode(errors="replace").decode()
         return [span for n in sorted(occurring) for span in self._finders[n].spans(encodable)]
+
+    def _occurring(self, text: str) -> list[int] | None:
+        numbers: list[int] | None = self._any.Match(text.encode(errors="replace"))
+        return numbers
 
 
 def _labelled(text: str, spans: Sequence[_Found]) -> str:

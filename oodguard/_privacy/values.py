@@ -8,6 +8,8 @@ from oodguard._privacy.rule import Confirm, Span
 
 # A bare value is judged by its start, or a text of nothing but names would take quadratic time.
 _JUDGED = 300
+# About a short function: how far back the definition of a variable is looked for.
+_SCOPE = 600
 
 _QUOTED = re.compile(
     r"""
@@ -43,16 +45,26 @@ _EXPRESSION = re.compile(
     r"""
       (?: [A-Za-z_]{3,} | [A-Za-z_$]\w*(?:[._]|::|->)[\w.:>-]* | [a-z]+\d+[a-z]* )
         [(\[<] [\w.,:=()\[\]<>+*'"-]*                                         # A call or an index
-    | [(\[] [A-Za-z_.'"()]*                                                    # A tuple or a list
+    | [(\[{] [A-Za-z_.'"()$]*                                                  # A collection
+    | [A-Za-z.]+(?:Str|String|Field|Input)                                     # A type
     | \$?(?:self|this|req|request|args|config|settings|os|process)(?:\.|->).+ # An attribute
     """,
     re.VERBOSE,
 )
 _VARIABLE = re.compile(r"[A-Za-z]*(?:[_.]+[A-Za-z]+)+|[a-z]+(?:[A-Z][a-z]+)+|(?:\w+\.)+[A-Z]\w+")
+_DEFINITION = re.compile(r"\b(\w+) [:+]?= |\bfor (\w+) in |\b(?:def|function) \w+\(([^()]*)")
+_OPERATION = re.compile(r" (?:[+*%]|\|\||\?\??) ")
+_SAME_CLAUSE = re.compile(
+    r" (?:>|(?:the|an?|these|those|your|of|only|characters|digits|letters|[a-z]{3,}(?:ed|ly))\b)"
+)
 _NAMED_ALIKE = re.compile(r"(?i)pass|pw|secret|key|token|cred|auth")
 _WORD = re.compile(r"[^\W\d_]?[a-zß-ÿа-я]*(?:['’/-][a-z]+)*|[A-Z]+")
+_OWN = re.compile(r"(?i)\b(?:my|our|mein|mon|mia?|minha)\b")
 _SECOND_WORD = re.compile(r"\w (?i:pass|pw)\W+\Z")
 _CHANGED = re.compile(r"(?i)chang|set|updat|switch")
+_TERM = re.compile(
+    r"(?i)\d+\+?-?(?:bit|char|digit|letter|word)|(?:sha|md|aes|utf|base|oauth|argon|pbkdf)-?\d"
+)
 _PATH = re.compile(r"(?:~?/|\./|[A-Z]:\\)[\w./\\-]*")
 
 _KEYWORDS = frozenset(
@@ -65,6 +77,7 @@ _FUNCTION_WORDS = frozenset(
     or but so if when because that this it its my your our their too very just still always also
     now only more less than what where which about like even over under much quite rather
     already again there here something anything nothing another either neither enough between
+    often sometimes somehow somewhat almost first least characters digits
     """.split()  # noqa: SIM905
 )
 # What is said of a password, where a word's ending does not show it.
@@ -75,7 +88,7 @@ _STATES = frozenset(
     similar different unique random secret private public present important sufficient
     case-sensitive temporary mandatory necessary optional common default plain plaintext good
     bad fine okay old new below above somewhere unclear ready gone access login change protect
-    unlock verify
+    unlock verify stuck
     """.split()  # noqa: SIM905
 )
 _ENDINGS = ("ed", "ing", "ly", "able", "ible", "ive", "ical", "ial", "ous", "less")
@@ -90,6 +103,8 @@ class Value:
     before: str
     after: str
     """A little of what is around them."""
+    is_defined: bool = False
+    """As a variable, by the code above it."""
 
     @property
     def is_setting(self) -> bool:
@@ -104,17 +119,21 @@ class Value:
         if self.text.lower() in _KEYWORDS or _EXPRESSION.fullmatch(self.text):
             return True
         is_variable = _VARIABLE.fullmatch(self.text) and _NAMED_ALIKE.search(self.text)
-        return (
-            bool(
-                is_variable or self.text.lower() in ("password", self.name.lower().strip(" :=\"'"))
-            )
-            and not self.is_setting
-        )
+        is_operand = self.text.isidentifier() and _OPERATION.match(self.after) and "=" in self.name
+        is_namesake = self.text.lower() in ("password", self.name.lower().strip(" :=\"'"))
+        is_name = is_variable or is_operand or is_namesake or self.is_defined
+        return bool(is_name) and not self.is_setting
 
     @property
     def is_data(self) -> bool:
-        """As in JSON or YAML."""
-        return self.is_quoted or bool(self.name.endswith(": ") and _LINE_END.match(self.after))
+        """As in JSON, YAML or an INI file."""
+        is_entry = self.name.endswith(": ") or (self.name.endswith(" = ") and self.name.isupper())
+        return self.is_quoted or bool(is_entry and _LINE_END.match(self.after))
+
+    @property
+    def ends_a_clause(self) -> bool:
+        """Unlike the next word in "the password is first hashed" or "Password: follow the link"."""
+        return not _SAME_CLAUSE.match(self.after)
 
     @property
     def is_word(self) -> bool:
@@ -134,7 +153,9 @@ def value_after(is_secret: Callable[[Value], bool]) -> Confirm:
         name = text[name_start:at]
         start, end, is_quoted = _read(text, name, at)
         around = text[max(0, name_start - 20) : name_start], text[end : end + 20]
-        value = Value(name, text[start:end][:_JUDGED], is_quoted, *around)
+        judged = text[start:end][:_JUDGED]
+        is_defined = _defines(text[max(0, name_start - _SCOPE) : name_start], judged)
+        value = Value(name, judged, is_quoted, *around, is_defined)
         if not is_stand_in(value.text) and is_secret(value):
             rest = (
                 not is_quoted
@@ -160,7 +181,8 @@ def is_password(value: Value) -> bool:
     if value.is_quoted or value.is_setting:
         return True
     if value.is_word:
-        return value.is_data or (len(value.text) >= 6 and not _is_ordinary(value.text))
+        is_odd = len(value.text) >= 6 and not _is_ordinary(value.text)
+        return value.is_data or (is_odd and value.ends_a_clause)
     return len(value.text) >= 4
 
 
@@ -182,7 +204,14 @@ def is_key(value: Value) -> bool:
         return len(value.text) >= 6
     names_a_key = _VARIABLE.fullmatch(value.text) and _NAMED_ALIKE.search(value.text)
     is_stated = (value.is_data or value.is_setting) and not names_a_key
-    return (len(value.text) >= 8 and is_stated) or is_token(value)
+    return (len(value.text) >= 8 and is_stated) or is_token(value) or is_entry(value)
+
+
+def is_entry(value: Value) -> bool:
+    """Under a name that says little, as `REDIS_AUTH` and `PASSWORD_SALT` do."""
+    is_address = "://" in value.text or _PATH.fullmatch(value.text)
+    is_stated = (value.is_data or value.is_setting) and " " not in value.text
+    return is_stated and not is_address and _is_unlike_words(value)
 
 
 def is_token(value: Value) -> bool:
@@ -193,13 +222,13 @@ def is_token(value: Value) -> bool:
 
 
 def is_argument(value: Value) -> bool:
-    """It is not the next option, or the ports of a container."""
-    return not re.fullmatch(r"-.*|\d+:\d+", value.text)
+    """It is not the next option, the ports of a container, or a manual's word for it."""
+    return not re.fullmatch(r"-.*|\d+:\d+|ort|(?:option|flag|argument|switch)s?", value.text)
 
 
 def is_option(value: Value) -> bool:
-    """After `--password `, which a manual may follow with "option" or "PASSWORD"."""
-    is_manual = re.fullmatch(r"[A-Z_]+|(?:option|flag|argument)s?", value.text)
+    """After `--password `, which a manual may follow with "PASSWORD"."""
+    is_manual = re.fullmatch(r"[A-Z_]+", value.text)
     return is_argument(value) and not is_manual and not _is_ordinary(value.text)
 
 
@@ -211,6 +240,8 @@ def is_told(value: Value) -> bool:
     # "I use my password to download it", but "I changed my password to swordfish".
     is_purpose = value.name.endswith(" to ") and not _CHANGED.search(value.before + value.name)
     is_plain = len(word) >= 5 and word[0].isalpha() and not value.is_code
+    if not (value.ends_a_clause or _OWN.search(value.before + value.name)):
+        return False
     # An adverb would be followed by what it qualifies, and "butterfly" need not be.
     is_no_adverb = word.endswith("ly") and not re.match(r" (?!and|but)\w", value.after)
     return is_plain and not is_purpose and (is_no_adverb or not _is_ordinary(word))
@@ -222,10 +253,7 @@ def is_mentioned(value: Value) -> bool:
         return True
     if value.text.rstrip("!?").isdigit():
         return len(value.text) >= 4 and not re.match(r" (?:char|digit|bit|times)", value.after)
-    is_measure = re.match(
-        r"(?i)\d+\+?-?(?:bit|char|digit|letter|word)|(?:sha|md|aes|utf|base)-?\d", value.text
-    )
-    return len(value.text) >= 6 and value.is_scrambled and not value.is_code and not is_measure
+    return _is_unlike_words(value)
 
 
 def is_misplaced(value: Value) -> bool:
@@ -244,6 +272,17 @@ def passphrase(text: str, start: int, end: int) -> Iterator[Span]:
     words = text[start:end].split()
     if _FUNCTION_WORDS.isdisjoint(words) and not words[0].endswith(_ENDINGS):
         yield start, end
+
+
+def _is_unlike_words(value: Value) -> bool:
+    is_term = _TERM.match(value.text)
+    return len(value.text) >= 6 and value.is_scrambled and not value.is_code and not is_term
+
+
+def _defines(code: str, name: str) -> bool:
+    if not (name.isidentifier() and name in code):
+        return False
+    return name in re.findall(r"\w+", " ".join(map("".join, _DEFINITION.findall(code))))
 
 
 def _is_ordinary(word: str) -> bool:

@@ -114,6 +114,15 @@ FRAMES = [
     "Log in with username bo and password {} please",
     "smbclient -U bo%{} //files",
     "smtp.login('bo', '{}')",
+    "ADMINPASS={}",
+    "SMTP_PASS = {}",
+    "DriverManager.getConnection(url, 'bo', '{}')",
+    "User.builder().password('{}')",
+    "SET PASSWORD FOR 'bo'@'%' = '{}';",
+    "echo bo:{} | chpasswd",
+    "my pw is  {}",
+    "the password is {} when I log in",
+    "Here is my password {}",
 ]
 
 
@@ -154,6 +163,11 @@ def test_a_password_goes_whole_and_from_wherever_it_is_repeated(frame):
         ("Is it safe to use {} as my password?", "hunter22"),
         ("mysql -u root -p {}", "hunter22"),
         ("log in with password {} today", "hunter22"),
+        ("REDIS_AUTH={}", "hunter22"),
+        ("PASSWORD_DB={}", "hunter22"),
+        ("jwt:\n  secret: {}\n", "Xk9$mPq2"),
+        ("The credentials are admin / {}.", "hunter22"),
+        ("My password, {}, does not work.", "hunter22"),
         ("我的密码是{}，请帮我", "hunter22"),
     ],
 )
@@ -164,6 +178,15 @@ def test_a_secret_of_any_shape_goes_to_its_end(frame, secret):
 def test_a_repeat_goes_in_other_spellings_but_not_from_inside_a_word():
     given = ("DB_PASS=p@ss/w0rd PIN 4821 Pwd=tulip;", "?x=p%40ss%2Fw0rd 4821 148210 tulip tulips")
     assert DEFAULT.together(*given)[1] == f"?x={GONE} {GONE} 148210 {GONE} tulips"
+
+
+def test_a_repeat_goes_in_any_case_but_not_from_a_date_or_an_amount():
+    given = (
+        "My PIN is 2024. Pwd=tulip; Pwd=a<b&c7;",
+        "İ Tulip a&lt;b&amp;c7 2024. 2024-01-05 3.2024",
+    )
+    assert DEFAULT.together(*given)[1] == f"İ {GONE} {GONE} {GONE}. 2024-01-05 3.2024"
+    assert DEFAULT.together('{"password": "string"}', "It is a string.")[1] == "It is a string."
 
 
 def test_a_call_with_more_secrets_than_can_be_followed_keeps_no_text():
@@ -188,6 +211,14 @@ def test_a_call_with_more_secrets_than_can_be_followed_keeps_no_text():
         "The password is incorrect. Your password is too short. My password was changed twice.",
         "I use my password to download it. The password is at least 12 characters.",
         "A password manager helps. Password: must contain a digit. Pin 13 is the LED.",
+        "The password is later hashed, and the password is often weak.",
+        "The password is eight characters long. My password is somehow rejected.",
+        "Forgot password: follow these steps. Change password: Settings > Security",
+        '{"properties": {"password": {"type": "string"}}}',
+        "class Login(BaseModel):\n    password: SecretStr\n",
+        "for candidate in words:\n    log_in(password=candidate)",
+        "def check(attempt):\n    password = attempt\n    password = prefix + digits",
+        "PASSWORD_FILE=/run/db1 PASSWORD_HASHER=argon2id USE_AUTH=oauth2",
     ],
 )
 def test_code_and_talk_of_passwords_stay(text):
