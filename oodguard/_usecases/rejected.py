@@ -19,6 +19,7 @@ from oodguard._usecases.workspace import Workspace
 from oodguard.connectors import BadRow
 from oodguard_connectors._files.json_lines import parse_line
 from oodguard_connectors._rows.identity import RowIds, digest
+from oodguard_connectors._rows.limits import LONGEST_ROW
 from oodguard_connectors._rows.names import FieldMap
 from oodguard_connectors._rows.reader import RowReader
 
@@ -38,13 +39,14 @@ class Tally:
 
 
 def as_rejected(row: BadRow) -> Rejected:
+    text = without_media(row.text)
     return Rejected(
         id=digest(row.source, row.line, row.text),
         time=datetime.now(UTC),
         source=storable_text(row.source),
         line=row.line,
         reason=storable_text(row.reason[:2000]),
-        text=storable_text(without_media(row.text)),
+        text=storable_text(text if len(text) <= LONGEST_ROW else text[:1000]),
     )
 
 

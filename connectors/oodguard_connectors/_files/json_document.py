@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from oodguard._payloads.fields import has_too_many_brackets
 from oodguard_connectors._files.json_lines import REMARKS, after_gap, decode, why_unparsed
-from oodguard_connectors._rows.limits import LONGEST_ROW, TOO_LONG
+from oodguard_connectors._rows.limits import longest_row, too_long
 from oodguard_connectors._rows.record import Record, unparsed
 
 _CHUNK = 2**16
@@ -113,7 +113,7 @@ class _Cursor:
             found = pattern.search(near)
             # Windows overlap, so that a match across two is not missed.
             step = found.end() - keep if found else len(near) - 512 * (len(near) == length)
-            passed += near[:step] if len(passed) <= LONGEST_ROW else ""
+            passed += near[:step] if len(passed) <= longest_row(passed) else ""
             self.advance(step)
             if found:
                 break
@@ -122,10 +122,10 @@ class _Cursor:
 
     def decode(self) -> tuple[Any, str | Exception]:
         """The next value and its text, or None and why there is none. It does not move."""
-        length = 4096
+        length, limit = 4096, longest_row(self.ahead(256))
         while True:
             near = self.ahead(length)
-            complete = len(near) < length or length > LONGEST_ROW
+            complete = len(near) < length or length > limit
             try:
                 value, end = decode(near)
                 if end < len(near) or complete:
@@ -134,7 +134,7 @@ class _Cursor:
                 cut = "Unterminated" in str(error) or getattr(error, "pos", 0) > len(near) - 16
                 if complete or not cut or has_too_many_brackets(near):
                     return None, error
-            length = min(length * 4, LONGEST_ROW + 1)
+            length = min(length * 4, limit + 1)
 
     def take(self, indent: str | None) -> Record:
         line = self._line
@@ -149,6 +149,6 @@ class _Cursor:
             key = _FIRST_KEY.match(self.ahead(256))
             resume = rf",\s{{0,99}}(?={re.escape(key[0] if key else '{')})"
         passed = self.skip_past(re.compile(resume)).rstrip(" \t\n,")
-        if len(passed) > LONGEST_ROW:
-            return unparsed(passed[:1000], line, TOO_LONG)
+        if len(passed) > longest_row(passed):
+            return unparsed(passed[:1000], line, too_long(passed))
         return unparsed(passed, line, why_unparsed(text))

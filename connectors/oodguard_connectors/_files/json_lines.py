@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from oodguard._payloads.fields import has_too_many_brackets
-from oodguard_connectors._rows.limits import LONGEST_ROW, TOO_DEEP, TOO_INTRICATE, TOO_LONG
+from oodguard_connectors._rows.limits import TOO_DEEP, TOO_INTRICATE, longest_row, too_long
 from oodguard_connectors._rows.record import Record, unparsed
 
 # Not strict, so that a raw tab in a string is accepted.
@@ -30,8 +30,8 @@ def read_lines(lines: Iterable[str]) -> Iterator[Record]:
 
 def parse_line(line: str, number: int | None) -> list[Record]:
     """Usually one record: none in a blank line or a remark, several if a newline was lost."""
-    if len(line) > LONGEST_ROW:
-        return [unparsed(line[:1000], number, TOO_LONG)]
+    if len(line) > longest_row(line):
+        return [unparsed(line[:1000], number, too_long(line))]
     if has_too_many_brackets(line):
         return [unparsed(line[:1000], number, TOO_INTRICATE)]
     text = line.strip(_FILLER)

@@ -14,7 +14,12 @@ from typing import IO, Any
 import charset_normalizer
 
 from oodguard._errors import InputError
-from oodguard_connectors._rows.limits import ALWAYS_INFLATED, LONGEST_ROW, MOST_INFLATION
+from oodguard_connectors._rows.limits import (
+    ALWAYS_INFLATED,
+    LONGEST_ROW,
+    MOST_INFLATION,
+    longest_row,
+)
 
 STDIN = "-"
 GZIP_MAGIC = b"\x1f\x8b"
@@ -131,7 +136,10 @@ def open_text(stream: Peeked, encoding: str) -> IO[str]:
 def bounded_lines(text: IO[str]) -> Iterator[str]:
     """Lines, of which one over the limit comes cut to just over it."""
     while line := text.readline(LONGEST_ROW + 1):
+        limit = longest_row(line)
+        if len(line) > LONGEST_ROW and not line.endswith("\n"):
+            line += text.readline(limit - LONGEST_ROW)
         rest = line
-        while len(line) > LONGEST_ROW and rest and not rest.endswith("\n"):
+        while len(line) > limit and rest and not rest.endswith("\n"):
             rest = text.readline(2**20)
         yield line

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from oodguard_connectors._files.opening import GZIP_MAGIC
-from oodguard_connectors._rows.limits import BATCH_CHARACTERS, BATCH_ROWS, LONGEST_ROW
+from oodguard_connectors._rows.limits import BATCH_CHARACTERS, BATCH_ROWS, LONGEST_ROW, longest_row
 
 HEAD_BYTES = 2**16
 SETTLED_SECONDS = 2.0
@@ -73,8 +73,12 @@ def lines_after(file: IO[bytes], offset: int) -> list[tuple[bytes, int]]:
     file.seek(offset)
     lines: list[tuple[bytes, int]] = []
     while len(lines) < BATCH_ROWS and file.tell() - offset < BATCH_CHARACTERS:
-        line = rest = file.readline(LONGEST_ROW + 1)
-        while len(line) > LONGEST_ROW and rest and not rest.endswith(b"\n"):
+        line = file.readline(LONGEST_ROW + 1)
+        limit = longest_row(line)
+        if len(line) > LONGEST_ROW and not line.endswith(b"\n"):
+            line += file.readline(limit - LONGEST_ROW)
+        rest = line
+        while len(line) > limit and rest and not rest.endswith(b"\n"):
             rest = file.readline(2**20)
         if line:
             lines.append((line + b"\n" if rest and rest is not line else line, file.tell()))
