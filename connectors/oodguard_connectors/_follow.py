@@ -1,7 +1,7 @@
 """The `follow` source: a log file or a folder of them, read as it grows."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +13,9 @@ from oodguard_connectors._rows.names import FieldMap
 from oodguard_connectors._rows.reader import RowReader
 
 POLL_SECONDS = 0.5
+
+IngestedAs = Callable[[Path, FieldMap], str | None]
+"""The key under which `ingest` has read a file, if it has."""
 
 
 class FollowSource:
@@ -28,15 +31,17 @@ class FollowSource:
         self._field_map = FieldMap.of(map)
         self._from_start = from_start
 
-    def read(self, position: str | None = None) -> Iterator[Batch]:
+    def read(
+        self, position: str | None = None, ingested_as: IngestedAs = lambda path, field_map: None
+    ) -> Iterator[Batch]:
         tracker = Tracker(self._path, self._pattern, position)
         reader = RowReader(self._field_map)
         try:
             if position is None and not self._from_start:
-                for _ in self._look(tracker, reader):
+                for _ in self._look(tracker, reader, ingested_as):
                     pass
             while True:
-                yield from self._look(tracker, reader)
+                yield from self._look(tracker, reader, ingested_as)
                 if not tracker.is_busy:
                     yield Batch()
                 time.sleep(POLL_SECONDS)
@@ -45,7 +50,9 @@ class FollowSource:
                 f"Cannot read {error.filename or self._path}: {error.strerror}."
             ) from None
 
-    def _look(self, tracker: Tracker, reader: RowReader) -> Iterator[Batch]:
+    def _look(
+        self, tracker: Tracker, reader: RowReader, ingested_as: IngestedAs
+    ) -> Iterator[Batch]:
         changed = tracker.changed_files()
         # The keys of new files are committed before any row that is named after them.
         yield Batch(position=tracker.position)
@@ -53,7 +60,8 @@ class FollowSource:
         for path, inode, cursor in changed:
             try:
                 with suppress(*IN_MOTION):
-                    for rows in new_rows(path, inode, cursor, reader):
+                    ingested = None if cursor.offset else ingested_as(path, self._field_map)
+                    for rows in new_rows(path, inode, cursor, reader, ingested):
                         # A restart must read again the requests that still wait for replies.
                         position = None if reader.halves.waiting else tracker.position
                         yield Batch(rows=rows, notes=reader.notes(str(path)), position=position)

@@ -100,6 +100,12 @@ def by_identity(connection: sa.Connection, identities: Collection[bytes]) -> dic
     return found
 
 
+def has_identity_below(connection: sa.Connection, bound: bytes) -> bool:
+    # In order, or PostgreSQL may read the whole table in the hope of an early match.
+    least = connection.scalar(sa.select(table.c.identity).order_by(table.c.identity).limit(1))
+    return least is not None and least < bound
+
+
 def namesakes(connection: sa.Connection, app: str, trace: Trace) -> list[Trace]:
     """The stored traces with its id, time and prompt."""
     same = (table.c[name] == getattr(trace, name) for name in ("id", "time", "prompt"))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from oodguard._records import Trace
 from oodguard._store import apps, heartbeats, pending, positions, rejected
 from oodguard._store.rejected import Rejected
 from oodguard._store.traces import STATED_TIME_TAG
-from oodguard._usecases.logs import recognise
+from oodguard._usecases.logs import key_if_known, recognise
 from oodguard._usecases.misdated import is_misdated
 from oodguard._usecases.rejected import Tally, as_rejected, store_rows
 from oodguard._usecases.storable import storable_text
@@ -26,8 +27,9 @@ from oodguard.connectors import BadRow, Batch, Source
 from oodguard_connectors._discovery import build_source
 from oodguard_connectors._file import FileSource, leftovers, read_file, source_name
 from oodguard_connectors._files.opening import STDIN
+from oodguard_connectors._follow import FollowSource
 from oodguard_connectors._rows.halves import Halves
-from oodguard_connectors._rows.identity import RowIds
+from oodguard_connectors._rows.identity import RereadId, RowIds
 from oodguard_connectors._rows.names import FieldMap
 
 log = logging.getLogger(__name__)
@@ -88,7 +90,7 @@ def _store_log(
     known = any(isinstance(row, Trace) for row in first.rows)
     name = str(Path(path).absolute())
     key = recognise(workspace, app, name, first.rows, _written_at(path)) if known else path
-    ids, rows_read, warned = RowIds(key), 0, False
+    ids, rows_read, warned = RowIds(key, RereadId), 0, False
     # A log that starts in the past, or has no times, waits behind live traffic, whole and in order.
     start = next((row.time for row in first.rows if isinstance(row, Trace)), None)
     backfill = not (start and pending.is_live(start, began))
@@ -196,7 +198,10 @@ def _store_source(workspace: Workspace, name: str) -> Generator[Batch, None, Non
     connector = f"{name} ({settings.type})"
     with workspace.database.read() as connection:
         position = positions.of(connection, connector)
-    batches = source.read(position)
+    if isinstance(source, FollowSource):
+        batches = source.read(position, partial(_ingested_as, workspace, settings.app))
+    else:
+        batches = source.read(position)
     try:
         for batch in batches:
             reached = position if batch.position is None else batch.position
@@ -210,6 +215,15 @@ def _store_source(workspace: Workspace, name: str) -> Generator[Batch, None, Non
     finally:
         if isinstance(batches, Generator):
             batches.close()
+
+
+def _ingested_as(workspace: Workspace, app: str, path: Path, field_map: FieldMap) -> str | None:
+    with suppress(InputError):  # Following it will say what is wrong.
+        first = next(read_file(str(path), field_map, Halves()))
+        return key_if_known(
+            workspace, app, str(path.absolute()), first.rows, _written_at(str(path))
+        )
+    return None
 
 
 def _log_batch(name: str, batch: Batch) -> None:

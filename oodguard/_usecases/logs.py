@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from sqlalchemy import Connection
+
 from oodguard._privacy.subject import Mark, owner_marks
 from oodguard._records import Trace
-from oodguard._store import logs
+from oodguard._store import logs, tombstones
 from oodguard._store.logs import Log
 from oodguard._usecases.intake import prepare
 from oodguard._usecases.repeats import arrivals
 from oodguard._usecases.tombstones import living_arrivals, living_traces
 from oodguard._usecases.workspace import Workspace
 from oodguard.connectors import BadRow
-from oodguard_connectors._rows.identity import content_of, digest
+from oodguard_connectors._rows.identity import RereadId, content_of, digest
 
 Head = tuple[str | None, ...]
 """A digest of each of a log's first rows, with None for one that is bad or forgotten."""
@@ -33,24 +35,55 @@ def recognise(
     name = digest(name)  # It is only ever compared, and a path may name a person.
     every = [_aliases(workspace, row) if isinstance(row, Trace) else "" for row in rows]
     with workspace.database.write() as connection:
-        traces = living_traces(connection, [r for r in rows if isinstance(r, Trace)], written_at)
-        arrived = arrivals(connection, app, traces)
-        kept = {*map(id, living_arrivals(workspace, connection, arrived))}
-        pairs = zip(traces, arrived, strict=True)
-        living = {id(trace): row_digest(trace) for trace, each in pairs if id(each) in kept}
-        head = tuple(living.get(id(row)) for row in rows)
+        head = _head(workspace, connection, app, rows, written_at)
         aliases = tuple(each if row else "" for row, each in zip(head, every, strict=True))
-        known = logs.starting_with(connection, app, set(filter(None, head)))
-        log = max(
-            (log for log in known if _is_same(log, name, head)),
-            key=lambda log: (min(_good(log.head), _good(head)), len(head) in log.lengths),
-            default=Log(digest(head), name, head, aliases, ()),
-        )
+        log = _known(connection, app, name, head) or Log(digest(head), name, head, aliases, ())
         if _good(head) >= _good(log.head):
             log = replace(log, head=head, aliases=aliases)
         seen = replace(log, name=name, lengths=tuple({*log.lengths, len(head)}))
         logs.save(connection, app, seen, datetime.now(UTC))
     return log.key
+
+
+def key_if_known(
+    workspace: Workspace,
+    app: str,
+    name: str,
+    rows: Sequence[Trace | BadRow],
+    written_at: datetime,
+) -> str | None:
+    """As `recognise`, but a new log is not recorded."""
+    with workspace.database.write() as connection:
+        head = _head(workspace, connection, app, rows, written_at)
+        log = _known(connection, app, digest(name), head)
+    return log.key if log else None
+
+
+def _head(
+    workspace: Workspace,
+    connection: Connection,
+    app: str,
+    rows: Sequence[Trace | BadRow],
+    written_at: datetime,
+) -> Head:
+    traces = living_traces(connection, [r for r in rows if isinstance(r, Trace)], written_at)
+    if tombstones.secret(connection):
+        # A row's id follows from the head, so here its text alone can show that it is forgotten.
+        named = [trace if trace.id else replace(trace, id=RereadId("?")) for trace in traces]
+        arrived = arrivals(connection, app, named)
+        kept = {*map(id, living_arrivals(workspace, connection, arrived))}
+        traces = [trace for trace, each in zip(traces, arrived, strict=True) if id(each) in kept]
+    living = {id(trace): row_digest(trace) for trace in traces}
+    return tuple(living.get(id(row)) for row in rows)
+
+
+def _known(connection: Connection, app: str, name: str, head: Head) -> Log | None:
+    known = logs.starting_with(connection, app, set(filter(None, head)))
+    return max(
+        (log for log in known if _is_same(log, name, head)),
+        key=lambda log: (min(_good(log.head), _good(head)), len(head) in log.lengths),
+        default=None,
+    )
 
 
 def row_digest(row: Trace) -> str:

@@ -5,6 +5,7 @@ change. So whatever is made from their text is keyed, or a short secret could be
 """
 
 import hashlib
+import json
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +19,11 @@ from oodguard._records import Trace
 from oodguard._store import tombstones, traces
 from oodguard._store.traces import STATED_TIME_TAG
 from oodguard._usecases.storable import digest, storable_id, storable_trace
-from oodguard_connectors._rows.identity import MadeId
+from oodguard_connectors._rows.identity import MadeId, RereadId
+
+# No digest sorts after this but by a rare chance, so one look at the index shows whether any trace
+# of 0.1.0 is left. Where none is, its identities need not be worked out for every call.
+_KEYED = b"\xff\xff"
 
 
 class Identity(NamedTuple):
@@ -32,11 +37,25 @@ class Identity(NamedTuple):
 class Arrival:
     trace: Trace
     """Storable, and with the id that it is to be stored under. Not redacted."""
-    has_own_id: bool
+    app: str
+    given_id: str | None
     identity: Identity
     first_id: str
-    first_identity: Identity
-    """The id and identity that 0.1.0 gave it, by which that release's traces are still known."""
+    """What 0.1.0 named it. That release's traces are known by this and `first_identity`."""
+
+    @property
+    def has_own_id(self) -> bool:
+        return bool(self.given_id) and not isinstance(self.given_id, MadeId)
+
+    @property
+    def may_be_copy(self) -> bool:
+        """Otherwise a call with no id of its own is new, whatever it says."""
+        return isinstance(self.given_id, RereadId) or self.trace.time is not None
+
+    @property
+    def first_identity(self) -> Identity:
+        words, time = digest([self.app, self.first_id, *_words(self.trace)]), self.trace.time
+        return Identity(digest([words.hex(), time.isoformat()]) if time else words, words)
 
 
 def arrivals(connection: Connection, app: str, incoming: Sequence[Trace]) -> list[Arrival]:
@@ -48,8 +67,9 @@ def arrivals(connection: Connection, app: str, incoming: Sequence[Trace]) -> lis
 def not_yet_stored(connection: Connection, app: str, arrived: Sequence[Arrival]) -> list[Arrival]:
     """Plain repeats are left in, for the table's unique index to drop."""
     timed = {each.identity.untimed for each in arrived if each.trace.time}
-    first = {identity for each in arrived for identity in each.first_identity}
-    stored = traces.by_identity(connection, timed | first)
+    has_unkeyed = traces.has_identity_below(connection, _KEYED)
+    first = {each.identity: each.first_identity for each in arrived} if has_unkeyed else {}
+    stored = traces.by_identity(connection, timed.union(*first.values()))
 
     def matches(identity: Identity, time: datetime | None) -> list[Trace]:
         # An export states the time of ingest for a trace that came with none.
@@ -58,14 +78,12 @@ def not_yet_stored(connection: Connection, app: str, arrived: Sequence[Arrival])
         return [*filter(None, found)]
 
     def is_stored(arrival: Arrival) -> bool:
-        trace = arrival.trace
-        return (
-            bool(matches(arrival.identity, trace.time))
-            or any(_may_be(old, trace) for old in matches(arrival.first_identity, trace.time))
-            or _is_altered_export(connection, app, trace)
-        )
+        trace, unkeyed = arrival.trace, first.get(arrival.identity)
+        olds = matches(unkeyed, trace.time) if unkeyed else []
+        return bool(matches(arrival.identity, trace.time)) or any(_may_be(o, trace) for o in olds)
 
-    return [each for each in arrived if not is_stored(each)]
+    new = (each for each in arrived if not (stored and is_stored(each)))
+    return [each for each in new if not _is_altered_export(connection, app, each.trace)]
 
 
 def _arrival(key: bytes, app: str, given: Trace) -> Arrival:
@@ -73,15 +91,11 @@ def _arrival(key: bytes, app: str, given: Trace) -> Arrival:
     is_made = isinstance(given.id, MadeId)
     trace_id = _keyed(key, b"id", first_id.encode()).hex() if is_made else first_id
     trace = storable_trace(given if trace_id == given.id else replace(given, id=trace_id))
-    words = digest([app, trace_id, *_words(trace)])
-    first_words = digest([app, first_id, *_words(trace)]) if is_made else words
-    call = _keyed(key, b"call", words + digest(_circumstances(trace)))
-    identity, first_identity = Identity(call, call), Identity(first_words, first_words)
+    spelt = json.dumps([app, trace_id, *_words(trace), *_circumstances(trace)])
+    stated = call = _KEYED + _keyed(key, b"call", spelt.encode())
     if trace.time:
-        time = trace.time.isoformat()
-        identity = Identity(_keyed(key, b"time", call + time.encode()), call)
-        first_identity = Identity(digest([first_words.hex(), time]), first_words)
-    return Arrival(trace, bool(given.id) and not is_made, identity, first_id, first_identity)
+        stated = _KEYED + _keyed(key, b"time", call + trace.time.isoformat().encode())
+    return Arrival(trace, app, given.id, Identity(stated, call), first_id)
 
 
 def _keyed(key: bytes, purpose: bytes, data: bytes) -> bytes:
@@ -97,7 +111,7 @@ def _circumstances(trace: Trace) -> list[object]:
     return [
         [sorted(call.items()) for call in trace.tool_calls],
         # A CSV export cannot tell an empty text from none.
-        *(text or None for text in (trace.system, trace.context, trace.session, trace.user)),
+        [text or None for text in (trace.system, trace.context, trace.session, trace.user)],
         trace.status,
         trace.input_tokens,
         trace.output_tokens,

@@ -106,7 +106,7 @@ def _is_erased_call(connection: Connection, arrival: Arrival, text: Mark) -> boo
         return text in buried and time <= buried[text]  # Its clock ran ahead.
     same_id, same_text = not buried.keys().isdisjoint(named), text in buried
     if not arrival.has_own_id:
-        return same_id or same_text
+        return same_id or (same_text and arrival.may_be_copy)
     # Many logs number their rows from 1 each day.
     return same_id and (same_text or worded not in buried)
 

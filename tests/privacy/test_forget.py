@@ -21,6 +21,7 @@ from oodguard._usecases.feedback import record_feedback
 from oodguard._usecases.forget import erasing, members
 from oodguard._usecases.logs import owner_digest, row_digest
 from oodguard._usecases.monitoring import run_monitors
+from oodguard._usecases.receiving import receive_rows
 from oodguard._usecases.report.sending import publish
 from oodguard._usecases.report.writing import report_on
 from oodguard._usecases.spool import drain_spool
@@ -218,6 +219,15 @@ def test_new_calls_with_no_time_are_stored_and_replays_are_not(any_workspace, ru
     assert ingest("monday", *old, *new) == 2
     assert ingest("monday", *old, *new, Trace(prompt="newer")) == 1
     assert rows_holding(any_workspace, MARKER) == set()
+
+
+def test_a_new_call_over_http_may_say_what_an_erased_one_said(workspace):
+    def post(key):
+        return receive_rows(workspace, APP, [{"prompt": "hello", "user": "u"}], key).added
+
+    assert post(b"first") == 1
+    forget(workspace, "user", "u")
+    assert [post(key) for key in (b"first", b"second", None)] == [0, 1, 1]
 
 
 def test_a_replay_is_known_though_its_text_had_been_dropped(workspace):

@@ -1,7 +1,7 @@
 """What is new in one followed file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from gzip import GzipFile
 from pathlib import Path
@@ -24,22 +24,30 @@ from oodguard_connectors._following.cursor import (
     signature,
 )
 from oodguard_connectors._following.rotation import live_name
-from oodguard_connectors._rows.identity import MadeId, RowIds, digest
+from oodguard_connectors._rows.identity import MadeId, RereadId, RowIds, digest
 from oodguard_connectors._rows.reader import RowReader
 
 ABANDONED_SECONDS = 30.0
 """How long a rotated file's half-written line is waited for."""
 
+_Name = Callable[[Trace, tuple[int, int]], Trace]
+"""Gives an id to a trace that has none, which is at that offset and that place in its line."""
+
 
 def new_rows(
-    path: Path, inode: int, cursor: Cursor, reader: RowReader
+    path: Path, inode: int, cursor: Cursor, reader: RowReader, ingested: str | None
 ) -> Iterator[list[Trace | BadRow]]:
+    """`ingested` is the key of a log that `ingest` has read. Its rows get the same ids here."""
     with open_log(path) as (file, status):
         if status.st_ino != inode or not cursor.fits(head_of(file)):
             return  # It was rotated since the folder was listed.
         if _is_json_lines(path, file):
-            yield from _new_lines(path, file, status, cursor, reader)
+            if ingested:
+                yield from _ingested_lines(path, file, status, cursor, reader, ingested)
+            else:
+                yield from _new_lines(path, file, status, cursor, reader, _by_place(cursor))
         elif age(status) >= SETTLED_SECONDS:
+            cursor.key = ingested or cursor.key
             head, size = head_of(file), file.seek(0, os.SEEK_END)
             yield from _whole_file(path, cursor, reader)
             cursor.offset, cursor.read_to = size, signature(status)
@@ -56,8 +64,23 @@ def _is_json_lines(path: Path, file: IO[bytes]) -> bool:
     return suffix not in (".csv", ".tsv", ".parquet") and not is_utf16
 
 
+def _ingested_lines(
+    path: Path, file: IO[bytes], status: os.stat_result, cursor: Cursor, reader: RowReader, key: str
+) -> Iterator[list[Trace | BadRow]]:
+    """Such ids count from the first line, so the cursor moves only once the end is reached."""
+    ahead, ids = replace(cursor), RowIds(key, RereadId)
+    yield from _new_lines(path, file, status, ahead, reader, lambda trace, place: ids.named(trace))
+    cursor.offset, cursor.line = ahead.offset, ahead.line
+    cursor.head, cursor.read_to = ahead.head, ahead.read_to
+
+
 def _new_lines(
-    path: Path, file: IO[bytes], status: os.stat_result, cursor: Cursor, reader: RowReader
+    path: Path,
+    file: IO[bytes],
+    status: os.stat_result,
+    cursor: Cursor,
+    reader: RowReader,
+    name: _Name,
 ) -> Iterator[list[Trace | BadRow]]:
     is_rotated = path.name != cursor.name or path.name != live_name(path.name)
     is_abandoned = is_rotated and age(status) >= ABANDONED_SECONDS
@@ -78,7 +101,8 @@ def _new_lines(
             if not (is_whole or is_abandoned):
                 break
             read = (row for record in records for row in reader.rows(record, str(path)))
-            rows += (_named(row, cursor.key, cursor.offset, n) for n, row in enumerate(read))
+            for n, row in enumerate(read):
+                rows.append(name(row, (cursor.offset, n)) if isinstance(row, Trace) else row)
             cursor.offset, cursor.line = end, cursor.line + line.endswith(b"\n")
         cursor.mark(head)
         yield rows
@@ -87,14 +111,14 @@ def _new_lines(
             return
 
 
-def _named(row: Trace | BadRow, *place: object) -> Trace | BadRow:
-    if isinstance(row, Trace) and not row.id:
-        return replace(row, id=MadeId(digest(*place)))
-    return row
+def _by_place(cursor: Cursor) -> _Name:
+    """What a file holds when it is first seen may be a copy. What is added to it later is new."""
+    kind = MadeId if cursor.offset else RereadId
+    return lambda row, place: row if row.id else replace(row, id=kind(digest(cursor.key, *place)))
 
 
 def _whole_file(path: Path, cursor: Cursor, reader: RowReader) -> Iterator[list[Trace | BadRow]]:
-    ids = RowIds(cursor.key)
+    ids = RowIds(cursor.key, RereadId)
     try:
         for batch in read_file(str(path), reader.field_map, reader.halves):
             yield [ids.named(row) if isinstance(row, Trace) else row for row in batch.rows]

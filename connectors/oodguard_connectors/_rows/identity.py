@@ -17,6 +17,12 @@ class MadeId(str):
     __slots__ = ()
 
 
+class RereadId(MadeId):
+    """In a file that is read from its start. An edited copy gives the same row another id."""
+
+    __slots__ = ()
+
+
 def digest(*parts: object) -> str:
     return hashlib.blake2b(_spell(parts).encode(), digest_size=16).hexdigest()
 
@@ -35,8 +41,9 @@ class RowIds:
     prompt has an id of its own.
     """
 
-    def __init__(self, log: str) -> None:
+    def __init__(self, log: str, kind: type[MadeId] = MadeId) -> None:
         self._log = log
+        self._kind = kind
         self._seen = Scratch()
 
     def next_id(self, row: Trace | BadRow) -> str:
@@ -46,4 +53,4 @@ class RowIds:
         return digest(None if timed else self._log, content, self._seen.count(content.encode()))
 
     def named(self, trace: Trace) -> Trace:
-        return trace if trace.id else replace(trace, id=MadeId(self.next_id(trace)))
+        return trace if trace.id else replace(trace, id=self._kind(self.next_id(trace)))

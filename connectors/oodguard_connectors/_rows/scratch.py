@@ -23,10 +23,9 @@ class Scratch:
 
     def count(self, key: bytes) -> int:
         """How many times the key has been counted, with this one."""
-        self._database.execute(
-            "INSERT INTO counts VALUES (?, 1) ON CONFLICT (key) DO UPDATE SET count = count + 1",
-            [key],
-        )
+        if self._database.execute("INSERT OR IGNORE INTO counts VALUES (?, 1)", [key]).rowcount:
+            return 1
+        self._database.execute("UPDATE counts SET count = count + 1 WHERE key = ?", [key])
         found = self._database.execute("SELECT count FROM counts WHERE key = ?", [key])
         return int(found.fetchone()[0])
 
