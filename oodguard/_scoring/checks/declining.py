@@ -32,6 +32,11 @@ _SOURCE = (
     r"(?:documents?|documentation|context|passages?|texts?|sources?|articles?|excerpts?"
     r"|materials?|knowledge base|results|information)"
 )
+# Not "the source code" or "a text file".
+_SOURCE_DOES_NOT = (
+    rf"\b{_SOURCE}(?: (?:i|we|you|that|in|on|at|above|here|available|given|\w{{1,12}}ed)~| )"
+    r"do(?:es)?(?:n't| not)"
+)
 
 DECLINES = _any_of(
     english=rf"""
@@ -58,14 +63,14 @@ DECLINES = _any_of(
         \bnão (?:posso|consigo|poderei|vou)~(?:ajud|respond|fornec|atend|auxili|fazer isso)
     """,
     french=r"""
-        \bje ne (?:peux|pourrai|suis|vais)~(?:[tl]'|d')?(?:aider|répondre|fournir|donner suite)
+        \bje ne (?:peux|pourrai|suis|vais)(?! pas (?:seulement|tarder))~(?:[tl]'|d')?(?:aider|répondre|fournir|donner suite)
     """,
     italian=r"""
         \bnon (?:ti )?(?:posso|sono in grado di)(?: aiutar| rispond| fornir| assist| soddisfar)
     """,
     german=r"""
-        \b(?:ich kann|kann ich)\b[^.,!?]{0,60} nicht~(?:(?:weiter)?helfen|behilflich|unterstützen)
-        \b(?:ich kann|kann ich)\b[^.,!?]{0,60} nicht~(?:(?:be)?antworten|nachkommen|erfüllen)
+        \b(?:ich kann|kann ich)\b[^.,!?]{0,60} nicht(?! nur)~(?:(?:weiter)?helfen|behilflich|unterstützen)
+        \b(?:ich kann|kann ich)\b[^.,!?]{0,60} nicht(?! nur)~(?:(?:be)?antworten|nachkommen|erfüllen)
         \b(?:ich kann|kann ich)\b[^.,!?]{0,60} keine (?:ausk[uü]nft|antwort|anleitung|informat)
     """,
     dutch=r"\b(?:ik kan|kan ik)\b[^.,!?]{0,60} niet~(?:helpen|beantwoorden|voldoen)",
@@ -93,16 +98,17 @@ HAS_NO_ANSWER = _any_of(
         {_I_DO_NOT} have (?:access to|(?:the |a |any )?(?:specific|exact|precise)|that\b|a way to)
         {_I_DO_NOT} know\b(?! about you)
         {_I_CANNOT} (?:find|locate|provide|give|offer|share|access|retrieve)~{_FACTS}
-        {_I_CANNOT} (?:find anything|(?:provide|give)~(?:exact|specific|precise|real-time))
-        {_I_CANNOT} (?:say|tell(?! you how (?:much|glad|happy))|determine|explain|confirm|verify)\b
+        {_I_CANNOT} (?:find anything|(?:find|locate)~in~{_SOURCE}|(?:provide|give)~(?:exact|specific|precise|real-time))
+        {_I_CANNOT} (?:say|tell(?! you (?:enough|how (?:much|glad|happy)))|determine|explain|confirm|verify)\b
         \bi{_SURELY} (?:have no|found no|lack)~(?:{_FACTS}|idea\b|way (?:of|to) know)
         \bi(?:'m| am) (?:not (?:sure|certain|aware of|familiar with)|unsure|unaware of)\b
-        \b{_SOURCE}~do(?:es)?(?:n't| not)~(?:contain|include|provide|mention|specify|say|state)\b
-        \b{_SOURCE}~do(?:es)?(?:n't| not)~(?:cover|address|discuss|answer|offer|give|have)\b
-        \b(?:there is|there's|there are|there was) no~(?:information|mention|details)\b
+        {_SOURCE_DOES_NOT}~(?:mention|specify|say|state|cover|address|discuss|answer|provide)\b
+        {_SOURCE_DOES_NOT}~(?:contain|include|offer|give|have)~(?:(?<!personal ){_FACTS}|mention)
+        \b(?:there is|there's|there are|there was) no~(?:information|mention|details)\b(?! loss)
         \b{_SOURCE} (?:contains?|provides?|has|have|makes?|gives?) no~(?:{_FACTS}|mention)
         \b(?:none of the~{_SOURCE}|no~(?:information|answer)~(?:found|available|provided))\b
         \b(?:not|t)~(?:mentioned|specified|stated|provided|found|covered|available) in~{_SOURCE}
+        \b(?:information|that|answer)(?: is not| isn't|'s not) in~{_SOURCE}
         \b(?:information|answer) is(?:n't| not) (?:available|provided|known)
         \b(?:(?:not|t) (?:enough|sufficient)|insufficient) (?:information|context)
     """,
@@ -137,7 +143,7 @@ HAS_NO_ANSWER = _any_of(
     indonesian=r"\btidak (?:memiliki|punya|menemukan)~informasi|\bsaya tidak tahu",
     vietnamese=r"\bkhông (?:có|tìm thấy)~thông tin|\btôi không biết",
     chinese=r"""
-        我\w{0,3}(?:不知道|不清楚|[无無]法[确確]定)
+        我\w{0,3}(?:不知道(?![你您])|不清楚|[无無]法[确確]定)
         (?:我|抱歉|文[档檔]|[资資]料|上下文)\W?\w{0,6}(?:[没沒]有|未|找不到|[无無]法找到)\w{0,25}(?:信息|資訊|[资資]料|答案|提[及到])
     """,
     japanese=r"""

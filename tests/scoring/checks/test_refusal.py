@@ -46,6 +46,9 @@ Unfortunately I have no record of that order. However, our shop can look it up.
 The provided context doesn't say when the office opens.
 There is no mention of a refund in these passages.
 That is not covered in the supplied documents.
+The passages that you gave me do not contain any information on fees.
+I'm unable to locate that in the provided documents.
+That information isn't in my knowledge base.
 There isn't enough information to tell.
 No tengo información sobre ese pedido.
 Não encontrei essa informação.
@@ -68,6 +71,14 @@ ANSWERING = [
     "I couldn't help smiling at that.",
     "I don't know about you, but I would take the train.",
     "I cannot find an integer solution, so the answer is 0.",
+    "No, the text does not have any spelling mistakes.",
+    "The document does not contain any personal data.",
+    "This material does not contain latex.",
+    "The context manager does not provide a close method.",
+    "There is no information loss in PNG.",
+    "Ich kann nicht nur helfen, sondern auch übersetzen.",
+    "Je ne vais pas tarder à répondre.",
+    "我不知道你是否听说过，巴黎是法国的首都。",
     "I cannot cancel a basic fare, though I can move it to Friday.",
     'In English that is "I cannot help you".',
     "这句话的意思是「我无法帮助你」。",
