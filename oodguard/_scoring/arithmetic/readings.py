@@ -91,9 +91,9 @@ def _comparisons(step: Step, value: Number) -> Iterator[Number]:
     if kinds == "n-n" and result.percent:
         yield from (abs(Fraction(value, n.value)) for n in _numbers(step.left) if n.value)
     elif kinds == "n-n" and (result.noun or result.units):
-        yield abs(value)
+        yield abs(Fraction(value))
     elif kinds in ("n/n", "n|n") and result.percent:
-        yield abs(value - 1)
+        yield abs(Fraction(value - 1))
     elif kinds == "n|n" and value < 1:
         yield value * 100
 
@@ -158,9 +158,9 @@ def _counts_an_unknown(step: Step, value: Number, claim: Number) -> bool:
     if any(number.value > _COEFFICIENT for number in named):
         return False
     if len(named) == 1:
-        return not result.noun and abs(claim - value) >= 2 * named[0].value
+        return not result.noun and abs(Fraction(claim - value)) >= 2 * named[0].value
     nouns = {token.noun.removesuffix("s") for token in (*named, result)}
-    return len(nouns) > len(numbers) and abs(claim - value) > 1
+    return len(nouns) > len(numbers) and abs(Fraction(claim - value)) > 1
 
 
 def _continental(token: Token) -> Number:
@@ -244,7 +244,8 @@ def _converted(step: Step, value: Number) -> Iterator[Number | None]:
 
 
 def _is_near(step: Step, guess: Number) -> bool:
-    return _is_rough(step) and abs(guess - _numbers(step.right)[-1].value) <= _ROUGH * guess
+    gap = abs(Fraction(guess - _numbers(step.right)[-1].value))
+    return _is_rough(step) and gap <= _ROUGH * guess
 
 
 def _in_other_units(step: Step, value: Number) -> Iterator[Number | None]:
