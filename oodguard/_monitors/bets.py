@@ -3,8 +3,11 @@
 Each call has an e-value `e`: large if it passes marks that usual traffic seldom does, and at most 1
 on average. A stake `s` on a lone call multiplies its wealth by 1 - s + s * e. Within a session the
 winnings add, and only between sessions multiply: `n` later turns give (1 + s * sum(e)) / exp(s n).
-That is at most 1 on average under any dependence, for any run of the turns, so each call can speak
-as it arrives, and one bad session still weighs no more than one bad call.
+That is at most 1 on average under any dependence, so each call can speak as it arrives, and one bad
+session still weighs no more than one bad call.
+
+A session's *run* of winnings begins when a call passes a mark, and ends when later calls have lost
+them again. So a change is seen as soon in the 300th turn as in the second.
 """
 
 import math
@@ -27,24 +30,21 @@ class _Stake:
     margin: float = 0.0
     """What it adds to the usual rate of every mark."""
 
-    @property
-    def last_turn(self) -> int:
-        """It stops when it has staked about 1 on a session, past which losses outgrow winnings."""
-        return self.first_turn - 1 + round(1 / self.size)
-
 
 # Each tests that this share of traffic has changed. A large change needs little of the budget.
 _BROAD = (_Stake(0.04, 0.45), _Stake(0.1, 0.4), _Stake(0.3, 0.1), _Stake(0.75, 0.05))
-# For harm that starts deep in a session: turns 5-12, 8-32, 25-124 and 100-1,099. Together they
-# cost the others a tenth of a nat. The deeper the turns, the less a baseline knows of them.
+# For harm that only deep turns show, and the sound turns before them would drown. Together they
+# cost the others under a tenth of a nat. The deeper the turns, the less a baseline knows of them.
 _DEEP = (
-    _Stake(0.001, 0.025, first_turn=100, margin=0.15),
-    _Stake(0.01, 0.025, first_turn=25, margin=0.15),
+    _Stake(0.04, 0.025, first_turn=75, margin=0.15),
+    _Stake(0.04, 0.025, first_turn=25, margin=0.12),
     _Stake(0.04, 0.025, first_turn=8, margin=0.06),
-    _Stake(0.125, 0.025, first_turn=5, margin=0.03),
 )
 # A broad stake on less than this rise in the rate would be a bet on the baseline's own error.
 _LEAST_GAIN = 2.5
+# Once a run has staked this, its bad calls neither win nor pay: they would pay more than they won.
+# Stopping is fair from about 1.15, where (2 + x) / exp(x) falls below 1.
+_MOST_STAKED = 1.2
 
 
 class Bets:
@@ -54,17 +54,16 @@ class Bets:
         """`share` is of the false alarms, and `most_gain` is what one session may win."""
         bold = [s for s in _BROAD if 1 - s.size + s.size * e_values.max() >= _LEAST_GAIN]
         self._stakes = [*_DEEP, *(bold or _BROAD[-1:])]
-        self._most_gain = most_gain
-        sizes = np.array([[stake.size] for stake in self._stakes])
-        claims = np.array([[stake.claim] for stake in self._stakes])
-        self._turns = np.array([[s.first_turn, s.last_turn] for s in self._stakes]).T[..., None]
+        self._cap = math.log(most_gain)
+        sizes, claims, self._first_turns, margins = np.array(
+            [[s.size, s.claim, s.first_turn, s.margin] for s in self._stakes]
+        ).T[..., None]
         self._costs = np.ceil(sizes * STEPS_A_NAT).astype(np.int64)
 
         gains = np.minimum(1 + sizes * (e_values - 1), most_gain)
         steps = np.pad(np.floor(np.log(gains) * STEPS_A_NAT).astype(np.int64), ((0, 0), (0, 1)))
-        self._first_steps = steps * (self._turns[0] == 1)
+        self._first_steps = steps * (self._first_turns == 1)
         self._wins = np.append(e_values > 0, False)
-        margins = np.array([[stake.margin] for stake in self._stakes])
         self._winnings: list[list[float]] = (sizes * e_values / (1 + margins * e_values)).T.tolist()
 
         self.smallest: Ints = steps[len(_DEEP)]
@@ -76,40 +75,58 @@ class Bets:
         """How many stakes there are. The boldest is the last."""
         return len(self._stakes)
 
-    def steps(self, won: State, outcomes: Ints, calls: Observations) -> Ints:
-        """The change in log wealth, by stake and call. `won` keeps each session's winnings."""
-        steps: Ints = self._first_steps.take(outcomes, axis=1)
-        later = np.flatnonzero((calls.turns > 1) & (outcomes < len(self._wins) - 1))
-        first, last = self._turns
-        turns = calls.turns[later]
-        steps[:, later] = -self._costs * ((first <= turns) & (turns <= last))
+    def steps(self, runs: State, outcomes: Ints, calls: Observations) -> Ints:
+        """The change in log wealth, by stake and call.
 
-        wins = np.flatnonzero(self._wins[outcomes] & (calls.sessions != 0))
-        columns = (calls.sessions[wins], calls.rows[wins], calls.turns[wins], outcomes[wins])
-        if gains := [self._win(won, *call) for call in np.column_stack(columns).tolist()]:
-            steps[:, wins] += np.array(gains).T
-        for session in [key for key, own in won.items() if _stale(own[0], int(calls.rows[-1]))]:
-            del won[session]
+        `runs` has, by session, the row of its last win, and for each stake its run's start and
+        winnings. A start counts the session's bets, with 0 for its first one in the next batch.
+        """
+        steps: Ints = self._first_steps.take(outcomes, axis=1)
+        bets = np.flatnonzero((calls.sessions != 0) & (outcomes < len(self._wins) - 1))
+        later = bets[calls.turns[bets] > 1]
+        steps[:, later] = -self._costs * (calls.turns[later] >= self._first_turns)
+
+        bets = bets[np.argsort(calls.sessions[bets], kind="stable")]
+        sessions = calls.sessions[bets]
+        numbers = np.arange(len(bets)) - np.searchsorted(sessions, sessions)
+        wins = self._wins[outcomes[bets]]
+        columns = (sessions, numbers, calls.rows[bets], calls.turns[bets], outcomes[bets])
+        if gains := [self._win(runs, *bet) for bet in np.column_stack(columns)[wins].tolist()]:
+            steps[:, bets[wins]] += np.array(gains).T
+
+        counts = dict(zip(sessions.tolist(), (numbers + 1).tolist(), strict=True))
+        for session, (last_win, *by_stake) in list(runs.items()):
+            if calls.rows[-1] - last_win >= SESSION_MEMORY:
+                del runs[session]
+            for run in filter(None, by_stake):
+                run[0] -= counts.get(int(session), 0)
         return steps
 
-    def _win(self, won: State, session: int, row: int, turn: int, outcome: int) -> list[int]:
-        """Adds to the session's winnings. A first turn's gain is in its step already."""
-        last_row, *sums = won.get(str(session), (-math.inf,))
-        if turn == 1 or _stale(last_row, row):
-            sums = [0] * len(self)
+    def _win(
+        self, runs: State, session: int, bet: int, row: int, turn: int, outcome: int
+    ) -> list[int]:
+        """What the call gains under each stake. A first turn's gain is in its step already."""
+        last_win, *by_stake = runs.get(str(session), (-math.inf,))
+        if turn == 1 or row - last_win >= SESSION_MEMORY:
+            by_stake = [None] * len(self)
         gains = [0] * len(self)
         for n, stake in enumerate(self._stakes):
-            if stake.first_turn <= turn <= stake.last_turn:
-                before, sums[n] = sums[n], round(sums[n] + self._winnings[outcome][n], 4)
-                if turn > 1:
-                    # The cap is on what is left after the turns so far have been paid for.
-                    paid = stake.size * (turn - max(stake.first_turn, 2))
-                    cap = math.log(self._most_gain) + paid
-                    gain = min(math.log1p(sums[n]), cap + stake.size) - min(math.log1p(before), cap)
-                    gains[n] = math.floor(gain * STEPS_A_NAT)
-        won[str(session)] = [row, *sums]
+            if turn >= stake.first_turn:
+                winnings = self._winnings[outcome][n]
+                by_stake[n], gain = self._extend(by_stake[n], stake.size, bet, winnings)
+                gains[n] = math.floor(gain * STEPS_A_NAT) if turn > 1 else 0
+        runs[str(session)] = [row, *by_stake]
         return gains
 
-
-def _stale(last_row: float, row: int) -> bool:
-    return row - last_row >= SESSION_MEMORY
+    def _extend(
+        self, run: list[float] | None, size: float, bet: int, winnings: float
+    ) -> tuple[list[float], float]:
+        """The run with one more win, and the gain in log wealth before the stake is paid."""
+        start, won = run or (bet, 0.0)
+        staked = size * (bet - start)
+        if math.log1p(won) <= staked:
+            start, won, staked = bet, 0.0, 0.0
+        if staked >= _MOST_STAKED:
+            return [start + 1, won], size
+        total, cap = round(won + winnings, 4), self._cap + staked
+        return [start, total], min(math.log1p(total), cap + size) - min(math.log1p(won), cap)

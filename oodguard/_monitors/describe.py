@@ -28,8 +28,11 @@ _LEVEL_MOVED = 1.25
 
 def describe(
     episode: Episode, around: Mapping[int, Scored], observer: Observer
-) -> tuple[int, Evidence]:
-    """The onset's row, and the evidence. `around` starts a little before the onset, by row."""
+) -> tuple[int, int, Evidence]:
+    """The rows of the onset and of the last call that showed it, and the evidence.
+
+    `around` starts a little before the onset, by row.
+    """
     usual, lead = observer.usual.seen, _short(episode.lead)
     calls = observer.observe(list(around.values()), list(around))
     onset = episode.onset_row
@@ -63,13 +66,18 @@ def describe(
     if len(others) < _LEAST_OTHERS:
         others += observer.traces
     traces = [each.trace for each in affected[:_MOST_COMPARED]]
-    return onset, Evidence(
-        size=size,
-        moved=tuple(line for line in moved if line != size),
-        involved=suspects(traces, others[:_MOST_COMPARED], observer.baseline),
-        keywords=_keywords(traces, observer) if episode.kind == "input_drift" else (),
-        examples=_examples(rows, around),
-        next_step=_next_step(episode),
+    last = rows[-1] if rows else max(around, default=episode.row)
+    return (
+        onset,
+        last,
+        Evidence(
+            size=size,
+            moved=tuple(line for line in moved if line != size),
+            involved=suspects(traces, others[:_MOST_COMPARED], observer.baseline),
+            keywords=_keywords(traces, observer) if episode.kind == "input_drift" else (),
+            examples=_examples(rows, around),
+            next_step=_next_step(episode),
+        ),
     )
 
 

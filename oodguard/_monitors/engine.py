@@ -46,7 +46,7 @@ class Engine:
         if not (counted := turns != REPEAT).any():
             return []
         units, rarity = replace(calls, turns=turns)[counted], np.log(paces[counted] / self._budget)
-        state["units"] = state.get("units", 0) + int((turns == 1).sum())
+        state["replies"] = state.get("replies", 0) + int((~units.failed).sum())
         lanes, changes = _lanes(state, units), []
         while len(units):
             read, found = self._read_to_an_abrupt_end(state, units, lanes, rarity)

@@ -43,6 +43,8 @@ class Signal:
     """The marks, as shares of usual traffic above them. Falling."""
     floor: float = 0.005
     """The rate that is allowed even where the baseline has none."""
+    stated_rate: bool = False
+    """Whether `floor` is the allowed rate itself, since the baseline holds no such calls."""
     confidence: float = bounds.CONFIDENCE
     """In the bound on each mark's usual rate."""
     most_gain: float = 8.0
@@ -84,6 +86,7 @@ class _Test:
         independent = bounds.independent_count(values, units)
         shares = (values > self._marks[:, None]).mean(axis=1)
         rates = np.array([bounds.rate_bound(s, independent, signal.confidence) for s in shares])
+        rates = np.full_like(rates, signal.floor) if signal.stated_rate else rates
         factors, self._groups = self._allowances(values, seen)
         rates = np.clip(factors[:, None] * rates, signal.floor, 1)
 
@@ -130,7 +133,7 @@ class _Test:
         return findings
 
     def _fresh_state(self) -> State:
-        bets = {"sums": [0] * len(self._bets), "onsets": [0] * len(self._bets), "won": {}}
+        bets = {"sums": [0] * len(self._bets), "onsets": [0] * len(self._bets), "runs": {}}
         return bets | {"calm": 0, "last": [], "quiet": False, "fading": False}
 
     def _outcomes(self, units: Observations, watched: Mask) -> Ints:
@@ -144,7 +147,7 @@ class _Test:
     def _watch(
         self, state: State, outcomes: Ints, calls: Observations, rarity: Floats
     ) -> tuple[int, Finding | None]:
-        sums = cusum(np.array(state["sums"]), self._bets.steps(state["won"], outcomes, calls))
+        sums = cusum(np.array(state["sums"]), self._bets.steps(state["runs"], outcomes, calls))
         rows, handicaps, reached = calls.rows, self._bets.handicaps, None
         if (sums.max(axis=1) >= rarity.min() * STEPS_A_NAT + handicaps[:, 0]).any():
             over = (sums >= rarity * STEPS_A_NAT + handicaps).any(axis=0)
@@ -164,7 +167,7 @@ class _Test:
         relapsed = row - state["came_down"] < RELAPSE_ROWS
         # A change that was slow to show is also easy to miss for a while.
         doublings = state["relapses"] + 1 if relapsed else int(row - onset > _SLOW_ROWS)
-        state |= {"up": True, "relapses": min(doublings, _MOST_RELAPSES), "won": {}}
+        state |= {"up": True, "relapses": min(doublings, _MOST_RELAPSES), "runs": {}}
         return read, Finding(self.name, self._signal.kind, row, onset)
 
     def _likeliest_onset(self, state: State) -> int:
@@ -183,6 +186,9 @@ class _Test:
         over = calm >= _RECOVERY << state["relapses"]
         speaks = (outcomes != self._silent) & (calls.turns == 1)
         stopped = self._stopped(state, outcomes, speaks) & (state["relapses"] == 0)
+        # Later turns that still show the change keep `calm` down.
+        stopped &= calm >= _ABRUPT_RECOVERY
+        state["quiet"] &= bool(calm[-1])
         if not (over | stopped).any():
             state |= {"calm": int(calm[-1]), "fading": bool(calm[-1] >= _RECOVERY / 3)}
             return len(rows), None

@@ -1,5 +1,7 @@
 """More replies than usual fail a check, or more calls fail outright."""
 
+from dataclasses import replace
+
 from oodguard._monitors.base import Monitor
 from oodguard._monitors.bounds import upper_bound
 from oodguard._monitors.excess import ExcessMonitor, Signal
@@ -18,11 +20,13 @@ def check_monitor(usual: Usual) -> Monitor:
 
 
 def failure_monitor(usual: Usual) -> Monitor:
-    allowed = upper_bound(usual.failure_rate, len(usual.seen))
-    floor = min(max(allowed, _ALWAYS_ALLOWED), _NEVER_ALLOWED)
-    return ExcessMonitor(usual, [_signal("failed", "call_failures", floor)])
+    # The baseline keeps the few calls that failed with no error but their finish reason.
+    rate = min(usual.failure_rate + float(usual.seen.failed.mean()), 1)
+    allowed = min(max(upper_bound(rate, len(usual.seen)), _ALWAYS_ALLOWED), _NEVER_ALLOWED)
+    signal = replace(_signal("failed", "call_failures"), floor=allowed, stated_rate=True)
+    return ExcessMonitor(usual, [signal])
 
 
-def _signal(code: str, kind: Kind, floor: float = 0.005) -> Signal:
+def _signal(code: str, kind: Kind) -> Signal:
     column = CHECKS.index(code)
-    return Signal(name=code, kind=kind, read=lambda calls: calls.checks[:, column], floor=floor)
+    return Signal(name=code, kind=kind, read=lambda calls: calls.checks[:, column])

@@ -43,6 +43,8 @@ class News:
     """As it now stands."""
     as_of: datetime
     """The time of the last trace that it takes account of."""
+    last_shown: datetime
+    """That of the last trace that showed the change."""
     new_harm: Incident | None = None
     """A harm that has just joined it, described as if it stood alone."""
     resolved_place: int | None = None
@@ -87,9 +89,8 @@ class Tracker:
         calls = self.observer.observe(list(scored.values()), range(first, first + len(scored)))
         return self.engine.update(state, calls)
 
-    def still_open(self, state: State, stream: Stream) -> list[News]:
-        episodes = self.engine.open_episodes(state)
-        return [self._news(state, episode, state["rows"], stream) for episode in episodes]
+    def latest_news(self, state: State, episode: Episode, stream: Stream) -> News:
+        return self._news(state, episode, state["rows"], stream)
 
     def _news_of(self, state: State, change: Change, stream: Stream) -> News:
         episode, row = change.episode, change.row
@@ -99,7 +100,7 @@ class Tracker:
         state.setdefault("described", {})[str(episode.number)] = row - episode.onset_row
         if change.new_harm:
             alone = episode.as_seen_by(change.new_harm)
-            return replace(news, new_harm=self._incident(state, alone, row, stream))
+            return replace(news, new_harm=self._news(state, alone, row, stream).incident)
         return news
 
     def _refreshed(self, state: State, stream: Stream) -> Iterator[News]:
@@ -110,22 +111,18 @@ class Tracker:
             grown = before < _MOST_DESCRIBED and length >= 1.25 * before
             state["described"][str(episode.number)] = length if grown else before
             if grown:
-                yield self._news(state, episode, state["rows"], stream)
+                yield self.latest_news(state, episode, stream)
 
     def _news(self, state: State, episode: Episode, row: int, stream: Stream) -> News:
-        as_of = stream.time_of(_place(state, row))
-        return News(episode, self._incident(state, episode, row, stream), as_of)
-
-    def _incident(self, state: State, episode: Episode, row: int, stream: Stream) -> Incident:
         first = max(episode.onset_row, row - _MOST_DESCRIBED) - _LEAD_IN
         first = max(first, state["rows"] - len(state["places"]) + 1)
         places = {each: _place(state, each) for each in range(first, row + 1)}
         stored = stream.at(places.values())
         around = {each: stored[place] for each, place in places.items() if place in stored}
-        onset_row, evidence = describe(episode, around, self.observer)
+        onset_row, last_row, evidence = describe(episode, around, self.observer)
         onset, opening = _place(state, onset_row), _place(state, episode.row)
         opened_at = stream.time_of(opening)
-        return Incident(
+        incident = Incident(
             app=self._app,
             kind=episode.kind,
             severity=episode.severity,
@@ -136,6 +133,8 @@ class Tracker:
             row=opening,
             evidence=replace(evidence, examples=tuple(places[r] for r in evidence.examples)),
         )
+        as_of, last_shown = (stream.time_of(_place(state, each)) for each in (row, last_row))
+        return News(episode, incident, as_of, last_shown)
 
 
 def _place(state: State, row: int) -> int:

@@ -32,10 +32,10 @@ def count_turns(state: State, sessions: Ints, prompts: Ints, known_sessions: int
     of a stock of prompts, each soon counts again.
     """
     if not state:
-        state |= {"call": 0, "others": known_sessions, "sessions": [], "prompts": []}
+        state |= {"call": 0, "units": 0, "others": known_sessions, "sessions": [], "prompts": []}
         state |= {"fresh": 0, "stock": [], "longest_rest": _LONGEST_REST}
-    # A session has its last call, its turns, and its last prompt if that counted. A prompt has the
-    # call that counted, and the repeats since.
+    # A session has its last call, its turns, and the last of its prompts that counted. A prompt has
+    # the call that counted, and the repeats since.
     by_session: dict[int, tuple[int, int, int | None]] = {
         key: (at, n, prompt) for key, at, n, prompt in state["sessions"]
     }
@@ -61,7 +61,8 @@ def count_turns(state: State, sessions: Ints, prompts: Ints, known_sessions: int
             by_prompt[prompt] = (call, 0) if counts else (counted_at, repeats + 1)
         turn = _NOT_A_SESSION if outgrown else before + 1
         if session:
-            by_session[session] = (call, turn, prompt if counts else None)
+            by_session[session] = (call, turn, prompt if counts else last_prompt)
+        state["units"] += counts and (outgrown or last_prompt is None)
         turns.append(max(turn, 1) if counts else REPEAT)
 
         if call % _STRETCH == 0:

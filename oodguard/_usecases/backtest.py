@@ -96,7 +96,7 @@ def backtest(
         baseline=baseline.version,
         calls=state.get("rows", 0),
         unread=replay.unread,
-        units=state.get("units", 0),
+        units=state.get("turns", {}).get("units", 0),
         timed=replay.timed,
         incidents=tuple(found.values()),
     )

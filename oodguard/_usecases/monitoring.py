@@ -2,40 +2,32 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 
 from sqlalchemy import Connection
 
 from oodguard._errors import UnavailableError
-from oodguard._monitors.arrivals import LATE_AFTER
 from oodguard._monitors.base import State
 from oodguard._monitors.engine import FORMAT
-from oodguard._monitors.episodes import Episode, family
+from oodguard._monitors.episodes import family
 from oodguard._monitors.incident import Incident
-from oodguard._monitors.rhythm import DAY
-from oodguard._monitors.tracker import News, Tracker
+from oodguard._monitors.tracker import Tracker
 from oodguard._privacy.textless import has_text
 from oodguard._records import Period
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._scoring.scored import Scored
 from oodguard._store import apps, incidents, monitor_states, traces
 from oodguard._store.apps import App
-from oodguard._store.monitor_states import Arrival, Progress
+from oodguard._store.monitor_states import Progress
 from oodguard._usecases.baselines import StoredBaseline, load_baseline
 from oodguard._usecases.leases import lease
 from oodguard._usecases.liveness import check_liveness
-from oodguard._usecases.reading_order import Cursor, is_late
-from oodguard._usecases.reconciling import (
-    OVER_AFTER,
-    TRACKS,
-    Reconciler,
-    Track,
-    fresh_tracks,
-    leave_unclaimed,
-)
+from oodguard._usecases.reading_order import Cursor
+from oodguard._usecases.reconciling import TRACKS, Reconciler, fresh_tracks, set_expiry
 from oodguard._usecases.scoring import assess
+from oodguard._usecases.tracks import Step
 from oodguard._usecases.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -105,7 +97,7 @@ def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
             return 0
         state = monitor_states.engine_state(connection, app.name) or {}
         unresolved = [each for each in incidents.unresolved(connection, app.name) if each.row]
-        # Until the monitors keep a clock, it is the last live arrival that a release has noted.
+        # A state of format 1 has no clock, but it has the last live arrival.
         clock: float | None = progress.arrivals.get("clock", progress.arrivals.get("last"))
         cursor = Cursor.of(progress)
         batch = cursor.take(connection, app, progress.arrivals, _BATCH, now)
@@ -120,22 +112,18 @@ def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
         state, accepted = _restart(workspace, baseline, state, progress, unresolved)
     _dismiss_resolved(tracker, state, unresolved)
     evidence = _evidence(workspace, baseline, scored)
-    step = _Step(tracker, state, stream, evidence, newest, cursor.stretch_end is None)
-    main, replayed = _route(batch, clock, state, unresolved)
-    news = step.read("main", main) + step.read("replay", replayed)
-    clock = max([*filter(None, [clock]), *map(_seconds, main)], default=None)
-    accepted_at = stream.time_of(progress.position) if accepted else now
+    step = Step(tracker, state, stream, evidence, newest, cursor.stretch_end is None)
+    news, clock = step.read(batch, clock, unresolved)
 
     with workspace.database.write() as connection:
         if not monitor_states.claim(connection, app.name, progress.revision):
             return 1
         reconciler = Reconciler(workspace, connection, state, now)
-        for incident in accepted:
-            reconciler.end(incident.id, accepted_at, progress.position, "new_baseline")
+        for ended in accepted:
+            reconciler.end(ended.id, ended.resolved_at or now, ended.resolved_row, "new_baseline")
         for track, each, may_page in news:
             reconciler.apply(track, each, may_page=may_page)
-        step.leave_replayed_episodes()
-        reconciler.clear_unclaimed(clock or 0)
+        reconciler.end_expired(clock or 0)
         monitor_states.save(
             connection,
             app.name,
@@ -148,10 +136,9 @@ def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
 
 def _version(scored: Mapping[int, Scored], progress: Progress, app: App) -> int | None:
     """The active baseline, unless the monitors are still among the traces of an earlier one."""
-    versions = {each.assessment.baseline for each in scored.values()}
-    return (
-        versions.pop() if len(versions) == 1 and progress.baseline != app.baseline else app.baseline
-    )
+    versions = {each.assessment.baseline or 0 for each in scored.values()}
+    among_them = len(versions) == 1 and min(versions) >= (progress.baseline or 0)
+    return versions.pop() if among_them and progress.baseline != app.baseline else app.baseline
 
 
 def _evidence(
@@ -184,26 +171,6 @@ def _rescored(
     return dict(zip(whole, again, strict=True))
 
 
-def _route(
-    batch: Sequence[Arrival], clock: float | None, state: State, unresolved: Sequence[Incident]
-) -> tuple[list[Arrival], list[Arrival]]:
-    """The traces for `main` and for `replay`. Calls from before an incident must not resolve it."""
-    if clock is None:
-        return list(batch), []
-    claimed = state["main"]["incidents"].values()
-    onsets = (min(each.onset.timestamp(), clock) for each in unresolved if each.id in claimed)
-    start = max([clock - LATE_AFTER, *onsets])
-    return (
-        [each for each in batch if each.time.timestamp() >= start],
-        [each for each in batch if each.time.timestamp() < start],
-    )
-
-
-def _seconds(arrival: Arrival) -> float:
-    """A host whose clock runs ahead must not make the others late."""
-    return min(arrival.time, arrival.received).timestamp()
-
-
 def _dismiss_resolved(tracker: Tracker, state: State, unresolved: Sequence[Incident]) -> None:
     """Those that someone has resolved. A change that goes on then opens a new incident."""
     still_open = {each.id for each in unresolved}
@@ -221,19 +188,18 @@ def _restart(
     progress: Progress,
     unresolved: Sequence[Incident],
 ) -> tuple[State, list[Incident]]:
-    """A fresh state that carries on the open incidents, and those that a new baseline accepts.
+    """A fresh state that carries on the open incidents, and those that a new baseline ends.
 
-    A baseline that was only fitted again, by an upgrade or by `forget`, accepts none.
+    It ends only those whose last calls it has seen and finds usual. One that was merely fitted
+    again, by an upgrade or by `forget`, ends none.
     """
     state, left = fresh_tracks(), list(unresolved)
     if not left:
         return state, []
     main, tracker = state["main"], tracker_for(workspace, baseline)
-    stream, last = _Stored(workspace, baseline.info.app), Cursor.of(progress).ahead
-    places = old.get("main", {}).get("places", range(last - _RETRIED + 1, last + 1))[-_RETRIED:]
-    stored = stream.at(places)
-    recent = _rescored(workspace, baseline, {p: stored[p] for p in places if p in stored})
-    tracker.read(main, recent)
+    last_read = _last_read(workspace, baseline.info.app, old, progress)
+    again = _rescored(workspace, baseline, last_read)
+    tracker.read(main, again)
     for episode in tracker.engine.open_episodes(main):
         alike = [each for each in left if family(each.kind) in episode.families]
         if same := min(alike, key=lambda each: each.kind != episode.kind, default=None):
@@ -241,11 +207,31 @@ def _restart(
             left.remove(same)
         else:
             tracker.engine.dismiss(main, episode.number)
-    if recent and baseline.version != progress.baseline:
-        return state, left
+
+    place = next(reversed(last_read), None)
+    time = (place and last_read[place].trace.time) or datetime.now(UTC)
+    has_seen = baseline.version != progress.baseline and any(
+        each.trace.status == "ok" for each in again.values()
+    )
+    ended = []
     for incident in left:
-        leave_unclaimed(state, incident.id, stream.time_of(last).timestamp(), going_on=True)
-    return state, []
+        if expiry := old.get("expiries", {}).get(str(incident.id)):
+            set_expiry(state, incident, expiry["last_shown"], expiry["signals"])
+        elif has_seen:
+            ended.append(replace(incident, resolved_at=time, resolved_row=place))
+        else:
+            set_expiry(state, incident, time.timestamp())
+    return state, ended
+
+
+def _last_read(workspace: Workspace, app: str, old: State, progress: Progress) -> dict[int, Scored]:
+    """The traces that `main` read last, in that order, or else the newest that have been read."""
+    if places := old.get("main", {}).get("places", [])[-_RETRIED:]:
+        stored = _Stored(workspace, app).at(places)
+        return {place: stored[place] for place in places if place in stored}
+    with workspace.database.read() as connection:
+        rows = monitor_states.newest(connection, app, datetime.now(UTC), None, _RETRIED)
+    return {row.position: row.scored for row in rows if row.position <= progress.position}
 
 
 @dataclass(frozen=True, slots=True)
@@ -263,56 +249,3 @@ class _Stored:
         with self.workspace.database.read() as connection:
             found = monitor_states.arrivals(connection, self.app, place - 1, 1)
         return found[0].time if found else datetime.now(UTC)
-
-
-@dataclass(frozen=True, slots=True)
-class _Step:
-    """The reading of one batch, and the judgement of whether what it shows is still going on."""
-
-    tracker: Tracker
-    state: State
-    stream: _Stored
-    evidence: Mapping[int, Scored]
-    newest: datetime | None
-    """The time of the app's newest trace."""
-    stretch_is_read: bool
-
-    def read(self, name: Track, batch: Sequence[Arrival]) -> list[tuple[Track, News, bool]]:
-        """Each piece of news, and whether it may page. Harm that is already over may not."""
-        track = self._moved_on(name, batch)
-        places = [each.position for each in batch if each.position in self.evidence]
-        news = self.tracker.advance(track, {p: self.evidence[p] for p in places}, self.stream)
-        late = bool(batch) and (name == "replay" or any(map(is_late, batch)))
-        if not (late or track.get("untold")):
-            return [(name, each, True) for each in news]
-        # What late traces show is told when its end is known, or when there are no more to read.
-        track["untold"] = track["late"] and not self.stretch_is_read
-        told = [
-            (name, each, False)
-            for each in news
-            if each.episode.resolved_row or str(each.episode.number) in track["incidents"]
-        ]
-        still_open = [] if track["untold"] else self.tracker.still_open(track, self.stream)
-        return told + [(name, each, self._goes_on(track, each.episode)) for each in still_open]
-
-    def leave_replayed_episodes(self) -> None:
-        """No more late traces may come, so it is for the traffic after them to end these."""
-        track = self.state["replay"]
-        for episode in self.tracker.engine.open_episodes(track) if self.stretch_is_read else ():
-            if key := track["incidents"].pop(str(episode.number), None):
-                going_on = self._goes_on(track, episode)
-                leave_unclaimed(self.state, key, track["clock"], going_on=going_on)
-            self.tracker.engine.dismiss(track, episode.number)
-
-    def _moved_on(self, name: Track, batch: Sequence[Arrival]) -> State:
-        track: State = self.state[name]
-        if batch:
-            elsewhere = abs(_seconds(batch[0]) - track.get("clock", 0)) > DAY
-            if name == "replay" and elsewhere and not track.get("untold"):
-                track = self.state[name] = {"incidents": {}}  # Another stretch of the past.
-            track |= {"clock": _seconds(batch[-1]), "late": name == "replay" or is_late(batch[-1])}
-        return track
-
-    def _goes_on(self, track: State, episode: Episode) -> bool:
-        recent = not self.newest or track["clock"] >= (self.newest - OVER_AFTER).timestamp()
-        return recent and not self.tracker.engine.is_fading(track, episode)

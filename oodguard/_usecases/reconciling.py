@@ -2,11 +2,12 @@
 
 An app has two *tracks*, each with a state of the monitors. `main` reads its traffic as time goes
 forward, and `replay` what arrives from before the time that `main` has reached. Both may see one
-change, which must be one incident. An open incident that no track has an episode for is
-*unclaimed*: the replay has ended, or the monitors have started afresh.
+change, which must be one incident. An incident that `main` has no episode for might never see
+another call, so it has an *expiry*: it ends when enough of `main`'s traffic has not shown it.
 """
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -15,6 +16,7 @@ from sqlalchemy import Connection
 
 from oodguard._monitors.base import State
 from oodguard._monitors.incident import Incident, Resolution
+from oodguard._monitors.registry import entry_of
 from oodguard._monitors.tracker import News
 from oodguard._records import Period
 from oodguard._store import incidents
@@ -33,13 +35,16 @@ _CALLS_TO_CLEAR = 500
 
 
 def fresh_tracks() -> State:
-    return {track: {"incidents": {}} for track in TRACKS} | {"unclaimed": {}}
+    return {track: {"incidents": {}} for track in TRACKS} | {"expiries": {}}
 
 
-def leave_unclaimed(state: State, key: int, seen_until: float, *, going_on: bool) -> None:
-    """One that may be going on needs calls as well as time to clear it."""
-    rows = state["main"].get("rows", 0) + _CALLS_TO_CLEAR if going_on else 0
-    state["unclaimed"][str(key)] = {"seen_until": seen_until, "cleared_at_row": rows}
+def set_expiry(
+    state: State, incident: Incident, last_shown: float, signals: Collection[str] | None = None
+) -> None:
+    """A page takes calls as well as time. `signals` are those that people have been told of."""
+    replies = state["main"].get("replies", 0) + _CALLS_TO_CLEAR * (incident.severity == "page")
+    expiry = {"last_shown": last_shown, "replies": replies, "signals": signals and [*signals]}
+    state["expiries"][str(incident.id)] = expiry
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +61,7 @@ class Reconciler:
         if number not in claims:
             if twin := self._twin(track, news, may_page):
                 self._widen(twin, news)
-                if self._may_claim(track, twin):
+                if self._may_claim(track, twin, news):
                     self._claim(track, number, twin.id)
             else:
                 opened = record(self.workspace, self.connection, None, news.incident, self.now)
@@ -65,8 +70,10 @@ class Reconciler:
         if number in claims and (old := self._unresolved(claims[number])):
             new = news.applied_to(old)
             record(self.workspace, self.connection, old, new, self.now, news.new_harm)
+            if track == "replay":
+                set_expiry(self.state, new, news.last_shown.timestamp(), news.episode.signals)
         if news.episode.resolved_row:
-            claims.pop(number, None)
+            self.state["expiries"].pop(str(claims.pop(number, None)), None)
 
     def end(self, key: int, time: datetime, row: int | None, resolution: Resolution) -> None:
         if old := self._unresolved(key):
@@ -74,12 +81,12 @@ class Reconciler:
             ended = replace(old, resolved_at=time, resolved_row=row, resolution=resolution)
             record(self.workspace, self.connection, old, ended, self.now)
 
-    def clear_unclaimed(self, clock: float) -> None:
-        for key, left in list(self.state["unclaimed"].items()):
-            over = clock - left["seen_until"] > OVER_AFTER.total_seconds()
-            if over and self.state["main"].get("rows", 0) >= left["cleared_at_row"]:
-                del self.state["unclaimed"][key]
-                time = datetime.fromtimestamp(left["seen_until"], UTC)
+    def end_expired(self, clock: float) -> None:
+        for key, expiry in list(self.state["expiries"].items()):
+            over = clock - expiry["last_shown"] > OVER_AFTER.total_seconds()
+            if over and self.state["main"].get("replies", 0) >= expiry["replies"]:
+                del self.state["expiries"][key]
+                time = datetime.fromtimestamp(expiry["last_shown"], UTC)
                 self.end(int(key), time, None, "recovered")
 
     def _twin(self, track: Track, news: News, may_page: bool) -> Incident | None:
@@ -89,24 +96,38 @@ class Reconciler:
         for each in incidents.during(self.connection, found.app, period)[::-1]:
             if each.kind != found.kind or each.id in self.state[track]["incidents"].values():
                 continue
+            if self._has_untold_harm(news, each):
+                continue
             if not each.resolved_at or (track == "replay" and not may_page):
                 return incidents.find(self.connection, each.id, lock=True)
         return None
 
-    def _widen(self, twin: Incident, news: News) -> None:
-        """This track may have seen more of it, which tells nobody anything new."""
-        if news.incident.onset < twin.onset:
-            twin = replace(twin, onset=news.incident.onset, onset_row=news.incident.onset_row)
-        if twin.resolved_at and twin.resolved_at < news.as_of:
-            twin = replace(twin, resolved_at=news.as_of, resolved_row=news.resolved_place)
-        incidents.update(self.connection, twin)
+    def _has_untold_harm(self, news: News, twin: Incident) -> bool:
+        told = self.state["expiries"].get(str(twin.id), {}).get("signals")
+        return bool(told) and any(entry_of(s).outright for s in news.episode.signals.keys() - told)
 
-    def _may_claim(self, track: Track, twin: Incident) -> bool:
-        """What `main` has, it keeps, since only it can see the recovery."""
-        return not twin.resolved_at and (track == "main" or str(twin.id) in self.state["unclaimed"])
+    def _widen(self, twin: Incident, news: News) -> None:
+        """This track may have seen more of it, or that it is still going on."""
+        found, wider = news.incident, twin
+        if found.onset < twin.onset:
+            wider = replace(wider, onset=found.onset, onset_row=found.onset_row)
+        if twin.resolved_at:
+            if twin.resolved_at < news.last_shown:
+                wider = replace(wider, resolved_at=news.last_shown, resolved_row=None)
+            incidents.update(self.connection, wider)
+        else:
+            wider = replace(wider, severity="page") if found.severity == "page" else wider
+            record(self.workspace, self.connection, twin, wider, self.now)
+
+    def _may_claim(self, track: Track, twin: Incident, news: News) -> bool:
+        """What `main` has, it keeps. Nor may an older stretch end what a newer one has shown."""
+        if twin.resolved_at or track == "main":
+            return not twin.resolved_at
+        expiry = self.state["expiries"].get(str(twin.id))
+        return bool(expiry and news.last_shown.timestamp() >= expiry["last_shown"])
 
     def _claim(self, track: Track, number: str, key: int) -> None:
-        self.state["unclaimed"].pop(str(key), None)
+        self.state["expiries"].pop(str(key), None)
         replayed = self.state["replay"]["incidents"]
         for other in [other for other, claimed in replayed.items() if claimed == key]:
             del replayed[other]

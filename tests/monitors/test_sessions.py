@@ -38,7 +38,9 @@ def chat_engine():
     [(s.collapse, "reasoning_collapse"), (s.cut_off, "answer_drift"), (s.new_topic, "input_drift")],
 )
 def test_harm_in_later_turns_opens_one_lasting_incident(harm, kind, length, first_bad, at_once):
-    stream = in_sessions([length] * (30 if first_bad <= 10 else 90), at_once=at_once)
+    stream = in_sessions(
+        [length] * (90 if (first_bad, at_once) == (40, 1) else 30), at_once=at_once
+    )
     changes = chat_engine().update({}, s.changed(stream, stream.turns >= first_bad, harm))
     assert [(each.kind, each.resolved_row) for each in s.incidents(changes)] == [(kind, None)]
 
@@ -77,6 +79,41 @@ def test_four_sessions_that_are_bad_throughout_open_nothing(length):
     stream = in_sessions([1] * 200 + [length] * 4)
     stream = s.changed(stream, slice(200, None), s.collapse, s.cut_off, s.new_answer_style)
     assert chat_engine().update({}, stream) == []
+    unread = s.changed(stream, stream.turns % 3 > 0, s.setting("reasoning_ratio", np.nan))
+    assert chat_engine().update({}, unread) == []
+
+
+@pytest.mark.parametrize("turn", [40, 150])
+@pytest.mark.parametrize("harm", [s.failure, s.collapse])
+def test_harm_that_strikes_deep_in_long_sessions_pages_at_once(harm, turn):
+    stream = in_sessions([200] * 20, at_once=20)
+    opened, *_ = chat_engine().update({}, s.changed(stream, stream.turns >= turn, harm))
+    assert opened.episode.severity == "page"
+    assert 0 < opened.row - 20 * (turn - 1) <= 60
+
+
+@pytest.mark.parametrize(("length", "within"), [(4, 300), (12, 300), (30, 700)])
+def test_an_eighth_of_calls_failing_pages_however_few_sessions_the_baseline_has(length, within):
+    seen = s.changed(in_sessions([length] * (1_000 // length)), slice(None), s.setting("checks", 0))
+    engine = Engine(replace(s.as_usual(seen), units=seen.sessions))
+    for seed in range(5):
+        stream = in_sessions([length] * 100, seed, at_once=20)[:within]
+        where = np.random.default_rng(seed).random(within) < 1 / 8
+        (episode,) = s.incidents(engine.update({}, s.changed(stream, where, s.failure)))
+        assert episode.kind == "call_failures"
+
+
+def test_mending_only_the_first_turns_resolves_nothing():
+    stream = in_sessions([4] * 400)
+    stream = s.changed(stream, (stream.rows <= 400) | (stream.turns > 1), s.collapse)
+    (episode,) = s.incidents(chat_engine().update({}, stream))
+    assert episode.resolved_row is None
+
+
+def test_sessions_that_open_alike_are_still_as_many_units():
+    stream, state = in_sessions([3] * 50), {}
+    s.engine().update(state, s.changed(stream, stream.turns == 1, s.setting("prompts", 7)))
+    assert state["turns"]["units"] == 50
 
 
 def test_one_long_usual_session_does_not_resolve_an_incident():
@@ -85,19 +122,21 @@ def test_one_long_usual_session_does_not_resolve_an_incident():
     assert episode.resolved_row is None
 
 
-@pytest.mark.parametrize("dependence", ["independent", "alike", "one in each"])
+@pytest.mark.parametrize("dependence", ["independent", "alike", "one in each", "in bursts"])
+@pytest.mark.parametrize("length", [10, 60])
 @pytest.mark.parametrize("start", [0, 3])
-def test_any_run_of_a_sessions_turns_is_a_fair_bet(dependence, start):
-    count, length, rate, rng = 4_000, 10, 0.05, np.random.default_rng(0)
+def test_any_run_of_a_sessions_turns_is_a_fair_bet(dependence, length, start):
+    count, rate, rng = 4_000, 0.05, np.random.default_rng(0)
     draws = {
         "independent": rng.random((count, length)),
         "alike": np.repeat((np.arange(count)[:, None] + 0.5) / count, length, axis=1),
         "one in each": ((np.arange(count)[:, None] + 0.5) / count + np.arange(length) * rate) % 1,
+        "in bursts": np.repeat(rng.random((count, length // 5)), 5, axis=1),
     }[dependence]
-    bets = Bets(np.array([0, 1 / rate]), most_gain=1e9, share=1)
+    bets = Bets(np.array([0, 1 / rate]), most_gain=20, share=1)
     steps = bets.steps({}, (draws < rate).ravel().astype(int), in_sessions([length] * count))
     wealth = np.exp(steps.reshape(-1, count, length)[:, :, start:].sum(axis=2) / STEPS_A_NAT)
-    error = wealth.std(axis=1) / np.sqrt(count) * (dependence == "independent")
+    error = wealth.std(axis=1) / np.sqrt(count) * (dependence in ("independent", "in bursts"))
     assert (wealth.mean(axis=1) <= 1.001 + 3 * error).all()
 
 

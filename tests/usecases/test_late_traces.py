@@ -67,7 +67,33 @@ def test_harm_that_has_just_stopped_is_a_ticket_until_it_resolves(workspace):
     traffic.fit(workspace)
     found = work(workspace, ending(1, collapsed(30) + quiet(45)))
     assert states(found) == [("reasoning_collapse", "ticket", None)]
-    assert states(work(workspace, ending(0.5, collapsed(10, seed=3), MINUTE))) == PAGING
+    assert states(work(workspace, quiet(20, seed=3))) == states(found)
+    assert states(work(workspace, collapsed(25, seed=4))) == PAGING
+
+
+def test_an_old_collapse_pages_nobody_for_sharing_a_batch_with_live_traces(workspace):
+    traffic.fit(workspace)
+    (incident,) = work(workspace, ending(24 * 30, collapsed(30)) + quiet(5))
+    assert incident.severity == "ticket"
+
+
+def test_an_older_log_does_not_resolve_what_a_newer_one_shows(workspace):
+    traffic.fit(workspace)
+    work(workspace, quiet(5))
+    assert states(work(workspace, ending(0.5, collapsed(30)))) == PAGING
+    assert states(work(workspace, ending(3.1, collapsed(30, seed=3)))) == PAGING
+
+
+def test_a_late_host_tells_of_a_new_harm_through_a_silence_and_of_its_recovery(workspace):
+    traffic.fit(workspace)
+    work(workspace, quiet(5))
+    (incident,) = work(workspace, ending(1, collapsed(30)))
+    incidents.silence(workspace, incident.id, timedelta(days=1))
+    empty = [replace(each, answer="") for each in collapsed(30, seed=3)]
+    work(workspace, ending(0.9, empty, MINUTE / 6))
+    assert news(workspace)[-1].summary.startswith("Now also 100% with no answer")
+    (ended,) = work(workspace, ending(0.5, quiet(200, seed=4), MINUTE / 10))
+    assert ended.resolution == "recovered"
 
 
 def test_an_old_log_that_ends_in_a_collapse_is_a_ticket_beside_newer_traffic(workspace):
@@ -100,7 +126,9 @@ def test_a_replayed_page_ends_once_hours_of_usual_traffic_have_followed(workspac
     work(workspace, ending(5, quiet(5)))
     assert states(work(workspace, ending(6, collapsed(30)))) == PAGING
     assert states(work(workspace, quiet(5, seed=3))) == PAGING
-    assert work(workspace, quiet(20, seed=4))[0].resolution == "recovered"
+    failed = traffic.usual(20, seed=6, status="failed")
+    assert PAGING[0] in states(work(workspace, failed))
+    assert work(workspace, quiet(20, seed=4))[-1].resolution == "recovered"
 
 
 def test_live_traces_page_while_a_backfill_is_scored_which_is_read_in_the_end(workspace):
