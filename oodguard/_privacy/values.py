@@ -52,7 +52,7 @@ _EXPRESSION = re.compile(
     re.VERBOSE,
 )
 _VARIABLE = re.compile(r"[A-Za-z]*(?:[_.]+[A-Za-z]+)+|[a-z]+(?:[A-Z][a-z]+)+|(?:\w+\.)+[A-Z]\w+")
-_DEFINITION = re.compile(r"\b(\w+) [:+]?= |\bfor (\w+) in |\b(?:def|function) \w+\(([^()]*)")
+_PARAMETERS = re.compile(r"(?:def|function) \w+\(([^()]*)")
 _OPERATION = re.compile(r" (?:[+*%]|\|\||\?\??) ")
 _SAME_CLAUSE = re.compile(
     r" (?:>|(?:the|an?|these|those|your|of|only|characters|digits|letters|[a-z]{3,}(?:ed|ly))\b)"
@@ -154,7 +154,8 @@ def value_after(is_secret: Callable[[Value], bool]) -> Confirm:
         start, end, is_quoted = _read(text, name, at)
         around = text[max(0, name_start - 20) : name_start], text[end : end + 20]
         judged = text[start:end][:_JUDGED]
-        is_defined = _defines(text[max(0, name_start - _SCOPE) : name_start], judged)
+        above = text[max(0, name_start - _SCOPE) : name_start]
+        is_defined = "=" in name and judged.isidentifier() and _defines(above, judged)
         value = Value(name, judged, is_quoted, *around, is_defined)
         if not is_stand_in(value.text) and is_secret(value):
             rest = (
@@ -280,9 +281,10 @@ def _is_unlike_words(value: Value) -> bool:
 
 
 def _defines(code: str, name: str) -> bool:
-    if not (name.isidentifier() and name in code):
-        return False
-    return name in re.findall(r"\w+", " ".join(map("".join, _DEFINITION.findall(code))))
+    definitions = (f" {name} = ", f"\n{name} = ", f"for {name} in ")
+    return any(each in f"\n{code}" for each in definitions) or (
+        "(" in code and name in re.findall(r"\w+", " ".join(_PARAMETERS.findall(code)))
+    )
 
 
 def _is_ordinary(word: str) -> bool:
