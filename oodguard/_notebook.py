@@ -15,6 +15,7 @@ from oodguard._embedding.base import Embedder
 from oodguard._embedding.loading import load_embedder
 from oodguard._embedding.vocabulary import vocabulary_of
 from oodguard._errors import InputError
+from oodguard._privacy.redaction import Redactor
 from oodguard._records import Assessment, Trace
 from oodguard._scoring import archive
 from oodguard._scoring.baseline import FittedBaseline
@@ -38,6 +39,7 @@ class Baseline:
     def __init__(self, fitted: FittedBaseline, embedder: Embedder) -> None:
         self._fitted = fitted
         self._embedder = embedder
+        self._redactor = _redactor()
 
     @classmethod
     def fit(
@@ -52,7 +54,7 @@ class Baseline:
 
         `flag_rate` is the largest share of usual traffic to flag; `model` is the embedding model.
         """
-        usable = _readable(traces)
+        usable = _readable(traces, _redactor())
         settings, embedder = load_settings().baseline, _embedder(model)
         fitted = fit_baseline(
             usable,
@@ -69,7 +71,7 @@ class Baseline:
 
     def score(self, traces: Traffic) -> list[Assessment]:
         """One assessment for each row, in order. A row that cannot be read is an error."""
-        rows = _read(traces)
+        rows = _read(traces, self._redactor)
         if bad := [row for row in rows if isinstance(row, BadRow)]:
             raise InputError(f"{_describe(bad, len(rows))} Mend or drop them, and score again.")
         readable = [row for row in rows if isinstance(row, Trace)]
@@ -80,7 +82,7 @@ class Baseline:
         level = load_settings().drift.level if level is None else level
         check_level(level)
         fitted = self._fitted.in_full
-        window = fitted.assess(_readable(traces), self._embedder)
+        window = fitted.assess(_readable(traces, self._redactor), self._embedder)
         return compare_window(fitted, window, level=level, rng=np.random.default_rng(seed))
 
     @property
@@ -98,7 +100,7 @@ class Baseline:
         return [(scored.trace, scored.assessment) for scored in self._fitted.oddest(count)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one file, whole or not at all. It holds the traces' text, so it is private."""
+        """Writes one file, whole or not at all. It is private: it holds the redacted traces."""
         target, data = Path(path).expanduser().resolve(), archive.to_bytes(self._fitted)
         try:
             with tempfile.TemporaryDirectory(prefix=".oodguard-", dir=target.parent) as scratch:
@@ -141,9 +143,14 @@ def _embedder(model: str | None) -> Embedder:
     return load_embedder(model or chosen.model, device=chosen.device, threads=chosen.threads)
 
 
-def _readable(traffic: Traffic) -> list[Trace]:
+def _redactor() -> Redactor:
+    chosen = load_settings().privacy
+    return Redactor(chosen.redact, chosen.patterns)
+
+
+def _readable(traffic: Traffic, redactor: Redactor) -> list[Trace]:
     """The rows that can be read, with a warning about the others."""
-    rows = _read(traffic)
+    rows = _read(traffic, redactor)
     if bad := [row for row in rows if isinstance(row, BadRow)]:
         if len(bad) == len(rows):
             raise InputError(_describe(bad, len(rows)))
@@ -159,8 +166,10 @@ def _describe(bad: list[BadRow], total: int) -> str:
     )
 
 
-def _read(traffic: Any) -> list[Trace | BadRow]:
-    return list(read_records(_records(traffic), "the given rows"))
+def _read(traffic: Any, redactor: Redactor) -> list[Trace | BadRow]:
+    """Members and queries are redacted alike, as they are on the command line."""
+    rows = read_records(_records(traffic), "the given rows")
+    return [redactor.trace(row) if isinstance(row, Trace) else row for row in rows]
 
 
 def _records(traffic: Any) -> list[Any]:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oodguard import Trace
+from oodguard import Baseline, Trace
 from oodguard._errors import InputError
 from oodguard._privacy.redaction import MOST_ECHOED, MOST_MATCHES, Redactor
 from oodguard._risk.precedence import Verdict
@@ -306,6 +306,16 @@ def test_the_id_of_a_row_with_none_tells_nothing_of_its_secret(run, tmp_path, mo
     run("database", "restore", tmp_path / "backup.db")
     again = run("ingest", log, tmp_path / "export.jsonl", "--json").json
     assert (again["added"], again["repeated"]) == (0, 6)
+
+
+@pytest.mark.filterwarnings("ignore:.*is small")
+def test_a_notebooks_baseline_holds_and_scores_redacted_text(tmp_path):
+    rows = [f"{trace.prompt} Pwd=tulip{n};" for n, trace in enumerate(traffic.usual(40))]
+    Baseline.fit(rows).save(tmp_path / "saved")
+    loaded = Baseline.load(tmp_path / "saved")
+    assert {member.prompt.rpartition("=")[2] for member, _ in loaded.oddest()} == {f"{GONE};"}
+    given, redacted = loaded.score([f"Pwd={NOISE};", f"Pwd={GONE};"])
+    assert given.score == pytest.approx(redacted.score)
 
 
 def test_baseline_and_traffic_are_redacted_alike(workspace):
