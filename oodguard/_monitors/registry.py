@@ -33,7 +33,7 @@ def _every_call(calls: Observations) -> Mask:
 
 def _replies(calls: Observations) -> Mask:
     """An outage has none, and so cannot pass for their recovery."""
-    return np.logical_not(calls.failed)
+    return np.asarray(~calls.failed)
 
 
 def _first_turns(calls: Observations) -> Mask:

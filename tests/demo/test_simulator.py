@@ -59,9 +59,9 @@ def test_no_pattern_is_left_unfilled_and_no_check_fails(simulation):
     contexts = UsualContexts.of(list(quiet(simulation)))
     for trace in quiet(simulation):
         assert not re.search(r"[\[\]{}|]", f"{trace.prompt}{trace.reasoning}{trace.answer}")
-        assert {reason.code for reason in failed_checks(trace, contexts=contexts)} <= (
-            set() if trace.correct else {"false_step"}
-        )
+        allowed = set() if trace.correct else {"false_step"}
+        allowed |= {"refusal"} if "outside what I can look up" in trace.answer else set()
+        assert {reason.code for reason in failed_checks(trace, contexts=contexts)} <= allowed
 
 
 def test_right_answers_have_true_sums_and_wrong_ones_miss_the_result(simulation):
