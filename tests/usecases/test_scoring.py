@@ -4,13 +4,14 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
+from alembic import command
 
 from oodguard import Trace
 from oodguard._errors import InputError
 from oodguard._records import Period
 from oodguard._scoring.baseline import FittedBaseline
 from oodguard._settings.settings import load_settings
-from oodguard._store import assessments, pending, totals
+from oodguard._store import assessments, migrate, pending, totals
 from oodguard._usecases import baselines, scoring
 from oodguard._usecases.status import status
 from oodguard._usecases.warm_up import WarmUp
@@ -134,6 +135,26 @@ def test_ingest_scores_live_traffic_first_and_keeps_an_old_log_in_order(workspac
     store(workspace, usual(2, 4))
     run("ingest", write_log(tmp_path / "recent.jsonl", usual(2, 5, time=datetime.now(UTC))))
     assert "".join(each.scored.trace.id[0] for each in stream(workspace)) == "4455112233"
+
+
+def test_a_backfill_that_the_first_release_queued_waits_behind_live_traffic(
+    any_workspace, monkeypatch
+):
+    store(any_workspace, usual(3, time=LAST_WEEK) + usual(2, seed=1))
+    upgrade = command.upgrade
+
+    def from_the_first_schema(config, revision):
+        connection = config.attributes["connection"]
+        connection.exec_driver_sql("DROP INDEX ix_pending_app_backfill_trace")
+        connection.exec_driver_sql("ALTER TABLE pending DROP COLUMN backfill")
+        command.stamp(config, "0001")
+        upgrade(config, "0002")
+
+    monkeypatch.setattr(command, "upgrade", from_the_first_schema)
+    with any_workspace.database.write() as connection:
+        migrate.upgrade(connection)
+        queue = pending.backlog(connection, "default")
+    assert (queue.waiting, queue.backfill) == (5, 3)
 
 
 def test_a_trickle_of_live_traffic_does_not_starve_a_backfill(workspace):
