@@ -13,6 +13,7 @@ from oodguard._notify.notifier import (
     TIMEOUT_SECONDS,
     DeliveryError,
     Notifier,
+    PartlySentError,
     RefusedError,
     TryLaterError,
     clip,
@@ -45,8 +46,9 @@ class Mail(Notifier):
         except OSError as error:
             raise TryLaterError(f"the connection failed: {error}") from None
         if refused:
-            code, _ = min(refused.values())
-            raise _error_for(code, f"it reached every recipient but {', '.join(refused)}")
+            deferred = any(code < 500 for code, _ in refused.values())
+            kind = PartlySentError if deferred else RefusedError
+            raise kind(f"it reached every recipient but {', '.join(refused)}")
 
     def _connect(self) -> smtplib.SMTP:
         host, port = self.channel.host, self.channel.port

@@ -1,4 +1,4 @@
-"""What a channel must do, and the two ways in which it can fail."""
+"""What a channel must do, and the ways in which it can fail."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -25,6 +25,10 @@ class TryLaterError(DeliveryError):
     def __init__(self, message: str, after: timedelta = timedelta(0)) -> None:
         super().__init__(message)
         self.after = after
+
+
+class PartlySentError(TryLaterError):
+    """Some recipients were deferred. The rest have the alert, and get it again at each try."""
 
 
 class Notifier(ABC):

@@ -28,7 +28,7 @@ _BRIEF_MILLISECONDS = 50
 _TRIAL_BYTES = 2**16
 # Anyone may ask for /readyz, and must not be able to keep the disk busy.
 _BETWEEN_TRIALS_SECONDS = 1
-_READ_ONLY, _LOCKED = "25006", "55P03"  # PostgreSQL's codes.
+_READ_ONLY, _FORBIDDEN, _LOCKED = "25006", "42501", "55P03"  # PostgreSQL's codes.
 
 # A peer that vanishes sends nothing, and TCP would by default wait for it for two hours.
 _KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
@@ -116,9 +116,9 @@ class Database:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 heartbeats.try_writing(connection, _TRIAL_BYTES)
             self._refusal = None
-        except DamagedError:
-            raise
         except UnavailableError as error:
+            if not _was_answered(error.__cause__):
+                raise
             if not _is_lock(error.__cause__):
                 self._refusal = _cause_of(error.__cause__)
         self._next_trial = time.monotonic() + _BETWEEN_TRIALS_SECONDS
@@ -191,7 +191,15 @@ class Database:
 def _is_outage(error: Exception) -> bool:
     if isinstance(error, OperationalError) or not isinstance(error, DatabaseError):
         return True
-    return error.connection_invalidated or getattr(error.orig, "sqlstate", None) == _READ_ONLY
+    code = getattr(error.orig, "sqlstate", None)
+    return error.connection_invalidated or code in (_READ_ONLY, _FORBIDDEN)
+
+
+def _was_answered(error: BaseException | None) -> bool:
+    """Whether the database itself said no, as against a connection that broke or never came."""
+    if not isinstance(error, DatabaseError) or error.connection_invalidated:
+        return False
+    return isinstance(error.orig, sqlite3.Error) or bool(getattr(error.orig, "sqlstate", None))
 
 
 def _is_lock(error: BaseException | None) -> bool:

@@ -61,14 +61,13 @@ def add(
     event: str,
     alert: dict[str, Any],
     now: datetime,
-    *,
-    sent: bool = False,
-) -> None:
-    """An event that the channel has been given before adds nothing."""
+) -> int | None:
+    """Returns its key. An event that the channel has been given before adds nothing."""
     insert = upsert(connection, table).on_conflict_do_nothing()
     named = insert.values(channel=channel, subject=subject, event=event, alert=alert)
-    status, due_at = ("sent", None) if sent else ("waiting", now)
-    connection.execute(named.values(status=status, created_at=now, due_at=due_at, failures=0))
+    waiting = named.values(status="waiting", created_at=now, due_at=now, failures=0)
+    key: int | None = connection.scalar(waiting.returning(table.c.key))
+    return key
 
 
 def last_told(connection: sa.Connection, subject: str) -> dict[str, Message]:

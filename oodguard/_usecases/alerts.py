@@ -14,7 +14,13 @@ from sqlalchemy import Connection
 
 from oodguard._errors import InputError, NotFoundError
 from oodguard._notify.alert import Alert
-from oodguard._notify.notifier import DeliveryError, Notifier, RefusedError, TryLaterError
+from oodguard._notify.notifier import (
+    DeliveryError,
+    Notifier,
+    PartlySentError,
+    RefusedError,
+    TryLaterError,
+)
 from oodguard._notify.registry import notifier_for
 from oodguard._settings.alerts import AnyChannel
 from oodguard._store import outbox
@@ -32,6 +38,8 @@ _SENDER_PRESUMED_DEAD_AFTER = timedelta(minutes=2)
 _FIRST_RETRY = timedelta(seconds=5)
 _SLOWEST_RETRY = timedelta(minutes=5)
 _GIVE_UP_AFTER = timedelta(hours=24)
+# One full mailbox must neither flood the others nor keep later news from them.
+_MOST_REPEATS_FOR_A_FEW = 3
 _REPEAT_AN_ENDING_FOR = timedelta(minutes=5)
 _MOST_IN_ONE_STEP = 10
 
@@ -90,11 +98,15 @@ def latest_of_kind(workspace: Workspace, kind: str) -> list[tuple[Message, Alert
     return [(message, _STORED.validate_python(message.alert)) for message in found]
 
 
-def enter_as_sent(workspace: Workspace, channel: str, alert: Alert, now: datetime) -> None:
-    """For an alert that did not wait in the outbox."""
+def enter_as_done(
+    workspace: Workspace, channel: str, alert: Alert, now: datetime, error: str | None
+) -> None:
+    """For an alert that did not wait in the outbox. With an error, it has failed for good."""
     stored = _STORED.dump_python(alert, mode="json")
     with workspace.database.write() as connection:
-        outbox.add(connection, channel, alert.identity, alert.event, stored, now, sent=True)
+        if key := outbox.add(connection, channel, alert.identity, alert.event, stored, now):
+            status, error = ("failed", storable_text(error)) if error else ("sent", None)
+            outbox.update(connection, key, status=status, due_at=None, error=error)
 
 
 def retry_undelivered(workspace: Workspace) -> int:
@@ -150,7 +162,8 @@ def _attempt(notifier: Notifier, message: Message, now: datetime) -> _Outcome:
     except DeliveryError as error:
         # Alertmanager drops an alert that is not repeated, so it is retried while that is firing.
         lasting = notifier.repeat_every is not None and not ending
-        if isinstance(error, RefusedError) or (age > _GIVE_UP_AFTER and not lasting):
+        enough = isinstance(error, PartlySentError) and message.failures >= _MOST_REPEATS_FOR_A_FEW
+        if isinstance(error, RefusedError) or enough or (age > _GIVE_UP_AFTER and not lasting):
             return _Outcome("failed", error=str(error))
         wait = min(_FIRST_RETRY * 2 ** min(message.failures, 10), _SLOWEST_RETRY)
         asked = error.after if isinstance(error, TryLaterError) else wait

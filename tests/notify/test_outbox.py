@@ -108,6 +108,16 @@ def test_a_recipient_who_is_deferred_is_tried_again(workspace, channels, mailbox
     assert office.statuses() == ["sent"]
 
 
+def test_one_full_mailbox_does_not_keep_later_news_from_others(workspace, channels, mailbox, alert):
+    office = Office(workspace)
+    office.set_up(only=channels["email"] | {"to": ["ana@example.com", "bo@example.com"]})
+    office.enqueue(replace(alert, severity="ticket"), replace(alert, event="escalated"))
+    for _ in range(4):
+        mailbox.deferred.add("bo@example.com")
+        office.deliver(seconds=25)
+    assert (len(mailbox.received), office.statuses()) == (5, ["failed", "sent"])
+
+
 def test_a_message_held_by_a_dead_worker_is_sent_again(office, channels, receiver, alert):
     office.set_up(only=channels["slack"])
     office.enqueue(alert)

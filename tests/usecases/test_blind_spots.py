@@ -15,14 +15,20 @@ from oodguard._scoring.baseline import FittedBaseline
 from oodguard._server.api import create_api
 from oodguard._settings.settings import load_settings
 from oodguard._store import database, heartbeats
+from oodguard._usecases import alerts
+from oodguard._usecases.blind_spots.spots import BlindSpot
 from oodguard._usecases.blind_spots.survey import blind_spots
 from oodguard._usecases.blind_spots.watchdog import Watchdog
 from oodguard._usecases.dead_man import ping_if_healthy
 from oodguard._usecases.workspace import Workspace
 from tests.dashboard.site import open_page
 from tests.dashboard.test_pages import text
-from tests.notify.servers import HANG_UP, http_receiver
+from tests.notify.servers import HANG_UP, http_receiver, smtp_server
 from tests.traffic import fit, store, usual
+
+AWAY, DAMAGE, FAILING = (
+    BlindSpot(why, "page", "It is so.") for why in ("database", "damage", "jobs")
+)
 
 
 @pytest.fixture
@@ -39,10 +45,27 @@ def outside(home, monkeypatch):
         yield server
 
 
+@pytest.fixture
+def look(workspace, monkeypatch):
+    """Runs a watchdog so many seconds from now, on a survey that finds the given spots."""
+    start = datetime.now(UTC)
+
+    def run(watchdog, seconds, *spots):
+        survey = "oodguard._usecases.blind_spots.watchdog.blind_spots"
+        monkeypatch.setattr(survey, lambda *_: list(spots))
+        watchdog(workspace, start + timedelta(seconds=seconds))
+
+    return run
+
+
 def pings(workspace, outside):
     before = len(outside.received)
     ping_if_healthy(workspace)
     return len(outside.received) > before
+
+
+def states(outside):
+    return [line.split()[0] for line in headlines(outside)]
 
 
 def headlines(outside):
@@ -90,7 +113,7 @@ def test_a_full_disk_shows_everywhere_and_is_told_without_the_outbox(outside, wo
 
     watchdog(workspace, datetime.now(UTC) + timedelta(seconds=61))
     assert (client.get("/readyz").status_code, pings(workspace, outside)) == (200, True)
-    assert [line.split()[0] for line in headlines(outside)] == ["[page]", "[page]", "[resolved]"]
+    assert states(outside) == ["[page]", "[page]", "[resolved]"]
 
 
 def test_a_postgresql_that_takes_no_writes_is_not_ready(postgres_url, monkeypatch):
@@ -104,6 +127,67 @@ def test_a_postgresql_that_takes_no_writes_is_not_ready(postgres_url, monkeypatc
             )
     with Workspace(load_settings()) as workspace:
         assert client_of(workspace).get("/readyz").status_code == 503
+
+
+def test_a_connection_that_breaks_during_the_trial_write_is_no_full_disk(postgres_url, monkeypatch):
+    def restart(connection, _size):
+        connection.execute(sa.text("SELECT pg_terminate_backend(pg_backend_pid())"))
+
+    monkeypatch.setenv("OODGUARD_DATABASE_URL", postgres_url)
+    monkeypatch.setattr(heartbeats, "try_writing", restart)
+    with Workspace(load_settings()) as workspace:
+        assert [spot.reason for spot in blind_spots(workspace, datetime.now(UTC))] == ["database"]
+
+
+def test_a_role_that_may_only_read_is_told_so(postgres_url, run, monkeypatch):
+    monkeypatch.setenv("OODGUARD_DATABASE_URL", postgres_url)
+    run("database", "migrate")
+    monkeypatch.setenv("OODGUARD_DATABASE_URL", f"{postgres_url}?options=-crole%3Dpg_read_all_data")
+    assert "permission denied" in run("status", "--json").json["problems"][0]
+
+
+def test_a_database_that_is_slow_to_fail_still_pages(outside, look):
+    watchdog = Watchdog()
+    for seconds in (0, 70, 140):
+        look(watchdog, seconds, AWAY)
+    assert states(outside) == ["[page]"]
+
+
+def test_a_sleep_between_two_passing_faults_pages_nobody(outside, look):
+    watchdog = Watchdog()
+    look(watchdog, 0, FAILING)
+    look(watchdog, 9_000, FAILING)
+    look(watchdog, 9_010)
+    assert states(outside) == []
+
+
+def test_no_page_resolves_because_the_database_hides_its_cause(outside, look):
+    watchdog = Watchdog()
+    look(watchdog, 0, DAMAGE)
+    look(watchdog, 70, AWAY)
+    look(Watchdog(), 80, AWAY)
+    look(watchdog, 90, DAMAGE)
+    assert states(outside) == ["[page]"]
+
+
+def test_two_workers_page_once_and_resolve_once(outside, look):
+    workers = Watchdog(), Watchdog()
+    for step, seconds in enumerate(range(0, 300, 5)):
+        look(workers[step % 2], seconds, *[FAILING] * (seconds <= 155))
+    assert states(outside) == ["[page]", "[resolved]"]
+
+
+def test_one_full_mailbox_does_not_flood_the_others(workspace, look):
+    watchdog = Watchdog()
+    with smtp_server() as mailbox:
+        team = mailbox.channel | {"to": ["ana@example.com", "bo@example.com"]}
+        workspace.settings = load_settings(alerts={"channels": {"team": team}})
+        for seconds in (0, 10, 20):
+            mailbox.deferred.add("bo@example.com")
+            look(watchdog, seconds, DAMAGE)
+    ((message, _),) = alerts.recent(workspace, 9)
+    assert (len(mailbox.received), message.status) == (1, "failed")
+    assert "bo@example.com" in message.error
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,10 @@ def filling(workspace: Workspace, now: datetime) -> Iterator[BlindSpot]:
 
 def _time_to_fill(workspace: Workspace, free: int, now: datetime) -> timedelta | None:
     """If it is short. Traces count by their own time, so an old log is not taken for growth."""
+    used, reusable = workspace.database.bytes_used_and_reusable()
+    room = free + reusable
+    if room > used * (_NOTICE / _DAY):  # Even if all came in a day. It spares summing every hour.
+        return None
     retention = workspace.settings.privacy.retention_days
     kept_since = now - retention * _DAY if retention else None
     with workspace.database.read() as connection:
@@ -60,7 +64,6 @@ def _time_to_fill(workspace: Workspace, free: int, now: datetime) -> timedelta |
         )
     if not daily:
         return None
-    used, reusable = workspace.database.bytes_used_and_reusable()
-    growth, room = used * daily / kept, free + reusable
+    growth = used * daily / kept
     levels_off_in_time = retention is not None and growth * retention < used + room
     return None if levels_off_in_time or room / growth > _NOTICE / _DAY else _DAY * (room / growth)

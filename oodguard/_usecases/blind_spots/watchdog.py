@@ -4,6 +4,7 @@ These alerts are sent directly, since the outbox may be what has failed. They ar
 afterwards, where it can be written, so that other workers and a restarted one know of them.
 """
 
+import logging
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 
 from oodguard._errors import UnavailableError
 from oodguard._notify.alert import Alert
-from oodguard._notify.notifier import DeliveryError
+from oodguard._notify.notifier import DeliveryError, Notifier, PartlySentError, RefusedError
 from oodguard._notify.registry import notifier_for
 from oodguard._settings.alerts import AnyChannel
 from oodguard._usecases import alerts
@@ -19,6 +20,8 @@ from oodguard._usecases.blind_spots.spots import BlindSpot
 from oodguard._usecases.blind_spots.survey import blind_spots
 from oodguard._usecases.links import page_link
 from oodguard._usecases.workspace import Workspace
+
+log = logging.getLogger(__name__)
 
 _KIND = "blind_spot"
 _ITSELF = "oodguard"
@@ -37,6 +40,10 @@ _TOLD_AFTER = {
 }
 # A failing job works now and then, and a forecast swings with the hour. Neither should flap.
 _OVER_AFTER = {"page": timedelta(minutes=1), "ticket": timedelta(hours=2)}
+# The time between two looks counts for this at most, since the machine may have slept.
+_LONGEST_GAP = timedelta(minutes=1)
+# Behind these, the survey cannot see whether the others have ended.
+_HIDING = {("database", "page"), ("disk", "page")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +51,11 @@ class _Sighting:
     alert: Alert
     last: datetime
     patience: timedelta
+    """What is left of it."""
 
     @property
     def is_due(self) -> bool:
-        return self.last - self.alert.started_at >= self.patience
+        return self.patience <= timedelta(0)
 
 
 @dataclass
@@ -57,6 +65,7 @@ class Watchdog:
     _seen: dict[str, _Sighting] = field(default_factory=dict)
     _told: dict[tuple[str, str], tuple[datetime, Alert]] = field(default_factory=dict)
     """By channel and identity, the last that was sent."""
+    _sees_all: bool = True
 
     def __call__(self, workspace: Workspace, now: datetime | None = None) -> int:
         if not (channels := workspace.settings.alerts.channels):
@@ -80,20 +89,23 @@ class Watchdog:
 
     def _look(self, workspace: Workspace, now: datetime) -> None:
         groups: dict[object, list[BlindSpot]] = defaultdict(list)
-        for spot in blind_spots(workspace, now):
+        for spot in (found := blind_spots(workspace, now)):
             if (spot.reason, spot.severity) in _TOLD_AFTER:
                 groups[spot.reason, spot.severity, spot.app].append(spot)
-        self._seen = {
-            identity: seen
-            for identity, seen in self._seen.items()
-            if now - seen.last < _OVER_AFTER[seen.alert.severity]
-        }
         for spots in groups.values():
             alert = _alert(workspace, spots, now)
+            patience = _TOLD_AFTER[spots[0].reason, spots[0].severity]
             if before := self._seen.get(alert.identity):
                 alert = replace(alert, started_at=before.alert.started_at)
-            patience = _TOLD_AFTER[spots[0].reason, spots[0].severity]
+                patience = before.patience - min(now - before.last, _LONGEST_GAP)
             self._seen[alert.identity] = _Sighting(alert, now, patience)
+        self._sees_all = not any((each.reason, each.severity) in _HIDING for each in found)
+        if self._sees_all:
+            self._seen = {
+                identity: seen
+                for identity, seen in self._seen.items()
+                if now - seen.last < _OVER_AFTER[seen.alert.severity]
+            }
 
     def _tell(self, workspace: Workspace, name: str, channel: AnyChannel, now: datetime) -> None:
         notifier = notifier_for(channel)
@@ -101,23 +113,40 @@ class Watchdog:
             sent_at, last = self._told.get((name, alert.identity), (now, None))
             is_new = last is None or last.state != alert.state
             if is_new or (notifier.repeat_every and now - sent_at >= notifier.repeat_every):
-                notifier.send(alert, now)
+                refusal = _send(notifier, alert, now)
                 self._told[name, alert.identity] = now, alert
-            if is_new:
-                with suppress(UnavailableError):
-                    alerts.enter_as_sent(workspace, name, alert, now)
+                if is_new:
+                    with suppress(UnavailableError):
+                        alerts.enter_as_done(workspace, name, alert, now, refusal)
 
     def _news(self, name: str, channel: AnyChannel, now: datetime) -> list[Alert]:
         """What the channel should now believe."""
-        firing = [seen.alert for seen in self._seen.values() if seen.is_due]
+        told = {identity: last for (to, identity), last in self._told.items() if to == name}
+        ended = {identity: at for identity, (at, alert) in told.items() if alert.is_quiet}
+        firing = [
+            seen.alert
+            for identity, seen in self._seen.items()
+            # Another worker may have resolved it since this one last saw it.
+            if seen.is_due and seen.last >= ended.get(identity, seen.last)
+        ]
         # The installation's own faults are those of every app.
         wanted = [a for a in firing if alerts.wants(channel, a, any_app=a.app == _ITSELF)]
         over = [
             _resolved(alert, now)
-            for (told, identity), (_, alert) in self._told.items()
-            if told == name and alert.state == "firing" and identity not in self._seen
+            for identity, (_, alert) in told.items()
+            if self._sees_all and identity not in ended and identity not in self._seen
         ]
         return wanted + over
+
+
+def _send(notifier: Notifier, alert: Alert, now: datetime) -> str | None:
+    """Why it failed, if another try at every look would be useless or would flood the others."""
+    try:
+        notifier.send(alert, now)
+    except (RefusedError, PartlySentError) as error:
+        log.warning("An alert about oodguard itself has failed: %r", str(error))
+        return str(error)
+    return None
 
 
 def _alert(workspace: Workspace, spots: list[BlindSpot], now: datetime) -> Alert:
