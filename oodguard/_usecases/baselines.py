@@ -197,10 +197,10 @@ def fit_sample(
         fitted = with_screen(fitted, vocabulary)
     if taken.failure_rate is not None:
         fitted = replace(fitted, failure_rate=taken.failure_rate)
-    return replace(fitted, notes=(*taken.notes, *_blind_spots(fitted), *fitted.notes))
+    return replace(fitted, notes=(*taken.notes, *_missing_reasoning(fitted), *fitted.notes))
 
 
-def _blind_spots(fitted: FittedBaseline) -> list[str]:
+def _missing_reasoning(fitted: FittedBaseline) -> list[str]:
     if any(each.reasoning or each.reasoning_tokens for each in fitted.members):
         return []
     return [
