@@ -19,13 +19,18 @@ def doubtful(trace):
     return replace(trace, reasoning=trace.reasoning.replace("so there", "but maybe there"))
 
 
+def certain(trace):
+    """As unusual as a doubt, so that only verdicts tell which of the two goes with errors."""
+    return replace(trace, reasoning=trace.reasoning.replace("so there", "thus truly there"))
+
+
 def labelled(count, seed=0):
     """A quarter are in doubt, and most of those are wrong. The prompt tells nothing."""
     rng = random.Random(seed)
     return [
         replace(doubtful(t), correct=rng.random() < 0.2)
         if rng.random() < 0.25
-        else replace(t, correct=rng.random() < 0.95)
+        else replace(certain(t), correct=rng.random() < 0.95)
         for t in usual(count, seed)
     ]
 
