@@ -198,11 +198,44 @@ def _flagged_by_neighbors(baseline: FittedBaseline, prompts: Sequence[str]) -> f
     return float(np.mean(live > held.max()))
 
 
+def questions() -> Iterator[Row]:
+    """CLINC150's banking queries amid mtrag's passages, and out-of-scope ones in their place."""
+    rng = random.Random(0)
+    texts = ("\n".join(row["passages"] or ()) for row in rows("mtrag"))
+    documents = [sentences(text) for text in texts if len(text) > 1_200]
+    usual = [row["prompt"] for row in rows("clinc150") if row["domain"] == "banking"]
+    odd = [row["prompt"] for row in rows("clinc150") if row["ood"]]
+    for each in (documents, usual, odd):
+        rng.shuffle(each)
+    cut = 2 * len(documents) // 3
+
+    def laid_out(layout: str, queries: Sequence[str]) -> list[Trace]:
+        prompts = []
+        for pieces, query in zip(documents, queries, strict=False):
+            half = len(pieces) // 2
+            mark = "?" if query.startswith(("wh", "how", "can ", "is ", "do ", "are ")) else "."
+            start, end = "".join(pieces[:half]), "".join(pieces[half:])
+            prompts.append(layout.format(start=start, query=query, mark=mark, end=end))
+        return plain(prompts)
+
+    for name, layout in {
+        "alone": "{query}{mark}",
+        "after a label": "{start}\nQuestion: {query}{mark}\n{end}",
+        "unmarked, each with a question mark": "{start}\n{query}?\n{end}",
+        "unmarked, some with a question mark": "{start}\n{query}{mark}\n{end}",
+    }.items():
+        baseline = fit(laid_out(layout, usual)[:cut])
+        quiet, found = (assess(baseline, laid_out(layout, each)[cut:]) for each in (usual, odd))
+        auroc = roc_auc_score([0] * len(quiet) + [1] * len(found), task_scores(quiet + found))
+        figure = f"{flagged(found):.0%}; {auroc:.2f}; {flagged(quiet):.1%} of {len(quiet)}"
+        yield Row(f"Query {name}: odd flagged; task AUROC; usual flagged", figure)
+
+
 def middles() -> Iterator[Row]:
     """Long prompts, and the same with one of CLINC150's out-of-scope queries in the middle."""
     rng = random.Random(0)
     queries = [row["prompt"].capitalize() for row in rows("clinc150") if row["ood"]]
-    questions = [f"{query.rstrip('?')}?" for query in queries if query.startswith(("Wh", "How"))]
+    asked = [f"{query.rstrip('?')}?" for query in queries if query.startswith(("Wh", "How"))]
     requests = [f"{query}." for query in queries if query.startswith(("Tell", "Give", "Show"))]
     for name, prompts in _long_prompts().items():
         rng.shuffle(prompts)
@@ -211,7 +244,7 @@ def middles() -> Iterator[Row]:
         live = [parts for parts in prompts[cut:] if len(parts[0] + parts[2]) > 1_200]
         usual = assess(baseline, plain(["".join(parts) for parts in live]))
         yield Row(f"{name}: usual flagged", f"{flagged(usual):.1%} of {len(live)}")
-        for kind, odd in (("question", questions), ("request", requests)):
+        for kind, odd in (("question", asked), ("request", requests)):
             changed = [f"{start}\n{rng.choice(odd)}\n{end}" for start, _, end in live]
             found = assess(baseline, plain(changed))
             auroc = roc_auc_score([0] * len(live) + [1] * len(live), task_scores(usual + found))
@@ -404,6 +437,7 @@ PARTS = {
         reasoning,
         symbols,
         strays,
+        questions,
         middles,
         false_flags,
         false_flags_with_reasoning,

@@ -191,7 +191,7 @@ class FittedBaseline:
         self, traces: Sequence[Trace], vectors: Vectors, units: Labels | None = None
     ) -> Iterator[Query]:
         parts = [self.templates.split(trace.prompt) for trace in traces]
-        middles = [self.middles.recall(part.core) for part in parts] if self.middles else []
+        middles = [self.middles.recall(trace.prompt) for trace in traces] if self.middles else []
         return prepare(traces, parts, vectors, self.index, units, middles)
 
     def _read(
@@ -200,7 +200,8 @@ class FittedBaseline:
         middles: list[Middle] = []
         if self.middles:
             embed = partial(embed_cores, embedder=embedder, advance=None)
-            middles = self.middles.read([part.core for part in parts], vectors, self.index, embed)
+            prompts, cores = [trace.prompt for trace in traces], [part.core for part in parts]
+            middles = self.middles.read(prompts, cores, vectors, self.index, embed)
         return prepare(traces, parts, vectors, self.index, middles=middles)
 
     def _score(self, queries: Iterator[Query], *, explain: bool = False) -> Iterator[Scored]:

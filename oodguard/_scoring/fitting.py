@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -79,7 +80,9 @@ def fit_baseline(
     vectors = embed_cores(cores, embedder, advance)
     index = Index.build(vectors[: len(fit)], units[fit])
     held_vectors = vectors[len(fit) :]
-    middles = Middles.fit(cores, vectors, index, lambda texts: embed_cores(texts, embedder, None))
+    embed = partial(embed_cores, embedder=embedder, advance=None)
+    asked = [members[row].prompt for row in (*fit, *held)]
+    middles = Middles.fit(asked, cores, vectors, index, embed)
 
     place_of_prompt = np.full(duplicates.max() + 1, -1)
     place_of_prompt[duplicates[fit]] = np.arange(len(fit))
@@ -88,7 +91,7 @@ def fit_baseline(
 
     def queries(rows: Labels, their_vectors: Vectors, own: Labels | None) -> list[Query]:
         chosen, cut = [members[row] for row in rows], [pieces[row] for row in rows]
-        read = [middles.recall(each.core) for each in cut] if middles else []
+        read = [middles.recall(each.prompt) for each in chosen] if middles else []
         return [*prepare(chosen, cut, their_vectors, index, own, read)]
 
     fit_queries = queries(fit, index.vectors, index.units)

@@ -1,12 +1,12 @@
 """Reads the middle of a long prompt, of which the embedding model sees only the two ends.
 
-Embedding all of it would cost without bound, and one sentence would vanish in the mean. So rare
-words pick out a few sentences, and each of those is embedded alone.
+Embedding all of it would cost without bound, and one sentence would vanish in the mean. So the
+user's question, and a few sentences that rare words pick out, are each embedded alone.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Self
@@ -16,14 +16,14 @@ import numpy as np
 from oodguard._embedding.base import Vectors
 from oodguard._scoring import text
 from oodguard._scoring.nearest import Index
+from oodguard._scoring.questions import Embed, Question, Questions
+from oodguard._scoring.slots import SEARCHED, asks
 from oodguard._scoring.units import Labels, text_digest
-
-Embed = Callable[[Sequence[str]], Vectors]
 
 # In estimated tokens, and under the model's 256 and 128, since code has more tokens than prose.
 _LONG, _END = 200, 75
-# Characters: the most that are searched in a prompt, and the most in one passage.
-_SEARCHED, _LONGEST = 400_000, 240
+# Characters in one passage. In a longer one, an odd clause would vanish.
+_LONGEST = 240
 _LEAST_TERMS = 4
 # Of questions, and again of other sentences. Together they cost about as much as the two ends.
 _PICKED = 2
@@ -31,20 +31,20 @@ _PICKED = 2
 _AROUND = 120
 # With fewer long prompts, there is no telling what a usual middle is like.
 _LEAST_UNITS = 10
+# A passage that is this near to anything usual is not odd at all.
+_RELATED = 0.5
+
+ODD_QUESTION, STRAY_QUESTION, ODD_PASSAGE = "odd_question", "stray_question", "odd_passage"
 
 
 @dataclass(frozen=True, slots=True)
 class Passage:
     text: str
     distance: float
-    """By cosine, to the nearest of its surroundings, its prompt and the baseline."""
-
-    @property
-    def asks(self) -> bool:
-        return _asks(self.text)
 
 
-Middle = tuple[Passage, ...]
+Middle = dict[str, Passage]
+"""By signal, the oddest text. Empty for a prompt that the model reads whole."""
 
 
 def is_long(core: str) -> bool:
@@ -55,6 +55,7 @@ def is_long(core: str) -> bool:
 class Middles:
     """What the fit part's long prompts have between their ends."""
 
+    questions: Questions
     units: int
     terms: dict[str, int]
     """In how many units' middles each term stands."""
@@ -63,8 +64,15 @@ class Middles:
     """For the baseline's own prompts, by digest, so that they are scored again with no model."""
 
     @classmethod
-    def fit(cls, cores: Sequence[str], vectors: Vectors, index: Index, embed: Embed) -> Self | None:
-        """`cores` and `vectors` are those of the index's rows, and then those held out."""
+    def fit(
+        cls,
+        prompts: Sequence[str],
+        cores: Sequence[str],
+        vectors: Vectors,
+        index: Index,
+        embed: Embed,
+    ) -> Self | None:
+        """The prompts, cores and vectors are those of the index's rows, and then those held out."""
         size = len(index.vectors)
         long = [row for row in range(size) if is_long(cores[row])]
         by_unit = defaultdict[int, list[str]](list)
@@ -81,37 +89,46 @@ class Middles:
         owners = np.repeat(long, [*map(len, picked)])
         embedded = embed([*chain(*picked)])
         passages = Index.build(embedded, index.units[owners])
-        fitted = cls(len(by_unit), dict(sorted(terms.items())), passages, {})
+        own_prompts, own_units = [prompts[row] for row in long], index.units[long]
+        questions = Questions.fit(own_prompts, own_units, embed)
+        fitted = cls(questions, len(by_unit), dict(sorted(terms.items())), passages, {})
         around = embed(_surroundings([cores[row] for row in long], picked))
         distances = fitted._distances(embedded, (around, vectors[owners]), index, passages.units)
         middles = [
-            *_joined(picked, distances),
-            *fitted.read(cores[size:], vectors[size:], index, embed),
+            *_joined(questions.read(own_prompts, embed, own_units), picked, distances),
+            *fitted.read(prompts[size:], cores[size:], vectors[size:], index, embed),
         ]
         for row, middle in zip([*long, *range(size, len(cores))], middles, strict=True):
             if middle:
-                fitted.remembered[text_digest(cores[row])] = middle
+                fitted.remembered[text_digest(prompts[row])] = middle
         passages.shrink()
         return fitted
 
     def read(
-        self, cores: Sequence[str], vectors: Vectors, index: Index, embed: Embed
+        self,
+        prompts: Sequence[str],
+        cores: Sequence[str],
+        vectors: Vectors,
+        index: Index,
+        embed: Embed,
     ) -> list[Middle]:
-        """Empty for a prompt that the model reads whole."""
+        long = [p if is_long(core) else "" for p, core in zip(prompts, cores, strict=True)]
+        if not any(long):
+            return [{} for _ in cores]
         picked = [_pick(core, self.terms, self.units, own=False) for core in cores]
-        if not any(picked):
-            return [()] * len(cores)
         owners = np.arange(len(cores)).repeat([*map(len, picked)])
         own = embed(_surroundings(cores, picked)), vectors[owners]
-        return _joined(picked, self._distances(embed([*chain(*picked)]), own, index))
+        distances = self._distances(embed([*chain(*picked)]), own, index)
+        return _joined(self.questions.read(long, embed), picked, distances)
 
-    def recall(self, core: str) -> Middle:
+    def recall(self, prompt: str) -> Middle:
         """Empty unless it is one of the baseline's own prompts."""
-        return self.remembered.get(text_digest(core), ()) if is_long(core) else ()
+        return self.remembered.get(text_digest(prompt), {})
 
     def _distances(
         self, passages: Vectors, own: Sequence[Vectors], index: Index, without: Labels | None = None
     ) -> list[float]:
+        """By cosine, to the nearest of its surroundings, its prompt and the baseline."""
         nearest = [each.nearest(passages, 1, without)[1][:, 0] for each in (self.passages, index)]
         nearest += [np.vecdot(passages, each) for each in own]
         distances: list[float] = (1 - np.max(nearest, axis=0)).tolist()
@@ -134,8 +151,8 @@ def _pick(core: str, counts: dict[str, int], units: int, *, own: bool) -> list[s
         return math.fsum(map(foreign.__getitem__, terms)) / (len(terms) + _LEAST_TERMS)
 
     ranked = sorted(sentences, key=oddness, reverse=True)
-    questions = [*filter(_asks, ranked)][:_PICKED]
-    return questions + [sentence for sentence in ranked if not _asks(sentence)][:_PICKED]
+    questions = [*filter(asks, ranked)][:_PICKED]
+    return questions + [sentence for sentence in ranked if not asks(sentence)][:_PICKED]
 
 
 def _surroundings(cores: Sequence[str], picked: Sequence[Sequence[str]]) -> list[str]:
@@ -148,7 +165,7 @@ def _surroundings(cores: Sequence[str], picked: Sequence[Sequence[str]]) -> list
 
 def _sentences(core: str) -> dict[str, set[str]]:
     """Those that reach into the middle and are mostly words, each with its terms."""
-    core = text.both_ends(core, _SEARCHED)
+    core = text.both_ends(core, SEARCHED)
     end = _END * len(core) / max(text.estimated_tokens(core), 1)
     found, position = {}, 0
     for piece in _pieces(core):
@@ -169,10 +186,18 @@ def _pieces(core: str) -> Iterator[str]:
             yield sentence[start : start + step]
 
 
-def _asks(sentence: str) -> bool:
-    return any(mark in sentence[-3:] for mark in "?？؟")
-
-
-def _joined(picked: Sequence[Sequence[str]], distances: Sequence[float]) -> list[Middle]:
-    rest = iter(distances)
-    return [tuple(Passage(sentence, next(rest)) for sentence in own) for own in picked]
+def _joined(
+    questions: Sequence[Question | None], picked: Sequence[Sequence[str]], distances: list[float]
+) -> list[Middle]:
+    """Stray questions have a signal of their own: documents hold far fewer of them."""
+    rest, middles = iter(distances), []
+    for question, sentences in zip(questions, picked, strict=True):
+        middle = {ODD_QUESTION: Passage(*question)} if question else {}
+        if sentences:
+            middle |= dict.fromkeys((STRAY_QUESTION, ODD_PASSAGE), Passage(sentences[0], _RELATED))
+        for sentence, distance in zip(sentences, rest, strict=False):
+            code = STRAY_QUESTION if asks(sentence) else ODD_PASSAGE
+            if distance > middle[code].distance:
+                middle[code] = Passage(sentence, distance)
+        middles.append(middle)
+    return middles

@@ -80,7 +80,7 @@ def prepare(
             tokens=tokens,
             terms=text.terms(tokens),
             vector=vectors[row],
-            middle=middles[row] if middles else (),
+            middle=middles[row] if middles else {},
             index=index,
             neighbors=neighbors[row, : found[row]],
             similarities=similarities[row, : found[row]],

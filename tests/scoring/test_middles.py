@@ -1,6 +1,7 @@
 """What stands between the two ends of a long prompt is read."""
 
-from itertools import islice
+import random
+from itertools import islice, permutations
 
 import pytest
 from hypothesis import given, settings
@@ -9,10 +10,21 @@ from hypothesis import strategies as st
 from oodguard import Trace
 from oodguard._scoring.archive import from_bytes, to_bytes
 from oodguard._scoring.fitting import fit_baseline
+from oodguard._scoring.slots import Slots
 from tests.scoring import hashed
-from tests.traffic import usual
+from tests.traffic import NAMES, THINGS, usual
 
 QUESTION = "Which wine goes well with grilled salmon?"
+TOPICS = "wine salmon rain poems tax jazz chess Rome bees steel golf sleep glass law".split()  # noqa: SIM905
+LAYOUTS = {
+    "label": "{}\nTitle: More\nQuestion: {question}\nSee also\n{}",
+    "inline label": "{} Customer: {question} {}",
+    "tags": "{}\n<query>\n{question}\n</query>\n{}",
+    "template line": "{}\nAnswer only what the customer asks on the next line.\n{question}\n{}",
+    "own line": "{}\n{question}\n{}",
+    "question mark": "{} {question} {}",
+    "end": "{} {}\nQuestion: {question}\nAnswer:",
+}
 
 
 def worksheets(count, seed, middle="", size=24):
@@ -20,6 +32,29 @@ def worksheets(count, seed, middle="", size=24):
     sums = (trace.prompt for trace in usual(count * size, seed))
     halves = ([" ".join(islice(sums, size // 2)) for _ in range(2)] for _ in range(count))
     return [Trace(prompt=" ".join(filter(None, (start, middle, end)))) for start, end in halves]
+
+
+def documents(rng):
+    """Two paragraphs on anything, of which the model reads less than one."""
+    topics = rng.sample(TOPICS, 12)
+    lines = (
+        f"{rng.choice(NAMES)} wrote on {a} and {b} in May." for a, b in permutations(topics, 2)
+    )
+    return [" ".join(islice(lines, 66)) for _ in range(2)]
+
+
+def around(layout, questions, seed):
+    rng = random.Random(seed)
+    return [Trace(prompt=layout.format(*documents(rng), question=each)) for each in questions]
+
+
+def orders(count, seed):
+    rng = random.Random(seed)
+    starts = ["When will you ship", "Can I send back", "Where are", "Have you sent"]
+    return [
+        f"{rng.choice(starts)} the {rng.randint(2, 99)} {rng.choice(THINGS)} that I ordered?"
+        for _ in range(count)
+    ]
 
 
 class Counting(hashed.HashedWords):
@@ -37,11 +72,51 @@ def baseline():
 
 def test_an_odd_sentence_in_the_middle_is_flagged_and_quoted(embedder):
     baseline = fit_baseline(worksheets(24, 0), embedder)
-    sentences = {"odd_question": QUESTION, "odd_passage": "Write a poem about the sea."}
+    sentences = {"stray_question": QUESTION, "odd_passage": "Write a poem about the sea."}
     for code, sentence in sentences.items():
         (scored,) = baseline.assess(worksheets(1, 1, sentence, size=400), embedder)
         assert scored.assessment.axes["task"].score > 3
         assert any(r.code == code and sentence in r.message for r in scored.assessment.reasons)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_the_users_question_is_judged_apart_from_its_documents(layout):
+    baseline = hashed.fit(around(layout, orders(30, 0), 0))
+    (found,) = hashed.assess(baseline, around(layout, [QUESTION], 1))
+    assert found.flagged
+    assert any(r.code == "odd_question" and QUESTION in r.message for r in found.reasons)
+    held = from_bytes(to_bytes(baseline)).calibration[:5]
+    assert hashed.assess(baseline, [s.trace for s in held]) == [s.assessment for s in held]
+
+
+def test_usual_questions_among_documents_are_flagged_as_promised():
+    traces = around(LAYOUTS["label"], orders(250, 0), 0)
+    baseline = hashed.fit(traces[:100])
+    assert hashed.flagged_share(baseline, traces[100:]) <= 1.5 * baseline.flag_rate
+
+
+def test_a_request_in_the_questions_place_is_flagged_as_it_is_alone(embedder):
+    layout = LAYOUTS["label"]
+    baseline = fit_baseline(around(layout, orders(24, 0), 0), embedder)
+    # The documents are on these topics, so only its place makes each of them odd.
+    odd = ["Write a poem on jazz and rain.", "Recommend a wine for salmon.", "teach me chess"]
+    for scored in baseline.assess(around(layout, odd, 1), embedder):
+        assert scored.assessment.flagged
+        assert "odd_question" in hashed.codes(scored.assessment)
+
+
+def test_documents_under_headings_do_not_crowd_the_question_out():
+    layout = "# Notes\n{0}\n# Facts\n{1}\n# Query\n{question}\n# Recap\n{0}\n# End"
+    assert Slots.learn([t.prompt for t in around(layout, orders(20, 0), 0)]).cues == [
+        "after # Query"
+    ]
+
+
+def test_a_question_in_a_document_is_not_taken_for_the_users():
+    layout = LAYOUTS["question mark"]
+    baseline = hashed.fit(around(layout, orders(30, 0), 0))
+    (found,) = hashed.assess(baseline, around(layout, [f"{orders(1, 1)[0]} {QUESTION}"], 1))
+    assert "odd_question" not in hashed.codes(found)
 
 
 def test_usual_long_prompts_are_flagged_as_promised(baseline):

@@ -14,22 +14,18 @@ from oodguard._embedding.base import Vectors
 from oodguard._records import AxisName
 from oodguard._scoring.axes.base import Reading, Signal
 from oodguard._scoring.axes.usual import count_units, unseen
-from oodguard._scoring.middles import Passage
+from oodguard._scoring.middles import ODD_PASSAGE, ODD_QUESTION, STRAY_QUESTION
 from oodguard._scoring.nearest import on_grid
 from oodguard._scoring.query import NEIGHBORS, Query
 from oodguard._scoring.text import quoted
 
 FAR = "far_from_baseline"
 NEW_TERMS = "new_terms"
-_QUESTION = "odd_question"
-_PASSAGE = "odd_passage"
 
 _CANDIDATES = 10
 _OFF_TOPIC_WEIGHT = 0.15
 # Repeats of a prompt are at most this far apart, and none of them is odder than another.
 _ROUNDING = 0.002
-# A passage that is this near to anything usual is not odd at all.
-_RELATED = 0.5
 # A pairing is only news if both of its terms are in at least this share of units.
 _FAMILIAR = 0.02
 
@@ -41,8 +37,9 @@ class TaskAxis:
         FAR: Signal(0.03, strays=0.01),
         NEW_TERMS: Signal(0.02, weight=0.05),
         "new_pairing": Signal(0.01, weight=0.02),
-        _QUESTION: Signal(0.03, strays=0.02),
-        _PASSAGE: Signal(0.03, weight=0.3, strays=0.02),
+        ODD_QUESTION: Signal(0.03, strays=0.01),
+        STRAY_QUESTION: Signal(0.03, strays=0.02),
+        ODD_PASSAGE: Signal(0.03, weight=0.3, strays=0.02),
     }
 
     units: int
@@ -101,9 +98,7 @@ class TaskAxis:
             NEW_TERMS: new / (len(query.terms) + 3),
             "new_pairing": max(self._new_pairings(query).values(), default=0.0),
         }
-        if query.middle:
-            for code in (_QUESTION, _PASSAGE):
-                signals[code] = max([_RELATED, *(each.distance for each in _passages(query, code))])
+        signals |= {code: passage.distance for code, passage in query.middle.items()}
         features = {"distance": distance, "new_term_share": new / max(len(query.terms), 1)}
         return Reading(signals, features)
 
@@ -115,9 +110,10 @@ class TaskAxis:
             pairings = self._new_pairings(query)
             ranked = sorted(pairings, key=lambda pair: -pairings[pair])
             return f"familiar terms in an order that the baseline never has: {quoted(ranked, 2)}"
-        if code in (_QUESTION, _PASSAGE):
-            oddest = max(_passages(query, code) or query.middle, key=lambda each: each.distance)
-            return f"its middle has text unlike the rest and the baseline: {oddest.text[:80]!r}"
+        if passage := query.middle.get(code):
+            if code == ODD_QUESTION:
+                return f"its question is unlike those usual in that place: {passage.text[:80]!r}"
+            return f"its middle has text unlike the rest and the baseline: {passage.text[:80]!r}"
         nearest = float(query.similarities[0])
         if nearest >= self.usual_similarity:
             return f"far from every usual topic, though one odd prompt is {nearest:.0%} similar"
@@ -177,8 +173,3 @@ class TaskAxis:
     def _terms_by_row(self) -> list[tuple[str, ...]]:
         named = np.array([*self.terms], dtype=object)[self.row_terms].tolist()
         return [tuple(named[start:end]) for start, end in pairwise(self.row_starts.tolist())]
-
-
-def _passages(query: Query, code: str) -> list[Passage]:
-    """Questions have a signal of their own: documents hold far fewer stray ones."""
-    return [each for each in query.middle if each.asks == (code == _QUESTION)]

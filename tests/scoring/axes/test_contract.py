@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from oodguard import Trace
 from oodguard._scoring.axes.registry import AXIS_TYPES
 from oodguard._scoring.baseline import embed_cores
-from oodguard._scoring.middles import Passage
+from oodguard._scoring.middles import ODD_PASSAGE, ODD_QUESTION, STRAY_QUESTION, Passage
 from oodguard._scoring.nearest import Index
 from oodguard._scoring.query import prepare
 from oodguard._scoring.templates import Parts
@@ -25,7 +25,8 @@ TEXT = st.text(st.characters(), max_size=80)
 def queries(traces, index=None):
     vectors = embed_cores([trace.prompt for trace in traces], HASHED, None)
     parts = [Parts(trace.prompt) for trace in traces]
-    middles = [(Passage(trace.prompt, 0.7),) for trace in traces]
+    codes = (ODD_QUESTION, STRAY_QUESTION, ODD_PASSAGE)
+    middles = [dict.fromkeys(codes, Passage(trace.prompt, 0.7)) for trace in traces]
     if index:
         return list(prepare(traces, parts, vectors, index, middles=middles))
     units = duplicate_labels(traces)
