@@ -15,7 +15,7 @@ from oodguard._records import AxisName
 from oodguard._scoring.axes.base import Reading, Signal
 from oodguard._scoring.axes.usual import count_units, unseen
 from oodguard._scoring.middles import ODD_PASSAGE, ODD_QUESTION, STRAY_QUESTION
-from oodguard._scoring.nearest import on_grid
+from oodguard._scoring.nearest import on_grid, unit_length
 from oodguard._scoring.query import NEIGHBORS, Query
 from oodguard._scoring.text import quoted
 
@@ -52,6 +52,8 @@ class TaskAxis:
     row_starts: NDArray[np.int64]
     circles: NDArray[np.int32]
     """For each fit row: itself and its nearest rows."""
+    circle_size: int
+    """How many of those form its circle. The rest stand in for rows that are left out."""
     means: Vectors
     """Of each circle."""
     usual_similarity: float
@@ -63,16 +65,13 @@ class TaskAxis:
         numbers = {term: number for number, term in enumerate(terms)}
         rows = [sorted({numbers[term] for term in query.terms}) for query in queries]
         familiar = {term for term, count in terms.items() if count >= _FAMILIAR * units}
-        others = min(
-            round(math.sqrt(len(queries)) / 5),
-            NEIGHBORS - 1,
-            *(len(query.neighbors) for query in queries),
-        )
-        circles = np.array([[row, *q.neighbors[:others]] for row, q in enumerate(queries)])
+        known = min(len(query.neighbors) for query in queries)
+        size = 1 + min(round(math.sqrt(len(queries)) / 5), NEIGHBORS - 1, known)
+        circles = np.array([[row, *q.neighbors[:known]] for row, q in enumerate(queries)])
         vectors = queries[0].index.vectors
         means = np.empty_like(vectors)
         for row, circle in enumerate(circles):
-            means[row] = on_grid(vectors[circle].mean(axis=0))
+            means[row] = on_grid(vectors[circle[:size]].mean(axis=0))
         return cls(
             units=units,
             terms=terms,
@@ -83,6 +82,7 @@ class TaskAxis:
             row_terms=np.array([number for row in rows for number in row], dtype=np.int32),
             row_starts=np.cumsum([0, *map(len, rows)], dtype=np.int64),
             circles=circles.astype(np.int32),
+            circle_size=size,
             means=means,
             usual_similarity=float(np.median([query.similarities[0] for query in queries])),
         )
@@ -130,15 +130,15 @@ class TaskAxis:
         """
         nearest = query.neighbors[:_CANDIDATES]
         means = self.means.take(nearest, axis=0)
-        products = means @ query.vector
+        cosines = means @ query.vector / self._lengths[nearest]
         if query.in_fit:
+            # Fit rows help to set the threshold, so each meets the circles that a new row would.
             circles = self.circles[nearest]
-            size = circles.shape[1]
-            own = query.index.units[circles] == query.unit
-            cosines = np.zeros(own.shape, dtype=np.float32)
-            cosines[own] = query.index.vectors[circles[own]] @ query.vector
-            products = (size * products - cosines.sum(axis=1)) / (size - own.sum(axis=1))
-        return 1 - float((products / self._lengths[nearest]).max())
+            others = query.index.units[circles] != query.unit
+            for place in np.flatnonzero(~others[:, : self.circle_size].all(axis=1)):
+                rows = circles[place, others[place]][: self.circle_size]
+                cosines[place] = unit_length(query.index.vectors[rows].sum(axis=0)) @ query.vector
+        return 1 - float(cosines.max())
 
     def _off_topic(self, query: Query) -> float:
         """The share of its terms, weighted by rarity, that none of its neighbours has."""
