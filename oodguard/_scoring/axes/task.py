@@ -149,7 +149,7 @@ class TaskAxis:
                 return 0.0
         own, missing, total = query.in_fit, 0.0, 5.0
         for term in query.terms:
-            rarity = math.log(self.units / (self.terms.get(term, own) - own + 1))
+            rarity = math.log((self.units - own + 1) / (self.terms.get(term, own) - own + 1))
             total += rarity
             if term in strangers:
                 missing += rarity

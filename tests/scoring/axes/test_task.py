@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from oodguard._scoring.axes.task import TaskAxis
+from oodguard import Trace
+from oodguard._scoring.axes.task import FAR, TaskAxis
 from oodguard._scoring.nearest import Index, on_grid, unit_length
 from oodguard._scoring.query import prepare
 from oodguard._scoring.templates import Parts
@@ -12,7 +13,7 @@ from tests.traffic import usual
 
 @pytest.mark.parametrize("turns", [1, 3])
 def test_a_left_out_row_is_as_far_as_if_its_unit_had_never_been_there(turns):
-    traces = usual(90)
+    traces = [Trace(prompt=f"{t.prompt * 20} own{t.id[2:]}") for t in usual(90)]
     vectors = on_grid(unit_length(np.random.default_rng(0).normal(0.3, 1, (90, 32))))
     units = np.arange(90) // turns
 
@@ -29,4 +30,4 @@ def test_a_left_out_row_is_as_far_as_if_its_unit_had_never_been_there(turns):
     for row in range(0, 90, 6):
         without, index, _ = fitted(np.flatnonzero(units != units[row]))
         (left_out,), (new,) = whole.measure([own[row]]), without.measure(queries([row], index))
-        assert left_out.features["distance"] == pytest.approx(new.features["distance"], abs=2e-3)
+        assert left_out.signals[FAR] == pytest.approx(new.signals[FAR], abs=1e-3)
