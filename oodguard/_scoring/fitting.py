@@ -198,7 +198,9 @@ def _failure_rate(traces: Sequence[Trace]) -> float:
     """The median over stretches of the log, so that one outage in it does not become usual."""
     failed = np.array([trace.status == "failed" for trace in traces])
     stretches = _STRETCHES if len(failed) >= _STRETCHES * _LEAST_STRETCH else 1
-    return float(np.median([part.mean() for part in np.array_split(failed, stretches)]))
+    shares = [part.mean() for part in np.array_split(failed, stretches)]
+    # A warm-up may be mostly outage.
+    return float(np.median([share for share in shares if share <= 0.5] or shares))
 
 
 def _answers_recorded(members: list[Trace]) -> bool:

@@ -170,3 +170,7 @@ def test_repeats_in_another_case_and_spacing_can_be_fitted():
         for row, trace in enumerate(traces[:6])
     ]
     assert "\t" in hashed.fit(traces).oddest(1)[0].trace.prompt
+
+
+def test_a_log_that_is_mostly_outage_does_not_make_failing_usual():
+    assert hashed.fit(usual(270, status="failed") + usual(30, seed=1)).failure_rate == 0
