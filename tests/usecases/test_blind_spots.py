@@ -171,9 +171,11 @@ def test_no_page_resolves_because_the_database_hides_its_cause(outside, look):
 
 
 def test_two_workers_page_once_and_resolve_once(outside, look):
-    workers = Watchdog(), Watchdog()
-    for step, seconds in enumerate(range(0, 300, 5)):
-        look(workers[step % 2], seconds, *[FAILING] * (seconds <= 155))
+    first, second = Watchdog(), Watchdog()
+    look(first, 0, DAMAGE)
+    look(second, 8, DAMAGE)
+    for watchdog, seconds in ((first, 61), (second, 62), (first, 71), (second, 72)):
+        look(watchdog, seconds)
     assert states(outside) == ["[page]", "[resolved]"]
 
 
