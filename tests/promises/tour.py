@@ -127,6 +127,9 @@ class Tour:
         for line in ("list", "show", "preview", "use 2", "rollback"):
             self.run(f"baseline {line}")
         self.run("rescore")
+        # This one takes the collapse for usual, so its preview has traces that it stops flagging.
+        self.run("baseline fit today.jsonl --candidate")
+        self.run("baseline preview")
         for line in ("list", "retry", "clear"):
             self.run(f"rejected {line}")
         self.run("ingest broken.jsonl --app other")
