@@ -3,7 +3,7 @@ COPY . /source
 RUN python -m venv /opt/oodguard && /opt/oodguard/bin/pip install --no-cache-dir "/source[kafka,postgres]"
 # The default model goes into the image, so that a container needs no way out to the internet.
 ENV HF_HOME=/opt/models
-RUN /opt/oodguard/bin/python -c "from oodguard._embedding.loading import load_embedder; load_embedder()"
+RUN /opt/oodguard/bin/python -c "from oodguard._scoring.embedding.loading import load_embedder; load_embedder()"
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --create-home oodguard && install -d -o oodguard -m 700 /data

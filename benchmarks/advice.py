@@ -21,19 +21,20 @@ import numpy as np
 from benchmarks import advice_traffic
 from benchmarks.data import rows
 from benchmarks.table import Row, print_table
-from oodguard._advice.contrast import LEVEL
-from oodguard._advice.display import as_json
-from oodguard._advice.length import length_effect
-from oodguard._advice.modes import compare_modes
-from oodguard._advice.outcomes import Outcomes
-from oodguard._records import Period, Trace
-from oodguard._scoring.units import numbered
-from oodguard._settings.settings import Settings
-from oodguard._usecases.advice.advising import advise
-from oodguard._usecases.advice.reading import read_judged
-from oodguard._usecases.ingest import ingest_files
-from oodguard._usecases.intake import admit
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.settings import Settings
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.ingest import ingest_files
+from oodguard._ingest.intake import admit
+from oodguard._scoring.conformal.units import numbered
+from oodguard._trace.records import Period, Trace
+from oodguard._tuning.advice.advising import advise
+from oodguard._tuning.advice.analysis.contrast import LEVEL
+from oodguard._tuning.advice.analysis.display import as_json
+from oodguard._tuning.advice.analysis.length import length_effect
+from oodguard._tuning.advice.analysis.modes import compare_modes
+from oodguard._tuning.advice.analysis.outcomes import Outcomes
+from oodguard._tuning.advice.reading import read_judged
+from oodguard._wiring import workspace_for
 
 NAMED = {"multistep_arithmetic_two": "cot", "word_sorting": "direct", "formal_fallacies": None}
 _ACCURACIES = ("accuracy", "adjusted")
@@ -45,7 +46,10 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=200, help="Shuffles and simulations of each.")
     parser.add_argument("--traces", type=int, default=1_000_000, help="In the large store, or 0.")
     chosen = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Workspace(Settings(home=Path(folder))) as opened:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        workspace_for(Settings(home=Path(folder))) as opened,
+    ):
         met = [
             print_table("Advice on public data", on_public_data(opened, chosen.runs)),
             print_table("Advice on simulated verdicts", on_simulations(chosen.runs)),

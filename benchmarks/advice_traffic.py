@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-from oodguard._advice.outcomes import Floats, Outcomes
+from oodguard._tuning.advice.analysis.outcomes import Floats, Outcomes
 
 Simulation = Callable[[Generator], Outcomes]
 

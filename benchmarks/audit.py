@@ -8,15 +8,15 @@ from numpy.random import Generator
 
 from benchmarks import data
 from benchmarks.table import Row, print_table
-from oodguard._audit.grading import grade
-from oodguard._audit.intervals import Estimate, difference_of, mean_of
-from oodguard._audit.length import fit_length
-from oodguard._audit.plan import Question
-from oodguard._audit.rows import choose_rows
-from oodguard._audit.styles import Style
-from oodguard._payloads.draft import Reply
-from oodguard._probes.agreement import Agreement
-from oodguard._records import Trace
+from oodguard._evals.audit.marking.grading import grade
+from oodguard._evals.audit.marking.intervals import Estimate, difference_of, mean_of
+from oodguard._evals.audit.marking.length import fit_length
+from oodguard._evals.audit.marking.plan import Question
+from oodguard._evals.audit.marking.rows import choose_rows
+from oodguard._evals.audit.marking.styles import Style
+from oodguard._evals.probes.stability.agreement import Agreement
+from oodguard._trace.payloads.draft import Reply
+from oodguard._trace.records import Trace
 
 Draw = Callable[[Generator], tuple[Estimate | None, float]]
 """One sample's estimate, and the truth."""

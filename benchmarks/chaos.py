@@ -24,15 +24,21 @@ from typing import Any
 import httpx
 
 from benchmarks.table import Row, print_table
-from oodguard._errors import UnavailableError
-from oodguard._monitors.incident import Incident
-from oodguard._records import Period, Trace
-from oodguard._settings.settings import load_settings
-from oodguard._store import apps, assessments, incidents, monitor_states, outbox, pending, reports
-from oodguard._store import totals as stored_totals
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.settings import load_settings
+from oodguard._core.store import apps
+from oodguard._core.workspace import Workspace
+from oodguard._drift.store import monitor_states
+from oodguard._incidents.incident import Incident
+from oodguard._incidents.store import incidents, outbox
+from oodguard._ingest.store import pending
+from oodguard._ingest.store import totals as stored_totals
+from oodguard._reports import store
+from oodguard._scoring.store import assessments
+from oodguard._trace.errors import UnavailableError
+from oodguard._trace.records import Period, Trace
+from oodguard._wiring import workspace_for
 from tests import traffic
-from tests.notify.servers import http_receiver
+from tests.incidents.servers import http_receiver
 from tests.postgres import Cluster
 from tests.processes import RUN_API, Port, Process, wait_for, worker
 
@@ -61,7 +67,7 @@ def open_rig(folder: Path) -> Iterator[Rig]:
             'secret = "only for this benchmark"\n'
         )
         settings = load_settings(folder, database_url=cluster.url)
-        workspace = stack.enter_context(Workspace(settings))
+        workspace = stack.enter_context(workspace_for(settings))
         for app in APPS:
             traffic.fit(workspace, app)
         env = {"OODGUARD_HOME": str(folder), "OODGUARD_DATABASE_URL": cluster.url}
@@ -143,7 +149,7 @@ def has_settled(rig: Rig, counts: Mapping[str, int]) -> bool:
                 and monitor_states.progress(connection, app.name).position == app.position
                 for app in apps.every(connection)
             )
-            and len(reports.latest_runs(connection)) == len(APPS)
+            and len(store.latest_runs(connection)) == len(APPS)
             and not any(message.due_at for message in outbox.newest(connection, 10_000))
         )
 
@@ -179,7 +185,7 @@ def audit(rig: Rig, acknowledged: Mapping[str, Collection[str | None]]) -> Itera
 
     with rig.workspace.database.read() as connection:
         found = [each for app in APPS for each in incidents.during(connection, app, Period())]
-        written = Counter(each.app for each in reports.newest(connection, None, 10_000))
+        written = Counter(each.app for each in store.newest(connection, None, 10_000))
         queued = len(outbox.newest(connection, 10_000))
     struck, doubled = {each.app for each in found if each.row}, doubled_incidents(found)
     figure = f"{len(found)} in {len(struck)} of {len(APPS)} apps, {doubled} doubled"

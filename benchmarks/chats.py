@@ -13,14 +13,14 @@ import numpy as np
 from benchmarks.data import cached_embedder, rows
 from benchmarks.streams import CALLS_A_MONTH, START
 from benchmarks.table import Row, print_table
-from oodguard._monitors.base import State
-from oodguard._monitors.engine import Engine
-from oodguard._monitors.observations import Ints, Observations
-from oodguard._monitors.observer import Observer
-from oodguard._monitors.rhythm import MONTH
-from oodguard._records import Trace
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._scoring.text import sentences
+from oodguard._drift.episodes.engine import Engine
+from oodguard._drift.monitors.base import State
+from oodguard._drift.monitors.observations import Ints, Observations
+from oodguard._drift.monitors.observer import Observer
+from oodguard._drift.monitors.rhythm import MONTH
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.text.words import sentences
+from oodguard._trace.records import Trace
 
 Chat = list[Trace]
 Harm = Callable[[Trace, np.random.Generator], Trace]

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from benchmarks.data import rows
 from benchmarks.table import Row, print_table
-from oodguard._records import Trace
 from oodguard._scoring.checks.registry import CHECKS, failed_checks
+from oodguard._trace.records import Trace
 
 
 def measure(dataset: str) -> Iterator[Row]:

@@ -11,12 +11,12 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.data import rows
 from benchmarks.profiles import FORMS, LANGUAGES, profiled
 from benchmarks.table import Row, print_table
-from oodguard._monitors.base import Monitor, State
-from oodguard._monitors.observations import Observations, Usual
-from oodguard._monitors.registry import MONITORS
-from oodguard._records import Trace
-from oodguard._scoring.context_use import Contexts
-from tests.monitors import synthetic
+from oodguard._drift.monitors.base import Monitor, State
+from oodguard._drift.monitors.observations import Observations, Usual
+from oodguard._drift.monitors.registry import MONITORS
+from oodguard._scoring.text.context_use import Contexts
+from oodguard._trace.records import Trace
+from tests.drift.monitors import synthetic
 
 _BAR = 0.9
 _ENTRY = MONITORS["generic"]

@@ -18,8 +18,9 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.table import Row, print_table
-from oodguard._settings.settings import Settings
-from oodguard._usecases.workspace import DATABASE_FILE, Workspace
+from oodguard._core.settings.settings import Settings
+from oodguard._core.workspace import DATABASE_FILE, Workspace
+from oodguard._wiring import workspace_for
 from tests.dashboard.site import PAGES, open_page
 
 FEW, MANY = 10_000, 1_000_000
@@ -43,7 +44,7 @@ def grown(demo: Path, size: int) -> Workspace:
         with closing(sqlite3.connect(unfinished / DATABASE_FILE)) as database:
             _grow(database, size)
         unfinished.rename(home)
-    return Workspace(Settings.model_validate({"home": home}))
+    return workspace_for(Settings.model_validate({"home": home}))
 
 
 def _grow(database: sqlite3.Connection, size: int) -> None:

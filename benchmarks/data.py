@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from oodguard._embedding.base import Embedder, Vectors
-from oodguard._embedding.loading import load_embedder
-from oodguard._records import Advance
-from oodguard._settings.settings import load_settings
+from oodguard._core.settings.settings import load_settings
+from oodguard._core.vectors import Embedder, Vectors
+from oodguard._scoring.embedding.loading import load_embedder
+from oodguard._trace.records import Advance
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 CACHE = Path(__file__).parents[1] / ".cache"

@@ -15,12 +15,12 @@ from scipy.stats import binom
 from benchmarks.data import cached_embedder, rows
 from benchmarks.mmd_speed import speed
 from benchmarks.table import Row, print_table
-from oodguard._drift.results import DriftResult
-from oodguard._drift.window import compare_window
-from oodguard._records import Trace
-from oodguard._scoring.baseline import FittedBaseline
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._scoring.scored import Scored
+from oodguard._core.scored import Scored
+from oodguard._drift.window.results import DriftResult
+from oodguard._drift.window.verdict import compare_window
+from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._trace.records import Trace
 
 LEVEL = 0.01
 WINDOW = 300

@@ -17,13 +17,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.table import Row, print_table
-from oodguard._records import Period, Trace
+from oodguard._core.settings.settings import load_settings
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.store import totals
+from oodguard._scoring import baselines, sampling
+from oodguard._scoring.assessing import score_pending
+from oodguard._scoring.store import assessments
 from oodguard._sdk import segments
-from oodguard._settings.settings import load_settings
-from oodguard._store import assessments, totals
-from oodguard._usecases import baselines
-from oodguard._usecases.scoring import score_pending
-from oodguard._usecases.workspace import Workspace
+from oodguard._trace.records import Period, Trace
+from oodguard._wiring import workspace_for
 from tests.processes import Api, Port, Process, wait_for, worker
 
 _CLIENT = str(Path(__file__).with_name("durability_client.py"))
@@ -59,7 +61,7 @@ def open_rig(folder: Path) -> Iterator[Rig]:
     with Port() as port, ExitStack() as stack:
         yield Rig(
             folder,
-            stack.enter_context(Workspace(load_settings(folder / "home"))),
+            stack.enter_context(workspace_for(load_settings(folder / "home"))),
             env,
             worker=stack.enter_context(worker(folder / "worker.log", env)),
             api=stack.enter_context(Api(folder / "api.log", port, env=env)),
@@ -177,7 +179,7 @@ def killed_worker(service: Service, size: Size) -> Audit:
     """Kills fall by turns just after it has stored traces, and while it is scoring them."""
     rig, rng = service.rig, random.Random(0)
     usual = [Trace(prompt=f"what is the balance of account {-n}") for n in range(1, 101)]
-    baselines.fit(rig.workspace, service.app, baselines.sample(rig.workspace, usual, "usual"))
+    baselines.fit(rig.workspace, service.app, sampling.sample(rig.workspace, usual, "usual"))
     with service.calling_steadily():
         for kill in range(size.kills):
             service.wait_for_more("received" if kill % 2 else "scored")

@@ -11,9 +11,9 @@ from sentence_transformers import SentenceTransformer
 
 from benchmarks.data import rows
 from benchmarks.table import Row, print_table
-from oodguard._embedding import default_model
-from oodguard._embedding.loading import load_embedder
-from oodguard._embedding.onnx_model import usable_cores
+from oodguard._scoring.embedding import default_model
+from oodguard._scoring.embedding.loading import load_embedder
+from oodguard._scoring.embedding.onnx_model import usable_cores
 
 BAR = 1.4
 

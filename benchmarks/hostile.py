@@ -12,17 +12,17 @@ from pathlib import Path
 import pyarrow.parquet
 from fastapi.testclient import TestClient
 
-from oodguard._errors import InputError
-from oodguard._records import Period
-from oodguard._scoring import archive
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.ingest import ingest_files
+from oodguard._ingest.rejected import every_rejected
+from oodguard._ingest.spool import drain_spool
+from oodguard._ingest.store import drops
+from oodguard._scoring.conformal import archive
 from oodguard._sdk import segments
 from oodguard._server.api import create_api
 from oodguard._server.refusals import JSON, PROTOBUF
-from oodguard._store import drops
-from oodguard._usecases.ingest import ingest_files
-from oodguard._usecases.rejected import every_rejected
-from oodguard._usecases.spool import drain_spool
-from oodguard._usecases.workspace import Workspace
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Period
 
 MIB = 2**20
 STORED = "stored"

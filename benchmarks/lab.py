@@ -13,23 +13,23 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.table import Row, print_table
+from oodguard._core.settings.settings import load_settings
+from oodguard._evals.probes.perturbations.registry import PERTURBATIONS, chosen
+from oodguard._evals.probes.stability.agreement import Agreement
+from oodguard._evals.probes.stability.axis import ProbeAxis
+from oodguard._evals.probes.stability.plan import Plan
+from oodguard._evals.probes.stability.probing import probe
+from oodguard._evals.probes.stability.results import ProbeResult
+from oodguard._evals.targets.calls import Ask, Call
 from oodguard._lab.conditions import Case, conditions
+from oodguard._lab.experiment import run_lab
 from oodguard._lab.gpt import TinyGPT
 from oodguard._lab.replies import ask
 from oodguard._lab.target import model_path
 from oodguard._lab.tasks import USUAL
-from oodguard._payloads.draft import Reply
-from oodguard._probes.agreement import Agreement
-from oodguard._probes.axis import ProbeAxis
-from oodguard._probes.calls import Ask, Call
-from oodguard._probes.perturbations.registry import PERTURBATIONS, chosen
-from oodguard._probes.plan import Plan
-from oodguard._probes.probing import probe
-from oodguard._probes.results import ProbeResult
-from oodguard._records import Trace
-from oodguard._settings.settings import load_settings
-from oodguard._usecases.lab import run_lab
-from oodguard._usecases.workspace import Workspace
+from oodguard._trace.payloads.draft import Reply
+from oodguard._trace.records import Trace
+from oodguard._wiring import workspace_for
 
 _CASES_OF_EACH_SHIFT = 20
 _PROBED_BASELINE_ROWS = 100
@@ -37,7 +37,7 @@ _PROBED_BASELINE_ROWS = 100
 
 def experiment(home: Path, seed: int) -> Iterator[Row]:
     wall, cpu = time.monotonic(), time.process_time()
-    with Workspace(load_settings(home)) as workspace:
+    with workspace_for(load_settings(home)) as workspace:
         result = run_lab(workspace, seed)
     wall, cpu = time.monotonic() - wall, time.process_time() - cpu
     figure = f"{wall:.0f} s ({cpu:.0f} s of CPU; {os.cpu_count()} cores)"

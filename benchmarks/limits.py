@@ -16,8 +16,8 @@ from pathlib import Path
 from benchmarks.hostile import CASES, MIB, Case, Door
 from benchmarks.patterns import ON_SHORT_TEXT, every_pattern, growth
 from benchmarks.table import Row, print_table
-from oodguard._settings.settings import load_settings
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.settings import load_settings
+from oodguard._wiring import workspace_for
 
 MOST_SECONDS = 10
 MOST_MEBIBYTES = 1_024
@@ -29,7 +29,7 @@ def capped(door: Door, path: Path) -> tuple[str, float, int]:
     before, data = _mebibytes("VmRSS"), (_mebibytes("VmData") + MOST_MEBIBYTES) * MIB
     resource.setrlimit(resource.RLIMIT_DATA, (data, data))
     resource.setrlimit(resource.RLIMIT_CPU, (MOST_SECONDS, MOST_SECONDS))
-    with Workspace(load_settings(path.parent)) as workspace:
+    with workspace_for(load_settings(path.parent)) as workspace:
         answer = door(workspace, path)
     return answer, time.process_time(), _mebibytes("VmHWM") - before
 

@@ -18,7 +18,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from benchmarks.table import Row
-    from oodguard._embedding.base import Vectors
+    from oodguard._core.vectors import Vectors
 
 PERMUTATIONS = 100
 DIMENSIONS = 384
@@ -61,7 +61,7 @@ def _test_of(library: str) -> Callable[[Vectors, Vectors], object]:
         options = {"backend": "pytorch", "device": "cpu", "n_permutations": PERMUTATIONS}
         return lambda usual, window: MMDDrift(usual, **options).predict(window)
 
-    from oodguard._drift.mmd import mmd_test
+    from oodguard._drift.window.mmd import mmd_test
 
     rng = np.random.default_rng(0)
     return lambda usual, window: mmd_test(usual, window, permutations=PERMUTATIONS, rng=rng)

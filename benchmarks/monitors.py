@@ -14,11 +14,11 @@ from river import drift
 from benchmarks.data import rows
 from benchmarks.streams import CALLS_A_MONTH, Setting, in_order
 from benchmarks.table import Row, print_table
-from oodguard._monitors.base import State
-from oodguard._monitors.episodes import Episode
-from oodguard._monitors.observations import Ints
-from oodguard._records import Trace
-from oodguard._scoring.scored import Scored
+from oodguard._core.scored import Scored
+from oodguard._drift.episodes.episodes import Episode
+from oodguard._drift.monitors.base import State
+from oodguard._drift.monitors.observations import Ints
+from oodguard._trace.records import Trace
 
 LEAD_IN, CHANGED = 500, 2_000
 NEW_DOMAINS = ("auto_and_commute", "kitchen_and_dining", "travel")

@@ -21,8 +21,8 @@ _SHORT, _GROWTH = 1_500, 8
 _CLEARLY_SLOW_SECONDS = 0.005
 
 ON_SHORT_TEXT = {
-    f"oodguard._scoring.arithmetic.steps.{name}" for name in ("_EXPRESSION", "_PIECES")
-} | {"oodguard._scoring.stems._LAST_VOWELS"}
+    f"oodguard._scoring.checks.arithmetic.steps.{name}" for name in ("_EXPRESSION", "_PIECES")
+} | {"oodguard._scoring.text.stems._LAST_VOWELS"}
 """These are quadratic, and are given 200 characters at most: a word, or a side of an equation."""
 
 

@@ -23,16 +23,17 @@ from threadpoolctl import threadpool_limits
 from benchmarks.data import cached_embedder, rows
 from benchmarks.plain_script import PlainScript
 from benchmarks.table import Row, print_table
-from oodguard._embedding.base import Embedder, Vectors
-from oodguard._embedding.loading import load_embedder
-from oodguard._embedding.vocabulary import vocabulary_of
-from oodguard._records import Advance, Trace
-from oodguard._scoring.screening import with_screen
-from oodguard._settings.settings import Settings
-from oodguard._usecases import baselines
-from oodguard._usecases.ingest import ingest_files
-from oodguard._usecases.scoring import score_pending
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.settings import Settings
+from oodguard._core.vectors import Embedder, Vectors
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.ingest import ingest_files
+from oodguard._scoring import baselines, sampling
+from oodguard._scoring.assessing import score_pending
+from oodguard._scoring.conformal.screening import with_screen
+from oodguard._scoring.embedding.loading import load_embedder
+from oodguard._scoring.embedding.vocabulary import vocabulary_of
+from oodguard._trace.records import Advance, Trace
+from oodguard._wiring import workspace_for
 
 BARS = {"default": 1.3, "screened": 5}
 """By app."""
@@ -119,10 +120,10 @@ def measure(workload: str, threads: int, folder: Path) -> Iterator[Row]:
     files = [
         write_prompts(folder / f"{n}.jsonl", live[n * size : (n + 1) * size]) for n in range(ROUNDS)
     ]
-    with Workspace(Settings(home=folder)) as workspace:
+    with workspace_for(Settings(home=folder)) as workspace:
         workspace.embedder = cached_embedder()
         traces = [Trace(prompt=prompt) for prompt in usual]
-        fitted = baselines.fit(workspace, "default", baselines.Sample(traces, dataset)).fitted
+        fitted = baselines.fit(workspace, "default", sampling.Sample(traces, dataset)).fitted
         screened = with_screen(fitted, vocabulary_of(workspace.embedder))
         baselines.save(workspace, "screened", screened, dataset)
         np.save(folder / "usual.npy", workspace.embedder.embed(usual))

@@ -13,16 +13,21 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.data import cached_embedder, rows
 from benchmarks.table import Row, print_table
-from oodguard._monitors.registry import DAILY_SET_SHARE
-from oodguard._payloads.draft import Reply
-from oodguard._probes.agreement import Agreement, Same
-from oodguard._probes.axis import ProbeAxis
-from oodguard._probes.calls import Call
-from oodguard._probes.plan import Plan
-from oodguard._probes.probing import probe
-from oodguard._probes.swap import DAILY_REPLIES, FIRST_REPLIES, compare_days, daily_level
-from oodguard._records import Trace
-from oodguard._settings.probes import ProbeSettings
+from oodguard._core.settings.probes import ProbeSettings
+from oodguard._drift.monitors.registry import DAILY_SET_SHARE
+from oodguard._evals.probes.stability.agreement import Agreement, Same
+from oodguard._evals.probes.stability.axis import ProbeAxis
+from oodguard._evals.probes.stability.plan import Plan
+from oodguard._evals.probes.stability.probing import probe
+from oodguard._evals.probes.stability.swap import (
+    DAILY_REPLIES,
+    FIRST_REPLIES,
+    compare_days,
+    daily_level,
+)
+from oodguard._evals.targets.calls import Call
+from oodguard._trace.payloads.draft import Reply
+from oodguard._trace.records import Trace
 
 DEFAULTS = ProbeSettings.model_validate({})
 DRAWS = 5

@@ -8,7 +8,7 @@ import uuid
 from dataclasses import dataclass
 from random import Random
 
-from oodguard._records import Trace
+from oodguard._trace.records import Trace
 
 FORMS = ("json", "pairs", "prose")
 

@@ -14,13 +14,15 @@ from pathlib import Path
 
 from benchmarks.data import rows
 from benchmarks.table import Row, print_table
-from oodguard._engines.base import Engine
-from oodguard._records import Period, Trace
-from oodguard._settings.settings import load_settings
-from oodguard._usecases import baselines, bulk, rescoring
-from oodguard._usecases.ingest import ingest_files
-from oodguard._usecases.sources import read_file
-from oodguard._usecases.workspace import Workspace
+from oodguard._admin import rescoring
+from oodguard._core.settings.settings import load_settings
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.ingest import ingest_files
+from oodguard._ingest.sources import read_file
+from oodguard._scoring import baselines, bulk, sampling
+from oodguard._scoring.engines.base import Engine
+from oodguard._trace.records import Period, Trace
+from oodguard._wiring import workspace_for
 
 _BASELINE = 1_000
 _ROWS = 4_096
@@ -61,11 +63,11 @@ def _rescore(workspace: Workspace, log: str, engine: Engine, app: str) -> int:
 def measure(folder: Path) -> Iterator[Row]:
     calls = [Trace(id=row["id"], prompt=row["prompt"]) for row in rows("clinc150")]
     random.Random(0).shuffle(calls)
-    usual = baselines.Sample(calls[:_BASELINE], "clinc150")
+    usual = sampling.Sample(calls[:_BASELINE], "clinc150")
     log = str(folder / "calls.jsonl")
     lines = (json.dumps({"id": t.id, "prompt": t.prompt}) for t in calls[_BASELINE:][:_ROWS])
     Path(log).write_text("\n".join(lines))
-    with Workspace(load_settings(home=folder)) as workspace:
+    with workspace_for(load_settings(home=folder)) as workspace:
         fitted = baselines.fit(workspace, "fit", usual).fitted
         for app in ("local", "ray") * 2:
             baselines.save(workspace, app, fitted, usual.source)

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.data import rows
 from benchmarks.table import Row, print_table
-from oodguard._privacy.redaction import Redactor
+from oodguard._ingest.privacy.redaction import Redactor
 
 DATASETS = (
     *("arena_hard", "bbh", "clinc150", "gsm8k", "gsm_hard", "intercode_sql", "long_reasoning"),

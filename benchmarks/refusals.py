@@ -7,8 +7,8 @@ from typing import Any
 
 from benchmarks.data import rows
 from benchmarks.table import Row, print_table
-from oodguard._records import Trace
 from oodguard._scoring.checks.refusal import refusal
+from oodguard._trace.records import Trace
 
 _BARS = {"UNANSWERABLE": (">= 70%", 0.7, 1), "ANSWERABLE": ("<= 3%", 0, 0.03)}
 

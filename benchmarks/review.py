@@ -8,12 +8,12 @@ import numpy as np
 from benchmarks.data import cached_embedder, rows
 from benchmarks.review_rounds import TEAMS, Traffic, review_round
 from benchmarks.table import Row, print_table
-from oodguard._records import Trace
-from oodguard._risk.fitting import Example, auroc, calibration_error, fit_model
-from oodguard._risk.intervals import Floats
-from oodguard._risk.prior import STRATA, forecast, stratum_of
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._scoring.scored import Scored
+from oodguard._core.scored import Scored
+from oodguard._review.risk_model.fitting import Example, auroc, calibration_error, fit_model
+from oodguard._review.rules.intervals import Floats
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.prior import STRATA, forecast, stratum_of
+from oodguard._trace.records import Trace
 
 BASELINE, FOREIGN, VERDICTS = 660, 400, 400
 FOREIGN_SHARE = 0.15

@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from oodguard._embedding.base import Vectors
-from oodguard._risk.estimates import Count, Estimates, estimate
-from oodguard._risk.intervals import Floats
-from oodguard._risk.precedence import Source
-from oodguard._risk.prior import STRATA
-from oodguard._risk.selection import allowance, choose_escorts, draw_sample, pick_riskiest
-from oodguard._risk.weights import Selected
-from oodguard._settings.review import ReviewSettings
+from oodguard._core.settings.review import ReviewSettings
+from oodguard._core.vectors import Vectors
+from oodguard._review.rules.error_rates import Count, Estimates, estimate
+from oodguard._review.rules.intervals import Floats
+from oodguard._review.rules.selection import allowance, choose_escorts, draw_sample, pick_riskiest
+from oodguard._review.rules.weights import Selected
+from oodguard._scoring.prior import STRATA
+from oodguard._trace.verdicts import Source
 
 _START = datetime(2026, 1, 5, tzinfo=UTC)
 _QUIET = STRATA.index("quiet")

@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 
 from benchmarks.data import cached_embedder, rows
 from benchmarks.table import Row, print_table
-from oodguard._records import Trace
-from oodguard._routing.choice import Menu
-from oodguard._routing.cost import output_tokens
-from oodguard._routing.experience import Floats, contexts_of
-from oodguard._routing.replay import History, replay
-from oodguard._scoring.baseline import embed_cores
+from oodguard._scoring.conformal.baseline import embed_cores
+from oodguard._sdk.choice import Menu
+from oodguard._trace.records import Trace
+from oodguard._tuning.routing.bandit.cost import output_tokens
+from oodguard._tuning.routing.bandit.experience import Floats, contexts_of
+from oodguard._tuning.routing.bandit.replay import History, replay
 
 TOKEN_PRICE = 0.0003
 LATE = 1_000

@@ -26,17 +26,17 @@ import numpy as np
 
 from benchmarks.data import rows
 from benchmarks.table import Row, print_table
-from oodguard._embedding.base import Vectors
-from oodguard._embedding.encoder import unit_rows
-from oodguard._embedding.loading import load_embedder
-from oodguard._embedding.vocabulary import Vocabulary, vocabulary_of
-from oodguard._records import Advance, Trace
-from oodguard._settings.scoring import MOST_SCREENED, BaselineSettings
-from oodguard._settings.settings import Settings
-from oodguard._usecases import baselines
-from oodguard._usecases.ingest import ingest_files
-from oodguard._usecases.scoring import score_pending
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.scoring import MOST_SCREENED, BaselineSettings
+from oodguard._core.settings.settings import Settings
+from oodguard._core.vectors import Vectors
+from oodguard._ingest.ingest import ingest_files
+from oodguard._scoring import baselines, sampling
+from oodguard._scoring.assessing import score_pending
+from oodguard._scoring.embedding.encoder import unit_rows
+from oodguard._scoring.embedding.loading import load_embedder
+from oodguard._scoring.embedding.vocabulary import Vocabulary, vocabulary_of
+from oodguard._trace.records import Advance, Trace
+from oodguard._wiring import workspace_for
 
 MOST_MEGABYTES = 2_000
 ROWS_FOR_BASELINES = 10_000
@@ -82,10 +82,10 @@ def fit(size: int, home: Path, screen: bool = False) -> Cost:
     """Fits the baseline and stores it."""
     traces = [Trace(prompt=prompt) for prompt in islice(prompts(0), size)]
     settings = Settings(home=home, baseline=BaselineSettings(max_size=size, screen=screen))
-    with Workspace(settings) as workspace:
+    with workspace_for(settings) as workspace:
         workspace.embedder = RandomWords()
         started = time.process_time()
-        baselines.fit(workspace, "default", baselines.Sample(traces, "synthetic"))
+        baselines.fit(workspace, "default", sampling.Sample(traces, "synthetic"))
         return _cost(started, size)
 
 
@@ -93,7 +93,7 @@ def ingest(count: int, home: Path) -> Cost:
     path = home / "traffic.jsonl"
     with path.open("w") as file:
         file.writelines(json.dumps({"prompt": each}) + "\n" for each in islice(prompts(1), count))
-    with Workspace(Settings(home=home)) as workspace:
+    with workspace_for(Settings(home=home)) as workspace:
         workspace.embedder = RandomWords()
         baselines.active_baseline(workspace, "default")
         started = time.process_time()

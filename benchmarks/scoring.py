@@ -19,13 +19,13 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.data import DATA, cached_embedder, rows
 from benchmarks.table import Row, print_table
-from oodguard._embedding.loading import load_embedder
-from oodguard._records import Assessment, AxisName, Trace
-from oodguard._scoring.baseline import FittedBaseline
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._scoring.ranking import Ranking
-from oodguard._scoring.text import sentences
-from oodguard._scoring.units import Weights
+from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.conformal.ranking import Ranking
+from oodguard._scoring.conformal.units import Weights
+from oodguard._scoring.embedding.loading import load_embedder
+from oodguard._scoring.text.words import sentences
+from oodguard._trace.records import Assessment, AxisName, Trace
 
 Record = dict[str, Any]
 SPLITS = 20

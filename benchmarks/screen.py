@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from benchmarks.data import cached_embedder, rows
 from benchmarks.table import Row, print_table
-from oodguard._embedding.vocabulary import vocabulary_of
-from oodguard._records import Trace
-from oodguard._scoring.baseline import FittedBaseline
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._scoring.screening import with_screen
+from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.conformal.screening import with_screen
+from oodguard._scoring.embedding.vocabulary import vocabulary_of
+from oodguard._trace.records import Trace
 
 KEPT = 0.95
 BASELINE = 5_000

@@ -177,21 +177,21 @@ def checks() -> Iterator[Row]:
     from sentence_transformers import SentenceTransformer
 
     from benchmarks.data import cached_embedder, rows
-    from oodguard._embedding import default_model
-    from oodguard._settings.settings import load_settings
-    from oodguard._usecases import baselines
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._core.settings.settings import load_settings
+    from oodguard._scoring import baselines, sampling
+    from oodguard._scoring.embedding import default_model
+    from oodguard._wiring import workspace_for
 
     prompts = list(dict.fromkeys(row["prompt"] for row in rows("clinc150")))
     random.Random(0).shuffle(prompts)
     queries, usual = prompts[:100], prompts[100:]
     peer = SentenceTransformer(f"sentence-transformers/{default_model.NAME}", device="cpu")
-    with Workspace(load_settings()) as workspace:
+    with workspace_for(load_settings()) as workspace:
         workspace.embedder = cached_embedder()
         for size in (2_000, 20_000):
             app = f"usual-{size}"
             traces = [oodguard.Trace(prompt=prompt) for prompt in usual[:size]]
-            baselines.fit(workspace, app, baselines.Sample(traces, "clinc150"))
+            baselines.fit(workspace, app, sampling.Sample(traces, "clinc150"))
             wall, cpu = _time_checks(app, peer.encode, queries)
             measure = f"Warm check, baseline of {size:,}, against one encode"
             yield _ratio(measure, wall, "encode", "ms", 0.5)

@@ -13,8 +13,8 @@ from random import Random
 
 from benchmarks.data import rows
 from benchmarks.table import Row, print_table
-from oodguard._records import Trace
 from oodguard._scoring.checks.registry import CHECKS
+from oodguard._trace.records import Trace
 
 # Gold solutions whose flagged step really is false as written. Model-labelled.
 REAL_ERRORS = frozenset(

@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 import numpy as np
 
 from benchmarks.data import cached_embedder
-from oodguard._monitors.engine import Engine
-from oodguard._monitors.observations import Floats, Ints, Mask, Observations
-from oodguard._monitors.observer import Observer
-from oodguard._monitors.rhythm import DAY, MONTH, WEEK
-from oodguard._records import Trace
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._scoring.scored import Scored
+from oodguard._core.scored import Scored
+from oodguard._drift.episodes.engine import Engine
+from oodguard._drift.monitors.observations import Floats, Ints, Mask, Observations
+from oodguard._drift.monitors.observer import Observer
+from oodguard._drift.monitors.rhythm import DAY, MONTH, WEEK
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._trace.records import Trace
 
 CALLS_A_MONTH = 1_000_000
 START = datetime(2026, 1, 5, tzinfo=UTC).timestamp()

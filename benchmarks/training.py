@@ -8,15 +8,15 @@ from random import Random
 import numpy as np
 
 from benchmarks.table import Row, print_table
-from oodguard._embedding.loading import load_embedder
 from oodguard._lab.conditions import conditions
+from oodguard._lab.experiment import exact_match
+from oodguard._lab.patch_set import patch_set
 from oodguard._lab.tasks import NEW_COMPOSITION, USUAL
 from oodguard._lab.training import fine_tune, train
-from oodguard._records import Trace
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._training.collapse import CollapseWatch
-from oodguard._usecases.lab import exact_match
-from oodguard._usecases.lab_patch import patch_set
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.embedding.loading import load_embedder
+from oodguard._trace.records import Trace
+from oodguard._tuning.training.collapse import CollapseWatch
 
 _CASES = 500
 _COMPLETIONS = 8

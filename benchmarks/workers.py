@@ -19,13 +19,15 @@ import sqlalchemy as sa
 
 from benchmarks.data import cached_embedder, rows
 from benchmarks.table import Row, print_table
-from oodguard._records import Trace
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._settings.settings import load_settings
-from oodguard._store import apps, pending
-from oodguard._usecases import baselines, scoring
-from oodguard._usecases.monitoring import run_monitors
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.settings import load_settings
+from oodguard._core.store import apps
+from oodguard._core.workspace import Workspace
+from oodguard._drift.monitoring import run_monitors
+from oodguard._ingest.store import pending
+from oodguard._scoring import assessing, baselines
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._trace.records import Trace
+from oodguard._wiring import workspace_for
 from tests import traffic
 from tests.postgres import Cluster
 from tests.processes import Process, wait_for, worker
@@ -97,17 +99,17 @@ def fill(workspace: Workspace) -> Row:
 
 def serial_costs(workspace: Workspace) -> Iterator[Row]:
     """What no second worker can share in one app, and what a scored trace takes on disk."""
-    store, locked = scoring.store_scored, []
+    store, locked = assessing.store_scored, []
 
     def timed(*arguments: Any) -> None:
         began = time.monotonic()
         store(*arguments)
         locked.append(time.monotonic() - began)
 
-    scoring.score_batch(workspace, _APP)
+    assessing.score_batch(workspace, _APP)
     run_monitors(workspace)  # The first run prepares the baseline.
-    with mock.patch.object(scoring, "store_scored", timed):
-        count = sum(scoring.score_batch(workspace, _APP) for _ in range(3))
+    with mock.patch.object(assessing, "store_scored", timed):
+        count = sum(assessing.score_batch(workspace, _APP) for _ in range(3))
     yield Row("Storing a score, under the app's lock", f"{1e3 * sum(locked) / count:.2f} ms")
     began = time.monotonic()
     count = run_monitors(workspace)
@@ -122,7 +124,9 @@ def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         cluster = stack.enter_context(Cluster())
-        workspace = stack.enter_context(Workspace(load_settings(folder, database_url=cluster.url)))
+        workspace = stack.enter_context(
+            workspace_for(load_settings(folder, database_url=cluster.url))
+        )
         intake = fill(workspace)
         env = {"OODGUARD_HOME": str(folder), "OODGUARD_DATABASE_URL": cluster.url}
         env |= {"OODGUARD_EMBEDDING__THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

@@ -11,8 +11,8 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from oodguard._cli.main import cli
-from oodguard._settings.section import Section
-from oodguard._settings.settings import Settings
+from oodguard._core.settings.section import Section
+from oodguard._core.settings.settings import Settings
 
 CLI_INTRODUCTION = """# Commands
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from oodguard._errors import OodguardError
+from oodguard._trace.errors import OodguardError
 from oodguard._version import __version__ as __version__
 
 __all__ = [
@@ -24,20 +24,20 @@ __all__ = [
 
 if TYPE_CHECKING:
     from oodguard._notebook import Baseline
-    from oodguard._records import Assessment, Trace
-    from oodguard._routing.choice import Choice
+    from oodguard._sdk.choice import Choice
     from oodguard._sdk.guard import check
     from oodguard._sdk.reporting import feedback, flush
     from oodguard._sdk.router import route, route_async
     from oodguard._sdk.scope import context, last_trace_id
     from oodguard._sdk.watch import watch
+    from oodguard._trace.records import Assessment, Trace
 else:
     # Each is imported when first used: a service needs no numpy, and the command line no SDK.
     _MODULES = {
-        "Assessment": "_records",
+        "Assessment": "_trace.records",
         "Baseline": "_notebook",
-        "Choice": "_routing.choice",
-        "Trace": "_records",
+        "Choice": "_sdk.choice",
+        "Trace": "_trace.records",
         "check": "_sdk.guard",
         "context": "_sdk.scope",
         "feedback": "_sdk.reporting",

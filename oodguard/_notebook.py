@@ -9,21 +9,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from oodguard._drift.results import DriftResult
-from oodguard._drift.window import check_level, compare_window
-from oodguard._embedding.base import Embedder
-from oodguard._embedding.loading import load_embedder
-from oodguard._embedding.vocabulary import vocabulary_of
-from oodguard._errors import InputError
-from oodguard._privacy.redaction import Redactor
-from oodguard._records import Assessment, Trace
-from oodguard._scoring import archive
-from oodguard._scoring.baseline import FittedBaseline
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._scoring.screening import with_screen
-from oodguard._scoring.topics import Topic
-from oodguard._settings.settings import load_settings
-from oodguard._usecases.sources import read_records
+from oodguard._core.settings.settings import load_settings
+from oodguard._core.vectors import Embedder
+from oodguard._drift.window.results import DriftResult
+from oodguard._drift.window.verdict import check_level, compare_window
+from oodguard._ingest.privacy.redaction import Redactor
+from oodguard._ingest.sources import read_records
+from oodguard._scoring.conformal import archive
+from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.conformal.screening import with_screen
+from oodguard._scoring.conformal.topics import Topic
+from oodguard._scoring.embedding.loading import load_embedder
+from oodguard._scoring.embedding.vocabulary import vocabulary_of
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Assessment, Trace
 from oodguard.connectors import BadRow
 
 Traffic = Iterable[str | Trace | Mapping[str, Any]] | Trace | Mapping[str, Any]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from oodguard._records import Trace
+from oodguard._trace.records import Trace
 
 __all__ = ["BadRow", "Batch", "Format", "Half", "Source"]
 

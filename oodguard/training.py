@@ -3,7 +3,7 @@
 Neither needs a data folder, and importing them needs neither torch nor TRL.
 """
 
-from oodguard._training.callback import CollapseCallback
-from oodguard._training.reward import LengthReward
+from oodguard._tuning.training.callback import CollapseCallback
+from oodguard._tuning.training.reward import LengthReward
 
 __all__ = ["CollapseCallback", "LengthReward"]

@@ -71,17 +71,17 @@ def _own_main_module(monkeypatch):
 @pytest.fixture(autouse=True)
 def _no_waiting_choice(monkeypatch):
     """A router's choice that one test leaves unused would go to the next test's watched call."""
-    from oodguard._sdk import offers
+    from oodguard._sdk import pending_choices
 
-    monkeypatch.setattr(offers, "in_use", False)
-    token = offers._waiting.set(())
+    monkeypatch.setattr(pending_choices, "in_use", False)
+    token = pending_choices._waiting.set(())
     yield
-    offers._waiting.reset(token)
+    pending_choices._waiting.reset(token)
 
 
 @pytest.fixture(scope="session")
 def embedder():
-    from oodguard._embedding.loading import load_embedder
+    from oodguard._scoring.embedding.loading import load_embedder
 
     return load_embedder()
 
@@ -103,10 +103,10 @@ def postgres_url():
 @pytest.fixture
 def workspace(home):
     """A workspace on SQLite."""
-    from oodguard._settings.settings import load_settings
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._core.settings.settings import load_settings
+    from oodguard._wiring import workspace_for
 
-    with Workspace(load_settings()) as opened:
+    with workspace_for(load_settings()) as opened:
         yield opened
 
 

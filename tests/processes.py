@@ -22,7 +22,7 @@ from oodguard._settings.settings import load_settings
 from oodguard._usecases.workspace import Workspace
 
 log_to_stderr()
-with Workspace(load_settings()) as workspace:
+with workspace_for(load_settings()) as workspace:
     run_api(workspace)
 """
 

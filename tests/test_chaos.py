@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from benchmarks import chaos
-from oodguard._errors import UnavailableError
-from oodguard._monitors.incident import Evidence, Incident
-from oodguard._settings.settings import load_settings
-from oodguard._usecases.scoring import score_pending
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.settings import load_settings
+from oodguard._incidents.incident import Evidence, Incident
+from oodguard._scoring.assessing import score_pending
+from oodguard._trace.errors import UnavailableError
+from oodguard._wiring import workspace_for
 from tests import postgres, traffic
 from tests.processes import wait_for
 
@@ -20,7 +20,7 @@ def test_a_workspace_outlives_a_crash_of_postgres():
     traces = traffic.usual(20)
     with (
         postgres.Cluster() as cluster,
-        Workspace(load_settings(database_url=cluster.url)) as workspace,
+        workspace_for(load_settings(database_url=cluster.url)) as workspace,
     ):
         traffic.fit(workspace)
         traffic.store(workspace, traces[:10])

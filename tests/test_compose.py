@@ -12,8 +12,8 @@ import httpx
 import pytest
 import yaml
 
-from oodguard._settings.settings import load_settings
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.settings import load_settings
+from oodguard._wiring import workspace_for
 from tests.processes import Port, Process, wait_for
 from tests.traffic import fit
 
@@ -53,7 +53,7 @@ def test_the_services_work_together_and_ask_for_a_login(postgres_url, tmp_path, 
     token = run("token", "create", "shop").out.strip()
     account = ["oodguard", "account", "add", "ana", "--role", "admin"]
     subprocess.run(account, input=b"a long passphrase\n", check=True)
-    with Workspace(load_settings()) as workspace:
+    with workspace_for(load_settings()) as workspace:
         fit(workspace)
 
     with ExitStack() as running:

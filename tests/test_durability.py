@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks import durability
 from benchmarks.durability import Audit, Service, Size
-from oodguard._records import Trace
-from oodguard._usecases.intake import admit
+from oodguard._ingest.intake import admit
+from oodguard._trace.records import Trace
 
 SHORT = Size(calls=1_500, outage_seconds=1, kills=1)
 

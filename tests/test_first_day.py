@@ -7,7 +7,7 @@ import pytest
 from oodguard import Trace
 from tests import traffic
 from tests.conftest import shared_rows
-from tests.notify.servers import http_receiver
+from tests.incidents.servers import http_receiver
 from tests.processes import Api, Port, Process, wait_for
 
 APPLICATION = """

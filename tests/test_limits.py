@@ -9,14 +9,14 @@ import pytest
 from fastapi.testclient import TestClient
 
 from benchmarks import hostile, patterns
-from oodguard._errors import InputError
-from oodguard._payloads import fields
-from oodguard._scoring import archive
+from oodguard._admin.status import status
+from oodguard._core.settings.settings import load_settings
+from oodguard._ingest.sources import read_file
+from oodguard._scoring.conformal import archive
 from oodguard._sdk import segments, wire
 from oodguard._server.api import create_api
-from oodguard._settings.settings import load_settings
-from oodguard._usecases.sources import read_file
-from oodguard._usecases.status import status
+from oodguard._trace.errors import InputError
+from oodguard._trace.payloads import fields
 from oodguard_connectors._formats import otlp
 from tests import traffic
 from tests.scoring import hashed

@@ -7,11 +7,11 @@ from functools import cache
 from typing import Any
 
 from oodguard import Trace
-from oodguard._embedding.loading import load_embedder
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._usecases import baselines
-from oodguard._usecases.intake import Admitted, admit
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.intake import Admitted, admit
+from oodguard._scoring import baselines
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.embedding.loading import load_embedder
 
 ODD = "SELECT * FROM ÜBER_TABLE WHERE {ключ} IN (9999999999, 8888888888); -- ☃☃☃"
 

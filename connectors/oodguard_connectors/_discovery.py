@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
-from oodguard._errors import InputError
+from oodguard._trace.errors import InputError
 from oodguard.connectors import Format, Source
 
 GROUP = "oodguard.connectors"

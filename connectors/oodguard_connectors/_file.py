@@ -6,15 +6,15 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from oodguard._errors import InputError
-from oodguard._records import Trace
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Trace
 from oodguard.connectors import BadRow, Batch
 from oodguard_connectors._files.opening import STDIN
 from oodguard_connectors._files.sniffing import read_records
-from oodguard_connectors._rows.halves import Halves
 from oodguard_connectors._rows.layout import find
 from oodguard_connectors._rows.limits import BATCH_ROWS
 from oodguard_connectors._rows.names import FieldMap
+from oodguard_connectors._rows.pairing import Halves
 from oodguard_connectors._rows.reader import RowReader
 from oodguard_connectors._rows.record import Record, in_chunks
 from oodguard_connectors._rows.report import listed

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from oodguard._errors import UnavailableError
+from oodguard._trace.errors import UnavailableError
 from oodguard.connectors import Batch
 from oodguard_connectors._following.reading import new_rows
 from oodguard_connectors._following.tracker import IN_MOTION, Tracker

@@ -8,8 +8,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from oodguard._errors import InputError, MissingExtraError, UnavailableError
-from oodguard._records import Trace
+from oodguard._trace.errors import InputError, MissingExtraError, UnavailableError
+from oodguard._trace.records import Trace
 from oodguard.connectors import BadRow, Batch
 from oodguard_connectors._files.json_lines import parse_line
 from oodguard_connectors._files.opening import STRAY_BYTES

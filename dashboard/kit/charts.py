@@ -8,9 +8,9 @@ from typing import Any
 import streamlit as st
 
 from kit.words import share, when
+from oodguard._core.formatting import plain
 from oodguard._reports.span import Span
-from oodguard._reports.wording import plain
-from oodguard._usecases.dashboard.timeline import Step, Timeline
+from oodguard._server.dashboard.timeline import Step, Timeline
 
 Spec = dict[str, Any]
 

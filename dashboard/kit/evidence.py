@@ -7,10 +7,10 @@ from markupsafe import Markup
 
 from kit.markup import Tone, bar, facts, faint, lines, link, passage, pill, table, tag, together
 from kit.words import p_value, share, when
-from oodguard._monitors.incident import Incident
-from oodguard._records import Assessment, AxisScore, Neighbor, Reason, Shift, Trace
-from oodguard._reports.wording import plain
-from oodguard._usecases.periods import span_in_words
+from oodguard._core.formatting import plain
+from oodguard._core.periods import span_in_words
+from oodguard._incidents.incident import Incident
+from oodguard._trace.records import Assessment, AxisScore, Neighbor, Reason, Shift, Trace
 
 _NO_REASONING = {"hidden": "Hidden by the provider"}
 _FULL_BAR = 4

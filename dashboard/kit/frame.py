@@ -11,9 +11,9 @@ import streamlit as st
 import views
 from kit.markup import empty, notice, pill, show, tag
 from kit.page import NoAppError, Page
-from oodguard._errors import OodguardError
 from oodguard._server.dashboard import visitors
-from oodguard._usecases.dashboard.desk import Desk
+from oodguard._server.dashboard.backend import Desk
+from oodguard._trace.errors import OodguardError
 from oodguard._version import __version__
 
 _HERE = Path(__file__).parent

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from oodguard._usecases.dashboard.desk import Desk
+from oodguard._server.dashboard.backend import Desk
 
 _T = TypeVar("_T")
 

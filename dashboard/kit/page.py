@@ -8,13 +8,13 @@ from datetime import UTC, date, datetime, time, timedelta
 import streamlit as st
 
 from kit.markup import Part, Tone, notice, show, small_print, tag
-from oodguard._errors import InputError, OodguardError
-from oodguard._records import DEFAULT_APP
+from oodguard._core.periods import parse_span
+from oodguard._core.settings.roles import Role
 from oodguard._reports.span import Span
-from oodguard._settings.roles import Role
-from oodguard._usecases.dashboard.desk import Desk
-from oodguard._usecases.dashboard.timeline import ZONE
-from oodguard._usecases.periods import parse_span
+from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.timeline import ZONE
+from oodguard._trace.errors import InputError, OodguardError
+from oodguard._trace.records import DEFAULT_APP
 
 _LENGTHS = ("24h", "7d", "14d", "30d", "90d")
 _BY_DATE = "Dates"

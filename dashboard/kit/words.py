@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
+from oodguard._core.formatting import UNKNOWN, number
+from oodguard._core.periods import span_in_words
 from oodguard._reports.span import Span
-from oodguard._reports.wording import UNKNOWN, number
-from oodguard._usecases.periods import span_in_words
 
 
 def when(time: datetime | None, *, seconds: bool = False) -> str:

@@ -18,18 +18,18 @@ from kit.markup import (
     with_commands,
 )
 from kit.page import Page, choose_app, header
-from oodguard._advice import display
-from oodguard._advice.actions import actions, next_steps
-from oodguard._advice.caveats import caveats
-from oodguard._advice.contrast import Interval
-from oodguard._advice.display import Part
-from oodguard._advice.length import LengthResult
-from oodguard._advice.result import Advice
-from oodguard._records import Period
-from oodguard._reports.blocks import Table
-from oodguard._reports.wording import counted
-from oodguard._usecases.dashboard.desk import Desk
-from oodguard._usecases.periods import parse_span
+from oodguard._core.documents.blocks import Table
+from oodguard._core.formatting import counted
+from oodguard._core.periods import parse_span
+from oodguard._server.dashboard.backend import Desk
+from oodguard._trace.records import Period
+from oodguard._tuning.advice.analysis import display
+from oodguard._tuning.advice.analysis.actions import actions, next_steps
+from oodguard._tuning.advice.analysis.caveats import caveats
+from oodguard._tuning.advice.analysis.contrast import Interval
+from oodguard._tuning.advice.analysis.display import Part
+from oodguard._tuning.advice.analysis.length import LengthResult
+from oodguard._tuning.advice.analysis.result import Advice
 
 _ALL = "All time"
 

@@ -30,13 +30,13 @@ from kit.page import (
     tell,
 )
 from kit.words import share, when
-from oodguard._errors import OodguardError
-from oodguard._reports.wording import number, plain
-from oodguard._settings.roles import Role
-from oodguard._store.baselines import BaselineInfo
-from oodguard._usecases.dashboard.desk import Desk
-from oodguard._usecases.dashboard.versions import Contents
-from oodguard._usecases.rebaselining import Change, Preview
+from oodguard._core.formatting import number, plain
+from oodguard._core.settings.roles import Role
+from oodguard._drift.rebaselining import Change, Preview
+from oodguard._scoring.store.baselines import BaselineInfo
+from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.versions import Contents
+from oodguard._trace.errors import OodguardError
 
 
 def draw(desk: Desk) -> None:

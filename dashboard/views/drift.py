@@ -23,12 +23,12 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, choose_span, header
 from kit.words import during, p_value, share, when
-from oodguard._drift.results import Cluster
-from oodguard._drift.window import Distances
+from oodguard._core.formatting import counted, number, plain
+from oodguard._drift.window.results import Cluster
+from oodguard._drift.window.verdict import Distances
 from oodguard._reports.span import Span
-from oodguard._reports.wording import counted, number, plain
-from oodguard._usecases.dashboard.comparing import Comparison, Point
-from oodguard._usecases.dashboard.desk import Desk
+from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.comparing import Comparison, Point
 
 _T = TypeVar("_T")
 

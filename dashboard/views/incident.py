@@ -23,14 +23,14 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, days_of, header, lacking, linked_number, on_click
 from kit.words import when
-from oodguard._monitors.incident import Incident
-from oodguard._records import Period
+from oodguard._core.settings.roles import Role
+from oodguard._incidents.incident import Incident
+from oodguard._incidents.incidents import Details, Example
+from oodguard._incidents.nearby_deploys import deploy_in_words
 from oodguard._reports.span import Span
-from oodguard._settings.roles import Role
-from oodguard._usecases.dashboard.desk import Desk
-from oodguard._usecases.dashboard.timeline import LONGEST, ZONE, Timeline
-from oodguard._usecases.incidents import Details, Example
-from oodguard._usecases.nearby_deploys import deploy_in_words
+from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.timeline import LONGEST, ZONE, Timeline
+from oodguard._trace.records import Period
 
 _SILENCES = {"1 hour": 1, "4 hours": 4, "1 day": 24, "1 week": 168}
 _LISTED = 200

@@ -21,10 +21,10 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, choose_span, header
 from kit.words import ago, during, share, when
-from oodguard._reports.wording import counted, number, plain
-from oodguard._usecases.dashboard.desk import Desk
-from oodguard._usecases.dashboard.timeline import BAND, Timeline, expected_limit
-from oodguard._usecases.status import AppStatus, Status
+from oodguard._admin.status import AppStatus, Status
+from oodguard._core.formatting import counted, number, plain
+from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.timeline import BAND, Timeline, expected_limit
 
 _LISTED = 10
 

@@ -19,12 +19,12 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, choose_span, header
 from kit.words import p_value, share, when
-from oodguard._probes.results import VariantResult, in_words
-from oodguard._reports.wording import plain
-from oodguard._store.daily_set import DailyCheck
-from oodguard._store.probes import StoredProbe
-from oodguard._usecases.dashboard.desk import Desk
-from oodguard._usecases.probes.overview import Overview
+from oodguard._core.formatting import plain
+from oodguard._evals.probes.overview import Overview
+from oodguard._evals.probes.stability.results import VariantResult, in_words
+from oodguard._evals.probes.store.daily_set import DailyCheck
+from oodguard._evals.probes.store.probes import StoredProbe
+from oodguard._server.dashboard.backend import Desk
 
 _DAYS_SHOWN = 14
 _MEANINGS = {

@@ -23,11 +23,11 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, header, linked_number
 from kit.words import when
-from oodguard._records import Period
-from oodguard._reports.blocks import Bars, Block, Examples, Figures, Sentence, Table
+from oodguard._core.documents.blocks import Bars, Block, Examples, Figures, Sentence, Table
+from oodguard._core.formatting import as_table, number, plain
 from oodguard._reports.report import HEADLINES, Report
-from oodguard._reports.wording import as_table, number, plain
-from oodguard._usecases.dashboard.desk import Desk
+from oodguard._server.dashboard.backend import Desk
+from oodguard._trace.records import Period
 
 _LISTED = 60
 _FILES = {"html": ("HTML", "html"), "markdown": ("Markdown", "md"), "json": ("JSON", "json")}

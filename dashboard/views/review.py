@@ -10,12 +10,12 @@ from kit.judging import remark_boxes, verdict_buttons
 from kit.markup import empty, facts, figures, heading, link, notice, show, small_print, table, tag
 from kit.page import Page, choose_app, choose_span, header, lacking, on_click
 from kit.words import ago, during, share, when
-from oodguard._reports.wording import counted, number, plain
-from oodguard._risk.estimates import Rate
-from oodguard._risk.filters import Filter
-from oodguard._settings.roles import Role
-from oodguard._store.queue import Item
-from oodguard._usecases.dashboard.desk import Desk
+from oodguard._core.formatting import counted, number, plain
+from oodguard._core.settings.roles import Role
+from oodguard._review.rules.error_rates import Rate
+from oodguard._review.rules.filters import Filter
+from oodguard._review.store.queue import Item
+from oodguard._server.dashboard.backend import Desk
 
 _LISTED = 100
 _GIVEN = "given"

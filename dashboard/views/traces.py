@@ -10,12 +10,10 @@ from kit.judging import remark_boxes, verdict_buttons
 from kit.markup import empty, facts, heading, link, notice, show, small_print, table, tag, together
 from kit.page import Page, choose_app, choose_span, header, linked_number, on_click, tell
 from kit.words import during, share, when
-from oodguard._errors import OodguardError
-from oodguard._records import Assessment
-from oodguard._reports.wording import plain
-from oodguard._risk.precedence import Verdict
-from oodguard._store.search import Place, Search
-from oodguard._usecases.dashboard.browsing import (
+from oodguard._core.formatting import plain
+from oodguard._scoring.store.search import Place, Search
+from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.browsing import (
     EXPORT_REACH,
     LONGEST_SEARCH,
     MOST_EXPORTED,
@@ -23,7 +21,9 @@ from oodguard._usecases.dashboard.browsing import (
     Found,
     Results,
 )
-from oodguard._usecases.dashboard.desk import Desk
+from oodguard._trace.errors import OodguardError
+from oodguard._trace.records import Assessment
+from oodguard._trace.verdicts import Verdict
 
 _ONLY: dict[str, Any] = {"All": None, "Flagged": "flagged", "Failed a check": "failed_check"}
 _EXACT = {"model": "Model", "session": "Session", "user": "User", "tag": "Tag, as name=value"}

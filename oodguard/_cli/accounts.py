@@ -11,10 +11,10 @@ import typer
 from oodguard._cli.logged import logged
 from oodguard._cli.options import Json, open_workspace
 from oodguard._cli.output import note, out, print_json, table, when
-from oodguard._settings.roles import Role
+from oodguard._core.settings.roles import Role
 
 if TYPE_CHECKING:
-    from oodguard._store.accounts import Account
+    from oodguard._admin.store.accounts import Account
 
 commands = typer.Typer()
 account = typer.Typer(no_args_is_help=True, help="Manage who can sign in to the dashboard.")
@@ -32,7 +32,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Make an account. The password is asked for, or read from standard input."""
-    from oodguard._usecases.dashboard.accounts import add_account, list_accounts
+    from oodguard._admin.accounts import add_account, list_accounts
 
     with open_workspace() as workspace:
         first = not list_accounts(workspace)
@@ -45,7 +45,7 @@ def add(
 @account.command("list")
 def list_(as_json: Json = False) -> None:
     """List the accounts."""
-    from oodguard._usecases.dashboard.accounts import list_accounts
+    from oodguard._admin.accounts import list_accounts
 
     with open_workspace() as workspace:
         stored = [_facts(each) for each in list_accounts(workspace)]
@@ -67,7 +67,7 @@ def role(
     name: Name, role: Annotated[Role, typer.Argument(help=_ROLES)], as_json: Json = False
 ) -> None:
     """Change a role. It applies from that person's next click."""
-    from oodguard._usecases.dashboard.accounts import set_role
+    from oodguard._admin.accounts import set_role
 
     with open_workspace() as workspace:
         changed = set_role(workspace, name, role)
@@ -78,7 +78,7 @@ def role(
 @logged("account.password", "name")
 def password(name: Name, as_json: Json = False) -> None:
     """Set a new password, and sign the account out everywhere."""
-    from oodguard._usecases.dashboard.accounts import set_password
+    from oodguard._admin.accounts import set_password
 
     with open_workspace() as workspace:
         changed = set_password(workspace, name, _read_password())
@@ -89,7 +89,7 @@ def password(name: Name, as_json: Json = False) -> None:
 @logged("account.unlock", "name")
 def unlock(name: Name, as_json: Json = False) -> None:
     """End a lock-out early."""
-    from oodguard._usecases.dashboard import accounts
+    from oodguard._admin import accounts
 
     with open_workspace() as workspace:
         changed = accounts.unlock(workspace, name)
@@ -100,7 +100,7 @@ def unlock(name: Name, as_json: Json = False) -> None:
 @logged("account.remove", "name")
 def remove(name: Name, as_json: Json = False) -> None:
     """Remove an account, and sign it out everywhere. Its verdicts stay."""
-    from oodguard._usecases.dashboard.accounts import remove_account
+    from oodguard._admin.accounts import remove_account
 
     with open_workspace() as workspace:
         removed = remove_account(workspace, name)

@@ -8,12 +8,12 @@ import typer
 
 from oodguard._cli.options import AnyApp, Json, Since, Until, open_workspace
 from oodguard._cli.output import one_line, out, print_json, printable, progress, table
-from oodguard._errors import InputError
-from oodguard._records import Period
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Period
 
 if TYPE_CHECKING:
-    from oodguard._advice.display import Part
-    from oodguard._advice.result import Advice
+    from oodguard._tuning.advice.analysis.display import Part
+    from oodguard._tuning.advice.analysis.result import Advice
 
 commands = typer.Typer()
 
@@ -38,8 +38,8 @@ def advise(
     as_json: Json = False,
 ) -> None:
     """Say which mode, length of reasoning and persona work best, from all stored verdicts."""
-    from oodguard._advice import display
-    from oodguard._usecases.advice import advising
+    from oodguard._tuning.advice import advising
+    from oodguard._tuning.advice.analysis import display
 
     if since and until and since >= until:
         raise InputError("--since must come before --until.")
@@ -52,11 +52,11 @@ def advise(
 
 
 def _print_advice(advice: Advice) -> None:
-    from oodguard._advice import display
-    from oodguard._advice.actions import actions, next_steps
-    from oodguard._advice.caveats import caveats
-    from oodguard._reports.wording import counted
-    from oodguard._usecases.periods import describe
+    from oodguard._core.formatting import counted
+    from oodguard._core.periods import describe
+    from oodguard._tuning.advice.analysis import display
+    from oodguard._tuning.advice.analysis.actions import actions, next_steps
+    from oodguard._tuning.advice.analysis.caveats import caveats
 
     verdicts = counted(advice.basis.used, "verdict")
     period = "" if advice.period == Period() else f", {describe(advice.period)}"

@@ -7,7 +7,7 @@ import typer
 from oodguard._cli.logged import logged
 from oodguard._cli.options import Json, Limit, open_workspace
 from oodguard._cli.output import UNUSABLE, note, one_line, out, print_json, table, when
-from oodguard._reports.wording import counted
+from oodguard._core.formatting import counted
 
 group = typer.Typer(help="Test alert channels, and see what was sent.", no_args_is_help=True)
 commands = typer.Typer()
@@ -22,8 +22,8 @@ def try_channels(
     as_json: Json = False,
 ) -> None:
     """Fire and resolve a real alert. A paging channel will page."""
-    from oodguard._usecases.alerts import send_test
-    from oodguard._usecases.new_settings import why_alerts_would_not_go
+    from oodguard._incidents.alerts import send_test
+    from oodguard._incidents.new_settings import why_alerts_would_not_go
 
     with open_workspace() as workspace:
         errors = send_test(workspace, channel)
@@ -46,7 +46,7 @@ def list_messages(
     as_json: Json = False,
 ) -> None:
     """List the newest alerts, and whether each was delivered."""
-    from oodguard._usecases.alerts import recent
+    from oodguard._incidents.alerts import recent
 
     with open_workspace() as workspace:
         messages = recent(workspace, limit)
@@ -74,7 +74,7 @@ def list_messages(
 @logged("alert.retry")
 def retry(as_json: Json = False) -> None:
     """Queue failed alerts again, unless a newer one has replaced them."""
-    from oodguard._usecases.alerts import retry_undelivered
+    from oodguard._incidents.alerts import retry_undelivered
 
     with open_workspace() as workspace:
         queued = retry_undelivered(workspace)

@@ -22,16 +22,16 @@ from oodguard._cli.target_options import (
     Temperature,
     print_cost,
 )
-from oodguard._errors import InputError
-from oodguard._records import DEFAULT_APP, Period, valid_app_name
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import DEFAULT_APP, Period, valid_app_name
 
 if TYPE_CHECKING:
-    from oodguard._audit.judgement import Verdict
-    from oodguard._audit.rows import Dataset
-    from oodguard._audit.styles import Prompting
     from oodguard._cli.audit_output import Outputs
-    from oodguard._usecases.audit.job import Audit
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._core.workspace import Workspace
+    from oodguard._evals.audit.job import Audit
+    from oodguard._evals.audit.marking.judgement import Verdict
+    from oodguard._evals.audit.marking.rows import Dataset
+    from oodguard._evals.audit.marking.styles import Prompting
 
 commands = typer.Typer()
 
@@ -86,12 +86,12 @@ def audit(
 
     Exits with 0 on a pass, 1 on a fail, and 3 if rows are too few to say or calls went unanswered.
     """
-    from oodguard._audit.judgement import Limits
-    from oodguard._audit.plan import Plan
-    from oodguard._audit.styles import styles_of
     from oodguard._cli.audit_output import Outputs
-    from oodguard._usecases.audit.job import Audit, Side, find_reference
-    from oodguard._usecases.targets import find_target
+    from oodguard._evals.audit.job import Audit, Side, find_reference
+    from oodguard._evals.audit.marking.judgement import Limits
+    from oodguard._evals.audit.marking.plan import Plan
+    from oodguard._evals.audit.marking.styles import styles_of
+    from oodguard._evals.targets.opening import find_target
 
     if target is None:
         raise InputError("Name the model to audit with --target.")
@@ -144,7 +144,7 @@ def audit(
 
 
 def _print_costs(workspace: Workspace, job: Audit, *, as_json: bool) -> None:
-    from oodguard._usecases.audit.running import audit_costs
+    from oodguard._evals.audit.running import audit_costs
 
     for line in job.dataset.notes:
         note(line)
@@ -155,9 +155,9 @@ def _print_costs(workspace: Workspace, job: Audit, *, as_json: bool) -> None:
 def _run(
     workspace: Workspace, job: Audit, outputs: Outputs, store: str | None, *, as_json: bool
 ) -> Verdict:
-    from oodguard._audit.document import to_document
     from oodguard._cli.audit_output import print_audit
-    from oodguard._usecases.audit.running import run_audit, store_traces
+    from oodguard._evals.audit.output.json_output import to_document
+    from oodguard._evals.audit.running import run_audit, store_traces
 
     targets = ", ".join(side.target.shown_name for side in job.sides)
     log_command("audit", target=targets, rows=len(job.dataset.rows), store=store)
@@ -182,7 +182,7 @@ def _prompting(
     template_file: Path | None, system_file: Path | None, fallback: Prompting | None = None
 ) -> Prompting:
     """A file is read only once, because it may be a pipe such as `<(git show ...)`."""
-    from oodguard._audit.styles import Prompting
+    from oodguard._evals.audit.marking.styles import Prompting
 
     fallback = fallback or Prompting()
     return Prompting(
@@ -203,10 +203,11 @@ def _dataset(
     lab: bool,
 ) -> Dataset:
     """The rows to ask: from files, from the lab, or else from the app's stored traces."""
-    from oodguard._audit.rows import choose_rows
     from oodguard._cli.reading import read_traces
-    from oodguard._usecases.audit.sources import lab_rows, stored_rows
-    from oodguard._usecases.periods import describe
+    from oodguard._core.periods import describe
+    from oodguard._evals.audit.marking.rows import choose_rows
+    from oodguard._evals.audit.sources import stored_rows
+    from oodguard._lab.suite import lab_rows
 
     # The task and the length are not fields of a trace: the reader keeps their columns as tags.
     pairs = [[part.strip() for part in entry.partition("=")[::2]] for entry in field_map]

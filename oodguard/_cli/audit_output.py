@@ -5,16 +5,16 @@ from pathlib import Path
 
 from rich.text import Text
 
-from oodguard._audit.certificate import to_certificate
-from oodguard._audit.junit import to_junit
-from oodguard._audit.provenance import subject_of
-from oodguard._audit.result import AuditResult
-from oodguard._audit.sections import Scores, sections_of
 from oodguard._cli.files import check_writable, write_text
 from oodguard._cli.output import note, out, table
-from oodguard._errors import InputError
-from oodguard._reports.blocks import Sentence
-from oodguard._reports.wording import plain
+from oodguard._core.documents.blocks import Sentence
+from oodguard._core.formatting import plain
+from oodguard._evals.audit.marking.result import AuditResult
+from oodguard._evals.audit.output.certificate import to_certificate
+from oodguard._evals.audit.output.junit import to_junit
+from oodguard._evals.audit.output.provenance import subject_of
+from oodguard._evals.audit.output.sections import Scores, sections_of
+from oodguard._trace.errors import InputError
 
 _STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 

@@ -9,13 +9,13 @@ import typer
 from oodguard._cli.incidents import print_incident
 from oodguard._cli.options import App, BaselineVersion, FieldMap, Json, LogFile, open_workspace
 from oodguard._cli.output import FINDING, TOO_LITTLE_DATA, out, print_json, progress, when
-from oodguard._errors import InputError
-from oodguard._records import DEFAULT_APP, Trace
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import DEFAULT_APP, Trace
 
 if TYPE_CHECKING:
     from datetime import datetime
 
-    from oodguard._usecases.backtest import Backtest
+    from oodguard._drift.backtest import Backtest
 
 commands = typer.Typer()
 
@@ -36,7 +36,7 @@ def backtest(
     Exits with 1 if an incident would have opened, and 3 if the log is too short to say.
     """
     from oodguard._cli.reading import read_rows
-    from oodguard._usecases import backtest as use
+    from oodguard._drift import backtest as use
 
     with open_workspace() as workspace, progress("Replaying") as advance:
         log = (row if isinstance(row, Trace) else None for row in read_rows([file], field_map))

@@ -11,13 +11,13 @@ import typer
 from oodguard._cli.logged import logged
 from oodguard._cli.options import App, EngineName, FieldMap, Json, Since, Until, open_workspace
 from oodguard._cli.output import note, one_line, out, print_json, progress, table, when
-from oodguard._errors import InputError
-from oodguard._records import DEFAULT_APP, Period
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import DEFAULT_APP, Period
 
 if TYPE_CHECKING:
-    from oodguard._store.baselines import BaselineInfo
-    from oodguard._usecases.baselines import StoredBaseline
-    from oodguard._usecases.rebaselining import Preview
+    from oodguard._drift.rebaselining import Preview
+    from oodguard._scoring.baselines import StoredBaseline
+    from oodguard._scoring.store.baselines import BaselineInfo
 
 group = typer.Typer(help="Fit, inspect and choose samples of usual traffic.", no_args_is_help=True)
 commands = typer.Typer()
@@ -61,7 +61,8 @@ def fit(
 ) -> None:
     """Learn what usual traffic looks like, from files or from a stored period."""
     from oodguard._cli.reading import read_traces
-    from oodguard._usecases import baselines, bulk
+    from oodguard._drift import rebaselining
+    from oodguard._scoring import baselines, bulk, sampling
 
     stored = since or until or include_incidents
     if files and stored:
@@ -77,15 +78,15 @@ def fit(
     ):
         if files:
             names = ", ".join("standard input" if f == "-" else PurePath(f).name for f in files)
-            taken = baselines.sample(workspace, read_traces(files, field_map), names)
+            taken = sampling.sample(workspace, read_traces(files, field_map), names)
         elif refit or (exclude and not stored):
             taken = baselines.sample_members(workspace, app)
         else:
             period = Period(since, until)
-            taken = baselines.sample_period(
+            taken = rebaselining.sample_period(
                 workspace, app, period, with_incidents=include_incidents
             )
-        taken = baselines.without(taken, exclude or ())
+        taken = sampling.without(taken, exclude or ())
         with progress("Fitting", len(taken.traces)) as advance:
             made = baselines.fit(
                 workspace,
@@ -112,7 +113,7 @@ def fit(
 @group.command("list")
 def list_versions(app: App = DEFAULT_APP, as_json: Json = False) -> None:
     """List an app's baselines."""
-    from oodguard._usecases.baselines import list_baselines
+    from oodguard._scoring.baselines import list_baselines
 
     with open_workspace() as workspace:
         versions, active = list_baselines(workspace, app)
@@ -144,7 +145,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show a baseline's topics and its oddest members, so that junk can be excluded."""
-    from oodguard._usecases.baselines import list_baselines, load_baseline
+    from oodguard._scoring.baselines import list_baselines, load_baseline
 
     with open_workspace() as workspace:
         baseline = load_baseline(workspace, app, version)
@@ -165,7 +166,7 @@ def use(
     as_json: Json = False,
 ) -> None:
     """Make a baseline the active one. Old scores keep theirs."""
-    from oodguard._usecases import baselines
+    from oodguard._scoring import baselines
 
     with open_workspace() as workspace:
         info = baselines.use(workspace, app, version)
@@ -176,7 +177,7 @@ def use(
 @logged("baseline.rollback", "app")
 def rollback(app: App = DEFAULT_APP, as_json: Json = False) -> None:
     """Go back to the baseline that was active before. Old scores keep theirs."""
-    from oodguard._usecases import baselines
+    from oodguard._scoring import baselines
 
     with open_workspace() as workspace:
         info = baselines.rollback(workspace, app)
@@ -194,7 +195,7 @@ def preview(
     as_json: Json = False,
 ) -> None:
     """Show what a baseline would stop and start flagging in recent traffic. Changes nothing."""
-    from oodguard._usecases import rebaselining
+    from oodguard._drift import rebaselining
 
     with open_workspace() as workspace, progress("Scoring") as advance:
         found = rebaselining.preview(workspace, app, version, Period(since, until), advance)
@@ -205,7 +206,7 @@ def preview(
 
 
 def _command(name: str, app: str, version: int) -> str:
-    from oodguard._usecases.apps import app_flag
+    from oodguard._core.apps import app_flag
 
     return f"oodguard baseline {name} {version}{app_flag(app)}"
 

@@ -12,7 +12,7 @@ from oodguard._cli.options import Json, open_workspace
 from oodguard._cli.output import FINDING, note, out, print_json, progress
 
 if TYPE_CHECKING:
-    from oodguard._store.copying import Copied
+    from oodguard._admin.store.copying import Copied
 
 group = typer.Typer(help="Migrate, back up, restore and move the database.", no_args_is_help=True)
 commands = typer.Typer()
@@ -22,7 +22,7 @@ commands.add_typer(group, name="database")
 @group.command()
 def migrate(as_json: Json = False) -> None:
     """Bring the schema and the baselines up to this release now, not on their first use."""
-    from oodguard._usecases.baselines import upgrade_all
+    from oodguard._scoring.baselines import upgrade_all
 
     with open_workspace() as workspace:
         upgrade_all(workspace)
@@ -42,7 +42,7 @@ def backup(
 
     From a damaged SQLite file it saves all that can be read, lists the rest, and exits with 1.
     """
-    from oodguard._usecases.backups import back_up
+    from oodguard._admin.backups import back_up
 
     with open_workspace() as workspace, progress("Copying rows") as advance:
         copied = back_up(workspace, file, advance)
@@ -53,7 +53,7 @@ def backup(
 @logged("database.restore")
 def restore(file: Annotated[Path, typer.Argument(help="A backup.")], as_json: Json = False) -> None:
     """Fill an empty database, SQLite or PostgreSQL, from a backup."""
-    from oodguard._usecases import backups
+    from oodguard._admin import backups
 
     with open_workspace() as workspace:
         with progress("Copying rows") as advance:
@@ -65,7 +65,7 @@ def restore(file: Annotated[Path, typer.Argument(help="A backup.")], as_json: Js
 @logged("database.move")
 def move(as_json: Json = False) -> None:
     """Copy the data folder's SQLite database into the empty one at `database_url`."""
-    from oodguard._usecases.backups import move_from_sqlite
+    from oodguard._admin.backups import move_from_sqlite
 
     with open_workspace() as workspace:
         with progress("Copying rows") as advance:

@@ -13,12 +13,12 @@ import typer
 from oodguard._cli.logged import logged
 from oodguard._cli.options import App, Json, Since, Until, open_workspace
 from oodguard._cli.output import out, print_json, printable, progress, table
-from oodguard._records import DEFAULT_APP, Period
+from oodguard._trace.records import DEFAULT_APP, Period
 
 if TYPE_CHECKING:
-    from oodguard._usecases.datasets.exports import Written
-    from oodguard._usecases.datasets.gathering import Request
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._core.workspace import Workspace
+    from oodguard._tuning.datasets.exports import Written
+    from oodguard._tuning.datasets.gathering import Request
 
 group = typer.Typer(help="Export judged traces to train or to audit on.", no_args_is_help=True)
 commands = typer.Typer()
@@ -56,7 +56,7 @@ def patch(
     as_json: Json = False,
 ) -> None:
     """Write a small, diverse set of reviewed out-of-distribution cases, to fine-tune on."""
-    from oodguard._usecases.datasets.exports import export_patch
+    from oodguard._tuning.datasets.exports import export_patch
 
     export = partial(
         export_patch, held_out_share=held_out, style=style, decline=decline, any_verdict=any_verdict
@@ -77,7 +77,7 @@ def distill(
     as_json: Json = False,
 ) -> None:
     """Write the model's own right replies that use the user's context, to fine-tune on."""
-    from oodguard._usecases.datasets.exports import export_distillation
+    from oodguard._tuning.datasets.exports import export_distillation
 
     export = partial(export_distillation, style=style)
     _show(_run(export, file, app, Period(since, until), size, seed), as_json)
@@ -95,7 +95,7 @@ def regression(
     as_json: Json = False,
 ) -> None:
     """Write judged cases with their right answers, for `oodguard audit`."""
-    from oodguard._usecases.datasets.exports import export_regression
+    from oodguard._tuning.datasets.exports import export_regression
 
     _show(_run(export_regression, file, app, Period(since, until), size, seed), as_json)
 
@@ -108,7 +108,7 @@ def _run(
     size: int,
     seed: int,
 ) -> Written:
-    from oodguard._usecases.datasets.gathering import Request
+    from oodguard._tuning.datasets.gathering import Request
 
     with open_workspace() as workspace, progress("Reading judged traces") as advance:
         request = Request(app=app, period=period, size=size, seed=seed, advance=advance)

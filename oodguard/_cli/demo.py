@@ -14,8 +14,8 @@ from oodguard._cli.output import note, out, print_json, progress, table, waiting
 from oodguard._cli.score import print_assessment
 
 if TYPE_CHECKING:
-    from oodguard._demo.findings import Finding
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._cli.simulation.findings import Finding
+    from oodguard._core.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -28,12 +28,12 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run two weeks of simulated traffic through the real pipeline. Your data is not touched."""
-    from oodguard._demo import staging
-    from oodguard._demo.findings import findings
-    from oodguard._demo.simulator import simulate
-    from oodguard._settings.settings import load_settings
-    from oodguard._usecases import baselines
-    from oodguard._worker.loop import run_once
+    from oodguard._cli.simulation import staging
+    from oodguard._cli.simulation.findings import findings
+    from oodguard._cli.simulation.simulator import simulate
+    from oodguard._core.settings.settings import load_settings
+    from oodguard._scoring import baselines
+    from oodguard._server.worker.loop import run_once
 
     note("This is SIMULATED traffic: two weeks at the support assistant of an imaginary shop.")
     with staging.demo_workspace(load_settings()) as workspace:

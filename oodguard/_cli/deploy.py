@@ -9,7 +9,7 @@ import typer
 from oodguard._cli.logged import logged
 from oodguard._cli.options import App, Json, Limit, Since, Until, open_workspace, parse_when
 from oodguard._cli.output import one_line, out, print_json, table, when
-from oodguard._records import DEFAULT_APP, Period
+from oodguard._trace.records import DEFAULT_APP, Period
 
 group = typer.Typer(
     help="Mark deploys, so that an incident can name the nearest.", no_args_is_help=True
@@ -37,7 +37,7 @@ def mark(
     as_json: Json = False,
 ) -> None:
     """Mark a deploy of the watched system."""
-    from oodguard._usecases.deploys import mark_deploy
+    from oodguard._incidents.deploys import mark_deploy
 
     with open_workspace() as workspace:
         marked = mark_deploy(workspace, app, version, time=time, note=note)
@@ -57,7 +57,7 @@ def list_markers(
     as_json: Json = False,
 ) -> None:
     """List an app's deploy markers, newest first."""
-    from oodguard._usecases.deploys import list_deploys
+    from oodguard._incidents.deploys import list_deploys
 
     with open_workspace() as workspace:
         stored = list_deploys(workspace, app, Period(since, until))[::-1][:limit]

@@ -12,7 +12,7 @@ from oodguard._cli.options import Json
 from oodguard._cli.output import FINDING, TOO_LITTLE_DATA, out, print_json, printable
 
 if TYPE_CHECKING:
-    from oodguard._usecases.doctor.examine import Diagnosis
+    from oodguard._admin.doctor.examine import Diagnosis
 
 commands = typer.Typer()
 
@@ -30,7 +30,7 @@ def doctor(as_json: Json = False) -> None:
 
     Exits with 1 for a problem, and 3 if no call has arrived yet and nothing else is wrong.
     """
-    from oodguard._usecases.doctor.examine import examine
+    from oodguard._admin.doctor.examine import examine
 
     diagnosis = examine()
     code, summary = _VERDICTS[diagnosis.verdict]

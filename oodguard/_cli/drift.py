@@ -18,11 +18,11 @@ from oodguard._cli.output import (
     progress,
     table,
 )
-from oodguard._errors import InputError
-from oodguard._records import DEFAULT_APP, Period
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import DEFAULT_APP, Period
 
 if TYPE_CHECKING:
-    from oodguard._drift.results import Carrier, Cluster, DriftResult
+    from oodguard._drift.window.results import Carrier, Cluster, DriftResult
 
 commands = typer.Typer()
 
@@ -53,7 +53,7 @@ def drift(
     Exits with 0 if it is stable, 1 if it has drifted, and 3 if there is too little data to say.
     """
     from oodguard._cli.reading import read_traces
-    from oodguard._usecases.drift import check_drift, file_window, stored_window
+    from oodguard._drift.comparison import check_drift, file_window, stored_window
 
     if field_map and file is None:
         raise InputError("--map names the columns of a file. Name the file too.")

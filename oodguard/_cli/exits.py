@@ -10,7 +10,7 @@ from typing import NoReturn
 import typer
 
 from oodguard._cli.output import UNUSABLE, note
-from oodguard._errors import OodguardError
+from oodguard._trace.errors import OodguardError
 
 # What a shell reports for a program that SIGINT or SIGPIPE has ended.
 _INTERRUPTED = 130

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from oodguard._errors import InputError
+from oodguard._trace.errors import InputError
 
 _LONGEST_TEXT = 2**20
 

@@ -12,11 +12,11 @@ from rich.text import Text
 from oodguard._cli.logged import logged, login_name
 from oodguard._cli.options import AnyApp, Json, Limit, Since, Until, open_workspace
 from oodguard._cli.output import one_line, out, print_json, printable, table, when
-from oodguard._monitors.incident import Incident
-from oodguard._records import Period
+from oodguard._incidents.incident import Incident
+from oodguard._trace.records import Period
 
 if TYPE_CHECKING:
-    from oodguard._usecases.incidents import Details, Example
+    from oodguard._incidents.incidents import Details, Example
 
 commands = typer.Typer()
 group = typer.Typer(
@@ -37,7 +37,7 @@ def list_incidents(
     as_json: Json = False,
 ) -> None:
     """List the incidents of every app, or of one: open ones first, then the newest."""
-    from oodguard._usecases import incidents as use
+    from oodguard._incidents import incidents as use
 
     with open_workspace() as workspace:
         found = use.list_incidents(workspace, app, Period(since, until), open_only=open_only)
@@ -66,8 +66,8 @@ def list_incidents(
 @group.command()
 def show(incident_id: Id, as_json: Json = False) -> None:
     """Show what changed, when, the likely cause, examples and what to do."""
-    from oodguard._usecases.incidents import details
-    from oodguard._usecases.latest_calls import how_it_is_now
+    from oodguard._incidents.incidents import details
+    from oodguard._incidents.latest_calls import how_it_is_now
 
     with open_workspace() as workspace:
         found = details(workspace, incident_id)
@@ -93,7 +93,7 @@ def ack(
     as_json: Json = False,
 ) -> None:
     """Say that someone is on it. It still resolves by itself."""
-    from oodguard._usecases.incidents import acknowledge
+    from oodguard._incidents.incidents import acknowledge
 
     with open_workspace() as workspace:
         _print_state(acknowledge(workspace, incident_id, by or login_name()), as_json)
@@ -110,8 +110,8 @@ def silence(
     as_json: Json = False,
 ) -> None:
     """Stop its alerts for a time. It alerts again if it outlasts that, or gets worse."""
-    from oodguard._usecases import incidents as use
-    from oodguard._usecases.periods import parse_span
+    from oodguard._core.periods import parse_span
+    from oodguard._incidents import incidents as use
 
     with open_workspace() as workspace:
         _print_state(
@@ -123,14 +123,14 @@ def silence(
 @logged("incident.resolve", "incident_id")
 def resolve(incident_id: Id, as_json: Json = False) -> None:
     """Close it now. If the change goes on, a new incident opens."""
-    from oodguard._usecases import incidents as use
+    from oodguard._incidents import incidents as use
 
     with open_workspace() as workspace:
         _print_state(use.resolve(workspace, incident_id), as_json)
 
 
 def print_incident(name: str, found: Details, facts: dict[str, str], examples: int = 5) -> None:
-    from oodguard._usecases.nearby_deploys import deploy_in_words
+    from oodguard._incidents.nearby_deploys import deploy_in_words
 
     incident, evidence = found.incident, found.incident.evidence
     color = "red" if incident.severity == "page" else "yellow"

@@ -24,14 +24,14 @@ from oodguard._cli.output import (
     table,
 )
 from oodguard._cli.reading import Commentary
-from oodguard._records import DEFAULT_APP, Period
-from oodguard._reports.wording import counted
+from oodguard._core.formatting import counted
+from oodguard._trace.records import DEFAULT_APP, Period
 from oodguard.connectors import Batch
 
 if TYPE_CHECKING:
-    from oodguard._engines.base import Engine
-    from oodguard._usecases.rejected import Tally
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._core.workspace import Workspace
+    from oodguard._ingest.rejected import Tally
+    from oodguard._scoring.engines.base import Engine
 
 commands = typer.Typer()
 rejected = typer.Typer(no_args_is_help=True, help="List, retry or clear rows that were not read.")
@@ -59,8 +59,8 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Store the traces in files. Rows that are already stored are not added again."""
-    from oodguard._usecases.bulk import open_engine
-    from oodguard._usecases.ingest import ingest_files
+    from oodguard._ingest.ingest import ingest_files
+    from oodguard._scoring.bulk import open_engine
 
     commentary = Commentary()
     with (
@@ -97,7 +97,7 @@ def export(
     ] = False,
 ) -> None:
     """Print stored traces with their assessments, oldest first."""
-    from oodguard._usecases import export
+    from oodguard._admin import export
 
     if as_csv and as_json:
         raise typer.BadParameter("choose one of --csv and --json.")
@@ -114,7 +114,7 @@ def export(
 @rejected.command("list")
 def list_rejected(app: App = DEFAULT_APP, as_json: Json = False) -> None:
     """Show each kept row with its place and the reason."""
-    from oodguard._usecases.rejected import every_rejected
+    from oodguard._ingest.rejected import every_rejected
 
     with open_workspace() as workspace:
         rows = every_rejected(workspace, app)
@@ -137,8 +137,8 @@ def retry(
     app: App = DEFAULT_APP, field_map: FieldMap = None, score: Score = True, as_json: Json = False
 ) -> None:
     """Read the kept rows again, with a --map or after installing a connector."""
-    from oodguard._usecases.bulk import open_engine
-    from oodguard._usecases.rejected import retry_rejected
+    from oodguard._ingest.rejected import retry_rejected
+    from oodguard._scoring.bulk import open_engine
 
     with open_workspace() as workspace, open_engine(workspace, "local") as engine:
         tally = retry_rejected(workspace, app, field_map)
@@ -149,7 +149,7 @@ def retry(
 @logged("rejected.clear", "app")
 def clear(app: App = DEFAULT_APP, as_json: Json = False) -> None:
     """Delete the kept rows."""
-    from oodguard._usecases.rejected import clear_rejected
+    from oodguard._ingest.rejected import clear_rejected
 
     with open_workspace() as workspace:
         cleared = clear_rejected(workspace, app)
@@ -163,9 +163,9 @@ def _finish(
     workspace: Workspace, app: str, tally: Tally, engine: Engine | None, *, as_json: bool
 ) -> None:
     """Says what was stored, before the scoring that may take long or fail."""
-    from oodguard._usecases.apps import app_flag
-    from oodguard._usecases.bulk import score_waiting
-    from oodguard._usecases.ingest import waiting_to_be_scored
+    from oodguard._core.apps import app_flag
+    from oodguard._ingest.ingest import waiting_to_be_scored
+    from oodguard._scoring.bulk import score_waiting
 
     in_app = app_flag(app)
     if not as_json:

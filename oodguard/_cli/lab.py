@@ -9,7 +9,7 @@ import typer
 
 from oodguard._cli.options import Json, open_workspace
 from oodguard._cli.output import err, note, out, print_json, progress, table
-from oodguard._records import Advance
+from oodguard._trace.records import Advance
 
 if TYPE_CHECKING:
     from oodguard._lab.results import LabResult
@@ -47,7 +47,7 @@ def lab(
     from oodguard._lab.gpt import load_torch
 
     load_torch()  # Before the embedding model is fetched for nothing.
-    from oodguard._usecases.lab import run_lab
+    from oodguard._lab.experiment import run_lab
 
     with open_workspace() as workspace:
         result = run_lab(workspace, seed, cases, _stage)

@@ -37,7 +37,7 @@ def logged(
 
 
 def log_command(action: str, /, **details: object) -> None:
-    from oodguard._usecases.activity import log_action
+    from oodguard._admin.activity import log_action
 
     with open_workspace() as workspace:
         log_action(workspace, "cli", login_name(), action, **details)

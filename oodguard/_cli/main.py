@@ -32,7 +32,7 @@ from oodguard._cli import (
     tokens,
 )
 from oodguard._cli.exits import exit_codes
-from oodguard._logs import log_to_stderr
+from oodguard._core.logs import log_to_stderr
 from oodguard._version import __version__
 
 # Tracebacks stay plain: the pretty kind can print local variables, which may hold secrets.

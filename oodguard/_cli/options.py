@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from oodguard._errors import InputError
-from oodguard._records import valid_app_name
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import valid_app_name
 
 if TYPE_CHECKING:
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._core.workspace import Workspace
 
 
 def open_workspace(**flags: Any) -> Workspace:
     """The user's workspace. `flags` override settings, as in `drift={"level": level}`."""
-    from oodguard._settings.settings import load_settings
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._core.settings.settings import load_settings
+    from oodguard._wiring import workspace_for
 
-    return Workspace(load_settings(**flags))
+    return workspace_for(load_settings(**flags))
 
 
 def parse_when(text: str) -> datetime:
-    from oodguard._usecases.periods import parse_moment
+    from oodguard._core.periods import parse_moment
 
     try:
         return parse_moment(text)

@@ -20,8 +20,8 @@ from rich.progress import (
 )
 from rich.table import Table
 
-from oodguard._records import Advance
-from oodguard._reports.wording import plain
+from oodguard._core.formatting import plain
+from oodguard._trace.records import Advance
 
 FINDING = 1
 UNUSABLE = 2

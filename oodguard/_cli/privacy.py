@@ -10,11 +10,11 @@ import typer
 from oodguard._cli.logged import log_command
 from oodguard._cli.options import Json, Limit, Since, Until, open_workspace
 from oodguard._cli.output import note, one_line, out, print_json, progress, table, when
-from oodguard._errors import InputError
-from oodguard._records import Period
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Period
 
 if TYPE_CHECKING:
-    from oodguard._usecases.forget.erasing import Receipt
+    from oodguard._admin.forget.erasing import Receipt
 
 commands = typer.Typer()
 
@@ -32,8 +32,8 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Erase a user, a session or a trace from all apps, for good."""
-    from oodguard._privacy.subject import KINDS
-    from oodguard._usecases.forget import erasing
+    from oodguard._admin.forget import erasing
+    from oodguard._ingest.privacy.subject import KINDS
 
     given = zip(KINDS, (user, session, trace), strict=True)
     named = [(kind, name) for kind, name in given if name is not None]
@@ -62,7 +62,7 @@ def activity(
     as_json: Json = False,
 ) -> None:
     """List who changed or exported what, newest first."""
-    from oodguard._usecases.activity import list_activity
+    from oodguard._admin.activity import list_activity
 
     with open_workspace() as workspace:
         entries = list_activity(workspace, Period(since, until), actor, limit)

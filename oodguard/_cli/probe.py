@@ -24,12 +24,12 @@ from oodguard._cli.target_options import (
     Temperature,
     print_cost,
 )
-from oodguard._errors import InputError, UnavailableError
-from oodguard._records import DEFAULT_APP, Period, Trace
+from oodguard._trace.errors import InputError, UnavailableError
+from oodguard._trace.records import DEFAULT_APP, Period, Trace
 
 if TYPE_CHECKING:
-    from oodguard._probes.results import ProbeResult
-    from oodguard._targets.runner import Runner
+    from oodguard._evals.probes.stability.results import ProbeResult
+    from oodguard._evals.targets.runner import Runner
 
 commands = typer.Typer()
 
@@ -89,9 +89,9 @@ def probe(
 
     Replies are cached, so running the same command again resumes it.
     """
-    from oodguard._usecases.probes import by_hand
-    from oodguard._usecases.probes.prober import Prober, plan_from
-    from oodguard._usecases.targets import find_target, open_runner
+    from oodguard._evals.probes import by_hand
+    from oodguard._evals.probes.prober import Prober, plan_from
+    from oodguard._evals.targets.opening import find_target, open_runner
 
     if file and (ids or flagged or since or until):
         raise InputError("--trace, --flagged, --since and --until choose stored traces: drop FILE.")
@@ -135,7 +135,7 @@ def _read(file: str, field_map: list[str] | None) -> Iterator[Trace]:
 
 def _can_probe(trace: Trace) -> bool:
     """If not, it also tells the user why."""
-    from oodguard._probes.plan import obstacle
+    from oodguard._evals.probes.stability.plan import obstacle
 
     if why := obstacle(trace):
         note(f"Skipped {one_line(trace.id or '', 40)}: {why}.")
@@ -173,7 +173,7 @@ def _report(
 
 
 def _print_result(trace: Trace, result: ProbeResult) -> None:
-    from oodguard._probes.results import in_words
+    from oodguard._evals.probes.stability.results import in_words
 
     name = one_line(result.id or "", 32)
     lines = [

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from os import PathLike
 
 from oodguard._cli.output import note
-from oodguard._records import Trace
+from oodguard._trace.records import Trace
 from oodguard.connectors import BadRow, Batch
 
 _MOST_SHOWN = 20
@@ -38,7 +38,7 @@ def read_rows(
     paths: Iterable[str | PathLike[str]], field_map: list[str] | None
 ) -> Iterator[Trace | BadRow]:
     """In order, with each bad row in its place."""
-    from oodguard._usecases.sources import read_files
+    from oodguard._ingest.sources import read_files
 
     commentary = Commentary()
     for batch in read_files(map(str, paths), field_map):

@@ -14,13 +14,13 @@ from oodguard._cli.files import check_writable, write_text
 from oodguard._cli.logged import log_command, logged
 from oodguard._cli.options import AnyApp, Json, Limit, Since, Until, open_workspace
 from oodguard._cli.output import note, out, print_json, progress, table, when
-from oodguard._errors import InputError
-from oodguard._records import Period
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Period
 
 if TYPE_CHECKING:
+    from oodguard._core.workspace import Workspace
     from oodguard._reports.report import Report
-    from oodguard._store.reports import ReportInfo
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._reports.store import ReportInfo
 
 group = typer.Typer()
 commands = typer.Typer()
@@ -71,8 +71,8 @@ def report(
             raise InputError(f"Put the options after `{command}`.")
         context.obj = app
         return
-    from oodguard._usecases.report.writing import report_on
-    from oodguard._usecases.tombstones import erasures_so_far
+    from oodguard._ingest.tombstones import erasures_so_far
+    from oodguard._reports.writing import report_on
 
     form = _form_for(output, form, as_json=as_json)
     with open_workspace() as workspace:
@@ -94,7 +94,7 @@ def list_stored(
 ) -> None:
     """List the stored reports, newest first."""
     from oodguard._reports.report import HEADLINES
-    from oodguard._usecases.report.sending import list_reports
+    from oodguard._reports.sending import list_reports
 
     with open_workspace() as workspace:
         stored = list_reports(workspace, app or context.obj, limit)
@@ -125,7 +125,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show a stored report, or write it to a file."""
-    from oodguard._usecases.report.sending import stored_report
+    from oodguard._reports.sending import stored_report
 
     form = _form_for(output, form, as_json=as_json)
     with open_workspace() as workspace:
@@ -166,8 +166,8 @@ def _deliver(written: Report, output: Path | None, form: Form | None, *, as_json
 
 
 def _send(workspace: Workspace, written: Report, erasures: int) -> None:
-    from oodguard._usecases.alerts import deliver_due
-    from oodguard._usecases.report.sending import publish
+    from oodguard._incidents.alerts import deliver_due
+    from oodguard._reports.sending import publish
 
     report_id = publish(workspace, written, erasures=erasures)
     deliver_due(workspace)

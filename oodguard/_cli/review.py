@@ -12,12 +12,12 @@ from oodguard._cli.logged import logged
 from oodguard._cli.options import AnyApp, App, Json, Limit, Since, Until, open_workspace
 from oodguard._cli.output import note, one_line, out, print_json
 from oodguard._cli.review_output import print_case, print_estimates, print_items, print_outcome
-from oodguard._records import DEFAULT_APP, Period
-from oodguard._risk.filters import Filter
+from oodguard._review.rules.filters import Filter
+from oodguard._trace.records import DEFAULT_APP, Period
 
 if TYPE_CHECKING:
-    from oodguard._usecases.review import Case
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._core.workspace import Workspace
+    from oodguard._review.reviewing import Case
 
 group = typer.Typer(
     help="Judge the riskiest traces and a blind sample, and see the error rate.",
@@ -60,8 +60,8 @@ _KEYS = "[r]ight, [w]rong, [s]kip, [u]ndo the last, [q]uit"
 @logged("review.start", "reviewer", "app", first=True)
 def start(reviewer: Reviewer, app: AnyApp = None, topic: Topic = None, tag: Tag = None) -> None:
     """Go through the queue in the terminal, one key for each verdict."""
-    from oodguard._usecases.review import next_item, release
-    from oodguard._usecases.selection import fill_queues
+    from oodguard._review.reviewing import next_item, release
+    from oodguard._review.selection import fill_queues
 
     with open_workspace() as workspace:
         fill_queues(workspace)
@@ -77,8 +77,8 @@ def start(reviewer: Reviewer, app: AnyApp = None, topic: Topic = None, tag: Tag 
 
 def _ask(workspace: Workspace, case: Case, reviewer: str) -> bool:
     """Asks what to do with the item, and does it. Returns False if the reviewer quits."""
-    from oodguard._errors import ConflictError, NotFoundError
-    from oodguard._usecases.review import give_verdict, skip, undo
+    from oodguard._review.reviewing import give_verdict, skip, undo
+    from oodguard._trace.errors import ConflictError, NotFoundError
 
     while (choice := str(typer.prompt(_KEYS)).strip().lower()[:1]) not in tuple("rwsuq"):
         note("Type r, w, s, u or q, and press Enter.")
@@ -115,14 +115,14 @@ def list_items(
     as_json: Json = False,
 ) -> None:
     """List the open items in the order in which they are served."""
-    from oodguard._usecases import review
-    from oodguard._usecases.review_documents import QueueItem
-    from oodguard._usecases.selection import fill_queues
+    from oodguard._review import reviewing
+    from oodguard._review.json_output import QueueItem
+    from oodguard._review.selection import fill_queues
 
     chosen = Filter(app=app, topic=topic, tag=tag, assignee=assignee)
     with open_workspace() as workspace:
         fill_queues(workspace)
-        items = review.list_items(workspace, chosen, reviewed=reviewed, limit=limit)
+        items = reviewing.list_items(workspace, chosen, reviewed=reviewed, limit=limit)
     if as_json:
         print_json([asdict(QueueItem.of(item)) for item in items])
     elif items:
@@ -140,9 +140,9 @@ def take_next(
     as_json: Json = False,
 ) -> None:
     """Show the next item, and hold it for you."""
-    from oodguard._usecases.review import next_item
-    from oodguard._usecases.review_documents import ItemToReview
-    from oodguard._usecases.selection import fill_queues
+    from oodguard._review.json_output import ItemToReview
+    from oodguard._review.reviewing import next_item
+    from oodguard._review.selection import fill_queues
 
     with open_workspace() as workspace:
         fill_queues(workspace)
@@ -179,7 +179,7 @@ def verdict(
     as_json: Json = False,
 ) -> None:
     """Judge an item."""
-    from oodguard._usecases.review import give_verdict
+    from oodguard._review.reviewing import give_verdict
 
     with open_workspace() as workspace:
         outcome = give_verdict(
@@ -206,20 +206,20 @@ def undo(
     as_json: Json = False,
 ) -> None:
     """Take back your last verdict. It stays in the history."""
-    from oodguard._usecases import review
+    from oodguard._review import reviewing
 
     with open_workspace() as workspace:
-        print_outcome(review.undo(workspace, reviewer, item), as_json=as_json)
+        print_outcome(reviewing.undo(workspace, reviewer, item), as_json=as_json)
 
 
 @group.command()
 @logged("review.skip", "item", "reviewer")
 def skip(item: Item, reviewer: Reviewer) -> None:
     """Leave an item to the other reviewers."""
-    from oodguard._usecases import review
+    from oodguard._review import reviewing
 
     with open_workspace() as workspace:
-        review.skip(workspace, item, reviewer)
+        reviewing.skip(workspace, item, reviewer)
     note(f"Item {item} is left to the others.")
 
 
@@ -241,13 +241,13 @@ def assign(
     as_json: Json = False,
 ) -> None:
     """Hand open items to someone who knows the field. For future items, set review.assign."""
-    from oodguard._usecases import review
+    from oodguard._review import reviewing
 
     if (to is None) != nobody:
         raise typer.BadParameter("give either --to NAME or --nobody")
     chosen = Filter(app=app, topic=topic, tag=tag, assignee=assignee)
     with open_workspace() as workspace:
-        count = review.assign(workspace, to, chosen, items or ())
+        count = reviewing.assign(workspace, to, chosen, items or ())
     if as_json:
         print_json({"assigned": count})
     else:
@@ -257,10 +257,10 @@ def assign(
 @group.command()
 def history(item: Item, as_json: Json = False) -> None:
     """Show every verdict on an item, and which one holds."""
-    from oodguard._usecases import review
+    from oodguard._review import reviewing
 
     with open_workspace() as workspace:
-        print_outcome(review.history(workspace, item), as_json=as_json, with_history=True)
+        print_outcome(reviewing.history(workspace, item), as_json=as_json, with_history=True)
 
 
 @group.command()
@@ -268,8 +268,8 @@ def estimates(
     app: App = DEFAULT_APP, since: Since = None, until: Until = None, as_json: Json = False
 ) -> None:
     """Estimate the error rate, and say whether the flags find wrong answers."""
-    from oodguard._usecases.estimates import error_rates, queue_state
-    from oodguard._usecases.review_documents import ErrorRates
+    from oodguard._review.estimates import error_rates, queue_state
+    from oodguard._review.json_output import ErrorRates
 
     period = Period(since, until)
     with open_workspace() as workspace:

@@ -12,11 +12,12 @@ from rich.text import Text
 from oodguard._cli.output import one_line, out, print_json, printable, table, when
 
 if TYPE_CHECKING:
-    from oodguard._risk.estimates import Estimates
-    from oodguard._risk.precedence import CurrentVerdict, Verdict
-    from oodguard._store.queue import Item
-    from oodguard._usecases.estimates import QueueState
-    from oodguard._usecases.review import Case, Outcome
+    from oodguard._review.estimates import QueueState
+    from oodguard._review.reviewing import Case, Outcome
+    from oodguard._review.rules.error_rates import Estimates
+    from oodguard._review.rules.precedence import CurrentVerdict
+    from oodguard._review.store.queue import Item
+    from oodguard._trace.verdicts import Verdict
 
 _MOST_SHOWN = 8_000
 
@@ -63,7 +64,7 @@ def _shortened(text: str) -> str:
 
 def print_outcome(outcome: Outcome, *, as_json: bool = False, with_history: bool = False) -> None:
     if as_json:
-        from oodguard._usecases.review_documents import ItemHistory
+        from oodguard._review.json_output import ItemHistory
 
         print_json(asdict(ItemHistory.of(outcome)))
         return

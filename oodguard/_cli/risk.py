@@ -9,11 +9,11 @@ import typer
 from oodguard._cli.logged import logged
 from oodguard._cli.options import App, Json, Limit, open_workspace
 from oodguard._cli.output import one_line, out, print_json, progress, table, when
-from oodguard._records import DEFAULT_APP
+from oodguard._trace.records import DEFAULT_APP
 
 if TYPE_CHECKING:
-    from oodguard._risk.model import Predictor
-    from oodguard._usecases.risk import StoredModel
+    from oodguard._review.risk import StoredModel
+    from oodguard._review.risk_model.model import Predictor
 
 group = typer.Typer(help="Learn the chance of a wrong answer from verdicts.", no_args_is_help=True)
 commands = typer.Typer()
@@ -27,8 +27,8 @@ def fit(app: App = DEFAULT_APP, as_json: Json = False) -> None:
 
     It is used only if, on held-out verdicts, it beats the plain score.
     """
-    from oodguard._usecases.risk import fit_risk
-    from oodguard._usecases.scoring import score_pending
+    from oodguard._review.risk import fit_risk
+    from oodguard._scoring.assessing import score_pending
 
     with open_workspace() as workspace, progress("Learning risk") as advance:
         score_pending(workspace, app, advance)
@@ -46,7 +46,7 @@ def list_versions(
     as_json: Json = False,
 ) -> None:
     """List the versions, newest first. The newest for the active baseline is in force."""
-    from oodguard._usecases.risk import list_models
+    from oodguard._review.risk import list_models
 
     with open_workspace() as workspace:
         models = list_models(workspace, app, limit)

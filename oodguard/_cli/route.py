@@ -9,13 +9,13 @@ import typer
 
 from oodguard._cli.options import App, Json, Since, Until, open_workspace
 from oodguard._cli.output import one_line, out, print_json, progress, table, when
-from oodguard._errors import InputError
-from oodguard._records import DEFAULT_APP, Period
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import DEFAULT_APP, Period
 
 if TYPE_CHECKING:
-    from oodguard._routing.estimate import Estimate
-    from oodguard._usecases.routing.replaying import Replayed
-    from oodguard._usecases.routing.showing import RouterView
+    from oodguard._tuning.routing.bandit.estimate import Estimate
+    from oodguard._tuning.routing.replaying import Replayed
+    from oodguard._tuning.routing.showing import RouterView
 
 group = typer.Typer(help="Try and inspect the router of modes and personas.", no_args_is_help=True)
 commands = typer.Typer()
@@ -54,7 +54,7 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Run a new router over the stored verdicts, beside each fixed choice. Stores nothing."""
-    from oodguard._usecases.routing.replaying import replay_stored
+    from oodguard._tuning.routing.replaying import replay_stored
 
     if mode and persona:
         raise InputError("Give --mode or --persona, not both.")
@@ -81,7 +81,7 @@ def show(
     app: App = DEFAULT_APP, since: Since = None, until: Until = None, as_json: Json = False
 ) -> None:
     """Show what the app's routers have chosen, and what they have learned."""
-    from oodguard._usecases.routing.showing import show_routers
+    from oodguard._tuning.routing.showing import show_routers
 
     with open_workspace() as workspace:
         views = show_routers(workspace, app, Period(since, until))

@@ -22,7 +22,7 @@ from oodguard._cli.options import (
     open_workspace,
 )
 from oodguard._cli.output import note, one_line, out, print_json, progress
-from oodguard._records import DEFAULT_APP, Assessment, Period, Trace
+from oodguard._trace.records import DEFAULT_APP, Assessment, Period, Trace
 
 commands = typer.Typer()
 
@@ -42,8 +42,8 @@ def score(
     A row with no id is known by its number. One that cannot be read is reported and skipped.
     """
     from oodguard._cli.reading import read_rows
-    from oodguard._usecases.baselines import load_baseline
-    from oodguard._usecases.bulk import assess_all, open_engine
+    from oodguard._scoring.baselines import load_baseline
+    from oodguard._scoring.bulk import assess_all, open_engine
 
     tally: Counter[str] = Counter()
     with open_workspace() as workspace:
@@ -80,7 +80,8 @@ def rescore(
     as_json: Json = False,
 ) -> None:
     """Score stored traffic again with the active baseline. Alerts nobody, and can be resumed."""
-    from oodguard._usecases import bulk, rescoring
+    from oodguard._admin import rescoring
+    from oodguard._scoring import bulk
 
     with open_workspace() as workspace:
         todo = rescoring.plan(workspace, app, Period(since, until))

@@ -11,7 +11,7 @@ from oodguard._cli.options import Json, open_workspace
 from oodguard._cli.output import note, out, print_json, progress
 
 if TYPE_CHECKING:
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._core.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -48,8 +48,8 @@ def worker(
     as_json: Json = False,
 ) -> None:
     """Run the worker alone: drain the spool, read the connectors, score, monitor and alert."""
-    from oodguard._usecases.scoring import retry_set_aside
-    from oodguard._worker.loop import run_once
+    from oodguard._scoring.assessing import retry_set_aside
+    from oodguard._server.worker.loop import run_once
 
     with open_workspace() as workspace:
         if retry:
@@ -66,9 +66,9 @@ def worker(
 
 
 def _run_parts(workspace: Workspace, names: list[PartName]) -> None:
-    from oodguard._usecases.dashboard.logins import check_login
-    from oodguard._usecases.tokens import check_exposure
-    from oodguard._worker.supervisor import stop_on_signal, supervise
+    from oodguard._admin.logins import check_login
+    from oodguard._admin.tokens import check_exposure
+    from oodguard._server.worker.supervisor import stop_on_signal, supervise
 
     parts = {
         PartName.api: _run_api,
@@ -97,7 +97,7 @@ def _run_dashboard(workspace: Workspace) -> None:
 
 
 def _run_worker(workspace: Workspace) -> None:
-    from oodguard._worker.loop import run_until
-    from oodguard._worker.supervisor import stop_on_signal
+    from oodguard._server.worker.loop import run_until
+    from oodguard._server.worker.supervisor import stop_on_signal
 
     run_until(workspace, stop_on_signal())

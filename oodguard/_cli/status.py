@@ -14,10 +14,10 @@ from rich.text import Text
 
 from oodguard._cli.options import AnyApp, Json, open_workspace
 from oodguard._cli.output import one_line, out, print_json, when
-from oodguard._reports.wording import counted
+from oodguard._core.formatting import counted
 
 if TYPE_CHECKING:
-    from oodguard._usecases.status import AppStatus, Status
+    from oodguard._admin.status import AppStatus, Status
 
 commands = typer.Typer()
 
@@ -25,7 +25,7 @@ commands = typer.Typer()
 @commands.command("status")
 def show_status(app: AnyApp = None, as_json: Json = False) -> None:
     """Show each app's baseline, traffic, backlog and open incidents."""
-    from oodguard._usecases.status import status
+    from oodguard._admin.status import status
 
     with open_workspace() as workspace:
         found = status(workspace, app)
@@ -57,7 +57,7 @@ def _print_status(found: Status) -> None:
 
 
 def _lines(app: AppStatus) -> Iterator[tuple[str, str]]:
-    from oodguard._usecases.drops import is_lost
+    from oodguard._ingest.drops import is_lost
 
     for incident in app.incidents:
         heading = f"{incident.severity.upper()} {incident.id}"

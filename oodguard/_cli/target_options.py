@@ -11,9 +11,9 @@ import typer
 from oodguard._cli.output import out, print_json, printable
 
 if TYPE_CHECKING:
-    from oodguard._targets.cost import Cost
-    from oodguard._usecases.targets import NamedTarget
-    from oodguard._usecases.workspace import Workspace
+    from oodguard._core.workspace import Workspace
+    from oodguard._evals.targets.cost import Cost
+    from oodguard._evals.targets.opening import NamedTarget
 
 target_option = partial(typer.Option, rich_help_panel="Target: the model to ask")
 
@@ -39,7 +39,7 @@ DryRun = Annotated[bool, target_option("--dry-run", help="Print the cost, and se
 
 def print_cost(workspace: Workspace, target: NamedTarget, cost: Cost, *, as_json: bool) -> None:
     """The result of --dry-run."""
-    from oodguard._usecases.targets import left_today
+    from oodguard._evals.targets.opening import left_today
 
     left, price = left_today(workspace, target), cost.most_price(target.settings)
     if as_json:

@@ -8,7 +8,7 @@ import typer
 from oodguard._cli.logged import logged
 from oodguard._cli.options import Json, open_workspace
 from oodguard._cli.output import note, out, print_json, table, when
-from oodguard._settings.scopes import Scope
+from oodguard._core.settings.scopes import Scope
 
 commands = typer.Typer()
 token = typer.Typer(no_args_is_help=True, help="Make, list and revoke API tokens.")
@@ -32,7 +32,7 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Make a token and print its secret, once."""
-    from oodguard._usecases.tokens import create_token, tokens_in_use
+    from oodguard._admin.tokens import create_token, tokens_in_use
 
     with open_workspace() as workspace:
         first = not tokens_in_use(workspace)
@@ -49,7 +49,7 @@ def create(
 @token.command("list")
 def list_(as_json: Json = False) -> None:
     """List the tokens, without their secrets."""
-    from oodguard._usecases.tokens import list_tokens
+    from oodguard._admin.tokens import list_tokens
 
     with open_workspace() as workspace:
         stored = list_tokens(workspace)
@@ -69,7 +69,7 @@ def list_(as_json: Json = False) -> None:
 @logged("token.revoke", "name")
 def revoke(name: Name, as_json: Json = False) -> None:
     """Revoke a token. Running servers refuse it from their next request."""
-    from oodguard._usecases.tokens import revoke_token
+    from oodguard._admin.tokens import revoke_token
 
     with open_workspace() as workspace:
         revoked = revoke_token(workspace, name)

@@ -1,1 +1,5 @@
-"""Tests of a window of traffic against a baseline. Pure: no I/O, clock or global rng."""
+"""Finds change, in a window of traffic or live.
+
+`comparison` tests one window against a baseline. `monitoring` runs the monitors on each app's
+scored stream, and `reconciling` turns what they find into incidents.
+"""

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
+from oodguard._evals.probes.perturbations.noise import OPERATIONS, add_noise
 from oodguard._lab.tasks import SHIFTS, USUAL, Kind, Problem
-from oodguard._probes.perturbations.noise import OPERATIONS, add_noise
 
 NOISE_RATES = (0.1, 0.3)
 

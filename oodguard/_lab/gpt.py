@@ -12,8 +12,8 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from oodguard._errors import InputError, MissingExtraError
 from oodguard._lab.vocabulary import END, TOKENS
+from oodguard._trace.errors import InputError, MissingExtraError
 
 if TYPE_CHECKING:
     from torch import Tensor

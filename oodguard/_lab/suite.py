@@ -1,10 +1,13 @@
 """The lab's problems as a data set that any model can be audited on. It needs no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Any
 
+from oodguard._evals.audit.marking.rows import Keyed
+from oodguard._ingest.sources import read_records
 from oodguard._lab.tasks import SHIFTS, Shift
+from oodguard._trace.records import Trace
 
 INSTRUCTIONS = """\
 Apply the transformations to the letters, from left to right.
@@ -41,3 +44,8 @@ def suite(count: int = 50, seed: int = 0, shifts: Sequence[Shift] = SHIFTS) -> l
         for shift in shifts
         for number, problem in enumerate(shift.problems(count, Random(f"{shift.name} {seed}")), 1)
     ]
+
+
+def lab_rows(most: int, seed: int) -> Iterator[Keyed]:
+    records = suite(max(1, most // len(SHIFTS)), seed)
+    return ((None, row) for row in read_records(records, "lab") if isinstance(row, Trace))

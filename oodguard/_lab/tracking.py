@@ -7,11 +7,11 @@ from statistics import fmean
 import numpy as np
 from scipy.stats import spearmanr
 
-from oodguard._drift.distances import kl_divergence, sliced_wasserstein
-from oodguard._drift.mmd import mmd_test
-from oodguard._embedding.base import Vectors
+from oodguard._core.scored import Scored
+from oodguard._core.vectors import Vectors
+from oodguard._drift.window.distances import kl_divergence, sliced_wasserstein
+from oodguard._drift.window.mmd import mmd_test
 from oodguard._lab.results import Window
-from oodguard._scoring.scored import Scored
 
 # Whole shifts fail almost always, so blends with usual traffic supply the errors in between.
 _BLENDS = (0.25, 0.5)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oodguard._errors import InputError
 from oodguard._lab.gpt import CONTEXT, TinyGPT, load_torch, one_thread
 from oodguard._lab.tasks import USUAL
 from oodguard._lab.vocabulary import ANSWER, END, THINK, encode
-from oodguard._payloads.split import split_reply
-from oodguard._records import Advance
+from oodguard._trace.errors import InputError
+from oodguard._trace.payloads.split import split_reply
+from oodguard._trace.records import Advance
 
 # Enough to be always right in distribution. Longer training makes it surer of its wrong answers.
 TRAINING_STEPS = 500

@@ -1,1 +1,1 @@
-"""The weekly report: what it holds, and how it is rendered."""
+"""The weekly report. `writing` gathers the `sections`, and `sending` keeps and sends it."""

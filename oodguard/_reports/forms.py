@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from oodguard._reports.blocks import Figures
+from oodguard._core.documents.blocks import Figures
 from oodguard._reports.html import to_html
 from oodguard._reports.markdown import to_markdown
 from oodguard._reports.report import Report

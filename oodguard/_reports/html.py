@@ -9,9 +9,9 @@ from functools import cache
 
 import jinja2
 
-from oodguard._reports.blocks import Block, Examples, Sentence, Table
+from oodguard._core.documents.blocks import Block, Examples, Sentence, Table
+from oodguard._core.formatting import as_table, number, plain
 from oodguard._reports.report import Report
-from oodguard._reports.wording import as_table, number, plain
 
 # Gmail cuts a message off at about 100 KB.
 MOST_BYTES = 95_000

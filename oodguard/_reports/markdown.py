@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
-from oodguard._reports.blocks import Block, Examples, Sentence, Table
+from oodguard._core.documents.blocks import Block, Examples, Sentence, Table
+from oodguard._core.formatting import as_table, plain
 from oodguard._reports.report import Report
-from oodguard._reports.wording import as_table, plain
 
 _SYNTAX = re.compile(r"[\\`*_\[\]|~$#{}]|^[-+=]")
 _NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")

@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter
 
-from oodguard._errors import InputError
-from oodguard._reports.blocks import Figure, Figures, Finding, Level, Section
+from oodguard._core.documents.blocks import Figure, Figures, Finding, Level, Section
 from oodguard._reports.span import Span
+from oodguard._trace.errors import InputError
 
 Verdict = Level | Literal["steady"]
 

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, time, timedelta
 
+from oodguard._core.settings.report import DAYS, ReportSettings
 from oodguard._reports.span import WEEK
-from oodguard._settings.report import DAYS, ReportSettings
 
 
 def latest_run(schedule: ReportSettings, now: datetime) -> datetime:

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Self
 from zoneinfo import ZoneInfo
 
-from oodguard._errors import InputError
-from oodguard._records import Period
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Period
 
 HOUR = timedelta(hours=1)
 WEEK = timedelta(days=7)

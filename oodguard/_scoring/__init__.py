@@ -1,1 +1,5 @@
-"""Fitting a baseline and assessing traces against it. Pure: no I/O, clock or global rng."""
+"""Fits baselines, and assesses traces against them.
+
+`baselines` fits, stores and loads them, and `assessing` scores with them. The statistics start at
+`conformal.fitting` and `conformal.baseline`.
+"""

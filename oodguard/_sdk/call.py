@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from oodguard._payloads.build import trace_fields
-from oodguard._payloads.media import without_media
-from oodguard._payloads.reply import Reply, read_reply
-from oodguard._payloads.request import Request
-from oodguard._payloads.stream import ReplyStream
-from oodguard._records import Status, Trace
-from oodguard._routing.choice import PROMPT_TAG
-from oodguard._sdk import offers, outbox, scope, wire
+from oodguard._sdk import outbox, pending_choices, scope, wire
+from oodguard._sdk.choice import PROMPT_TAG
 from oodguard._sdk.prompts import PromptFinder
 from oodguard._sdk.safety import place_of, report, shielded, warn
+from oodguard._trace.payloads.build import trace_fields
+from oodguard._trace.payloads.media import without_media
+from oodguard._trace.payloads.reply import Reply, read_reply
+from oodguard._trace.payloads.request import Request
+from oodguard._trace.payloads.stream import ReplyStream
+from oodguard._trace.records import Status, Trace
 
 Mask = Callable[[str], str]
 
@@ -80,9 +80,9 @@ class Call:
             self._fields = {"id": self.id, "time": time.time_ns(), **given}
         elif sampled:
             outbox.count(recording.app, "no_prompt")
-        self.offers: offers.Offers | None = None
+        self.offers: pending_choices.Offers | None = None
         """The router's choices that this call acts on."""
-        if offers.in_use:
+        if pending_choices.in_use:
             if not (sampled or guarded):  # To know which choice it uses up.
                 self._request = self._find_prompt(args, kwargs)
             prompt = self._request.prompt if self._request else ""
@@ -221,7 +221,7 @@ class Call:
         outbox.count(self._recording.app, reason)
 
 
-_take_offers = shielded(offers.take)
+_take_offers = shielded(pending_choices.take)
 
 
 def _apply(mask: Mask, text: str) -> str:

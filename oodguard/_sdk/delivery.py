@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from oodguard._errors import UnavailableError
-from oodguard._records import DEFAULT_APP
 from oodguard._sdk import transport
 from oodguard._sdk.wire import Kind, Record
+from oodguard._trace.errors import UnavailableError
+from oodguard._trace.records import DEFAULT_APP
 
 _ROUTES: dict[Kind, tuple[str, str]] = {
     "trace": ("/v1/ingest", "traces"),

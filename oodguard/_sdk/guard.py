@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from oodguard._errors import InputError
-from oodguard._records import DEFAULT_APP, Assessment, Reason, Trace, valid_app_name
 from oodguard._sdk import environment, outbox
 from oodguard._sdk.prompts import read_prompt
 from oodguard._sdk.safety import warn
 from oodguard._sdk.scope import in_event_loop
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import DEFAULT_APP, Assessment, Reason, Trace, valid_app_name
 
 if TYPE_CHECKING:
     from oodguard._sdk.question import Question, Unanswered

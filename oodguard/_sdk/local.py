@@ -2,12 +2,13 @@
 
 import os
 
-from oodguard._records import Assessment, Trace
-from oodguard._routing.choice import Choice, Menu
+from oodguard._core.settings.settings import load_settings
+from oodguard._core.workspace import Workspace
+from oodguard._scoring.assessing import assess
 from oodguard._sdk import environment
-from oodguard._settings.settings import load_settings
-from oodguard._usecases.scoring import assess
-from oodguard._usecases.workspace import Workspace
+from oodguard._sdk.choice import Choice, Menu
+from oodguard._trace.records import Assessment, Trace
+from oodguard._wiring import workspace_for
 
 _workspaces: dict[tuple[int, str | None], Workspace] = {}
 
@@ -17,11 +18,11 @@ def assess_here(app: str, trace: Trace) -> Assessment:
 
 
 def choose_here(app: str, query: Trace, menu: Menu) -> Choice:
-    from oodguard._usecases.routing.choosing import choose  # Spares a mere check river's import.
+    from oodguard._tuning.routing.choosing import choose  # Spares a mere check river's import.
 
     return choose(_workspace(), app, query, menu)
 
 
 def _workspace() -> Workspace:
     key = (os.getpid(), environment.current().home)  # A child needs its own connections.
-    return _workspaces.get(key) or _workspaces.setdefault(key, Workspace(load_settings()))
+    return _workspaces.get(key) or _workspaces.setdefault(key, workspace_for(load_settings()))

@@ -13,12 +13,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oodguard._home import default_home
-from oodguard._records import DEFAULT_APP
 from oodguard._sdk import environment, segments, wire
+from oodguard._sdk.home import default_home
 from oodguard._sdk.safety import shielded, warn
 from oodguard._sdk.wire import Entry
 from oodguard._sdk.writer import SpoolFullError, Writer
+from oodguard._trace.records import DEFAULT_APP
 
 if TYPE_CHECKING:
     from oodguard._sdk.shipper import Shipper

@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from oodguard._errors import UnavailableError
+from oodguard._trace.errors import UnavailableError
 
 R = TypeVar("R")
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from oodguard._errors import InputError
-from oodguard._payloads.fields import is_a, items
-from oodguard._payloads.request import Request, read_request
+from oodguard._trace.errors import InputError
+from oodguard._trace.payloads.fields import is_a, items
+from oodguard._trace.payloads.request import Request, read_request
 
 _PROMPT_NAMES = (
     *("messages", "prompt", "user_prompt", "question", "query", "user_query", "user_message"),

@@ -6,9 +6,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from oodguard._errors import NoBaselineError, OodguardError, UnavailableError
 from oodguard._sdk import environment, pool
 from oodguard._sdk.safety import place_of
+from oodguard._trace.errors import NoBaselineError, OodguardError, UnavailableError
 
 R = TypeVar("R")
 

@@ -2,11 +2,11 @@
 
 import threading
 
-from oodguard._errors import InputError
-from oodguard._records import valid_app_name
 from oodguard._sdk import environment, scope, wire
 from oodguard._sdk.outbox import outbox
 from oodguard._sdk.safety import shielded
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import valid_app_name
 
 
 def feedback(

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from oodguard._records import DEFAULT_APP, Trace, valid_app_name
-from oodguard._routing.choice import REASONS, Choice, Menu
-from oodguard._sdk import environment, offers, outbox
+from oodguard._sdk import environment, outbox, pending_choices
+from oodguard._sdk.choice import REASONS, Choice, Menu
 from oodguard._sdk.guard import check_timeout
 from oodguard._sdk.prompts import read_prompt
 from oodguard._sdk.safety import shielded, warn
 from oodguard._sdk.scope import in_event_loop
+from oodguard._trace.records import DEFAULT_APP, Trace, valid_app_name
 
 if TYPE_CHECKING:
     from oodguard._sdk.question import Question, Unanswered
@@ -105,7 +105,7 @@ class _Routing:
 
 
 _read_prompt = shielded(read_prompt)
-_offer = shielded(offers.offer)
+_offer = shielded(pending_choices.offer)
 
 
 def _choose_here(app: str, query: Trace, menu: Menu) -> Choice:

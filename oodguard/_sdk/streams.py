@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 from types import AsyncGeneratorType, FunctionType, GeneratorType
 from typing import Any, ClassVar
 
-from oodguard._payloads.fields import is_a
 from oodguard._sdk.call import Call
+from oodguard._trace.payloads.fields import is_a
 
 # Model clients, and tracers that wrap their streams.
 _CLIENTS = (

@@ -10,8 +10,8 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import urlsplit
 
-from oodguard._errors import UnavailableError
 from oodguard._sdk import environment
+from oodguard._trace.errors import UnavailableError
 
 _LARGEST_REPLY = 4 * 2**20
 _LONGEST_RETRY_AFTER = 60

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any, TypeVar, overload
 
-from oodguard._errors import InputError
-from oodguard._records import DEFAULT_APP, GUARD_TAG
 from oodguard._sdk import environment, outbox, scope
 from oodguard._sdk.call import Call, Mask, Recording
 from oodguard._sdk.generators import GeneratorFunction, relay, relay_async
@@ -15,6 +13,8 @@ from oodguard._sdk.guard import Guard, Ruling
 from oodguard._sdk.prompts import PromptFinder
 from oodguard._sdk.results import follow, follow_awaited
 from oodguard._sdk.streams import abandon_with
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import DEFAULT_APP, GUARD_TAG
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)

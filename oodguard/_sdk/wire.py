@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from oodguard._payloads.build import trace_fields
-from oodguard._payloads.reply import Reply, read_reply
-from oodguard._payloads.request import Request
-from oodguard._records import DEFAULT_APP
 from oodguard._sdk.safety import shielded
+from oodguard._trace.payloads.build import trace_fields
+from oodguard._trace.payloads.reply import Reply, read_reply
+from oodguard._trace.payloads.request import Request
+from oodguard._trace.records import DEFAULT_APP
 
 Kind = Literal["trace", "verdict", "drops"]
 

@@ -1,1 +1,1 @@
-"""The HTTP API."""
+"""What keeps running: the HTTP API, the worker and the dashboard."""

@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from fastapi import FastAPI
 
-from oodguard._server.lanes import Lane
+from oodguard._core.workspace import Workspace
+from oodguard._server.admission import Lane
 from oodguard._server.origins import OwnOriginOnly
 from oodguard._server.refusals import handle_failures
 from oodguard._server.routes import (
@@ -21,7 +22,6 @@ from oodguard._server.routes import (
     route,
 )
 from oodguard._server.tally import Tally
-from oodguard._usecases.workspace import Workspace
 from oodguard._version import __version__
 
 _ROUTES = (ingest, otlp, drops, check, route, feedback, review, deploys, metrics, health, docs)

@@ -14,11 +14,11 @@ from typing import IO, NamedTuple
 
 from starlette.exceptions import HTTPException
 
+from oodguard._core.settings.server import ServerSettings
+from oodguard._ingest.receiving import Spans
 from oodguard._server import span_cutting
 from oodguard._server.bodies import at_most, check_json, check_protobuf
 from oodguard._server.uploads import Upload, on_scratch_disk
-from oodguard._settings.server import ServerSettings
-from oodguard._usecases.receiving import Spans
 from oodguard_connectors._formats.otlp import MOST_SPANS
 
 # Decoded, a piece takes several times its size, and each is one transaction.

@@ -15,16 +15,16 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from oodguard._errors import UnavailableError
+from oodguard._admin.store.tokens import Token
+from oodguard._admin.tokens import PREFIX, find_token, tokens_in_use
+from oodguard._core.settings.scopes import Scope
+from oodguard._core.workspace import Workspace
+from oodguard._server.admission import Hold, Lane
 from oodguard._server.bodies import at_most, check_json, parse_json, too_large
-from oodguard._server.lanes import Hold, Lane
 from oodguard._server.origins import came_through_proxy
 from oodguard._server.refusals import JSON, Refusal, discreetly, documented, media_type
 from oodguard._server.uploads import Upload, on_scratch_disk
-from oodguard._settings.scopes import Scope
-from oodguard._store.tokens import Token
-from oodguard._usecases.tokens import PREFIX, find_token, tokens_in_use
-from oodguard._usecases.workspace import Workspace
+from oodguard._trace.errors import UnavailableError
 
 BODY_SECONDS = 60.0
 

@@ -14,7 +14,7 @@ from google.rpc import code_pb2, status_pb2
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from oodguard._errors import (
+from oodguard._trace.errors import (
     ConflictError,
     InputError,
     NoBaselineError,

@@ -9,14 +9,14 @@ from contextlib import suppress
 import uvicorn
 from starlette.types import ASGIApp
 
-from oodguard._errors import InputError
-from oodguard._records import Trace
+from oodguard._admin.tokens import check_exposure
+from oodguard._core.settings.server import ServerSettings
+from oodguard._core.store import apps
+from oodguard._core.workspace import Workspace
+from oodguard._scoring.assessing import assess
 from oodguard._server.api import create_api
-from oodguard._settings.server import ServerSettings
-from oodguard._store import apps
-from oodguard._usecases.scoring import assess
-from oodguard._usecases.tokens import check_exposure
-from oodguard._usecases.workspace import Workspace
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Trace
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from pydantic import (
     TypeAdapter,
 )
 
-from oodguard._records import Trace, as_utc, valid_app_name
-from oodguard._usecases.storable import storable_text
+from oodguard._core.storable import storable_text
+from oodguard._trace.records import Trace, as_utc, valid_app_name
 
 TRACE_SCHEMA = TypeAdapter(Trace).json_schema()
 

@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from oodguard._errors import OodguardError
-from oodguard._store import heartbeats, responses
-from oodguard._usecases.workspace import Workspace
+from oodguard._admin.store import responses
+from oodguard._core.store import heartbeats
+from oodguard._core.workspace import Workspace
+from oodguard._trace.errors import OodguardError
 
 _SAVE_SECONDS = 5
 

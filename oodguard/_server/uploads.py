@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from tempfile import SpooledTemporaryFile
 
-from oodguard._errors import UnavailableError
 from oodguard._server.bodies import CHUNK_BYTES, inflating
+from oodguard._trace.errors import UnavailableError
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from oodguard._cli.main import main
-from oodguard._usecases.drops import Drops, record_drops
+from oodguard._ingest.drops import Drops, record_drops
 from tests import traffic
 
 
@@ -30,7 +30,7 @@ def test_a_command_that_is_cut_short_is_no_finding(monkeypatch, capsys, error, c
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("oodguard._usecases.drift.stored_window", fail)
+    monkeypatch.setattr("oodguard._drift.comparison.stored_window", fail)
     with pytest.raises(SystemExit) as stop:
         main(["drift"])
     assert (stop.value.code, "Traceback" in capsys.readouterr().err) == (code, traceback)

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from oodguard._records import Period
-from oodguard._store import traces
+from oodguard._ingest.store import traces
+from oodguard._trace.records import Period
 from tests import traffic
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from oodguard import Trace
-from oodguard._usecases.ingest import ingest_files
+from oodguard._ingest.ingest import ingest_files
 from tests import traffic
 from tests.connectors.logs import append, lines, rows_in, stored, write
 

@@ -4,9 +4,10 @@ from datetime import timedelta
 import pytest
 
 from oodguard import Trace
-from oodguard._records import Period
-from oodguard._usecases import baselines
-from oodguard._usecases.scoring import score_pending
+from oodguard._drift import rebaselining
+from oodguard._scoring import baselines
+from oodguard._scoring.assessing import score_pending
+from oodguard._trace.records import Period
 from tests.conftest import shared_rows
 from tests.reports.stage import MONDAY, add_incident, scored, spread, travel
 from tests.traffic import fit, store, usual
@@ -26,19 +27,19 @@ def test_incidents_and_fallbacks_stay_out_of_a_sample(any_workspace):
     add_incident(workspace, MONDAY + 6 * DAY, kind="reasoning_collapse")
     add_incident(workspace, MONDAY, kind="backlog", onset_row=None)
 
-    taken = baselines.sample_period(workspace, "default", Period())
+    taken = rebaselining.sample_period(workspace, "default", Period())
     assert ids(taken) == ["0-0", "0-3", "0-4", "0-5"]
     assert taken.source.endswith("less 2 incidents")
     assert taken.notes[0].startswith("Left out 2 traces of incident 1 (the prompts have changed)")
     assert taken.notes[-1] == "Left out 2 calls that a guard's fallback answered."
-    everything = baselines.sample_period(workspace, "default", Period(), with_incidents=True)
+    everything = rebaselining.sample_period(workspace, "default", Period(), with_incidents=True)
     assert ids(everything) == [f"0-{n}" for n in range(7)]
 
 
 def test_rows_with_one_time_are_told_apart_by_position(workspace):
     scored(workspace, usual(6, time=MONDAY))
     add_incident(workspace, MONDAY, resolved_at=MONDAY, onset_row=3, resolved_row=4)
-    taken = baselines.sample_period(workspace, "default", Period())
+    taken = rebaselining.sample_period(workspace, "default", Period())
     assert ids(taken) == ["0-0", "0-1", "0-4", "0-5"]
 
 

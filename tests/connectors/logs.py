@@ -3,9 +3,9 @@
 import json
 
 from oodguard import Trace
-from oodguard._records import Period
-from oodguard._usecases.export import stored_traces
-from oodguard._usecases.sources import read_files
+from oodguard._admin.export import stored_traces
+from oodguard._ingest.sources import read_files
+from oodguard._trace.records import Period
 
 
 def lines(*rows):

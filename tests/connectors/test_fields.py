@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from oodguard import Trace
-from oodguard._errors import InputError
-from oodguard._usecases.sources import read_records
+from oodguard._ingest.sources import read_records
+from oodguard._trace.errors import InputError
 from tests.connectors.logs import lines, notes_on, outline, rows_in, write
 
 CHAT = [

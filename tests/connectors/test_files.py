@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from oodguard import Trace
-from oodguard._errors import InputError
-from oodguard._usecases.sources import read_file, read_files
+from oodguard._ingest.sources import read_file, read_files
+from oodguard._trace.errors import InputError
 from oodguard_connectors._files.header import Header
 from oodguard_connectors._files.table import read_table
 from oodguard_connectors._rows.limits import LONGEST_ROW

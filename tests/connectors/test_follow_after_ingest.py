@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from oodguard._errors import UnavailableError
-from oodguard._usecases import ingest
-from oodguard._usecases.forget.erasing import forget
+from oodguard._admin.forget.erasing import forget
+from oodguard._ingest import ingest
+from oodguard._trace.errors import UnavailableError
 from tests.connectors.logs import append, lines, stored, write
 from tests.connectors.test_source_contract import configured
 

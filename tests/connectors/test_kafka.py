@@ -8,15 +8,15 @@ import pytest
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from oodguard._errors import InputError, UnavailableError
-from oodguard._records import Period
-from oodguard._settings.settings import load_settings
-from oodguard._store import traces
-from oodguard._usecases import ingest
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.settings import load_settings
+from oodguard._ingest import ingest
+from oodguard._ingest.store import traces
+from oodguard._trace.errors import InputError, UnavailableError
+from oodguard._trace.records import Period
+from oodguard._wiring import workspace_for
 from oodguard_connectors._kafka import KafkaSource
+from tests.connectors.formats import samples
 from tests.connectors.logs import lines
-from tests.formats import samples
 from tests.processes import wait_for
 
 
@@ -65,7 +65,7 @@ def test_two_consumers_share_a_topic_and_one_takes_over(topic, postgres_url, mon
             return [each.trace.prompt for each in traces.stream(connection, "default", Period())]
 
     monkeypatch.setattr(ingest, "store_rows", counting)
-    with Workspace(settings) as workspace:
+    with workspace_for(settings) as workspace:
         assert stored() == []
         consumers = [
             threading.Thread(

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from oodguard._errors import InputError, UnavailableError
-from oodguard._settings.settings import load_settings
-from oodguard._store import heartbeats, rejected
-from oodguard._usecases import ingest
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.settings import load_settings
+from oodguard._core.store import heartbeats
+from oodguard._ingest import ingest
+from oodguard._ingest.store import rejected
+from oodguard._trace.errors import InputError, UnavailableError
+from oodguard._wiring import workspace_for
 from oodguard_connectors._discovery import build_source, source_classes
 from tests.connectors.logs import append, batch_input, batch_output, lines, stored
 
@@ -51,7 +52,7 @@ def running(workspace):
 
 
 def configured(kind, options):
-    return Workspace(load_settings(connectors={"calls": {"type": kind, **options}}))
+    return workspace_for(load_settings(connectors={"calls": {"type": kind, **options}}))
 
 
 def last_error(workspace):

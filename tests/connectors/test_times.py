@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oodguard._errors import InputError
+from oodguard._trace.errors import InputError
 from oodguard_connectors._rows.times import parse_time
 from tests.connectors.logs import lines, notes_on, outline, rows_in, write
 

@@ -2,12 +2,12 @@ import shutil
 
 import pytest
 
-from oodguard._settings.roles import Role
-from oodguard._settings.settings import Settings
-from oodguard._usecases.dashboard import passwords
-from oodguard._usecases.dashboard.accounts import add_account
-from oodguard._usecases.dashboard.logins import sign_in
-from oodguard._usecases.workspace import Workspace
+from oodguard._admin import passwords
+from oodguard._admin.accounts import add_account
+from oodguard._admin.logins import sign_in
+from oodguard._core.settings.roles import Role
+from oodguard._core.settings.settings import Settings
+from oodguard._wiring import workspace_for
 from tests.dashboard.site import PASSWORD, populate
 
 REAL_COST = passwords._COST
@@ -21,7 +21,7 @@ def quick_hashes(monkeypatch):
 @pytest.fixture(scope="session")
 def site_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    with Workspace(Settings(home=folder)) as workspace:
+    with workspace_for(Settings(home=folder)) as workspace:
         populate(workspace)
     return folder
 

@@ -9,17 +9,17 @@ import numpy as np
 import streamlit as st
 from streamlit.testing.v1 import AppTest
 
-from oodguard._home import bundled
-from oodguard._monitors.incident import Evidence, Incident
-from oodguard._records import Period, Trace
+from oodguard._core.workspace import Workspace
+from oodguard._incidents.deploys import mark_deploy
+from oodguard._incidents.incident import Evidence, Incident
+from oodguard._incidents.store import incidents
+from oodguard._reports.sending import publish
+from oodguard._reports.writing import report_on
+from oodguard._review.selection import fill_queue
+from oodguard._scoring.assessing import score_pending
+from oodguard._sdk.home import bundled
 from oodguard._server.dashboard import visitors
-from oodguard._store import incidents
-from oodguard._usecases.deploys import mark_deploy
-from oodguard._usecases.report.sending import publish
-from oodguard._usecases.report.writing import report_on
-from oodguard._usecases.scoring import score_pending
-from oodguard._usecases.selection import fill_queue
-from oodguard._usecases.workspace import Workspace
+from oodguard._trace.records import Period, Trace
 from tests import traffic
 
 PAGES = (

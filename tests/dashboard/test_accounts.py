@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from oodguard._settings.roles import Role
-from oodguard._usecases.dashboard import accounts, passwords
-from oodguard._usecases.dashboard.logins import identify, sign_in, sign_out
+from oodguard._admin import accounts, passwords
+from oodguard._admin.logins import identify, sign_in, sign_out
+from oodguard._core.settings.roles import Role
 from tests.dashboard.conftest import REAL_COST, signed_in
 from tests.dashboard.site import PASSWORD
 

@@ -11,13 +11,15 @@ from dataclasses import dataclass
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from oodguard._settings.roles import Role
-from oodguard._settings.settings import Settings
-from oodguard._usecases import baselines, review
-from oodguard._usecases.dashboard.accounts import add_account, set_role
-from oodguard._usecases.incidents import details
-from oodguard._usecases.links import incident_link, page_link
-from oodguard._usecases.workspace import Workspace
+from oodguard._admin.accounts import add_account, set_role
+from oodguard._core.settings.roles import Role
+from oodguard._core.settings.settings import Settings
+from oodguard._core.workspace import Workspace
+from oodguard._incidents.incidents import details
+from oodguard._incidents.links import incident_link, page_link
+from oodguard._review import reviewing
+from oodguard._scoring import baselines
+from oodguard._wiring import workspace_for
 from tests.dashboard.provider import Provider
 from tests.dashboard.site import MARKUP, PAGES, PASSWORD
 from tests.processes import Port, Process, wait_for
@@ -74,7 +76,7 @@ def served(site_folder, tmp_path_factory):
         )
         command = ("-m", "oodguard", "serve", "--only", "dashboard")
         with (
-            Workspace(Settings(home=home, public_url=url)) as workspace,
+            workspace_for(Settings(home=home, public_url=url)) as workspace,
             Process(home / "log", *command, env={"OODGUARD_HOME": str(home)}) as server,
         ):
             for name, role in ACCOUNTS.items():
@@ -142,7 +144,7 @@ def button(page, name):
 
 
 def standing(served, key):
-    verdict = review.history(served.workspace, key).verdict
+    verdict = reviewing.history(served.workspace, key).verdict
     return verdict and (verdict.author, verdict.correct, verdict.in_scope)
 
 
@@ -192,7 +194,7 @@ def test_two_reviewers_at_once_never_get_the_same_item(served, visit):
     page.get_by_text("Add a correction").click()
     page.get_by_label("Note", exact=True).press_sequentially("sum 12")
     assert judge(page, button(page, "Just out of scope").click) == key
-    assert [each.note for each in review.history(served.workspace, key).history] == ["sum 12"]
+    assert [each.note for each in reviewing.history(served.workspace, key).history] == ["sum 12"]
 
 
 def test_markup_fetches_and_runs_nothing_even_with_no_content_policy(served, visit):

@@ -9,15 +9,15 @@ from starlette.responses import JSONResponse
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from oodguard._demo.staging import demo_workspace
-from oodguard._errors import InputError
+from oodguard._admin.accounts import add_account
+from oodguard._admin.logins import Person, identify
+from oodguard._cli.simulation.staging import demo_workspace
+from oodguard._core.settings.roles import Role
+from oodguard._core.settings.settings import load_settings
+from oodguard._incidents.links import incident_link
 from oodguard._server.dashboard.gate import guarded
 from oodguard._server.dashboard.sign_in import COOKIE
-from oodguard._settings.roles import Role
-from oodguard._settings.settings import load_settings
-from oodguard._usecases.dashboard.accounts import add_account
-from oodguard._usecases.dashboard.logins import Person, identify
-from oodguard._usecases.links import incident_link
+from oodguard._trace.errors import InputError
 from tests.dashboard.provider import SECRET, Provider, new_key
 from tests.dashboard.site import PASSWORD
 

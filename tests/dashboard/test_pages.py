@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 import pytest
 
 from oodguard import Trace
-from oodguard._home import bundled
-from oodguard._risk.filters import Filter
+from oodguard._incidents.incidents import details
+from oodguard._review import reviewing
+from oodguard._review.rules.filters import Filter
+from oodguard._review.store import queue
+from oodguard._sdk.home import bundled
 from oodguard._server.dashboard import visitors
-from oodguard._store import queue
-from oodguard._usecases import review
-from oodguard._usecases.dashboard.desk import Desk
-from oodguard._usecases.incidents import details
+from oodguard._server.dashboard.backend import Desk
 from tests import traffic
 from tests.dashboard.conftest import signed_in
 from tests.dashboard.site import MARKUP, PAGES, open_page
@@ -102,7 +102,7 @@ def test_a_verdict_carries_its_remarks_and_they_do_not_reach_the_next_item(site)
     key = int(re.search(r"Item #(\d+)", text(page))[1])
     page.text_area(key=f"note-{key}").set_value(MARKUP)
     click(page, "Wrong, out of scope")
-    (verdict,) = review.history(site, key).history
+    (verdict,) = reviewing.history(site, key).history
     assert (verdict.correct, verdict.in_scope, verdict.note) == (False, False, MARKUP)
     assert not any(box.value for box in page.text_area)
     assert f"Note: {MARKUP}" in text(open_page(site, f"traces?key={key}"))
@@ -112,7 +112,7 @@ def test_a_filtered_queue_can_be_assigned(site):
     page = open_page(site, "review?view=Queue&tag=team%3Dsums")
     page.text_input(key="assign-to").set_value("bo")
     click(page, "Assign")
-    for item in review.list_items(site, Filter()):
+    for item in reviewing.list_items(site, Filter()):
         assert item.assignee == ("bo" if "team" in item.tags else None)
 
 

@@ -11,12 +11,12 @@ import pyarrow
 import pyarrow.parquet
 
 import oodguard
-from oodguard._settings.settings import Settings
-from oodguard._usecases import review
-from oodguard._usecases.scoring import score_pending
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.settings import Settings
+from oodguard._review import reviewing
+from oodguard._scoring.assessing import score_pending
+from oodguard._wiring import workspace_for
 from tests import traffic
-from tests.formats import samples
+from tests.connectors.formats import samples
 
 LOGS = ("last_week", "last_month", "today", "usual", "monday", "calls")
 _USUAL, _ODD = 60, len(traffic.THINGS)
@@ -26,13 +26,13 @@ def build(folder):
     _write_logs(folder)
     (folder / "prompts").mkdir()
     (folder / "prompts/answer.txt").write_text("Work this out: {prompt}")
-    with Workspace(Settings(home=folder / "home")) as workspace:
+    with workspace_for(Settings(home=folder / "home")) as workspace:
         for app in ("default", "support"):
             traffic.fit(workspace, app)
             traffic.store(workspace, _judged_traffic(), app)
         score_pending(workspace)
         for key in range(_USUAL + 1, _USUAL + _ODD + 1):
-            review.give_verdict(workspace, key, "bo", correct=False, answer=f"{key} rows")
+            reviewing.give_verdict(workspace, key, "bo", correct=False, answer=f"{key} rows")
 
 
 def settings(model):

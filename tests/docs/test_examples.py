@@ -14,8 +14,8 @@ import pytest
 
 from tests.docs import stage
 from tests.docs.pages import PAGES, blocks
+from tests.evals.targets.server import FakeModel
 from tests.processes import Api, Port, Process, wait_for
-from tests.targets.server import FakeModel
 
 NOT_RUN = re.compile(
     r"(make|pip|hf download|python -m (benchmarks|tests))\b"  # Set-up, or minutes of work.

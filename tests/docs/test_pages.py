@@ -6,7 +6,7 @@ import pytest
 import typer
 
 from oodguard._cli.main import cli
-from oodguard._settings.settings import load_settings
+from oodguard._core.settings.settings import load_settings
 from tests.docs.pages import PAGES, ROOT, blocks
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.formats.samples import MESSAGES, RESPONSE
+from tests.connectors.formats.samples import MESSAGES, RESPONSE
 
 _ROW = {"id": 1, "time": "2026-03-01T12:00:00Z", "prompt": "2 + 2?", "answer": "4", "tags": ["a:b"]}
 _CALL = {"name": "add", "arguments": '{"a": 2}'}

@@ -13,26 +13,26 @@ from unittest.mock import patch
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from oodguard._errors import InputError
-from oodguard._payloads.build import make_trace
-from oodguard._payloads.reply import read_reply
-from oodguard._payloads.request import Request, read_request
-from oodguard._payloads.stream import ReplyStream
-from oodguard._payloads.wire import retry_after
-from oodguard._privacy.redaction import Redactor
-from oodguard._records import Trace
-from oodguard._scoring.answers import same_answer
-from oodguard._scoring.archive import from_bytes, to_bytes
+from oodguard._core.settings.privacy import Sensitive
+from oodguard._ingest import spool
+from oodguard._ingest.privacy.redaction import Redactor
 from oodguard._scoring.checks.registry import failed_checks
+from oodguard._scoring.conformal.archive import from_bytes, to_bytes
+from oodguard._scoring.text.answers import same_answer
 from oodguard._sdk import wire
-from oodguard._settings.privacy import Sensitive
-from oodguard._usecases import spool
+from oodguard._trace.errors import InputError
+from oodguard._trace.payloads.build import make_trace
+from oodguard._trace.payloads.reply import read_reply
+from oodguard._trace.payloads.request import Request, read_request
+from oodguard._trace.payloads.stream import ReplyStream
+from oodguard._trace.payloads.wire import retry_after
+from oodguard._trace.records import Trace
 from oodguard_connectors._discovery import formats
 from oodguard_connectors._file import read_files
 from oodguard_connectors._formats.otlp import decode_export
 from oodguard_connectors._rows.names import FieldMap
 from oodguard_connectors._rows.times import parse_time
-from tests.formats import samples
+from tests.connectors.formats import samples
 from tests.fuzz import seeds
 from tests.scoring import hashed
 from tests.scoring.test_archive import with_entry

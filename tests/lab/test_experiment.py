@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 
 from oodguard import Trace
-from oodguard._errors import InputError
+from oodguard._core.settings.settings import load_settings
+from oodguard._evals.targets.calls import Call
+from oodguard._evals.targets.opening import find_target, open_runner
+from oodguard._lab.experiment import run_lab
 from oodguard._lab.gpt import TinyGPT
 from oodguard._lab.replies import ask
 from oodguard._lab.target import model_path
 from oodguard._lab.tasks import Problem
 from oodguard._lab.training import fine_tune, train
-from oodguard._probes.calls import Call
-from oodguard._settings.settings import load_settings
-from oodguard._training.cases import Case
-from oodguard._training.lines import chat_line
-from oodguard._usecases.lab import run_lab
-from oodguard._usecases.targets import find_target, open_runner
-from oodguard._usecases.workspace import Workspace
+from oodguard._trace.errors import InputError
+from oodguard._tuning.datasets.cases.cases import Case
+from oodguard._tuning.datasets.cases.lines import chat_line
+from oodguard._wiring import workspace_for
 
 pytest.importorskip("torch", reason="needs the 'lab' extra")
 
@@ -37,7 +37,7 @@ def lab_home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(lab_home):
-    with Workspace(load_settings(lab_home)) as workspace:
+    with workspace_for(load_settings(lab_home)) as workspace:
         return run_lab(workspace, seed=0, cases=40)
 
 
@@ -72,7 +72,7 @@ def test_distances_rise_with_the_error(result):
 
 
 def test_the_command_prints_the_result_beside_the_paper_s(result, run, monkeypatch):
-    monkeypatch.setattr("oodguard._usecases.lab.run_lab", lambda *arguments: result)
+    monkeypatch.setattr("oodguard._lab.experiment.run_lab", lambda *arguments: result)
     printed = run("lab").out
     assert all(words in printed for words in ("unseen composition", "0.01%", "Wasserstein"))
     assert run("lab", "--json").json == json.loads(json.dumps(result.to_dict()))

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from oodguard import Baseline, __version__
-from oodguard._embedding.loading import load_embedder
+from oodguard._scoring.embedding.loading import load_embedder
 from tests.promises.surface import PINNED, pinned, surface
 from tests.promises.tour import Tour, enter, run_json
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from pkgutil import iter_modules
 
 import oodguard
+from oodguard._core.settings.settings import Settings
 from oodguard._server.api import create_api
-from oodguard._settings.settings import Settings
-from oodguard._usecases.workspace import Workspace
+from oodguard._wiring import workspace_for
 from tests.promises.tour import ROOT_COMMAND
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -134,7 +134,7 @@ def _commands():
 
 
 def _routes(folder):
-    with Workspace(Settings(home=folder / "home")) as workspace:
+    with workspace_for(Settings(home=folder / "home")) as workspace:
         schema = create_api(workspace).openapi()
     for path, methods in schema["paths"].items():
         for method, operation in methods.items():

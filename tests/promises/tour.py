@@ -20,14 +20,14 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 import oodguard
+from oodguard._admin.logins import sign_in
 from oodguard._cli.main import cli, main
+from oodguard._core.settings.settings import load_settings
 from oodguard._sdk.wire import drops_record
 from oodguard._server.api import create_api
-from oodguard._settings.settings import load_settings
-from oodguard._usecases.dashboard.logins import sign_in
-from oodguard._usecases.workspace import Workspace
+from oodguard._wiring import workspace_for
 from tests import traffic
-from tests.notify.servers import http_receiver
+from tests.incidents.servers import http_receiver
 
 ROOT_COMMAND = typer.main.get_command(cli)
 PASSWORD = "correct horse battery"
@@ -185,7 +185,10 @@ class Tour:
     def _call_the_api(self):
         scopes = ["ingest", "check", "feedback", "review", "deploy", "metrics"]
         self.token = self.run(f"token create shop --scope {' --scope '.join(scopes)}")["token"]
-        with Workspace(load_settings()) as workspace, api_client(workspace, self.token) as client:
+        with (
+            workspace_for(load_settings()) as workspace,
+            api_client(workspace, self.token) as client,
+        ):
 
             def post(path, body):
                 client.post(path, json=body).raise_for_status()
@@ -208,7 +211,7 @@ class Tour:
         self.run("account password bo", PASSWORD)
         for line in ("role bo viewer", "unlock bo", "list", "remove bo"):
             self.run(f"account {line}")
-        with Workspace(load_settings()) as workspace:
+        with workspace_for(load_settings()) as workspace:
             sign_in(workspace, "ana", PASSWORD)
         self.run("activity")
         self.run("database migrate")

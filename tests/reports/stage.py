@@ -4,9 +4,9 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from oodguard import Trace
-from oodguard._monitors.incident import Evidence, Incident
-from oodguard._store import incidents
-from oodguard._usecases.scoring import score_pending
+from oodguard._incidents.incident import Evidence, Incident
+from oodguard._incidents.store import incidents
+from oodguard._scoring.assessing import score_pending
 from tests.traffic import fit, store
 
 MONDAY = datetime(2026, 3, 2, tzinfo=UTC)

@@ -8,8 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from oodguard._errors import InputError
-from oodguard._reports.blocks import (
+from oodguard._core.documents.blocks import (
     Bar,
     Bars,
     Examples,
@@ -23,6 +22,7 @@ from oodguard._reports.blocks import (
 )
 from oodguard._reports.forms import FORMS
 from oodguard._reports.report import Report
+from oodguard._trace.errors import InputError
 from tests.reports.stage import MONDAY, WEEK
 
 HOSTILE = '</p><img src=x onerror="alert(1)"><script>alert(1)</script> ![a](b) | `c` &lt; {{7*7}}'

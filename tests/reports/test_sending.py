@@ -4,18 +4,18 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from oodguard._errors import UnavailableError
-from oodguard._settings.report import DAYS
-from oodguard._settings.settings import load_settings
-from oodguard._store import apps
-from oodguard._usecases import alerts
-from oodguard._usecases.report import sending
-from oodguard._usecases.report.sending import list_reports, send_due
-from oodguard._usecases.scoring import score_pending
-from oodguard._usecases.status import status
-from oodguard._usecases.workspace import Workspace
-from oodguard._worker import schedule
-from tests.notify.servers import smtp_server
+from oodguard._admin.status import status
+from oodguard._core.settings.report import DAYS
+from oodguard._core.settings.settings import load_settings
+from oodguard._core.store import apps
+from oodguard._incidents import alerts
+from oodguard._reports import sending
+from oodguard._reports.sending import list_reports, send_due
+from oodguard._scoring.assessing import score_pending
+from oodguard._server.worker import schedule
+from oodguard._trace.errors import UnavailableError
+from oodguard._wiring import workspace_for
+from tests.incidents.servers import smtp_server
 from tests.processes import wait_for
 from tests.reports.stage import MONDAY, WEEK, add_incident, scored, spread, travel
 from tests.traffic import fit, store, usual
@@ -34,7 +34,7 @@ def look(workspace, now):
 
 
 def configured(**settings):
-    return Workspace(load_settings(**settings))
+    return workspace_for(load_settings(**settings))
 
 
 @pytest.fixture

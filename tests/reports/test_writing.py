@@ -4,13 +4,13 @@ from datetime import timedelta
 
 import pytest
 
-from oodguard._records import Period
+from oodguard._incidents.deploys import mark_deploy
+from oodguard._ingest.store import totals
+from oodguard._reports import scope, writing
 from oodguard._reports.forms import FORMS
-from oodguard._store import totals
-from oodguard._usecases.deploys import mark_deploy
-from oodguard._usecases.report import scope, writing
-from oodguard._usecases.report.writing import report_on
-from oodguard._usecases.scoring import score_pending
+from oodguard._reports.writing import report_on
+from oodguard._scoring.assessing import score_pending
+from oodguard._trace.records import Period
 from tests.reports.stage import MONDAY, WEEK, add_incident, scored, spread, travel
 from tests.traffic import fit, store, usual
 

@@ -9,15 +9,16 @@ import numpy as np
 import pytest
 
 from oodguard import Trace
-from oodguard._risk.filters import Filter
-from oodguard._risk.precedence import Verdict
-from oodguard._settings.review import ReviewSettings
-from oodguard._store import queue
-from oodguard._usecases import baselines, review
-from oodguard._usecases.feedback import record_feedback
-from oodguard._usecases.scoring import score_pending
-from oodguard._usecases.selection import fill_queue
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.review import ReviewSettings
+from oodguard._core.workspace import Workspace
+from oodguard._review import reviewing
+from oodguard._review.feedback import record_feedback
+from oodguard._review.rules.filters import Filter
+from oodguard._review.selection import fill_queue
+from oodguard._review.store import queue
+from oodguard._scoring import baselines
+from oodguard._scoring.assessing import score_pending
+from oodguard._trace.verdicts import Verdict
 from tests import traffic
 from tests.scoring import hashed
 
@@ -66,7 +67,7 @@ def configure(workspace, **settings):
 
 def selections(workspace):
     """By trace id, in the order of the queue."""
-    items = review.list_items(workspace, ALL)
+    items = reviewing.list_items(workspace, ALL)
     with workspace.database.read() as connection:
         return {item.trace_id: queue.selection(connection, item.key) for item in items}
 

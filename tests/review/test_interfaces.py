@@ -3,10 +3,10 @@ import io
 import pytest
 from fastapi.testclient import TestClient
 
+from oodguard._admin.tokens import create_token
+from oodguard._core.settings.scopes import Scope
+from oodguard._review import reviewing
 from oodguard._server.api import create_api
-from oodguard._settings.scopes import Scope
-from oodguard._usecases import review
-from oodguard._usecases.tokens import create_token
 from tests.review.conftest import ALL, arrive, odd
 from tests.review.test_risk import labelled
 from tests.traffic import write_log
@@ -39,7 +39,7 @@ def test_reviewing_in_the_terminal(workspace, run, monkeypatch):
     (closed,) = run("review", "list", "--reviewed", "--json").json
     verdict = run("review", "history", closed["item"], "--json").json["verdict"]
     assert (verdict["correct"], verdict["in_scope"], verdict["answer"]) == (False, False, "42")
-    assert {item.leased_by for item in review.list_items(workspace, ALL)} == {None}
+    assert {item.leased_by for item in reviewing.list_items(workspace, ALL)} == {None}
 
 
 def test_risk_fit_puts_risk_into_score(workspace, run, tmp_path):

@@ -5,12 +5,12 @@ from datetime import timedelta
 
 import pytest
 
-from oodguard._errors import ConflictError, InputError, NotFoundError
-from oodguard._records import Period
-from oodguard._risk.filters import Filter
-from oodguard._usecases import review
-from oodguard._usecases.estimates import error_rates
-from oodguard._usecases.review_documents import ItemHistory, ItemToReview
+from oodguard._review import reviewing
+from oodguard._review.estimates import error_rates
+from oodguard._review.json_output import ItemHistory, ItemToReview
+from oodguard._review.rules.filters import Filter
+from oodguard._trace.errors import ConflictError, InputError, NotFoundError
+from oodguard._trace.records import Period
 from tests.review.conftest import ALL, APP, arrive, configure, fill, odd, selections
 from tests.traffic import usual
 
@@ -22,8 +22,8 @@ def test_reviewers_at_once_never_share_an_item(any_workspace):
 
     def work(name):
         keys = []
-        while case := review.next_item(any_workspace, name, ALL):
-            review.give_verdict(any_workspace, case.item.key, name, correct=False)
+        while case := reviewing.next_item(any_workspace, name, ALL):
+            reviewing.give_verdict(any_workspace, case.item.key, name, correct=False)
             keys.append(case.item.key)
         return keys
 
@@ -31,72 +31,74 @@ def test_reviewers_at_once_never_share_an_item(any_workspace):
         keys = [key for each in pool.map(work, ["ana", "bo", "cy"]) for key in each]
     assert len(keys) == len(set(keys)) == 16
     assert error_rates(any_workspace, APP, Period()).overall.wrong == 16
-    assert len(review.list_items(any_workspace, ALL, reviewed=True)) == 16
+    assert len(reviewing.list_items(any_workspace, ALL, reviewed=True)) == 16
 
 
 def test_nothing_tells_a_sampled_item_from_a_pick_before_the_verdict(queued):
     sampled = {name: each.sampled for name, each in selections(queued).items()}
-    while case := review.next_item(queued, "ana", ALL):
+    while case := reviewing.next_item(queued, "ana", ALL):
         assert case.reasons
         assert case.neighbors
-        history = ItemHistory.of(review.history(queued, case.item.key))
+        history = ItemHistory.of(reviewing.history(queued, case.item.key))
         shown = json.dumps([asdict(ItemToReview.of_case(case)), asdict(history)], default=str)
         assert not any(f'"{word}"' in shown for word in ("flagged", "risk", "chance", "score"))
-        outcome = review.give_verdict(queued, case.item.key, "ana", correct=True)
+        outcome = reviewing.give_verdict(queued, case.item.key, "ana", correct=True)
         assert outcome.selection.sampled == sampled.pop(case.trace.id)
         assert outcome.assessment.id == case.trace.id
     assert not sampled
 
 
 def test_a_lease_holds_until_it_ends(queued, monkeypatch):
-    key = review.next_item(queued, "ana", ALL).item.key
-    assert review.next_item(queued, "ana", ALL).item.key == key
+    key = reviewing.next_item(queued, "ana", ALL).item.key
+    assert reviewing.next_item(queued, "ana", ALL).item.key == key
     with pytest.raises(ConflictError, match="ana holds"):
-        review.give_verdict(queued, key, "bo", correct=True)
-    monkeypatch.setattr(review, "_LEASE", timedelta(0))
-    review.next_item(queued, "ana", ALL)
-    assert review.next_item(queued, "bo", ALL).item.key == key
-    review.give_verdict(queued, key, "bo", correct=True)
+        reviewing.give_verdict(queued, key, "bo", correct=True)
+    monkeypatch.setattr(reviewing, "_LEASE", timedelta(0))
+    reviewing.next_item(queued, "ana", ALL)
+    assert reviewing.next_item(queued, "bo", ALL).item.key == key
+    reviewing.give_verdict(queued, key, "bo", correct=True)
     with pytest.raises(ConflictError, match="bo has already judged"):
-        review.give_verdict(queued, key, "ana", correct=False)
+        reviewing.give_verdict(queued, key, "ana", correct=False)
 
 
 def test_overruling_and_undoing_keep_the_history(queued):
-    key = review.next_item(queued, "ana", ALL).item.key
+    key = reviewing.next_item(queued, "ana", ALL).item.key
     for _click in range(2):
-        review.give_verdict(queued, key, "ana", correct=False, answer="12", note="a\x00b")
-    overruled = review.give_verdict(queued, key, "bo", correct=True, overrule=True)
+        reviewing.give_verdict(queued, key, "ana", correct=False, answer="12", note="a\x00b")
+    overruled = reviewing.give_verdict(queued, key, "bo", correct=True, overrule=True)
     assert (overruled.verdict.author, overruled.verdict.answer) == ("bo", None)
-    assert review.undo(queued, "bo").verdict.answer == "12"
-    review.next_item(queued, "ana", ALL)
-    undone = review.undo(queued, "ana")
+    assert reviewing.undo(queued, "bo").verdict.answer == "12"
+    reviewing.next_item(queued, "ana", ALL)
+    undone = reviewing.undo(queued, "ana")
     assert undone.verdict is None
     assert [(v.author, v.note, bool(v.undone_at)) for v in undone.history] == [
         ("ana", "ab", True),
         ("bo", None, True),
     ]
-    assert review.next_item(queued, "ana", ALL).item.key == key
+    assert reviewing.next_item(queued, "ana", ALL).item.key == key
     assert error_rates(queued, APP, Period()).overall.judged == 0
     with pytest.raises(NotFoundError, match="no verdict"):
-        review.undo(queued, "ana")
+        reviewing.undo(queued, "ana")
 
 
 def test_a_skipped_item_goes_to_the_others(queued):
-    key = review.next_item(queued, "ana", ALL).item.key
-    review.skip(queued, key, "ana")
-    assert review.next_item(queued, "ana", ALL).item.key != key
-    assert review.next_item(queued, "bo", ALL).item.key == key
+    key = reviewing.next_item(queued, "ana", ALL).item.key
+    reviewing.skip(queued, key, "ana")
+    assert reviewing.next_item(queued, "ana", ALL).item.key != key
+    assert reviewing.next_item(queued, "bo", ALL).item.key == key
 
 
 def test_assigned_items_reach_their_reviewer_only(queued):
-    tax = review.list_items(queued, Filter(tag="team=tax"))
-    assert tax == review.list_items(queued, Filter(tag="team"))
-    assert review.assign(queued, "ana", Filter(tag="team=tax")) == len(tax) >= 6
-    assert review.next_item(queued, "ana", ALL).trace.tags == {"team": "tax"}
-    assert review.next_item(queued, "bo", ALL).trace.tags == {}
+    tax = reviewing.list_items(queued, Filter(tag="team=tax"))
+    assert tax == reviewing.list_items(queued, Filter(tag="team"))
+    assert reviewing.assign(queued, "ana", Filter(tag="team=tax")) == len(tax) >= 6
+    assert reviewing.next_item(queued, "ana", ALL).trace.tags == {"team": "tax"}
+    assert reviewing.next_item(queued, "bo", ALL).trace.tags == {}
     for topic in (tax[0].topic, tax[0].keywords[0].upper()):
-        assert tax[0].key in [item.key for item in review.list_items(queued, Filter(topic=topic))]
-    assert review.list_items(queued, Filter(app="other")) == []
+        assert tax[0].key in [
+            item.key for item in reviewing.list_items(queued, Filter(topic=topic))
+        ]
+    assert reviewing.list_items(queued, Filter(app="other")) == []
 
 
 @pytest.mark.parametrize(
@@ -110,4 +112,4 @@ def test_assigned_items_reach_their_reviewer_only(queued):
 )
 def test_an_unusable_verdict_is_refused(workspace, key, reviewer, said, error):
     with pytest.raises(error):
-        review.give_verdict(workspace, key, reviewer, **said)
+        reviewing.give_verdict(workspace, key, reviewer, **said)

@@ -4,12 +4,13 @@ from dataclasses import replace
 import pytest
 
 from oodguard import Trace
-from oodguard._errors import InputError
-from oodguard._records import Period
-from oodguard._store import assessments
-from oodguard._usecases import baselines
-from oodguard._usecases.risk import current_model, fit_risk, learn_risk
-from oodguard._usecases.scoring import assess
+from oodguard._drift import rebaselining
+from oodguard._review.risk import current_model, fit_risk, learn_risk
+from oodguard._scoring import baselines
+from oodguard._scoring.assessing import assess
+from oodguard._scoring.store import assessments
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Period
 from tests.review.conftest import APP, arrive, fitted, odd, send_feedback
 from tests.scoring import hashed
 from tests.traffic import usual
@@ -89,7 +90,7 @@ def test_a_new_baseline_inherits_the_verdicts_without_embedding(workspace, monke
 
 def test_a_baseline_that_is_fitted_to_the_judged_traces_inherits_them_too(workspace):
     arrive(workspace, labelled(150))
-    baselines.fit(workspace, APP, baselines.sample_period(workspace, APP, Period()))
+    baselines.fit(workspace, APP, rebaselining.sample_period(workspace, APP, Period()))
     learn(workspace)
     assert current_model(workspace, APP).model.full.verdicts == 150
     assert risks(workspace, usual(1, seed=7)) != [None]

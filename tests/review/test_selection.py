@@ -1,11 +1,11 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from oodguard._records import AxisScore
-from oodguard._risk.filters import Filter
-from oodguard._store import assessments
-from oodguard._usecases import review
-from oodguard._usecases.selection import fill_queues
+from oodguard._review import reviewing
+from oodguard._review.rules.filters import Filter
+from oodguard._review.selection import fill_queues
+from oodguard._scoring.store import assessments
+from oodguard._trace.records import AxisScore
 from tests.review.conftest import ALL, APP, arrive, configure, fill, odd, selections
 from tests.traffic import usual
 
@@ -61,7 +61,7 @@ def test_failed_checks_come_first_and_a_new_risk_moves_an_item(workspace):
         return [name for name, each in selections(workspace).items() if not each.sampled]
 
     assert picks()[0] == "odd1-0"
-    last = next(i for i in review.list_items(workspace, ALL) if i.trace_id == picks()[-1])
+    last = next(i for i in reviewing.list_items(workspace, ALL) if i.trace_id == picks()[-1])
     with workspace.database.write() as connection:
         (stored,) = assessments.by_keys(connection, [last.key])
         probed = replace(stored.scored.assessment, axes={"probe": AxisScore(9, 0.01)})
@@ -94,6 +94,6 @@ def test_rules_assign_new_items_and_old_items_expire(workspace):
     configure(workspace, assign=[{"to": "bo", "app": "other"}, {"to": "ana", "tag": "team=tax"}])
     arrive(workspace, odd(2, tags={"team": "tax"}) + odd(2, seed=1))
     fill(workspace, datetime.now(UTC) - 2 * DAY)
-    assert len(review.list_items(workspace, Filter(app=APP, assignee="ana"))) == 2
+    assert len(reviewing.list_items(workspace, Filter(app=APP, assignee="ana"))) == 2
     configure(workspace, expire_days=1)
-    assert review.list_items(workspace, ALL) == []
+    assert reviewing.list_items(workspace, ALL) == []

@@ -2,12 +2,12 @@ from dataclasses import replace
 from datetime import timedelta
 
 from oodguard import Trace
-from oodguard._records import Period
 from oodguard._reports.markdown import to_markdown
-from oodguard._store import current_verdicts
-from oodguard._usecases import review
-from oodguard._usecases.estimates import error_rates
-from oodguard._usecases.report.writing import report_on
+from oodguard._reports.writing import report_on
+from oodguard._review import reviewing
+from oodguard._review.estimates import error_rates
+from oodguard._review.store import current_verdicts
+from oodguard._trace.records import Period
 from tests.review.conftest import ALL, APP, LONG_AGO, arrive, fill, odd, send_feedback
 from tests.traffic import store, usual
 
@@ -40,10 +40,10 @@ def test_sources_take_precedence_with_no_baseline(any_workspace):
         "compared": ("expected", True),
         "scoped": ("correct", False),
     }
-    review.give_verdict(any_workspace, 1, "ana", correct=True)
+    reviewing.give_verdict(any_workspace, 1, "ana", correct=True)
     send_feedback(any_workspace, ["early"], correct=False, note="again")
     assert current(any_workspace)["early"] == ("review", True)
-    review.undo(any_workspace, "ana")
+    reviewing.undo(any_workspace, "ana")
     assert current(any_workspace)["early"] == ("feedback", False)
 
 
@@ -76,8 +76,8 @@ def test_complaints_alone_give_no_rate_and_do_not_skew_the_samples(workspace):
     assert (alone.overall.rate, alone.overall.low, alone.overall.high) == (None, 0.1, 1)
     assert "not a random sample" in alone.notes[0]
     fill(workspace)
-    while case := review.next_item(workspace, "ana", ALL):
-        review.give_verdict(workspace, case.item.key, "ana", correct=True)
+    while case := reviewing.next_item(workspace, "ana", ALL):
+        reviewing.give_verdict(workspace, case.item.key, "ana", correct=True)
     sampled = error_rates(workspace, APP, Period()).overall
     assert sampled.rate == 0.1
     assert 0.2 < sampled.high < 0.4

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from oodguard._scoring.fitting import fit_baseline
+from oodguard._scoring.conformal.fitting import fit_baseline
 
 
 class HashedWords:

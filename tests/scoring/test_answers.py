@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oodguard._scoring.answers import same_answer
+from oodguard._scoring.text.answers import same_answer
 from tests.conftest import shared_rows
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from oodguard import Trace
-from oodguard._errors import InputError
-from oodguard._scoring.archive import from_bytes, to_bytes
-from oodguard._scoring.encoding import decode, encode
+from oodguard._scoring.conformal.archive import from_bytes, to_bytes
+from oodguard._scoring.conformal.encoding import decode, encode
+from oodguard._trace.errors import InputError
 from tests.scoring import hashed
 from tests.traffic import ODD, usual
 
@@ -121,7 +121,7 @@ def test_a_newer_format_asks_for_an_upgrade(baseline):
 
 def test_loading_imports_neither_scikit_learn_nor_scipy(baseline):
     script = (
-        "import sys; from oodguard._scoring.archive import from_bytes;"
+        "import sys; from oodguard._scoring.conformal.archive import from_bytes;"
         "from_bytes(sys.stdin.buffer.read()).oddest(1);"
         "print(sorted({'sklearn', 'scipy'} & set(sys.modules)))"
     )

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from oodguard import Trace
-from oodguard._errors import InputError
-from oodguard._scoring.fitting import can_fit
-from oodguard._scoring.keywords import keywords
+from oodguard._scoring.conformal.fitting import can_fit
+from oodguard._scoring.text.keywords import keywords
+from oodguard._trace.errors import InputError
 from tests.conftest import shared_rows
 from tests.scoring import hashed
 from tests.traffic import ODD, usual

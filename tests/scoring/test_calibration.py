@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from oodguard import Trace
-from oodguard._scoring.calibration import Tail, units_needed
-from oodguard._scoring.ranking import Ranking
-from oodguard._scoring.units import Weights
+from oodguard._scoring.conformal.calibration import Tail, units_needed
+from oodguard._scoring.conformal.ranking import Ranking
+from oodguard._scoring.conformal.units import Weights
 from tests.conftest import shared_rows
 from tests.scoring import hashed
 from tests.traffic import usual

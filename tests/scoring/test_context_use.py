@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from benchmarks.context_use import Separation, on_profiles, problems_as_contexts, swapped
 from benchmarks.profiles import LANGUAGES, profiled
-from oodguard._records import Trace
 from oodguard._scoring.checks.generic_reasoning import UsualContexts, generic_reasoning
-from oodguard._scoring.context_use import Contexts
-from oodguard._scoring.stems import stems
+from oodguard._scoring.text.context_use import Contexts
+from oodguard._scoring.text.stems import stems
+from oodguard._trace.records import Trace
 from tests import traffic
 from tests.conftest import shared_rows
 from tests.scoring import hashed

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oodguard import Trace
-from oodguard._scoring.archive import from_bytes, to_bytes
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._scoring.slots import Slots
+from oodguard._scoring.conformal.archive import from_bytes, to_bytes
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.prompts.slots import Slots
 from tests.scoring import hashed
 from tests.traffic import NAMES, THINGS, usual
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from oodguard._scoring import nearest
-from oodguard._scoring.nearest import Index, on_grid, unit_length
+from oodguard._scoring.prompts import nearest
+from oodguard._scoring.prompts.nearest import Index, on_grid, unit_length
 
 
 def clustered(count, seed):

@@ -7,22 +7,24 @@ import numpy as np
 import pytest
 
 from oodguard import Trace
-from oodguard._drift.window import compare_window
-from oodguard._embedding.loading import load_embedder
-from oodguard._embedding.vocabulary import read_vocabulary, vocabulary_of
-from oodguard._errors import InputError
-from oodguard._records import Period
+from oodguard._core.settings.settings import Settings
+from oodguard._drift import comparison
+from oodguard._drift.window.verdict import compare_window
+from oodguard._reports.scope import LEAST_SCORED, Scope
 from oodguard._reports.span import Span
-from oodguard._scoring import archive
-from oodguard._scoring.fitting import fit_baseline
-from oodguard._scoring.refitting import refit
-from oodguard._scoring.screening import with_screen
-from oodguard._settings.settings import Settings
-from oodguard._usecases import baselines, drift, risk
-from oodguard._usecases.dashboard.comparing import compare
-from oodguard._usecases.report.scope import LEAST_SCORED, Scope
-from oodguard._usecases.scoring import score_pending
-from oodguard._usecases.workspace import Workspace
+from oodguard._review import risk
+from oodguard._scoring import baselines, sampling
+from oodguard._scoring.assessing import score_pending
+from oodguard._scoring.conformal import archive
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.conformal.refitting import refit
+from oodguard._scoring.conformal.screening import with_screen
+from oodguard._scoring.embedding.loading import load_embedder
+from oodguard._scoring.embedding.vocabulary import read_vocabulary, vocabulary_of
+from oodguard._server.dashboard.comparing import compare
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Period
+from oodguard._wiring import workspace_for
 from tests import traffic
 from tests.scoring.hashed import HashedWords
 
@@ -138,9 +140,9 @@ def test_a_refit_keeps_the_screen_and_the_true_vectors(screened):
 
 @pytest.fixture
 def screening(tmp_path):
-    with Workspace(Settings(home=tmp_path, baseline={"screen": True})) as workspace:
+    with workspace_for(Settings(home=tmp_path, baseline={"screen": True})) as workspace:
         workspace.embedder = Counting()
-        baselines.fit(workspace, "default", baselines.Sample(prompts(200, seed=9), "test"))
+        baselines.fit(workspace, "default", sampling.Sample(prompts(200, seed=9), "test"))
         traffic.store(workspace, prompts(60, seed=10))
         yield workspace
 
@@ -151,7 +153,7 @@ def test_the_worker_screens_and_a_drift_test_embeds_its_whole_sample(screening):
     assert score_pending(screening) == 60
     assert len(screening.embedder.embedded) < 45
     screening.embedder = Counting()
-    drift.check_drift(screening, drift.stored_window(screening, "default", Period()))
+    comparison.check_drift(screening, comparison.stored_window(screening, "default", Period()))
     assert len(screening.embedder.embedded) == len({t.prompt for t in prompts(60, seed=10)})
 
 

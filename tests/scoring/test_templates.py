@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oodguard._scoring.templates import Templates
-from oodguard._scoring.text import sentences
+from oodguard._scoring.prompts.templates import Templates
+from oodguard._scoring.text.words import sentences
 from tests.conftest import shared_rows
 from tests.scoring import hashed
 from tests.traffic import usual

@@ -3,7 +3,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from oodguard import Trace
-from oodguard._scoring.units import duplicate_labels, split, unit_labels
+from oodguard._scoring.conformal.units import duplicate_labels, split, unit_labels
 
 TRACES = st.lists(
     st.builds(

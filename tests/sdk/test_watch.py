@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import oodguard
-from oodguard._errors import InputError
 from oodguard._sdk import outbox, safety
+from oodguard._trace.errors import InputError
 from tests.sdk.support import drops, only_trace, spool_text, spooled, traces
 
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
@@ -173,7 +173,7 @@ def test_the_prompt_is_found_and_no_other_argument_is_kept(call):
 
 @pytest.mark.parametrize("routing", [False, True])
 def test_other_arguments_are_not_even_looked_at(routing, monkeypatch):
-    monkeypatch.setattr("oodguard._sdk.offers.in_use", routing)
+    monkeypatch.setattr("oodguard._sdk.pending_choices.in_use", routing)
 
     class Untouchable:
         def __getattribute__(self, name):

@@ -3,11 +3,11 @@ from contextlib import ExitStack
 import pytest
 from fastapi.testclient import TestClient
 
-from oodguard._records import Period
+from oodguard._core.settings.settings import load_settings
+from oodguard._ingest.store import traces
 from oodguard._server.api import create_api
-from oodguard._settings.settings import load_settings
-from oodguard._store import traces
-from oodguard._usecases.workspace import Workspace
+from oodguard._trace.records import Period
+from oodguard._wiring import workspace_for
 from tests.processes import Port
 
 OWN = "http://127.0.0.1:8318"
@@ -19,7 +19,7 @@ def connect():
     with ExitStack() as stack:
 
         def connect(**flags):
-            workspace = stack.enter_context(Workspace(load_settings(**flags)))
+            workspace = stack.enter_context(workspace_for(load_settings(**flags)))
             return TestClient(create_api(workspace), OWN, raise_server_exceptions=False)
 
         yield connect

@@ -2,12 +2,12 @@
 
 import pytest
 
-from oodguard._errors import InputError
+from oodguard._admin.tokens import check_exposure, create_token, revoke_token
+from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.settings import load_settings
 from oodguard._server import run as running
-from oodguard._settings.scopes import Scope
-from oodguard._settings.settings import load_settings
-from oodguard._usecases.tokens import check_exposure, create_token, revoke_token
-from oodguard._usecases.workspace import Workspace
+from oodguard._trace.errors import InputError
+from oodguard._wiring import workspace_for
 from tests.server.conftest import stored
 
 PUBLIC = "https://guard.example.com/oodguard"
@@ -114,7 +114,7 @@ def test_every_route_but_the_probes_needs_the_scope_that_its_page_states(client,
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.7", "guard.example.com"])
 def test_it_will_not_start_off_loopback_without_an_active_token(host, monkeypatch):
     monkeypatch.setattr(running, "listen", lambda _: pytest.fail("it went on to listen"))
-    with Workspace(load_settings(server={"host": host})) as exposed:
+    with workspace_for(load_settings(server={"host": host})) as exposed:
         with pytest.raises(InputError, match="oodguard token create"):
             running.run_api(exposed)
         create_token(exposed, "service", [Scope.INGEST])
@@ -130,5 +130,8 @@ def test_off_loopback_the_token_decides_whatever_the_host_header(connect, worksp
     assert send(client).status_code == 401
     _, secret = create_token(workspace, "service", [Scope.INGEST])
     assert send(client, secret, host="oodguard.internal").status_code == 200
-    with Workspace(load_settings(**flags)) as exposed, pytest.raises(InputError, match="loopback"):
+    with (
+        workspace_for(load_settings(**flags)) as exposed,
+        pytest.raises(InputError, match="loopback"),
+    ):
         check_exposure(exposed)

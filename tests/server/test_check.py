@@ -1,7 +1,7 @@
 import jsonschema
 
-from oodguard._records import Trace
-from oodguard._usecases.scoring import assess
+from oodguard._scoring.assessing import assess
+from oodguard._trace.records import Trace
 from tests.server.conftest import stored
 from tests.traffic import ODD, fit, usual
 

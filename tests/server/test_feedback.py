@@ -1,8 +1,8 @@
 import pytest
 
-from oodguard._settings.scopes import Scope
-from oodguard._store import verdicts
-from oodguard._usecases.tokens import create_token
+from oodguard._admin.tokens import create_token
+from oodguard._core.settings.scopes import Scope
+from oodguard._review.store import verdicts
 from tests.server.conftest import stored
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from oodguard._records import TRACE_FIELDS, Trace
+from oodguard._trace.records import TRACE_FIELDS, Trace
 from tests.server.conftest import stored
 
 JSON = {"content-type": "application/json"}
@@ -119,7 +119,7 @@ def test_a_failure_before_the_commit_acknowledges_and_stores_nothing(
     def fail(*_):
         raise RuntimeError("a private detail")
 
-    monkeypatch.setattr("oodguard._store.totals.add", fail)
+    monkeypatch.setattr("oodguard._ingest.store.totals.add", fail)
     reply = client.post("/v1/ingest", json=[{"prompt": "hi"}])
     assert reply.status_code == 500
     assert "private" not in reply.text

@@ -15,9 +15,9 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from oodguard._records import Period
+from oodguard._ingest.store import drops
 from oodguard._server import exports, span_cutting
-from oodguard._store import drops
+from oodguard._trace.records import Period
 from tests.processes import Api
 from tests.server.conftest import stored
 from tests.server.test_otlp import both_encodings, call, decoded, export, span

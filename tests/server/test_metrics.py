@@ -5,8 +5,8 @@ import pytest
 import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
-from oodguard._usecases import measures
-from oodguard._usecases.scoring import score_pending
+from oodguard._admin import metrics
+from oodguard._scoring.assessing import score_pending
 from tests.traffic import ODD, fit
 
 
@@ -67,7 +67,7 @@ def test_any_process_gives_the_figures_of_all_and_promtool_accepts_them(busy, co
 
 
 def test_clients_cannot_make_up_labels(client, monkeypatch):
-    monkeypatch.setattr(measures, "MOST_APPS", 1)
+    monkeypatch.setattr(metrics, "MOST_APPS", 1)
     with client:
         client.post("/v1/ingest?app=real", json=[{"prompt": "hi"}])
         client.post("/v1/ingest?app=madeup", json=[{"prompt": "hi"}])

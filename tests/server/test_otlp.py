@@ -8,7 +8,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from oodguard._errors import UnavailableError
+from oodguard._trace.errors import UnavailableError
 from tests.server.conftest import stored
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
@@ -104,7 +104,7 @@ def test_a_failure_of_the_server_is_one_that_exporters_retry(
     def fail(*_):
         raise failure
 
-    monkeypatch.setattr("oodguard._store.totals.add", fail)
+    monkeypatch.setattr("oodguard._ingest.store.totals.add", fail)
     reply = export(client, encoding, [call(1, "hello")])
     assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
     assert decoded(reply, encoding, status_pb2.Status).code == code_pb2.UNAVAILABLE

@@ -12,11 +12,11 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from oodguard._errors import InputError
+from oodguard._admin.tokens import create_token
+from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.server import ServerSettings
 from oodguard._server.run import listen
-from oodguard._settings.scopes import Scope
-from oodguard._settings.server import ServerSettings
-from oodguard._usecases.tokens import create_token
+from oodguard._trace.errors import InputError
 from tests.processes import Api
 from tests.server.conftest import stored
 

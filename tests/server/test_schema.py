@@ -11,12 +11,12 @@ import threading
 import pytest
 import uvicorn
 
+from oodguard._admin.tokens import create_token
+from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.server import ServerSettings
+from oodguard._review.reviewing import list_items
 from oodguard._server.api import create_api
 from oodguard._server.run import bound_url, listen
-from oodguard._settings.scopes import Scope
-from oodguard._settings.server import ServerSettings
-from oodguard._usecases.review import list_items
-from oodguard._usecases.tokens import create_token
 from tests.review.conftest import ALL, hashed_words, queued  # noqa: F401
 
 pytest.importorskip("schemathesis", reason="needs the test extra")

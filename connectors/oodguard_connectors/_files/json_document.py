@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import IO, Any
 
-from oodguard._payloads.fields import has_too_many_brackets
+from oodguard._trace.payloads.fields import has_too_many_brackets
 from oodguard_connectors._files.json_lines import REMARKS, after_gap, decode, why_unparsed
 from oodguard_connectors._rows.limits import longest_row, too_long
 from oodguard_connectors._rows.record import Record, unparsed

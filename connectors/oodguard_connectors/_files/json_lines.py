@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from oodguard._payloads.fields import has_too_many_brackets
+from oodguard._trace.payloads.fields import has_too_many_brackets
 from oodguard_connectors._rows.limits import TOO_DEEP, TOO_INTRICATE, longest_row, too_long
 from oodguard_connectors._rows.record import Record, unparsed
 

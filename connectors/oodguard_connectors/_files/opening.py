@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import charset_normalizer
 
-from oodguard._errors import InputError
+from oodguard._trace.errors import InputError
 from oodguard_connectors._rows.limits import (
     ALWAYS_INFLATED,
     LONGEST_ROW,

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from oodguard._errors import InputError
+from oodguard._trace.errors import InputError
 from oodguard_connectors._files.opening import Peeked
 from oodguard_connectors._rows.limits import (
     ALWAYS_INFLATED,

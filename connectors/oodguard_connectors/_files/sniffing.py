@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO, Any, Literal
 
-from oodguard._errors import InputError
+from oodguard._trace.errors import InputError
 from oodguard_connectors._files import parquet
 from oodguard_connectors._files.header import Header, find_header
 from oodguard_connectors._files.json_document import read_document

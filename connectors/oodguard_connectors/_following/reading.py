@@ -7,8 +7,8 @@ from gzip import GzipFile
 from pathlib import Path
 from typing import IO
 
-from oodguard._errors import InputError
-from oodguard._records import Trace
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Trace
 from oodguard.connectors import BadRow
 from oodguard_connectors._file import read_file
 from oodguard_connectors._files.json_lines import parse_line

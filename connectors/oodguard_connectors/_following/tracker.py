@@ -11,7 +11,7 @@ from gzip import BadGzipFile
 from pathlib import Path
 from stat import S_ISREG
 
-from oodguard._errors import UnavailableError
+from oodguard._trace.errors import UnavailableError
 from oodguard_connectors._following.cursor import (
     HEAD_BYTES,
     SETTLED_SECONDS,

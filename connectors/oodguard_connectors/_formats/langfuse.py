@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oodguard._payloads.fields import first, items, text
-from oodguard._records import Trace
+from oodguard._trace.payloads.fields import first, items, text
+from oodguard._trace.records import Trace
 from oodguard_connectors._formats import genai
 from oodguard_connectors._formats.logged import LoggedCall, mapping, traces_of_each
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oodguard._payloads.fields import dig, first, items
-from oodguard._records import Trace
+from oodguard._trace.payloads.fields import dig, first, items
+from oodguard._trace.records import Trace
 from oodguard_connectors._formats.logged import LoggedCall, label, mapping, traces_of_each
 
 _OWN_FIELDS = ("trace_id", "dotted_order", "start_time", "parent_run_id")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from oodguard._payloads.fields import first, from_json, text
-from oodguard._records import Trace
+from oodguard._trace.payloads.fields import first, from_json, text
+from oodguard._trace.records import Trace
 from oodguard_connectors._formats.logged import LoggedCall, mapping
 
 _OWN_FIELDS = (

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from oodguard._payloads.build import make_trace
-from oodguard._payloads.draft import Draft, Reply
-from oodguard._payloads.fields import as_json, count, from_json, items, text
-from oodguard._payloads.reply import read_into
-from oodguard._payloads.request import Request, read_request
-from oodguard._records import Trace
+from oodguard._trace.payloads.build import make_trace
+from oodguard._trace.payloads.draft import Draft, Reply
+from oodguard._trace.payloads.fields import as_json, count, from_json, items, text
+from oodguard._trace.payloads.reply import read_into
+from oodguard._trace.payloads.request import Request, read_request
+from oodguard._trace.records import Trace
 from oodguard_connectors._rows.times import parse_time
 
 _MASKS = frozenset(

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oodguard._payloads.build import make_trace
-from oodguard._payloads.fields import count, text
-from oodguard._payloads.reply import Reply, read_reply
-from oodguard._payloads.request import Request, read_request
+from oodguard._trace.payloads.build import make_trace
+from oodguard._trace.payloads.fields import count, text
+from oodguard._trace.payloads.reply import Reply, read_reply
+from oodguard._trace.payloads.request import Request, read_request
 from oodguard.connectors import Half
 from oodguard_connectors._formats.logged import created, label, mapping
 

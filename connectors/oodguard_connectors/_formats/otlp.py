@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from oodguard._errors import InputError
-from oodguard._payloads.fields import dig, first, from_json, items, text
-from oodguard._records import Trace
+from oodguard._trace.errors import InputError
+from oodguard._trace.payloads.fields import dig, first, from_json, items, text
+from oodguard._trace.records import Trace
 from oodguard_connectors._formats import genai
 from oodguard_connectors._formats.logged import LoggedCall, label, mapping, traces_of_each
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from oodguard._payloads.fields import first, from_json, items, text
-from oodguard._payloads.request import Request
-from oodguard._payloads.wire import events_in
-from oodguard._records import Trace
+from oodguard._trace.payloads.fields import first, from_json, items, text
+from oodguard._trace.payloads.request import Request
+from oodguard._trace.payloads.wire import events_in
+from oodguard._trace.records import Trace
 from oodguard_connectors._formats.logged import LoggedCall, mapping
 from oodguard_connectors._formats.openai_batch import has_failed, reply_body
 

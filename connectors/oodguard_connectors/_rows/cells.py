@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from oodguard._payloads.draft import Reply
-from oodguard._payloads.messages import message_of, role_of
-from oodguard._payloads.reply import read_reply
-from oodguard._payloads.request import Request, read_request
-from oodguard._payloads.split import split_reply
+from oodguard._trace.payloads.draft import Reply
+from oodguard._trace.payloads.messages import message_of, role_of
+from oodguard._trace.payloads.reply import read_reply
+from oodguard._trace.payloads.request import Request, read_request
+from oodguard._trace.payloads.split import split_reply
 from oodguard_connectors._rows import values
 from oodguard_connectors._rows.layout import layout_of
 from oodguard_connectors._rows.names import plain

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import replace
 
-from oodguard._records import Trace, present_fields
+from oodguard._trace.records import Trace, present_fields
 from oodguard.connectors import BadRow
 from oodguard_connectors._rows.scratch import Scratch
 

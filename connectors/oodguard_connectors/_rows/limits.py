@@ -1,6 +1,6 @@
 """How much input is accepted, and how much of it is held at once."""
 
-from oodguard._payloads.fields import MOST_BRACKETS
+from oodguard._trace.payloads.fields import MOST_BRACKETS
 
 LONGEST_ROW = 16 * 2**20
 """In characters. It leaves room for a chat with a few inlined images."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from oodguard._payloads.build import make_trace
-from oodguard._payloads.draft import Reply
-from oodguard._payloads.request import Request
-from oodguard._records import TRACE_FIELDS, Trace
+from oodguard._trace.payloads.build import make_trace
+from oodguard._trace.payloads.draft import Reply
+from oodguard._trace.payloads.request import Request
+from oodguard._trace.records import TRACE_FIELDS, Trace
 from oodguard_connectors._rows import values
 from oodguard_connectors._rows.cells import reply_in, request_in
 from oodguard_connectors._rows.formulas import restore

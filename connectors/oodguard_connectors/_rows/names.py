@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import Literal, Self, cast
 from zoneinfo import ZoneInfo
 
-from oodguard._errors import InputError
-from oodguard._records import TRACE_FIELDS
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import TRACE_FIELDS
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 

@@ -7,16 +7,16 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
-from oodguard._payloads.fields import has_too_many_brackets
-from oodguard._records import Trace
+from oodguard._trace.payloads.fields import has_too_many_brackets
+from oodguard._trace.records import Trace
 from oodguard.connectors import BadRow, Format, Half
 from oodguard_connectors._discovery import formats
 from oodguard_connectors._rows import values
-from oodguard_connectors._rows.halves import Halves
 from oodguard_connectors._rows.layout import cells_of, find, layout_of
 from oodguard_connectors._rows.limits import DEEPEST_NESTING, TOO_DEEP, TOO_INTRICATE
 from oodguard_connectors._rows.mapping import NoPromptError, Row, is_export
 from oodguard_connectors._rows.names import DateOrder, FieldMap
+from oodguard_connectors._rows.pairing import Halves
 from oodguard_connectors._rows.record import Record, unparsed
 from oodguard_connectors._rows.report import Report, no_prompt
 from oodguard_connectors._rows.times import AmbiguousDateError, order_shown_by, parse_time

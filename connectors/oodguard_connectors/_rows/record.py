@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from oodguard._errors import InputError
+from oodguard._trace.errors import InputError
 from oodguard_connectors._rows.limits import BATCH_CHARACTERS, BATCH_ROWS
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from oodguard._records import TRACE_FIELDS
+from oodguard._trace.records import TRACE_FIELDS
 from oodguard_connectors._rows.mapping import Taken
 
 _MOST_REMEMBERED = 200

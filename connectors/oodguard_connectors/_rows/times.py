@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
-from oodguard._records import as_utc
+from oodguard._trace.records import as_utc
 from oodguard_connectors._rows.names import DateOrder
 
 _LONGEST = 100

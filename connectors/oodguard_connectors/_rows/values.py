@@ -9,8 +9,8 @@ from contextlib import suppress
 from datetime import date
 from typing import Any, cast, get_args
 
-from oodguard._payloads.fields import from_json
-from oodguard._records import ReasoningKind, Status
+from oodguard._trace.payloads.fields import from_json
+from oodguard._trace.records import ReasoningKind, Status
 
 _NULLS = {"", "null", "none", "nil", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\\n", "-"}
 _TRUTHS = {

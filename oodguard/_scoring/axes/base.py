@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self
 
-from oodguard._records import AxisName
-from oodguard._scoring.query import Query
+from oodguard._scoring.prompts.query import Query
+from oodguard._trace.records import AxisName
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import ClassVar, NamedTuple, Self
 
-from oodguard._records import AxisName
 from oodguard._scoring.axes.base import Reading, Signal
 from oodguard._scoring.axes.shapes import kinds, outline, script_of, shares
+from oodguard._scoring.axes.spelling import Spelling, WordOrder
 from oodguard._scoring.axes.usual import count_units, counted, span, unseen, usual_ranges
-from oodguard._scoring.axes.wording import Spelling, WordOrder
-from oodguard._scoring.dates import undated
-from oodguard._scoring.query import Query
-from oodguard._scoring.text import both_ends, quoted, sentences
+from oodguard._scoring.prompts.query import Query
+from oodguard._scoring.text.dates import undated
+from oodguard._scoring.text.words import both_ends, quoted, sentences
+from oodguard._trace.records import AxisName
 
 _BLANK = r"\s\x00-\x08\u00ad\u200b-\u200f\u2060\ufeff"
 _ODD_GAP = re.compile(rf"(?! [^{_BLANK}])[{_BLANK}]+")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from oodguard._records import AxisName
 from oodguard._scoring.axes.base import Reading, Signal
 from oodguard._scoring.axes.usual import Expectation, counted, span, usual_ranges
-from oodguard._scoring.query import Query
-from oodguard._scoring.text import sentences, words
+from oodguard._scoring.prompts.query import Query
+from oodguard._scoring.text.words import sentences, words
+from oodguard._trace.records import AxisName
 
 _QUESTION = re.compile(r"[?？؟]+(?!\w*=)")
 

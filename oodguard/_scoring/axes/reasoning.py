@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from oodguard._records import AxisName, Trace
 from oodguard._scoring.axes.base import Reading, Signal
 from oodguard._scoring.axes.shapes import shares
 from oodguard._scoring.axes.usual import Expectation, counted
-from oodguard._scoring.query import Query
-from oodguard._scoring.text import both_ends, word_count, words
+from oodguard._scoring.prompts.query import Query
+from oodguard._scoring.text.words import both_ends, word_count, words
+from oodguard._trace.records import AxisName, Trace
 
 _ByKind = Mapping[str, list[float]]
 

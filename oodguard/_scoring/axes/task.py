@@ -10,14 +10,14 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oodguard._embedding.base import Vectors
-from oodguard._records import AxisName
+from oodguard._core.vectors import Vectors
 from oodguard._scoring.axes.base import Reading, Signal
 from oodguard._scoring.axes.usual import count_units, unseen
-from oodguard._scoring.middles import ODD_PASSAGE, ODD_QUESTION, STRAY_QUESTION
-from oodguard._scoring.nearest import on_grid, unit_length
-from oodguard._scoring.query import NEIGHBORS, Query
-from oodguard._scoring.text import quoted
+from oodguard._scoring.prompts.middles import ODD_PASSAGE, ODD_QUESTION, STRAY_QUESTION
+from oodguard._scoring.prompts.nearest import on_grid, unit_length
+from oodguard._scoring.prompts.query import NEIGHBORS, Query
+from oodguard._scoring.text.words import quoted
+from oodguard._trace.records import AxisName
 
 FAR = "far_from_baseline"
 NEW_TERMS = "new_terms"

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oodguard._scoring.query import NEIGHBORS, Query, in_batches
+from oodguard._scoring.prompts.query import NEIGHBORS, Query, in_batches
 
 Floats = NDArray[np.float64]
 

@@ -1,6 +1,6 @@
 """The caller stopped reading the reply."""
 
-from oodguard._records import Trace
+from oodguard._trace.records import Trace
 
 
 def aborted(trace: Trace) -> str | None:

@@ -3,11 +3,11 @@
 import re
 from fractions import Fraction
 
-from oodguard._records import Trace
-from oodguard._scoring.answers import LEAD_IN, same_answer
-from oodguard._scoring.arithmetic.notation import plain
-from oodguard._scoring.arithmetic.tokens import NUMBER, Token, tokenize
-from oodguard._scoring.arithmetic.units import UNNAMED_CONVERSIONS, conversions
+from oodguard._scoring.checks.arithmetic.notation import plain
+from oodguard._scoring.checks.arithmetic.tokens import NUMBER, Token, tokenize
+from oodguard._scoring.checks.arithmetic.units import UNNAMED_CONVERSIONS, conversions
+from oodguard._scoring.text.answers import LEAD_IN, same_answer
+from oodguard._trace.records import Trace
 
 _TAIL = 400
 _LONGEST_ANSWER = 200

@@ -1,7 +1,7 @@
 """The reply reached a limit before the model had finished."""
 
-from oodguard._records import Trace
 from oodguard._scoring.checks.endings import ending
+from oodguard._trace.records import Trace
 
 
 def cut_off(trace: Trace) -> str | None:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal
 
-from oodguard._payloads.split import CUT_OFF
-from oodguard._records import Trace
+from oodguard._trace.payloads.split import CUT_OFF
+from oodguard._trace.records import Trace
 
 Ending = Literal["limit", "blocked", "error"]
 

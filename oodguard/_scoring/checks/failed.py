@@ -1,7 +1,7 @@
 """The model call ended in an error."""
 
-from oodguard._records import Trace
 from oodguard._scoring.checks.endings import ending
+from oodguard._trace.records import Trace
 
 
 def failed(trace: Trace) -> str | None:

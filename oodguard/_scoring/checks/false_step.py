@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from decimal import Context
 from itertools import islice
 
-from oodguard._records import Trace
-from oodguard._scoring.arithmetic.notation import plain
-from oodguard._scoring.arithmetic.readings import correction, mixes_units, stated_remainder
-from oodguard._scoring.arithmetic.steps import Step, doubtful_steps, written
-from oodguard._scoring.arithmetic.tokens import NUMBER, Number, tokenize
+from oodguard._scoring.checks.arithmetic.notation import plain
+from oodguard._scoring.checks.arithmetic.readings import correction, mixes_units, stated_remainder
+from oodguard._scoring.checks.arithmetic.steps import Step, doubtful_steps, written
+from oodguard._scoring.checks.arithmetic.tokens import NUMBER, Number, tokenize
 from oodguard._scoring.checks.endings import ending
 from oodguard._scoring.checks.retractions import is_taken_back
+from oodguard._trace.records import Trace
 
 # Some 40,000 tokens, which is more than reasoning models are usually allowed.
 _LONGEST_READ = 150_000

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from oodguard._records import Trace, answered_by_fallback
 from oodguard._scoring.checks.endings import ending
-from oodguard._scoring.context_use import Contexts, ContextUse
+from oodguard._scoring.text.context_use import Contexts, ContextUse
+from oodguard._trace.records import Trace, answered_by_fallback
 
 _MOST_READ = 1_000
 _LEAST_TO_TELL = 10

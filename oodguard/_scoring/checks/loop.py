@@ -1,6 +1,6 @@
 """The model wrote the same passage again and again, back to back."""
 
-from oodguard._records import Trace
+from oodguard._trace.records import Trace
 
 _MIN_REPEATS = 4
 _MIN_SPAN = 300

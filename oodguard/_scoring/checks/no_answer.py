@@ -1,7 +1,7 @@
 """A reply was recorded, and it holds no answer."""
 
-from oodguard._records import Trace
 from oodguard._scoring.checks.endings import calls_a_tool, ending
+from oodguard._trace.records import Trace
 
 
 def no_answer(trace: Trace) -> str | None:

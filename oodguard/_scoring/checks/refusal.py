@@ -2,10 +2,10 @@
 
 import re
 
-from oodguard._records import Trace
 from oodguard._scoring.checks.declining import DECLINES, HAS_NO_ANSWER, TURNS
 from oodguard._scoring.checks.endings import ending
-from oodguard._scoring.text import estimated_tokens, sentences, word_count
+from oodguard._scoring.text.words import estimated_tokens, sentences, word_count
+from oodguard._trace.records import Trace
 
 # A refusal comes first, perhaps after an apology, and is brief. A long answer that opens with a
 # caveat is an answer.

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from oodguard._records import Reason, Trace
 from oodguard._scoring.checks.aborted import aborted
 from oodguard._scoring.checks.contradiction import contradiction
 from oodguard._scoring.checks.cut_off import cut_off
@@ -14,6 +13,7 @@ from oodguard._scoring.checks.generic_reasoning import UsualContexts, generic_re
 from oodguard._scoring.checks.loop import loop
 from oodguard._scoring.checks.no_answer import no_answer
 from oodguard._scoring.checks.refusal import refusal
+from oodguard._trace.records import Reason, Trace
 
 # Says what is wrong with a trace in one short line, or None if nothing is.
 Check = Callable[[Trace], str | None]

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from fractions import Fraction
 from itertools import islice
 
-from oodguard._scoring.arithmetic.evaluation import evaluate
-from oodguard._scoring.arithmetic.notation import plain
-from oodguard._scoring.arithmetic.steps import Step
-from oodguard._scoring.arithmetic.tokens import BAR, NUMBER, Number, Token, tokenize
+from oodguard._scoring.checks.arithmetic.evaluation import evaluate
+from oodguard._scoring.checks.arithmetic.notation import plain
+from oodguard._scoring.checks.arithmetic.steps import Step
+from oodguard._scoring.checks.arithmetic.tokens import BAR, NUMBER, Number, Token, tokenize
 
 # In characters: the rest of the step's sentence and the next one; and a short paragraph.
 _AT_ONCE = 160

@@ -1,1 +1,1 @@
-"""Serving the Streamlit pages, behind a gate that asks who is there."""
+"""Serving the Streamlit pages behind a gate, and the `backend` that is all they may call."""

@@ -9,11 +9,11 @@ from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from oodguard._errors import UnavailableError
+from oodguard._admin.logins import identify
+from oodguard._core.workspace import Workspace
 from oodguard._server.dashboard import sign_in
 from oodguard._server.origins import OwnOriginOnly, came_through_proxy
-from oodguard._usecases.dashboard.logins import identify
-from oodguard._usecases.workspace import Workspace
+from oodguard._trace.errors import UnavailableError
 
 # Users' text is escaped wherever it is shown. Should that ever fail, it still can fetch nothing.
 _HEADERS = {

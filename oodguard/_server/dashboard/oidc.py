@@ -8,8 +8,8 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from oodguard._settings.dashboard import OidcSettings
-from oodguard._usecases.dashboard.logins import NotAllowedError
+from oodguard._admin.logins import NotAllowedError
+from oodguard._core.settings.dashboard import OidcSettings
 
 log = logging.getLogger(__name__)
 

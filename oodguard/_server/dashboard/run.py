@@ -6,12 +6,12 @@ import sys
 import streamlit as st
 from streamlit.web.bootstrap import load_config_options
 
-from oodguard._home import bundled
+from oodguard._admin.logins import check_login
+from oodguard._core.workspace import Workspace
+from oodguard._sdk.home import bundled
 from oodguard._server.dashboard import visitors
 from oodguard._server.dashboard.gate import guarded
 from oodguard._server.run import bound_url, listen, stoppable_server
-from oodguard._usecases.dashboard.logins import check_login
-from oodguard._usecases.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -17,12 +17,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from oodguard._errors import UnavailableError
+from oodguard._admin import logins
+from oodguard._admin.accounts import list_accounts
+from oodguard._admin.logins import NotAllowedError
+from oodguard._core.workspace import Workspace
 from oodguard._server.dashboard.oidc import CALLBACK, Provider
-from oodguard._usecases.dashboard import logins
-from oodguard._usecases.dashboard.accounts import list_accounts
-from oodguard._usecases.dashboard.logins import NotAllowedError
-from oodguard._usecases.workspace import Workspace
+from oodguard._trace.errors import UnavailableError
 
 log = logging.getLogger(__name__)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from oodguard._core.workspace import Workspace
+from oodguard._server.dashboard.backend import Desk
 from oodguard._server.dashboard.sign_in import COOKIE
-from oodguard._usecases.dashboard.desk import Desk
-from oodguard._usecases.workspace import Workspace
 
 _served: Workspace | None = None
 

@@ -6,14 +6,14 @@ from typing import Annotated, Any
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
-from oodguard._errors import InputError, UnavailableError
-from oodguard._payloads.request import read_request
-from oodguard._records import DEFAULT_APP, Assessment, Trace
+from oodguard._core.settings.scopes import Scope
+from oodguard._scoring.assessing import assess
 from oodguard._server.guarded import OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented
 from oodguard._server.schemas import AppName, Schema, Text
-from oodguard._settings.scopes import Scope
-from oodguard._usecases.scoring import assess
+from oodguard._trace.errors import InputError, UnavailableError
+from oodguard._trace.payloads.request import read_request
+from oodguard._trace.records import DEFAULT_APP, Assessment, Trace
 
 router = guarded_router(Scope.CHECK)
 

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from oodguard._records import DEFAULT_APP
+from oodguard._admin.activity import log_action
+from oodguard._core.settings.scopes import Scope
+from oodguard._incidents.deploys import LONGEST_NOTE, LONGEST_VERSION, mark_deploy
 from oodguard._server.guarded import Caller, OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented
 from oodguard._server.schemas import AppName, Schema, Text, Time
-from oodguard._settings.scopes import Scope
-from oodguard._usecases.activity import log_action
-from oodguard._usecases.deploys import LONGEST_NOTE, LONGEST_VERSION, mark_deploy
+from oodguard._trace.records import DEFAULT_APP
 
 router = guarded_router(Scope.DEPLOY)
 

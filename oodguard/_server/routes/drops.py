@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from oodguard._records import DEFAULT_APP
+from oodguard._core.settings.scopes import Scope
+from oodguard._ingest.drops import Drops, record_drops
 from oodguard._server.guarded import OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented
 from oodguard._server.schemas import AppName, Id, Schema, Stored, Time
-from oodguard._settings.scopes import Scope
-from oodguard._usecases.drops import Drops, record_drops
+from oodguard._trace.records import DEFAULT_APP
 
 router = guarded_router(Scope.INGEST)
 

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, StrictBool, model_validator
 
-from oodguard._risk.precedence import Verdict
+from oodguard._core.settings.scopes import Scope
+from oodguard._review.feedback import record_feedback
 from oodguard._server.guarded import Caller, OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented
 from oodguard._server.schemas import AppName, Id, Schema, Stored, Text, Time, one_given
-from oodguard._settings.scopes import Scope
-from oodguard._usecases.feedback import APPLICATION, record_feedback
+from oodguard._trace.verdicts import APPLICATION, Verdict
 
 router = guarded_router(Scope.FEEDBACK)
 

@@ -5,11 +5,11 @@ from typing import Literal
 from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 
-from oodguard._errors import UnavailableError
+from oodguard._admin.blind_spots.storage import unwritable
 from oodguard._server.guarded import OpenWorkspace
 from oodguard._server.refusals import discreetly, documented
 from oodguard._server.schemas import Schema
-from oodguard._usecases.blind_spots.storage import unwritable
+from oodguard._trace.errors import UnavailableError
 
 router = APIRouter(tags=["probes"], responses=documented(403))
 

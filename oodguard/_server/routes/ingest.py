@@ -6,13 +6,13 @@ from fastapi import Header, Query
 from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
-from oodguard._errors import InputError
-from oodguard._records import DEFAULT_APP, valid_app_name
+from oodguard._core.settings.scopes import Scope
+from oodguard._ingest.receiving import receive_rows
 from oodguard._server.guarded import Content, Document, OpenWorkspace, guarded_router
 from oodguard._server.refusals import JSON, documented, encodable
 from oodguard._server.schemas import TRACE_SCHEMA, AppName, Schema, Stored
-from oodguard._settings.scopes import Scope
-from oodguard._usecases.receiving import receive_rows
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import DEFAULT_APP, valid_app_name
 
 router = guarded_router(Scope.INGEST)
 

@@ -11,10 +11,10 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from oodguard._admin.metrics import AppMeasures, Measures, measure
+from oodguard._core.settings.scopes import Scope
+from oodguard._ingest.drops import is_lost, known_reason
 from oodguard._server.guarded import OpenWorkspace, guarded_router
-from oodguard._settings.scopes import Scope
-from oodguard._usecases.drops import is_lost, known_reason
-from oodguard._usecases.measures import AppMeasures, Measures, measure
 from oodguard._version import __version__
 
 router = guarded_router(Scope.METRICS, reads=())

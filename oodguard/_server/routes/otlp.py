@@ -10,13 +10,13 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 from pydantic import Field
 
-from oodguard._records import DEFAULT_APP
+from oodguard._core.settings.scopes import Scope
+from oodguard._ingest.receiving import receive_spans
 from oodguard._server.exports import open_export
 from oodguard._server.guarded import OpenWorkspace, Uploaded, guarded_router
 from oodguard._server.refusals import JSON, OTLP_PATH, PROTOBUF, documented, encodable, media_type
 from oodguard._server.schemas import AppName, Schema
-from oodguard._settings.scopes import Scope
-from oodguard._usecases.receiving import receive_spans
+from oodguard._trace.records import DEFAULT_APP
 
 
 class Status(Schema):

@@ -6,23 +6,25 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import Field, StrictBool, StrictInt
 
-from oodguard._errors import InputError
-from oodguard._records import DEFAULT_APP, Period
-from oodguard._risk.filters import Filter
+from oodguard._admin.activity import log_action
+from oodguard._core.settings.scopes import Scope
+from oodguard._review import reviewing
+from oodguard._review.estimates import error_rates, queue_state
+from oodguard._review.json_output import ErrorRates, ItemHistory, ItemToReview, QueueItem
+from oodguard._review.rules.filters import Filter
 from oodguard._server.guarded import Caller, OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented
 from oodguard._server.schemas import AppName, Schema, Text, Time
-from oodguard._settings.scopes import Scope
-from oodguard._usecases import review
-from oodguard._usecases.activity import log_action
-from oodguard._usecases.estimates import error_rates, queue_state
-from oodguard._usecases.review_documents import ErrorRates, ItemHistory, ItemToReview, QueueItem
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import DEFAULT_APP, Period
 
 router = guarded_router(Scope.REVIEW)
 
 _MOST_ITEMS = 1_000
 
-Name = Annotated[Text, Field(json_schema_extra={"minLength": 1, "maxLength": review.LONGEST_NAME})]
+Name = Annotated[
+    Text, Field(json_schema_extra={"minLength": 1, "maxLength": reviewing.LONGEST_NAME})
+]
 
 
 class ItemFilter(Schema):
@@ -88,14 +90,16 @@ class Assigned:
 @router.get("/v1/review/items", responses=documented(422))
 def list_items(query: Annotated[Listing, Query()], workspace: OpenWorkspace) -> list[QueueItem]:
     """List the open items in the order in which they are served, or the reviewed ones."""
-    items = review.list_items(workspace, query.filter(), reviewed=query.reviewed, limit=query.limit)
+    items = reviewing.list_items(
+        workspace, query.filter(), reviewed=query.reviewed, limit=query.limit
+    )
     return [QueueItem.of(item) for item in items]
 
 
 @router.post("/v1/review/next", responses=documented(422))
 def next_item(body: NextRequest, workspace: OpenWorkspace, caller: Caller) -> ItemToReview | None:
     """Lease the next item, or get null. Asking again gives the same one and renews its lease."""
-    case = review.next_item(workspace, body.author(caller), body.filter())
+    case = reviewing.next_item(workspace, body.author(caller), body.filter())
     return ItemToReview.of_case(case) if case else None
 
 
@@ -103,7 +107,7 @@ def next_item(body: NextRequest, workspace: OpenWorkspace, caller: Caller) -> It
 def give_verdict(body: NewVerdict, workspace: OpenWorkspace, caller: Caller) -> ItemHistory:
     """Judge an item. 409 if another reviewer holds it or has judged it."""
     said = body.model_dump(exclude={"item", "reviewer"})
-    outcome = review.give_verdict(workspace, body.item, body.author(caller), **said)
+    outcome = reviewing.give_verdict(workspace, body.item, body.author(caller), **said)
     log_action(workspace, "api", caller, "review.verdict", item=body.item, reviewer=body.reviewer)
     return ItemHistory.of(outcome)
 
@@ -111,7 +115,7 @@ def give_verdict(body: NewVerdict, workspace: OpenWorkspace, caller: Caller) -> 
 @router.post("/v1/review/undo", responses=documented(404, 409, 422))
 def undo_verdict(body: ItemRequest, workspace: OpenWorkspace, caller: Caller) -> ItemHistory:
     """Take back the reviewer's last verdict on an item."""
-    outcome = review.undo(workspace, body.author(caller), body.item)
+    outcome = reviewing.undo(workspace, body.author(caller), body.item)
     log_action(workspace, "api", caller, "review.undo", item=body.item, reviewer=body.reviewer)
     return ItemHistory.of(outcome)
 
@@ -119,14 +123,14 @@ def undo_verdict(body: ItemRequest, workspace: OpenWorkspace, caller: Caller) ->
 @router.post("/v1/review/skip", responses=documented(404, 409, 422), status_code=204)
 def skip_item(body: ItemRequest, workspace: OpenWorkspace, caller: Caller) -> None:
     """Leave an item to the other reviewers."""
-    review.skip(workspace, body.item, body.author(caller))
+    reviewing.skip(workspace, body.item, body.author(caller))
     log_action(workspace, "api", caller, "review.skip", item=body.item, reviewer=body.reviewer)
 
 
 @router.post("/v1/review/assign", responses=documented(404, 422))
 def assign_items(body: Assignment, workspace: OpenWorkspace, caller: Caller) -> Assigned:
     """Hand open items to a reviewer."""
-    count = review.assign(workspace, body.to, body.filter(), body.items or ())
+    count = reviewing.assign(workspace, body.to, body.filter(), body.items or ())
     log_action(workspace, "api", caller, "review.assign", app=body.app, to=body.to)
     return Assigned(count)
 
@@ -134,7 +138,7 @@ def assign_items(body: Assignment, workspace: OpenWorkspace, caller: Caller) -> 
 @router.get("/v1/review/history", responses=documented(404, 422))
 def verdict_history(item: int, workspace: OpenWorkspace) -> ItemHistory:
     """Show every verdict on an item, and which one holds."""
-    return ItemHistory.of(review.history(workspace, item))
+    return ItemHistory.of(reviewing.history(workspace, item))
 
 
 @router.get("/v1/review/estimates", responses=documented(422))

@@ -4,14 +4,14 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
-from oodguard._errors import InputError, UnavailableError
-from oodguard._routing.choice import MOST_CHOICES, Menu, Why
+from oodguard._core.settings.scopes import Scope
+from oodguard._sdk.choice import MOST_CHOICES, Menu, Why
 from oodguard._server.guarded import OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented
 from oodguard._server.routes.check import Prompt
 from oodguard._server.schemas import Schema, Text, one_given
-from oodguard._settings.scopes import Scope
-from oodguard._usecases.routing.choosing import choose
+from oodguard._trace.errors import InputError, UnavailableError
+from oodguard._tuning.routing.choosing import choose
 
 router = guarded_router(Scope.CHECK)
 

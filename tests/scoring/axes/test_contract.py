@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from oodguard import Trace
 from oodguard._scoring.axes.registry import AXIS_TYPES
-from oodguard._scoring.baseline import embed_cores
-from oodguard._scoring.middles import ODD_PASSAGE, ODD_QUESTION, STRAY_QUESTION, Passage
-from oodguard._scoring.nearest import Index
-from oodguard._scoring.query import prepare
-from oodguard._scoring.templates import Parts
-from oodguard._scoring.units import duplicate_labels
+from oodguard._scoring.conformal.baseline import embed_cores
+from oodguard._scoring.conformal.units import duplicate_labels
+from oodguard._scoring.prompts.middles import ODD_PASSAGE, ODD_QUESTION, STRAY_QUESTION, Passage
+from oodguard._scoring.prompts.nearest import Index
+from oodguard._scoring.prompts.query import prepare
+from oodguard._scoring.prompts.templates import Parts
 from tests.scoring.hashed import HASHED
 from tests.traffic import ODD, usual
 

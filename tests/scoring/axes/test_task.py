@@ -5,9 +5,9 @@ import pytest
 
 from oodguard import Trace
 from oodguard._scoring.axes.task import FAR, TaskAxis
-from oodguard._scoring.nearest import Index, on_grid, unit_length
-from oodguard._scoring.query import prepare
-from oodguard._scoring.templates import Parts
+from oodguard._scoring.prompts.nearest import Index, on_grid, unit_length
+from oodguard._scoring.prompts.query import prepare
+from oodguard._scoring.prompts.templates import Parts
 from tests.traffic import usual
 
 

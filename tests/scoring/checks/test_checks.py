@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oodguard._records import Trace
 from oodguard._scoring.checks.registry import CHECKS, failed_checks
+from oodguard._trace.records import Trace
 from tests.conftest import shared_rows
 
 SOUND = Trace(prompt="2 + 3?", reasoning="2 + 3 = 5.", answer="5", finish_reason="stop")

@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks.refusals import replies
-from oodguard._records import Trace
 from oodguard._scoring.checks.refusal import refusal
+from oodguard._trace.records import Trace
 from tests.conftest import shared_path
 
 DECLINING = """

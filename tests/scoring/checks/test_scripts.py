@@ -2,8 +2,8 @@
 
 import pytest
 
-from oodguard._drift.texts import length_traits
-from oodguard._scoring.answers import same_answer
+from oodguard._drift.window.texts import length_traits
+from oodguard._scoring.text.answers import same_answer
 
 
 def test_a_drift_test_counts_chinese_words():

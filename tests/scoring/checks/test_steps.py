@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oodguard._records import Trace
-from oodguard._scoring.arithmetic.evaluation import evaluate
-from oodguard._scoring.arithmetic.tokens import tokenize
+from oodguard._scoring.checks.arithmetic.evaluation import evaluate
+from oodguard._scoring.checks.arithmetic.tokens import tokenize
 from oodguard._scoring.checks.contradiction import contradiction
 from oodguard._scoring.checks.false_step import false_step
+from oodguard._trace.records import Trace
 from tests.conftest import shared_rows
 
 

@@ -1,0 +1,1 @@
+"""Running an installation: its health, erasure, retention, backups, accounts and tokens."""

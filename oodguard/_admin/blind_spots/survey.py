@@ -1,0 +1,197 @@
+"""Looking at each part that a call passes through on its way to an alert."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from oodguard._admin.blind_spots import storage
+from oodguard._admin.blind_spots.spots import BlindSpot
+from oodguard._core.apps import app_flag
+from oodguard._core.formatting import counted
+from oodguard._core.periods import ago, span_in_words
+from oodguard._core.settings.settings import FILE_NAME
+from oodguard._core.store import apps, heartbeats
+from oodguard._core.store.apps import App
+from oodguard._core.store.heartbeats import Heartbeat
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.drops import MENDS, is_lost, known_reason
+from oodguard._ingest.store import drops, pending
+from oodguard._scoring.store import baselines
+from oodguard._scoring.warm_up import warm_up_of
+from oodguard._sdk import segments
+from oodguard._trace.errors import DamagedError, UnavailableError
+from oodguard._trace.records import Period
+
+STEADY_JOBS = frozenset({"scoring", "monitors", "alerts"})
+"""They take short steps, so one that has been silent for minutes hangs."""
+
+# Without any one of these, no incident is found or sent.
+_VITAL_JOBS = STEADY_JOBS | {"spool", "model", "warm_up"}
+_HANGS_AFTER = timedelta(minutes=5)
+_RECENT = timedelta(hours=24)
+# A live trace usually waits for seconds. After an hour, its page would be of little use.
+_LATE, _TOO_LATE = timedelta(minutes=5), timedelta(hours=1)
+# So many in a row are not set aside for faults of their own.
+_NEWEST = 20
+
+
+def blind_spots(workspace: Workspace, now: datetime) -> list[BlindSpot]:
+    """Empty only if all is watched. A database that is away or damaged is one more of them."""
+    found: list[BlindSpot] = []
+    try:
+        for spot in _survey(workspace, now):
+            found.append(spot)  # noqa: PERF402  What was found before an error is kept.
+    except DamagedError as error:
+        found.append(BlindSpot("damage", "page", str(error)))
+    except UnavailableError as error:
+        found.append(BlindSpot("database", "page", str(error)))
+    return list(dict.fromkeys(found))
+
+
+def worker_seen(beats: Mapping[str, Heartbeat]) -> Heartbeat | None:
+    return max((beat for beat in beats.values() if beat.is_job), key=lambda b: b.time, default=None)
+
+
+def _survey(workspace: Workspace, now: datetime) -> Iterator[BlindSpot]:
+    database = workspace.database
+    if full := storage.unwritable(workspace):
+        yield full
+    with database.read() as connection:
+        beats, every = heartbeats.every(connection), apps.every(connection)
+        if damage := beats.get(heartbeats.DAMAGE):
+            yield BlindSpot("damage", "page", str(damage.error))
+        if not full:  # Heartbeats cannot be written then, and so say nothing.
+            yield from _worker(workspace, connection, beats, now)
+            yield from _connectors(workspace, beats, now)
+        yield from _lost_calls(connection, now)
+    for app in every:
+        try:
+            with database.read() as connection:
+                yield from _scoring(workspace, connection, app, now)
+        except DamagedError as error:
+            yield BlindSpot("damage", "page", str(error))
+    yield from _probes(workspace, every)
+    if not full:
+        yield from storage.filling(workspace, now)
+
+
+def _worker(
+    workspace: Workspace, connection: Connection, beats: Mapping[str, Heartbeat], now: datetime
+) -> Iterator[BlindSpot]:
+    last = worker_seen(beats)
+    running = last is not None and last.is_fresh(now)
+    if not running:
+        work_waits = segments.waiting(segments.folder_for(workspace.settings.home)) or any(
+            pending.has_waiting(connection, app.name) for app in apps.every(connection)
+        )
+        seen = f"The worker last ran {ago(last.time, now)}" if last else "No worker has run"
+        yield BlindSpot(
+            "worker",
+            "page" if work_waits else "note",
+            f"{seen}, so nothing is scored and no alert is sent.",
+            "Start `oodguard serve`, or `oodguard worker` alone.",
+        )
+    for job in (beat for beat in beats.values() if beat.is_job):
+        silent = now - job.time
+        if job.error and silent < _RECENT:
+            vital = job.name in _VITAL_JOBS
+            yield BlindSpot("jobs", "page" if vital else "ticket", f"{job.name}: {job.error}")
+        elif running and job.name in STEADY_JOBS and silent > _HANGS_AFTER:
+            message = f"{job.name}: it has not finished a step for {span_in_words(silent)}."
+            yield BlindSpot("jobs", "page", message, "Read the worker's log, and restart it.")
+
+
+def _connectors(
+    workspace: Workspace, beats: Mapping[str, Heartbeat], now: datetime
+) -> Iterator[BlindSpot]:
+    for name, connector in workspace.settings.connectors.items():
+        beat = beats.get(f"connector.{name}")
+        if beat is None or not beat.is_fresh(now):
+            message = f"Connector '{name}' is not running."
+            mend = "Restart `oodguard serve` or the worker, which reads the settings as it starts."
+        elif beat.error:
+            message = f"Connector '{name}' fails: {beat.error}"
+            mend = f"Check [connectors.{name}] in {FILE_NAME}."
+        else:
+            continue
+        yield BlindSpot("connectors", "ticket", message, mend, connector.app)
+
+
+def _lost_calls(connection: Connection, now: datetime) -> Iterator[BlindSpot]:
+    for (app, reason), count in sorted(drops.summed(connection, Period(now - _RECENT)).items()):
+        if is_lost(reason):
+            calls = counted(count, "call")
+            message = f"In the last day app '{app}' lost {calls} ({reason})."
+            yield BlindSpot("drops", "ticket", message, MENDS[known_reason(reason)], app)
+
+
+def _scoring(
+    workspace: Workspace, connection: Connection, app: App, now: datetime
+) -> Iterator[BlindSpot]:
+    name, baseline = app.name, baselines.find(connection, app.name)
+    if baseline is None:
+        yield _no_baseline(workspace, connection, name)
+        return
+    queue = pending.backlog(connection, name)
+    # What came during the warm-up could not have been scored sooner.
+    waited = now - max(queue.live_since or now, baseline.created_at)
+    if waited > _LATE:
+        yield BlindSpot(
+            "backlog",
+            "page" if waited > _TOO_LATE else "ticket",
+            f"App '{name}' has {counted(queue.waiting - queue.backfill, 'live trace')} to be "
+            f"scored; the oldest has waited {span_in_words(waited)}.",
+            "If a worker is running, give it more CPU, add another, or sample the calls.",
+            name,
+        )
+    if queue.backfill:
+        message = f"App '{name}' has {counted(queue.backfill, 'older trace')} still to be scored."
+        yield BlindSpot("backlog", "note", message, "They follow live traffic.", name)
+    if queue.set_aside:
+        every_one = pending.set_aside_among_newest(connection, name, _NEWEST) == _NEWEST
+        yield BlindSpot(
+            "set_aside",
+            "page" if every_one else "note",
+            f"{counted(queue.set_aside, 'trace')} of app '{name}' could not be scored.",
+            f"`oodguard status{app_flag(name)}` says why.",
+            name,
+        )
+
+
+def _no_baseline(workspace: Workspace, connection: Connection, app: str) -> BlindSpot:
+    if baselines.latest_version(connection, app):
+        message = f"App '{app}' has no active baseline, so nothing is scored."
+        mend = f"Choose one from `oodguard baseline list{app_flag(app)}`, or fit another."
+        return BlindSpot("baseline", "ticket", message, mend, app)
+    warm_up = warm_up_of(workspace, connection, app)
+    if warm_up.stuck:
+        message = f"The warm-up of app '{app}' is stuck, so nothing is scored."
+        return BlindSpot("baseline", "ticket", message, warm_up.stuck, app)
+    message = (
+        f"App '{app}' is warming up, {warm_up.collected:,} of {warm_up.needed:,}, "
+        "so nothing is scored yet."
+    )
+    mend = f"To start now, fit a baseline with `oodguard baseline fit FILE{app_flag(app)}`."
+    return BlindSpot("baseline", "note", message, mend, app)
+
+
+def _probes(workspace: Workspace, every: list[App]) -> Iterator[BlindSpot]:
+    stored = {app.name: app for app in every}
+    for name in workspace.settings.probes.apps:
+        app, opening = stored.get(name), f"App '{name}' is not being probed"
+        if not workspace.settings.privacy.keep_text:
+            message = f"{opening}, since privacy.keep_text is off."
+            yield BlindSpot("probes", "note", message, "Take it out of [probes.apps].", name)
+        elif app is None:
+            message = f"{opening}, since it has no traces."
+            yield BlindSpot("probes", "note", message, "Check its name in [probes.apps].", name)
+        elif app.probe_problem:
+            message = f"{opening}: {app.probe_problem.removesuffix('.')}."
+            # A spent cap needs no rest: the day's end lifts it.
+            if app.probes_rest_until:
+                command = f"oodguard probe{app_flag(name)} --limit 1"
+                mend = f"Mend its target; `{command}` shows its replies."
+                yield BlindSpot("probes", "ticket", message, mend, name)
+            else:
+                yield BlindSpot("probes", "note", message, "It goes on at midnight UTC.", name)

@@ -1,0 +1,96 @@
+"""Retention by age. Totals, reviewed cases and baselines stay."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from oodguard._admin.forget.copies import WITHOUT_TEXT
+from oodguard._admin.store import erasure, expiry, quoting
+from oodguard._core.store import apps
+from oodguard._core.workspace import Workspace
+from oodguard._drift.store import monitor_states
+from oodguard._incidents.store import incidents
+from oodguard._ingest.store import drops
+from oodguard._scoring.store import assessments
+
+# An old log that has just been loaded gets this long to be sampled for review and described.
+GRACE = timedelta(days=1)
+_SWEEP_EVERY = timedelta(days=1)
+
+
+class Retention:
+    """A job of the worker. Each call does a bounded piece, and any number of workers may call."""
+
+    def __init__(self) -> None:
+        self._sweep: Iterator[None] = iter(())
+        self._swept_at: datetime | None = None
+
+    def __call__(self, workspace: Workspace, now: datetime | None = None) -> int:
+        days, now = workspace.settings.privacy.retention_days, now or datetime.now(UTC)
+        if days is None:
+            return 0
+        cutoff = now - timedelta(days=days)
+        with workspace.database.read() as connection:
+            names = [app.name for app in apps.every(connection)]
+        done = sum(_expire_traces(workspace, app, cutoff, now - GRACE) for app in names)
+        if done := done + _expire_loose_rows(workspace, cutoff):
+            return done
+        if self._swept_at is None or now - self._swept_at >= _SWEEP_EVERY:
+            self._sweep, self._swept_at = _sweep(workspace, names, cutoff), now
+        return next((1 for _ in self._sweep), 0)
+
+
+def _expire_traces(workspace: Workspace, app: str, cutoff: datetime, settled: datetime) -> int:
+    with workspace.database.read() as connection:
+        read_to = monitor_states.progress(connection, app).position
+        if not expiry.expired(connection, app, cutoff, settled, read_to):
+            return 0
+    with workspace.database.write() as connection:
+        apps.lock(connection, app)  # Then look again: a trace may just have been reviewed.
+        old = expiry.expired(connection, app, cutoff, settled, read_to)
+        # An item that nobody got to still sets the weight of those that were reviewed.
+        items = [key for key, queued in old.items() if queued]
+        expiry.drop_text(connection, assessments.by_keys(connection, items), {})
+        expiry.anonymise(connection, items)
+        expiry.delete_traces(connection, old.keys() - set(items))
+    return len(old)
+
+
+def _expire_loose_rows(workspace: Workspace, cutoff: datetime) -> int:
+    with workspace.database.read() as connection:
+        open_ = [f"oodguard/{i.app}/incident-{i.id}" for i in incidents.unresolved(connection)]
+        old = expiry.loose_rows(connection, cutoff, open_)
+    if not old:
+        return 0
+    with workspace.database.write() as connection:
+        return expiry.delete_loose(connection, old)
+
+
+def _compact_drops(workspace: Workspace, cutoff: datetime) -> int:
+    with workspace.database.write() as connection:
+        return drops.compact(connection, cutoff, expiry.PAGE)
+
+
+def _sweep(workspace: Workspace, names: list[str], cutoff: datetime) -> Iterator[None]:
+    """The work that reads whole tables, a piece at a time."""
+    while _compact_drops(workspace, cutoff):
+        yield
+    for app in names:
+        for documents, change in WITHOUT_TEXT.items():
+            with workspace.database.write() as connection:
+                erasure.rewrite(connection, documents, [app], change, before=cutoff, dry=False)
+        yield
+    with workspace.database.read() as connection:
+        unused = quoting.quote_digests(connection)
+    for app in names:
+        position = 0
+        while unused:
+            with workspace.database.read() as connection:
+                rows = quoting.after(connection, app, position)
+            if not rows:
+                break
+            unused -= {digest for row in rows for _, digest, _ in row.neighbors}
+            position = rows[-1].position
+            yield
+    # One that came back into use meanwhile is stored again with the next trace that quotes it.
+    with workspace.database.write() as connection:
+        quoting.delete_quotes(connection, unused)

@@ -1,0 +1,145 @@
+"""Finding and deleting a subject's rows, and the copies of their text in other rows."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from oodguard._core.store.many import pages
+from oodguard._drift.store import monitor_states
+from oodguard._evals.probes.store import daily_set, probes
+from oodguard._evals.targets.store import replies
+from oodguard._incidents.store import incidents, outbox
+from oodguard._ingest.privacy.subject import Subject
+from oodguard._ingest.store import logs, rejected, traces
+from oodguard._reports import store
+from oodguard._review.store import queue, verdicts
+from oodguard._scoring.store import assessments
+from oodguard._tuning.routing.store import routers
+
+Rewrite = Callable[[Any], Any]
+
+_PAGE = 500
+_DEPENDENTS = {
+    "assessments": assessments.table,
+    "verdicts": verdicts.table,
+    "review_items": queue.table,
+    "probes": probes.table,
+}
+_DOCUMENTS = {
+    "incidents": (incidents.table.c.evidence, incidents.table.c.app, "opened_at"),
+    "reports": (store.table.c.document, store.table.c.app, "since"),
+    "probes": (probes.table.c.result, probes.table.c.app, "probed_at"),
+    "alerts": (outbox.table.c.alert, outbox.table.c.alert["app"].as_string(), "created_at"),
+}
+
+
+def traces_of(
+    connection: sa.Connection, subject: Subject
+) -> Iterator[tuple[traces.StoredTrace, bytes]]:
+    """Each with its identity."""
+    held = traces.table.c
+    query = sa.select(*traces.COLUMNS, held.identity).where(held[subject.field] == subject.name)
+    return ((traces.from_row(row), row.identity) for row in traces.in_time_order(connection, query))
+
+
+def delete_traces(connection: sa.Connection, keys: Collection[int], *, dry: bool) -> Counter[str]:
+    """The rows that belong to a trace go with it, by cascade. Returns the counts."""
+    counts = Counter(
+        {
+            name: _delete(connection, table, table.c.trace.in_(keys), dry=True)
+            for name, table in _DEPENDENTS.items()
+        }
+    )
+    if not dry:
+        routers.erase_learned_from(connection, keys)
+    counts["traces"] = _delete(connection, traces.table, traces.table.c.key.in_(keys), dry=dry)
+    return counts
+
+
+def delete_early_verdicts(connection: sa.Connection, ids: Collection[str], *, dry: bool) -> int:
+    early = verdicts.table.c.trace.is_(None) & verdicts.table.c.trace_id.in_(ids)
+    return _delete(connection, verdicts.table, early, dry=dry)
+
+
+def delete_replies(
+    connection: sa.Connection,
+    subject: Subject,
+    refitted: Collection[str],
+    *,
+    whole: bool,
+    dry: bool,
+) -> int:
+    """`whole` empties the cache: a reply is kept under its first asker, who may be another."""
+    owner = "trace_id" if subject.kind == "trace" else subject.kind
+    cached, first = replies.table, daily_set.first_replies
+    in_cache = sa.true() if whole else cached.c[owner] == subject.name
+    in_daily_set = (first.c[owner] == subject.name) | first.c.app.in_(refitted)
+    count = _delete(connection, cached, in_cache, dry=dry)
+    return count + _delete(connection, first, in_daily_set, dry=dry)
+
+
+def rejected_texts(connection: sa.Connection) -> Iterator[tuple[int, str]]:
+    query = sa.select(rejected.table.c.key, rejected.table.c.text)
+    for row in connection.execute(query.execution_options(yield_per=_PAGE)):
+        yield row.key, row.text
+
+
+def blank_log_rows(connection: sa.Connection, digests: Set[str], *, dry: bool) -> int:
+    """A blanked row stands for any row, so the log is still known by its others."""
+    table, changes = logs.table, []
+    for log in connection.execute(table.select().execution_options(yield_per=_PAGE)):
+        rows = [
+            (row, aliases) if digests.isdisjoint([row, *aliases.split()]) else (None, "")
+            for row, aliases in zip(log.head, log.aliases, strict=True)
+        ]
+        if (head := [row for row, _ in rows]) != log.head:
+            same = table.update().where(table.c.app == log.app, table.c.key == log.key)
+            first_row, kept = next(filter(None, head), ""), [aliases for _, aliases in rows]
+            changes.append(same.values(head=head, aliases=kept, first_row=first_row))
+    for change in [] if dry else changes:
+        connection.execute(change)
+    return len(changes)
+
+
+def rewrite(
+    connection: sa.Connection,
+    documents: str,
+    apps: Sequence[str],
+    change: Rewrite,
+    *,
+    dry: bool,
+    before: datetime | None = None,
+) -> int:
+    """Passes the apps' incidents, reports, probes or alerts through `change`. Counts changes."""
+    column, app, time = _DOCUMENTS[documents]
+    old_enough = column.table.c[time] < before if before else sa.true()
+    (key,) = column.table.primary_key
+    count = 0
+    for page in pages(connection.scalars(sa.select(key).where(app.in_(apps), old_enough)).all()):
+        query = sa.select(key, column).where(key.in_(page))
+        for which, old in connection.execute(query if dry else query.with_for_update()).all():
+            new = change(old)
+            count += new != old
+            if new != old and not dry:
+                connection.execute(
+                    sa.update(column.table).where(key == which).values({column: new})
+                )
+    return count
+
+
+def interrupt_monitors(connection: sa.Connection, apps: Sequence[str]) -> None:
+    """A worker that has read rows and not yet committed what it made of them must read again."""
+    states = monitor_states.table
+    update = states.update().where(states.c.app.in_(apps))
+    connection.execute(update.values(revision=states.c.revision + 1))
+
+
+def _delete(
+    connection: sa.Connection, table: sa.Table, where: sa.ColumnElement[bool], *, dry: bool
+) -> int:
+    if dry:
+        return connection.scalar(sa.select(sa.func.count()).select_from(table).where(where)) or 0
+    return connection.execute(table.delete().where(where)).rowcount

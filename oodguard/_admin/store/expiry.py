@@ -1,0 +1,120 @@
+"""Finding what has outlived its retention, and taking the text out of a trace that must stay."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from oodguard._evals.probes.store import probes
+from oodguard._evals.targets.store import replies
+from oodguard._incidents.store import outbox
+from oodguard._ingest.store import pending, rejected, traces
+from oodguard._review.rules.precedence import own_verdict
+from oodguard._review.store import current_verdicts, queue, verdicts
+from oodguard._scoring.store import assessments
+from oodguard._scoring.store.assessments import StoredScored
+from oodguard._trace.textless import without_text
+from oodguard._tuning.routing.store import routed
+
+PAGE = 500
+_traces, _scored, _verdicts = traces.table.c, assessments.table.c, verdicts.table.c
+_NO_VECTOR = b""
+
+
+def expired(
+    connection: sa.Connection, app: str, cutoff: datetime, settled: datetime, read_to: int
+) -> dict[int, bool]:
+    """A page of old traces that nobody has reviewed, each with whether it was in the queue.
+
+    One that came in late is spared until `settled`, and until the monitors have read it.
+    """
+    reviewed = sa.exists().where(
+        _verdicts.trace == _traces.key, _verdicts.source == "review", _verdicts.undone_at.is_(None)
+    )
+    query = sa.select(_traces.key, sa.exists().where(queue.table.c.trace == _traces.key))
+    query = query.outerjoin_from(traces.table, assessments.table).where(
+        _traces.app == app,
+        _traces.time < cutoff,
+        _traces.received_at < settled,
+        (_scored.position <= read_to) | (_traces.received_at < cutoff),
+        _scored.vector.is_distinct_from(_NO_VECTOR),
+        ~reviewed,
+    )
+    return {key: bool(queued) for key, queued in connection.execute(query.limit(PAGE))}
+
+
+def unscored(connection: sa.Connection, app: str, received_before: datetime) -> Sequence[int]:
+    """A page of those that still wait."""
+    waiting = pending.table.c
+    oldest = sa.select(waiting.trace).where(waiting.app == app).order_by(waiting.trace).limit(PAGE)
+    query = sa.select(_traces.key).where(_traces.key.in_(oldest))
+    return connection.scalars(query.where(_traces.received_at < received_before)).all()
+
+
+def delete_traces(connection: sa.Connection, keys: Collection[int]) -> None:
+    connection.execute(traces.table.delete().where(_traces.key.in_(keys)))
+
+
+def drop_text(
+    connection: sa.Connection,
+    rows: Sequence[StoredScored],
+    more_features: Mapping[int, Mapping[str, float]],
+) -> None:
+    """From the traces and the rows that belong to them. `more_features` is by key."""
+    if not rows:
+        return
+    stripped, scores = [], []
+    for row in rows:
+        trace, reasons = row.scored.trace, row.scored.assessment.reasons
+        own = own_verdict(trace)  # It may rest on `expected`, which goes.
+        kept = replace(without_text(trace), correct=own.correct if own else None).to_dict()
+        stripped.append({name: kept[name] for name in kept if name != "time"} | {"row": row.key})
+        scores.append(
+            {
+                "row": row.key,
+                "reasons": [[r.axis, r.code, r.code.replace("_", " ")] for r in reasons],
+                "features": {**row.scored.features, **more_features.get(row.key, {})},
+            }
+        )
+    this, keys = sa.bindparam("row", type_=sa.BigInteger), [row.key for row in rows]
+    connection.execute(traces.table.update().where(_traces.key == this), stripped)
+    connection.execute(assessments.table.update().where(_scored.trace == this), scores)
+    for table in (verdicts.table, current_verdicts.table):
+        texts = {name: None for name in ("answer", "reasoning", "note") if name in table.c}
+        connection.execute(table.update().where(table.c.trace.in_(keys)).values(texts))
+    for table in (probes.table, replies.table):
+        connection.execute(table.delete().where(table.c.trace.in_(keys)))
+
+
+def anonymise(connection: sa.Connection, keys: Collection[int]) -> None:
+    """After `drop_text`, this leaves only the figures that the error estimates read."""
+    blank = dict.fromkeys(("user", "session", "persona", "tags"))
+    connection.execute(traces.table.update().where(_traces.key.in_(keys)).values(blank))
+    update = assessments.table.update().where(_scored.trace.in_(keys))
+    connection.execute(update.values(vector=_NO_VECTOR, neighbors=[]))
+    routed.remove(connection, keys)
+
+
+def loose_rows(
+    connection: sa.Connection, cutoff: datetime, open_subjects: Collection[str]
+) -> dict[sa.Table, Sequence[int]]:
+    """A page each of old rejected rows, verdicts whose trace never came, and finished messages."""
+    message = outbox.table.c
+    # An open incident's messages say which channels must hear of its end.
+    finished = message.due_at.is_(None) & message.subject.not_in(open_subjects)
+    old = {
+        rejected.table: rejected.table.c.time < cutoff,
+        verdicts.table: _verdicts.trace.is_(None) & (_verdicts.time < cutoff),
+        outbox.table: finished & (message.created_at < cutoff),
+    }
+    return {
+        table: keys
+        for table, where in old.items()
+        if (keys := connection.scalars(sa.select(table.c.key).where(where).limit(PAGE)).all())
+    }
+
+
+def delete_loose(connection: sa.Connection, rows: Mapping[sa.Table, Sequence[int]]) -> int:
+    deletes = (table.delete().where(table.c.key.in_(keys)) for table, keys in rows.items())
+    return sum(connection.execute(delete).rowcount for delete in deletes)

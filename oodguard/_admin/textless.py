@@ -1,0 +1,86 @@
+"""The mode that keeps scores but no text: text goes as soon as the monitors have read it."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from oodguard._admin.retention import GRACE
+from oodguard._admin.store import expiry
+from oodguard._core.store import apps
+from oodguard._core.workspace import Workspace
+from oodguard._drift.monitoring import tracker_for
+from oodguard._drift.monitors.observer import REMEMBERED
+from oodguard._drift.store import monitor_states
+from oodguard._ingest.store import positions
+from oodguard._scoring.baselines import load_baseline
+from oodguard._scoring.store import assessments
+from oodguard._scoring.store.assessments import StoredScored
+from oodguard._trace.errors import NoBaselineError
+from oodguard._trace.textless import OBSERVED, has_text
+
+
+def drop_text(workspace: Workspace, now: datetime | None = None) -> int:
+    """The worker's step: one batch for each app. Returns 0 when there was nothing to do."""
+    if workspace.settings.privacy.keep_text:
+        return 0
+    with workspace.database.read() as connection:
+        names = [app.name for app in apps.every(connection)]
+    given_up = (now or datetime.now(UTC)) - GRACE
+    done = sum(
+        step(workspace, app, given_up) for app in names for step in (_drop_read, _drop_unscored)
+    )
+    workspace.database.empty_log()  # Even if idle: a long read may have held it up last time.
+    return done
+
+
+def _drop_read(workspace: Workspace, app: str, given_up: datetime) -> int:
+    """Monitors that are stuck must not keep the text for good, so they are waited for a day."""
+    cursor = f"{app} (text dropped)"
+    with workspace.database.read() as connection:
+        done, progress = positions.of(connection, cursor), monitor_states.progress(connection, app)
+        batch = assessments.after(connection, app, int(done or 0), expiry.PAGE)
+        if not batch:
+            return 0
+        received = monitor_states.received(connection, app, batch[0].position, batch[-1].position)
+    last = max([progress.position, *(row for row, time in received.items() if time < given_up)])
+    if not (read := [row for row in batch if row.position <= last]):
+        return 0
+    rows = [row for row in read if has_text(row.scored.trace)]
+    observed = _observed(workspace, app, progress.baseline, rows)
+    with workspace.database.write() as connection:
+        apps.lock(connection, app)
+        if positions.of(connection, cursor) == done:  # Else another worker was quicker.
+            expiry.drop_text(connection, rows, observed)
+            positions.move(connection, cursor, done, str(read[-1].position))
+    return len(read)
+
+
+def _observed(
+    workspace: Workspace, app: str, version: int | None, rows: Sequence[StoredScored]
+) -> dict[int, dict[str, float]]:
+    """What an incident's description will need of each reply, by key."""
+    rows = [row for row in rows if row.scored.assessment.baseline == version]
+    try:
+        observer = tracker_for(workspace, load_baseline(workspace, app, version)).observer
+    except NoBaselineError:
+        return {}
+    seen = observer.observe([row.scored for row in rows], [row.position for row in rows])
+    return {
+        row.key: {
+            OBSERVED + name: value
+            for name in REMEMBERED
+            if math.isfinite(value := float(getattr(seen, name)[n]))
+        }
+        for n, row in enumerate(rows)
+    }
+
+
+def _drop_unscored(workspace: Workspace, app: str, given_up: datetime) -> int:
+    """A trace that cannot be scored would otherwise keep its text for good."""
+    with workspace.database.read() as connection:
+        keys = expiry.unscored(connection, app, given_up)
+    if keys:
+        with workspace.database.write() as connection:
+            apps.lock(connection, app)
+            expiry.delete_traces(connection, expiry.unscored(connection, app, given_up))
+    return len(keys)

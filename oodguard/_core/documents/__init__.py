@@ -1,0 +1,1 @@
+"""Results for people, as blocks that any renderer can draw."""

@@ -1,0 +1,63 @@
+"""Numbers and text as every form of the report writes them."""
+
+import re
+
+from oodguard._core.documents.blocks import Bars, Figures, Table, Unit
+from oodguard._reports.span import Span
+
+UNKNOWN = "–"
+
+_LONGEST = 400
+# Characters that would end a line, reorder the text around them, or not encode.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_VISIBLE = re.compile(r"\S")
+
+
+def plain(text: str, longest: int = _LONGEST) -> str:
+    """Anyone's text as one safe line. It ends in an ellipsis if any of it was left out.
+
+    >>> plain("two\\n  lines"), plain("far" + " " * 100 + "apart", 10)
+    ('two lines', 'far…')
+    """
+    read = longest * 4  # Enough for usual white space, and bounded for a huge text.
+    line = _UNSAFE.sub("\N{REPLACEMENT CHARACTER}", " ".join(text[:read].split()))
+    whole = len(line) <= longest and not _VISIBLE.search(text, read)
+    return line if whole else line[: longest - 1] + "…"
+
+
+def number(value: float | None, unit: Unit = "count") -> str:
+    """A figure, with as many digits as its unit and size call for.
+
+    >>> number(1234), number(0.0123, "share"), number(1e-5, "share"), number(0.01234, "number")
+    ('1,234', '1.2%', '<0.1%', '0.0123')
+    """
+    if value is None:
+        return UNKNOWN
+    if unit == "share" and 0.995 <= value < 1:
+        return ">99%"
+    if unit == "share":
+        return "<0.1%" if 0 < value < 0.0005 else f"{value:.{1 if 0 < value < 0.1 else 0}%}"
+    if unit == "count" or abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value:z.{4 if abs(value) < 0.1 else 2 if abs(value) < 10 else 1}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def as_table(block: Figures | Bars, span: Span) -> Table:
+    """The block's numbers in writing. A column with nothing in it is left out."""
+    rows: list[tuple[str, Unit, tuple[float | None, ...]]]
+    if isinstance(block, Figures):
+        title, rows = "", [(f.label, f.unit, (f.value, f.previous, None)) for f in block.figures]
+    else:
+        title = block.title
+        rows = [(b.label, block.unit, (b.value, b.previous, b.by_chance)) for b in block.bars]
+    names = (span.this.capitalize(), span.last.capitalize(), "By chance")
+    shown = [0, *(n for n in (1, 2) if any(values[n] is not None for *_, values in rows))]
+    return Table(
+        title,
+        ("", *(names[n] for n in shown)),
+        tuple((label, *(number(values[n], unit) for n in shown)) for label, unit, values in rows),
+    )

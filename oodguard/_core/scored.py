@@ -1,0 +1,38 @@
+"""A trace with everything that scoring worked out about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodguard._trace.records import Assessment, Trace
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Scored:
+    """What drift tests, monitors and the risk model read, so that nothing is embedded twice."""
+
+    trace: Trace
+    assessment: Assessment
+    vector: NDArray[np.float32]
+    """The prompt's unit vector, with template text set aside."""
+    topic: int
+    """The nearest of the baseline's topics."""
+    features: Mapping[str, float]
+    """Named, finite measurements. One that does not apply to the trace is left out."""
+
+
+class RiskPredictor(Protocol):
+    def risk(self, scored: Scored) -> float | None:
+        """The chance that the answer is wrong, if that has been learned for such a trace."""
+
+
+def with_risk(model: RiskPredictor | None, scored: Scored) -> Assessment:
+    risk = model.risk(scored) if model else None
+    return (
+        scored.assessment
+        if risk == scored.assessment.risk
+        else replace(scored.assessment, risk=risk)
+    )

@@ -1,0 +1,40 @@
+"""Settings for what is stored, and for how long."""
+
+from typing import Annotated, Literal
+
+import re2
+from pydantic import AfterValidator, Field, StringConstraints
+
+from oodguard._core.settings.section import Section
+
+Sensitive = Literal["credential", "card", "email", "phone"]
+
+
+def _compilable(pattern: str) -> str:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        matches_nothing = re2.compile(pattern, options).search("")
+    except re2.error:
+        raise ValueError(
+            "not an RE2 pattern. RE2 runs in linear time, and so has no look-around and no "
+            "back-references"
+        ) from None
+    if matches_nothing:
+        raise ValueError("the pattern matches empty text; make it need at least one character")
+    return pattern
+
+
+_Label = Annotated[str, StringConstraints(pattern=r"^[a-z_]{1,30}$")]
+_Pattern = Annotated[str, StringConstraints(max_length=1_000), AfterValidator(_compilable)]
+
+
+class PrivacySettings(Section):
+    redact: tuple[Sensitive, ...] = ("credential", "card")
+    """What is replaced before text is scored or stored: `credential`, `card`, `email`, `phone`."""
+    patterns: dict[_Label, _Pattern] = Field(default_factory=dict, max_length=50)
+    """More to redact: RE2 patterns, by the name that takes their place."""
+    retention_days: float | None = Field(None, ge=1, le=36_500)
+    """The age at which traces that nobody has reviewed are deleted. By default, never."""
+    keep_text: bool = True
+    """If false, a trace's text is dropped once it has been scored and monitored."""

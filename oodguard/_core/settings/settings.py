@@ -1,0 +1,126 @@
+"""All settings, and how they are loaded."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+from oodguard._core.settings.alerts import AlertSettings
+from oodguard._core.settings.connectors import ConnectorSettings
+from oodguard._core.settings.dashboard import DashboardSettings
+from oodguard._core.settings.monitors import MonitorSettings
+from oodguard._core.settings.privacy import PrivacySettings
+from oodguard._core.settings.probes import ProbeSettings, TargetSettings
+from oodguard._core.settings.report import ReportSettings
+from oodguard._core.settings.review import ReviewSettings
+from oodguard._core.settings.scoring import BaselineSettings, DriftSettings, EmbeddingSettings
+from oodguard._core.settings.section import Section
+from oodguard._core.settings.server import ServerSettings
+from oodguard._core.settings.worker import WorkerSettings
+from oodguard._sdk.home import default_home
+from oodguard._trace.errors import InputError
+
+FILE_NAME = "oodguard.toml"
+
+
+class Settings(Section):
+    home: Path
+    """The data folder."""
+    database_url: SecretStr | None = None
+    """The database, as a PostgreSQL or SQLite URL. By default, `oodguard.db` in the data folder."""
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^/\s]+(/\S*)?$")
+    """Where people reach oodguard: for a reverse proxy, and for links in alerts."""
+    embedding: EmbeddingSettings = EmbeddingSettings()
+    baseline: BaselineSettings = BaselineSettings()
+    drift: DriftSettings = DriftSettings()
+    server: ServerSettings = ServerSettings()
+    worker: WorkerSettings = WorkerSettings()
+    monitors: MonitorSettings = MonitorSettings()
+    alerts: AlertSettings = AlertSettings()
+    review: ReviewSettings = ReviewSettings()
+    report: ReportSettings = ReportSettings()
+    dashboard: DashboardSettings = DashboardSettings()
+    probes: ProbeSettings = ProbeSettings()
+    targets: dict[str, TargetSettings] = Field(default_factory=dict)
+    privacy: PrivacySettings = PrivacySettings()
+    connectors: dict[str, ConnectorSettings] = Field(default_factory=dict)
+
+
+class _Variables(Settings, BaseSettings):  # type: ignore[misc]
+    """Tells pydantic-settings which variables to look for."""
+
+
+def load_settings(home: Path | None = None, **flags: Any) -> Settings:
+    """`flags` are shaped like the file, as in `server={"port": 80}`. None means not given."""
+    home = (home or default_home()).absolute()
+    path = home / FILE_NAME
+    values = _overlay(_overlay(_read_file(path), _read_variables()), flags | {"home": home})
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problems = "".join(f"\n  {problem}" for problem in _describe(error))
+        raise InputError(
+            f"Mend these settings in {path}, the OODGUARD_* variables or the flags:{problems}"
+        ) from None
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+
+
+def _read_variables() -> dict[str, Any]:
+    source = EnvSettingsSource(
+        _Variables, env_prefix="OODGUARD_", env_nested_delimiter="__", env_ignore_empty=True
+    )
+    try:
+        return source()
+    except SettingsError as error:
+        raise InputError(f"An OODGUARD_* variable must hold JSON: {error}") from None
+
+
+def _overlay(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for key, value in above.items():
+        if isinstance(value, dict) and isinstance(merged.get(key, {}), dict):
+            merged[key] = _overlay(merged.get(key, {}), value)
+        elif value is not None:
+            merged[key] = value
+    return merged
+
+
+def _describe(error: ValidationError) -> Iterator[str]:
+    # Values are never quoted: they may be secrets.
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] != "extra_forbidden":
+            yield f"{key}: {_in_plain_words(problem)}"
+        elif guesses := difflib.get_close_matches(key, list(_keys(Settings)), n=1):
+            yield f"{key}: no such setting. Did you mean {guesses[0]}?"
+        else:
+            yield f"{key}: no such setting"
+
+
+def _in_plain_words(problem: Mapping[str, Any]) -> str:
+    if problem["type"] == "missing":
+        return "must be given; docs/settings.md describes it"
+    if problem["type"] == "too_short" and isinstance(problem["input"], str):
+        return f"must have at least {problem['ctx']['min_length']} characters"
+    return str(problem["msg"]).removeprefix("Value error, ")
+
+
+def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        if isinstance(field.default, Section):
+            yield from _keys(type(field.default), f"{prefix}{name}.")

@@ -1,0 +1,49 @@
+"""Making anyone's text, ids and counts fit for both databases."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from oodguard._trace.records import TRACE_FIELDS, Trace, field_values
+
+# PostgreSQL refuses NUL, and neither database can encode half a surrogate pair.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# An id is indexed, and PostgreSQL cannot index a long value.
+_LONGEST_ID = 500
+_LARGEST_COUNT = 2**53
+
+
+def storable_trace(trace: Trace) -> Trace:
+    values = zip(TRACE_FIELDS, field_values(trace), strict=True)
+    changes = {name: clean for name, raw in values if raw and (clean := _storable(raw)) != raw}
+    return replace(trace, **changes) if changes else trace
+
+
+def storable_text(text: str) -> str:
+    if text.isascii() and "\x00" not in text:
+        return text
+    return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text.replace("\x00", ""))
+
+
+def storable_id(text: str) -> str:
+    text = storable_text(text)
+    return text if len(text.encode()) <= _LONGEST_ID else digest(text).hex()
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, str):
+        return storable_text(value)
+    if isinstance(value, int):
+        return value if 0 <= value < _LARGEST_COUNT else None
+    if isinstance(value, Mapping):
+        return {_storable(key): _storable(each) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(_storable, value))
+    return value
+
+
+def digest(value: object) -> bytes:
+    return hashlib.blake2b(json.dumps(value).encode(), digest_size=16).digest()

@@ -1,0 +1,1 @@
+"""The database itself, and the tables that belong to no feature."""

@@ -1,0 +1,53 @@
+"""When each background loop last ran, and whether it went well."""
+
+import uuid
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+
+from oodguard._core.store.schema import UtcTime, metadata, upsert
+
+DAMAGE = "damage"
+"""Names the row that says the file is damaged. It is in no backup, so a restore is rid of it."""
+
+_SILENT_AFTER = timedelta(seconds=90)
+
+table = sa.Table(
+    "heartbeats",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("time", UtcTime, nullable=False),
+    sa.Column("error", sa.Text),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    name: str
+    """A job of the worker, such as `scoring`, or `connector.NAME`."""
+    time: datetime
+    error: str | None = None
+
+    @property
+    def is_job(self) -> bool:
+        return self.name.partition(".")[0] not in ("api", "connector", DAMAGE)
+
+    def is_fresh(self, now: datetime) -> bool:
+        return now - self.time < _SILENT_AFTER
+
+
+def record(connection: sa.Connection, beat: Heartbeat) -> None:
+    insert = upsert(connection, table).values(asdict(beat))
+    connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=asdict(beat)))
+
+
+def try_writing(connection: sa.Connection, size: int) -> None:
+    """Needs that many bytes of the disk, and leaves nothing."""
+    beat = Heartbeat(uuid.uuid4().hex, datetime.now(UTC), "." * size)
+    record(connection, beat)
+    connection.execute(table.delete().where(table.c.name == beat.name))
+
+
+def every(connection: sa.Connection) -> dict[str, Heartbeat]:
+    return {row.name: Heartbeat(*row) for row in connection.execute(table.select())}

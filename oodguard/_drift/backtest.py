@@ -1,0 +1,142 @@
+"""Replaying a log through the monitors. Nothing is stored or sent."""
+
+import json
+from array import array
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import islice
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, Literal
+
+import numpy as np
+
+from oodguard._core.scored import Scored
+from oodguard._core.workspace import Workspace
+from oodguard._drift.episodes.tracker import REMEMBERED
+from oodguard._drift.monitoring import tracker_for
+from oodguard._drift.monitors.base import State
+from oodguard._drift.monitors.pace import ASSUMED_CALLS_A_MONTH
+from oodguard._drift.monitors.rhythm import MONTH
+from oodguard._incidents.incident import Incident
+from oodguard._incidents.incidents import Details, examples_of
+from oodguard._incidents.nearby_deploys import deploys_near
+from oodguard._ingest.intake import prepare
+from oodguard._scoring.assessing import assess
+from oodguard._scoring.baselines import load_baseline
+from oodguard._trace.records import Advance, Trace
+
+LEAST_UNITS = 30
+"""With fewer independent calls, a quiet replay says nothing."""
+
+_BATCH = 1_024
+_MOST_BYTES_IN_MEMORY = 64 * 2**20
+_TIMES = ("onset", "opened_at", "resolved_at")
+_ONLY_LIVE = ("id", "app", "baseline", "acknowledged_at", "acknowledged_by", "silenced_until")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Backtest:
+    baseline: int
+    calls: int
+    unread: int
+    units: int
+    """The calls that counted, with each session and each run of retries as one."""
+    timed: bool
+    incidents: tuple[Details, ...]
+
+    @property
+    def verdict(self) -> Literal["incidents", "quiet", "insufficient_data"]:
+        if self.incidents:
+            return "incidents"
+        return "quiet" if self.units >= LEAST_UNITS else "insufficient_data"
+
+    def to_dict(self) -> dict[str, Any]:
+        found = [each.to_dict(datetime.now(UTC), with_rows=True) for each in self.incidents]
+        unknown = {} if self.timed else dict.fromkeys(_TIMES)
+        return {
+            "verdict": self.verdict,
+            "baseline": self.baseline,
+            "rows": self.calls,
+            "units": self.units,
+            "incidents": [
+                {name: value for name, value in each.items() if name not in _ONLY_LIVE} | unknown
+                for each in found
+            ],
+        }
+
+
+def backtest(
+    workspace: Workspace,
+    app: str,
+    log: Iterable[Trace | None],
+    *,
+    version: int | None = None,
+    advance: Advance | None = None,
+) -> Backtest:
+    """In order of time. None stands for a row that could not be read, and keeps its number."""
+    baseline = load_baseline(workspace, app, version)
+    tracker, state = tracker_for(workspace, baseline), State()
+    found: dict[int, Details] = {}
+    with SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as spill:
+        replay = _Replay((trace and prepare(workspace, trace) for trace in log), spill)
+        rows = replay.in_order_of_time()
+        while traces := dict(islice(rows, _BATCH)):
+            results = assess(workspace, app, [*traces.values()], baseline=baseline, advance=advance)
+            scored = dict(zip(traces, results, strict=True))
+            replay.keep(scored)
+            for news in tracker.advance(state, scored, replay):
+                known = found.get(news.episode.number)
+                incident = news.applied_to(known.incident if known else news.incident)
+                if known and incident.evidence == known.incident.evidence:
+                    found[news.episode.number] = replace(known, incident=incident)
+                else:
+                    found[news.episode.number] = _details(workspace, incident, replay)
+    return Backtest(
+        baseline=baseline.version,
+        calls=state.get("rows", 0),
+        unread=replay.unread,
+        units=state.get("turns", {}).get("units", 0),
+        timed=replay.timed,
+        incidents=tuple(found.values()),
+    )
+
+
+class _Replay:
+    """A log that may not fit in memory: its traces are in `spill`, and the recent ones at hand."""
+
+    def __init__(self, log: Iterable[Trace | None], spill: IO[bytes]) -> None:
+        self.timed, self.unread = False, 0
+        self._spill, self._times, self._offsets = spill, array("d"), array("q")
+        self._recent: dict[int, Scored] = {}
+        time = 0.0
+        for trace in log:
+            stated = trace and trace.time
+            self.timed |= stated is not None
+            self.unread += trace is None
+            time = stated.timestamp() if stated else time + MONTH / ASSUMED_CALLS_A_MONTH
+            self._times.append(time)
+            self._offsets.append(spill.tell())
+            spill.write(json.dumps(trace and trace.to_dict()).encode() + b"\n")
+
+    def in_order_of_time(self) -> Iterator[tuple[int, Trace]]:
+        for index in np.argsort(self._times, kind="stable").tolist():
+            self._spill.seek(self._offsets[index])
+            if fields := json.loads(self._spill.readline()):
+                yield index + 1, Trace.from_dict(fields)
+
+    def keep(self, scored: Mapping[int, Scored]) -> None:
+        self._recent = dict(list(self._recent.items())[-REMEMBERED:]) | dict(scored)
+
+    def at(self, places: Collection[int]) -> Mapping[int, Scored]:
+        return {row: self._recent[row] for row in places if row in self._recent}
+
+    def time_of(self, place: int) -> datetime:
+        return datetime.fromtimestamp(self._times[place - 1], UTC)
+
+
+def _details(workspace: Workspace, incident: Incident, replay: _Replay) -> Details:
+    with workspace.database.read() as connection:
+        deploys = deploys_near(connection, incident)
+    examples = examples_of(workspace, incident.app, replay.at(incident.evidence.examples))
+    return Details(incident, deploys, examples)

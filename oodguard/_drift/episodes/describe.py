@@ -1,0 +1,178 @@
+"""Puts an episode into words, from the traces around it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import median
+
+import numpy as np
+
+from oodguard._core.scored import Scored
+from oodguard._drift.episodes.episodes import Episode
+from oodguard._drift.episodes.onset import locate_onset
+from oodguard._drift.episodes.suspects import suspects
+from oodguard._drift.episodes.symptoms import Symptom, symptom_of, topic_shares
+from oodguard._drift.monitors.observations import INPUT_AXES, Floats, Observations
+from oodguard._drift.monitors.observer import Observer
+from oodguard._incidents.incident import Evidence
+from oodguard._incidents.next_steps import EXPLAINED_STEP, MIX_STEP, NEXT_STEPS
+from oodguard._scoring.text.keywords import keywords
+from oodguard._scoring.text.words import word_count
+from oodguard._trace.records import Trace
+from oodguard._trace.textless import has_text
+
+_EXAMPLES = 5
+_MOST_COMPARED = 500
+_LEAST_OTHERS = 20
+_LEVEL_MOVED = 1.25
+
+
+def describe(
+    episode: Episode, around: Mapping[int, Scored], observer: Observer
+) -> tuple[int, int, Evidence]:
+    """The rows of the onset and of the last call that showed it, and the evidence.
+
+    `around` starts a little before the onset, by row.
+    """
+    usual, lead = observer.usual.seen, _short(episode.lead)
+    calls = observer.observe(list(around.values()), list(around))
+    onset = episode.onset_row
+    symptom = symptom_of(lead, calls[calls.rows >= onset], usual)
+    shown = symptom.shows(calls)
+    if lead == "mix" or lead.endswith("_style"):
+        known = ~np.isnan(shown)
+        if (step := locate_onset(shown[known])) is not None and calls.rows[0] <= onset:
+            onset = min(int(calls.rows[known][step]), episode.row)
+    inside = (calls.rows >= onset) & (calls.rows <= _last_row(calls, shown, onset, episode.row))
+    since, rows = calls[inside], calls.rows[inside & (shown == 1)].tolist()
+    during, affected = [around[row] for row in since.rows.tolist()], [around[row] for row in rows]
+
+    size = of_lead = _share(symptom, since, usual, observer.usual.failure_rate * (lead == "failed"))
+    if lead in INPUT_AXES:
+        flagged = np.array([each.assessment.flagged for each in during], np.float64)
+        size = _counted(flagged, "flagged", observer.baseline.flag_rate)
+    signals = {_short(signal): began for signal, began in episode.signals.items()}
+    if "collapsed" in signals:  # Which says the same, and more.
+        signals.pop("shorter_reasoning", None)
+    lines = {name: _since_its_onset(name, calls, began, usual) for name, began in signals.items()}
+    lines[lead] = of_lead if affected else None
+    moved = [line for line in lines.values() if line]
+    if not affected and moved:  # The lead has recovered, and other signals keep it open.
+        size = moved[0]
+    moved += _topic_moves(since, usual) if "mix" in signals else []
+    moved += _reason_codes(affected) if lead in INPUT_AXES else []
+    moved += _levels([each.trace for each in during if has_text(each.trace)], observer.traces)
+
+    others = [around[row].trace for row in calls.rows[(shown == 0) & ~inside].tolist()]
+    if len(others) < _LEAST_OTHERS:
+        others += observer.traces
+    traces = [each.trace for each in affected[:_MOST_COMPARED]]
+    last = rows[-1] if rows else max(around, default=episode.row)
+    return (
+        onset,
+        last,
+        Evidence(
+            size=size,
+            moved=tuple(line for line in moved if line != size),
+            involved=suspects(traces, others[:_MOST_COMPARED], observer.baseline),
+            keywords=_keywords(traces, observer) if episode.kind == "input_drift" else (),
+            examples=_examples(rows, around),
+            next_step=_next_step(episode),
+        ),
+    )
+
+
+def _short(signal: str) -> str:
+    return signal.partition(".")[2]
+
+
+def _last_row(calls: Observations, shown: Floats, onset: int, opened: int) -> int:
+    """Where the symptom ends, so that the calm after a change does not dilute its size."""
+    known = (calls.rows >= onset) & ~np.isnan(shown)
+    if not known.any():
+        return opened
+    hits = shown[known]
+    return max(int(calls.rows[known][np.cumsum(hits - hits.mean() / 2).argmax()]), opened)
+
+
+def _since_its_onset(
+    signal: str, calls: Observations, onset: int, usual: Observations
+) -> str | None:
+    """A signal may begin and end at other calls than the lead. None if none of these show it."""
+    symptom = symptom_of(signal, calls[calls.rows >= onset], usual)
+    shown = symptom.shows(calls)
+    inside = (calls.rows >= onset) & (calls.rows <= _last_row(calls, shown, onset, onset))
+    return _share(symptom, calls[inside], usual) if (shown[inside] == 1).any() else None
+
+
+def _share(symptom: Symptom, since: Observations, usual: Observations, left_out: float = 0) -> str:
+    """`left_out` is the share of usual traffic that showed it, and that the baseline lacks."""
+    before = symptom.shows(usual)
+    known = before[~np.isnan(before)]
+    usually = left_out + (known.mean() if len(known) else 0.0)
+    return _counted(symptom.shows(since), symptom.phrase, usually)
+
+
+def _counted(shown: Floats, phrase: str, usually: float) -> str:
+    """
+    >>> _counted(np.r_[np.ones(412), np.zeros(2538), np.nan], "flagged", 0.01)
+    '14% flagged, usually 1%; 412 of 2,950'
+    """
+    hits, count = int(np.nansum(shown)), int((~np.isnan(shown)).sum())
+    rate = f"{usually:.1%}" if 0 < usually < 0.0095 else f"{usually:.0%}"
+    return f"{hits / max(count, 1):.0%} {phrase}, usually {rate}; {hits:,} of {count:,}"
+
+
+def _topic_moves(since: Observations, usual: Observations) -> list[str]:
+    now, before = topic_shares(since, usual), topic_shares(usual, usual)
+    return [
+        f"topic {topic} has {now[topic]:.0%} of calls, usually {before[topic]:.0%}"
+        for topic in np.argsort(-np.abs(now - before), kind="stable")[:3]
+    ]
+
+
+def _reason_codes(affected: Sequence[Scored]) -> list[str]:
+    codes = Counter(
+        reason.code
+        for scored in affected
+        for reason in scored.assessment.reasons
+        if reason.axis in INPUT_AXES
+    )
+    common = ", ".join(f"{code} ({count:,})" for code, count in codes.most_common(3))
+    return [f"commonest reasons: {common}"] if common else []
+
+
+def _levels(traces: Sequence[Trace], usual: Sequence[Trace]) -> list[str]:
+    lines = []
+    for part in ("reasoning", "answer"):
+        now, before = (
+            [word_count(text) for trace in group if (text := getattr(trace, part))]
+            for group in (traces, usual[:_MOST_COMPARED])
+        )
+        if now and before:
+            low, high = sorted((median(now), median(before)))
+            if high > _LEVEL_MOVED * low + 2:
+                words = round(median(now))
+                length = "1 word" if words == 1 else f"{words:,} words"
+                lines.append(f"median {part}: {length}, usually {median(before):,.0f}")
+    return lines
+
+
+def _keywords(affected: Sequence[Trace], observer: Observer) -> tuple[str, ...]:
+    cores, usual = (
+        [observer.baseline.core(trace.prompt) for trace in group if has_text(trace)]
+        for group in (affected, observer.traces[:_MOST_COMPARED])
+    )
+    return keywords([cores], usual)[0] if cores else ()
+
+
+def _examples(rows: Sequence[int], around: Mapping[int, Scored]) -> tuple[int, ...]:
+    """Different prompts, spread over the episode, so that they are typical and not the worst."""
+    distinct = sorted({around[row].trace.prompt: row for row in rows}.values())
+    step = max(len(distinct) // _EXAMPLES, 1)
+    return tuple(distinct[::-step][:_EXAMPLES][::-1])
+
+
+def _next_step(episode: Episode) -> str:
+    if episode.kind == "reasoning_collapse" and "harm" not in episode.families:
+        return EXPLAINED_STEP
+    return MIX_STEP if _short(episode.lead) == "mix" else NEXT_STEPS[episode.kind]

@@ -1,0 +1,166 @@
+"""Runs every monitor over a stream. The worker, `backtest` and the benchmark all use this."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+
+from oodguard._drift.episodes.episodes import Change, Episode, Episodes
+from oodguard._drift.monitors.base import RELAPSE_ROWS, Finding, State
+from oodguard._drift.monitors.observations import INPUT_AXES, Floats, Mask, Observations, Usual
+from oodguard._drift.monitors.pace import calls_a_month
+from oodguard._drift.monitors.registry import MONITORS, Lane
+from oodguard._drift.monitors.turns import REPEAT, count_turns
+
+FORMAT = 2
+"""Of the state. Raise it whenever a monitor would misread what an older release stored."""
+
+# Task scores: nine in ten usual prompts are below the first, and half below the second.
+_FAMILIAR = 1.0
+_TYPICAL = 0.3
+_RECENT = 32
+_ODD_AMONG_RECENT = 4
+
+
+class Engine:
+    """Holds no state of its own, so one serves any number of streams on its baseline."""
+
+    def __init__(self, usual: Usual, *, budget: float = 1.0, provisional: bool = False) -> None:
+        """`budget` is in false incidents a month."""
+        self._budget, self._provisional = budget, provisional
+        self._monitors = {
+            name: entry.build(own)
+            for name, entry in MONITORS.items()
+            if len((own := usual.only(entry.reads(usual.seen))).seen)
+        }
+        self._known_sessions = len(set(usual.seen.sessions.tolist()))
+        self._stock_prompts = usual.stock_prompts
+
+    def update(self, state: State, calls: Observations) -> list[Change]:
+        """Reads the next calls into `state`, which starts empty and stays fit for JSON."""
+        paces = calls_a_month(state.setdefault("pace", {}), calls.times)
+        prompts = calls.rows if self._stock_prompts else calls.prompts
+        turns = count_turns(
+            state.setdefault("turns", {}), calls.sessions, prompts, self._known_sessions
+        )
+        if not (counted := turns != REPEAT).any():
+            return []
+        units, rarity = replace(calls, turns=turns)[counted], np.log(paces[counted] / self._budget)
+        state["replies"] = state.get("replies", 0) + int((~units.failed).sum())
+        lanes, changes = _lanes(state, units), []
+        while len(units):
+            read, found = self._read_to_an_abrupt_end(state, units, lanes, rarity)
+            changes += self._gather(state, found)
+            units, rarity = units[read:], rarity[read:]
+            lanes = {lane: watched[read:] for lane, watched in lanes.items()}
+        return changes
+
+    def open_episodes(self, state: State) -> list[Episode]:
+        return list(self._episodes(state).open.values())
+
+    def is_fading(self, state: State, episode: Episode) -> bool:
+        """Whether the latest calls speak against it, though they are too few to resolve it."""
+        judges = [episode.lead] if episode.lead in episode.up else episode.up
+        return all(_state_of(state, name).get("fading") for name in judges)
+
+    def dismiss(self, state: State, number: int) -> None:
+        """Drops an open episode and its signals' evidence. A change that goes on opens anew."""
+        episodes = self._episodes(state)
+        for name in episodes.open.pop(number).up:
+            _state_of(state, name).clear()
+        state["episodes"] = episodes.state()
+
+    def _read_to_an_abrupt_end(
+        self, state: State, units: Observations, lanes: dict[Lane, Mask], rarity: Floats
+    ) -> tuple[int, list[Finding]]:
+        """How many units it read, and the findings in order. Without such an end it reads all.
+
+        The other signals are then looked at as they stood at that row, however the batch is cut.
+        """
+        before = json.dumps(state.setdefault("monitors", {}))
+        found = self._read(state, units, lanes, rarity)
+        end = next((finding.row for finding in found if finding.abrupt), units.rows[-1])
+        if (count := int((units.rows <= end).sum())) < len(units):
+            state["monitors"] = json.loads(before)
+            found = self._read(state, units[:count], lanes, rarity[:count])
+        return count, found
+
+    def _read(
+        self, state: State, units: Observations, lanes: dict[Lane, Mask], rarity: Floats
+    ) -> list[Finding]:
+        found = []
+        for reads in dict.fromkeys(MONITORS[name].reads for name in self._monitors):
+            rows = np.flatnonzero(reads(units))
+            read = units if len(rows) == len(units) else units[rows]
+            found += [
+                replace(finding, signal=f"{name}.{finding.signal}")
+                for name, monitor in self._monitors.items()
+                if (entry := MONITORS[name]).reads is reads and len(read)
+                for finding in monitor.update(
+                    state["monitors"].setdefault(name, {}),
+                    read,
+                    lanes[entry.lane][rows],
+                    rarity[rows] - np.log(entry.share),
+                )
+            ]
+        return sorted(found, key=lambda finding: finding.row)
+
+    def _gather(self, state: State, found: list[Finding]) -> list[Change]:
+        episodes, changes = self._episodes(state), []
+        for finding in found:
+            changes += episodes.take(finding)
+        if end := next((finding for finding in found if finding.abrupt), None):
+            changes += _end_together(
+                state, episodes, end.row, {f.signal for f in found if f.abrupt}
+            )
+        state["episodes"] = episodes.state()
+        return changes
+
+    def _episodes(self, state: State) -> Episodes:
+        return Episodes(state.get("episodes", {}), provisional=self._provisional)
+
+
+def _state_of(state: State, name: str) -> State:
+    """A monitor of one signal has no separate state for it."""
+    monitor, _, signal = name.partition(".")
+    own: State = state["monitors"][monitor].get(signal, state["monitors"][monitor])
+    return own
+
+
+def _end_together(state: State, episodes: Episodes, row: int, stopped: set[str]) -> list[Change]:
+    """Ends an episode whose large change has stopped, if its fainter signs look usual too.
+
+    Those would need hundreds of calls to come down. They start afresh, so one that goes on opens
+    a new episode.
+    """
+    if row - state.get("ended_abruptly", -RELAPSE_ROWS) < RELAPSE_ROWS:
+        return []
+    changes = []
+    for episode in list(episodes.open.values()):
+        others = [_state_of(state, name) for name in episode.up]
+        if stopped & set(episode.signals) and all(own.get("quiet") for own in others):
+            for own in others:
+                own.clear()
+            changes.append(episodes.end(episode, row))
+            state["ended_abruptly"] = row
+    return changes
+
+
+def _lanes(state: State, units: Observations) -> dict[Lane, Mask]:
+    """Which calls each lane watches.
+
+    Replies are judged on familiar prompts, so that a new topic's habits are not called harm.
+    Some prompts of a new topic pass for familiar, so the bar is raised while many are odd.
+    """
+    odd = units.odd
+    recent = np.concatenate([state.get("recent", [False] * _RECENT), odd])
+    state["recent"] = recent[-_RECENT:].tolist()
+    totals = np.cumsum(recent)
+    shifting = totals[_RECENT:] - totals[:-_RECENT] >= _ODD_AMONG_RECENT
+    task = units.oddness[:, INPUT_AXES.index("task")]
+    return {
+        "all": np.ones(len(units), np.bool_),
+        "familiar": ~odd & (task < np.where(shifting, _TYPICAL, _FAMILIAR)),
+        "reshaped": odd & (task < _FAMILIAR),
+        "odd": odd,
+    }

@@ -1,0 +1,207 @@
+"""A provisional baseline takes in incident-free traffic until it covers a week, then settles.
+
+Each step is a new version, so stored scores keep their baseline and a step can be rolled back.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import chain, pairwise
+from statistics import median_low
+
+from sqlalchemy import Connection
+
+from oodguard._core import periods
+from oodguard._core.apps import each_app
+from oodguard._core.leases import lease
+from oodguard._core.store import apps
+from oodguard._core.workspace import Workspace
+from oodguard._drift.daily_rhythm import DailyRhythm
+from oodguard._drift.store import monitor_states
+from oodguard._incidents import incident
+from oodguard._incidents.incident import Incident
+from oodguard._incidents.store import incidents
+from oodguard._ingest.store import totals
+from oodguard._scoring import baselines, sampling
+from oodguard._scoring.baselines import StoredBaseline
+from oodguard._scoring.conformal.refitting import Recalling, Recipe
+from oodguard._scoring.sampling import uniform
+from oodguard._scoring.store import assessments, history
+from oodguard._scoring.store import baselines as stored_baselines
+from oodguard._scoring.store.baselines import BaselineInfo
+from oodguard._scoring.store.history import Call
+from oodguard._trace.errors import ConflictError
+from oodguard._trace.records import Period, Trace
+
+log = logging.getLogger(__name__)
+
+_HOUR, _DAY, _WEEK = timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)
+# A call waits for so many later calls and so much time, by either pair. Nearly every alarm opens
+# within 2,000 calls, and a quiet app's take less evidence.
+_HELD_BACK = ((2_000, _HOUR), (500, _DAY))
+_SLOWEST_ALARM = _HELD_BACK[0][0]
+# Calls. An onset is an estimate, and may be this late.
+_ONSET_ERROR = 300
+# A step takes this many times the traces or the time, so that a week takes a handful of fits.
+_MORE_TRACES, _MORE_TIME = 2, 3
+# The stream is read again once it is this much longer, which bounds all reading by the last.
+_READ_AGAIN = 1.03
+_CALLS_THAT_TELL_THE_TIME = 100
+
+
+class Growth:
+    """A job of the worker. Any number of workers may run it."""
+
+    def __init__(self) -> None:
+        self._read_to: dict[str, int] = {}
+
+    def __call__(self, workspace: Workspace) -> int:
+        if not workspace.settings.privacy.keep_text:
+            return 0
+        with workspace.database.read() as connection:
+            active = [stored_baselines.find(connection, a.name) for a in apps.every(connection)]
+        growing = {info.app: info for info in active if info and info.provisional}
+        return each_app(growing, lambda app: self._step(workspace, growing[app]))
+
+    def _step(self, workspace: Workspace, info: BaselineInfo) -> bool:
+        with workspace.database.read() as connection:
+            app = apps.find(connection, info.app)
+            read = monitor_states.progress(connection, info.app)
+            vetting = _Vetting.of(connection, info, read.position)
+        if app and (app.previous_baseline or 0) > info.version:  # Rolled back to, under 0.1.0.
+            return _settle(workspace, info)
+        caught_up = app and app.position - read.position <= _SLOWEST_ALARM
+        if not caught_up or read.baseline != info.version or vetting.open_faults:
+            return False
+        if read.position <= _READ_AGAIN * self._read_to.get(info.app, 0):
+            return False
+        with lease(workspace, f"growth/{info.app}") as held, suppress(ConflictError):
+            if held:
+                old = baselines.load_baseline(workspace, info.app, info.version)
+                grown = _grow(workspace, old, vetting)
+                self._read_to[info.app] = read.position
+                return grown
+        return False
+
+
+@dataclass(frozen=True, slots=True)
+class _Vetting:
+    """Which of an app's calls may be taken for usual."""
+
+    read: int
+    """The position that the monitors have reached."""
+    now: datetime
+    """By the traces' own clock."""
+    faults: list[Incident] = field(default_factory=list)
+    rhythms: list[Incident] = field(default_factory=list)
+    """Tickets that only show the time of day."""
+    odd_hours: set[datetime] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, connection: Connection, info: BaselineInfo, read: int) -> "_Vetting":
+        times = assessments.times_after(connection, info.app, 0, _CALLS_THAT_TELL_THE_TIME)
+        now = min(median_low(times), datetime.now(UTC)) if times else info.created_at
+        known = [i for i in incidents.during(connection, info.app, Period()) if i.onset_row]
+        if not known:
+            return cls(read, now)
+        rhythm = DailyRhythm(totals.by_hour(connection, info.app, Period()), info.flag_rate)
+        rhythms = [each for each in known if rhythm.explains(each)]
+        faults = [each for each in known if each not in rhythms]
+        return cls(read, now, faults, rhythms, rhythm.exceptions if rhythms else set())
+
+    @property
+    def open_faults(self) -> bool:
+        """A new version restarts the monitors, and might pass over what they have found."""
+        return any(not each.resolved_at for each in self.faults)
+
+    def is_in_a_fault(self, time: datetime | None, position: int | None) -> bool:
+        return any(incident.covers(each, time, position) for each in self.faults)
+
+    def passed(self, connection: Connection, app: str) -> Iterator[Call]:
+        doubtful = [*self._before_onsets(connection, app)]
+        for call in history.calls(connection, app, self.read):
+            later, age = self.read - call.position, self.now - call.time
+            if (
+                any(later >= calls and age >= time for calls, time in _HELD_BACK)
+                and not self.is_in_a_fault(call.time, call.position)
+                and not any(call.position in rows for rows in doubtful)
+                and totals.hour_of(call.time) not in self.odd_hours
+            ):
+                yield call
+
+    def _before_onsets(self, connection: Connection, app: str) -> Iterator[range]:
+        """The monitors cannot place an onset before the row at which a new version began."""
+        starts = history.first_of_each_version(connection, app)[1:] if self.faults else []
+        for onset in (each.onset_row or 0 for each in self.faults):
+            restarted = [start for start in starts if abs(onset - start) <= _ONSET_ERROR]
+            first = min(restarted) - _SLOWEST_ALARM if restarted else onset - _ONSET_ERROR
+            yield range(first, onset)
+
+
+def _grow(workspace: Workspace, old: StoredBaseline, vetting: _Vetting) -> bool:
+    app, members = old.info.app, [*old.fitted.members]
+    kept = [each for each in members if not vetting.is_in_a_fault(each.time, None)]
+    if len(kept) == len(members) and _time_covered(members) >= _WEEK:
+        return _settle(workspace, old.info)
+    names = {*map(_name, kept)}
+    with workspace.database.read() as connection:
+        # The members take part for themselves, since retention may have deleted their traces.
+        others = (call for call in vetting.passed(connection, app) if _name(call) not in names)
+        pool: Iterator[Trace | Call] = chain(kept, others)
+        drawn = uniform(pool, workspace.settings.baseline.max_size, _name)
+        if not _is_worth_a_fit(members, drawn, new_hours=bool(vetting.rhythms)):
+            return False
+        calls = history.traces_of(connection, [each for each in drawn if isinstance(each, Call)])
+    calls = sorted([*(each for each in drawn if isinstance(each, Trace)), *calls], key=_time)
+    source = f"incident-free traffic {periods.describe(Period(calls[0].time, calls[-1].time))}"
+    embedder = baselines.embedder_for(workspace, old)
+    fitted = baselines.fit_sample(
+        workspace,
+        sampling.sample(workspace, calls, source),
+        Recalling(Recipe.of(old.fitted), lambda: embedder),
+    )
+
+    def nothing_has_happened(connection: Connection) -> bool:
+        faults = _Vetting.of(connection, old.info, vetting.read).faults
+        same = [each.id for each in faults] == [each.id for each in vetting.faults]
+        return same and stored_baselines.find(connection, app) == old.info
+
+    provisional = _time_covered(drawn) < _WEEK
+    new = baselines.save(
+        workspace, app, fitted, source, provisional=provisional, only_if=nothing_has_happened
+    )
+    log.info("App %r now has baseline %d, from %s.", app, new.version, source)
+    return True
+
+
+def _settle(workspace: Workspace, info: BaselineInfo) -> bool:
+    with workspace.database.write() as connection:
+        stored_baselines.settle(connection, info.app, info.version)
+    return True
+
+
+def _is_worth_a_fit(old: Sequence[Trace], new: Sequence[Trace | Call], *, new_hours: bool) -> bool:
+    """`new_hours` makes it enough that the new traces are from other hours of the day."""
+    size, covered = sum(each.status == "ok" for each in new), _time_covered(new)
+    return size >= len(old) / 2 and (
+        size >= _MORE_TRACES * len(old)
+        or covered >= min(max(_MORE_TIME * _time_covered(old), _HOUR), _WEEK)
+        or (new_hours and not {_time(t).hour for t in new} <= {_time(t).hour for t in old})
+    )
+
+
+def _time_covered(calls: Sequence[Trace | Call]) -> timedelta:
+    """A gap counts for a day at most, so that neither a long incident nor a wrong clock does."""
+    gaps = (later - earlier for earlier, later in pairwise(sorted(map(_time, calls))))
+    return sum((min(gap, _DAY) for gap in gaps), timedelta())
+
+
+def _time(call: Trace | Call) -> datetime:
+    assert call.time, "a stored trace has a time"
+    return call.time
+
+
+def _name(call: Trace | Call) -> str:
+    return f"{call.id} {call.time}"

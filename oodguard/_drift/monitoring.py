@@ -1,0 +1,255 @@
+"""Running each app's monitors on its scored stream."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from sqlalchemy import Connection
+
+from oodguard._core.leases import lease
+from oodguard._core.scored import Scored
+from oodguard._core.store import apps
+from oodguard._core.store.apps import App
+from oodguard._core.workspace import Workspace
+from oodguard._drift.episodes.engine import FORMAT
+from oodguard._drift.episodes.episodes import family
+from oodguard._drift.episodes.tracker import Tracker
+from oodguard._drift.liveness import check_liveness
+from oodguard._drift.monitors.base import State
+from oodguard._drift.reading_order import Cursor
+from oodguard._drift.reconciling import TRACKS, Reconciler, fresh_tracks, set_expiry
+from oodguard._drift.store import monitor_states
+from oodguard._drift.store.monitor_states import Progress
+from oodguard._drift.tracks import Step
+from oodguard._incidents.incident import Incident
+from oodguard._incidents.store import incidents
+from oodguard._ingest.store import traces
+from oodguard._scoring.assessing import assess
+from oodguard._scoring.baselines import StoredBaseline, load_baseline
+from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.store import history
+from oodguard._trace.errors import UnavailableError
+from oodguard._trace.records import Period
+from oodguard._trace.textless import has_text
+
+log = logging.getLogger(__name__)
+
+_BATCH = 2_000
+# Scored again under a new baseline, to see whether it accepts the open incidents' traffic.
+_RETRIED = 700
+
+
+def run_monitors(workspace: Workspace, now: datetime | None = None) -> int:
+    """One batch for each app. Returns 0 when there was nothing to do."""
+    with workspace.database.read() as connection:
+        watched = [app for app in apps.every(connection) if app.baseline]
+    done, problems = 0, []
+    for app in watched:
+        for step in (check_liveness, _monitor_unless_taken):
+            try:
+                done += step(workspace, app, now or datetime.now(UTC))
+            except Exception as error:  # One app's trouble must not leave the others unwatched.
+                problems.append(error)
+                _log_once(app.name, type(error).__name__)
+    if problems and not done:
+        raise problems[0]
+    return done
+
+
+@lru_cache(maxsize=256)
+def _log_once(app: str, problem: str) -> None:
+    """While other apps have work the error is not raised, and it comes back at every poll."""
+    message = "The monitors of app %r failed with %s, and will try again."
+    log.error(message, app, problem, exc_info=problem != UnavailableError.__name__)
+
+
+def tracker_for(workspace: Workspace, baseline: StoredBaseline) -> Tracker:
+    budget = workspace.settings.monitors.false_incidents_per_month
+    info = baseline.info
+    return _tracker(info.app, info.version, baseline.fitted, budget, info.provisional)
+
+
+@lru_cache(maxsize=16)
+def _tracker(
+    app: str, version: int, fitted: FittedBaseline, budget: float, provisional: bool
+) -> Tracker:
+    return Tracker(app, version, fitted, budget=budget, provisional=provisional)
+
+
+def _monitor_unless_taken(workspace: Workspace, app: App, now: datetime) -> int:
+    with workspace.database.read() as connection:
+        if not _has_work(connection, monitor_states.progress(connection, app.name), app, now):
+            return 0
+    with lease(workspace, f"monitors/{app.name}") as held:
+        return monitor_app(workspace, app, now) if held else 0
+
+
+def _has_work(connection: Connection, progress: Progress, app: App, now: datetime) -> bool:
+    return progress.baseline != app.baseline or Cursor.of(progress).has_work(connection, app, now)
+
+
+def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
+    """Reads one batch. Of workers that read the same one, only the first to commit counts."""
+    stream = _Stored(workspace, app.name)
+    with workspace.database.read() as connection:
+        progress = monitor_states.progress(connection, app.name)
+        # Read after the progress, so that it is never the older of the two.
+        app = apps.find(connection, app.name) or app
+        if not _has_work(connection, progress, app, now):
+            return 0
+        state = monitor_states.engine_state(connection, app.name) or {}
+        unresolved = [each for each in incidents.unresolved(connection, app.name) if each.row]
+        # A state of format 1 has no clock, but it has the last live arrival.
+        clock: float | None = progress.arrivals.get("clock", progress.arrivals.get("last"))
+        cursor = Cursor.of(progress)
+        batch = cursor.take(connection, app, progress.arrivals, _BATCH, now)
+        newest = traces.newest_time(connection, app.name, Period(until=now))
+    scored = stream.at([each.position for each in batch])
+    baseline = load_baseline(workspace, app.name, _version(scored, progress, app))
+    tracker = tracker_for(workspace, baseline)
+
+    accepted: list[Incident] = []
+    fitted_to = [FORMAT, baseline.version, baseline.info.digest]
+    if state.get("fitted_to") != fitted_to:
+        state, accepted = _restart(workspace, baseline, state, progress, unresolved)
+    _dismiss_resolved(tracker, state, unresolved)
+    evidence = _evidence(workspace, baseline, scored)
+    step = Step(tracker, state, stream, evidence, newest, cursor.stretch_end is None)
+    news, clock = step.read(batch, clock, unresolved)
+
+    with workspace.database.write() as connection:
+        if not monitor_states.claim(connection, app.name, progress.revision):
+            return 1
+        reconciler = Reconciler(workspace, connection, state, now)
+        for ended in accepted:
+            reconciler.end(ended.id, ended.resolved_at or now, ended.resolved_row, "new_baseline")
+        for track, each, may_page in news:
+            reconciler.apply(track, each, may_page=may_page)
+        reconciler.end_expired(clock or 0)
+        monitor_states.save(
+            connection,
+            app.name,
+            baseline=baseline.version,
+            engine=state | {"fitted_to": fitted_to},
+            **cursor.columns(progress.arrivals | {"clock": clock}),
+        )
+    return max(len(batch), 1)
+
+
+def _version(scored: Mapping[int, Scored], progress: Progress, app: App) -> int | None:
+    """The active baseline, unless the monitors are still among the traces of an earlier one."""
+    versions = {each.assessment.baseline or 0 for each in scored.values()}
+    among_them = len(versions) == 1 and min(versions) >= (progress.baseline or 0)
+    return versions.pop() if among_them and progress.baseline != app.baseline else app.baseline
+
+
+def _evidence(
+    workspace: Workspace, baseline: StoredBaseline, scored: Mapping[int, Scored]
+) -> dict[int, Scored]:
+    """The traces as this baseline scores them, less its own."""
+    members = _members(baseline.fitted)
+    kept = {
+        position: each
+        for position, each in scored.items()
+        if (each.trace.id, each.trace.time, each.trace.prompt) not in members
+    }
+    ours = {p: each for p, each in kept.items() if each.assessment.baseline == baseline.version}
+    return ours | _rescored(workspace, baseline, {p: kept[p] for p in kept.keys() - ours})
+
+
+@lru_cache(maxsize=16)
+def _members(fitted: FittedBaseline) -> frozenset[tuple[str | None, datetime | None, str]]:
+    """A baseline's own traces, such as those of the warm-up, are no evidence of a change."""
+    return frozenset((member.id, member.time, member.prompt) for member in fitted.members)
+
+
+def _rescored(
+    workspace: Workspace, baseline: StoredBaseline, scored: Mapping[int, Scored]
+) -> dict[int, Scored]:
+    whole = {position: each.trace for position, each in scored.items() if has_text(each.trace)}
+    if not whole:
+        return {}
+    again = assess(workspace, baseline.info.app, list(whole.values()), baseline=baseline)
+    return dict(zip(whole, again, strict=True))
+
+
+def _dismiss_resolved(tracker: Tracker, state: State, unresolved: Sequence[Incident]) -> None:
+    """Those that someone has resolved. A change that goes on then opens a new incident."""
+    still_open = {each.id for each in unresolved}
+    for track in (state[name] for name in TRACKS):
+        for number, key in list(track["incidents"].items()):
+            if key not in still_open:
+                del track["incidents"][number]
+                tracker.engine.dismiss(track, int(number))
+
+
+def _restart(
+    workspace: Workspace,
+    baseline: StoredBaseline,
+    old: State,
+    progress: Progress,
+    unresolved: Sequence[Incident],
+) -> tuple[State, list[Incident]]:
+    """A fresh state that carries on the open incidents, and those that a new baseline ends.
+
+    It ends only those whose last calls it has seen and finds usual. One that was merely fitted
+    again, by an upgrade or by `forget`, ends none.
+    """
+    state, left = fresh_tracks(), list(unresolved)
+    if not left:
+        return state, []
+    main, tracker = state["main"], tracker_for(workspace, baseline)
+    last_read = _last_read(workspace, baseline.info.app, old, progress)
+    again = _rescored(workspace, baseline, last_read)
+    tracker.read(main, again)
+    for episode in tracker.engine.open_episodes(main):
+        alike = [each for each in left if family(each.kind) in episode.families]
+        if same := min(alike, key=lambda each: each.kind != episode.kind, default=None):
+            main["incidents"][str(episode.number)] = same.id
+            left.remove(same)
+        else:
+            tracker.engine.dismiss(main, episode.number)
+
+    place = next(reversed(last_read), None)
+    time = (place and last_read[place].trace.time) or datetime.now(UTC)
+    has_seen = baseline.version != progress.baseline and any(
+        each.trace.status == "ok" for each in again.values()
+    )
+    ended = []
+    for incident in left:
+        if expiry := old.get("expiries", {}).get(str(incident.id)):
+            set_expiry(state, incident, expiry["last_shown"], expiry["signals"])
+        elif has_seen:
+            ended.append(replace(incident, resolved_at=time, resolved_row=place))
+        else:
+            set_expiry(state, incident, time.timestamp())
+    return state, ended
+
+
+def _last_read(workspace: Workspace, app: str, old: State, progress: Progress) -> dict[int, Scored]:
+    """The traces that `main` read last, in that order, or else the newest that have been read."""
+    if places := old.get("main", {}).get("places", [])[-_RETRIED:]:
+        stored = _Stored(workspace, app).at(places)
+        return {place: stored[place] for place in places if place in stored}
+    with workspace.database.read() as connection:
+        rows = history.newest(connection, app, datetime.now(UTC), None, _RETRIED)
+    return {row.position: row.scored for row in rows if row.position <= progress.position}
+
+
+@dataclass(frozen=True, slots=True)
+class _Stored:
+    workspace: Workspace
+    app: str
+
+    def at(self, places: Collection[int]) -> Mapping[int, Scored]:
+        with self.workspace.database.read() as connection:
+            rows = history.rows_at(connection, self.app, list(places))
+        return {row.position: row.scored for row in rows}
+
+    def time_of(self, place: int) -> datetime:
+        """That of the next trace, if this one has been deleted."""
+        with self.workspace.database.read() as connection:
+            found = monitor_states.arrivals(connection, self.app, place - 1, 1)
+        return found[0].time if found else datetime.now(UTC)

@@ -1,0 +1,1 @@
+"""Sequential tests on a scored stream. Pure."""

@@ -1,0 +1,132 @@
+"""Bets that too many calls pass a mark, which are fair however alike a session's calls are.
+
+Each call has an e-value `e`: large if it passes marks that usual traffic seldom does, and at most 1
+on average. A stake `s` on a lone call multiplies its wealth by 1 - s + s * e. Within a session the
+winnings add, and only between sessions multiply: `n` later turns give (1 + s * sum(e)) / exp(s n).
+That is at most 1 on average under any dependence, so each call can speak as it arrives, and one bad
+session still weighs no more than one bad call.
+
+A session's *run* of winnings begins when a call passes a mark, and ends when later calls have lost
+them again. So a change is seen as soon in the 300th turn as in the second.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oodguard._drift.monitors.base import State
+from oodguard._drift.monitors.cusum import STEPS_A_NAT
+from oodguard._drift.monitors.observations import Floats, Ints, Observations
+from oodguard._drift.monitors.turns import SESSION_MEMORY
+
+
+@dataclass(frozen=True, slots=True)
+class _Stake:
+    size: float
+    claim: float
+    """Its share of the false alarms, relative to the other stakes'."""
+    first_turn: int = 1
+    margin: float = 0.0
+    """What it adds to the usual rate of every mark."""
+
+
+# Each tests that this share of traffic has changed. A large change needs little of the budget.
+_BROAD = (_Stake(0.04, 0.45), _Stake(0.1, 0.4), _Stake(0.3, 0.1), _Stake(0.75, 0.05))
+# For harm that only deep turns show, and the sound turns before them would drown. Together they
+# cost the others under a tenth of a nat. The deeper the turns, the less a baseline knows of them.
+_DEEP = (
+    _Stake(0.04, 0.025, first_turn=75, margin=0.15),
+    _Stake(0.04, 0.025, first_turn=25, margin=0.12),
+    _Stake(0.04, 0.025, first_turn=8, margin=0.06),
+)
+# A broad stake on less than this rise in the rate would be a bet on the baseline's own error.
+_LEAST_GAIN = 2.5
+# Once a run has staked this, its bad calls neither win nor pay: they would pay more than they won.
+# Stopping is fair from about 1.15, where (2 + x) / exp(x) falls below 1.
+_MOST_STAKED = 1.2
+
+
+class Bets:
+    """An outcome is a place in `e_values`. The one past its end is a call that says nothing."""
+
+    def __init__(self, e_values: Floats, most_gain: float, share: float) -> None:
+        """`share` is of the false alarms, and `most_gain` is what one session may win."""
+        bold = [s for s in _BROAD if 1 - s.size + s.size * e_values.max() >= _LEAST_GAIN]
+        self._stakes = [*_DEEP, *(bold or _BROAD[-1:])]
+        self._cap = math.log(most_gain)
+        sizes, claims, self._first_turns, margins = np.array(
+            [[s.size, s.claim, s.first_turn, s.margin] for s in self._stakes]
+        ).T[..., None]
+        self._costs = np.ceil(sizes * STEPS_A_NAT).astype(np.int64)
+
+        gains = np.minimum(1 + sizes * (e_values - 1), most_gain)
+        steps = np.pad(np.floor(np.log(gains) * STEPS_A_NAT).astype(np.int64), ((0, 0), (0, 1)))
+        self._first_steps = steps * (self._first_turns == 1)
+        self._wins = np.append(e_values > 0, False)
+        self._winnings: list[list[float]] = (sizes * e_values / (1 + margins * e_values)).T.tolist()
+
+        self.smallest: Ints = steps[len(_DEEP)]
+        """By outcome, the step of a lone call under the stake on the smallest change."""
+        self.handicaps: Floats = np.log(sizes * claims.sum() / (share * claims)) * STEPS_A_NAT
+        """What each stake adds to the threshold, so that it keeps to its share of false alarms."""
+
+    def __len__(self) -> int:
+        """How many stakes there are. The boldest is the last."""
+        return len(self._stakes)
+
+    def steps(self, runs: State, outcomes: Ints, calls: Observations) -> Ints:
+        """The change in log wealth, by stake and call.
+
+        `runs` has, by session, the row of its last win, and for each stake its run's start and
+        winnings. A start counts the session's bets, with 0 for its first one in the next batch.
+        """
+        steps: Ints = self._first_steps.take(outcomes, axis=1)
+        bets = np.flatnonzero((calls.sessions != 0) & (outcomes < len(self._wins) - 1))
+        later = bets[calls.turns[bets] > 1]
+        steps[:, later] = -self._costs * (calls.turns[later] >= self._first_turns)
+
+        bets = bets[np.argsort(calls.sessions[bets], kind="stable")]
+        sessions = calls.sessions[bets]
+        numbers = np.arange(len(bets)) - np.searchsorted(sessions, sessions)
+        wins = self._wins[outcomes[bets]]
+        columns = (sessions, numbers, calls.rows[bets], calls.turns[bets], outcomes[bets])
+        if gains := [self._win(runs, *bet) for bet in np.column_stack(columns)[wins].tolist()]:
+            steps[:, bets[wins]] += np.array(gains).T
+
+        counts = dict(zip(sessions.tolist(), (numbers + 1).tolist(), strict=True))
+        for session, (last_win, *by_stake) in list(runs.items()):
+            if calls.rows[-1] - last_win >= SESSION_MEMORY:
+                del runs[session]
+            for run in filter(None, by_stake):
+                run[0] -= counts.get(int(session), 0)
+        return steps
+
+    def _win(
+        self, runs: State, session: int, bet: int, row: int, turn: int, outcome: int
+    ) -> list[int]:
+        """What the call gains under each stake. A first turn's gain is in its step already."""
+        last_win, *by_stake = runs.get(str(session), (-math.inf,))
+        if turn == 1 or row - last_win >= SESSION_MEMORY:
+            by_stake = [None] * len(self)
+        gains = [0] * len(self)
+        for n, stake in enumerate(self._stakes):
+            if turn >= stake.first_turn:
+                winnings = self._winnings[outcome][n]
+                by_stake[n], gain = self._extend(by_stake[n], stake.size, bet, winnings)
+                gains[n] = math.floor(gain * STEPS_A_NAT) if turn > 1 else 0
+        runs[str(session)] = [row, *by_stake]
+        return gains
+
+    def _extend(
+        self, run: list[float] | None, size: float, bet: int, winnings: float
+    ) -> tuple[list[float], float]:
+        """The run with one more win, and the gain in log wealth before the stake is paid."""
+        start, won = run or (bet, 0.0)
+        staked = size * (bet - start)
+        if math.log1p(won) <= staked:
+            start, won, staked = bet, 0.0, 0.0
+        if staked >= _MOST_STAKED:
+            return [start + 1, won], size
+        total, cap = round(won + winnings, 4), self._cap + staked
+        return [start, total], min(math.log1p(total), cap + size) - min(math.log1p(won), cap)

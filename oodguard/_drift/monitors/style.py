@@ -1,0 +1,168 @@
+"""Replies are worded in another way, as after a silent change of model.
+
+Style vectors average zero on usual traffic, so the squared length of a window's mean is about a
+scaled chi-square. Its mean and spread are worked out for the window's own mix of topics, and
+include the error in the baseline's means.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from oodguard._drift.monitors.base import RELAPSE_ROWS, Finding, State
+from oodguard._drift.monitors.collapse import COLLAPSED
+from oodguard._drift.monitors.observations import Floats, Ints, Mask, Observations, Usual
+from oodguard._drift.monitors.word_use import FULL_LENGTH
+from oodguard._incidents.incident import Kind
+
+Part = Literal["reasoning", "answer"]
+
+_BLOCK = 16
+_WINDOWS = np.array([3, 6, 16, 64])
+"""In blocks."""
+_CALM_BLOCKS = 16
+# An abrupt end: the shortest window is past its threshold for this many blocks in a row, and
+# within as many again the next longer one is calm.
+_ABRUPT_BLOCKS = 8
+_LEAST_IN_A_WINDOW = 24
+_LEAST_IN_A_TOPIC = 8
+# The smallest change that matters. Answers have fewer habits, which follow the question more.
+_FLOORS: dict[Part, float] = {"reasoning": 0.012, "answer": 0.04}
+_KINDS: dict[Part, Kind] = {"reasoning": "reasoning_drift", "answer": "answer_drift"}
+# The tail is longer than that of the chi-square with the same two moments.
+_TAIL_CAUTION = 2.5
+
+
+class StyleMonitor:
+    def __init__(self, usual: Usual, part: Part) -> None:
+        self._part, self._name = part, f"{part}_style"
+        styles = getattr(usual.seen, self._name) / FULL_LENGTH
+        known = styles.any(axis=1) & ~(usual.seen.reasoning_ratio < -COLLAPSED)
+        styles, topics, units = styles[known], usual.seen.topics[known], usual.units[known]
+        self._width = styles.shape[1]
+        self._topics = int(usual.seen.topics.max()) + 2  # The last stands for any other.
+        groups = [topics == topic for topic in range(self._topics)]
+        self._sizes = np.array([len(set(units[group])) for group in groups])
+        self._known = self._sizes >= _LEAST_IN_A_TOPIC
+        self._means = np.zeros((self._topics, self._width))
+        spreads = np.zeros((self._topics, self._width**2))
+        for topic in np.flatnonzero(self._known):
+            self._means[topic] = styles[groups[topic]].mean(axis=0)
+            spreads[topic] = np.cov(styles[groups[topic]], rowvar=False).ravel()
+        self._traces = spreads[:, :: self._width + 1].sum(axis=1)
+        self._products = spreads @ spreads.T
+
+    def update(
+        self, state: State, units: Observations, watched: Mask, rarity: Floats
+    ) -> list[Finding]:
+        if not self._known.any() or not len(units):
+            return []
+        if not state:
+            empty = [[0] * (self._width + self._topics)] * (_WINDOWS[-1] + 1)
+            state |= {"sums": empty, "starts": [0] * len(empty), "filled": 0, "blocks": 0}
+            state |= {"raised_by": None, "calm": 0, "came_down": None}
+        ends = np.arange(_BLOCK - state["filled"] - 1, len(units), _BLOCK)
+        sums, starts = self._blocks(state, units, watched, ends)
+        findings = self._judge(state, sums, starts, units.rows[ends], rarity[ends])
+        state["blocks"] += len(ends)
+        return findings
+
+    def _blocks(
+        self, state: State, units: Observations, watched: Mask, ends: Ints
+    ) -> tuple[Ints, Ints]:
+        """The sums and first rows of the remembered blocks, and then of those just finished."""
+        styles, topics = getattr(units, self._name), units.topics.clip(max=self._topics - 1)
+        # A collapse changes the style too, and must not first be announced as that.
+        collapsed = units.reasoning_ratio < -COLLAPSED
+        counted = watched & ~collapsed & styles.any(axis=1) & self._known[topics]
+        padded = np.zeros(((len(ends) + 1) * _BLOCK, self._width + self._topics), np.int8)
+        places = state["filled"] + np.flatnonzero(counted)
+        padded[places, : self._width] = styles[counted]
+        padded[places, self._width + topics[counted]] = 1
+        new = padded.reshape(len(ends) + 1, _BLOCK, -1).sum(axis=1, dtype=np.int16)
+        sums = np.vstack([np.array(state["sums"], np.int64), new[1:]])
+        sums[_WINDOWS[-1]] += new[0]
+        starts = np.append(state["starts"], np.append(units.rows, 0)[ends + 1])
+        starts[_WINDOWS[-1]] = starts[_WINDOWS[-1]] or units.rows[0]
+        kept = slice(-_WINDOWS[-1] - 1, None)
+        state |= {"sums": sums[kept].tolist(), "starts": starts[kept].tolist()}
+        state["filled"] = (state["filled"] + len(units)) % _BLOCK
+        return sums[:-1], starts[:-1]
+
+    def _judge(
+        self, state: State, sums: Ints, starts: Ints, rows: Ints, rarity: Floats
+    ) -> list[Finding]:
+        over, calm = self._test(sums, rarity)
+        if state["raised_by"] is None and not over.any():
+            return []
+        findings = []
+        for block, row in enumerate(rows.tolist()):
+            number = state["blocks"] + block
+            if state["raised_by"] is None:
+                # A window that reaches back into the last change says nothing new.
+                since = np.inf if state["came_down"] is None else number - state["came_down"]
+                if (raising := over[:, block] & (since >= _WINDOWS)).any():
+                    state |= {"raised_by": int(raising.argmax()), "calm": 0}
+                    state |= {"loud_for": 0, "loud_at": None, "quiet": False, "fading": False}
+                    end, reach = block + 1 + _WINDOWS[-1], 2 * _WINDOWS[raising.argmax()]
+                    window = slice(end - min(reach, _WINDOWS[-1]), end)
+                    onset = int(starts[window][self._likeliest_onset(sums[window])])
+                    findings.append(Finding(self._name, _KINDS[self._part], row, onset))
+                continue
+            quiet = calm[: max(state["raised_by"], 1) + 1, block].all()
+            state["calm"] = 0 if over[:2, block].any() else state["calm"] + bool(quiet)
+            state["fading"] = state["calm"] >= _CALM_BLOCKS / 3
+            stopped = self._stopped(state, number, over[:, block], calm[:, block])
+            if stopped or (state["calm"] >= _CALM_BLOCKS and calm[2, block]):
+                state |= {"raised_by": None, "came_down": number}
+                findings.append(Finding(self._name, _KINDS[self._part], row, None, stopped))
+        return findings
+
+    def _stopped(self, state: State, number: int, over: Mask, calm: Mask) -> bool:
+        """Whether a large change has just stopped, as of that block. Also sets `quiet`."""
+        state |= {"loud_for": (state.get("loud_for", 0) + 1) * int(over[0]), "quiet": bool(calm[0])}
+        if state["loud_for"] >= _ABRUPT_BLOCKS:
+            state["loud_at"] = number
+        loud_at, came_down = state.get("loud_at"), state["came_down"]
+        relapsed = came_down is not None and (number - came_down) * _BLOCK < RELAPSE_ROWS
+        just_loud = loud_at is not None and number - loud_at <= _ABRUPT_BLOCKS
+        return just_loud and not relapsed and bool(calm[:2].all())
+
+    def _test(self, sums: Ints, rarity: Floats) -> tuple[Mask, Mask]:
+        """By window and new block: whether it is past its threshold, and whether it is calm."""
+        totals = np.cumsum(sums, axis=0)
+        # A normal deviate whose tail is at most the chance that one test is allowed.
+        deviate = np.sqrt(2 * np.maximum(rarity + np.log(len(_WINDOWS) / _BLOCK) - 2, 1))
+        floor, over, calm = _FLOORS[self._part], [], []
+        for blocks in _WINDOWS:
+            window = totals[_WINDOWS[-1] :] - totals[_WINDOWS[-1] - blocks : len(totals) - blocks]
+            gap, count, shares = self._gap(window)
+            # The variance of the window's mean, as a weighted sum of the topics' covariances.
+            weights = shares / count[:, None] + shares**2 / np.maximum(self._sizes, 1)
+            excess = (gap**2).sum(axis=1) - (expected := weights @ self._traces)
+            spread = np.sqrt(2 * (weights @ self._products * weights).sum(axis=1)) + 1e-9
+            freedom = np.maximum(2 * (expected / spread) ** 2 / _TAIL_CAUTION, 1)
+            enough = count >= _LEAST_IN_A_WINDOW
+            over.append(enough & (excess > floor + spread * _chi_square_tail(deviate, freedom)))
+            calm.append(~enough | (excess < floor / 2 + 2 * spread))
+        return np.array(over), np.array(calm)
+
+    def _gap(self, sums: Ints) -> tuple[Floats, Floats, Floats]:
+        """Each window's mean less that of its topics in the baseline, its size and its mix."""
+        counts = sums[:, self._width :].astype(np.float64)
+        count = np.maximum(counts.sum(axis=1), 1)
+        shares = counts / count[:, None]
+        means = sums[:, : self._width] / (FULL_LENGTH * count[:, None])
+        return means - shares @ self._means, count, shares
+
+    def _likeliest_onset(self, sums: Ints) -> int:
+        gap, count, _ = self._gap(np.cumsum(sums[::-1], axis=0))
+        return len(sums) - 1 - int((count * ((gap**2).sum(axis=1) - _FLOORS[self._part])).argmax())
+
+
+def _chi_square_tail(deviate: Floats, freedom: Floats) -> Floats:
+    """The quantile in standard deviations above the mean, by Wilson and Hilferty's cube."""
+    variance = 2 / (9 * freedom)
+    return np.asarray(
+        ((1 - variance + deviate * np.sqrt(variance)) ** 3 - 1) * np.sqrt(freedom / 2)
+    )

@@ -1,0 +1,139 @@
+"""Keeps the stored incidents in step with what the monitors find.
+
+An app has two *tracks*, each with a state of the monitors. `main` reads its traffic as time goes
+forward, and `replay` what arrives from before the time that `main` has reached. Both may see one
+change, which must be one incident. An incident that `main` has no episode for might never see
+another call, so it has an *expiry*: it ends when enough of `main`'s traffic has not shown it.
+"""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from sqlalchemy import Connection
+
+from oodguard._core.workspace import Workspace
+from oodguard._drift.episodes.tracker import News
+from oodguard._drift.monitors.base import State
+from oodguard._drift.monitors.registry import entry_of
+from oodguard._incidents.incident import Incident, Resolution
+from oodguard._incidents.incidents import record
+from oodguard._incidents.store import incidents
+from oodguard._trace.records import Period
+
+log = logging.getLogger(__name__)
+
+Track = Literal["main", "replay"]
+TRACKS: tuple[Track, ...] = ("main", "replay")
+
+OVER_AFTER = timedelta(hours=2)
+"""Harm is over once the app's traffic has gone on this long past it. Hourly uploads fit within."""
+# The monitors find most changes in fewer calls, and would have claimed the incident.
+_CALLS_TO_CLEAR = 500
+
+
+def fresh_tracks() -> State:
+    return {track: {"incidents": {}} for track in TRACKS} | {"expiries": {}}
+
+
+def set_expiry(
+    state: State, incident: Incident, last_shown: float, signals: Collection[str] | None = None
+) -> None:
+    """A page takes calls as well as time. `signals` are those that people have been told of."""
+    replies = state["main"].get("replies", 0) + _CALLS_TO_CLEAR * (incident.severity == "page")
+    expiry = {"last_shown": last_shown, "replies": replies, "signals": signals and [*signals]}
+    state["expiries"][str(incident.id)] = expiry
+
+
+@dataclass(frozen=True, slots=True)
+class Reconciler:
+    workspace: Workspace
+    connection: Connection
+    state: State
+    now: datetime
+
+    def apply(self, track: Track, news: News, *, may_page: bool) -> None:
+        if not may_page:
+            news = replace(news, incident=replace(news.incident, severity="ticket"))
+        claims, number = self.state[track]["incidents"], str(news.episode.number)
+        if number not in claims:
+            if twin := self._twin(track, news, may_page):
+                self._widen(twin, news)
+                if self._may_claim(track, twin, news):
+                    self._claim(track, number, twin.id)
+            else:
+                opened = record(self.workspace, self.connection, None, news.incident, self.now)
+                claims[number] = opened.id
+                log.info("App %r has a new incident, %d: %s.", opened.app, opened.id, opened.kind)
+        if number in claims and (old := self._unresolved(claims[number])):
+            new = news.applied_to(old)
+            record(self.workspace, self.connection, old, new, self.now, news.new_harm)
+            if track == "replay":
+                set_expiry(self.state, new, news.last_shown.timestamp(), news.episode.signals)
+        if news.episode.resolved_row:
+            self.state["expiries"].pop(str(claims.pop(number, None)), None)
+
+    def end(self, key: int, time: datetime, row: int | None, resolution: Resolution) -> None:
+        if old := self._unresolved(key):
+            time = max(time, old.opened_at)
+            ended = replace(old, resolved_at=time, resolved_row=row, resolution=resolution)
+            record(self.workspace, self.connection, old, ended, self.now)
+
+    def end_expired(self, clock: float) -> None:
+        for key, expiry in list(self.state["expiries"].items()):
+            over = clock - expiry["last_shown"] > OVER_AFTER.total_seconds()
+            if over and self.state["main"].get("replies", 0) >= expiry["replies"]:
+                del self.state["expiries"][key]
+                time = datetime.fromtimestamp(expiry["last_shown"], UTC)
+                self.end(int(key), time, None, "recovered")
+
+    def _twin(self, track: Track, news: News, may_page: bool) -> Incident | None:
+        """The stored incident that is the same change. One that has ended cannot take a page."""
+        found = news.incident
+        period = Period(found.onset - OVER_AFTER, news.as_of + OVER_AFTER)
+        for each in incidents.during(self.connection, found.app, period)[::-1]:
+            if each.kind != found.kind or each.id in self.state[track]["incidents"].values():
+                continue
+            if self._has_untold_harm(news, each):
+                continue
+            if not each.resolved_at or (track == "replay" and not may_page):
+                return incidents.find(self.connection, each.id, lock=True)
+        return None
+
+    def _has_untold_harm(self, news: News, twin: Incident) -> bool:
+        told = self.state["expiries"].get(str(twin.id), {}).get("signals")
+        return bool(told) and any(entry_of(s).outright for s in news.episode.signals.keys() - told)
+
+    def _widen(self, twin: Incident, news: News) -> None:
+        """This track may have seen more of it, or that it is still going on."""
+        found, wider = news.incident, twin
+        if found.onset < twin.onset:
+            wider = replace(wider, onset=found.onset, onset_row=found.onset_row)
+        if twin.resolved_at:
+            if twin.resolved_at < news.last_shown:
+                wider = replace(wider, resolved_at=news.last_shown, resolved_row=None)
+            incidents.update(self.connection, wider)
+        else:
+            wider = replace(wider, severity="page") if found.severity == "page" else wider
+            record(self.workspace, self.connection, twin, wider, self.now)
+
+    def _may_claim(self, track: Track, twin: Incident, news: News) -> bool:
+        """What `main` has, it keeps. Nor may an older stretch end what a newer one has shown."""
+        if twin.resolved_at or track == "main":
+            return not twin.resolved_at
+        expiry = self.state["expiries"].get(str(twin.id))
+        return bool(expiry and news.last_shown.timestamp() >= expiry["last_shown"])
+
+    def _claim(self, track: Track, number: str, key: int) -> None:
+        self.state["expiries"].pop(str(key), None)
+        replayed = self.state["replay"]["incidents"]
+        for other in [other for other, claimed in replayed.items() if claimed == key]:
+            del replayed[other]
+        self.state[track]["incidents"][number] = key
+
+    def _unresolved(self, key: int) -> Incident | None:
+        """Read again under a lock, since someone may just have acted on it."""
+        found = incidents.find(self.connection, key, lock=True)
+        return found if found and not found.resolved_at else None

@@ -1,0 +1,104 @@
+"""What each app's monitors remember, and how far they have read its scored stream."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from oodguard._core.store import apps
+from oodguard._core.store.schema import metadata, upsert
+from oodguard._ingest.store import traces
+from oodguard._scoring.store import assessments
+
+table = sa.Table(
+    "monitor_states",
+    metadata,
+    sa.Column("app", sa.Text, sa.ForeignKey(apps.table.c.name), primary_key=True),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("position", sa.BigInteger, nullable=False),
+    sa.Column("baseline", sa.Integer),
+    sa.Column("arrivals", sa.JSON, nullable=False),
+    sa.Column("engine", sa.JSON(none_as_null=True)),
+)
+
+_stream = assessments.table.c
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """The small part of the state, which is read at every poll."""
+
+    revision: int
+    """Counts the commits. 0 for an app that has never been monitored."""
+    position: int
+    baseline: int | None
+    arrivals: dict[str, Any]
+
+
+class Arrival(NamedTuple):
+    position: int
+    time: datetime
+    received: datetime
+
+
+def progress(connection: sa.Connection, app: str) -> Progress:
+    query = sa.select(table.c.revision, table.c.position, table.c.baseline, table.c.arrivals)
+    row = connection.execute(query.where(table.c.app == app)).first()
+    return Progress(*row) if row else Progress(0, 0, None, {})
+
+
+def engine_state(connection: sa.Connection, app: str) -> dict[str, Any] | None:
+    query = sa.select(table.c.engine).where(table.c.app == app)
+    state: dict[str, Any] | None = connection.scalar(query)
+    return state
+
+
+def claim(connection: sa.Connection, app: str, revision: int) -> bool:
+    """Takes the next revision. False if another worker has committed since this one was read."""
+    connection.execute(
+        upsert(connection, table).on_conflict_do_nothing(),
+        {"app": app, "revision": 0, "position": 0, "arrivals": {}},
+    )
+    update = table.update().where(table.c.app == app, table.c.revision == revision)
+    return connection.execute(update.values(revision=revision + 1)).rowcount == 1
+
+
+def save(connection: sa.Connection, app: str, **columns: Any) -> None:
+    """Only after `claim`, in the same transaction."""
+    connection.execute(table.update().where(table.c.app == app).values(columns))
+
+
+def received(connection: sa.Connection, app: str, first: int, last: int) -> dict[int, datetime]:
+    """When the traces at those positions reached oodguard."""
+    query = _arrivals(app).where(_stream.position.between(first, last))
+    return {row.position: row.received_at for row in connection.execute(query)}
+
+
+def arrivals(connection: sa.Connection, app: str, after: int, limit: int) -> list[Arrival]:
+    """The next part of the stream."""
+    query = _arrivals(app).where(_stream.position > after).order_by(_stream.position)
+    return [Arrival._make(row) for row in connection.execute(query.limit(limit))]
+
+
+def arrivals_by_time(
+    connection: sa.Connection,
+    app: str,
+    positions: range,
+    after: tuple[datetime, int] | None,
+    limit: int,
+) -> list[Arrival]:
+    """Those at the positions, in order of time and then position, from after such a pair."""
+    query = _arrivals(app).where(_stream.position.between(positions.start, positions.stop - 1))
+    if after:
+        time, position = after
+        query = query.where(
+            _stream.time >= time, (_stream.time > time) | (_stream.position > position)
+        )
+    query = query.order_by(_stream.time, _stream.position).limit(limit)
+    return [Arrival._make(row) for row in connection.execute(query)]
+
+
+def _arrivals(app: str) -> sa.Select[Any]:
+    query = sa.select(_stream.position, _stream.time, traces.table.c.received_at)
+    return query.join_from(assessments.table, traces.table).where(_stream.app == app)

@@ -1,0 +1,102 @@
+"""Reads a batch on the track that each trace's time belongs to, and says which news may page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from oodguard._core.scored import Scored
+from oodguard._drift.episodes.tracker import News, Stream, Tracker
+from oodguard._drift.monitors.arrivals import LATE_AFTER
+from oodguard._drift.monitors.base import State
+from oodguard._drift.monitors.rhythm import DAY
+from oodguard._drift.reading_order import is_late
+from oodguard._drift.reconciling import OVER_AFTER, Track
+from oodguard._drift.store.monitor_states import Arrival
+from oodguard._incidents.incident import Incident
+
+Told = tuple[Track, News, bool]
+"""A piece of news, and whether it may page."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    tracker: Tracker
+    state: State
+    stream: Stream
+    evidence: Mapping[int, Scored]
+    """The traces of the batch that count, by position."""
+    newest: datetime | None
+    """The time of the app's newest trace."""
+    stretch_is_read: bool
+
+    def read(
+        self, batch: Sequence[Arrival], clock: float | None, unresolved: Sequence[Incident]
+    ) -> tuple[list[Told], float | None]:
+        """`clock` is the time that `main` has reached, which is given back as it now stands."""
+        behind: list[Arrival] = []
+        if not self.stretch_is_read and batch and not is_late(batch[-1]):
+            clock = max(clock or 0, _seconds(batch[-1]))  # So that one track reads all the stretch.
+        if clock is not None:
+            # Calls from before an incident must not resolve it.
+            claimed = self.state["main"]["incidents"].values()
+            onsets = (min(i.onset.timestamp(), clock) for i in unresolved if i.id in claimed)
+            start = max([clock - LATE_AFTER, *onsets])
+            behind = [each for each in batch if each.time.timestamp() < start]
+        ahead = batch[len(behind) :]
+        self._move_replay(behind)
+        told = self._read_on("main", ahead) + self._read_on("replay", behind)
+        return told, max([*filter(None, [clock]), *map(_seconds, ahead)], default=None)
+
+    def _move_replay(self, batch: Sequence[Arrival]) -> None:
+        """A stretch that does not follow the last says nothing of that one's episodes."""
+        track = self.state["replay"]
+        if not batch:
+            return
+        gap = _seconds(batch[0]) - track.get("clock", 0)
+        if not track.get("untold"):
+            if abs(gap) > DAY:
+                track = self.state["replay"] = {"incidents": {}}
+            elif gap < -LATE_AFTER:
+                track["incidents"] = {}
+                for episode in self.tracker.engine.open_episodes(track):
+                    self.tracker.engine.dismiss(track, episode.number)
+        track["clock"] = _seconds(batch[-1])
+
+    def _read_on(self, name: Track, batch: Sequence[Arrival]) -> list[Told]:
+        """What late traces show is *held*: it pages only once it is seen to be going on."""
+        track, engine = self.state[name], self.tracker.engine
+        if not (batch or track.get("untold")):
+            return []
+        places = [each.position for each in batch if each.position in self.evidence]
+        news = self.tracker.advance(track, {p: self.evidence[p] for p in places}, self.stream)
+        still_open = engine.open_episodes(track)
+        held = set(track.get("held", ()))
+        if name == "replay" or any(map(is_late, batch)):
+            held |= {each.episode.number for each in news}
+            held |= {each.number for each in still_open if name == "replay"}
+        # An incident opens when its end is known, or when there are no more late traces to read.
+        live = name == "main" and batch and not is_late(batch[-1])
+        track["untold"] = not (live or self.stretch_is_read)
+        told: list[Told] = [
+            (name, each, each.episode.number not in held)
+            for each in news
+            if each.episode.number not in held
+            or each.episode.resolved_row
+            or str(each.episode.number) in track["incidents"]
+        ]
+        track["held"] = []
+        for episode in (each for each in still_open if each.number in held):
+            goes_on = False
+            if not track["untold"]:
+                latest = self.tracker.latest_news(track, episode, self.stream)
+                recent = not self.newest or latest.last_shown >= self.newest - OVER_AFTER
+                goes_on = recent and not engine.is_fading(track, episode)
+                told.append((name, latest, goes_on))
+            if track["untold"] or (episode.severity == "page" and not goes_on):
+                track["held"].append(episode.number)
+        return told
+
+
+def _seconds(arrival: Arrival) -> float:
+    """A host whose clock runs ahead must not make the others late."""
+    return min(arrival.time, arrival.received).timestamp()

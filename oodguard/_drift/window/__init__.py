@@ -1,0 +1,1 @@
+"""Tests of a window of traffic against a baseline. Pure."""

@@ -1,0 +1,155 @@
+"""Rows that a test may treat as independent, chosen the same way on both sides."""
+
+import heapq
+import random
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.optimize import brentq
+
+from oodguard._core.scored import Scored
+from oodguard._core.vectors import Vectors
+from oodguard._drift.window.permutation import Floats
+from oodguard._drift.window.results import Example
+from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.units import prompt_key
+from oodguard._scoring.prompts.nearest import unit_length
+from oodguard._trace.records import Assessment, Trace
+
+MOST_ROWS = 5_000
+"""The most rows of a window that are worth scoring."""
+
+_EXCERPT = 300
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Observation:
+    trace: Trace
+    key: bytes
+    """Equal for repeats of a prompt."""
+    vector: Vectors
+    topic: int
+    assessment: Assessment | None
+    """None for the baseline's fit part, whose scores would look too usual."""
+
+    @classmethod
+    def of(cls, scored: Scored) -> "Observation":
+        trace = scored.trace
+        return cls(trace, prompt_key(trace.prompt), scored.vector, scored.topic, scored.assessment)
+
+    @property
+    def task_score(self) -> float:
+        task = self.assessment.axes.get("task") if self.assessment else None
+        return task.score if task else 0.0
+
+    def example(self, baseline: FittedBaseline) -> Example:
+        return Example(self.trace.id, excerpt(baseline.core(self.trace.prompt)))
+
+
+def excerpt(text: str) -> str:
+    text = text.strip()
+    return text if len(text) <= _EXCERPT else text[: _EXCERPT - 1] + "…"
+
+
+def vectors_of(rows: Sequence[Observation]) -> Vectors:
+    return np.array([row.vector for row in rows], dtype=np.float32)
+
+
+_members: WeakKeyDictionary[FittedBaseline, list[Observation]] = WeakKeyDictionary()
+
+
+def members_of(baseline: FittedBaseline) -> Sequence[Observation]:
+    """The members to compare with. Nothing is embedded, and the work is done once."""
+    if baseline.screen:
+        # Estimates come from the fit part, so only held-out rows get theirs just as traffic does.
+        return [*map(Observation.of, baseline.calibration)]
+    if baseline not in _members:
+        by_row = dict(zip(baseline.calibration_rows.tolist(), baseline.calibration, strict=True))
+        keys = [prompt_key(trace.prompt) for trace in baseline.members]
+        topics = (baseline.fit_vectors @ baseline.topic_centers.T).argmax(axis=1).tolist()
+        fitted = zip(baseline.fit_rows, unit_length(baseline.fit_vectors), topics, strict=True)
+        places = {keys[row]: (vector, topic) for row, vector, topic in fitted}
+        places |= {keys[row]: (each.vector, each.topic) for row, each in by_row.items()}
+        _members[baseline] = [
+            Observation(trace, key, *places[key], by_row[row].assessment if row in by_row else None)
+            for row, (trace, key) in enumerate(zip(baseline.members, keys, strict=True))
+        ]
+    return _members[baseline]
+
+
+def sample_window(traces: Iterable[Trace], most: int = MOST_ROWS) -> tuple[list[Trace], int]:
+    """The traces to score, and how many there were. Memory does not grow with the stream.
+
+    Up to `most` are all kept. Of more, every session has the same chance however long it is, and
+    gives one of its turns; a trace without a session is a session of its own.
+    """
+    stream = iter(traces)
+    head = list(islice(stream, most + 1))
+    if len(head) <= most:
+        return head, len(head)
+    rng = random.Random(0)
+    kept: dict[float, tuple[float, int, Trace]] = {}
+    last_in_line: list[float] = []
+    count = 0
+    for count, trace in enumerate(chain(head, stream), 1):
+        place = _place_in_line(trace.session) if trace.session else rng.random()
+        turn = (rng.random(), count, trace)
+        if place in kept:
+            kept[place] = min(kept[place], turn)
+            continue
+        kept[place] = turn
+        heapq.heappush(last_in_line, -place)
+        if len(kept) > most:
+            del kept[-heapq.heappop(last_in_line)]
+    return [trace for _, _, trace in sorted(kept.values(), key=lambda turn: turn[1])], count
+
+
+def _place_in_line(session: str) -> float:
+    return random.Random(session.encode(errors="replace")).random()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Units:
+    """One row for each session and each distinct prompt, in random order."""
+
+    rows: list[Observation]
+    repeats: Floats
+    """How many sessions asked each row's prompt."""
+
+    @classmethod
+    def of(
+        cls, rows: Sequence[Observation], rng: np.random.Generator, *, by_session: bool = True
+    ) -> "Units":
+        """A random turn stands for its session. A mean would not do: its spread depends on the
+        session's length, and a window cuts sessions short."""
+        order: list[int] = rng.permutation(len(rows)).tolist()
+        turns = {(by_session and rows[row].trace.session) or row: rows[row] for row in order}
+        repeats = Counter(turn.key for turn in turns.values())
+        distinct = list({turn.key: turn for turn in turns.values()}.values())
+        distinct = [distinct[row] for row in rng.permutation(len(distinct))]
+        return cls(distinct, np.array([repeats[row.key] for row in distinct], dtype=np.float64))
+
+    def like(self, other: "Units", rng: np.random.Generator) -> list[Observation]:
+        """These rows, thinned to the mix of popular and rare prompts in a sample of other's size.
+
+        The distinct prompts of a large sample are mostly rare ones and those of a small sample
+        mostly popular ones, which would read as drift.
+        """
+        size = len(other.rows)
+        if not 0 < size < len(self.rows):
+            return self.rows
+
+        def seen(share: float) -> Floats:
+            return 1 - (1 - share) ** self.repeats
+
+        chances = seen(brentq(lambda share: seen(share).sum() - size, 0, 1))
+        # A few popular prompts may be under-represented, by far less than the sampling error,
+        # so that one retry storm does not thin all the rest.
+        slack = 0.25 * np.sqrt(size)
+        ceiling = brentq(lambda top: np.maximum(chances - top, 0).sum() - slack, 0, 1)
+        kept = rng.random(len(chances)) * ceiling < chances
+        return [self.rows[row] for row in np.flatnonzero(kept)]

@@ -1,0 +1,185 @@
+"""Which tests the prompts, the reasoning and the answers get, and on which rows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from oodguard._core.vectors import Vectors
+from oodguard._drift.window import comparisons
+from oodguard._drift.window.comparisons import Finding
+from oodguard._drift.window.crowding import compare_crowding
+from oodguard._drift.window.observations import Observation, vectors_of
+from oodguard._drift.window.permutation import Floats
+from oodguard._drift.window.results import Part
+from oodguard._drift.window.texts import format_traits, length_traits, wording
+from oodguard._trace.records import Trace
+
+LEAST_UNITS = 10
+MOST_UNITS = 2_000
+"""On each side of a test that compares rows with rows."""
+
+# Past five baseline rows to each window row, more cost time and add next to no power.
+_USUAL_PER_WINDOW_ROW = 5
+_ENOUGH_USUAL = 500
+
+Rows = Sequence[Observation]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Planned:
+    """A test that waits to be told how many permutations its share of the level needs."""
+
+    part: Part
+    name: str
+    window: Rows
+    run: Callable[[int, np.random.Generator], Finding]
+
+
+@dataclass(slots=True)
+class Plan:
+    tests: list[Planned] = field(default_factory=list)
+    vectors: dict[Part, tuple[Vectors, Vectors]] = field(default_factory=dict)
+    """The baseline's and the window's, for the measures of size."""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sides:
+    """Independent rows, in random order."""
+
+    usual: Rows
+    window: Rows
+    """These two have the same mix of popular and rare prompts."""
+    held_out: Rows
+    whole_window: Rows
+    """These two have assessments to compare."""
+
+
+def text_of(trace: Trace, part: Part) -> str | None:
+    """None where it was not recorded, or the call did not end well."""
+    if part == "prompts":
+        return trace.prompt
+    if trace.status != "ok":
+        return None
+    if part == "reasoning":
+        return trace.reasoning
+    calls = (f"{call.get('name')}({call.get('arguments', '')})" for call in trace.tool_calls)
+    return trace.answer or "\n".join(calls) or trace.answer
+
+
+def plan_tests(sides: Sides, parts: Sequence[Part]) -> Plan:
+    plan = Plan()
+    for part in parts:
+        planned = len(plan.tests)
+        if part == "prompts":
+            _plan_texts(plan, part, sides.usual, sides.window)
+            plan.tests += _novelty(sides)
+        else:
+            _plan_replies(plan, part, sides)
+        if part != "answers" and len(plan.tests) > planned:
+            plan.tests += _flags(part, sides)
+    return plan
+
+
+def _plan_replies(plan: Plan, part: Part, sides: Sides) -> None:
+    usual, window = _with_text(sides.usual, part), _with_text(sides.window, part)
+    if part == "reasoning" and usual and window:
+        # A provider's summary of the reasoning is another kind of text, not a change in it.
+        kinds = [Counter(row.trace.reasoning_kind for row in rows) for rows in (usual, window)]
+        kind = max(kinds[0], key=lambda kind: min(kinds[0][kind], kinds[1][kind]))
+        usual = [row for row in usual if row.trace.reasoning_kind == kind]
+        window = [row for row in window if row.trace.reasoning_kind == kind]
+    if min(len(usual), len(window)) >= LEAST_UNITS:
+        _plan_texts(plan, part, usual, window)
+        if missing := len(sides.window) - len(window):
+            plan.notes.append(
+                f"The tests of the {part} leave out {missing:,} of {len(sides.window):,} units, "
+                "where the text is missing, empty or not comparable."
+            )
+    elif part == "reasoning" and _plan_hidden_reasoning(plan, sides):
+        plan.notes.append("The reasoning's text cannot be compared, so its token counts were.")
+    elif usual or window:
+        plan.notes.append(
+            f"Not tested: the {part}. There is comparable text in {len(window):,} of the window's "
+            f"units and {len(usual):,} of the baseline's, and each needs {LEAST_UNITS}."
+        )
+
+
+def _with_text(rows: Rows, part: Part) -> Rows:
+    return [row for row in rows if (text_of(row.trace, part) or "").strip()]
+
+
+def worth_comparing(usual: Rows, window: Rows) -> tuple[Rows, Rows]:
+    """The first rows of each side: more would cost time and add little power."""
+
+    def against(other: Rows) -> int:
+        return min(MOST_UNITS, max(_ENOUGH_USUAL, _USUAL_PER_WINDOW_ROW * len(other)))
+
+    return usual[: against(window)], window[: against(usual)]
+
+
+def _plan_texts(plan: Plan, part: Part, usual: Rows, window: Rows) -> None:
+    usual, window = worth_comparing(usual, window)
+    rows = [*usual, *window]
+    texts = [text_of(row.trace, part) or "" for row in rows]
+    pooled = vectors_of(rows) if part == "prompts" else wording(texts)
+    plan.vectors[part] = pooled[: len(usual)], pooled[len(usual) :]
+    runs = {
+        "mmd": partial(comparisons.compare_mmd, *plan.vectors[part]),
+        "length": partial(comparisons.compare_traits, length_traits(texts), len(usual)),
+        "format": partial(comparisons.compare_traits, format_traits(texts), len(usual)),
+    }
+    if part == "prompts":
+        runs["crowding"] = partial(compare_crowding, *plan.vectors[part])
+    plan.tests += [Planned(part, name, window, run) for name, run in runs.items()]
+
+
+def _plan_hidden_reasoning(plan: Plan, sides: Sides) -> bool:
+    usual, window = (
+        [row for row in rows if row.trace.reasoning_tokens and row.trace.status == "ok"]
+        for rows in (sides.usual, sides.window)
+    )
+    if min(len(usual), len(window)) < LEAST_UNITS:
+        return False
+    tokens = np.array([row.trace.reasoning_tokens for row in (*usual, *window)], dtype=np.float64)
+    run = partial(comparisons.compare_traits, {"tokens": tokens}, len(usual))
+    plan.tests.append(Planned("reasoning", "length", window, run))
+    return True
+
+
+def _novelty(sides: Sides) -> Iterator[Planned]:
+    if sides.held_out:
+        scores = [task_scores(rows) for rows in (sides.held_out, sides.whole_window)]
+        run = partial(comparisons.compare_novelty, scores[0], scores[1])
+        yield Planned("prompts", "novelty", sides.whole_window, run)
+
+
+def task_scores(rows: Rows) -> Floats:
+    return np.array([row.task_score for row in rows])
+
+
+def _flags(part: Part, sides: Sides) -> Iterator[Planned]:
+    usual, window = sides.held_out, sides.whole_window
+    if part == "reasoning":
+        usual, window = (
+            [row for row in rows if row.trace.reasoning_kind != "none"] for rows in (usual, window)
+        )
+    if usual and window:
+        finding = comparisons.compare_flags(
+            [_flagged_for(row) == part for row in usual],
+            [_flagged_for(row) == part for row in window],
+            np.array([row.assessment.score if row.assessment else 0 for row in window]),
+        )
+        yield Planned(part, "flags", window, lambda *_: finding)
+
+
+def _flagged_for(row: Observation) -> Part | None:
+    """A flag counts against the part with the highest axis."""
+    if not (row.assessment and row.assessment.flagged):
+        return None
+    scores = {name: axis.score for name, axis in row.assessment.axes.items() if axis}
+    scores.pop("probe", None)
+    return "reasoning" if max(scores, key=scores.__getitem__) == "reasoning" else "prompts"

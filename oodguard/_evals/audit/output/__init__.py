@@ -1,0 +1,1 @@
+"""An audit's result as a certificate, JSON, JUnit XML or traces."""

@@ -1,0 +1,97 @@
+"""Whether two replies give the same answer, with free text judged by its meaning."""
+
+import re
+from collections.abc import Callable
+
+from rapidfuzz import fuzz, utils
+
+from oodguard._core.vectors import Embedder, Vectors
+from oodguard._scoring.text.answers import same_answer
+
+Same = Callable[[str, str], bool]
+
+_SAME_MEANING = 0.8
+_SAME_WORDS = 80
+_SHORT = 200
+_LONGEST_COMPARED = 2_000
+_MOST_REMEMBERED = 1_000
+_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)*")
+_CLOSING_NUMBER = re.compile(
+    r"(?<![^\s$*(\u3000-\u9fff\uff1a])(-?\d+(?:[.,]\d+)*)[^\d{}^\\\n]{0,30}$"
+)
+_NEGATION = re.compile(
+    r"\b(?:no|not|never|cannot|none|unable|nicht|kein(?:e[mnrs]?)?|pas|não|non|не|нет)\b|n['’]t\b"
+    r"|[不没沒无無]|ない|ません",
+    re.IGNORECASE,
+)
+_TERM = re.compile(r"[^\W\d_]{3,}")
+_COMMAND = re.compile(r"\\[a-zA-Z]+")
+_LAYOUT = re.compile(r"\s|\\(?:left|right|[,!;])|(?<=\\)[dt](?=frac)")
+
+
+class Agreement:
+    """Says whether two answers agree. Prose is compared by embedding, or with none by words.
+
+    `embedder` is a function, so that the model is loaded only if there is prose to compare.
+
+    >>> same = Agreement()
+    >>> same("$1,250", "1250"), same("x^2 + 1", "x^2+1"), same("x^2 + 1", "x^2 - 1")
+    (True, True, False)
+    """
+
+    def __init__(self, embedder: Callable[[], Embedder] | None = None) -> None:
+        self._embedder = embedder
+        self._vectors: dict[str, Vectors] = {}
+
+    def __call__(self, first: str, second: str) -> bool:
+        if (same := same_answer(first, second)) is not None:
+            return same
+        if (same := _as_worked_numbers(first, second)) is not None:
+            return same
+        if not (_is_prose(first) or _is_prose(second)):
+            return _LAYOUT.sub("", first).casefold() == _LAYOUT.sub("", second).casefold()
+        first, second = first[:_LONGEST_COMPARED], second[:_LONGEST_COMPARED]
+        if max(len(first), len(second)) <= _SHORT and _contradict(first, second):
+            return False
+        if not self._embedder:
+            similarity = fuzz.token_sort_ratio(first, second, processor=utils.default_process)
+            return similarity >= _SAME_WORDS
+        one, other = (self._vector(text, self._embedder()) for text in (first, second))
+        return float(one @ other) >= _SAME_MEANING
+
+    def _vector(self, text: str, embedder: Embedder) -> Vectors:
+        if text not in self._vectors:
+            if len(self._vectors) >= _MOST_REMEMBERED:
+                self._vectors.clear()
+            self._vectors[text] = embedder.embed([text])[0]
+        return self._vectors[text]
+
+
+def _as_worked_numbers(first: str, second: str) -> bool | None:
+    """Compares worked replies by the number that they end on. None if that does not apply."""
+    short, long = sorted((first.strip(), second.strip()), key=len)
+    ending = _CLOSING_NUMBER.search(long[-_SHORT:])
+    if not ending or not ("=" in long or _is_prose(long)):
+        return None
+    if _NUMBER.fullmatch(short.strip("$.")):
+        return same_answer(short, ending[1])
+    other = _CLOSING_NUMBER.search(short[-_SHORT:])
+    worked = "=" in short and "=" in long
+    return False if worked and other and not same_answer(other[1], ending[1]) else None
+
+
+def _is_prose(text: str) -> bool:
+    """False for formulas, codes and rows of letters, where one changed sign matters."""
+    start = _COMMAND.sub("", text[:_LONGEST_COMPARED])
+    unspaced_script = sum(letter.isalpha() and not letter.isascii() for letter in start) > 10
+    return unspaced_script or len(_TERM.findall(start)) >= 3
+
+
+def _contradict(first: str, second: str) -> bool:
+    """Whether they differ in a number or a negation, which an embedding would hardly notice."""
+    one, other = (
+        {number.replace(",", "").removesuffix(".00") for number in _NUMBER.findall(text)}
+        for text in (first, second)
+    )
+    denied = bool(_NEGATION.search(first)) != bool(_NEGATION.search(second))
+    return denied or bool(one - other and other - one)

@@ -1,0 +1,1 @@
+"""Probe results, and the daily set."""

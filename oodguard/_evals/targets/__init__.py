@@ -1,0 +1,1 @@
+"""The models that probes and audits call. `opening` is the way in."""

@@ -1,0 +1,154 @@
+"""Opening a target, with its cache and its daily cap in the database."""
+
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import ValidationError
+
+from oodguard._core.settings.probes import TargetSettings
+from oodguard._core.storable import storable_text
+from oodguard._core.workspace import Workspace
+from oodguard._evals.targets.calls import Call, Owner
+from oodguard._evals.targets.registry import TARGETS
+from oodguard._evals.targets.runner import Reservation, Runner
+from oodguard._evals.targets.store import replies, spending
+from oodguard._evals.targets.store.spending import Spending
+from oodguard._ingest.redaction import redact_reply
+from oodguard._ingest.tombstones import erased_since, erasures_so_far
+from oodguard._trace.errors import InputError
+from oodguard._trace.payloads.draft import Reply
+
+
+@dataclass(frozen=True, slots=True)
+class NamedTarget:
+    name: str
+    """As the user gave it. The daily cap is kept under this name."""
+    settings: TargetSettings
+
+    @property
+    def shown_url(self) -> str | None:
+        """For output and files: without the query, which may hold a signature or a token."""
+        url = self.settings.url
+        return url and urlsplit(url)._replace(query="", fragment="").geturl()
+
+    @property
+    def shown_name(self) -> str:
+        """For output and files, since the name may be a URL."""
+        named_by_url = self.name.startswith(("http:", "https:"))
+        return self.shown_url if named_by_url and self.shown_url else self.name
+
+
+def find_target(workspace: Workspace, name: str, **flags: Any) -> NamedTarget:
+    """One of the settings' targets, a URL, `openai:MODEL`, `anthropic:MODEL` or `module:function`.
+
+    `flags` override its settings; None means not given. `lab` is the model that the lab trained.
+    """
+    configured = workspace.settings.targets
+    kind, _, rest = name.partition(":")
+    if name in configured:
+        values = configured[name].model_dump()
+    elif name == "lab":
+        values = {"type": "python", "function": "oodguard._lab.target:answer"}
+    elif kind in ("http", "https"):
+        values = {"url": name}
+    elif kind in ("openai", "anthropic") and rest:
+        values = {"type": kind, "model": rest}
+    elif rest:
+        values = {"type": "python", "function": name.removeprefix("python:")}
+    else:
+        raise InputError(
+            f"No target is named {name!r}. Give a URL, openai:MODEL, anthropic:MODEL, "
+            f"module:function, or one of [targets] in oodguard.toml "
+            f"({', '.join(configured) or 'there are none'})."
+        )
+    try:
+        given = {key: value for key, value in flags.items() if value is not None}
+        return NamedTarget(name, TargetSettings.model_validate(values | given))
+    except ValidationError as error:
+        problems = (
+            " ".join([*map(str, each["loc"]), each["msg"].removeprefix("Value error, ")])
+            for each in error.errors()
+        )
+        raise InputError(f"The target cannot be used: {'; '.join(problems)}.") from None
+
+
+@contextmanager
+def open_runner(
+    workspace: Workspace, target: NamedTarget, *, fresh: bool = False, scope: str = ""
+) -> Iterator[Runner]:
+    """With `fresh`, replies cached by earlier runs are ignored. Each `scope` has its own cache."""
+    now = datetime.now(UTC)
+    since = now if fresh else now - timedelta(hours=target.settings.cache_hours)
+    expire_replies(workspace)
+    with closing(TARGETS[target.settings.type](target.settings)) as opened:
+        ledger = _StoredLedger(workspace, target, since)
+        yield Runner(target.name, target.settings, opened, ledger, scope)
+
+
+def expire_replies(workspace: Workspace) -> None:
+    now = datetime.now(UTC)
+    with workspace.database.read() as connection:
+        due = replies.any_expired(connection, now)
+    if due:
+        with workspace.database.write() as connection:
+            replies.delete_expired(connection, now)
+
+
+def left_today(workspace: Workspace, target: NamedTarget) -> Spending:
+    with workspace.database.read() as connection:
+        spent = spending.on(connection, target.name, datetime.now(UTC).date())
+    return Spending(
+        max(0, target.settings.daily_calls - spent.calls),
+        max(0, target.settings.daily_tokens - spent.tokens),
+    )
+
+
+class _StoredLedger:
+    """The runner's ledger in the database: the reply cache, and the day's spending."""
+
+    def __init__(self, workspace: Workspace, target: NamedTarget, since: datetime) -> None:
+        self._database, self._name, self._since = workspace.database, target.name, since
+        self._workspace = workspace
+        self._cap = Spending(target.settings.daily_calls, target.settings.daily_tokens)
+        may_keep = workspace.settings.privacy.keep_text
+        self._life = timedelta(hours=target.settings.cache_hours if may_keep else 0)
+        self._erasures = erasures_so_far(workspace)
+
+    def cached(self, digests: Collection[str]) -> dict[str, Reply]:
+        with self._database.read() as connection:
+            return replies.find(connection, digests, self._since, datetime.now(UTC))
+
+    def redacted(self, reply: Reply, call: Call) -> Reply:
+        return redact_reply(self._workspace, reply, call.prompt, call.system)
+
+    def reserve(self, tokens: int) -> Reservation | None:
+        today = datetime.now(UTC).date()
+        with self._database.write() as connection:
+            fits = spending.add(connection, self._name, today, Spending(1, tokens), self._cap)
+        return Reservation(today, tokens) if fits else None
+
+    def settle(
+        self,
+        reservation: Reservation,
+        calls: int,
+        tokens: int,
+        keep: tuple[str, Owner, Reply] | None = None,
+    ) -> None:
+        change = Spending(calls - 1, tokens - reservation.tokens)
+        with self._database.write() as connection:
+            # A run that began before a `forget` may be asking with text that has since gone.
+            overtaken = erased_since(connection, self._erasures)
+            spending.add(connection, self._name, reservation.day, change)
+            if keep and self._life and not overtaken:
+                digest, owner, reply = keep
+                now = datetime.now(UTC)
+                replies.keep(connection, digest, _storable(owner), reply, now, now + self._life)
+
+
+def _storable(owner: Owner) -> Owner:
+    names = (owner.trace_id, owner.session, owner.user)
+    return Owner(owner.key, *(name and storable_text(name) for name in names))

@@ -1,0 +1,1 @@
+"""Targets' cached replies, and what each has been asked for."""

@@ -1,0 +1,62 @@
+"""What every kind of target is."""
+
+from typing import Literal, Protocol
+
+from oodguard._evals.targets.calls import Call, Failure, FailureCode
+from oodguard._trace.payloads.draft import Reply
+from oodguard._trace.payloads.fields import Fields
+from oodguard._trace.payloads.wire import retry_after
+
+ANSWER_NOW = "Now give only the final answer, with no further reasoning."
+
+Spent = Literal["nothing", "call", "unknown"]
+
+
+class Target(Protocol):
+    identity: str
+    """All that decides its replies, and no secret. A reply is reused only under the same one."""
+
+    def ask(self, call: Call) -> Reply:
+        """One attempt. Raises `AttemptError`. Called from several threads."""
+
+    def close(self) -> None: ...
+
+
+class AttemptError(Exception):
+    """Only one with the code `unavailable` is retried."""
+
+    def __init__(
+        self, code: FailureCode, message: str, spent: Spent, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.failure = Failure(code, message)
+        self.spent = spent
+        self.retry_after = retry_after
+        """Seconds for which the target asked to be left alone; 0 if it did not say how long."""
+
+
+def error_for_status(status: int, message: str, headers: Fields) -> AttemptError:
+    """Retries what OpenAI's and Anthropic's own clients do, and heeds the same headers."""
+    wait = retry_after(headers.get("retry-after-ms")) / 1000
+    wait = wait or retry_after(headers.get("retry-after"))
+    final = headers.get("x-should-retry") == "false"
+    if status == 429:
+        return AttemptError("denied" if final else "unavailable", message, "call", wait)
+    if status in (408, 409) or status >= 500:
+        # A gateway may give up on a model that goes on writing, and charging.
+        spent: Spent = "call" if status in (503, 529) else "unknown"
+        return AttemptError("refused" if final else "unavailable", message, spent, wait or None)
+    about_this_call = status in (400, 413, 422)
+    return AttemptError("refused" if about_this_call else "denied", message, "call")
+
+
+def turns(call: Call) -> list[dict[str, str]]:
+    """Given reasoning is an earlier turn: few servers let a reply's own start be written for it."""
+    if not call.reasoning:
+        ending = "" if call.reasoning is None else f"\n\n{ANSWER_NOW}"
+        return [{"role": "user", "content": call.prompt + ending}]
+    return [
+        {"role": "user", "content": call.prompt},
+        {"role": "assistant", "content": call.reasoning},
+        {"role": "user", "content": ANSWER_NOW},
+    ]

@@ -1,0 +1,48 @@
+"""Any HTTP endpoint, signed as the Standard Webhooks specification describes."""
+
+import base64
+import hmac
+import json
+from dataclasses import dataclass
+from datetime import datetime
+
+from oodguard._core.settings.alerts import WebhookChannel
+from oodguard._incidents.channels import http
+from oodguard._incidents.channels.alert import Alert
+from oodguard._incidents.channels.notifier import Notifier, RefusedError
+
+_TEXT_FIELDS = ("key", "state", "severity", "app", "kind", "title", "summary", "next_step", "link")
+
+
+@dataclass(frozen=True)
+class Webhook(Notifier):
+    channel: WebhookChannel
+
+    def send(self, alert: Alert, now: datetime) -> None:
+        body, timestamp = json.dumps(_payload(alert)), str(int(now.timestamp()))
+        signed = f"{alert.message_id}.{timestamp}.{body}".encode()
+        signature = base64.b64encode(hmac.digest(self._key(), signed, "sha256")).decode()
+        headers = {
+            "webhook-id": alert.message_id,
+            "webhook-timestamp": timestamp,
+            "webhook-signature": f"v1,{signature}",
+        }
+        http.request("POST", self.channel.url, body, headers)
+
+    def _key(self) -> bytes:
+        secret = self.channel.secret.get_secret_value()
+        if not secret.startswith("whsec_"):
+            return secret.encode()
+        try:
+            return base64.b64decode(secret.removeprefix("whsec_") + "==")
+        except ValueError:
+            raise RefusedError("a secret that starts with whsec_ must go on in base64") from None
+
+
+def _payload(alert: Alert) -> dict[str, object]:
+    return {name: getattr(alert, name) for name in _TEXT_FIELDS} | {
+        "facts": dict(alert.facts),
+        "examples": alert.content.examples,
+        "started_at": alert.started_at.isoformat(),
+        "ended_at": alert.ended_at and alert.ended_at.isoformat(),
+    }

@@ -1,0 +1,1 @@
+"""Incidents, deploy markers and the outbox."""

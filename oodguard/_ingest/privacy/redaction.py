@@ -1,0 +1,187 @@
+"""Replaces what must not be stored with a label, such as `[redacted:card]`."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, overload
+
+import re2
+
+from oodguard._core.settings.privacy import Sensitive
+from oodguard._ingest.privacy.echoes import echoes, spellings
+from oodguard._ingest.privacy.rule import Rule
+from oodguard._ingest.privacy.rules import RULES
+from oodguard._trace.records import Trace
+from oodguard._trace.textless import NOT_KEPT
+
+_LABEL = re.compile(r"\[redacted:([a-z_]{1,30})\]")
+_ALL_OF_IT = "[redacted:text]"
+TEXT_FIELDS = ("prompt", "system", "reasoning", "answer", "expected", "context", "persona")
+
+# One search is linear, but each may read to the end of the text, as `a*b|a` does. So the number of
+# searches for a user's pattern is bounded, and past the bound the rest of the text goes.
+MOST_MATCHES = 500
+# Each spelling of a secret costs a search of every text. Past this many, all the texts go.
+MOST_ECHOED = 2_000
+_MOST_PASSES = 4
+
+_Found = tuple[int, int, str]
+"""The ends of what must go, and its label."""
+_Named = tuple[str | None, str]
+"""A text, after the name of its tag or of its part in a tool call."""
+
+
+class Redactor:
+    """Idempotent, linear in the length of the text, and safe to share among threads."""
+
+    def __init__(self, kinds: Collection[Sensitive], patterns: Mapping[str, str]) -> None:
+        self._finders = [_Finder(kind, rule, None) for kind in kinds for rule in RULES[kind]]
+        self._finders += [_Finder(k, Rule(each), MOST_MATCHES) for k, each in patterns.items()]
+        options = re2.Options()
+        options.max_mem = 64 << 20
+        # One pass over a text says which patterns occur in it: for most texts, none.
+        self._any = re2.Set.SearchSet(options)
+        for finder in self._finders:
+            self._any.Add(finder.rule.pattern)
+        self._any.Compile()
+
+    @overload
+    def text(self, text: str) -> str: ...
+    @overload
+    def text(self, text: None) -> None: ...
+    def text(self, text: str | None) -> str | None:
+        """
+        >>> Redactor(["card"], {}).text("Bill 4242 4242 4242 4242 for 17 * 23.")
+        'Bill [redacted:card] for 17 * 23.'
+        """
+        return self._redact([(None, text)])[0] if text and self._occurring(text) else text
+
+    def together(self, *texts: str | None) -> list[str | None]:
+        """A secret that is found in one of the texts goes from them all.
+
+        >>> Redactor(["credential"], {}).together("Pwd=tulip7;", "Is tulip7 right?")
+        ['Pwd=[redacted:credential];', 'Is [redacted:credential] right?']
+        """
+        redacted = iter(self._redact([(None, text) for text in texts if text]))
+        return [text and next(redacted) for text in texts]
+
+    def trace(self, trace: Trace) -> Trace:
+        """`id`, `session` and `user` stay, because `forget` finds traces by them."""
+        given = [*_texts(trace)]
+        if not any(self._occurring(t) or (n and self._occurring(f"{n}={t}")) for n, t in given):
+            return trace
+        if (redacted := self._redact(given)) == [text for _, text in given]:
+            return trace
+        new = iter(redacted)
+        fields: dict[str, Any] = {name: next(new) for name in TEXT_FIELDS if getattr(trace, name)}
+        tags, *calls = ({name: next(new) for name in n} for n in (trace.tags, *trace.tool_calls))
+        return replace(trace, **fields, tags=tags, tool_calls=tuple(calls))
+
+    def _redact(self, given: Sequence[_Named]) -> list[str]:
+        texts = [text for _, text in given]
+        # A label puts a word's edge where there was none, which can make a new match.
+        for _ in range(_MOST_PASSES):
+            found = [self._find_named(n, text) for (n, _), text in zip(given, texts, strict=True)]
+            if not any(found):
+                return texts
+            if len(secrets := self._needing_context(texts, found)) > MOST_ECHOED:
+                return [_ALL_OF_IT] * len(texts)
+            before = texts
+            texts = [
+                _labelled(text, [*spans, *echoes(text, secrets)])
+                for text, spans in zip(before, found, strict=True)
+            ]
+            if texts == before:
+                return texts
+        return [new if new == old else _ALL_OF_IT for new, old in zip(texts, before, strict=True)]
+
+    def _needing_context(
+        self, texts: Sequence[str], found: Sequence[Sequence[_Found]]
+    ) -> dict[str, str]:
+        """The spellings of the secrets that would not be found on their own, with their labels."""
+        secrets = {
+            text[start:end]: label
+            for text, spans in zip(texts, found, strict=True)
+            for start, end, label in spans
+        }
+        return {
+            spelling: label
+            for secret, label in secrets.items()
+            if not _LABEL.search(secret) and (0, len(secret), label) not in self._find(secret)
+            for spelling in spellings(secret)
+        }
+
+    def _find_named(self, name: str | None, text: str) -> list[_Found]:
+        if name is None:
+            return self._find(text)
+        # Its name can be what gives a value away, as in a tag `api_key`.
+        shift = len(name) + 1
+        named = ((a - shift, b - shift, label) for a, b, label in self._find(f"{name}={text}"))
+        return [*self._find(text), *(span for span in named if span[0] >= 0)]
+
+    def _find(self, text: str) -> list[_Found]:
+        if not (occurring := self._occurring(text)):
+            return []
+        encodable = text.encode(errors="replace").decode()
+        return [span for n in sorted(occurring) for span in self._finders[n].spans(encodable)]
+
+    def _occurring(self, text: str) -> list[int] | None:
+        numbers: list[int] | None = self._any.Match(text.encode(errors="replace"))
+        return numbers
+
+
+def _labelled(text: str, spans: Sequence[_Found]) -> str:
+    """Spans that overlap become one, under the first one's label."""
+    labels = [(*label.span(), label[1]) for label in _LABEL.finditer(text)]
+    pieces, done = [], 0
+    for start, end, label in sorted([*labels, *spans], key=lambda span: (span[0], -span[1])):
+        if start >= done:
+            pieces += [text[done:start], f"[redacted:{label}]"]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
+
+
+def is_redacted(trace: Trace) -> bool:
+    return any(_LABEL.search(text) for _, text in _texts(trace))
+
+
+def may_stand_for(stored: str, original: str) -> bool:
+    """Whether some redaction, or dropping the text, could have made the one from the other.
+
+    >>> [may_stand_for("pay [redacted:card] now", each) for each in ("pay 42 now", "pay 42")]
+    [True, False]
+    """
+    first, *rest = _LABEL.split(stored)[::2]
+    if not rest:
+        return stored in (original, NOT_KEPT)
+    at = len(first)
+    for piece in rest[:-1]:
+        if (found := original.find(piece, at)) < 0:
+            return False
+        at = found + len(piece)
+    return original.startswith(first) and original.endswith(rest[-1], at)
+
+
+def _texts(trace: Trace) -> Iterator[_Named]:
+    yield from ((None, text) for name in TEXT_FIELDS if (text := getattr(trace, name)))
+    for named in (trace.tags, *trace.tool_calls):
+        yield from named.items()
+
+
+class _Finder:
+    def __init__(self, label: str, rule: Rule, most: int | None) -> None:
+        self.rule, self._label, self._most = rule, label, most
+        self._pattern = re2.compile(rule.pattern)
+        self._group = self._pattern.groupindex.get("secret", 0)
+
+    def spans(self, text: str) -> Iterator[_Found]:
+        done = 0
+        for count, match in enumerate(self._pattern.finditer(text)):
+            if count == self._most:
+                yield match.start(), len(text), self._label
+                return
+            start, end = match.span(self._group)
+            # A value may reach past its match, and to read it again would take quadratic time.
+            if start < end and done < end:
+                for first, done in self.rule.confirm(text, start, end):
+                    yield first, done, self._label

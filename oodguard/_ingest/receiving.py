@@ -1,0 +1,129 @@
+"""Storing what arrives over HTTP. Each returns only once its whole batch is committed."""
+
+import hashlib
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection
+
+from oodguard._core.store import apps
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.drops import Drops, record_drops
+from oodguard._ingest.rejected import store_rows
+from oodguard._ingest.sources import read_records
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Trace, valid_app_name
+from oodguard.connectors import BadRow
+from oodguard_connectors._formats.otlp import Call, decode_pieces, resource_app
+from oodguard_connectors._rows.identity import RowIds
+
+
+@dataclass(frozen=True, slots=True)
+class Received:
+    added: int
+    repeated: int
+    bad_rows: list[BadRow]
+
+
+@dataclass(frozen=True, slots=True)
+class Spans:
+    """One OTLP export, in pieces that are exports themselves."""
+
+    pieces: Iterable[bytes]
+    """They are gone through twice."""
+    protobuf: bool
+    too_large: Mapping[str, bytes] = field(default_factory=dict)
+    """By the digest of each span that was left out, an export of its resource alone."""
+
+
+def receive_rows(
+    workspace: Workspace, app: str, records: Sequence[Any], batch: bytes | None
+) -> Received:
+    """`batch` is the same on a retry. Without it, rows with no id and no time are new."""
+    log = hashlib.sha256(batch).hexdigest() if batch else uuid.uuid4().hex
+    rows = list(read_records(records, "HTTP", log=log))
+    with workspace.database.write() as connection:
+        if rows and not _with_room(workspace, connection, [app]):
+            raise InputError(_no_room(workspace, app))
+        tally = store_rows(workspace, connection, app, rows)
+    return Received(tally.added, tally.repeated, [row for row in rows if isinstance(row, BadRow)])
+
+
+def receive_spans(workspace: Workspace, spans: Spans, *, default_app: str) -> tuple[int, str]:
+    """Stores an OTLP export. Returns how many spans were rejected, and why one was."""
+    reasons: list[str] = []
+    for body, export in decode_pieces(spans.pieces, protobuf=spans.protobuf):
+        reasons += [export.reason or ""] * export.rejected
+        ids = RowIds(hashlib.sha256(body).hexdigest())
+        reasons += _store_calls(workspace, export.calls, ids, default_app)
+    if spans.too_large:
+        reasons[:0] = [_too_large(workspace)] * len(spans.too_large)
+    if not reasons:
+        return 0, ""
+    # Few exporters show a partial success, so `doctor` must. One row is kept a reason.
+    row = BadRow(source="OTLP", line=None, reason=reasons[0], text=reasons[0])
+    with workspace.database.write() as connection:
+        store_rows(workspace, connection, default_app, [row])
+        record_drops(connection, _lost_spans(connection, spans, default_app))
+    return len(reasons), reasons[0]
+
+
+def _store_calls(
+    workspace: Workspace, calls: Sequence[Call], ids: RowIds, default_app: str
+) -> list[str]:
+    """Returns a reason for each call that was not stored."""
+    reasons = []
+    by_app: dict[str, list[Trace | BadRow]] = defaultdict(list)
+    with workspace.database.read() as connection:
+        allowed = _with_room(workspace, connection, (call.app or default_app for call in calls))
+    for call in calls:
+        try:
+            app = valid_app_name(call.app or default_app)
+        except InputError as error:
+            reasons.append(f"oodguard.app: {error}")
+            continue
+        if app in allowed:
+            by_app[app].append(ids.named(call.trace))
+        else:
+            reasons.append(_no_room(workspace, app))
+    if by_app:
+        with workspace.database.write() as connection:
+            for app in sorted(by_app):  # In one order, so that two requests cannot deadlock.
+                store_rows(workspace, connection, app, by_app[app])
+    return reasons
+
+
+def _lost_spans(connection: Connection, spans: Spans, default_app: str) -> Iterator[Drops]:
+    known, now = {app.name for app in apps.every(connection)}, datetime.now(UTC)
+    for digest, resource in spans.too_large.items():
+        app = resource_app(resource, protobuf=spans.protobuf)
+        yield Drops(digest, app if app in known else default_app, "span_too_large", 1, now)
+
+
+def _too_large(workspace: Workspace) -> str:
+    return (
+        f"A span is over {workspace.settings.server.max_span_bytes:,} bytes, or 2,000,000 values. "
+        "Have the tracer leave media out, or raise server.max_body_bytes."
+    )
+
+
+def _with_room(workspace: Workspace, connection: Connection, names: Iterable[str]) -> set[str]:
+    """Those that exist, and the first that there is room for: each app costs the worker time.
+
+    Requests that arrive together may each take the last place.
+    """
+    known, wanted = {app.name for app in apps.every(connection)}, dict.fromkeys(names)
+    new = [name for name in wanted if name not in known]
+    return wanted.keys() - new[max(0, workspace.settings.server.max_apps - len(known)) :]
+
+
+def _no_room(workspace: Workspace, app: str) -> str:
+    return (
+        f"There is no app '{app}', and the limit of {workspace.settings.server.max_apps:,} apps "
+        "is reached. Send to one that exists and tell its calls apart by tags, or raise "
+        "server.max_apps."
+    )

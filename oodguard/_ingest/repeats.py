@@ -1,0 +1,138 @@
+"""Telling a new call from one that is stored already.
+
+Calls are compared before redaction, which could make two look like one, and whose settings can
+change. So whatever is made from their text is keyed, or a short secret could be guessed from it.
+"""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from oodguard._core.storable import digest, storable_id, storable_trace
+from oodguard._ingest.privacy.redaction import is_redacted, may_stand_for
+from oodguard._ingest.store import tombstones, traces
+from oodguard._ingest.store.traces import STATED_TIME_TAG
+from oodguard._trace.records import Trace
+from oodguard_connectors._rows.identity import MadeId, RereadId
+
+# No digest sorts after this but by a rare chance, so one look at the index shows whether any trace
+# of 0.1.0 is left. Where none is, its identities need not be worked out for every call.
+_KEYED = b"\xff\xff"
+
+
+class Identity(NamedTuple):
+    stated: bytes
+    """What the call is stored under."""
+    untimed: bytes
+    """What it would be stored under if it stated no time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    trace: Trace
+    """Storable, and with the id that it is to be stored under. Not redacted."""
+    app: str
+    given_id: str | None
+    identity: Identity
+    first_id: str
+    """What 0.1.0 named it. That release's traces are known by this and `first_identity`."""
+
+    @property
+    def has_own_id(self) -> bool:
+        return bool(self.given_id) and not isinstance(self.given_id, MadeId)
+
+    @property
+    def may_be_copy(self) -> bool:
+        """Otherwise a call with no id of its own is new, whatever it says."""
+        return isinstance(self.given_id, RereadId) or self.trace.time is not None
+
+    @property
+    def first_identity(self) -> Identity:
+        words, time = digest([self.app, self.first_id, *_words(self.trace)]), self.trace.time
+        return Identity(digest([words.hex(), time.isoformat()]) if time else words, words)
+
+
+def arrivals(connection: Connection, app: str, incoming: Sequence[Trace]) -> list[Arrival]:
+    """Needs a write transaction, since the first call makes the database's key."""
+    key = tombstones.ensure_secret(connection)
+    return [_arrival(key, app, trace) for trace in incoming]
+
+
+def not_yet_stored(connection: Connection, app: str, arrived: Sequence[Arrival]) -> list[Arrival]:
+    """Plain repeats are left in, for the table's unique index to drop."""
+    timed = {each.identity.untimed for each in arrived if each.trace.time}
+    has_unkeyed = traces.has_identity_below(connection, _KEYED)
+    first = {each.identity: each.first_identity for each in arrived} if has_unkeyed else {}
+    stored = traces.by_identity(connection, timed.union(*first.values()))
+
+    def matches(identity: Identity, time: datetime | None) -> list[Trace]:
+        # An export states the time of ingest for a trace that came with none.
+        stamped = stored.get(identity.untimed)
+        found = (stored.get(identity.stated), stamped if stamped and stamped.time == time else None)
+        return [*filter(None, found)]
+
+    def is_stored(arrival: Arrival) -> bool:
+        trace, unkeyed = arrival.trace, first.get(arrival.identity)
+        olds = matches(unkeyed, trace.time) if unkeyed else []
+        return bool(matches(arrival.identity, trace.time)) or any(_may_be(o, trace) for o in olds)
+
+    new = (each for each in arrived if not (stored and is_stored(each)))
+    return [each for each in new if not _is_altered_export(connection, app, each.trace)]
+
+
+def _arrival(key: bytes, app: str, given: Trace) -> Arrival:
+    first_id = storable_id(given.id) if given.id else uuid.uuid4().hex
+    is_made = isinstance(given.id, MadeId)
+    trace_id = _keyed(key, b"id", first_id.encode()).hex() if is_made else first_id
+    trace = storable_trace(given if trace_id == given.id else replace(given, id=trace_id))
+    spelt = json.dumps([app, trace_id, *_words(trace), *_circumstances(trace)])
+    stated = call = _KEYED + _keyed(key, b"call", spelt.encode())
+    if trace.time:
+        stated = _KEYED + _keyed(key, b"time", call + trace.time.isoformat().encode())
+    return Arrival(trace, app, given.id, Identity(stated, call), first_id)
+
+
+def _keyed(key: bytes, purpose: bytes, data: bytes) -> bytes:
+    return hashlib.blake2b(data, key=key, person=purpose, digest_size=16).digest()
+
+
+def _words(trace: Trace) -> list[str | None]:
+    return [trace.prompt, trace.reasoning, trace.answer, trace.model, trace.mode, trace.persona]
+
+
+def _circumstances(trace: Trace) -> list[object]:
+    """The rest of a call. Tags and verdicts are left out: tools add them to a record later on."""
+    return [
+        [sorted(call.items()) for call in trace.tool_calls],
+        # A CSV export cannot tell an empty text from none.
+        [text or None for text in (trace.system, trace.context, trace.session, trace.user)],
+        trace.status,
+        trace.input_tokens,
+        trace.output_tokens,
+    ]
+
+
+def _may_be(old: Trace, new: Trace) -> bool:
+    """0.1.0's identity left the circumstances out, so they are compared with what it stored."""
+    if len(old.tool_calls) != len(new.tool_calls):
+        return False
+    pairs = [(getattr(old, n), getattr(new, n)) for n in ("system", "context", "session", "user")]
+    for old_call, new_call in zip(old.tool_calls, new.tool_calls, strict=True):
+        pairs += [(text, new_call.get(name)) for name, text in old_call.items()]
+    return all(may_stand_for(stored, given) for stored, given in pairs if stored and given)
+
+
+def _is_altered_export(connection: Connection, app: str, trace: Trace) -> bool:
+    """The export of a redacted or redated trace has another identity than the call had."""
+    if not (trace.time and (is_redacted(trace) or STATED_TIME_TAG in trace.tags)):
+        return False
+    return any(
+        (_words(stored), _circumstances(stored)) == (_words(trace), _circumstances(trace))
+        for stored in traces.namesakes(connection, app, trace)
+    )

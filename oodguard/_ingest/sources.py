@@ -1,0 +1,47 @@
+"""Reading traces from files and from untidy records, without storing them."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from oodguard._trace.records import Trace
+from oodguard.connectors import BadRow, Batch
+from oodguard_connectors import _file
+from oodguard_connectors._rows.identity import RowIds
+from oodguard_connectors._rows.names import FieldMap
+from oodguard_connectors._rows.reader import RowReader
+from oodguard_connectors._rows.record import Record
+
+
+def read_file(path: str, field_map: list[str] | None = None) -> Iterator[Batch]:
+    """A path of "-" is standard input. Bad rows keep their place among the traces."""
+    return read_files([path], field_map)
+
+
+def read_files(paths: Iterable[str], field_map: list[str] | None = None) -> Iterator[Batch]:
+    """Also joins requests in one file to their replies in another."""
+    return _file.read_files(map(str, paths), FieldMap.parse(field_map))
+
+
+def read_records(
+    records: Iterable[Any], source: str, log: str | None = None
+) -> Iterator[Trace | BadRow]:
+    """From dicts, strings and traces. A bad row's `line` is its place among them, from 1.
+
+    With a `log` key, a trace that has no id gets one that is the same each time they are read.
+    """
+    rows = _read_records(records, source)
+    if log is None:
+        return rows
+    ids = RowIds(log)
+    return (ids.named(row) if isinstance(row, Trace) else row for row in rows)
+
+
+def _read_records(records: Iterable[Any], source: str) -> Iterator[Trace | BadRow]:
+    at_hand = records if isinstance(records, list | tuple) else ()
+    reader = RowReader(FieldMap(), all_records=lambda: map(Record, at_hand))
+    for number, value in enumerate(records, start=1):
+        if isinstance(value, Trace):
+            yield value
+        else:
+            yield from reader.rows(Record(value, number), source)
+    yield from reader.halves.leftovers()

@@ -1,0 +1,105 @@
+"""Moves what the SDK left in the local spool into the store."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.drops import Drops, record_drops
+from oodguard._ingest.intake import admit
+from oodguard._sdk import segments, wire
+from oodguard._sdk.wire import Record
+from oodguard._trace.errors import OodguardError
+from oodguard._trace.records import DEFAULT_APP, Trace, valid_app_name
+from oodguard._trace.verdicts import APPLICATION, Verdict
+
+_NOT_TEXT: dict[str, type] = {
+    "reasoning_tokens": int,
+    "input_tokens": int,
+    "output_tokens": int,
+    "count": int,
+    "correct": bool,
+    "in_scope": bool,
+    "tool_calls": list,
+    "tags": dict,
+}
+
+
+def drain_spool(workspace: Workspace) -> int:
+    """Stores all that waits, even from running processes. Returns how many traces were new.
+
+    A segment is removed only after its commit, and one that is read again adds nothing. So this
+    may be killed at any point, and run in several places at once.
+    """
+    added = 0
+    failures: list[Exception] = []
+    for path in segments.waiting(segments.folder_for(workspace.settings.home)):
+        try:
+            added += _drain_segment(workspace, path)
+        except OodguardError:
+            raise
+        except Exception as error:  # One bad file must not hold up those behind it.
+            error.add_note(f"While draining {path}, which has been kept.")
+            failures.append(error)
+    if failures:
+        raise failures[0]
+    return added
+
+
+def _drain_segment(workspace: Workspace, path: Path) -> int:
+    with segments.claim(path) as segment:
+        if segment is None:
+            return 0
+        added = _store(workspace, segment.read())
+        segment.keep_only([])
+        return added
+
+
+def _store(workspace: Workspace, records: Iterable[Record]) -> int:
+    traces: dict[str, list[Trace]] = defaultdict(list)
+    verdicts: list[Verdict] = []
+    drops: list[Drops] = []
+    for record in records:
+        try:
+            parsed = _parse(record)
+        except (TypeError, ValueError, OverflowError):
+            parsed = _unreadable(record)
+        if isinstance(parsed, Trace):
+            traces[record.app or DEFAULT_APP].append(parsed)
+        elif isinstance(parsed, Verdict):
+            verdicts.append(parsed)
+        else:
+            drops.append(parsed)
+    with workspace.database.write() as connection:
+        # In one order, so that two drainers cannot deadlock on the apps' rows.
+        added = sum(admit(workspace, connection, app, traces[app]).added for app in sorted(traces))
+        workspace.hooks.on_feedback(workspace, connection, verdicts)
+        record_drops(connection, drops)
+    return added
+
+
+def _unreadable(record: Record) -> Trace | Verdict | Drops:
+    try:
+        return _parse(wire.unreadable(record.body["id"], record.app))
+    except ValueError:  # The app's name is what was damaged.
+        return _parse(wire.unreadable(record.body["id"]))
+
+
+def _parse(record: Record) -> Trace | Verdict | Drops:
+    kind, app, body = record
+    if app is not None:
+        valid_app_name(app)
+    if not all(isinstance(value, _NOT_TEXT.get(name, str)) for name, value in body.items()):
+        raise TypeError
+    if not all(map(_holds_only_text, [body.get("tags", {}), *body.get("tool_calls", [])])):
+        raise TypeError
+    if kind == "trace":
+        return Trace.from_dict(body)
+    fields: dict[str, Any] = body | {"app": app, "time": datetime.fromisoformat(body["time"])}
+    return Verdict(author=APPLICATION, **fields) if kind == "verdict" else Drops(**fields)
+
+
+def _holds_only_text(named: object) -> bool:
+    return isinstance(named, dict) and all(isinstance(value, str) for value in named.values())

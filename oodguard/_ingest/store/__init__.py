@@ -1,0 +1,1 @@
+"""Traces, the queue of those that wait to be scored, and what was turned away."""

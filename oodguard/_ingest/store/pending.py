@@ -1,0 +1,168 @@
+"""The queue of traces that wait to be scored, live ones first, and those set aside."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from oodguard._core.store import damage
+from oodguard._core.store.many import pages
+from oodguard._core.store.schema import Key, UtcTime, metadata
+from oodguard._ingest.store import traces
+
+table = sa.Table(
+    "pending",
+    metadata,
+    sa.Column(
+        "trace", Key, sa.ForeignKey(traces.table.c.key, ondelete="CASCADE"), primary_key=True
+    ),
+    sa.Column("app", sa.Text, nullable=False),
+    sa.Column("claimed_at", UtcTime),
+    sa.Column("claims", sa.Integer, nullable=False),
+    sa.Column("set_aside_for", sa.Text),
+    sa.Column("backfill", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Index(None, "app", "trace"),
+    sa.Index(None, "app", "backfill", "trace"),
+)
+
+Lane = Literal["live", "backfill"]
+LANES: Sequence[Lane] = ("live", "backfill")
+
+# Longer than a tracer's batching, a short outage or a wrong clock delays a call.
+_LIVE_WITHIN = timedelta(hours=1)
+
+_waiting = table.c.set_aside_for.is_(None)
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    waiting: int = 0
+    backfill: int = 0
+    """How many of those wait behind live traffic."""
+    set_aside: int = 0
+    oldest: datetime | None = None
+    """When the trace that has waited longest was received."""
+    live_since: datetime | None = None
+    """Likewise, of live traces."""
+
+
+def is_live(time: datetime, now: datetime) -> bool:
+    return now - time <= _LIVE_WITHIN
+
+
+def add(
+    connection: sa.Connection, app: str, keys: Collection[int], *, backfill: bool = False
+) -> None:
+    """A trace waits behind live traffic if its own time is old, or it is part of a `backfill`."""
+    stored = traces.table.c
+    behind = sa.true() if backfill else stored.time < datetime.now(UTC) - _LIVE_WITHIN
+    rows = sa.select(stored.key, sa.literal(app), sa.literal(0), behind)
+    columns = ["trace", "app", "claims", "backfill"]
+    for page in pages(keys):
+        connection.execute(table.insert().from_select(columns, rows.where(stored.key.in_(page))))
+
+
+def claim(
+    connection: sa.Connection,
+    app: str,
+    limit: int,
+    now: datetime,
+    abandoned_before: datetime,
+    lanes: Sequence[Lane] = LANES,
+) -> dict[int, int]:
+    """Takes the oldest free traces of the first lane that has any, and counts the claims of each.
+
+    A claim only saves work. It is `finish` that lets just one worker store a result.
+    """
+    free = table.c.claimed_at.is_(None) | (table.c.claimed_at <= abandoned_before)
+    for lane in lanes:
+        query = _in_order(app, lane).add_columns(table.c.claims).where(free).limit(limit)
+        if rows := connection.execute(query.with_for_update(skip_locked=True)).all():
+            claims = {key: count + 1 for key, count in rows}
+            _update(connection, claims, claimed_at=now, claims=table.c.claims + 1)
+            return claims
+    return {}
+
+
+def release(connection: sa.Connection, keys: Collection[int]) -> None:
+    """Hands back a claim that failed through no fault of its traces."""
+    _update(connection, keys, claimed_at=None, claims=table.c.claims - 1)
+
+
+def finish(connection: sa.Connection, keys: Collection[int]) -> set[int]:
+    """Takes traces off the queue. Returns those that no other worker has finished."""
+    delete = table.delete().where(table.c.trace.in_(keys)).returning(table.c.trace)
+    return set(connection.scalars(delete))
+
+
+def set_aside(connection: sa.Connection, key: int, reason: str) -> None:
+    _update(connection, [key], set_aside_for=reason)
+
+
+def set_aside_reasons(connection: sa.Connection, app: str, limit: int) -> list[tuple[str, str]]:
+    """The id and the reason of the newest traces that were set aside."""
+    query = sa.select(table.c.trace, table.c.set_aside_for).where(table.c.app == app, ~_waiting)
+    newest = connection.execute(query.order_by(table.c.trace.desc()).limit(limit)).all()
+    return [(_id_of(connection, key), reason) for key, reason in newest]
+
+
+def _id_of(connection: sa.Connection, key: int) -> str:
+    with damage.passing_over(connection):
+        return str(connection.scalar(sa.select(traces.table.c.id).where(traces.table.c.key == key)))
+    return "(unreadable)"
+
+
+def set_aside_among_newest(connection: sa.Connection, app: str, count: int) -> int:
+    stored = traces.table.c
+    newest = sa.select(stored.key).where(stored.app == app).order_by(stored.received_at.desc())
+    query = sa.select(sa.func.count()).where(table.c.trace.in_(newest.limit(count)), ~_waiting)
+    return connection.execute(query).scalar_one()
+
+
+def retry_set_aside(connection: sa.Connection) -> int:
+    update = table.update().where(~_waiting).values(set_aside_for=None, claimed_at=None, claims=0)
+    return connection.execute(update).rowcount
+
+
+def has_waiting(connection: sa.Connection, app: str, lanes: Sequence[Lane] = LANES) -> bool:
+    return any(connection.scalar(_in_order(app, lane).limit(1)) for lane in lanes)
+
+
+def live_since(connection: sa.Connection, app: str) -> datetime | None:
+    """When the live trace that has waited longest was received. Unlike `backlog`, it is cheap."""
+    return _since(connection, app, "live")
+
+
+def backlog(connection: sa.Connection, app: str) -> Backlog:
+    count, set_aside, backfill = connection.execute(
+        sa.select(
+            sa.func.count(),
+            sa.func.count(table.c.set_aside_for),
+            sa.func.count().filter(table.c.backfill, _waiting),
+        ).where(table.c.app == app)
+    ).one()
+    since = {lane: _since(connection, app, lane) for lane in LANES}
+    oldest = min(filter(None, since.values()), default=None)
+    return Backlog(count - set_aside, backfill, set_aside, oldest, since["live"])
+
+
+def _in_order(app: str, lane: Lane) -> sa.Select[Any]:
+    """Read from the lane's own index, so the length of the other costs nothing."""
+    # A range, since for an equality PostgreSQL may walk the primary key past the whole backfill.
+    mark = sa.literal(lane == "backfill")
+    in_lane = (table.c.app == app) & table.c.backfill.between(mark, mark)
+    query = sa.select(table.c.trace).where(in_lane, _waiting)
+    return query.order_by(table.c.backfill, table.c.trace)
+
+
+def _since(connection: sa.Connection, app: str, lane: Lane) -> datetime | None:
+    first = traces.table.c.key == _in_order(app, lane).limit(1).scalar_subquery()
+    since: datetime | None = connection.scalar(sa.select(traces.table.c.received_at).where(first))
+    return since
+
+
+def _update(connection: sa.Connection, keys: Collection[int], **values: object) -> None:
+    if keys:
+        connection.execute(table.update().where(table.c.trace.in_(list(keys))).values(**values))

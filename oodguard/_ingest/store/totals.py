@@ -1,0 +1,59 @@
+"""Counts by app and hour, so that no overview has to read the traces themselves.
+
+The names are `received`, `scored`, `flagged`, `flagged.AXIS`, `failed_check`, `check.CODE`,
+`with_reasoning` and `reasoning_words`. An hour is that of the trace's own time.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from oodguard._core.store.schema import UtcTime, metadata, upsert, within
+from oodguard._trace.records import Period
+
+table = sa.Table(
+    "totals",
+    metadata,
+    sa.Column("app", sa.Text, primary_key=True),
+    sa.Column("hour", UtcTime, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("value", sa.BigInteger, nullable=False),
+)
+
+
+def hour_of(time: datetime) -> datetime:
+    return time.replace(minute=0, second=0, microsecond=0)
+
+
+def add(connection: sa.Connection, app: str, counts: Iterable[tuple[datetime, str, int]]) -> None:
+    sums: Counter[tuple[datetime, str]] = Counter()
+    for time, name, value in counts:
+        sums[hour_of(time), name] += value
+    if not sums:
+        return
+    insert = upsert(connection, table)
+    connection.execute(
+        insert.on_conflict_do_update(
+            index_elements=table.primary_key, set_={"value": table.c.value + insert.excluded.value}
+        ),
+        # Sorted, so that two writers lock rows in one order and cannot deadlock.
+        [{"app": app, "hour": h, "name": name, "value": sums[h, name]} for h, name in sorted(sums)],
+    )
+
+
+def summed(connection: sa.Connection, app: str, period: Period) -> Counter[str]:
+    """Totals over the hours that start in the period."""
+    query = sa.select(table.c.name, sa.func.sum(table.c.value)).group_by(table.c.name)
+    query = query.where(table.c.app == app, within(table.c.hour, period))
+    return Counter({name: int(value) for name, value in connection.execute(query)})
+
+
+def by_hour(connection: sa.Connection, app: str, period: Period) -> dict[datetime, Counter[str]]:
+    """Oldest first. An hour with no traffic is absent."""
+    query = table.select().where(table.c.app == app, within(table.c.hour, period))
+    hours: dict[datetime, Counter[str]] = defaultdict(Counter)
+    for row in connection.execute(query.order_by(table.c.hour)):
+        hours[row.hour][row.name] = row.value
+    return dict(hours)

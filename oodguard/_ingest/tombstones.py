@@ -1,0 +1,136 @@
+"""Keeps what has been forgotten from coming back.
+
+An owner's tombstone refuses what took place up to the erasure. Their later calls are stored as
+anyone's are. One that states no time is stored unless it is known as an erased trace.
+"""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.misdated import is_misdated
+from oodguard._ingest.privacy.subject import KINDS, Mark, names_in, owner_marks, text_mark
+from oodguard._ingest.redaction import redactor
+from oodguard._ingest.repeats import Arrival
+from oodguard._ingest.store import tombstones
+from oodguard._ingest.store.rejected import Rejected
+from oodguard._trace.records import Trace
+
+_T = TypeVar("_T")
+_Describe = Callable[[_T], tuple[Iterable[Mark], datetime | None]]
+
+
+def bury(connection: Connection, marks: Collection[Mark], until: datetime) -> None:
+    """Stores a tombstone for each mark."""
+    key = tombstones.lock(connection)
+    tombstones.add(connection, {_digest(key, mark) for mark in marks}, until)
+
+
+def erasures_so_far(workspace: Workspace) -> int:
+    with workspace.database.read() as connection:
+        return tombstones.erasures(connection)
+
+
+def erased_since(connection: Connection, erasures: int) -> bool:
+    """Whether a `forget` has finished since `erasures_so_far` gave that count.
+
+    If not, one that is under way will still see what this transaction writes.
+    """
+    return tombstones.erasures(connection) != erasures
+
+
+def living_arrivals(
+    workspace: Workspace, connection: Connection, arrived: Sequence[Arrival]
+) -> Sequence[Arrival]:
+    """Those that are not forgotten."""
+    if not (erased := _buried(connection, (m for each in arrived for m in _owner_marks(each)))):
+        return arrived
+    redact, living = redactor(workspace).trace, []
+    for arrival in arrived:
+        if erasures := [erased[mark] for mark in _owner_marks(arrival) if mark in erased]:
+            if (time := _trusted_time(arrival.trace)) and time <= max(erasures):
+                continue
+            if _is_erased_call(connection, arrival, text_mark(redact(arrival.trace))):
+                continue
+        living.append(arrival)
+    return living
+
+
+def living_traces(
+    connection: Connection, traces: Sequence[Trace], written_at: datetime | None = None
+) -> Sequence[Trace]:
+    """Without those from before their owner's erasure. None is later than `written_at`."""
+    return _living(connection, traces, lambda t: (owner_marks(t), _trusted_time(t) or written_at))
+
+
+def living_members(connection: Connection, traces: Sequence[Trace]) -> Sequence[Trace]:
+    """For a baseline, which also leaves out ownerless copies, and whatever may be a replay."""
+    return _living(
+        connection, traces, lambda t: ([*owner_marks(t), text_mark(t)], _trusted_time(t))
+    )
+
+
+def living_rejected(connection: Connection, rows: Sequence[Rejected]) -> Sequence[Rejected]:
+    def describe(row: Rejected) -> tuple[Iterable[Mark], None]:
+        return ((kind, name) for name in names_in(row.text) for kind in KINDS), None
+
+    return _living(connection, rows, describe)
+
+
+def was_forgotten(connection: Connection, trace_id: str) -> bool:
+    """Whether `forget` has erased a trace with that id."""
+    return not _living(connection, [trace_id], lambda name: ([("judged", name)], None))
+
+
+def _owner_marks(arrival: Arrival) -> list[Mark]:
+    return [*owner_marks(arrival.trace), ("trace", arrival.first_id)]
+
+
+def _trusted_time(trace: Trace) -> datetime | None:
+    return None if is_misdated(trace, datetime.now(UTC)) else trace.time
+
+
+def _is_erased_call(connection: Connection, arrival: Arrival, text: Mark) -> bool:
+    identities = (arrival.identity, arrival.first_identity)
+    exact: list[Mark] = [("identity", each.stated.hex()) for each in identities]
+    named: list[Mark] = [("judged", str(arrival.trace.id)), ("judged", arrival.first_id)]
+    worded: Mark = "worded", arrival.first_id
+    buried = _buried(connection, [text, worded, *exact, *named])
+    if not buried.keys().isdisjoint(exact):
+        return True
+    if time := _trusted_time(arrival.trace):
+        return text in buried and time <= buried[text]  # Its clock ran ahead.
+    same_id, same_text = not buried.keys().isdisjoint(named), text in buried
+    if not arrival.has_own_id:
+        return same_id or (same_text and arrival.may_be_copy)
+    # Many logs number their rows from 1 each day.
+    return same_id and (same_text or worded not in buried)
+
+
+def _living(connection: Connection, items: Sequence[_T], describe: _Describe[_T]) -> Sequence[_T]:
+    every = (mark for item in items for mark in describe(item)[0])
+    if not items or not (found := _buried(connection, every)):
+        return items
+    return [
+        item
+        for item, (marks, time) in zip(items, map(describe, items), strict=True)
+        if not any(each in found and (time is None or time <= found[each]) for each in marks)
+    ]
+
+
+def _buried(connection: Connection, marks: Iterable[Mark]) -> Mapping[Mark, datetime]:
+    """Those that have a tombstone, with its time. They are not read if there is none at all."""
+    if (key := tombstones.secret(connection)) is None:
+        return {}
+    by_digest = {_digest(key, mark): mark for mark in marks}
+    found = tombstones.find(connection, by_digest.keys())
+    return {by_digest[digest]: until for digest, until in found.items()}
+
+
+def _digest(key: bytes, mark: Mark) -> bytes:
+    spelt = " ".join(mark).encode(errors="replace")
+    return hashlib.blake2b(spelt, key=key, digest_size=16).digest()

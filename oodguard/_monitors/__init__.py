@@ -1,1 +1,0 @@
-"""Sequential tests on a scored stream. Pure: no I/O, clock or global rng."""

@@ -1,1 +1,0 @@
-"""Provider requests and replies to traces. Standard library only."""

@@ -1,5 +1,0 @@
-"""Asking the model again: what to ask, and what its answers show. Pure.
-
-`probing.probe` is the way in. `plan` lists a trace's calls from the `perturbations`, the caller
-makes them, and `judging` compares the answers. `axis` calibrates the results on the baseline.
-"""

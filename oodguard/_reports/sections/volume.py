@@ -1,0 +1,109 @@
+"""How much arrived, what is missing, and whether that is enough to judge by."""
+
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+
+from oodguard._core.documents.blocks import (
+    Bars,
+    Block,
+    Figure,
+    Figures,
+    Finding,
+    Section,
+    Sentence,
+    Table,
+)
+from oodguard._core.formatting import counted, number
+from oodguard._core.periods import span_in_words
+from oodguard._ingest.drops import is_lost
+from oodguard._ingest.store import drops, traces
+from oodguard._reports.gaps import Gap, find_gaps
+from oodguard._reports.scope import LEAST_SCORED, Scope, ratio
+from oodguard._reports.span import HOUR, Span
+from oodguard._scoring.store import baselines
+from oodguard._trace.records import Period
+
+_MOST_GAPS = 5
+_SHORTEST_DAY, _LONGEST_DAY = 23, 25
+_LEAST_SCORED_SHARE = 0.9
+_MOST_LOST_SHARE = 0.01
+
+
+def section(scope: Scope) -> Section:
+    received = {hour: counts["received"] for hour, counts in scope.hours.items()}
+    gaps = find_gaps(received, scope.span, scope.now)
+    lost = _lost(scope, scope.span)
+    figures = Figures.keyed(
+        traces=scope.figure("Traces", itemgetter("received")),
+        scored_rate=scope.figure("Scored", ratio("scored", "received"), "share"),
+        calls_lost=Figure(
+            "Calls lost", lost, _lost(scope, scope.span.previous) if scope.last else None
+        ),
+    )
+    blocks: list[Block] = [figures]
+    if scope.this:
+        blocks.append(Bars("Traces by day", scope.by_day(itemgetter("received"))))
+        blocks += [*_uneven_days(scope.span), *_gaps(scope, gaps)]
+    findings = (*_shortfalls(scope), *_changes(scope, gaps, lost))
+    return Section("volume", "Volume and gaps", tuple(blocks), findings)
+
+
+def _lost(scope: Scope, span: Span) -> int:
+    with scope.workspace.database.read() as connection:
+        dropped = drops.summed(connection, span.period)
+    return sum(n for (app, reason), n in dropped.items() if app == scope.app and is_lost(reason))
+
+
+def _uneven_days(span: Span) -> Iterator[Sentence]:
+    hours = [(part.until - part.since) / HOUR for part in span.parts().values()]
+    if max(hours) > _LONGEST_DAY:
+        yield Sentence("Each row runs from its date to the next row's.", aside=True)
+    elif min(hours) < _SHORTEST_DAY:
+        yield Sentence("The period starts or ends within a day, whose row is partial.", aside=True)
+
+
+def _gaps(scope: Scope, gaps: Sequence[Gap]) -> Iterator[Block]:
+    if not gaps:
+        yield Sentence("No gap stands out.")
+        return
+    span = scope.span
+    rows = ((span.when(g.span.since), span_in_words(g.length), number(g.before)) for g in gaps)
+    columns = ("From", "No traces for", f"Traces then, {span.last}")
+    yield Table("Gaps", columns, tuple(rows)[:_MOST_GAPS])
+    if len(gaps) > _MOST_GAPS:
+        yield Sentence(f"These are the longest of {len(gaps):,}.", aside=True)
+
+
+def _shortfalls(scope: Scope) -> Iterator[Finding]:
+    received, scored = scope.this["received"], scope.this["scored"]
+    with scope.workspace.database.read() as connection:
+        newest = traces.newest_time(connection, scope.app, Period(until=scope.span.until))
+        has_baseline = baselines.find(connection, scope.app) is not None
+    if not received:
+        text = f"No trace arrived {scope.span.this}."
+        if newest:
+            text += f" The last one is from {scope.span.local(newest):%Y-%m-%d}."
+    elif scored < _LEAST_SCORED_SHARE * received:
+        mend = (
+            "`oodguard status` shows what holds up the rest."
+            if has_baseline
+            else "The app needs a baseline: see `oodguard baseline fit`."
+        )
+        text = f"Only {scored:,} of {counted(received, 'trace')} could be judged. {mend}"
+    elif scored < LEAST_SCORED:
+        text = f"A verdict needs {LEAST_SCORED} scored traces, and there are {scored}."
+    else:
+        return
+    yield Finding("insufficient_data", text)
+
+
+def _changes(scope: Scope, gaps: Sequence[Gap], lost: int) -> Iterator[Finding]:
+    span, received, before = scope.span, scope.this["received"], scope.last["received"]
+    if before >= LEAST_SCORED and 0 < received < before / 2:
+        yield Finding("changed", f"Traffic fell to {received:,} from {before:,} {span.last}.")
+    if gap := next((gap for gap in gaps if gap.unusual), None):
+        since = span.when(gap.span.since)
+        yield Finding("changed", f"No trace arrived for {span_in_words(gap.length)} from {since}.")
+    if lost > _MOST_LOST_SHARE * received:
+        text = f"The SDK lost {counted(lost, 'call')}; `oodguard doctor` says why."
+        yield Finding("changed", text)

@@ -1,0 +1,243 @@
+"""Learning risk from verdicts, and keeping the stored risk in line with the model."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from oodguard._core.apps import each_app
+from oodguard._core.leases import lease
+from oodguard._core.scored import Scored, with_risk
+from oodguard._core.store import apps
+from oodguard._core.workspace import Workspace
+from oodguard._review.estimates import MOST_ITEMS
+from oodguard._review.reviewing import baseline_behind, expiry
+from oodguard._review.risk_model.fitting import Example, fit_model, too_few
+from oodguard._review.risk_model.model import RiskModel
+from oodguard._review.risk_model.training import weigh_verdicts
+from oodguard._review.rules.error_rates import Count
+from oodguard._review.rules.precedence import SOURCES
+from oodguard._review.store import current_verdicts, error_totals, queue, risk_models
+from oodguard._review.store.risk_models import ModelRow
+from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for, load_baseline
+from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.own_members import as_if_new
+from oodguard._scoring.store import assessments
+from oodguard._scoring.store.assessments import StoredScored
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Advance, Period
+from oodguard._trace.textless import has_text
+
+_MOST_PER_SOURCE = 3_000
+_MOST_UPDATED = 20_000
+_STEP = 500
+# The worker fits again after this many new verdicts, or this share of them, whichever is more.
+_REFIT_AFTER, _REFIT_SHARE = 10, 0.05
+
+_parse = lru_cache(maxsize=64)(RiskModel.from_json)
+
+
+@dataclass(frozen=True, slots=True)
+class StoredModel:
+    app: str
+    version: int
+    baseline: int
+    created_at: datetime
+    model: RiskModel
+
+    def to_dict(self) -> dict[str, Any]:
+        """Without the coefficients."""
+        described = asdict(self)
+        described |= described.pop("model")
+        for predictor in (described["full"], described["prompt"]):
+            del predictor["terms"], predictor["intercept"]
+        return described
+
+
+def model_in_force(connection: Connection, app: str, baseline: int) -> RiskModel | None:
+    row = risk_models.in_force(connection, app, baseline)
+    return _parse(row.document) if row else None
+
+
+def update_risk(connection: Connection, app: str, keys: Collection[int]) -> None:
+    """Works out the risk of stored traces again, and so their place in the queue."""
+    _update(connection, app, assessments.by_keys(connection, keys))
+
+
+def current_model(workspace: Workspace, app: str) -> StoredModel | None:
+    """The one for the active baseline. It may have been found not fit for use."""
+    with workspace.database.read() as connection:
+        stored = apps.find(connection, app)
+        row = stored and stored.baseline and risk_models.in_force(connection, app, stored.baseline)
+    return _stored(row) if row else None
+
+
+def list_models(workspace: Workspace, app: str, limit: int) -> list[StoredModel]:
+    """Newest first."""
+    with workspace.database.read() as connection:
+        return list(filter(None, map(_stored, risk_models.newest(connection, app, limit))))
+
+
+def fit_risk(workspace: Workspace, app: str, advance: Advance | None = None) -> StoredModel:
+    """Fits a new version for the active baseline, and applies it to the newest stored traces."""
+    baseline = active_baseline(workspace, app)
+    with workspace.database.read() as connection:
+        counts = error_totals.summed(connection, app, Period())
+    if why := too_few(*_judged(counts)):
+        raise InputError(
+            f"Too few verdicts to learn risk in app '{app}': {why}. Give some with `oodguard "
+            "review start`, send feedback, or ingest rows with `correct` or `expected`."
+        )
+    fitted = _fit(workspace, baseline, counts)
+    while count := _apply(workspace, app, baseline.version):
+        if advance:
+            advance(count)
+    return fitted
+
+
+def learn_risk(workspace: Workspace) -> int:
+    """The worker's step: fits where enough has changed, and else applies a part of the last fit."""
+    with workspace.database.read() as connection:
+        ready = {app.name: app.baseline for app in apps.every(connection) if app.baseline}
+
+    def step(app: str) -> int:
+        with lease(workspace, f"risk/{app}") as held:
+            return _learn(workspace, app, ready[app]) if held else 0
+
+    return each_app(ready, step)
+
+
+def _learn(workspace: Workspace, app: str, version: int) -> int:
+    with workspace.database.read() as connection:
+        counts = error_totals.summed(connection, app, Period())
+        row = risk_models.in_force(connection, app, version)
+    judged, wrong = _judged(counts)
+    if row and _parse(row.document):
+        changed = max(abs(judged - row.judged), abs(wrong - row.wrong))
+        due = changed >= max(_REFIT_AFTER, _REFIT_SHARE * row.judged)
+    else:
+        due = not too_few(judged, wrong)
+    if due:
+        _fit(workspace, load_baseline(workspace, app, version), counts)
+    return _apply(workspace, app, version) if row or due else 0
+
+
+def _judged(counts: Sequence[Count]) -> tuple[int, int]:
+    return sum(c.traces for c in counts if c.source), sum(c.wrong for c in counts)
+
+
+def _fit(workspace: Workspace, baseline: StoredBaseline, counts: Sequence[Count]) -> StoredModel:
+    app = baseline.info.app
+    with workspace.database.read() as connection:
+        newest = {
+            source: current_verdicts.newest_scored(connection, app, source, _MOST_PER_SOURCE)
+            for source in SOURCES
+        }
+        items = queue.selected(connection, app, Period(), MOST_ITEMS)
+        training = weigh_verdicts(counts, items, newest)
+        verdicts = current_verdicts.by_keys(connection, training.weights)
+        stored = assessments.by_keys(connection, list(verdicts))
+    examples = [
+        Example(scored, not verdicts[key].correct, training.weights[key])
+        for key, scored in _against(workspace, baseline, stored).items()
+    ]
+    model = replace(fit_model(examples, np.random.default_rng(0)), notes=training.notes)
+    judged, wrong = _judged(counts)
+    with workspace.database.write() as connection:
+        position = apps.lock(connection, app).position
+        row = ModelRow(
+            app=app,
+            version=sum(last.version for last in risk_models.newest(connection, app, 1)) + 1,
+            baseline=baseline.version,
+            created_at=datetime.now(UTC),
+            judged=judged,
+            wrong=wrong,
+            applied_to=max(0, position - _MOST_UPDATED),
+            document=model.to_json(),
+        )
+        risk_models.add(connection, row)
+    return StoredModel(app, row.version, row.baseline, row.created_at, model)
+
+
+def _against(
+    workspace: Workspace, baseline: StoredBaseline, stored: Sequence[StoredScored]
+) -> dict[int, Scored]:
+    """The traces as this baseline sees them, so that a new baseline inherits the verdicts."""
+    fitted, results = baseline.fitted, {}
+    own = as_if_new(fitted, [each.scored.trace for each in stored])
+    earlier: dict[int | None, FittedBaseline | None] = {}
+    for row, each in enumerate(stored):
+        assessment = each.scored.assessment
+        if row in own:
+            results[each.key] = with_probe_of(each.scored, own[row])
+        elif assessment.baseline == baseline.version:
+            results[each.key] = each.scored
+        elif has_text(each.scored.trace):
+            if assessment.baseline not in earlier:
+                earlier[assessment.baseline] = baseline_behind(workspace, each.app, assessment)
+            old = earlier[assessment.baseline]
+            results[each.key] = _rescored(workspace, each.scored, old, baseline)
+    return results
+
+
+def _rescored(
+    workspace: Workspace, scored: Scored, old: FittedBaseline | None, new: StoredBaseline
+) -> Scored:
+    """From the stored vector, unless the embedder or the prompt's template has changed.
+
+    A screen's estimates are its own, and the model must learn from what live traffic gets.
+    """
+    trace, fitted = scored.trace, new.fitted
+    embedded_as = old and not old.screen and (old.fingerprint, old.core(trace.prompt))
+    vector_will_do = not (fitted.screen or fitted.needs_model(trace.prompt))
+    if vector_will_do and embedded_as == (fitted.fingerprint, fitted.core(trace.prompt)):
+        (again,) = fitted.rescore([trace], scored.vector[None])
+    else:
+        (again,) = fitted.assess([trace], embedder_for(workspace, new))
+    return with_probe_of(scored, again)
+
+
+def with_probe_of(old: Scored, new: Scored) -> Scored:
+    """Probes cost money, and what they found of the reply does not depend on the baseline."""
+    if not (axis := old.assessment.axes.get("probe")):
+        return new
+    reasons = (reason for reason in old.assessment.reasons if reason.axis == "probe")
+    features = {name: x for name, x in old.features.items() if name.startswith("probe_")}
+    assessment = replace(
+        new.assessment,
+        axes={**new.assessment.axes, "probe": axis},
+        reasons=(*new.assessment.reasons, *reasons),
+    )
+    return replace(new, assessment=assessment, features={**new.features, **features})
+
+
+def _apply(workspace: Workspace, app: str, baseline: int) -> int:
+    """Brings a part of the stored risk in line, ending with the queue. Returns 0 when done."""
+    with workspace.database.read() as connection:
+        row = risk_models.in_force(connection, app, baseline)
+    if not row or row.applied_to is None:
+        return 0
+    with workspace.database.write() as connection:
+        if part := assessments.after(connection, app, row.applied_to, _STEP):
+            _update(connection, app, part)
+        if len(part) < _STEP:
+            waiting = queue.waiting(connection, app, expiry(workspace))
+            update_risk(connection, app, [item.key for item in waiting][:_MOST_UPDATED])
+        risk_models.set_applied(connection, row, part[-1].position if len(part) == _STEP else None)
+    return len(part) or 1
+
+
+def _update(connection: Connection, app: str, stored: Sequence[StoredScored]) -> None:
+    versions = {each.scored.assessment.baseline for each in stored}
+    models = {version: model_in_force(connection, app, version or 0) for version in versions}
+    updated = {s.key: with_risk(models[s.scored.assessment.baseline], s.scored) for s in stored}
+    assessments.set_risk(connection, updated)
+
+
+def _stored(row: ModelRow) -> StoredModel | None:
+    model = _parse(row.document)
+    return StoredModel(row.app, row.version, row.baseline, row.created_at, model) if model else None

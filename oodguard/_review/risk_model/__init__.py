@@ -1,0 +1,1 @@
+"""From verdicts to the chance that an answer is wrong. Pure."""

@@ -1,0 +1,158 @@
+"""Fitting a risk model, and deciding by cross-validation whether to use it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodguard._core.scored import Scored
+from oodguard._review.risk_model.features import (
+    all_features,
+    has_reply,
+    plain_score,
+    prompt_features,
+)
+from oodguard._review.risk_model.model import Predictor, RiskModel
+from oodguard._review.risk_model.regression import Design, logistic
+from oodguard._review.rules.intervals import Floats, effective_size
+from oodguard._scoring.conformal.units import Labels, duplicate_labels, unit_labels
+
+LEAST_VERDICTS = 40
+LEAST_OF_EACH = 8
+"""The fewest right answers, and the fewest wrong ones, on distinct prompts."""
+
+_FOLDS = 5
+_BINS = 10
+# Standard errors by which a model must beat chance. Strict, because it is retried at each refit.
+_CLEARLY_BETTER = 2.5
+_TIED_AUROC = 0.005
+_LEAST_EFFECTIVE = 50
+_CALIBRATION_SLOPE = np.array([3.0])
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    scored: Scored
+    wrong: bool
+    weight: float = 1.0
+    """How many traces it stands for."""
+
+
+def fit_model(examples: Sequence[Example], rng: np.random.Generator) -> RiskModel:
+    replied = [example for example in examples if has_reply(example.scored.trace)]
+    return RiskModel(
+        full=_fit(replied, rng, prompt_only=False), prompt=_fit(examples, rng, prompt_only=True)
+    )
+
+
+def too_few(verdicts: int, wrong: int) -> str | None:
+    """Why no model can be fitted to so few verdicts, or None if one can."""
+    if verdicts >= LEAST_VERDICTS and min(wrong, verdicts - wrong) >= LEAST_OF_EACH:
+        return None
+    return (
+        f"it takes {LEAST_VERDICTS} verdicts, with {LEAST_OF_EACH} right and {LEAST_OF_EACH} "
+        f"wrong answers; there are {verdicts - wrong:,} right and {wrong:,} wrong"
+    )
+
+
+def _fit(examples: Sequence[Example], rng: np.random.Generator, *, prompt_only: bool) -> Predictor:
+    wrong = np.array([example.wrong for example in examples], dtype=float)
+    unused = Predictor(used=False, why="", verdicts=len(wrong), wrong=int(wrong.sum()), terms={})
+    if why := too_few(unused.verdicts, unused.wrong):
+        return replace(unused, why=why)
+    scored = [example.scored for example in examples]
+    groups = group_labels(scored)
+    distinct = [len(set(groups[wrong == outcome])) for outcome in (0, 1)]
+    if min(distinct) < LEAST_OF_EACH:
+        return replace(unused, why="the verdicts are on too few distinct prompts and sessions")
+    weights = _flattened(np.array([example.weight for example in examples]))
+    design = Design.of([(prompt_features if prompt_only else all_features)(s) for s in scored])
+    # A pick weighs 1 and a sampled item hundreds, yet picks teach much about the slopes. So the
+    # slopes are fitted with milder weights, and the calibration with the full ones.
+    mild = _normalised(np.sqrt(weights))
+    held_out = np.empty(len(wrong))
+    folds = deal_folds(groups, wrong, rng)
+    for fold in range(_FOLDS):
+        slopes, intercept = design.fit(folds != fold, wrong, mild)
+        held_out[folds == fold] = design.values[folds == fold] @ slopes + intercept
+    # Platt scaling of the held-out log odds.
+    (gain,), shift = logistic(held_out[:, None], wrong, weights, _CALIBRATION_SLOPE)
+    slopes, intercept = design.fit(folds >= 0, wrong, mild)
+    held_out_auroc = auroc(wrong, held_out, weights)
+    plain = np.array([plain_score(each, prompt_only=prompt_only) for each in scored])
+    score_auroc = auroc(wrong, plain, weights)
+    sizes = [min(effective_size(weights[wrong == n]), distinct[n]) for n in (0, 1)]
+    why_unused = _why_unused(gain, held_out_auroc, score_auroc, sizes)
+    chances = 1 / (1 + np.exp(-np.clip(gain * held_out + shift, -30, 30)))
+    return replace(
+        unused,
+        used=not why_unused,
+        why=why_unused or "it beats the plain score",
+        auroc=held_out_auroc,
+        score_auroc=score_auroc,
+        calibration_error=calibration_error(wrong, chances, weights),
+        intercept=float(gain * intercept + shift),
+        terms=design.terms(gain * slopes),
+    )
+
+
+def _why_unused(
+    gain: float, held_out_auroc: float, score_auroc: float, sizes: Sequence[float]
+) -> str | None:
+    if gain <= 0:
+        return "it does no better than chance"
+    # The standard error of the AUROC of a ranking that knows nothing.
+    by_chance = math.sqrt((1 / sizes[0] + 1 / sizes[1]) / 12)
+    if held_out_auroc < 0.5 + _CLEARLY_BETTER * by_chance:
+        return "it is not clearly better than chance"
+    if held_out_auroc <= score_auroc + _TIED_AUROC:
+        return "it ranks wrong answers no better than the plain score"
+    return None
+
+
+def group_labels(scored: Sequence[Scored]) -> Labels:
+    """Traces that must share a fold: repeats of a prompt always, and sessions where possible."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    traces = [each.trace for each in scored]
+    prompts, count = duplicate_labels(traces), len(traces)
+    links = coo_array((np.ones(count), (prompts, count + unit_labels(traces))), (2 * count,) * 2)
+    joined = connected_components(links, directed=False)[1][prompts].astype(np.intp)
+    # A prompt such as "thanks" can chain most sessions into one.
+    return joined if np.bincount(joined).max() <= count / _FOLDS else prompts
+
+
+def deal_folds(groups: Labels, wrong: Floats, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Deals out whole groups in order of their error rate, so each fold has both outcomes."""
+    _, group = np.unique(groups, return_inverse=True)
+    rates = np.bincount(group, wrong) / np.bincount(group)
+    order = np.lexsort((rng.random(len(rates)), rates))
+    return (np.argsort(order) % _FOLDS)[group]
+
+
+def auroc(wrong: Floats, values: Floats, weights: Floats | None = None) -> float:
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(wrong, values, sample_weight=weights))
+
+
+def calibration_error(wrong: Floats, chances: Floats, weights: Floats | None = None) -> float:
+    """The mean gap between the chance given and the share wrong, over ten bins of equal width."""
+    weights = np.ones(len(wrong)) if weights is None else weights
+    bins = np.minimum((chances * _BINS).astype(int), _BINS - 1)
+    return float(np.abs(np.bincount(bins, weights * (wrong - chances))).sum() / weights.sum())
+
+
+def _flattened(weights: Floats) -> Floats:
+    """Evens out the weights until a handful of sampled items no longer decide the whole fit."""
+    while effective_size(weights) < min(_LEAST_EFFECTIVE, len(weights) / 2):
+        weights = weights**0.9
+    return _normalised(weights)
+
+
+def _normalised(weights: Floats) -> Floats:
+    """Scales the weights to sum to their effective size, so the penalty has its usual strength."""
+    return weights * (effective_size(weights) / float(weights.sum()))

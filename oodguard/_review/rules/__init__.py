@@ -1,0 +1,1 @@
+"""Which traces are reviewed, which verdict holds, and how many traces it stands for. Pure."""

@@ -1,0 +1,71 @@
+"""A trace's current verdict, from all that has been said of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from oodguard._scoring.text.answers import same_answer
+from oodguard._trace.records import Trace
+from oodguard._trace.verdicts import Source, Verdict
+
+SOURCES: tuple[Source, ...] = ("review", "feedback", "correct", "expected")
+"""Strongest first. The last two are fields of the trace itself."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CurrentVerdict:
+    correct: bool | None
+    in_scope: bool | None
+    source: Source
+    """With `author` and `time`: of the verdict that decided `correct`."""
+    author: str
+    time: datetime
+    volunteered: bool
+    """Whether feedback or the log also says so. Then the trace is no part of the random sample."""
+    answer: str | None
+    reasoning: str | None
+
+
+def own_verdict(trace: Trace) -> Verdict | None:
+    """What a stored trace says of itself, through `correct` or `expected`."""
+    correct, stated = trace.correct, trace.correct is not None
+    if not stated and trace.expected and trace.answer is not None:
+        # A tool call is an answer, and not one that text can be compared with.
+        called = trace.tool_calls and not trace.answer
+        correct = None if called else same_answer(trace.answer, trace.expected)
+    if correct is None:
+        return None
+    assert trace.id, "a stored trace has an id"
+    assert trace.time, "a stored trace has a time"
+    source: Source = "correct" if stated else "expected"
+    return Verdict(trace_id=trace.id, time=trace.time, author="log", source=source, correct=correct)
+
+
+def current_verdict(history: Sequence[Verdict]) -> CurrentVerdict | None:
+    """Each field from the strongest source that states it, and there from the newest verdict.
+
+    `history` is oldest first.
+    """
+    standing = [verdict for verdict in reversed(history) if not verdict.undone_at]
+    standing.sort(key=lambda verdict: SOURCES.index(verdict.source))
+    if not standing:
+        return None
+    judging = [verdict for verdict in standing if verdict.correct is not None]
+    leading = (judging or standing)[0]
+    # A corrected answer is dropped if the verdict that it came with has been contradicted.
+    upheld = [verdict for verdict in standing if verdict.correct in (None, leading.correct)]
+    return CurrentVerdict(
+        correct=leading.correct,
+        in_scope=_first(standing, "in_scope"),
+        source=leading.source,
+        author=leading.author,
+        time=leading.time,
+        volunteered=any(verdict.source != "review" for verdict in judging),
+        answer=_first(upheld, "answer"),
+        reasoning=_first(upheld, "reasoning"),
+    )
+
+
+def _first(verdicts: Sequence[Verdict], name: str) -> Any:
+    return next((value for v in verdicts if (value := getattr(v, name)) is not None), None)

@@ -1,0 +1,1 @@
+"""The queue, verdicts, their totals and risk models."""

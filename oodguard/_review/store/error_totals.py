@@ -1,0 +1,83 @@
+"""Scored traces and wrong answers by hour, so that an estimate never reads the traces.
+
+Each scored trace is counted in one row: that of its stratum and the source of its verdict.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from oodguard._core.store.schema import UtcTime, metadata, upsert, within
+from oodguard._ingest.store.totals import hour_of
+from oodguard._review.rules.error_rates import Count
+from oodguard._review.rules.precedence import CurrentVerdict
+from oodguard._scoring.prior import Stratum
+from oodguard._trace.records import Period
+
+table = sa.Table(
+    "error_totals",
+    metadata,
+    sa.Column("app", sa.Text, primary_key=True),
+    sa.Column("hour", UtcTime, primary_key=True),
+    sa.Column("stratum", sa.Text, primary_key=True),
+    sa.Column("source", sa.Text, primary_key=True),  # Empty for traces with no verdict.
+    sa.Column("traces", sa.BigInteger, nullable=False),
+    sa.Column("wrong", sa.BigInteger, nullable=False),
+    sa.Column("forecast", sa.Double, nullable=False),
+)
+
+_SUMS = ("traces", "wrong", "forecast")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One scored trace."""
+
+    time: datetime
+    stratum: Stratum
+    forecast: float
+    verdict: CurrentVerdict | None
+
+
+def change(
+    connection: sa.Connection, app: str, added: Iterable[Entry], removed: Iterable[Entry] = ()
+) -> None:
+    """Adds entries to the totals, and takes others out. The caller must hold the app's lock."""
+    sums: dict[tuple[datetime, str, str], dict[str, float]] = defaultdict(
+        lambda: dict.fromkeys(_SUMS, 0)
+    )
+    for sign, entries in ((1, added), (-1, removed)):
+        for entry in entries:
+            verdict = entry.verdict if entry.verdict and entry.verdict.correct is not None else None
+            row = sums[hour_of(entry.time), entry.stratum, verdict.source if verdict else ""]
+            row["traces"] += sign
+            row["wrong"] += sign * bool(verdict and not verdict.correct)
+            row["forecast"] += sign * entry.forecast
+    if not sums:
+        return
+    insert = upsert(connection, table)
+    connection.execute(
+        insert.on_conflict_do_update(
+            index_elements=table.primary_key,
+            set_={name: table.c[name] + insert.excluded[name] for name in _SUMS},
+        ),
+        [
+            {"app": app, "hour": hour, "stratum": stratum, "source": source} | row
+            for (hour, stratum, source), row in sums.items()
+        ],
+    )
+
+
+def summed(connection: sa.Connection, app: str, period: Period) -> list[Count]:
+    """The totals of the hours that start in the period."""
+    groups = (table.c.stratum, table.c.source)
+    query = sa.select(*groups, *(sa.func.sum(table.c[name]) for name in _SUMS)).group_by(*groups)
+    query = query.where(table.c.app == app, within(table.c.hour, period))
+    return [
+        Count(stratum, source or None, int(traces), int(wrong), forecast)
+        for stratum, source, traces, wrong, forecast in connection.execute(query)
+        if traces
+    ]

@@ -1,0 +1,91 @@
+"""The history of verdicts. One that is taken back is marked, never removed."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from oodguard._core.store.many import pages
+from oodguard._core.store.schema import Key, UtcTime, metadata, upsert
+from oodguard._ingest.store import traces
+from oodguard._trace.verdicts import Verdict
+
+table = sa.Table(
+    "verdicts",
+    metadata,
+    sa.Column("key", Key, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("app", sa.Text),
+    sa.Column("trace_id", sa.Text, nullable=False),
+    # Null until the trace is there: a verdict may arrive first.
+    sa.Column("trace", Key, sa.ForeignKey(traces.table.c.key, ondelete="CASCADE")),
+    sa.Column("time", UtcTime, nullable=False),
+    sa.Column("author", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("correct", sa.Boolean),
+    sa.Column("in_scope", sa.Boolean),
+    sa.Column("undone_at", UtcTime),
+    sa.Column("answer", sa.Text),
+    sa.Column("reasoning", sa.Text),
+    sa.Column("note", sa.Text),
+    sa.UniqueConstraint("trace_id", "id"),
+    sa.Index(None, "trace", "trace_id"),
+    sa.Index(None, "source", "author", "key"),
+    sqlite_autoincrement=True,
+)
+
+_VERDICTS = sa.select(*(table.c[each.name] for each in fields(Verdict))).order_by(
+    table.c.time, table.c.key
+)
+
+
+def add(connection: sa.Connection, verdict: Verdict, trace: int | None) -> bool:
+    """Returns False, and stores nothing, if the trace already has a verdict with that id."""
+    insert = upsert(connection, table).on_conflict_do_nothing().returning(table.c.key)
+    return connection.scalar(insert, asdict(verdict) | {"trace": trace}) is not None
+
+
+def history(connection: sa.Connection, trace_id: str, app: str | None = None) -> list[Verdict]:
+    """The verdicts on every trace with that id, oldest first."""
+    query = _VERDICTS.where(table.c.trace_id == trace_id, _may_be_of(app) if app else sa.true())
+    return [Verdict(**row) for row in connection.execute(query).mappings()]
+
+
+def on_trace(connection: sa.Connection, trace: int) -> list[Verdict]:
+    """Oldest first."""
+    query = _VERDICTS.where(table.c.trace == trace)
+    return [Verdict(**row) for row in connection.execute(query).mappings()]
+
+
+def attach_early(connection: sa.Connection, app: str, keys: Mapping[str, int]) -> set[int]:
+    """Gives traces, by id, the verdicts that came before them. Returns those that got any."""
+    early = table.c.trace.is_(None) & _may_be_of(app)
+    found: set[str] = set()
+    for page in pages(keys):
+        query = sa.select(table.c.trace_id).where(early, table.c.trace_id.in_(page))
+        found.update(connection.scalars(query))
+    for trace_id in sorted(found):
+        update = table.update().where(early, table.c.trace_id == trace_id)
+        connection.execute(update.values(trace=keys[trace_id]))
+    return {keys[trace_id] for trace_id in found}
+
+
+def last_reviewed(connection: sa.Connection, author: str) -> int | None:
+    """The trace of the author's newest review that still stands."""
+    query = sa.select(table.c.trace).where(
+        table.c.source == "review", table.c.author == author, table.c.undone_at.is_(None)
+    )
+    trace: int | None = connection.scalar(query.order_by(table.c.key.desc()).limit(1))
+    return trace
+
+
+def mark_undone(
+    connection: sa.Connection, trace: int, verdict_id: str | None, now: datetime
+) -> None:
+    update = table.update().where(table.c.trace == trace, table.c.id == verdict_id)
+    connection.execute(update.values(undone_at=now))
+
+
+def _may_be_of(app: str) -> sa.ColumnElement[bool]:
+    return table.c.app.is_(None) | (table.c.app == app)

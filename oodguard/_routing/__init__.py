@@ -1,1 +1,0 @@
-"""Choosing a mode or a persona for each prompt, and learning from the verdicts."""

@@ -1,0 +1,229 @@
+"""Assessing traces: on request, and from the queue of stored ones."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from oodguard._core.scored import RiskPredictor, Scored, with_risk
+from oodguard._core.storable import storable_text
+from oodguard._core.store import apps
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.intake import prepare
+from oodguard._ingest.store import pending, totals, traces
+from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for
+from oodguard._scoring.store import assessments, baselines
+from oodguard._scoring.text.words import word_count
+from oodguard._trace.errors import DamagedError, OodguardError
+from oodguard._trace.records import Advance, Trace
+
+log = logging.getLogger(__name__)
+
+ABANDONED_AFTER = timedelta(seconds=30)
+"""When a claim may be taken over. A slow worker's effort is then wasted, but does no harm."""
+
+# A trace claimed this often may be what kills the worker: it is scored alone, then given up.
+_SUSPECT_CLAIMS = 4
+_MOST_CLAIMS = 8
+
+
+def assess(
+    workspace: Workspace,
+    app: str,
+    incoming: Sequence[Trace],
+    *,
+    baseline: StoredBaseline | None = None,
+    advance: Advance | None = None,
+) -> list[Scored]:
+    """Scores against the given baseline, or else the app's active one. Stores nothing."""
+    baseline = baseline or active_baseline(workspace, app)
+    # Read first: embedding empties the processor's cache, and a query after it takes longer.
+    model = risk_model_for(workspace, app, baseline.version)
+    return stamped(_assessed(workspace, baseline, incoming, advance), baseline.version, model)
+
+
+def _assessed(
+    workspace: Workspace,
+    baseline: StoredBaseline,
+    incoming: Sequence[Trace],
+    advance: Advance | None = None,
+) -> list[Scored]:
+    prepared = [prepare(workspace, trace) for trace in incoming]
+    return baseline.fitted.assess(prepared, embedder_for(workspace, baseline), advance)
+
+
+def risk_model_for(workspace: Workspace, app: str, version: int) -> RiskPredictor | None:
+    with workspace.database.read() as connection:
+        return workspace.hooks.risk_model(connection, app, version)
+
+
+def stamped(results: Sequence[Scored], version: int, model: RiskPredictor | None) -> list[Scored]:
+    """With the version of the baseline that scored them, and their risk if it is known."""
+    results = [replace(s, assessment=replace(s.assessment, baseline=version)) for s in results]
+    return [replace(s, assessment=with_risk(model, s)) for s in results] if model else results
+
+
+def score_pending(
+    workspace: Workspace, app: str | None = None, advance: Advance | None = None
+) -> int:
+    """Scores all that waits in one app or in all, even what a dead worker had claimed."""
+    done = 0
+    for abandoned_after in (ABANDONED_AFTER, timedelta(0)):
+        while count := score_in_turn(workspace, app, abandoned_after):
+            done += count
+            if advance:
+                advance(count)
+    return done
+
+
+def score_in_turn(
+    workspace: Workspace, app: str | None = None, abandoned_after: timedelta = ABANDONED_AFTER
+) -> int:
+    """A batch of each app's live traffic, and of each backfill if live traffic is keeping up.
+
+    So a live trace waits for one batch of a backfill at most, and no app starves another.
+    """
+    with workspace.database.read() as connection:
+        ready = [app] if app else [each.name for each in apps.every(connection) if each.baseline]
+    problems: dict[str, Exception] = {}
+
+    def batches(lane: pending.Lane) -> Iterator[int]:
+        for name in ready:
+            try:
+                with workspace.database.read() as connection:
+                    due = name not in problems and pending.has_waiting(connection, name, [lane])
+                if due:
+                    yield score_batch(workspace, name, abandoned_after, [lane])
+            except Exception as error:  # One app's trouble must not leave the others unscored.
+                problems[name] = error
+
+    done, backfills = 0, batches("backfill")
+    while True:
+        live = list(batches("live"))
+        done += sum(live)
+        behind = any(count >= workspace.settings.worker.batch_size for count in live)
+        if behind or (count := next(backfills, None)) is None:
+            break
+        done += count
+    if problems and not done:
+        raise next(iter(problems.values()))
+    return done
+
+
+def score_batch(
+    workspace: Workspace,
+    app: str,
+    abandoned_after: timedelta = ABANDONED_AFTER,
+    lanes: Sequence[pending.Lane] = pending.LANES,
+) -> int:
+    """Claims, scores and stores one batch. Returns how many traces it claimed."""
+    baseline = active_baseline(workspace, app)
+    embedder_for(workspace, baseline)  # A missing or wrong model must not count against a trace.
+    # The screen leaves the model few prompts, too few in a usual batch to sort well by length.
+    size = workspace.settings.worker.batch_size * (2 if baseline.fitted.screen else 1)
+    now = datetime.now(UTC)
+    with workspace.database.write() as connection:
+        claims = pending.claim(connection, app, size, now, now - abandoned_after, lanes)
+        if len(claims) > 1 and max(claims.values()) >= _SUSPECT_CLAIMS:
+            suspect = max(claims, key=claims.__getitem__)
+            pending.release(connection, claims.keys() - {suspect})
+            claims = {suspect: claims[suspect]}
+    if not claims:
+        return 0
+    if max(claims.values()) > _MOST_CLAIMS:
+        _set_aside(
+            workspace, min(claims), f"The worker died {_MOST_CLAIMS} times while scoring it."
+        )
+        return 1
+    try:
+        model = risk_model_for(workspace, app, baseline.version)
+        results = _assess_each(workspace, baseline, list(claims))
+        scored = stamped([*results.values()], baseline.version, model)
+        store_scored(workspace, baseline, dict(zip(results, scored, strict=True)), model)
+    except (OodguardError, KeyboardInterrupt):
+        with workspace.database.write() as connection:
+            pending.release(connection, claims)
+        raise
+    return len(claims)
+
+
+def load_model(workspace: Workspace) -> int:
+    """A job of the worker, so that a missing model shows before a trace has to wait for it."""
+    with workspace.database.read() as connection:
+        needed = bool(apps.every(connection))
+    if needed:
+        workspace.embedder  # noqa: B018
+    return 0
+
+
+def retry_set_aside(workspace: Workspace) -> int:
+    with workspace.database.write() as connection:
+        return pending.retry_set_aside(connection)
+
+
+def _assess_each(
+    workspace: Workspace, baseline: StoredBaseline, keys: Sequence[int]
+) -> dict[int, Scored]:
+    """Halves a batch that fails until the trace at fault is found, and sets that one aside."""
+    try:
+        with workspace.database.read() as connection:
+            claimed = traces.by_keys(connection, keys)
+        scored = _assessed(workspace, baseline, [stored.trace for stored in claimed])
+    except Exception as error:
+        if isinstance(error, OodguardError) and not isinstance(error, DamagedError):
+            raise
+        if len(keys) == 1:
+            _set_aside(workspace, keys[0], f"{type(error).__name__}: {error}")
+            return {}
+        half = len(keys) // 2
+        first = _assess_each(workspace, baseline, keys[:half])
+        return first | _assess_each(workspace, baseline, keys[half:])
+    return {stored.key: result for stored, result in zip(claimed, scored, strict=True)}
+
+
+def _set_aside(workspace: Workspace, key: int, reason: str) -> None:
+    log.warning("Set a trace aside; `oodguard status` says which, and why.")
+    with workspace.database.write() as connection:
+        pending.set_aside(connection, key, storable_text(reason[:500]))
+
+
+def store_scored(
+    workspace: Workspace,
+    baseline: StoredBaseline,
+    by_key: Mapping[int, Scored],
+    model: RiskPredictor | None,
+) -> None:
+    """`model` is the risk model that was in force when they were scored."""
+    app = baseline.info.app
+    with workspace.database.write() as connection:
+        apps.lock(connection, app)
+        if baselines.find(connection, app, baseline.version) != baseline.info:
+            # `forget` has refitted it meanwhile, and these results may quote what was forgotten.
+            pending.release(connection, by_key)
+            return
+        ours = pending.finish(connection, list(by_key))
+        results = {key: scored for key, scored in by_key.items() if key in ours}
+        # A fit that ended while these were being scored has passed them by.
+        if (newer := workspace.hooks.risk_model(connection, app, baseline.version)) != model:
+            results = {k: replace(s, assessment=with_risk(newer, s)) for k, s in results.items()}
+        assessments.add(connection, app, results)
+        workspace.hooks.on_scored(connection, app, results)
+        totals.add(connection, app, (c for scored in results.values() for c in counts_of(scored)))
+
+
+def counts_of(scored: Scored) -> Iterator[tuple[datetime, str, int]]:
+    """What a scored trace adds to the hourly totals."""
+    trace, assessment = scored.trace, scored.assessment
+    names = {"scored"}
+    if assessment.flagged:
+        names.add("flagged")
+    for reason in assessment.reasons:
+        if reason.axis == "check":
+            names |= {"failed_check", f"check.{reason.code}"}
+        elif assessment.flagged:
+            names.add(f"flagged.{reason.axis}")
+    assert trace.time, "a stored trace has a time"
+    yield from ((trace.time, name, 1) for name in names)
+    if trace.reasoning and trace.status == "ok":
+        yield trace.time, "with_reasoning", 1
+        yield trace.time, "reasoning_words", round(word_count(trace.reasoning))

@@ -1,0 +1,1 @@
+"""A fitted baseline, and the calibrated score that it gives. Pure."""

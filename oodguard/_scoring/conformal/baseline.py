@@ -1,0 +1,281 @@
+"""A fitted baseline, and scoring against it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodguard._core.scored import Scored
+from oodguard._core.vectors import Embedder, Vectors
+from oodguard._scoring.checks.generic_reasoning import UsualContexts
+from oodguard._scoring.checks.registry import failed_checks
+from oodguard._scoring.conformal.calibration import Threshold
+from oodguard._scoring.conformal.scorer import Judgement, Scorer
+from oodguard._scoring.conformal.screen import Screen
+from oodguard._scoring.conformal.shift import ShiftMeter
+from oodguard._scoring.conformal.topics import Topic
+from oodguard._scoring.conformal.units import Labels
+from oodguard._scoring.embedding.vocabulary import vocabulary_of
+from oodguard._scoring.prompts.middles import Middle, Middles, is_long
+from oodguard._scoring.prompts.nearest import Index, on_grid, unit_length
+from oodguard._scoring.prompts.query import Query, in_batches, prepare
+from oodguard._scoring.prompts.templates import Parts, Templates
+from oodguard._scoring.text.words import both_ends
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Advance, Assessment, Neighbor, Reason, Shift, Trace
+
+_BATCH = 2_048
+_EMBEDDED_AT_ONCE = 8_192
+_NEIGHBORS_SHOWN = 3
+_EXCERPT = 400
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FittedBaseline:
+    fingerprint: str
+    embedder_name: str
+    notes: tuple[str, ...]
+    """For the user: rows that were left out, and what a small baseline cannot promise."""
+    members: Sequence[Trace]
+    """Every row that was kept, each with an id."""
+    stock_prompts: bool
+    """Whether a few prompts are asked over and over. A repeat is then an observation of its own,
+    with its own row in either part."""
+    oddness: NDArray[np.float64]
+    """Each member's combined statistic, with its own unit left out."""
+    stand_ins: Labels
+    """For each member, the row of the index with its prompt; -1 if the prompt is held out."""
+    fit_rows: Labels
+    """The member behind each row of the index."""
+    index: Index
+    calibration_rows: Labels
+    calibration_vectors: Vectors
+    calibration_groups: Labels
+    """The unit of each calibration row."""
+    answers_recorded: bool
+    """Whether calls usually come with an answer, so that an absent one is a fault."""
+    templates: Templates
+    middles: Middles | None
+    """None where few prompts are long."""
+    scorer: Scorer
+    threshold: Threshold
+    shift: ShiftMeter
+    topics: tuple[Topic, ...]
+    topic_centers: Vectors
+    failure_rate: float = 0.0
+    """The usual share of failed calls. They are not among the members, so a refit cannot tell."""
+    screen: Screen | None = None
+
+    @property
+    def flag_rate(self) -> float:
+        """The largest share of usual traffic that it promises to flag."""
+        return self.threshold.flag_rate
+
+    @property
+    def fit_vectors(self) -> Vectors:
+        """One for each distinct prompt of the fit part, made as those of traffic are."""
+        return self.screen.fit_vectors if self.screen else self.index.vectors
+
+    @property
+    def in_full(self) -> "FittedBaseline":
+        """The same baseline without its screen."""
+        return self._unscreened if self.screen else self
+
+    @cached_property
+    def _unscreened(self) -> "FittedBaseline":
+        return replace(self, screen=None)
+
+    @cached_property
+    def calibration(self) -> Sequence[Scored]:
+        """Held-out usual traffic, scored as live traffic is. Worked out on first use."""
+        traces = [self.members[row] for row in self.calibration_rows]
+        return self.rescore(traces, (self.screen or self).calibration_vectors)
+
+    @cached_property
+    def contexts(self) -> UsualContexts:
+        return UsualContexts.of(self.members)
+
+    def core(self, prompt: str) -> str:
+        """The prompt with its template set aside."""
+        return self.templates.split(prompt).core
+
+    def needs_model(self, prompt: str) -> bool:
+        """Whether scoring it takes more than its vector, so that `rescore` would miss a part."""
+        return bool(self.middles) and is_long(self.core(prompt))
+
+    def excerpt(self, member: Trace) -> str:
+        """A member as it is quoted among neighbours."""
+        core = self.core(member.prompt).strip()
+        return core if len(core) <= _EXCERPT else core[: _EXCERPT - 1] + "…"
+
+    def check_embedder(self, embedder: Embedder) -> None:
+        if embedder.fingerprint != self.fingerprint:
+            raise InputError(
+                f"The baseline was fitted with the embedding model {self.embedder_name!r}, and "
+                f"{embedder.name!r} gives other vectors. Use that model, or fit a new baseline."
+            )
+
+    def assess(
+        self, traces: Sequence[Trace], embedder: Embedder, advance: Advance | None = None
+    ) -> list[Scored]:
+        """One result for each trace, in order. None depends on the other traces."""
+        self.check_embedder(embedder)
+        results: list[Scored] = []
+        for start in range(0, len(traces), _BATCH):
+            batch = traces[start : start + _BATCH]
+            parts = [self.templates.split(trace.prompt) for trace in batch]
+            if self.screen:
+                results += self._screened(self.screen, batch, parts, embedder, advance)
+            else:
+                vectors = embed_cores([part.core for part in parts], embedder, advance)
+                results += self._score(self._read(batch, parts, vectors, embedder))
+        return results
+
+    def rescore(self, traces: Sequence[Trace], vectors: Vectors) -> list[Scored]:
+        """As `assess`, from vectors that this baseline's embedder and templates gave before."""
+        return [*self._score(self._queries(traces, on_grid(vectors)))]
+
+    def explain(self, trace: Trace, vector: Vectors) -> list[Reason]:
+        """The ways in which a trace is most unusual: at least one, even if it is not flagged."""
+        (query,) = self._queries([trace], on_grid(vector[None]))
+        (judgement,) = self.scorer.judge([query])
+        return self.scorer.reasons(query, judgement, at_least_one=True)
+
+    def left_out(self, places: Labels) -> list[Scored]:
+        """Those rows of the index, each scored as if its own unit were not in the baseline."""
+        traces = [self.members[row] for row in self.fit_rows[places]]
+        queries = self._queries(traces, self.fit_vectors[places], self.index.units[places])
+        return [*self._score(queries)]
+
+    def oddest(self, count: int) -> Sequence[Scored]:
+        """The members least like the rest, oddest first, one for each prompt."""
+        found: dict[str, Scored] = {}
+        for row in np.argsort(-self.oddness, kind="stable").tolist():
+            if len(found) >= count:
+                break
+            if (trace := self.members[row]).prompt not in found:
+                queries = self._queries([trace], *self._place_of(row))
+                (found[trace.prompt],) = self._score(queries, explain=True)
+        return list(found.values())
+
+    def _screened(
+        self,
+        screen: Screen,
+        traces: Sequence[Trace],
+        parts: Sequence[Parts],
+        embedder: Embedder,
+        advance: Advance | None,
+    ) -> list[Scored]:
+        """Only a true vector can raise a flag, so the screen adds none and the promise holds."""
+        vectors, odd = screen.sift([part.core for part in parts], vocabulary_of(embedder))
+        vectors[odd] = embed_cores([parts[row].core for row in odd], embedder, advance)
+        results = [*self._score(self._read(traces, parts, vectors, embedder))]
+        doubted = sorted({row for row, s in enumerate(results) if s.assessment.flagged} - set(odd))
+        again = self.in_full.assess([traces[row] for row in doubted], embedder)
+        for row, scored in zip(doubted, again, strict=True):
+            results[row] = scored
+        if advance:
+            advance(len(traces) - len(odd))
+        return results
+
+    def _place_of(self, member: int) -> tuple[Vectors, Labels | None]:
+        """A member's vector, and the unit to leave out if its prompt is in the fit part."""
+        if (row := self.stand_ins[member]) >= 0:
+            return self.index.vectors[[row]], self.index.units[[row]]
+        return self.calibration_vectors[self.calibration_rows == member], None
+
+    def _queries(
+        self, traces: Sequence[Trace], vectors: Vectors, units: Labels | None = None
+    ) -> Iterator[Query]:
+        parts = [self.templates.split(trace.prompt) for trace in traces]
+        middles = [self.middles.recall(trace.prompt) for trace in traces] if self.middles else []
+        return prepare(traces, parts, vectors, self.index, units, middles)
+
+    def _read(
+        self, traces: Sequence[Trace], parts: Sequence[Parts], vectors: Vectors, embedder: Embedder
+    ) -> Iterator[Query]:
+        middles: list[Middle] = []
+        if self.middles:
+            embed = partial(embed_cores, embedder=embedder, advance=None)
+            prompts, cores = [trace.prompt for trace in traces], [part.core for part in parts]
+            middles = self.middles.read(prompts, cores, vectors, self.index, embed)
+        return prepare(traces, parts, vectors, self.index, middles=middles)
+
+    def _score(self, queries: Iterator[Query], *, explain: bool = False) -> Iterator[Scored]:
+        for batch in in_batches(queries):
+            vectors = np.array([query.vector for query in batch])
+            topics = (vectors @ self.topic_centers.T).argmax(axis=1).tolist()
+            shifts = self.shift.measure(batch, vectors)
+            for query, judgement, shift, vector, topic in zip(
+                batch, self.scorer.judge(batch), shifts, unit_length(vectors), topics, strict=True
+            ):
+                yield Scored(
+                    trace=query.trace,
+                    assessment=self._assessment(query, judgement, shift, explain=explain),
+                    vector=vector,
+                    topic=topic,
+                    features=judgement.features,
+                )
+
+    def _assessment(
+        self, query: Query, judgement: Judgement, shift: Shift, *, explain: bool
+    ) -> Assessment:
+        flagged = judgement.p_value <= self.threshold.p_value
+        reasons = self.scorer.reasons(query, judgement, at_least_one=flagged or explain)
+        contexts = self.contexts if query.trace.context else None
+        checks = failed_checks(
+            query.trace, answers_recorded=self.answers_recorded, contexts=contexts
+        )
+        return Assessment(
+            id=query.trace.id,
+            baseline=None,
+            score=judgement.score,
+            p_value=judgement.p_value,
+            flagged=flagged,
+            axes=judgement.axes,
+            reasons=(*reasons, *checks),
+            shift=shift,
+            neighbors=self._neighbors(query),
+        )
+
+    def _neighbors(self, query: Query) -> tuple[Neighbor, ...]:
+        rows = query.neighbors[:_NEIGHBORS_SHOWN].tolist()
+        similarities = query.similarities[:_NEIGHBORS_SHOWN].tolist()
+        return tuple(
+            Neighbor(*self._excerpt(row), min(round(similarity, 3), 1.0))
+            for row, similarity in zip(rows, similarities, strict=True)
+        )
+
+    def _excerpt(self, row: int) -> tuple[str, str]:
+        if row not in self._excerpts:
+            member = self.members[self.fit_rows[row]]
+            self._excerpts[row] = (member.id or "", self.excerpt(member))
+        return self._excerpts[row]
+
+    @cached_property
+    def _excerpts(self) -> dict[int, tuple[str, str]]:
+        return {}
+
+
+def embed_cores(cores: Sequence[str], embedder: Embedder, advance: Advance | None) -> Vectors:
+    """Vectors on the grid. Each distinct text is embedded once."""
+    rows_of: dict[str, list[int]] = {}
+    for row, core in enumerate(cores):
+        rows_of.setdefault(both_ends(core, 20_000), []).append(row)
+    texts = list(rows_of)
+    vectors = np.empty((len(cores), embedder.dimensions), np.float32)
+    for start in range(0, len(texts), _EMBEDDED_AT_ONCE):
+        some = texts[start : start + _EMBEDDED_AT_ONCE]
+        embedded = embedder.embed(some, advance)
+        if not np.isfinite(embedded).all():
+            raise InputError(
+                f"The embedding model {embedder.name!r} gave NaN. Choose another model."
+            )
+        rows = [rows_of[text] for text in some]
+        vectors[[*chain(*rows)]] = on_grid(embedded).repeat([*map(len, rows)], axis=0)
+    if advance and len(texts) < len(cores):
+        advance(len(cores) - len(texts))
+    return vectors

@@ -1,0 +1,199 @@
+"""Joins signals into axes, and axes into one calibrated score."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from oodguard._scoring.axes.base import Axis, Reading
+from oodguard._scoring.axes.task import FAR, NEW_TERMS
+from oodguard._scoring.axes.usual import Floats
+from oodguard._scoring.conformal.calibration import Tail
+from oodguard._scoring.conformal.ranking import Ranking, Strengths, pool
+from oodguard._scoring.conformal.units import numbered
+from oodguard._scoring.prompts.query import Query, in_batches
+from oodguard._trace.records import AxisName, AxisScore, Reason
+
+_TAIL_POINTS = 600
+_ALIGNED_AT = 0.03
+# Enough that scales without one fold are nearly those of the whole fit part.
+_FOLDS = 16
+# A reason takes a score of this much, and this share of the strongest one's evidence.
+_REMARKABLE = 2.0
+_BESIDE_STRONGEST = 0.3
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What one axis makes of one trace."""
+
+    reading: Reading
+    surprises: Mapping[str, float]
+    """By signal, weighted."""
+    strength: float | None
+    """On a scale that all axes share. None where the axis does not apply."""
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledAxis:
+    """An axis, with the values that the fit part gives it when each row's unit is left out."""
+
+    axis: Axis
+    tails: dict[str, Tail]
+    offset: float
+    """Lines the axes up: in the fit part, 3% of the rows reach the same strength on each."""
+
+    @classmethod
+    def fit(cls, kind: type[Axis], queries: Sequence[Query]) -> tuple[Self, list[float | None]]:
+        """Also gives each query's strength, on scales that its own unit had no part in."""
+        axis = kind.fit(queries)
+        # By signal, and NaN where it does not apply: a dict for each row takes ten times the room.
+        columns = defaultdict[str, Floats](lambda: np.full(len(queries), np.nan))
+        readings = (reading for batch in in_batches(queries) for reading in axis.measure(batch))
+        for row, reading in enumerate(readings):
+            for code, value in reading.signals.items():
+                columns[code][row] = value
+        folds = numbered(query.unit for query in queries) % _FOLDS
+        pools: list[float | None] = [None] * len(queries)
+        for fold in np.unique(folds):
+            others = {code: values[folds != fold] for code, values in columns.items()}
+            unaligned = cls(axis, _tails(axis, others), 0.0)
+            for row in np.flatnonzero(folds == fold).tolist():
+                read = {c: x for c, each in columns.items() if not math.isnan(x := each.item(row))}
+                pools[row] = unaligned._evidence(Reading(read, {})).strength
+        known = [each for each in pools if each is not None] or [0.0]
+        offset = -math.log10(_ALIGNED_AT) - float(np.quantile(known, 1 - _ALIGNED_AT))
+        scaled = cls(axis, _tails(axis, columns), offset)
+        return scaled, [None if each is None else each + offset for each in pools]
+
+    def weigh(self, queries: Sequence[Query]) -> list[Evidence]:
+        return [*map(self._evidence, self.axis.measure(queries))]
+
+    def reasons(self, query: Query, evidence: Evidence) -> list[Reason]:
+        """From the two strongest signals that are remarkable, or else from the strongest."""
+        surprises = evidence.surprises
+        ranked = sorted(surprises, key=lambda code: -surprises[code])
+        least = max(_REMARKABLE, _BESIDE_STRONGEST * surprises[ranked[0]])
+        telling = [c for c in ranked if surprises[c] >= least and not self.axis.signals[c].fallback]
+        return [
+            Reason(self.axis.name, code, self.axis.explain(query, code))
+            for code in telling[:2] or ranked[:1]
+        ]
+
+    def _evidence(self, reading: Reading) -> Evidence:
+        tails, discounts = self.tails, self._discounts
+        surprises = {
+            code: tails[code].surprise(value) + discounts[code]
+            for code, value in reading.signals.items()
+            if code in tails
+        }
+        strength = pool(surprises.values()) + self.offset if surprises else None
+        return Evidence(reading, surprises, strength)
+
+    @cached_property
+    def _discounts(self) -> dict[str, float]:
+        return {code: math.log10(signal.weight) for code, signal in self.axis.signals.items()}
+
+
+def _tails(axis: Axis, columns: Mapping[str, Floats]) -> dict[str, Tail]:
+    return {
+        code: Tail.of(values, signal.resolution, most=_TAIL_POINTS, strays=signal.strays)
+        for code, signal in axis.signals.items()
+        if code in columns and (values := columns[code][~np.isnan(columns[code])].tolist())
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    score: float
+    p_value: float
+    leader: AxisName
+    axes: dict[AxisName, AxisScore | None]
+    evidence: dict[AxisName, Evidence]
+
+    @property
+    def features(self) -> dict[str, float]:
+        features: dict[str, float] = {}
+        for evidence in self.evidence.values():
+            features |= evidence.reading.features
+        return features
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """The axes, with their strengths and the overall rank calibrated on usual rows."""
+
+    axes: list[ScaledAxis]
+    by_axis: dict[AxisName, Tail]
+    overall: Ranking
+
+    @classmethod
+    def calibrate(
+        cls,
+        axes: list[ScaledAxis],
+        usual: Sequence[Strengths],
+        weights: Sequence[float],
+        held_out: int,
+        rng: np.random.Generator,
+    ) -> Self:
+        """The first `held_out` rows are the calibration part. Only they set each axis's p-values,
+        so that the fit part remains a fresh test of those.
+
+        A row that lacks an axis borrows another row's strength on it. The threshold then
+        holds however much or little of live traffic comes with its reasoning.
+        """
+        by_axis: dict[AxisName, Tail] = {}
+        filled: list[dict[AxisName, float]] = [{} for _ in usual]
+        for name in usual[0]:
+            known = {row: x for row, each in enumerate(usual) if (x := each[name]) is not None}
+            if held := [row for row in known if row < held_out]:
+                shares = [weights[row] for row in held]
+                by_axis[name] = Tail.of([known[row] for row in held], 1.0, shares)
+                borrowed = rng.choice([*known.values()], len(usual)).tolist()
+                for row, each in enumerate(filled):
+                    each[name] = known.get(row, borrowed[row])
+        return cls(axes, by_axis, Ranking.of(filled, weights))
+
+    def judge(self, queries: Sequence[Query]) -> list[Judgement]:
+        # An axis at a time, so that its code and tables stay in the processor's cache.
+        weighed = [scaled.weigh(queries) for scaled in self.axes]
+        names = [scaled.axis.name for scaled in self.axes]
+        return [
+            self._join(dict(zip(names, row, strict=True))) for row in zip(*weighed, strict=True)
+        ]
+
+    def _join(self, evidence: dict[AxisName, Evidence]) -> Judgement:
+        axes: dict[AxisName, AxisScore | None] = dict.fromkeys(evidence)
+        for name, tail in self.by_axis.items():
+            if (strength := evidence[name].strength) is not None:
+                axes[name] = AxisScore(round(tail.score(strength), 4), tail.p_value(strength))
+        rank = self.overall.rank({name: evidence[name].strength for name in self.by_axis})
+        return Judgement(round(rank.score, 4), rank.p_value, rank.leader, axes, evidence)
+
+    def reasons(self, query: Query, judgement: Judgement, *, at_least_one: bool) -> list[Reason]:
+        """From each remarkable axis, strongest first."""
+        if not at_least_one and all(a.score < _REMARKABLE for a in judgement.axes.values() if a):
+            return []
+        strengths = {name: judgement.evidence[name].strength or 0.0 for name in self.by_axis}
+        least = _BESIDE_STRONGEST * max(strengths.values())
+        telling = [
+            name
+            for name, axis in judgement.axes.items()
+            if (at_least_one and name == judgement.leader)
+            or (axis and axis.score >= _REMARKABLE and strengths[name] >= least)
+        ]
+        axes = {scaled.axis.name: scaled for scaled in self.axes}
+        found = [
+            axes[name].reasons(query, judgement.evidence[name])
+            for name in sorted(telling, key=lambda name: -strengths[name])
+        ]
+        # Another topic brings other lengths and punctuation with it, so it is the one to lead.
+        # Distance alone does not show one: a wrapper moves a short prompt's vector too.
+        for reasons in found:
+            if {reason.code for reason in reasons} == {FAR, NEW_TERMS}:
+                return reasons + [others[0] for others in found if others is not reasons]
+        return [reason for reasons in found for reason in reasons]

@@ -1,0 +1,1 @@
+"""Finding what a prompt asks, among its template and its documents. Pure."""

@@ -1,0 +1,1 @@
+"""Baselines, and each app's stream of assessments."""

@@ -1,0 +1,82 @@
+"""Stored traces with their place in the scored stream, which is how incidents mark them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from oodguard._core.store.many import pages
+from oodguard._core.store.schema import within
+from oodguard._ingest.store import traces
+from oodguard._scoring.store import assessments
+from oodguard._scoring.store.assessments import StoredScored
+from oodguard._trace.records import Period, Trace
+
+_traces, _scored = traces.table.c, assessments.table.c
+
+
+class Call(NamedTuple):
+    """A scored trace without its text."""
+
+    key: int
+    position: int
+    id: str
+    time: datetime
+    session: str | None
+    status: str
+
+
+def stream(
+    connection: sa.Connection, app: str, period: Period
+) -> Iterator[tuple[Trace, int | None]]:
+    """In order of time, in flat memory. A trace that is not scored has no position."""
+    query = sa.select(*traces.COLUMNS, assessments.table.c.position)
+    query = query.outerjoin_from(traces.table, assessments.table)
+    query = query.where(traces.table.c.app == app, within(traces.table.c.time, period))
+    for row in traces.in_time_order(connection, query.where(traces.HAS_TEXT)):
+        yield traces.from_row(row).trace, row.position
+
+
+def at_one_end(connection: sa.Connection, app: str, count: int, *, newest: bool) -> list[Trace]:
+    """The app's oldest or newest traces, in order of time."""
+    order = [each.desc() if newest else each for each in (_traces.time, _traces.key)]
+    query = sa.select(*traces.COLUMNS).where(_traces.app == app, traces.HAS_TEXT)
+    rows = connection.execute(query.order_by(*order).limit(count)).all()
+    return [traces.from_row(row).trace for row in (rows[::-1] if newest else rows)]
+
+
+def calls(connection: sa.Connection, app: str, last: int) -> Iterator[Call]:
+    """The scored stream up to that position, in order of time, in flat memory."""
+    columns = [_scored.position if name == "position" else _traces[name] for name in Call._fields]
+    query = sa.select(*columns).join_from(traces.table, assessments.table)
+    query = query.where(_traces.app == app, _scored.position <= last, traces.HAS_TEXT)
+    return map(Call._make, traces.in_time_order(connection, query))
+
+
+def traces_of(connection: sa.Connection, chosen: Sequence[Call]) -> list[Trace]:
+    keys = [call.key for call in chosen]
+    return [stored.trace for page in pages(keys) for stored in traces.by_keys(connection, page)]
+
+
+def first_of_each_version(connection: sa.Connection, app: str) -> list[int]:
+    """The positions at which the app's baselines began to score, rising."""
+    query = sa.select(sa.func.min(_scored.position)).where(_scored.app == app)
+    return sorted(connection.scalars(query.group_by(_scored.baseline)))
+
+
+def newest(
+    connection: sa.Connection, app: str, until: datetime, last_position: int | None, limit: int
+) -> list[StoredScored]:
+    """The last traces by their own time, oldest first. `last_position` cuts a tie at `until`."""
+    within = _scored.time <= until
+    if last_position is not None:
+        within &= (_scored.time < until) | (_scored.position <= last_position)
+    query = assessments.select_scored().where(_scored.app == app, within)
+    query = query.order_by(_scored.time.desc(), _scored.position.desc()).limit(limit)
+    return assessments.fetch(connection, query)[::-1]
+
+
+def rows_at(connection: sa.Connection, app: str, positions: Collection[int]) -> list[StoredScored]:
+    query = assessments.select_scored().where(_scored.app == app, _scored.position.in_(positions))
+    return assessments.fetch(connection, query.order_by(_scored.position))

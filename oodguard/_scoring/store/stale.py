@@ -1,0 +1,46 @@
+"""Scored traces whose assessment is from another baseline than a given one."""
+
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+
+from oodguard._core.store.schema import within
+from oodguard._ingest.store import traces
+from oodguard._ingest.store.traces import StoredTrace
+from oodguard._scoring.store import assessments
+from oodguard._scoring.store.assessments import StoredScored
+from oodguard._trace.records import Period
+
+_scored = assessments.table.c
+
+
+def count(connection: sa.Connection, app: str, version: int, period: Period) -> int:
+    return connection.scalar(_select(app, version, period, sa.func.count())) or 0
+
+
+def after(
+    connection: sa.Connection, app: str, version: int, period: Period, position: int, limit: int
+) -> tuple[list[StoredTrace], int]:
+    """The next of them in the scored stream, and the position of the last."""
+    query = _select(app, version, period, *traces.COLUMNS, _scored.position)
+    query = query.where(_scored.position > position).order_by(_scored.position).limit(limit)
+    rows = connection.execute(query).all()
+    return [*map(traces.from_row, rows)], rows[-1].position if rows else position
+
+
+def lock(
+    connection: sa.Connection, version: int, keys: Collection[int]
+) -> list[tuple[StoredScored, float]]:
+    """Those that are stale still, each with the forecast that it is counted with."""
+    query = sa.select(_scored.trace, _scored.forecast).join_from(assessments.table, traces.table)
+    query = query.where(_scored.trace.in_(keys), _scored.baseline != version, traces.HAS_TEXT)
+    locked = connection.execute(query.order_by(_scored.trace).with_for_update(of=assessments.table))
+    forecasts = {row.trace: row.forecast for row in locked}
+    return [(row, forecasts[row.key]) for row in assessments.by_keys(connection, forecasts)]
+
+
+def _select(app: str, version: int, period: Period, *columns: Any) -> sa.Select[Any]:
+    query = sa.select(*columns).select_from(assessments.table.join(traces.table))
+    query = query.where(_scored.app == app, within(_scored.time, period))
+    return query.where(_scored.baseline != version, traces.HAS_TEXT)

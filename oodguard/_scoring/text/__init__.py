@@ -1,0 +1,1 @@
+"""Reading words, dates and answers, in any script and in bounded time. Pure."""

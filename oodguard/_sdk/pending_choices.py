@@ -1,0 +1,116 @@
+"""Ties a router's choice to the watched call that acts on it."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from oodguard._sdk import scope
+from oodguard._sdk.choice import FIELDS, PROMPT_TAG, Choice, Field, as_tags
+
+_MOST_WAITING = 1_000
+
+
+@dataclass(slots=True, eq=False)
+class Offer:
+    """A choice that waits for its call. Tasks inherit the one object, so only one can take it."""
+
+    app: str
+    field: Field
+    choice: Choice
+    prompt: str | None
+    stated: str | None
+    """What `context` said of the field when the choice was made."""
+    holder: "Offers | None" = None
+    taken: bool = False
+    """If not, the holder is only the call inside which the choice was made."""
+
+
+class Offered(Choice):
+    """Carries its offer wherever the application passes it."""
+
+    offer: Offer
+
+    def __reduce__(self) -> tuple[type[Choice], tuple[str, float, str]]:
+        return Choice, (str(self), self.probability, self.reason)
+
+
+class Offers(list[Offer]):
+    """Those of one call."""
+
+    def record(self, fields: dict[str, Any], prompt: str) -> None:
+        for offer in self:
+            if offer.holder is self:
+                tags = as_tags(offer.field, offer.choice)
+                if offer.prompt and offer.prompt != prompt:
+                    tags[PROMPT_TAG[offer.field]] = offer.prompt
+                fields[offer.field] = str(offer.choice)
+                fields["tags"] = fields.get("tags", {}) | tags
+
+
+_waiting: ContextVar[tuple[Offer, ...]] = ContextVar("oodguard_offers", default=())
+
+in_use = False
+"""Until a process routes, its watched calls spend no time on any of this."""
+
+
+def offer(app: str, field: Field, choice: Choice, prompt: str | None) -> Choice:
+    global in_use
+    in_use = True
+    made = Offer(app, field, choice, prompt, scope.current_fields.get({}).get(field))
+    if call := next((call for call in _running_calls() if call.app == app), None):
+        made.holder = call.offers = Offers() if call.offers is None else call.offers
+        made.holder.append(made)
+    untaken = [each for each in _waiting.get() if not each.taken]
+    _waiting.set((*untaken[1 - _MOST_WAITING :], made))
+    offered = Offered(choice, choice.probability, choice.reason)
+    offered.offer = made
+    return offered
+
+
+def take(app: str, arguments: Iterable[object], prompt: str) -> Offers:
+    """For a call that is starting: a choice among its arguments, or else one that waits."""
+    # `isinstance` would read `__class__`, which makes a lazy proxy load its object.
+    passed = [each.offer for each in arguments if type(each) is Offered]
+    mine, given = Offers(), scope.current_fields.get({})
+    for field in FIELDS:
+        found = next((each for each in passed if (each.app, each.field) == (app, field)), None)
+        if found := found or _best_waiting(app, field, prompt):
+            if found.taken:  # Passed again, as in a retry. The earlier call keeps its own.
+                found = Offer(app, field, found.choice, found.prompt, found.stated)
+            found.holder, found.taken = mine, True
+            if given.get(field) in (None, found.stated, found.choice):  # Else it was overruled.
+                mine.append(found)
+    return mine
+
+
+def _best_waiting(app: str, field: Field, prompt: str) -> Offer | None:
+    """The newest made for this very prompt, or else the newest of all."""
+    newest_first = [o for o in reversed(_waiting.get()) if o.field == field and o.app == app]
+    candidates = [*(each for each in newest_first if each.prompt == prompt), *newest_first[:1]]
+    return next((each for each in candidates if _is_free(each)), None)
+
+
+def _is_free(offer: Offer) -> bool:
+    """One made inside a watched call passes only to a call that is inside it too."""
+    if offer.taken:
+        return False
+    return offer.holder is None or any(call.offers is offer.holder for call in _running_calls())
+
+
+def _running_calls() -> Iterator[Any]:
+    """The watched calls that this code is inside, innermost first.
+
+    They are read off the stack. A context variable would slow every call, and could not tell a
+    generator that is running from one that is suspended.
+    """
+    frame: FrameType | None = sys._getframe()
+    while frame := frame and frame.f_back:
+        watching = frame.f_globals.get("__name__") in _WRAPPERS
+        if watching and (call := frame.f_locals.get("call")):
+            yield call
+
+
+_WRAPPERS = {f"{__package__}.{module}" for module in ("watch", "generators", "results", "streams")}

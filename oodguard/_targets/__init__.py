@@ -1,1 +1,0 @@
-"""The models that probes and audits call."""

@@ -1,0 +1,1 @@
+"""Provider requests and replies to traces."""

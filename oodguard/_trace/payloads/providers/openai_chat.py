@@ -1,0 +1,102 @@
+"""OpenAI's Chat Completions and older Completions, the servers that copy them, and LiteLLM."""
+
+from oodguard._trace.payloads.draft import Draft, Reply, kind_given_by, settle
+from oodguard._trace.payloads.fields import (
+    Fields,
+    count,
+    dig,
+    fields_of,
+    first,
+    first_text,
+    is_list,
+    items,
+    text,
+)
+from oodguard._trace.payloads.messages import read_message
+
+# The client's `stream()` helper yields each chunk, and then events that repeat it.
+_REPEATS = ("content.d", "refusal.d", "tool_calls.function.", "logprobs.")
+_RARE_IN_BODY = ("error", "type", "x_groq")
+_RARE_IN_MESSAGE = (
+    "tool_calls",
+    "function_call",
+    "refusal",
+    "audio",
+    "images",
+    "thinking",
+    "thinking_blocks",
+    "reasoning_details",
+)
+
+
+def read(fields: Fields, draft: Draft) -> bool:
+    choices = fields.get("choices")
+    if not is_list(choices):
+        kind = text(fields.get("type"))
+        if kind == "chunk":
+            return read(fields_of(fields.get("chunk")), draft)
+        return kind.startswith(_REPEATS)
+    finish = None
+    for choice in map(fields_of, items(choices)):
+        if count(choice.get("index")):
+            continue
+        message = first(choice, "delta", "message")
+        if message is None:
+            draft.answer.add(choice.get("text"))
+        else:
+            read_message(fields_of(message), draft)
+        finish = choice.get("finish_reason")
+        draft.failed |= choice.get("error") is not None
+        break
+    draft.describe(
+        model=fields.get("model"),
+        finish=finish,
+        reply_id=fields.get("id"),
+        created=fields.get("created"),
+    )
+    if (usage := fields.get("usage")) is not None or (usage := dig(fields, "x_groq", "usage")):
+        read_usage(fields_of(usage), draft)
+    return True
+
+
+def read_usage(usage: Fields, draft: Draft) -> None:
+    draft.count_tokens(
+        usage.get("prompt_tokens"),
+        usage.get("completion_tokens"),
+        dig(usage, "completion_tokens_details", "reasoning_tokens"),
+    )
+
+
+def read_usual(fields: Fields, model: str | None) -> Reply | None:
+    """A short cut for the commonest reply: one whole message of text that ended normally.
+
+    It gives what `read` would, sooner, or else None.
+    """
+    choices = fields.get("choices")
+    if type(choices) is not list or len(choices) != 1 or any(map(fields.get, _RARE_IN_BODY)):
+        return None
+    choice = fields_of(choices[0])
+    message = fields_of(choice.get("message"))
+    answer, finish = message.get("content"), choice.get("finish_reason")
+    if type(answer) is not str or finish != "stop" or choice.get("index"):
+        return None
+    if first(choice, "delta", "error") is not None or any(map(message.get, _RARE_IN_MESSAGE)):
+        return None
+    model = text(fields.get("model")) or model
+    usage = fields_of(fields.get("usage"))
+    details = fields_of(usage.get("completion_tokens_details"))
+    reasoning_tokens = count(details.get("reasoning_tokens"))
+    reasoning = first_text(message, "reasoning_content", "reasoning").strip()
+    own_kind = kind_given_by(model) if reasoning else "hidden" if reasoning_tokens else "none"
+    return Reply(
+        *settle(reasoning or None, own_kind, answer.strip(), "stop"),
+        model,
+        "stop",
+        "ok",
+        (),
+        count(usage.get("prompt_tokens")),
+        count(usage.get("completion_tokens")),
+        reasoning_tokens,
+        text(fields.get("id")) or None,
+        fields.get("created"),
+    )

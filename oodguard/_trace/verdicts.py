@@ -1,0 +1,31 @@
+"""What a reviewer, the application or a log says of an answer."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+Source = Literal["review", "feedback", "correct", "expected"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict:
+    id: str | None = None
+    """Chosen by the sender, so that a retry is recognised and not stored twice."""
+    app: str | None = None
+    """None where the sender did not say: the trace's id alone then finds it."""
+    trace_id: str
+    time: datetime
+    author: str
+    source: Source = "feedback"
+    correct: bool | None = None
+    in_scope: bool | None = None
+    answer: str | None = None
+    """What the answer should have been."""
+    reasoning: str | None = None
+    """What the reasoning should have been."""
+    note: str | None = None
+    undone_at: datetime | None = None
+
+
+APPLICATION = "application"
+"""The author of feedback that came with no token."""

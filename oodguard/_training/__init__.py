@@ -1,1 +1,0 @@
-"""Data to train a model on, and what watches its training."""

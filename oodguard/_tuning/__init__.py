@@ -1,0 +1,1 @@
+"""What to change, once there are verdicts: advice, routing and data to train on."""

@@ -1,0 +1,168 @@
+"""Whether one group of traces is right more often than another, comparing like with like."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betainc, stdtr, stdtrit
+
+from oodguard._evals.audit.marking.intervals import difference_of
+from oodguard._scoring.conformal.units import Labels, numbered
+from oodguard._tuning.advice.analysis.outcomes import (
+    Floats,
+    Mask,
+    Outcomes,
+    crossed,
+    first_rows,
+    means_by,
+    quantile_bins,
+)
+
+LEVEL = 0.05
+
+# Pairs are the better evidence, unless they are a few chance repeats in much unpaired traffic.
+_MANY_PAIRS = 100
+_LEAST_SHARE_OF_MANY = 0.05
+# To hold a thing equal is given up where less than this share of the evidence would be left.
+_LEAST_LEFT = 0.25
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Contrast:
+    difference: float
+    """In accuracy: the first group's less the second's."""
+    interval: Interval
+    p_value: float
+    units: int
+    paired: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Design:
+    """Which rows may be compared with which."""
+
+    strata: Labels
+    paired: bool
+    """Whether a stratum is one question."""
+    models_differ: bool
+    """Whether the groups ran on different models, so that the model could not be held equal."""
+
+
+def design_for(outcomes: Outcomes, groups: Labels | Mask) -> Design:
+    """Within questions where enough ran in several groups, else within topics. Reads no verdict."""
+    asked = crossed(outcomes.question, groups)
+    rows = first_rows(asked)
+    shared = np.count_nonzero(np.bincount(outcomes.question[rows]) > 1)
+    second_largest = np.sort(np.bincount(groups[rows], minlength=2))[-2]
+    least_share = _LEAST_SHARE_OF_MANY if shared >= _MANY_PAIRS else 0.5
+    paired = bool(shared and shared >= least_share * second_largest)
+
+    strata = crossed(outcomes.question if paired else numbered(outcomes.topic))
+    least = _LEAST_LEFT * _evidence(strata, groups)
+    held: dict[str, Labels | Mask] = {
+        "model": outcomes.model,
+        "reviewed": outcomes.reviewed,
+        "mode": numbered(outcomes.mode),
+        "persona": numbered(outcomes.persona),
+    }
+    if not paired:
+        held["prompt_size"] = quantile_bins(outcomes.prompt_size, 3)
+    given_up = []
+    for name, column in held.items():
+        if _evidence(finer := crossed(strata, column), groups) >= least:
+            strata = finer
+        else:
+            given_up.append(name)
+    return Design(strata, paired, "model" in given_up)
+
+
+def contrast(
+    correct: Floats, first: Mask, strata: Labels, units: Labels, *, paired: bool
+) -> Contrast | None:
+    """The rows marked `first` against the others. None if no stratum holds both."""
+    strata = crossed(strata)
+    share = means_by(strata, first)[strata]
+    mixed = (share > 0) & (share < 1)
+    if not mixed.any():
+        return None
+    compare = _paired if paired else _stratified
+    return compare(correct[mixed], first[mixed], crossed(strata[mixed]), units[mixed])
+
+
+def holm(p_values: Floats, weights: Floats) -> Floats:
+    """Holm's (1979) adjusted p-values, where each test's share of the level is its weight.
+
+    >>> holm(np.array([0.01, 0.04, 0.03]), np.ones(3)).round(2).tolist()
+    [0.03, 0.06, 0.06]
+    """
+    order = np.argsort(p_values / weights, kind="stable")
+    left = np.cumsum(weights[order][::-1])[::-1]
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate((p_values / weights)[order] * left)
+    return np.minimum(adjusted, 1)
+
+
+def _paired(correct: Floats, first: Mask, strata: Labels, units: Labels) -> Contrast:
+    """McNemar's exact test, where each unit is one pair of single traces.
+
+    Otherwise the units' summed differences are rescaled to the number of single pairs that has
+    the same variance under flips of their signs.
+    """
+    differences = means_by(strata[first], correct[first]) - means_by(
+        strata[~first], correct[~first]
+    )
+    owners = crossed(units[first_rows(strata)])
+    sums = np.bincount(owners, differences)
+    p_value = 1.0
+    if squares := float(sums @ sums):
+        scale = np.abs(sums).sum() / squares
+        fewer, more = sorted((sums[sums > 0].sum() * scale, -sums[sums < 0].sum() * scale))
+        p_value = 2 * float(betainc(more, fewer + 1, 0.5))
+    estimate = difference_of(zip(owners.tolist(), differences.tolist(), strict=True), 1 - LEVEL)
+    assert estimate
+    return Contrast(
+        difference=estimate.value,
+        interval=(estimate.low, estimate.high),
+        p_value=_bounded(p_value),
+        units=estimate.units,
+        paired=True,
+    )
+
+
+def _stratified(correct: Floats, first: Mask, strata: Labels, units: Labels) -> Contrast:
+    """Mantel and Haenszel's difference and test, on each unit's mean in each stratum and group."""
+    cells = crossed(strata, first, units)
+    rows = first_rows(cells)
+    correct, first, strata, units = means_by(cells, correct), first[rows], strata[rows], units[rows]
+    lean = first - means_by(strata, first)[strata]
+    residuals = correct - means_by(strata, correct)[strata]
+    score, weight = float(lean @ residuals), float(lean @ lean)
+
+    spreads = np.bincount(strata, residuals**2) / (np.bincount(strata) - 1)
+    by_unit = np.bincount(units, lean * residuals)
+    # The first misses sessions that span strata, the second is low for a small group with no
+    # error, and both are 0 where all answers agree.
+    error = math.sqrt(np.max([spreads @ np.bincount(strata, lean**2), by_unit @ by_unit, 1]))
+    freedom = max(min(len(np.unique(units[side])) for side in (first, ~first)) - 1, 1)
+    margin = float(stdtrit(freedom, 1 - LEVEL / 2)) * error + 0.5
+    return Contrast(
+        difference=score / weight,
+        interval=(max((score - margin) / weight, -1), min((score + margin) / weight, 1)),
+        p_value=_bounded(2 * float(stdtr(freedom, (0.5 - abs(score)) / error))),
+        units=len(np.unique(units)),
+        paired=False,
+    )
+
+
+def _evidence(strata: Labels, groups: Labels | Mask) -> float:
+    """How much the groups mix within strata: what a difference's precision grows with."""
+    cells = crossed(strata, groups)
+    sizes = np.bincount(strata)
+    squares = np.bincount(strata[first_rows(cells)], np.bincount(cells) ** 2)
+    return float((sizes - squares / sizes).sum())
+
+
+def _bounded(p_value: float) -> float:
+    return min(max(p_value, 1e-300), 1.0)

@@ -1,0 +1,1 @@
+"""From a judged trace to a line of a dataset. Pure."""

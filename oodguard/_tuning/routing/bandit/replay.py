@@ -1,0 +1,69 @@
+"""Running a new router over calls whose outcomes are known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oodguard._core.vectors import Vectors
+from oodguard._sdk.choice import Menu
+from oodguard._trace.records import Advance
+from oodguard._tuning.routing.bandit.experience import WINDOW, Examples, Experience, Floats
+from oodguard._tuning.routing.bandit.thompson import Bandit
+
+# The worker learns every few seconds. A replay does when this much is new, to stay quick.
+_LEAST_NEW, _LEAST_GROWTH = 20, 0.08
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """A row for each prompt, and a column for each choice. NaN where it did not run."""
+
+    contexts: Vectors
+    right: Floats
+    tokens: Floats
+
+    def in_order(self, order: Sequence[int] | NDArray[np.intp]) -> "History":
+        return History(self.contexts[order], self.right[order], self.tokens[order])
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    picks: NDArray[np.intp]
+    probabilities: Floats
+    """Those that every choice had, row by row."""
+
+
+def replay(
+    history: History,
+    menu: Menu,
+    rng: np.random.Generator,
+    *,
+    delay: int = 0,
+    advance: Advance | None = None,
+) -> Run:
+    """The router sees each prompt, and `delay` prompts later the outcome of its own pick.
+
+    Where its pick did not run, it learns nothing from that prompt.
+    """
+    count = len(history.contexts)
+    picks, probabilities = np.zeros(count, np.intp), np.zeros(history.right.shape)
+    bandit, learned_to = Bandit(Experience.none()), 0
+    for row in range(count):
+        if row - delay - learned_to >= max(_LEAST_NEW, _LEAST_GROWTH * learned_to):
+            learned_to = row - delay
+            bandit = Bandit(Experience.of(_seen(history, menu, picks[:learned_to])))
+        odds = bandit.odds(history.contexts[row], menu)
+        picks[row], probabilities[row] = menu.names.index(odds.draw(rng)), odds.probabilities
+        if advance:
+            advance(1)
+    return Run(picks, probabilities)
+
+
+def _seen(history: History, menu: Menu, picks: NDArray[np.intp]) -> Examples:
+    known = np.isfinite(history.right[np.arange(len(picks)), picks])
+    rows = np.flatnonzero(known)[::-1][:WINDOW]
+    cells = (rows, picks[rows])
+    names = [menu.names[pick] for pick in picks[rows]]
+    return Examples(history.contexts[rows], names, history.right[cells], history.tokens[cells])

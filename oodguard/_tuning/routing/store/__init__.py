@@ -1,0 +1,1 @@
+"""Routed calls, and what the routers have learned."""

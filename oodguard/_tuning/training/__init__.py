@@ -1,0 +1,1 @@
+"""A reward and a callback for TRL's trainers."""

@@ -1,1 +1,0 @@
-"""Running the gate before a deploy."""

@@ -1,1 +1,0 @@
-"""Writing, keeping and sending reports."""

@@ -1,0 +1,119 @@
+from datetime import UTC, datetime, timedelta
+
+from oodguard._admin.retention import Retention
+from oodguard._admin.store import expiry, quoting
+from oodguard._drift.monitoring import run_monitors
+from oodguard._drift.store import monitor_states
+from oodguard._incidents import incidents
+from oodguard._incidents.incident import Evidence, Incident
+from oodguard._ingest.rejected import store_rows
+from oodguard._ingest.store import drops, totals
+from oodguard._review import reviewing
+from oodguard._review.estimates import error_rates
+from oodguard._trace.records import Period
+from oodguard.connectors import BadRow
+from tests import traffic
+from tests.admin.privacy.conftest import choose, rows_holding
+from tests.review.conftest import ALL, APP, LONG_AGO, arrive, fill, odd
+
+MARKER = "zqxmarker"
+
+
+def retain(workspace, days_later):
+    job, now = Retention(), datetime.now(UTC) + timedelta(days=days_later)
+    while job(workspace, now):
+        pass
+
+
+def figures(workspace):
+    with workspace.database.read() as connection:
+        return totals.summed(connection, APP, Period()), error_rates(workspace, APP, Period())
+
+
+def test_old_text_goes_and_the_figures_and_reviewed_cases_stay(any_workspace, run, monkeypatch):
+    workspace = any_workspace
+    monkeypatch.setattr(expiry, "PAGE", 40)
+    old = traffic.usual(150, user=MARKER, context=MARKER) + odd(10, user=MARKER)
+    arrive(workspace, old)
+    fill(workspace)
+    items = reviewing.list_items(workspace, ALL)
+    for n, item in enumerate(items[::2]):
+        reviewing.give_verdict(workspace, item.key, "ana", correct=n % 3 > 0)
+    arrive(workspace, traffic.usual(5, seed=1, time=datetime.now(UTC)))
+    run_monitors(workspace)
+    before = figures(workspace)
+    assert before[1].overall.sampled
+
+    choose(workspace, retention_days=30)
+    retain(workspace, days_later=2)
+
+    assert figures(workspace) == before
+    rows = run("export").json_lines
+    kept = {row["id"] for row in rows if row["user"] == MARKER}
+    assert kept == {item.trace_id for item in items[::2]}
+    hollow = [row for row in rows if row["prompt"] == "[not kept]"]
+    assert {row["id"] for row in hollow} == {item.trace_id for item in items[1::2]}
+    assert len(rows) == len(items) + 5
+    assert reviewing.list_items(workspace, ALL) == []
+    assert run("report", "--since", "2019-12-30", "--until", "2020-01-06", "--json").code == 0
+    with workspace.database.read() as connection:
+        quoted = {n[1] for row in quoting.after(connection, APP, 0) for n in row.neighbors}
+        assert quoting.quote_digests(connection) == quoted
+
+    arrive(workspace, traffic.usual(5, seed=2, time=datetime.now(UTC)))
+    run_monitors(workspace)
+    with workspace.database.read() as connection:
+        assert monitor_states.progress(connection, APP).position == 170
+
+
+def test_an_old_log_is_spared_until_it_has_been_monitored(workspace, run):
+    arrive(workspace, traffic.usual(3))
+    retain(workspace, days_later=999)
+    choose(workspace, retention_days=30)
+    retain(workspace, days_later=2)
+    run_monitors(workspace)
+    retain(workspace, days_later=0)
+    assert len(run("export").json_lines) == 3
+    retain(workspace, days_later=2)
+    assert run("export").json_lines == []
+
+
+def test_text_outside_the_traces_expires_too(workspace):
+    traffic.store(workspace, traffic.usual(1, context=MARKER))
+    evidence = Evidence(size="", keywords=(MARKER,), next_step="")
+    opened = Incident(
+        app=APP,
+        kind="input_drift",
+        severity="page",
+        onset=LONG_AGO,
+        opened_at=LONG_AGO,
+        evidence=evidence,
+    )
+    with workspace.database.write() as connection:
+        store_rows(workspace, connection, APP, [BadRow(source="x", line=1, reason="", text=MARKER)])
+        incidents.record(workspace, connection, None, opened, LONG_AGO)
+    assert rows_holding(workspace, MARKER) == {"traces", "rejected", "incidents"}
+    choose(workspace, retention_days=30)
+    retain(workspace, days_later=31)
+    assert rows_holding(workspace, MARKER) == set()
+
+
+def test_old_reports_of_dropped_calls_become_one_row_a_day(any_workspace, monkeypatch):
+    monkeypatch.setattr(expiry, "PAGE", 7)
+    midnight = LONG_AGO.replace(hour=0, minute=0)
+    times = [midnight + timedelta(hours=n) for n in range(48)] + [datetime.now(UTC)] * 2
+    reasons = ("spool_full", "refused")
+    sent = [drops.Drops(str(n), APP, reasons[n % 2], n, time) for n, time in enumerate(times)]
+
+    def sums():
+        with any_workspace.database.read() as connection:
+            first_day = drops.summed(connection, Period(until=midnight + timedelta(days=1)))
+            rows = len(connection.execute(drops.table.select()).all())
+            return rows, first_day, drops.summed(connection, Period())
+
+    with any_workspace.database.write() as connection:
+        drops.add(connection, sent)
+    before = sums()
+    choose(any_workspace, retention_days=30)
+    retain(any_workspace, days_later=0)
+    assert sums() == (2 * 2 + 2, *before[1:])

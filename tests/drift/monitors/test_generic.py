@@ -1,0 +1,48 @@
+"""Generic reasoning, from text to an incident."""
+
+from dataclasses import replace
+from datetime import timedelta
+from random import Random
+
+import pytest
+
+from benchmarks.profiles import profiled
+from oodguard._admin.textless import drop_text
+from oodguard._drift.monitoring import run_monitors
+from oodguard._incidents import incidents
+from oodguard._scoring import baselines, sampling
+from oodguard._scoring.assessing import score_pending
+from oodguard._trace.records import Period
+from tests import traffic
+from tests.admin.privacy.conftest import (
+    choose,
+    hashed_words,  # noqa: F401
+)
+from tests.review.conftest import APP, LONG_AGO
+
+
+def personal(count, seed):
+    rng = Random(seed)
+    users = [profiled("English", "json", rng, uses=2) for _ in range(count)]
+    pairs = zip(traffic.usual(count, seed), users, strict=True)
+    return [replace(user, id=t.id, prompt=f"{t.prompt} {user.prompt}") for t, user in pairs]
+
+
+@pytest.mark.parametrize("keep_text", [True, False])
+def test_reasoning_about_the_wrong_user_opens_one_incident(workspace, keep_text):
+    baselines.fit(workspace, APP, sampling.sample(workspace, personal(300, 0), "test traffic"))
+    choose(workspace, keep_text=keep_text)
+    calls = personal(360, 1)
+    calls[300:] = [replace(t, context=calls[n].context) for n, t in enumerate(calls[300:])]
+    calls = [replace(t, time=LONG_AGO + timedelta(seconds=3 * n)) for n, t in enumerate(calls)]
+    for part in (calls[:310], calls[310:]):
+        traffic.store(workspace, part)
+        score_pending(workspace)
+        run_monitors(workspace)
+        drop_text(workspace)
+
+    (found,) = incidents.list_incidents(workspace, APP, Period())
+    assert (found.kind, found.severity) == ("generic_reasoning", "page")
+    assert 295 <= found.onset_row <= 310 < found.row
+    assert "with no use of the user's context, usually 0%" in found.evidence.size
+    assert "still reaches the model" in found.evidence.next_step
