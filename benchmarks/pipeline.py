@@ -29,7 +29,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._ingest.ingest import ingest_files
 from oodguard._scoring import baselines, sampling
 from oodguard._scoring.assessing import score_pending
-from oodguard._scoring.conformal.screening import with_screen
+from oodguard._scoring.conformal.fitting import with_screen
 from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._trace.records import Advance, Trace

@@ -20,7 +20,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._ingest.ingest import ingest_files
 from oodguard._ingest.sources import read_file
 from oodguard._scoring import baselines, bulk, sampling
-from oodguard._scoring.engines.base import Engine
+from oodguard._scoring.engines.local import Engine
 from oodguard._trace.records import Period, Trace
 from oodguard._wiring import workspace_for
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from oodguard._core.settings.review import ReviewSettings
+from oodguard._core.settings.monitoring import ReviewSettings
 from oodguard._core.vectors import Vectors
 from oodguard._review.rules.error_rates import Count, Estimates, estimate
 from oodguard._review.rules.intervals import Floats

@@ -26,7 +26,7 @@ import numpy as np
 
 from benchmarks.data import rows
 from benchmarks.table import Row, print_table
-from oodguard._core.settings.scoring import MOST_SCREENED, BaselineSettings
+from oodguard._core.settings.monitoring import MOST_SCREENED, BaselineSettings
 from oodguard._core.settings.settings import Settings
 from oodguard._core.vectors import Vectors
 from oodguard._ingest.ingest import ingest_files

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from benchmarks.data import cached_embedder, rows
 from benchmarks.table import Row, print_table
 from oodguard._scoring.conformal.baseline import FittedBaseline
-from oodguard._scoring.conformal.fitting import fit_baseline
-from oodguard._scoring.conformal.screening import with_screen
+from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._trace.records import Trace
 

@@ -17,8 +17,7 @@ from oodguard._ingest.privacy.redaction import Redactor
 from oodguard._ingest.sources import read_records
 from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.baseline import FittedBaseline
-from oodguard._scoring.conformal.fitting import fit_baseline
-from oodguard._scoring.conformal.screening import with_screen
+from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
 from oodguard._scoring.conformal.topics import Topic
 from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._scoring.embedding.vocabulary import vocabulary_of

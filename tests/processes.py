@@ -16,10 +16,10 @@ import httpx
 T = TypeVar("T")
 
 RUN_API = """
-from oodguard._logs import log_to_stderr
+from oodguard._core.logs import log_to_stderr
 from oodguard._server.run import run_api
-from oodguard._settings.settings import load_settings
-from oodguard._usecases.workspace import Workspace
+from oodguard._core.settings.settings import load_settings
+from oodguard._wiring import workspace_for
 
 log_to_stderr()
 with workspace_for(load_settings()) as workspace:

@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 
 from kit.page import lacking, on_click
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 from oodguard._server.dashboard.backend import Desk
 
 # The key, the label, and what it says of the answer and of the query.

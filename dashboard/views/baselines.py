@@ -31,7 +31,7 @@ from kit.page import (
 )
 from kit.words import share, when
 from oodguard._core.formatting import number, plain
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 from oodguard._drift.rebaselining import Change, Preview
 from oodguard._scoring.store.baselines import BaselineInfo
 from oodguard._server.dashboard.backend import Desk

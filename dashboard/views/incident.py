@@ -23,7 +23,7 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, days_of, header, lacking, linked_number, on_click
 from kit.words import when
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 from oodguard._incidents.incident import Incident
 from oodguard._incidents.incidents import Details, Example
 from oodguard._incidents.nearby_deploys import deploy_in_words

@@ -11,9 +11,9 @@ from kit.markup import empty, facts, figures, heading, link, notice, show, small
 from kit.page import Page, choose_app, choose_span, header, lacking, on_click
 from kit.words import ago, during, share, when
 from oodguard._core.formatting import counted, number, plain
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 from oodguard._review.rules.error_rates import Rate
-from oodguard._review.rules.filters import Filter
+from oodguard._review.rules.selection import Filter
 from oodguard._review.store.queue import Item
 from oodguard._server.dashboard.backend import Desk
 

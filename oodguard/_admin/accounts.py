@@ -1,18 +1,54 @@
 """Local accounts: making and changing them, and checking a password."""
 
+import hashlib
+import hmac
 import logging
 import re
+import secrets
+import threading
+import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from oodguard._admin.activity import log_action
-from oodguard._admin.passwords import hash_password, matches
 from oodguard._admin.store import accounts
 from oodguard._admin.store.accounts import Account
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 from oodguard._core.workspace import Workspace
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError
+
+SHORTEST, LONGEST = 12, 1_024
+
+# One of OWASP's equally strong settings for scrypt, and one that needs only 32 MiB.
+_COST = (2**15, 8, 3)
+# A flood of sign-ins waits here, and so cannot take all the memory.
+_turns = threading.Semaphore(2)
+
+
+def hash_password(password: str) -> str:
+    if not SHORTEST <= len(password) <= LONGEST:
+        raise InputError(f"A password needs {SHORTEST} to {LONGEST:,} characters.")
+    salt = secrets.token_bytes(16)
+    return "$".join(["scrypt", *map(str, _COST), salt.hex(), _derive(password, salt, *_COST)])
+
+
+def matches(password: str, stored: str | None) -> bool:
+    """With no hash it takes as long, so that timing does not tell which names exist."""
+    if stored is None:
+        _derive(password, b"", *_COST)
+        return False
+    _, n, r, p, salt, expected = stored.split("$")
+    derived = _derive(password, bytes.fromhex(salt), int(n), int(r), int(p))
+    return hmac.compare_digest(derived, expected)
+
+
+def _derive(password: str, salt: bytes, n: int, r: int, p: int) -> str:
+    # Keyboards differ in how they compose an accented letter.
+    typed = unicodedata.normalize("NFKC", password).encode(errors="surrogatepass")
+    with _turns:
+        return hashlib.scrypt(typed, salt=salt, n=n, r=r, p=p, maxmem=256 * n * r, dklen=32).hex()
+
 
 log = logging.getLogger(__name__)
 

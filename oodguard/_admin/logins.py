@@ -13,8 +13,8 @@ from oodguard._admin.accounts import LOCKED_FOR, MOST_FAILURES, check_password, 
 from oodguard._admin.activity import log_action
 from oodguard._admin.store import accounts
 from oodguard._admin.store.accounts import Session
-from oodguard._core.settings.dashboard import OidcSettings
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
+from oodguard._core.settings.server import OidcSettings
 from oodguard._core.settings.settings import Settings
 from oodguard._core.storable import storable_text
 from oodguard._core.workspace import Workspace

@@ -23,7 +23,7 @@ from oodguard._review.store.error_totals import Entry
 from oodguard._scoring.assessing import counts_of, risk_model_for
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._scoring.bulk import assess_stored
-from oodguard._scoring.engines.base import Engine
+from oodguard._scoring.engines.local import Engine
 from oodguard._scoring.prior import stratum_of
 from oodguard._scoring.store import assessments, baselines, stale
 from oodguard._trace.errors import ConflictError

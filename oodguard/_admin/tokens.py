@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from oodguard._admin.store import tokens
 from oodguard._admin.store.tokens import Token
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._core.storable import storable_text
 from oodguard._core.workspace import Workspace
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError

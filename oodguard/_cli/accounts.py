@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oodguard._cli.logged import logged
-from oodguard._cli.options import Json, open_workspace
+from oodguard._cli.options import Json, logged, open_workspace
 from oodguard._cli.output import note, out, print_json, table, when
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 
 if TYPE_CHECKING:
     from oodguard._admin.store.accounts import Account

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from oodguard._cli.logged import logged
-from oodguard._cli.options import Json, Limit, open_workspace
+from oodguard._cli.options import Json, Limit, logged, open_workspace
 from oodguard._cli.output import UNUSABLE, note, one_line, out, print_json, table, when
 from oodguard._core.formatting import counted
 

@@ -9,8 +9,7 @@ import typer
 
 from oodguard._cli import audit_options as option
 from oodguard._cli.files import read_text
-from oodguard._cli.logged import log_command
-from oodguard._cli.options import App, Json, Since, Until, open_workspace
+from oodguard._cli.options import App, Json, Since, Until, log_command, open_workspace
 from oodguard._cli.output import FINDING, TOO_LITTLE_DATA, note, print_json, progress
 from oodguard._cli.target_options import (
     DryRun,
@@ -203,7 +202,7 @@ def _dataset(
     lab: bool,
 ) -> Dataset:
     """The rows to ask: from files, from the lab, or else from the app's stored traces."""
-    from oodguard._cli.reading import read_traces
+    from oodguard._cli.files import read_traces
     from oodguard._core.periods import describe
     from oodguard._evals.audit.marking.rows import choose_rows
     from oodguard._evals.audit.sources import stored_rows

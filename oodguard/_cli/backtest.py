@@ -35,7 +35,7 @@ def backtest(
 
     Exits with 1 if an incident would have opened, and 3 if the log is too short to say.
     """
-    from oodguard._cli.reading import read_rows
+    from oodguard._cli.files import read_rows
     from oodguard._drift import backtest as use
 
     with open_workspace() as workspace, progress("Replaying") as advance:

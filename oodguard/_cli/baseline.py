@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oodguard._cli.logged import logged
-from oodguard._cli.options import App, EngineName, FieldMap, Json, Since, Until, open_workspace
+from oodguard._cli.options import (
+    App,
+    EngineName,
+    FieldMap,
+    Json,
+    Since,
+    Until,
+    logged,
+    open_workspace,
+)
 from oodguard._cli.output import note, one_line, out, print_json, progress, table, when
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import DEFAULT_APP, Period
@@ -60,7 +68,7 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Learn what usual traffic looks like, from files or from a stored period."""
-    from oodguard._cli.reading import read_traces
+    from oodguard._cli.files import read_traces
     from oodguard._drift import rebaselining
     from oodguard._scoring import baselines, bulk, sampling
 

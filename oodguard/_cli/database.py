@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oodguard._cli.logged import logged
-from oodguard._cli.options import Json, open_workspace
+from oodguard._cli.options import Json, logged, open_workspace
 from oodguard._cli.output import FINDING, note, out, print_json, progress
 
 if TYPE_CHECKING:

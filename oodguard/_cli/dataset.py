@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oodguard._cli.logged import logged
-from oodguard._cli.options import App, Json, Since, Until, open_workspace
+from oodguard._cli.options import App, Json, Since, Until, logged, open_workspace
 from oodguard._cli.output import out, print_json, printable, progress, table
 from oodguard._trace.records import DEFAULT_APP, Period
 

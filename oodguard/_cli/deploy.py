@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oodguard._cli.logged import logged
-from oodguard._cli.options import App, Json, Limit, Since, Until, open_workspace, parse_when
+from oodguard._cli.options import App, Json, Limit, Since, Until, logged, open_workspace, parse_when
 from oodguard._cli.output import one_line, out, print_json, table, when
 from oodguard._trace.records import DEFAULT_APP, Period
 

@@ -52,7 +52,7 @@ def drift(
 
     Exits with 0 if it is stable, 1 if it has drifted, and 3 if there is too little data to say.
     """
-    from oodguard._cli.reading import read_traces
+    from oodguard._cli.files import read_traces
     from oodguard._drift.comparison import check_drift, file_window, stored_window
 
     if field_map and file is None:

@@ -1,8 +1,13 @@
-"""Reading and writing the files that a command's options name, with errors that a user can mend."""
+"""Reading and writing the files that a command names, with errors that a user can mend."""
 
+from collections.abc import Iterable, Iterator
+from os import PathLike
 from pathlib import Path
 
+from oodguard._cli.output import note
 from oodguard._trace.errors import InputError
+from oodguard._trace.records import Trace
+from oodguard.connectors import BadRow, Batch
 
 _LONGEST_TEXT = 2**20
 
@@ -34,3 +39,49 @@ def write_text(path: Path, text: str) -> None:
         path.write_bytes(text.encode())
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+_MOST_SHOWN = 20
+
+
+class Commentary:
+    """Prints notes and bad rows to standard error, without flooding it."""
+
+    def __init__(self) -> None:
+        self._bad_rows = 0
+
+    def on(self, batch: Batch) -> None:
+        for message in batch.notes:
+            note(message)
+        for row in batch.rows:
+            if isinstance(row, BadRow):
+                self._bad_rows += 1
+                if self._bad_rows <= _MOST_SHOWN:
+                    note(f"{place(row)}: {row.reason}")
+
+    def close(self) -> None:
+        if self._bad_rows > _MOST_SHOWN:
+            note(f"... and {self._bad_rows - _MOST_SHOWN:,} more bad rows.")
+
+
+def place(row: BadRow) -> str:
+    return f"{row.source}, line {row.line}" if row.line else row.source
+
+
+def read_rows(
+    paths: Iterable[str | PathLike[str]], field_map: list[str] | None
+) -> Iterator[Trace | BadRow]:
+    """In order, with each bad row in its place."""
+    from oodguard._ingest.sources import read_files
+
+    commentary = Commentary()
+    for batch in read_files(map(str, paths), field_map):
+        commentary.on(batch)
+        yield from batch.rows
+    commentary.close()
+
+
+def read_traces(
+    paths: Iterable[str | PathLike[str]], field_map: list[str] | None
+) -> Iterator[Trace]:
+    return (row for row in read_rows(paths, field_map) if isinstance(row, Trace))

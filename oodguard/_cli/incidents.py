@@ -9,8 +9,16 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from oodguard._cli.logged import logged, login_name
-from oodguard._cli.options import AnyApp, Json, Limit, Since, Until, open_workspace
+from oodguard._cli.options import (
+    AnyApp,
+    Json,
+    Limit,
+    Since,
+    Until,
+    logged,
+    login_name,
+    open_workspace,
+)
 from oodguard._cli.output import one_line, out, print_json, printable, table, when
 from oodguard._incidents.incident import Incident
 from oodguard._trace.records import Period

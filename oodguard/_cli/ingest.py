@@ -10,8 +10,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oodguard._cli.logged import logged
-from oodguard._cli.options import App, EngineName, FieldMap, Json, Since, Until, open_workspace
+from oodguard._cli.files import Commentary
+from oodguard._cli.options import (
+    App,
+    EngineName,
+    FieldMap,
+    Json,
+    Since,
+    Until,
+    logged,
+    open_workspace,
+)
 from oodguard._cli.output import (
     UNUSABLE,
     note,
@@ -23,7 +32,6 @@ from oodguard._cli.output import (
     progress,
     table,
 )
-from oodguard._cli.reading import Commentary
 from oodguard._core.formatting import counted
 from oodguard._trace.records import DEFAULT_APP, Period
 from oodguard.connectors import Batch
@@ -31,7 +39,7 @@ from oodguard.connectors import Batch
 if TYPE_CHECKING:
     from oodguard._core.workspace import Workspace
     from oodguard._ingest.rejected import Tally
-    from oodguard._scoring.engines.base import Engine
+    from oodguard._scoring.engines.local import Engine
 
 commands = typer.Typer()
 rejected = typer.Typer(no_args_is_help=True, help="List, retry or clear rows that were not read.")

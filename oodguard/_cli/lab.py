@@ -66,7 +66,7 @@ def _stage(name: str, total: int) -> AbstractContextManager[Advance]:
 
 
 def _print_conditions(result: LabResult) -> None:
-    from oodguard._lab.paper import SOURCE
+    from oodguard._lab.conditions import SOURCE
 
     title = (
         f"A GPT of {result.parameters:,} parameters, on {result.cases:,} problems of each kind "

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oodguard._cli.logged import log_command
-from oodguard._cli.options import Json, Limit, Since, Until, open_workspace
+from oodguard._cli.options import Json, Limit, Since, Until, log_command, open_workspace
 from oodguard._cli.output import note, one_line, out, print_json, progress, table, when
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period

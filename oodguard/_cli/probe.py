@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from oodguard._cli.logged import log_command
-from oodguard._cli.options import App, FieldMap, Json, Since, Until, open_workspace
+from oodguard._cli.options import App, FieldMap, Json, Since, Until, log_command, open_workspace
 from oodguard._cli.output import note, one_line, out, print_json, progress
 from oodguard._cli.target_options import (
     DryRun,
@@ -126,7 +125,7 @@ def probe(
 
 
 def _read(file: str, field_map: list[str] | None) -> Iterator[Trace]:
-    from oodguard._cli.reading import read_rows
+    from oodguard._cli.files import read_rows
 
     for number, row in enumerate(read_rows([file], field_map), start=1):
         if isinstance(row, Trace) and _can_probe(row := replace(row, id=row.id or str(number))):

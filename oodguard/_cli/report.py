@@ -11,8 +11,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oodguard._cli.files import check_writable, write_text
-from oodguard._cli.logged import log_command, logged
-from oodguard._cli.options import AnyApp, Json, Limit, Since, Until, open_workspace
+from oodguard._cli.options import (
+    AnyApp,
+    Json,
+    Limit,
+    Since,
+    Until,
+    log_command,
+    logged,
+    open_workspace,
+)
 from oodguard._cli.output import note, out, print_json, progress, table, when
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from oodguard._cli.logged import logged
-from oodguard._cli.options import App, Json, Limit, open_workspace
+from oodguard._cli.options import App, Json, Limit, logged, open_workspace
 from oodguard._cli.output import one_line, out, print_json, progress, table, when
 from oodguard._trace.records import DEFAULT_APP
 

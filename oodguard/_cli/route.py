@@ -13,7 +13,7 @@ from oodguard._trace.errors import InputError
 from oodguard._trace.records import DEFAULT_APP, Period
 
 if TYPE_CHECKING:
-    from oodguard._tuning.routing.bandit.estimate import Estimate
+    from oodguard._tuning.routing.bandit.replay import Estimate
     from oodguard._tuning.routing.replaying import Replayed
     from oodguard._tuning.routing.showing import RouterView
 

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from oodguard._cli.logged import logged
 from oodguard._cli.options import (
     App,
     BaselineVersion,
@@ -19,6 +18,7 @@ from oodguard._cli.options import (
     LogFile,
     Since,
     Until,
+    logged,
     open_workspace,
 )
 from oodguard._cli.output import note, one_line, out, print_json, progress
@@ -41,7 +41,7 @@ def score(
 
     A row with no id is known by its number. One that cannot be read is reported and skipped.
     """
-    from oodguard._cli.reading import read_rows
+    from oodguard._cli.files import read_rows
     from oodguard._scoring.baselines import load_baseline
     from oodguard._scoring.bulk import assess_all, open_engine
 

@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from oodguard._cli.logged import logged
-from oodguard._cli.options import Json, open_workspace
+from oodguard._cli.options import Json, logged, open_workspace
 from oodguard._cli.output import note, out, print_json, table, when
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 
 commands = typer.Typer()
 token = typer.Typer(no_args_is_help=True, help="Make, list and revoke API tokens.")

@@ -13,9 +13,8 @@ from oodguard._core.workspace import Workspace
 from oodguard._drift.monitors import arrivals
 from oodguard._drift.monitors.rhythm import HOUR
 from oodguard._drift.store import monitor_states
-from oodguard._incidents.incident import Evidence, Incident, Kind
+from oodguard._incidents.incident import NEXT_STEPS, Evidence, Incident, Kind
 from oodguard._incidents.incidents import record
-from oodguard._incidents.next_steps import NEXT_STEPS
 from oodguard._incidents.store import incidents
 from oodguard._ingest.store import pending, totals, traces
 from oodguard._scoring.baselines import active_baseline

@@ -21,7 +21,7 @@ from oodguard._scoring.baselines import (
     list_baselines,
     load_baseline,
 )
-from oodguard._scoring.conformal.own_members import as_if_new
+from oodguard._scoring.conformal.baseline import as_if_new
 from oodguard._scoring.sampling import Sample, sample
 from oodguard._scoring.store import assessments, history
 from oodguard._scoring.store.assessments import StoredScored

@@ -8,11 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from urllib.parse import urlencode
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection
 
 from oodguard._core.settings.alerts import AnyChannel
+from oodguard._core.settings.settings import Settings
 from oodguard._core.storable import storable_text
 from oodguard._core.workspace import Workspace
 from oodguard._incidents.channels.alert import Alert
@@ -24,7 +26,6 @@ from oodguard._incidents.channels.notifier import (
     TryLaterError,
 )
 from oodguard._incidents.channels.registry import notifier_for
-from oodguard._incidents.links import page_link
 from oodguard._incidents.store import outbox
 from oodguard._incidents.store.outbox import Message, Status
 from oodguard._trace.errors import InputError, NotFoundError
@@ -208,3 +209,12 @@ def _test(workspace: Workspace, channel: AnyChannel) -> str | None:
     except DeliveryError as error:
         return str(error)
     return None
+
+
+def incident_link(settings: Settings, incident: int) -> str:
+    return page_link(settings, "incident", id=incident)
+
+
+def page_link(settings: Settings, page: str, **query: object) -> str:
+    base = (settings.public_url or settings.dashboard.address(settings.server).url).rstrip("/")
+    return f"{base}/{page}" + (f"?{urlencode(query)}" if query else "")

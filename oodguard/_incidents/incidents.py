@@ -13,9 +13,9 @@ from oodguard._core.scored import Scored
 from oodguard._core.storable import storable_text
 from oodguard._core.workspace import Workspace
 from oodguard._incidents import alerts
+from oodguard._incidents.alerts import incident_link
 from oodguard._incidents.channels.alert import Alert, Content
 from oodguard._incidents.incident import ROW_FIELDS, TAG, Incident
-from oodguard._incidents.links import incident_link
 from oodguard._incidents.nearby_deploys import deploy_in_words, deploys_near
 from oodguard._incidents.store import incidents
 from oodguard._incidents.store.deploys import Deploy

@@ -23,7 +23,7 @@ class Calls:
     first: datetime
     last: datetime
     counts: Counter[str]
-    """Named as in `_store.totals`."""
+    """Named as in `_ingest.store.totals`."""
 
     @classmethod
     def of(cls, calls: Sequence[Scored]) -> "Calls":

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from oodguard._core.settings.privacy import Sensitive
+from oodguard._core.settings.ingest import Sensitive
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.privacy.redaction import Redactor
 from oodguard._trace.errors import InputError

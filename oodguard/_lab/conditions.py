@@ -1,4 +1,4 @@
-"""What the lab model is tested on: each shift, and each kind of format noise."""
+"""What the lab model is tested on, and what Zhao et al. (arXiv 2508.01191) report of each."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,3 +40,18 @@ def _noisy(prompt: str, kind: str, rate: float, rng: Random) -> str:
     """Each token is hit with the chance `rate`, so some prompts stay as they were."""
     hits = [rng.random() < rate for _ in prompt.split()]
     return add_noise(prompt, kind, sum(hits) / len(hits), rng)
+
+
+SOURCE = "Zhao et al., arXiv 2508.01191"
+
+REPORTED = {
+    "in distribution": "100%",
+    "unseen composition": "0.01%",
+    "unseen transformation": "0%",
+    "3 letters": "0%, BLEU ~0.6",
+    "5 letters": "0%, BLEU ~0.6",
+    "10% insertion": "hurts",
+    "10% deletion": "hurts least",
+    "10% modification": "hurts",
+    "10% hybrid": "hurts",
+}

@@ -10,10 +10,9 @@ import numpy as np
 
 from oodguard._core.vectors import Embedder
 from oodguard._core.workspace import Workspace
-from oodguard._evals.audit.marking.metrics import likeness
-from oodguard._lab.conditions import Condition, conditions
+from oodguard._evals.audit.marking.grading import likeness
+from oodguard._lab.conditions import REPORTED, Condition, conditions
 from oodguard._lab.gpt import TinyGPT, one_thread
-from oodguard._lab.paper import REPORTED
 from oodguard._lab.patch_set import TRAFFIC, patch_set
 from oodguard._lab.replies import Reply, ask
 from oodguard._lab.results import ConditionResult, Flags, LabResult, Patch

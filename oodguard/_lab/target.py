@@ -7,7 +7,7 @@ import numpy as np
 
 from oodguard._lab.gpt import TinyGPT
 from oodguard._lab.replies import ask
-from oodguard._sdk.home import default_home
+from oodguard._sdk.environment import default_home
 
 
 def model_path(home: Path) -> Path:

@@ -22,7 +22,7 @@ from oodguard._trace.records import Period, Trace
 from oodguard._trace.textless import has_text
 
 Measure = Callable[[Counter[str]], float | None]
-"""Works a number out from totals, whose names `_store.totals` lists."""
+"""Works a number out from totals, whose names `_ingest.store.totals` lists."""
 
 LEAST_SCORED = 100
 """Among fewer traces, a flag rate of 1% cannot be told from one of 3%."""

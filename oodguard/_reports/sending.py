@@ -8,15 +8,14 @@ from oodguard._core.formatting import number, plain
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._incidents import alerts
+from oodguard._incidents.alerts import page_link
 from oodguard._incidents.channels.alert import Alert, Content
-from oodguard._incidents.links import page_link
 from oodguard._ingest.store import pending, totals
 from oodguard._ingest.tombstones import erased_since, erasures_so_far
 from oodguard._reports import store
 from oodguard._reports.html import to_html
 from oodguard._reports.report import Report
-from oodguard._reports.runs import latest_run
-from oodguard._reports.span import Span
+from oodguard._reports.span import Span, latest_run
 from oodguard._reports.store import ReportInfo
 from oodguard._reports.writing import write_report
 from oodguard._trace.errors import ConflictError, NotFoundError

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from oodguard._core.apps import chosen_app
 from oodguard._core.documents.blocks import Finding, Section, Sentence
 from oodguard._core.workspace import Workspace
-from oodguard._incidents.links import page_link
+from oodguard._incidents.alerts import page_link
 from oodguard._reports.report import Report
 from oodguard._reports.scope import Scope
 from oodguard._reports.sections import (

@@ -24,8 +24,7 @@ from oodguard._review.rules.precedence import SOURCES
 from oodguard._review.store import current_verdicts, error_totals, queue, risk_models
 from oodguard._review.store.risk_models import ModelRow
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for, load_baseline
-from oodguard._scoring.conformal.baseline import FittedBaseline
-from oodguard._scoring.conformal.own_members import as_if_new
+from oodguard._scoring.conformal.baseline import FittedBaseline, as_if_new
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
 from oodguard._trace.errors import InputError

@@ -16,9 +16,8 @@ from oodguard._core.workspace import Workspace
 from oodguard._ingest.tombstones import living_members
 from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.baseline import FittedBaseline
-from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
 from oodguard._scoring.conformal.refitting import Recipe
-from oodguard._scoring.conformal.screening import with_screen
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._scoring.sampling import Sample
 from oodguard._scoring.store import baselines

@@ -21,8 +21,7 @@ from oodguard._scoring.assessing import (
     store_scored,
 )
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for
-from oodguard._scoring.engines.base import Engine, Results
-from oodguard._scoring.engines.local import LocalEngine
+from oodguard._scoring.engines.local import Engine, LocalEngine, Results
 from oodguard._trace.records import Advance, Trace
 
 _Row = TypeVar("_Row")

@@ -1,9 +1,22 @@
-"""The SDK's settings: variables only, read at each use, so that they may be set after import."""
+"""Where oodguard keeps things, and the SDK's settings: variables only, read at each use."""
 
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 from oodguard._sdk.safety import warn
+
+
+def default_home() -> Path:
+    # Not the working directory: a service and its worker rarely share one.
+    return Path(os.environ.get("OODGUARD_HOME") or "~/.oodguard").expanduser()
+
+
+def bundled(folder: str) -> Path:
+    """A folder that ships with oodguard: inside the package when installed, else beside it."""
+    package = Path(__file__).parents[1]
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
 
 _DEFAULT_SPOOL_MB = 512
 

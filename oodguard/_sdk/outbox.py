@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oodguard._sdk import environment, segments, wire
-from oodguard._sdk.home import default_home
+from oodguard._sdk.environment import default_home
 from oodguard._sdk.safety import shielded, warn
 from oodguard._sdk.wire import Entry
 from oodguard._sdk.writer import SpoolFullError, Writer

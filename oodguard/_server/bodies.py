@@ -1,13 +1,18 @@
-"""Decoding a request's body in bounded time and memory."""
+"""Holding and decoding a request's body, in bounded time and memory."""
 
 import json
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
 from starlette.exceptions import HTTPException
+
+from oodguard._trace.errors import UnavailableError
 
 CHUNK_BYTES = 2**20
 MAX_DEPTH = 200
@@ -97,3 +102,29 @@ def check_protobuf(body: bytes) -> None:
 def _check_count(values: int | np.intp) -> None:
     if values > MAX_VALUES:
         raise HTTPException(413, f"The body has over {MAX_VALUES:,} values. Send smaller batches.")
+
+
+@dataclass(frozen=True, slots=True)
+class Upload:
+    file: SpooledTemporaryFile[bytes]
+    encoding: str
+    folder: str | None
+    """Where scratch files go. None is the system's place for them."""
+
+    def add_on_disk(self, chunk: bytes) -> None:
+        self.file.rollover()
+        self.file.write(chunk)
+
+    def inflated(self) -> Iterator[bytes]:
+        self.file.seek(0)
+        return inflating(iter(partial(self.file.read, CHUNK_BYTES), b""), self.encoding)
+
+
+@contextmanager
+def on_scratch_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(
+            f"A large export needs scratch space in the data folder: {error.strerror}."
+        ) from None

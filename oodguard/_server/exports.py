@@ -17,8 +17,7 @@ from starlette.exceptions import HTTPException
 from oodguard._core.settings.server import ServerSettings
 from oodguard._ingest.receiving import Spans
 from oodguard._server import span_cutting
-from oodguard._server.bodies import at_most, check_json, check_protobuf
-from oodguard._server.uploads import Upload, on_scratch_disk
+from oodguard._server.bodies import Upload, at_most, check_json, check_protobuf, on_scratch_disk
 from oodguard_connectors._formats.otlp import MOST_SPANS
 
 # Decoded, a piece takes several times its size, and each is one transaction.

@@ -17,13 +17,19 @@ from starlette.requests import ClientDisconnect
 
 from oodguard._admin.store.tokens import Token
 from oodguard._admin.tokens import PREFIX, find_token, tokens_in_use
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._core.workspace import Workspace
 from oodguard._server.admission import Hold, Lane
-from oodguard._server.bodies import at_most, check_json, parse_json, too_large
+from oodguard._server.bodies import (
+    Upload,
+    at_most,
+    check_json,
+    on_scratch_disk,
+    parse_json,
+    too_large,
+)
 from oodguard._server.origins import came_through_proxy
 from oodguard._server.refusals import JSON, Refusal, discreetly, documented, media_type
-from oodguard._server.uploads import Upload, on_scratch_disk
 from oodguard._trace.errors import UnavailableError
 
 BODY_SECONDS = 60.0

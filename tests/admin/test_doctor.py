@@ -5,7 +5,7 @@ from fastapi.testclient import TestClient
 
 from oodguard._admin.doctor.examine import examine
 from oodguard._admin.tokens import create_token
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._core.store import heartbeats
 from oodguard._ingest.drops import Drops, record_drops
 from oodguard._scoring.assessing import score_pending

@@ -2,20 +2,20 @@ import shutil
 
 import pytest
 
-from oodguard._admin import passwords
+from oodguard._admin import accounts
 from oodguard._admin.accounts import add_account
 from oodguard._admin.logins import sign_in
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 from oodguard._core.settings.settings import Settings
 from oodguard._wiring import workspace_for
 from tests.dashboard.site import PASSWORD, populate
 
-REAL_COST = passwords._COST
+REAL_COST = accounts._COST
 
 
 @pytest.fixture(autouse=True)
 def quick_hashes(monkeypatch):
-    monkeypatch.setattr(passwords, "_COST", (2**4, 8, 1))
+    monkeypatch.setattr(accounts, "_COST", (2**4, 8, 1))
 
 
 @pytest.fixture(scope="session")

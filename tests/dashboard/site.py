@@ -17,7 +17,7 @@ from oodguard._reports.sending import publish
 from oodguard._reports.writing import report_on
 from oodguard._review.selection import fill_queue
 from oodguard._scoring.assessing import score_pending
-from oodguard._sdk.home import bundled
+from oodguard._sdk.environment import bundled
 from oodguard._server.dashboard import visitors
 from oodguard._trace.records import Period, Trace
 from tests import traffic

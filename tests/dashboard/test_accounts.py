@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from oodguard._admin import accounts, passwords
+from oodguard._admin import accounts
 from oodguard._admin.logins import identify, sign_in, sign_out
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 from tests.dashboard.conftest import REAL_COST, signed_in
 from tests.dashboard.site import PASSWORD
 
@@ -23,12 +23,12 @@ def account(run, monkeypatch):
 
 
 def test_a_hash_is_slow_salted_and_keeps_its_own_cost(monkeypatch):
-    quick = [passwords.hash_password("café " + PASSWORD) for _ in range(2)]
-    monkeypatch.setattr(passwords, "_COST", REAL_COST)
-    assert passwords.hash_password(PASSWORD).startswith("scrypt$32768$8$3$")
+    quick = [accounts.hash_password("café " + PASSWORD) for _ in range(2)]
+    monkeypatch.setattr(accounts, "_COST", REAL_COST)
+    assert accounts.hash_password(PASSWORD).startswith("scrypt$32768$8$3$")
     assert quick[0] != quick[1]
-    assert passwords.matches("cafe\N{COMBINING ACUTE ACCENT} " + PASSWORD, quick[0])
-    assert not passwords.matches(PASSWORD, quick[0])
+    assert accounts.matches("cafe\N{COMBINING ACUTE ACCENT} " + PASSWORD, quick[0])
+    assert not accounts.matches(PASSWORD, quick[0])
 
 
 def test_the_life_of_an_account(any_workspace, account):

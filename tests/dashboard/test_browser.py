@@ -12,11 +12,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from oodguard._admin.accounts import add_account, set_role
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 from oodguard._core.settings.settings import Settings
 from oodguard._core.workspace import Workspace
+from oodguard._incidents.alerts import incident_link, page_link
 from oodguard._incidents.incidents import details
-from oodguard._incidents.links import incident_link, page_link
 from oodguard._review import reviewing
 from oodguard._scoring import baselines
 from oodguard._wiring import workspace_for

@@ -12,9 +12,9 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from oodguard._admin.accounts import add_account
 from oodguard._admin.logins import Person, identify
 from oodguard._cli.simulation.staging import demo_workspace
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 from oodguard._core.settings.settings import load_settings
-from oodguard._incidents.links import incident_link
+from oodguard._incidents.alerts import incident_link
 from oodguard._server.dashboard.gate import guarded
 from oodguard._server.dashboard.sign_in import COOKIE
 from oodguard._trace.errors import InputError

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from oodguard import Trace
 from oodguard._core.settings.settings import load_settings
 from oodguard._drift import growing, monitoring
-from oodguard._drift.daily_rhythm import DailyRhythm
+from oodguard._drift.growing import DailyRhythm
 from oodguard._drift.monitoring import run_monitors
 from oodguard._incidents.store import incidents
 from oodguard._scoring import baselines

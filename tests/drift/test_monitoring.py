@@ -24,7 +24,7 @@ from oodguard._scoring.assessing import score_pending
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._server.dashboard.timeline import close_up
-from oodguard._server.worker.health import Health
+from oodguard._server.worker.loop import Health
 from oodguard._trace.errors import ConflictError, InputError
 from oodguard._trace.records import Period
 from oodguard._trace.textless import NOT_KEPT

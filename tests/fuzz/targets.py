@@ -13,7 +13,7 @@ from unittest.mock import patch
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from oodguard._core.settings.privacy import Sensitive
+from oodguard._core.settings.ingest import Sensitive
 from oodguard._ingest import spool
 from oodguard._ingest.privacy.redaction import Redactor
 from oodguard._scoring.checks.registry import failed_checks

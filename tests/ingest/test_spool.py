@@ -66,10 +66,11 @@ def test_a_kill_before_or_after_the_commit_loses_and_repeats_nothing(workspace, 
         f"""
         import os
         from oodguard._sdk import segments
-        from oodguard._settings.settings import load_settings
-        from oodguard._usecases import spool
+        from oodguard._core.settings.settings import load_settings
+        from oodguard._ingest import spool
+        from oodguard._wiring import workspace_for
         {step} = lambda *_: os.kill(os.getpid(), 9)
-        spool.drain_spool(spool.workspace_for(load_settings()))
+        spool.drain_spool(workspace_for(load_settings()))
         """,
         code=-9,
     )

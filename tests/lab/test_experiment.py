@@ -16,8 +16,7 @@ from oodguard._lab.target import model_path
 from oodguard._lab.tasks import Problem
 from oodguard._lab.training import fine_tune, train
 from oodguard._trace.errors import InputError
-from oodguard._tuning.datasets.cases.cases import Case
-from oodguard._tuning.datasets.cases.lines import chat_line
+from oodguard._tuning.datasets.cases.cases import Case, chat_line
 from oodguard._wiring import workspace_for
 
 pytest.importorskip("torch", reason="needs the 'lab' extra")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from oodguard._admin.status import status
-from oodguard._core.settings.report import DAYS
+from oodguard._core.settings.alerts import DAYS
 from oodguard._core.settings.settings import load_settings
 from oodguard._core.store import apps
 from oodguard._incidents import alerts

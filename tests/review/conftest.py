@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from oodguard import Trace
-from oodguard._core.settings.review import ReviewSettings
+from oodguard._core.settings.monitoring import ReviewSettings
 from oodguard._core.workspace import Workspace
 from oodguard._review import reviewing
 from oodguard._review.feedback import record_feedback
-from oodguard._review.rules.filters import Filter
+from oodguard._review.rules.selection import Filter
 from oodguard._review.selection import fill_queue
 from oodguard._review.store import queue
 from oodguard._scoring import baselines

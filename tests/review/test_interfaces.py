@@ -4,7 +4,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from oodguard._admin.tokens import create_token
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._review import reviewing
 from oodguard._server.api import create_api
 from tests.review.conftest import ALL, arrive, odd

@@ -8,7 +8,7 @@ import pytest
 from oodguard._review import reviewing
 from oodguard._review.estimates import error_rates
 from oodguard._review.json_output import ItemHistory, ItemToReview
-from oodguard._review.rules.filters import Filter
+from oodguard._review.rules.selection import Filter
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError
 from oodguard._trace.records import Period
 from tests.review.conftest import ALL, APP, arrive, configure, fill, odd, selections

@@ -16,9 +16,8 @@ from oodguard._review import risk
 from oodguard._scoring import baselines, sampling
 from oodguard._scoring.assessing import score_pending
 from oodguard._scoring.conformal import archive
-from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
 from oodguard._scoring.conformal.refitting import refit
-from oodguard._scoring.conformal.screening import with_screen
 from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._scoring.embedding.vocabulary import read_vocabulary, vocabulary_of
 from oodguard._server.dashboard.comparing import compare

@@ -11,7 +11,7 @@ from oodguard import Trace
 from oodguard._scoring import baselines, sampling, upgrading
 from oodguard._scoring.assessing import assess, score_pending
 from oodguard._scoring.conformal import archive
-from oodguard._scoring.conformal.screening import with_screen
+from oodguard._scoring.conformal.fitting import with_screen
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._scoring.store import baselines as stored
 from oodguard._trace.errors import InputError

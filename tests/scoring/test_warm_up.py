@@ -5,7 +5,7 @@ import pytest
 from oodguard._core.settings.settings import load_settings
 from oodguard._scoring import baselines
 from oodguard._scoring.warm_up import WarmUp, warm_up_of
-from oodguard._server.worker.health import Health
+from oodguard._server.worker.loop import Health
 from oodguard._trace.errors import InputError
 from oodguard._wiring import workspace_for
 from tests.drift.test_growing import Service

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import dedent
 
 from oodguard._sdk import segments, wire
-from oodguard._sdk.home import default_home
+from oodguard._sdk.environment import default_home
 from oodguard._trace.records import Trace
 
 PATIENCE = 120

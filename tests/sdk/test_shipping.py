@@ -3,7 +3,7 @@ import threading
 import pytest
 
 import oodguard
-from oodguard._sdk import delivery, outbox, wire
+from oodguard._sdk import outbox, shipper, wire
 from tests.processes import Port, wait_for
 from tests.sdk.support import ASK, PATIENCE, Server, run_script, spool_files, summed, traces
 
@@ -108,7 +108,7 @@ def test_verdicts_that_the_token_may_not_send_hold_up_no_trace(server):
 
 def test_retry_after_is_read_and_bounded(server):
     server.respond = lambda path, body: (429, b"", {"Retry-After": "86400"})
-    attempt = delivery.Delivery(server.url, pytest.fail)
+    attempt = shipper.Delivery(server.url, pytest.fail)
     records = [wire.drops_record("a", "refused", 1)]
     assert (attempt.send(records), attempt.retry_after) == (records, 60)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from oodguard._admin.tokens import check_exposure, create_token, revoke_token
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._core.settings.settings import load_settings
 from oodguard._server import run as running
 from oodguard._trace.errors import InputError

@@ -1,7 +1,7 @@
 import pytest
 
 from oodguard._admin.tokens import create_token
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._review.store import verdicts
 from tests.server.conftest import stored
 

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from oodguard._admin.tokens import create_token
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._core.settings.server import ServerSettings
 from oodguard._server.run import listen
 from oodguard._trace.errors import InputError

@@ -12,7 +12,7 @@ import pytest
 import uvicorn
 
 from oodguard._admin.tokens import create_token
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._core.settings.server import ServerSettings
 from oodguard._review.reviewing import list_items
 from oodguard._server.api import create_api

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from oodguard._trace.payloads.content import visible_text
 from oodguard._trace.payloads.fields import first, first_text, from_json, items, text, total
 from oodguard._trace.payloads.media import media_mark
-from oodguard._trace.payloads.messages import text_of
+from oodguard._trace.payloads.messages import text_of, visible_text
 from oodguard_connectors._formats.logged import LoggedCall, mapping
 
 Attributes = Mapping[str, Any]

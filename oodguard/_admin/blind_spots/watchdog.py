@@ -15,6 +15,7 @@ from oodguard._admin.blind_spots.survey import blind_spots
 from oodguard._core.settings.alerts import AnyChannel
 from oodguard._core.workspace import Workspace
 from oodguard._incidents import alerts
+from oodguard._incidents.alerts import page_link
 from oodguard._incidents.channels.alert import Alert
 from oodguard._incidents.channels.notifier import (
     DeliveryError,
@@ -23,7 +24,6 @@ from oodguard._incidents.channels.notifier import (
     RefusedError,
 )
 from oodguard._incidents.channels.registry import notifier_for
-from oodguard._incidents.links import page_link
 from oodguard._trace.errors import UnavailableError
 
 log = logging.getLogger(__name__)

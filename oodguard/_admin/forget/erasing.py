@@ -6,9 +6,8 @@ from datetime import UTC, datetime
 
 from oodguard._admin.forget import members
 from oodguard._admin.forget.copies import scrub_copies
-from oodguard._admin.forget.footprint import Footprint, find_footprint
+from oodguard._admin.forget.footprint import Footprint, erase_spooled, find_footprint, spooled_ids
 from oodguard._admin.forget.members import Holding
-from oodguard._admin.forget.spooled import erase_spooled, spooled_ids
 from oodguard._admin.store import erasure
 from oodguard._core.storable import storable_id, storable_text
 from oodguard._core.store import apps

@@ -1,13 +1,19 @@
-"""What a subject has left in the store, noted before any of it is deleted."""
+"""What a subject has left in the store and the spool, noted before any of it is deleted."""
 
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import product
+from pathlib import Path
 
 from oodguard._admin.store import erasure
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.known_logs import owner_digest, row_digest
 from oodguard._ingest.privacy.subject import Mark, Subject, owner_marks, text_mark
+from oodguard._sdk import segments
+from oodguard._sdk.wire import Record
+from oodguard._trace.errors import UnavailableError
 from oodguard._trace.records import Trace
 from oodguard._trace.textless import has_text
 
@@ -35,8 +41,8 @@ class Footprint:
         self.labels.update(filter(None, [*trace.tags.values(), trace.persona]))
         self.has_context |= bool(trace.context)
         # Its row in a file may have had no id, or no time.
-        for trace_id, time in product((trace.id, None), (trace.time, None)):
-            self.log_rows.add(row_digest(replace(trace, id=trace_id, time=time)))
+        for trace_id, stated in product((trace.id, None), (trace.time, None)):
+            self.log_rows.add(row_digest(replace(trace, id=trace_id, time=stated)))
 
     def covers(self, member: Trace) -> bool:
         return self.subject.mark in owner_marks(member) or text_mark(member) in self.texts
@@ -60,3 +66,41 @@ def find_footprint(workspace: Workspace, subject: Subject) -> Footprint:
             if stored.trace.id and has_text(stored.trace):
                 found.calls.add(("worded", stored.trace.id))
     return found
+
+
+_PATIENCE_SECONDS = 30
+
+
+def spooled_ids(home: Path, found: Footprint) -> set[str]:
+    return {r.body["id"] for segment in _segments(home) for r in segment.read() if _owns(found, r)}
+
+
+def erase_spooled(home: Path, found: Footprint, *, dry: bool) -> int:
+    count = 0
+    for segment in _segments(home):
+        records = segment.read()
+        kept = [r for r in records if not (_owns(found, r) or _is_verdict_on(found, r))]
+        count += len(records) - len(kept)
+        if not dry:  # Even if all are kept: a line that was cut off may be anyone's.
+            segment.keep_only(kept)
+    return count
+
+
+def _owns(found: Footprint, record: Record) -> bool:
+    return record.kind == "trace" and record.body.get(found.subject.field) == found.subject.name
+
+
+def _is_verdict_on(found: Footprint, record: Record) -> bool:
+    return record.kind == "verdict" and str(record.body.get("trace_id")) in found.ids
+
+
+def _segments(home: Path) -> Iterator[segments.Segment]:
+    for path in [path for folder in segments.folders(home) for path in segments.waiting(folder)]:
+        give_up = time.monotonic() + _PATIENCE_SECONDS
+        while path.exists():
+            with segments.claim(path) as segment:
+                if segment:
+                    yield segment
+                    break
+            if time.monotonic() > give_up:
+                raise UnavailableError(f"Another process holds {path}. Run `forget` again.")

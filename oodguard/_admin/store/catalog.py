@@ -5,12 +5,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-import oodguard
 from oodguard._core.store.schema import metadata
 
 
 def all_tables() -> sa.MetaData:
-    root = Path(oodguard.__file__).parent
+    root = Path(__file__).parents[2]
     for path in [*root.rglob("store.py"), *root.rglob("store/[!_]*.py")]:
         importlib.import_module(".".join(path.relative_to(root.parent).with_suffix("").parts))
     return metadata

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from random import Random
 
-from oodguard._cli.simulation.assistant import Effort, reply
+from oodguard._cli.simulation.assistant import Effort, draw_numbers, reply
 from oodguard._cli.simulation.customers import Customer, ask, draw_customer, draw_facts
 from oodguard._cli.simulation.phrases import intents, wording
 from oodguard._cli.simulation.story import Story, story_until
-from oodguard._cli.simulation.sums import draw_numbers
 from oodguard._trace.records import Trace, as_utc
 
 _SESSIONS = 4400

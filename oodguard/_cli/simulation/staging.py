@@ -9,8 +9,8 @@ from random import Random
 import numpy as np
 
 from oodguard._cli.simulation.simulator import Simulation
-from oodguard._core.settings.dashboard import DashboardSettings
-from oodguard._core.settings.scoring import DriftSettings
+from oodguard._core.settings.monitoring import DriftSettings
+from oodguard._core.settings.server import DashboardSettings
 from oodguard._core.settings.settings import Settings
 from oodguard._core.vectors import Embedder, Vectors
 from oodguard._core.workspace import Workspace
@@ -21,7 +21,7 @@ from oodguard._reports.html import to_html
 from oodguard._reports.sending import publish
 from oodguard._reports.writing import report_on
 from oodguard._review import reviewing
-from oodguard._review.rules.filters import Filter
+from oodguard._review.rules.selection import Filter
 from oodguard._scoring import sampling
 from oodguard._server.dashboard.timeline import DEMO_MARKER
 from oodguard._trace.errors import InputError

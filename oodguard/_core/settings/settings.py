@@ -9,19 +9,19 @@ from typing import Any
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
-from oodguard._core.settings.alerts import AlertSettings
-from oodguard._core.settings.connectors import ConnectorSettings
-from oodguard._core.settings.dashboard import DashboardSettings
-from oodguard._core.settings.monitors import MonitorSettings
-from oodguard._core.settings.privacy import PrivacySettings
+from oodguard._core.settings.alerts import AlertSettings, ReportSettings
+from oodguard._core.settings.ingest import ConnectorSettings, PrivacySettings
+from oodguard._core.settings.monitoring import (
+    BaselineSettings,
+    DriftSettings,
+    EmbeddingSettings,
+    MonitorSettings,
+    ReviewSettings,
+)
 from oodguard._core.settings.probes import ProbeSettings, TargetSettings
-from oodguard._core.settings.report import ReportSettings
-from oodguard._core.settings.review import ReviewSettings
-from oodguard._core.settings.scoring import BaselineSettings, DriftSettings, EmbeddingSettings
 from oodguard._core.settings.section import Section
-from oodguard._core.settings.server import ServerSettings
-from oodguard._core.settings.worker import WorkerSettings
-from oodguard._sdk.home import default_home
+from oodguard._core.settings.server import DashboardSettings, ServerSettings, WorkerSettings
+from oodguard._sdk.environment import default_home
 from oodguard._trace.errors import InputError
 
 FILE_NAME = "oodguard.toml"

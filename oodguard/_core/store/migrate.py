@@ -6,7 +6,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from oodguard._sdk.home import bundled
+from oodguard._sdk.environment import bundled
 from oodguard._trace.errors import InputError
 from oodguard._version import __version__
 

@@ -8,13 +8,11 @@ import numpy as np
 
 from oodguard._core.scored import Scored
 from oodguard._drift.episodes.episodes import Episode
-from oodguard._drift.episodes.onset import locate_onset
 from oodguard._drift.episodes.suspects import suspects
 from oodguard._drift.episodes.symptoms import Symptom, symptom_of, topic_shares
 from oodguard._drift.monitors.observations import INPUT_AXES, Floats, Observations
 from oodguard._drift.monitors.observer import Observer
-from oodguard._incidents.incident import Evidence
-from oodguard._incidents.next_steps import EXPLAINED_STEP, MIX_STEP, NEXT_STEPS
+from oodguard._incidents.incident import EXPLAINED_STEP, MIX_STEP, NEXT_STEPS, Evidence
 from oodguard._scoring.text.keywords import keywords
 from oodguard._scoring.text.words import word_count
 from oodguard._trace.records import Trace
@@ -176,3 +174,33 @@ def _next_step(episode: Episode) -> str:
     if episode.kind == "reasoning_collapse" and "harm" not in episode.families:
         return EXPLAINED_STEP
     return MIX_STEP if _short(episode.lead) == "mix" else NEXT_STEPS[episode.kind]
+
+
+_LEAST_VALUES = 20
+
+
+def locate_onset(values: Floats) -> int | None:
+    """The index at which the level rises, or None if ADWIN sees no step.
+
+    ADWIN finds the step to within a bucket, and a least-squares split places it there.
+
+    >>> locate_onset(np.r_[np.zeros(200), np.ones(60)]), locate_onset(np.zeros(260))
+    (200, None)
+    """
+    # Imported here because river takes a second to load, and most incidents do not need it.
+    from river.drift import ADWIN
+
+    if len(values) < _LEAST_VALUES or not np.ptp(values):
+        return None
+    detector = ADWIN(delta=0.05, clock=1)
+    for seen, value in enumerate(((values - values.min()) / np.ptp(values)).tolist(), start=1):
+        detector.update(value)
+        if detector.drift_detected:
+            return _best_split(values[: seen + int(detector.width)])
+    return None
+
+
+def _best_split(values: Floats) -> int:
+    before = np.arange(1, len(values))
+    shortfall = -np.cumsum(values - values.mean())[:-1]
+    return int((shortfall / np.sqrt(before * (len(values) - before))).argmax()) + 1

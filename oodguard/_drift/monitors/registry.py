@@ -37,7 +37,7 @@ def _replies(calls: Observations) -> Mask:
 
 
 def _first_turns(calls: Observations) -> Mask:
-    return _replies(calls) & (calls.turns == 1)
+    return np.asarray(_replies(calls) & (calls.turns == 1))
 
 
 def _later_turns(calls: Observations) -> Mask:

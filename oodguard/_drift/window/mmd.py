@@ -4,16 +4,67 @@ The wide kernel sees a changed mix and the narrow one a small new cluster. Kerne
 tile at a time and applied to all splits in one matrix product, so no kernel matrix is ever held.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oodguard._core.vectors import Vectors
-from oodguard._drift.window.pair_sums import beats_all
-from oodguard._drift.window.permutation import Distance, Floats, Splits, permutation_p_value
-from oodguard._scoring.conformal.kernels import SHARPNESS, median_squared_distance
+from oodguard._drift.window.permutation import (
+    Distance,
+    Floats,
+    Splits,
+    as_extreme_count,
+    permutation_p_value,
+)
+from oodguard._scoring.conformal.shift import SHARPNESS, median_squared_distance
+
+_PIECES = 8
+_HANDS = 128
+_CHOICES_AT_ONCE = 20_000
+
+Forms = Callable[[slice, slice], Iterable[Vectors]]
+"""That part of each of several symmetric matrices."""
+
+
+def beats_all(forms: Forms, weights: Vectors, count: int, rng: np.random.Generator) -> bool:
+    """Whether the largest of the quadratic forms is larger at `weights` than at any of `count`
+    rearrangements of them. The rows must be in random order.
+
+    That takes very many splits for the price of a few. The rows are cut into pieces, and each piece
+    is dealt some hands: its true sides, and shuffles of them. Any choice of one hand for each piece
+    is a split, and its sum is read from small tables. Without drift the true hands are like any
+    others, and beat N choices at most once in N + 1.
+    """
+    edges = np.linspace(0, len(weights), _PIECES + 1, dtype=int).tolist()
+    pieces = [slice(*ends) for ends in pairwise(edges)]
+    hands = [_deal(weights[piece], rng) for piece in pieces]
+    tables = {
+        (a, b): np.stack([hands[a] @ form @ hands[b].T for form in forms(pieces[a], pieces[b])], -1)
+        * (1 if a == b else 2)
+        for a, b in combinations_with_replacement(range(_PIECES), 2)
+    }
+
+    def largest(choices: NDArray[np.int64]) -> Floats:
+        parts = (
+            table.reshape(_HANDS**2, -1).take(choices[a] * _HANDS + choices[b], axis=0)
+            for (a, b), table in tables.items()
+        )
+        return np.asarray(np.max(sum(parts), axis=1), np.float64)
+
+    for done in range(0, count, _CHOICES_AT_ONCE):
+        choices = rng.integers(_HANDS, size=(_PIECES, 1 + min(_CHOICES_AT_ONCE, count - done)))
+        choices[:, 0] = 0
+        if as_extreme_count(largest(choices)):
+            return False
+    return True
+
+
+def _deal(true: Vectors, rng: np.random.Generator) -> Vectors:
+    return np.vstack([true, rng.permuted(np.tile(true, (_HANDS - 1, 1)), axis=1)])
+
 
 # A larger sample is cut into random blocks and only pairs within a block are compared (Zaremba
 # et al., 2013). Every row still counts and the test stays exact, in linear time.

@@ -1,22 +1,25 @@
 """Asking an audit's questions of one target or two, and concluding from the replies."""
 
+import hashlib
+import platform
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from importlib.metadata import version
 
-from oodguard._core.settings.privacy import PrivacySettings
+from oodguard._core.settings.ingest import PrivacySettings
 from oodguard._core.workspace import Workspace
-from oodguard._evals.audit.job import Audit
+from oodguard._evals.audit.job import Audit, Side
+from oodguard._evals.audit.marking.axes import Survey
 from oodguard._evals.audit.marking.grading import Grade, grade
 from oodguard._evals.audit.marking.plan import Question
-from oodguard._evals.audit.marking.result import AuditResult, Record, conclude
+from oodguard._evals.audit.marking.result import AuditResult, Record, TargetRecord, conclude
 from oodguard._evals.audit.marking.rows import Row
 from oodguard._evals.audit.marking.slices import Sheet
 from oodguard._evals.audit.output.traces import traces_of
-from oodguard._evals.audit.recording import failures_in_words, target_record, versions
-from oodguard._evals.audit.survey import survey_prompts
 from oodguard._evals.probes.stability.agreement import Agreement
 from oodguard._evals.targets.calls import Call, Failure, Outcome
 from oodguard._evals.targets.cost import Cost
@@ -26,8 +29,11 @@ from oodguard._evals.targets.store import replies
 from oodguard._ingest.intake import admit
 from oodguard._ingest.privacy.redaction import Redactor
 from oodguard._ingest.redaction import redact_reply, redactor
+from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._trace.errors import OodguardError
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.records import Advance, Trace
+from oodguard._version import __version__
 from oodguard_connectors._rows.identity import MadeId
 
 # With two sides, the fewest calls that one makes before the other has its turn.
@@ -178,4 +184,99 @@ def _redacted(row: Row, redact: Redactor) -> Row:
         expected=expected or "",
         gold_reasoning=gold_reasoning,
         task=redact.text(row.task),
+    )
+
+
+_MOST_MODELS = 5
+_LIBRARIES = ("rapidfuzz", "sacrebleu", "numpy", "scipy")
+
+
+def versions() -> dict[str, str]:
+    """Of everything that can change a figure."""
+    own = {"oodguard": __version__, "python": platform.python_version()}
+    return own | {name: version(name) for name in _LIBRARIES}
+
+
+def target_record(side: Side, outcomes: Sequence[Outcome], cached: int) -> TargetRecord:
+    settings = side.target.settings
+    models = Counter(each.model for each in outcomes if isinstance(each, Reply) and each.model)
+    return TargetRecord(
+        name=side.target.shown_name,
+        type=settings.type,
+        url=side.target.shown_url,
+        model=settings.model or settings.function,
+        served_by=tuple(model for model, _ in models.most_common(_MOST_MODELS)),
+        temperature=settings.temperature,
+        max_tokens=settings.max_tokens,
+        extra=tuple(settings.extra),
+        template_digest=_sha256(side.prompting.template),
+        system_digest=_sha256(side.prompting.system),
+        calls=len(outcomes),
+        cached=cached,
+        failed=dict(Counter(each.code for each in outcomes if isinstance(each, Failure))),
+    )
+
+
+def failures_in_words(audit: Audit, outcomes: Sequence[Sequence[Outcome]]) -> Iterator[str]:
+    """A line for each side and kind of failure. A refusal also names the first row that it hit."""
+    for side, found in zip(audit.sides, outcomes, strict=True):
+        pairs = zip(audit.questions, found, strict=True)
+        failures = [(q.row, each) for q, each in pairs if isinstance(each, Failure)]
+        for code, count in Counter(failure.code for _, failure in failures).items():
+            row, first = next(pair for pair in failures if pair[1].code == code)
+            where = f", first for {row.trace.id or row.trace.prompt[:60]!r}"
+            yield (
+                f"{side.target.shown_name}: no reply to {count:,} of {len(found):,} calls"
+                f"{where if code == 'refused' else ''}: {first.message}"
+            )
+
+
+def _sha256(text: str | None) -> str | None:
+    return None if text is None else hashlib.sha256(text.encode()).hexdigest()
+
+
+_LEAST_PROMPTS = 30
+_MOST_FITTED = 1_000
+_KEYWORDS = 3
+
+
+def survey_prompts(
+    workspace: Workspace, questions: Sequence[Question], seed: int, *, with_keywords: bool
+) -> Survey:
+    """With too few prompts or no embedder, the survey is empty and has a note that says why."""
+    rows = [question.row for question in questions]
+    copies = [question for question in questions if question.change]
+    needs_topics = not any(row.task for row in rows)
+    if not copies and not needs_topics:
+        return Survey()
+    usual = [*dict.fromkeys(row.trace.prompt for row in rows if not row.shifted)]
+    if len(usual) < _LEAST_PROMPTS:
+        too_few = f"Format alignment needs at least {_LEAST_PROMPTS} different prompts."
+        return Survey(notes=(too_few,) if copies else ())
+    # A prompt that the baseline has seen looks more usual than it is, and so do its copies.
+    originals = dict.fromkeys(question.row.trace.prompt for question in copies)
+    others = [prompt for prompt in usual if prompt not in originals]
+    fitted = (others if len(others) >= _LEAST_PROMPTS else usual)[:_MOST_FITTED]
+    asked = (question.prompt for question in (questions if needs_topics else copies))
+    prompts = dict.fromkeys([*asked, *originals])
+    try:
+        embedder = workspace.embedder
+        baseline = fit_baseline([Trace(prompt=prompt) for prompt in fitted], embedder, seed=seed)
+    except OodguardError as error:
+        return Survey(notes=(f"Format alignment and topics were not measured. {error}",))
+    scored = baseline.assess([Trace(prompt=prompt) for prompt in prompts], embedder)
+    names = [
+        (with_keywords and ", ".join(topic.keywords[:_KEYWORDS])) or f"topic {topic.index + 1}"
+        for topic in baseline.topics
+    ]
+    return Survey(
+        alignment={
+            each.trace.prompt: min(10**-axis.score, 1)
+            for each in scored
+            if (axis := each.assessment.axes.get("format"))
+        },
+        topics={each.trace.prompt: names[each.topic] for each in scored if needs_topics},
+        notes=("The rows name no task (--map task=COLUMN), so their topics stand in.",)
+        if needs_topics and len(names) > 1
+        else (),
     )

@@ -5,8 +5,7 @@ from itertools import islice
 from typing import TypeVar
 
 from oodguard._core.workspace import Workspace
-from oodguard._evals.probes.prober import Batch, Prober
-from oodguard._evals.probes.recording import record, stored_batch
+from oodguard._evals.probes.prober import Batch, Prober, record, stored_batch
 from oodguard._evals.probes.stability.results import ProbeResult
 from oodguard._evals.probes.store import probes
 from oodguard._evals.targets.cost import Cost

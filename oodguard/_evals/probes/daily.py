@@ -27,9 +27,8 @@ from oodguard._evals.targets.calls import (
     says_something,
 )
 from oodguard._evals.targets.opening import NamedTarget
-from oodguard._incidents.incident import Evidence, Incident
+from oodguard._incidents.incident import NEXT_STEPS, Evidence, Incident
 from oodguard._incidents.incidents import record
-from oodguard._incidents.next_steps import NEXT_STEPS
 from oodguard._incidents.store import incidents
 from oodguard._ingest.tombstones import erased_since
 from oodguard._trace.payloads.draft import Reply

@@ -1,7 +1,7 @@
-"""Probing one app's traces with one target, calibrated on its baseline."""
+"""Probing one app's traces with one target, calibrated on its baseline, and storing the results."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache, partial
@@ -13,7 +13,13 @@ from oodguard._core.settings.probes import ProbeSettings
 from oodguard._core.workspace import Workspace
 from oodguard._evals.probes.perturbations.registry import chosen
 from oodguard._evals.probes.stability.agreement import Agreement
-from oodguard._evals.probes.stability.axis import Measures, ProbeAxis, unsteadiness
+from oodguard._evals.probes.stability.axis import (
+    Measures,
+    ProbeAxis,
+    features,
+    reasons,
+    unsteadiness,
+)
 from oodguard._evals.probes.stability.plan import Plan, obstacle, steps_for
 from oodguard._evals.probes.stability.probing import probe
 from oodguard._evals.probes.stability.results import ProbeResult
@@ -21,7 +27,10 @@ from oodguard._evals.probes.store import probes
 from oodguard._evals.targets.calls import Failure, call_for, fault_in, says_something
 from oodguard._evals.targets.cost import Cost
 from oodguard._evals.targets.runner import Runner
+from oodguard._evals.targets.store import replies
+from oodguard._ingest.store.traces import StoredTrace
 from oodguard._ingest.tombstones import erasures_so_far
+from oodguard._review.risk import update_risk
 from oodguard._scoring.baselines import StoredBaseline, active_baseline
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._trace.errors import NotFoundError
@@ -174,3 +183,33 @@ def _shuffled(fitted: FittedBaseline) -> list[int]:
         member.prompt: place for place, member in enumerate(fitted.members) if not obstacle(member)
     }
     return Random(0).sample(sorted(places.values()), len(places))
+
+
+def stored_batch(prober: Prober, stored: Sequence[StoredTrace]) -> Batch:
+    keys = [each.key for each in stored]
+    if contexts := [each.trace.context for each in stored if each.trace.context]:
+        with prober.workspace.database.read() as connection:
+            contexts += probes.contexts(connection, prober.app, besides=keys)
+    return Batch([each.trace for each in stored], keys, contexts)
+
+
+def record(prober: Prober, by_key: Mapping[int, ProbeResult]) -> int:
+    """Returns how many were kept. What the cap or a key cut short is left for a later run."""
+    halted, now, kept = prober.runner.halted, datetime.now(UTC), []
+    with prober.workspace.database.write() as connection:
+        for key, result in sorted(by_key.items()):
+            cut_short = not result.complete and halted and halted.code != "unavailable"
+            if cut_short or not replies.hold_trace(connection, key):
+                continue
+            uncalibrated = result.axis is None and result.self_consistency is not None
+            unanswered = result.variants and result.self_consistency is None
+            finished = result.complete and not (uncalibrated or unanswered)
+            probes.save(
+                connection, prober.app, key, prober.runner.name, result, now, finished=finished
+            )
+            # The baseline's rows had all their repeats, so fewer could not be ranked among them.
+            if result.axis and result.complete:
+                probes.set_axis(connection, key, result.axis, reasons(result), features(result))
+            kept.append(key)
+        update_risk(connection, prober.app, kept)
+    return len(kept)

@@ -1,6 +1,6 @@
 """Opening a target, with its cache and its daily cap in the database."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -13,14 +13,22 @@ from oodguard._core.settings.probes import TargetSettings
 from oodguard._core.storable import storable_text
 from oodguard._core.workspace import Workspace
 from oodguard._evals.targets.calls import Call, Owner
-from oodguard._evals.targets.registry import TARGETS
+from oodguard._evals.targets.function import FunctionTarget
+from oodguard._evals.targets.http import AnthropicTarget, OpenAITarget
 from oodguard._evals.targets.runner import Reservation, Runner
 from oodguard._evals.targets.store import replies, spending
 from oodguard._evals.targets.store.spending import Spending
+from oodguard._evals.targets.target import Target
 from oodguard._ingest.redaction import redact_reply
 from oodguard._ingest.tombstones import erased_since, erasures_so_far
 from oodguard._trace.errors import InputError
 from oodguard._trace.payloads.draft import Reply
+
+TARGETS: dict[str, Callable[[TargetSettings], Target]] = {
+    "openai": OpenAITarget,
+    "anthropic": AnthropicTarget,
+    "python": FunctionTarget,
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import re2
 
-from oodguard._core.settings.privacy import Sensitive
+from oodguard._core.settings.ingest import Sensitive
 from oodguard._ingest.privacy.echoes import echoes, spellings
 from oodguard._ingest.privacy.rule import Rule
 from oodguard._ingest.privacy.rules import RULES

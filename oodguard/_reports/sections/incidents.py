@@ -14,9 +14,9 @@ from oodguard._core.documents.blocks import (
 )
 from oodguard._core.formatting import counted
 from oodguard._core.periods import span_in_words
+from oodguard._incidents.alerts import incident_link
 from oodguard._incidents.incident import Incident
 from oodguard._incidents.incidents import details
-from oodguard._incidents.links import incident_link
 from oodguard._incidents.nearby_deploys import deploy_in_words
 from oodguard._incidents.store import incidents
 from oodguard._reports.scope import Scope

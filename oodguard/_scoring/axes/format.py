@@ -14,7 +14,7 @@ from oodguard._scoring.axes.shapes import kinds, outline, script_of, shares
 from oodguard._scoring.axes.spelling import Spelling, WordOrder
 from oodguard._scoring.axes.usual import count_units, counted, span, unseen, usual_ranges
 from oodguard._scoring.prompts.query import Query
-from oodguard._scoring.text.dates import undated
+from oodguard._scoring.prompts.templates import undated
 from oodguard._scoring.text.words import both_ends, quoted, sentences
 from oodguard._trace.records import AxisName
 

@@ -1,4 +1,4 @@
-"""What each provider's finish reason means."""
+"""Checks of how a reply ended, and what each provider's finish reason means."""
 
 import re
 from collections.abc import Collection
@@ -60,3 +60,34 @@ def _meaning(reason: str) -> Ending | None:
     # Logs hold enums as "FinishReason.MAX_TOKENS" or "FINISH_REASON_MAX_TOKENS" too.
     name = _NOT_LETTERS.sub("", reason.lower().rpartition(".")[2])
     return _ENDINGS.get(name.rpartition("reason")[2])
+
+
+def failed(trace: Trace) -> str | None:
+    if ending(trace) == "error":
+        return f"the model call failed (finish reason {trace.finish_reason!r})"
+    if trace.status == "failed":
+        return "the model call failed"
+    return None
+
+
+def aborted(trace: Trace) -> str | None:
+    if trace.status == "aborted":
+        return "the caller stopped reading before the reply ended"
+    return None
+
+
+def cut_off(trace: Trace) -> str | None:
+    if ending(trace) != "limit":
+        return None
+    after = f" after {trace.output_tokens:,} tokens" if trace.output_tokens else ""
+    return f"the reply was cut off{after} (finish reason {trace.finish_reason!r})"
+
+
+def no_answer(trace: Trace) -> str | None:
+    if trace.answer is None or trace.answer.strip() or calls_a_tool(trace):
+        return None
+    if trace.status != "ok" or ending(trace) in ("blocked", "error"):
+        return None  # Another check names the cause.
+    if trace.reasoning_kind != "none":
+        return "the model reasoned but gave no answer"
+    return "the reply is empty"

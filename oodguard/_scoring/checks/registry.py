@@ -4,14 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from oodguard._scoring.checks.aborted import aborted
 from oodguard._scoring.checks.contradiction import contradiction
-from oodguard._scoring.checks.cut_off import cut_off
-from oodguard._scoring.checks.failed import failed
+from oodguard._scoring.checks.endings import aborted, cut_off, failed, no_answer
 from oodguard._scoring.checks.false_step import false_step
 from oodguard._scoring.checks.generic_reasoning import UsualContexts, generic_reasoning
 from oodguard._scoring.checks.loop import loop
-from oodguard._scoring.checks.no_answer import no_answer
 from oodguard._scoring.checks.refusal import refusal
 from oodguard._trace.records import Reason, Trace
 

@@ -279,3 +279,16 @@ def embed_cores(cores: Sequence[str], embedder: Embedder, advance: Advance | Non
     if advance and len(texts) < len(cores):
         advance(len(cores) - len(texts))
     return vectors
+
+
+def as_if_new(baseline: FittedBaseline, traces: Sequence[Trace]) -> dict[int, Scored]:
+    """By row, the traces that it was fitted to, each scored with its own unit left out."""
+    places = {_call(baseline.members[row]): place for place, row in enumerate(baseline.fit_rows)}
+    own = {row: places[call] for row, call in enumerate(map(_call, traces)) if call in places}
+    results = baseline.left_out(np.array([*own.values()])) if own else []
+    return {row: replace(each, trace=traces[row]) for row, each in zip(own, results, strict=True)}
+
+
+def _call(trace: Trace) -> tuple[str | None, ...]:
+    """Many logs number their rows from 1 each day, so an id is not enough."""
+    return trace.id, trace.prompt, trace.reasoning, trace.answer

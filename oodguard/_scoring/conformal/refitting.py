@@ -9,8 +9,7 @@ import numpy as np
 
 from oodguard._core.vectors import Embedder, Vectors
 from oodguard._scoring.conformal.baseline import FittedBaseline
-from oodguard._scoring.conformal.fitting import fit_baseline
-from oodguard._scoring.conformal.screening import with_screen
+from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
 from oodguard._scoring.conformal.topics import Topic
 from oodguard._scoring.conformal.units import text_digest
 from oodguard._scoring.embedding.vocabulary import vocabulary_of

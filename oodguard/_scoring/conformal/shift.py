@@ -1,4 +1,4 @@
-"""A query's own part in the two drift measures."""
+"""A query's own part in the two drift measures, and the kernels that the MMD test shares."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodguard._core.vectors import Vectors
-from oodguard._scoring.conformal.kernels import SHARPNESS, median_squared_distance
 from oodguard._scoring.prompts.query import Query
 from oodguard._trace.records import Shift
+
+# A kernel is exp(-sharpness * squared distance / median squared distance). Each is the fourth
+# power of the one before, which saves the test two of three exponentials.
+SHARPNESS = (0.5, 2.0, 8.0)
+
+
+def median_squared_distance(rows: NDArray[np.float64]) -> float:
+    """Among rows that differ, because most short answers may be the same."""
+    products = rows @ rows.T
+    norms = np.diag(products)
+    squared = norms[:, None] + norms - 2 * products
+    apart = squared[squared > 1e-8]
+    return float(np.median(apart)) if len(apart) else 1.0
+
 
 _LANDMARKS = 256
 _DESTINATIONS = 5

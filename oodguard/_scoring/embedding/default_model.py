@@ -2,14 +2,27 @@
 
 import hashlib
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
 from oodguard._core.vectors import Embedder
-from oodguard._scoring.embedding.hub import without_telemetry
 from oodguard._trace.errors import UnavailableError
+
+
+@contextmanager
+def without_telemetry() -> Iterator[None]:
+    # The client reads its variable once, at import, which the application may already have done.
+    before = constants.HF_HUB_DISABLE_TELEMETRY
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY = before
+
 
 NAME = "all-MiniLM-L6-v2"
 REPOSITORY = f"Xenova/{NAME}"

@@ -15,6 +15,7 @@ from sentence_transformers import SentenceTransformer
 
 from oodguard._core.vectors import Embedder, Vectors
 from oodguard._scoring.embedding import default_model
+from oodguard._scoring.embedding.default_model import without_telemetry
 from oodguard._scoring.embedding.encoder import (
     CPU_BATCH_TOKENS,
     Encoder,
@@ -22,7 +23,6 @@ from oodguard._scoring.embedding.encoder import (
     Tokens,
     unit_rows,
 )
-from oodguard._scoring.embedding.hub import without_telemetry
 from oodguard._scoring.embedding.tokens import TokenReader, readable
 from oodguard._trace.errors import InputError, UnavailableError
 from oodguard._trace.records import Advance

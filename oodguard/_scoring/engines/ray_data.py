@@ -20,11 +20,10 @@ import ray
 import ray.data
 from ray.exceptions import RayError
 
-from oodguard._core.settings.scoring import EmbeddingSettings
+from oodguard._core.settings.monitoring import EmbeddingSettings
 from oodguard._core.vectors import Embedder, Vectors
 from oodguard._scoring.conformal.baseline import FittedBaseline
-from oodguard._scoring.engines.base import Results
-from oodguard._scoring.engines.local import assess_batch
+from oodguard._scoring.engines.local import Results, assess_batch
 from oodguard._scoring.engines.ray_node import Job, Order, batch_function, embed_texts
 from oodguard._trace.errors import InputError, UnavailableError
 from oodguard._trace.records import Advance, Trace

@@ -8,7 +8,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from oodguard._admin import status
 from oodguard._admin.activity import log_action
 from oodguard._admin.logins import NotAllowedError, Person, identify
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 from oodguard._core.storable import storable_text
 from oodguard._core.workspace import Workspace
 from oodguard._drift import rebaselining
@@ -21,7 +21,7 @@ from oodguard._reports import sending, writing
 from oodguard._reports.forms import FORMS
 from oodguard._reports.report import Report
 from oodguard._review import estimates, reviewing, risk
-from oodguard._review.rules.filters import Filter
+from oodguard._review.rules.selection import Filter
 from oodguard._scoring import baselines
 from oodguard._server.dashboard import browsing, comparing, timeline, versions
 from oodguard._tuning.advice import advising

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from oodguard._admin.logins import NotAllowedError
-from oodguard._core.settings.dashboard import OidcSettings
+from oodguard._core.settings.server import OidcSettings
 
 log = logging.getLogger(__name__)
 

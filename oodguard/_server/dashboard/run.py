@@ -8,7 +8,7 @@ from streamlit.web.bootstrap import load_config_options
 
 from oodguard._admin.logins import check_login
 from oodguard._core.workspace import Workspace
-from oodguard._sdk.home import bundled
+from oodguard._sdk.environment import bundled
 from oodguard._server.dashboard import visitors
 from oodguard._server.dashboard.gate import guarded
 from oodguard._server.run import bound_url, listen, stoppable_server

@@ -44,7 +44,7 @@ class Step:
     start: datetime
     end: datetime
     counts: Counter[str]
-    """Named as in `_store.totals`."""
+    """Named as in `_ingest.store.totals`."""
     expected_limit: float | None
     """The top of the flag rate's band. The baseline promises no least rate, so it starts at 0."""
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._scoring.assessing import assess
 from oodguard._server.guarded import OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented

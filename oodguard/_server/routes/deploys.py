@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from oodguard._admin.activity import log_action
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._incidents.deploys import LONGEST_NOTE, LONGEST_VERSION, mark_deploy
 from oodguard._server.guarded import Caller, OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._ingest.drops import Drops, record_drops
 from oodguard._server.guarded import OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, StrictBool, model_validator
 
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._review.feedback import record_feedback
 from oodguard._server.guarded import Caller, OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented

@@ -6,7 +6,7 @@ from fastapi import Header, Query
 from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
 
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._ingest.receiving import receive_rows
 from oodguard._server.guarded import Content, Document, OpenWorkspace, guarded_router
 from oodguard._server.refusals import JSON, documented, encodable

@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from oodguard._admin.metrics import AppMeasures, Measures, measure
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._ingest.drops import is_lost, known_reason
 from oodguard._server.guarded import OpenWorkspace, guarded_router
 from oodguard._version import __version__

@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 from pydantic import Field
 
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._ingest.receiving import receive_spans
 from oodguard._server.exports import open_export
 from oodguard._server.guarded import OpenWorkspace, Uploaded, guarded_router

@@ -13,7 +13,7 @@ from apscheduler.triggers.interval import IntervalTrigger
 from oodguard._core.leases import lease
 from oodguard._core.workspace import Workspace
 from oodguard._reports.sending import send_due
-from oodguard._server.worker.health import Health
+from oodguard._server.worker.loop import Health
 
 # Long enough for the worker to have taken in what was spooled while it was stopped.
 _FIRST_LOOK = timedelta(seconds=5)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from oodguard._trace.payloads.content import BLOCK_TYPES, read_content
 from oodguard._trace.payloads.draft import Draft, Reply
 from oodguard._trace.payloads.fields import (
     NO_FIELDS,
@@ -18,7 +17,7 @@ from oodguard._trace.payloads.fields import (
     text,
 )
 from oodguard._trace.payloads.media import is_binary
-from oodguard._trace.payloads.messages import message_of, role_of
+from oodguard._trace.payloads.messages import BLOCK_TYPES, message_of, read_content, role_of
 from oodguard._trace.payloads.providers import (
     anthropic,
     bedrock,

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from oodguard._trace.payloads.content import visible_text
 from oodguard._trace.payloads.fields import (
     Fields,
     fields_of,
@@ -16,7 +15,7 @@ from oodguard._trace.payloads.fields import (
     text,
 )
 from oodguard._trace.payloads.media import media_mark, without_media
-from oodguard._trace.payloads.messages import content_of, message_of, role_of, text_of
+from oodguard._trace.payloads.messages import content_of, message_of, role_of, text_of, visible_text
 
 _PROMPT = (
     "messages",

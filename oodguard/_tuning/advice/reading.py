@@ -16,11 +16,9 @@ from oodguard._trace.records import Period, Trace, answered_by_fallback
 from oodguard._trace.textless import has_text
 from oodguard._tuning.advice import store
 from oodguard._tuning.advice.analysis.instructions import Instructions
-from oodguard._tuning.advice.analysis.matching import Matching
 from oodguard._tuning.advice.analysis.outcomes import Outcome, name_of
 from oodguard._tuning.advice.analysis.result import Basis
-from oodguard._tuning.advice.analysis.sampling import sample_by_prompt
-from oodguard._tuning.advice.analysis.suspects import like_traffic
+from oodguard._tuning.advice.analysis.selection import Matching, like_traffic, sample_by_prompt
 
 _LOOKED_AT_PER_READ = 20
 _MOST_TAGS_LISTED = 20

@@ -16,9 +16,15 @@ from oodguard._scoring.store import assessments
 from oodguard._scoring.text.context_use import Contexts
 from oodguard._trace.errors import InputError
 from oodguard._tuning.datasets import store
-from oodguard._tuning.datasets.cases.cases import distilled_case, patch_case, regression_case
-from oodguard._tuning.datasets.cases.lines import STYLES, audit_line, chat_line
-from oodguard._tuning.datasets.cases.omissions import Omission
+from oodguard._tuning.datasets.cases.cases import (
+    STYLES,
+    Omission,
+    audit_line,
+    chat_line,
+    distilled_case,
+    patch_case,
+    regression_case,
+)
 from oodguard._tuning.datasets.cases.selection import diverse, held_out
 from oodguard._tuning.datasets.gathering import Gathered, Request, gather, reviewers_verdict
 from oodguard._tuning.datasets.store import Candidate

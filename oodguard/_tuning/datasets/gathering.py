@@ -13,9 +13,8 @@ from oodguard._review.store import verdicts
 from oodguard._trace.records import Advance, Period, Trace
 from oodguard._trace.textless import has_text
 from oodguard._tuning.datasets import store
-from oodguard._tuning.datasets.cases.cases import Case
-from oodguard._tuning.datasets.cases.omissions import Omission
-from oodguard._tuning.datasets.cases.pool import Pool, distinct_cases, rank_of
+from oodguard._tuning.datasets.cases.cases import Case, Omission
+from oodguard._tuning.datasets.cases.selection import Pool, distinct_cases, rank_of
 from oodguard._tuning.datasets.store import Candidate
 
 Make = Callable[[int, Trace, CurrentVerdict], Case | Omission]

@@ -18,9 +18,8 @@ from oodguard._tuning.advice.analysis.caveats import on_verdicts
 from oodguard._tuning.advice.analysis.outcomes import spelt_alike
 from oodguard._tuning.advice.reading import Reading, read_judged, read_traces
 from oodguard._tuning.routing.bandit.cost import output_tokens
-from oodguard._tuning.routing.bandit.estimate import Estimate, estimate
 from oodguard._tuning.routing.bandit.experience import WINDOW, Floats
-from oodguard._tuning.routing.bandit.replay import History, replay
+from oodguard._tuning.routing.bandit.replay import Estimate, History, estimate, replay
 from oodguard._tuning.routing.choosing import embed_prompts
 
 LEAST_PROMPTS = 40

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from oodguard._admin.store.catalog import all_tables
-from oodguard._core.settings.privacy import PrivacySettings
+from oodguard._core.settings.ingest import PrivacySettings
 from oodguard._core.workspace import Workspace
 from tests.scoring import hashed
 

@@ -4,7 +4,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from oodguard._admin import accounts, logins
-from oodguard._core.settings.roles import Role
+from oodguard._core.settings.access import Role
 from oodguard._scoring.store.search import Search
 from oodguard._server.api import create_api
 from oodguard._server.dashboard.backend import Desk

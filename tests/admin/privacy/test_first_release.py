@@ -16,7 +16,7 @@ from oodguard._ingest.store.traces import STATED_TIME_TAG
 from oodguard._review.store import error_totals
 from oodguard._scoring import assessing, baselines, sampling
 from oodguard._scoring.store import assessments
-from oodguard._sdk.home import bundled
+from oodguard._sdk.environment import bundled
 from oodguard._trace.records import Period
 from tests import traffic
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oodguard._evals.audit.marking.grading import likeness
 from oodguard._evals.audit.marking.length import fit_length
-from oodguard._evals.audit.marking.metrics import likeness
 
 words = st.lists(st.sampled_from(["ab", "cd", "e", "fgh"]), min_size=1, max_size=12).map(" ".join)
 

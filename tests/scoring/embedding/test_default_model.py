@@ -82,7 +82,7 @@ def test_padding_does_not_hide_the_words(embedder):
 def test_a_forked_child_embeds_and_exits():
     code = """
 import os, signal, sys
-from oodguard._embedding.loading import load_embedder
+from oodguard._scoring.embedding.loading import load_embedder
 
 embedder = load_embedder(threads=2)
 expected = embedder.embed(["hello"])

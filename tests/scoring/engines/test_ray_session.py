@@ -19,7 +19,7 @@ needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="needs the ray extra
 LOOPBACK = {"127.0.0.1", "::1"}
 LOOK_AROUND = """
 import json
-from oodguard._engines.ray_session import ray_session
+from oodguard._scoring.engines.ray_session import ray_session
 
 with ray_session():
     import psutil, ray

@@ -10,7 +10,7 @@ from oodguard._trace.records import Trace
 from oodguard._tuning.advice.analysis.instructions import Instructions
 from oodguard._tuning.advice.analysis.modes import compare_modes
 from oodguard._tuning.advice.analysis.outcomes import Outcome
-from oodguard._tuning.advice.analysis.suspects import like_traffic
+from oodguard._tuning.advice.analysis.selection import like_traffic
 
 SUMS = [f"{n} + {2 * n}" for n in range(10, 30)]
 

@@ -13,12 +13,11 @@ from statsmodels.stats.multitest import multipletests
 from benchmarks import advice_traffic
 from benchmarks.advice_traffic import outcomes_of
 from oodguard._tuning.advice.analysis.classes import classes_of, macro_f1
-from oodguard._tuning.advice.analysis.contrast import LEVEL, contrast, holm
-from oodguard._tuning.advice.analysis.effects import Effects
+from oodguard._tuning.advice.analysis.contrast import LEVEL, Effects, contrast, holm
 from oodguard._tuning.advice.analysis.length import length_effect
 from oodguard._tuning.advice.analysis.modes import compare_modes
 from oodguard._tuning.advice.analysis.personas import persona_spread
-from oodguard._tuning.advice.analysis.sampling import sample_by_prompt
+from oodguard._tuning.advice.analysis.selection import sample_by_prompt
 
 RUNS = 60
 TOO_MANY = binom.ppf(0.99, RUNS, LEVEL)

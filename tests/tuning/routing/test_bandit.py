@@ -8,9 +8,8 @@ from statsmodels.stats.proportion import proportion_confint
 from oodguard._sdk.choice import Menu
 from oodguard._trace.errors import InputError
 from oodguard._tuning.routing.bandit import experience, regression
-from oodguard._tuning.routing.bandit.estimate import estimate
 from oodguard._tuning.routing.bandit.experience import Examples, Experience
-from oodguard._tuning.routing.bandit.replay import History, replay
+from oodguard._tuning.routing.bandit.replay import History, estimate, replay
 from oodguard._tuning.routing.bandit.thompson import EXPLORATION, Bandit
 
 PERSONAS = ["a", "b", "c", "d"]

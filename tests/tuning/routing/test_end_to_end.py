@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 
 import oodguard
 from oodguard._admin.tokens import create_token
-from oodguard._core.settings.scopes import Scope
+from oodguard._core.settings.access import Scope
 from oodguard._sdk import local
 from oodguard._server.api import create_api
 from oodguard._server.worker.loop import run_once

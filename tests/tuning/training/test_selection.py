@@ -6,10 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oodguard import Trace
-from oodguard._tuning.datasets.cases.cases import Case
-from oodguard._tuning.datasets.cases.omissions import Omission
-from oodguard._tuning.datasets.cases.pool import Pool, distinct_cases, rank_of
-from oodguard._tuning.datasets.cases.selection import diverse, held_out
+from oodguard._tuning.datasets.cases.cases import Case, Omission
+from oodguard._tuning.datasets.cases.selection import (
+    Pool,
+    distinct_cases,
+    diverse,
+    held_out,
+    rank_of,
+)
 
 
 def case(n, answer="The same words.", **fields):

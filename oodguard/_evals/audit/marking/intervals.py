@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
+from oodguard._core.formatting import UNKNOWN
+
 LEVEL = 0.95
 
 Score = tuple[int, float]
@@ -66,3 +68,26 @@ def _bound(
     variance = weights**2 @ (scaled - mean) ** 2 / (1 + weights @ weights)
     size = mean * (1 - mean) / variance - 1
     return float(start + span * betaincinv(mean * size, (1 - mean) * size, quantile))
+
+
+def points(difference: float) -> str:
+    """A difference of two shares, in percentage points with a sign."""
+    return f"{difference * 100:+z.1f}".replace("-", "−").replace("+0.0", "0.0")
+
+
+def as_percent(estimate: Estimate | None) -> str:
+    if not estimate:
+        return UNKNOWN
+    return f"{estimate.value:.1%} ({estimate.low * 100:.1f} to {estimate.high * 100:.1f})"
+
+
+def as_points(estimate: Estimate | None) -> str:
+    if not estimate:
+        return UNKNOWN
+    return f"{points(estimate.value)} ({points(estimate.low)} to {points(estimate.high)})"
+
+
+def as_decimal(estimate: Estimate | None) -> str:
+    if not estimate:
+        return UNKNOWN
+    return f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"

@@ -7,9 +7,8 @@ from typing import Literal
 
 from oodguard._core.formatting import counted, plain
 from oodguard._evals.audit.marking.axes import Axis
-from oodguard._evals.audit.marking.intervals import LEVEL, Estimate
+from oodguard._evals.audit.marking.intervals import LEVEL, Estimate, as_percent, as_points, points
 from oodguard._evals.audit.marking.slices import Group, Indexes, Sheet
-from oodguard._evals.audit.marking.wording import as_percent, as_points, points
 from oodguard._trace.errors import InputError
 
 Verdict = Literal["pass", "fail", "inconclusive"]

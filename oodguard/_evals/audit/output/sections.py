@@ -8,11 +8,10 @@ from oodguard._core.documents.blocks import Examples, Quote, Sentence
 from oodguard._core.formatting import UNKNOWN, counted, number
 from oodguard._evals.audit.marking.axes import Axis
 from oodguard._evals.audit.marking.grading import PARTS
-from oodguard._evals.audit.marking.intervals import Estimate
+from oodguard._evals.audit.marking.intervals import Estimate, as_decimal, as_percent, as_points
 from oodguard._evals.audit.marking.length import LengthFit
 from oodguard._evals.audit.marking.result import SIDE_NAMES, AuditResult, Example
 from oodguard._evals.audit.marking.slices import Measures, Slice
-from oodguard._evals.audit.marking.wording import as_decimal, as_percent, as_points
 from oodguard._evals.audit.output.charts import Chart, banded_chart, scaled_chart
 
 _PART_NAMES = {"reasoning": "Reasoning", "answer": "Answer", "chain": "Whole chain"}

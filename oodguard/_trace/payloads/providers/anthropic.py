@@ -1,8 +1,8 @@
 """Anthropic's Messages API."""
 
-from oodguard._trace.payloads.content import read_content
 from oodguard._trace.payloads.draft import Draft
 from oodguard._trace.payloads.fields import Fields, dig, fields_of, text, total
+from oodguard._trace.payloads.messages import read_content
 
 
 def read(fields: Fields, draft: Draft) -> bool:

@@ -1,8 +1,8 @@
 """Amazon Bedrock's Converse API. Its replies do not name the model."""
 
-from oodguard._trace.payloads.content import read_content
 from oodguard._trace.payloads.draft import Draft
 from oodguard._trace.payloads.fields import Fields, dig, fields_of, first, total
+from oodguard._trace.payloads.messages import read_content
 
 _STREAM_ERRORS = (
     "internalServerException",

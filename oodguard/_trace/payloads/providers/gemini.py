@@ -1,8 +1,8 @@
 """Gemini: camelCase from the REST API, snake_case from the SDK. Chunks are shaped like bodies."""
 
-from oodguard._trace.payloads.content import read_content
 from oodguard._trace.payloads.draft import Draft
 from oodguard._trace.payloads.fields import Fields, count, dig, fields_of, first, items, total
+from oodguard._trace.payloads.messages import read_content
 
 
 def read(fields: Fields, draft: Draft) -> bool:

@@ -1,6 +1,5 @@
 """LangChain's messages, chunks and results, as objects or serialised."""
 
-from oodguard._trace.payloads.content import read_content
 from oodguard._trace.payloads.draft import Draft
 from oodguard._trace.payloads.fields import (
     Fields,
@@ -14,7 +13,7 @@ from oodguard._trace.payloads.fields import (
     text,
     total,
 )
-from oodguard._trace.payloads.messages import message_of, read_call
+from oodguard._trace.payloads.messages import message_of, read_call, read_content
 from oodguard._trace.payloads.providers.openai_chat import read_usage
 
 _TYPES = ("ai", "AIMessage", "AIMessageChunk")

@@ -1,8 +1,8 @@
 """OpenAI's Responses API."""
 
-from oodguard._trace.payloads.content import read_content
 from oodguard._trace.payloads.draft import Draft
 from oodguard._trace.payloads.fields import Fields, dig, fields_of, first, is_list, items, text
+from oodguard._trace.payloads.messages import read_content
 
 _UNFINISHED = ("in_progress", "queued")
 

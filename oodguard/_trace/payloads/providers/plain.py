@@ -1,9 +1,8 @@
 """What belongs to no provider: a bare message or block, or an application's own result."""
 
-from oodguard._trace.payloads.content import BLOCK_TYPES, read_content
 from oodguard._trace.payloads.draft import Draft
 from oodguard._trace.payloads.fields import Fields, as_json, fields_of, first, is_a, is_data, text
-from oodguard._trace.payloads.messages import read_message, role_of
+from oodguard._trace.payloads.messages import BLOCK_TYPES, read_content, read_message, role_of
 from oodguard._trace.payloads.providers.openai_chat import read_usage
 from oodguard._trace.payloads.split import ANSWER_KEYS, reasoning_in
 

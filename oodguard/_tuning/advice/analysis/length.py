@@ -6,8 +6,7 @@ from typing import Literal
 import numpy as np
 
 from oodguard._scoring.conformal.units import Labels, numbered
-from oodguard._tuning.advice.analysis.contrast import LEVEL, Contrast, Interval, contrast
-from oodguard._tuning.advice.analysis.effects import Effects
+from oodguard._tuning.advice.analysis.contrast import LEVEL, Contrast, Effects, Interval, contrast
 from oodguard._tuning.advice.analysis.outcomes import (
     Floats,
     Mask,

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oodguard._scoring.checks.cut_off import cut_off
+from oodguard._scoring.checks.endings import cut_off
 from oodguard._scoring.conformal.units import Labels, numbered, prompt_key, unit_labels
 from oodguard._scoring.text.words import estimated_tokens
 from oodguard._trace.records import Trace

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oodguard._tuning.advice.analysis.classes import classes_of, macro_f1
-from oodguard._tuning.advice.analysis.contrast import LEVEL, Interval, contrast, design_for
-from oodguard._tuning.advice.analysis.effects import Effects
+from oodguard._tuning.advice.analysis.contrast import LEVEL, Effects, Interval, contrast, design_for
 from oodguard._tuning.advice.analysis.modes import accuracy_of
 from oodguard._tuning.advice.analysis.outcomes import Outcomes, commonest
 

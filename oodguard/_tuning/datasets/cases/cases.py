@@ -1,8 +1,11 @@
-"""A question with the reply that it should get, worked out from a trace and its verdict."""
+"""A question with the reply that it should get: from a judged trace to a line of a file."""
 
 import re
 from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
 
+from oodguard._evals.audit.marking.rows import GOLD_REASONING, TASK_COLUMNS
 from oodguard._evals.targets.calls import call_for
 from oodguard._review.rules.precedence import CurrentVerdict
 from oodguard._scoring.checks.registry import CHECKS
@@ -10,7 +13,44 @@ from oodguard._scoring.text.answers import same_answer
 from oodguard._scoring.text.context_use import Contexts
 from oodguard._trace.payloads.split import split_marked
 from oodguard._trace.records import Trace, answered_by_fallback
-from oodguard._tuning.datasets.cases.omissions import Omission
+
+
+class Omission(Enum):
+    """Each value says what such traces are, and how to get them in where that can be done."""
+
+    NOT_REVIEWED = "No reviewer has judged them. Review them, or pass --any-verdict."
+    NOT_SCORED = "They are not scored yet. Run `oodguard worker --once`, once there is a baseline."
+    NOT_FLAGGED = "They are not flagged, so not out of distribution."
+    NO_TEXT = "Their text was not kept."
+    FORGOTTEN = "`forget` is erasing them."
+    OUT_OF_SCOPE = "They are out of scope. A patch set can teach a reply to them: --decline TEXT."
+    NO_RIGHT_ANSWER = "No right answer is known. Give one with `oodguard review verdict --answer`."
+    NOT_RIGHT = "The model's own reply is not known to be right as it stands."
+    NO_RIGHT_REASONING = (
+        "The answer is corrected and the reasoning is not, which would teach the model to skip "
+        "it. Give the right reasoning too, or pass --style direct."
+    )
+    FAILED_CHECK = "The reply is cut off, loops, or has a false step or a contradiction."
+    TOOL_CALL = "The reply calls a tool, whose definition is not stored."
+    FALLBACK = "A guard's fallback answered, not the model."
+    NO_REASONING = "The model's reasoning is absent, hidden or only summarised."
+    NO_CONTEXT = (
+        "They have no `context` that tells their user from others, or too little reasoning to "
+        "show its use."
+    )
+    GENERIC = "The reasoning would suit any other user as well."
+    REDACTED_TARGET = "The reply holds a redaction label, which the model would learn to write."
+    MARKUP = "The text holds a chat template's control token, or a stray reasoning tag."
+    TOO_LONG = "They are too long to train on whole."
+    CONFLICTING = "The same question has right answers that disagree. Review them again."
+    DUPLICATE = "Another case asks the same, or nearly."
+    TOO_MANY_DECLINED = "They are out of scope, and more such would teach the model to refuse."
+    OVER_SIZE = "The set is full. Raise --size for more."
+
+    @property
+    def code(self) -> str:
+        return self.name.lower()
+
 
 # A reviewer can call a refusal right. No verdict mends these.
 _FLAWS = ("failed", "aborted", "cut_off", "loop", "false_step", "contradiction")
@@ -136,3 +176,39 @@ def _size(case: Case) -> int:
     call = call_for(case.trace)
     texts = (call.system, call.prompt, case.reasoning, case.answer)
     return sum(len(text.encode()) for text in texts if text)
+
+
+STYLES = {
+    "think": "<think>\n{reasoning}\n</think>\n\n{answer}",
+    "tagged": "<reason>{reasoning}</reason><answer>{answer}</answer>",
+    "explain": "{reasoning}\n\nFinal answer: {answer}",
+    "direct": "{answer}",
+}
+"""How a reply sets out its reasoning."""
+
+
+def chat_line(case: Case, style: str) -> dict[str, Any]:
+    """Only `messages`, each with `role` and `content`: what OpenAI and TRL both read."""
+    call = call_for(case.trace)
+    form = STYLES[style if case.reasoning else "direct"]
+    reply = form.format(reasoning=case.reasoning, answer=case.answer)
+    turns = (("system", call.system), ("user", call.prompt), ("assistant", reply))
+    return {"messages": [{"role": role, "content": text} for role, text in turns if text]}
+
+
+def audit_line(case: Case) -> dict[str, Any]:
+    """`user` and `session` stay, so that `forget` reaches the replies that an audit caches."""
+    trace = case.trace
+    line = {
+        "id": trace.id,
+        "prompt": trace.prompt,
+        "system": trace.system,
+        "context": trace.context,
+        "expected": case.answer,
+        GOLD_REASONING: case.reasoning,
+        "task": next(filter(None, map(trace.tags.get, TASK_COLUMNS)), None),
+        "was": "out of scope" if case.declined else "wrong" if case.corrected else "right",
+        "session": trace.session,
+        "user": trace.user,
+    }
+    return {name: value for name, value in line.items() if value}

@@ -1,4 +1,4 @@
-"""What a person may do in the dashboard."""
+"""Who may do what. It is apart from the settings so that `--help` need not load pydantic."""
 
 from enum import StrEnum
 
@@ -13,3 +13,14 @@ class Role(StrEnum):
     def includes(self, other: "Role") -> bool:
         order = list(Role)
         return order.index(self) >= order.index(other)
+
+
+class Scope(StrEnum):
+    """What an API token may do."""
+
+    INGEST = "ingest"
+    CHECK = "check"
+    FEEDBACK = "feedback"
+    DEPLOY = "deploy"
+    METRICS = "metrics"
+    REVIEW = "review"

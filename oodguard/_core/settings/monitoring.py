@@ -1,4 +1,4 @@
-"""Settings for embedding, baselines and drift tests."""
+"""Settings for embedding, baselines, drift tests, the monitors and the review queue."""
 
 from typing import Self
 
@@ -42,3 +42,34 @@ class BaselineSettings(Section):
 class DriftSettings(Section):
     level: float = Field(0.01, gt=0, lt=0.5)
     """The largest share of quiet windows that may be called drift."""
+
+
+class MonitorSettings(Section):
+    false_incidents_per_month: float = Field(1.0, ge=1e-6, le=100)
+    """How many false incidents an app may have in a month. Fewer means later alerts."""
+    no_data_minutes: float = Field(15, gt=0, le=1e6)
+    """The shortest silence that may open a `no_data` incident."""
+    backlog_minutes: float = Field(15, gt=0, le=1e6)
+    """How long a trace may wait to be scored before a `backlog` incident opens."""
+
+
+class AssignRule(Section):
+    to: str = Field(min_length=1, max_length=200)
+    """The reviewer who gets the new items that match."""
+    app: str | None = None
+    """Matches only items of this app."""
+    topic: int | str | None = None
+    """Matches only items of this topic: its number, or one of its keywords."""
+    tag: str | None = None
+    """Matches only items with this tag: `name=value`, or a name alone."""
+
+
+class ReviewSettings(Section):
+    daily_budget: int = Field(50, ge=0, le=2_000)
+    """The most items that join an app's queue in one UTC day. 0 turns the queue off."""
+    sample_share: float = Field(0.4, ge=0.05, le=0.95)
+    """The share of `daily_budget` that goes to the blind random sample."""
+    expire_days: float = Field(14, gt=0, le=90)
+    """An item that has waited this long leaves the queue."""
+    assign: tuple[AssignRule, ...] = ()
+    """Tables of `to`, and any of `app`, `topic` and `tag`. The first that matches assigns."""
