@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.data import cached_embedder, rows
 from benchmarks.streams import CALLS_A_MONTH, START
 from benchmarks.table import Row, print_table
-from oodguard._drift.episodes.engine import Engine
+from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.observations import Ints, Observations
 from oodguard._drift.monitors.observer import Observer
@@ -81,7 +81,7 @@ class Setting:
 
     name: str
     observer: Observer
-    engine: Engine
+    engine: MonitorEngine
     pool: list[Chat]
 
     @classmethod
@@ -91,7 +91,9 @@ class Setting:
         members = [trace for chat in shuffled[:size] for trace in chat]
         observer = Observer(fit_baseline(members, cached_embedder()))
         name = f"{dataset}, baseline of {size} sessions"
-        return cls(name, observer, Engine(observer.usual), shuffled[size : size + _MOST_IN_POOL])
+        return cls(
+            name, observer, MonitorEngine(observer.usual), shuffled[size : size + _MOST_IN_POOL]
+        )
 
     @cached_property
     def usual(self) -> Observations:

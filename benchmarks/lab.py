@@ -21,7 +21,7 @@ from oodguard._evals.probes.stability.plan import Plan
 from oodguard._evals.probes.stability.probing import probe
 from oodguard._evals.probes.stability.results import ProbeResult
 from oodguard._evals.targets.calls import Ask, Call
-from oodguard._lab.conditions import Case, conditions
+from oodguard._lab.conditions import LabCase, conditions
 from oodguard._lab.experiment import run_lab
 from oodguard._lab.gpt import TinyGPT
 from oodguard._lab.replies import ask
@@ -71,7 +71,7 @@ def sampler(model: TinyGPT, temperature: float, seed: int) -> Ask:
     return ask_all
 
 
-def answered(cases: Sequence[Case], target: Ask) -> list[Trace]:
+def answered(cases: Sequence[LabCase], target: Ask) -> list[Trace]:
     replies = target([Call(case.prompt) for case in cases])
     return [
         Trace(
@@ -85,8 +85,8 @@ def answered(cases: Sequence[Case], target: Ask) -> list[Trace]:
     ]
 
 
-def usual_cases(count: int, rng: Random) -> list[Case]:
-    return [Case(problem.prompt, problem) for problem in USUAL.problems(count, rng)]
+def usual_cases(count: int, rng: Random) -> list[LabCase]:
+    return [LabCase(problem.prompt, problem) for problem in USUAL.problems(count, rng)]
 
 
 def probes(model: TinyGPT, seed: int) -> Iterator[Row]:

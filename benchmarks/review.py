@@ -9,7 +9,7 @@ from benchmarks.data import cached_embedder, rows
 from benchmarks.review_rounds import TEAMS, Traffic, review_round
 from benchmarks.table import Row, print_table
 from oodguard._core.scored import Scored
-from oodguard._review.risk_model.fitting import Example, auroc, calibration_error, fit_model
+from oodguard._review.risk_model.fitting import LabelledTrace, auroc, calibration_error, fit_model
 from oodguard._review.rules.intervals import Floats
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._scoring.prior import STRATA, forecast, stratum_of
@@ -102,7 +102,9 @@ def held_out(pool: Pool, rng: np.random.Generator) -> list[float]:
         *rng.choice(np.flatnonzero(pool.foreign), foreign, replace=False),
         *rng.choice(np.flatnonzero(pool.foreign == 0), VERDICTS - foreign, replace=False),
     }
-    examples = [Example(s, not s.trace.correct) for n, s in enumerate(pool.scored) if n in judged]
+    examples = [
+        LabelledTrace(s, not s.trace.correct) for n, s in enumerate(pool.scored) if n in judged
+    ]
     model = fit_model(examples, rng)
     rest = Pool([each for row, each in enumerate(pool.scored) if row not in judged])
     scores = np.array([each.assessment.score for each in rest.scored])

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.data import cached_embedder
 from oodguard._core.scored import Scored
-from oodguard._drift.episodes.engine import Engine
+from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.monitors.observations import Floats, Ints, Mask, Observations
 from oodguard._drift.monitors.observer import Observer
 from oodguard._drift.monitors.rhythm import DAY, MONTH, WEEK
@@ -29,7 +29,7 @@ class Setting:
 
     name: str
     observer: Observer
-    engine: Engine
+    engine: MonitorEngine
     pool: Sequence[Scored]
     nightly: Mask
     """Which of the pool is of the kind that is commoner at night."""
@@ -59,7 +59,7 @@ class Setting:
         observer = Observer(fit_baseline(members, cached_embedder()))
         pool = observer.baseline.assess(rest, cached_embedder())
         marks = np.array([*map(nightly, rest)])
-        return cls(name, observer, Engine(observer.usual), pool, marks, share)
+        return cls(name, observer, MonitorEngine(observer.usual), pool, marks, share)
 
     def score(self, traces: Sequence[Trace]) -> list[Scored]:
         return self.observer.baseline.assess(traces, cached_embedder())

@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from oodguard._cli.main import cli
-from oodguard._core.settings.section import Section
+from oodguard._core.settings.section import SettingsTable
 from oodguard._core.settings.settings import Settings
 
 CLI_INTRODUCTION = """# Commands
@@ -66,7 +66,7 @@ def _command_lines(command: Any, name: str) -> Iterator[str]:
         yield ""
 
 
-def _setting_lines(section: type[Section], path: str) -> Iterator[str]:
+def _setting_lines(section: type[SettingsTable], path: str) -> Iterator[str]:
     fields = {name: field for name, field in section.model_fields.items() if name != "home"}
     plain = {name: field for name, field in fields.items() if not _sections(field.annotation)}
     if plain:
@@ -84,8 +84,8 @@ def _setting_lines(section: type[Section], path: str) -> Iterator[str]:
             yield from _setting_lines(child, f"{path}.{name}{named}".lstrip("."))
 
 
-def _sections(annotation: Any) -> list[type[Section]]:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
+def _sections(annotation: Any) -> list[type[SettingsTable]]:
+    if isinstance(annotation, type) and issubclass(annotation, SettingsTable):
         return [annotation]
     return [section for part in get_args(annotation) for section in _sections(part)]
 

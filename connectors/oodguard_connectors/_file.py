@@ -14,7 +14,7 @@ from oodguard_connectors._files.sniffing import read_records
 from oodguard_connectors._rows.layout import find
 from oodguard_connectors._rows.limits import BATCH_ROWS
 from oodguard_connectors._rows.names import FieldMap
-from oodguard_connectors._rows.pairing import Halves
+from oodguard_connectors._rows.pairing import Unpaired
 from oodguard_connectors._rows.reader import RowReader
 from oodguard_connectors._rows.record import Record, in_chunks
 from oodguard_connectors._rows.report import listed
@@ -32,15 +32,15 @@ class FileSource:
 
 
 def read_files(paths: Iterable[str], field_map: FieldMap) -> Iterator[Batch]:
-    halves = Halves()
+    unpaired = Unpaired()
     for path in paths:
-        yield from read_file(path, field_map, halves)
-    yield from leftovers(halves)
+        yield from read_file(path, field_map, unpaired)
+    yield from leftovers(unpaired)
 
 
-def leftovers(halves: Halves) -> Iterator[Batch]:
+def leftovers(unpaired: Unpaired) -> Iterator[Batch]:
     rows: list[Trace | BadRow] = []
-    for row in halves.leftovers():
+    for row in unpaired.leftovers():
         rows.append(row)
         if len(rows) == BATCH_ROWS:
             yield Batch(rows=rows)
@@ -53,20 +53,20 @@ def source_name(path: str) -> str:
     return "standard input" if path == STDIN else path
 
 
-def read_file(path: str, field_map: FieldMap, halves: Halves) -> Iterator[Batch]:
+def read_file(path: str, field_map: FieldMap, unpaired: Unpaired) -> Iterator[Batch]:
     """Raises `InputError` if the file cannot be read, or if nothing at its head can."""
     name = source_name(path)
     try:
-        yield from _File(path, field_map, halves).batches()
+        yield from _File(path, field_map, unpaired).batches()
     except InputError as error:
         raise InputError(f"Cannot read {name}: {error}") from None
 
 
 class _File:
-    def __init__(self, path: str, field_map: FieldMap, halves: Halves) -> None:
+    def __init__(self, path: str, field_map: FieldMap, unpaired: Unpaired) -> None:
         self._path = path
         self._chunk: list[Record] = []
-        self._reader = RowReader(field_map, halves, self._records_again)
+        self._reader = RowReader(field_map, unpaired, self._records_again)
 
     def batches(self) -> Iterator[Batch]:
         name = source_name(self._path)

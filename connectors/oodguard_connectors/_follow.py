@@ -63,11 +63,11 @@ class FollowSource:
                     ingested = None if cursor.offset else ingested_as(path, self._field_map)
                     for rows in new_rows(path, inode, cursor, reader, ingested):
                         # A restart must read again the requests that still wait for replies.
-                        position = None if reader.halves.waiting else tracker.position
+                        position = None if reader.unpaired.waiting else tracker.position
                         yield Batch(rows=rows, notes=reader.notes(str(path)), position=position)
             except OSError as error:  # The other files are still read.
                 failure = error
         if changed:
-            yield Batch(rows=list(reader.halves.leftovers()), position=tracker.position)
+            yield Batch(rows=list(reader.unpaired.leftovers()), position=tracker.position)
         if failure:
             raise failure

@@ -71,7 +71,7 @@ class KafkaSource:
                 if is_joining and not (messages or troubles):
                     continue  # Joining a group takes seconds, and is not being idle.
                 rows = [row for message in messages for row in _rows(reader, message)]
-                rows += reader.halves.leftovers()  # None can wait beyond the commit.
+                rows += reader.unpaired.leftovers()  # None can wait beyond the commit.
                 notes = reader.notes(", ".join(self._topics))
                 if messages or not troubles:
                     yield Batch(rows=rows, notes=notes) if messages else Batch()

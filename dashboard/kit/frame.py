@@ -12,7 +12,7 @@ import views
 from kit.markup import empty, notice, pill, show, tag
 from kit.page import NoAppError, Page
 from oodguard._server.dashboard import visitors
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from oodguard._trace.errors import OodguardError
 from oodguard._version import __version__
 
@@ -27,7 +27,7 @@ def pages() -> list[Page]:
     return sorted((module.PAGE for module in _views()), key=lambda page: page.order)
 
 
-def trace_panels() -> list[Callable[[Desk, int], None]]:
+def trace_panels() -> list[Callable[[Backend, int], None]]:
     """What other pages have to add to a trace, given its key."""
     return [module.trace_panel for module in _views() if hasattr(module, "trace_panel")]
 
@@ -38,12 +38,12 @@ def draw(page: Page) -> None:
     st.set_page_config(f"{page.title} · oodguard", logo, "wide", run_every=page.refresh_seconds)
     st.logo(logo)
     st.html(_HERE / "style.css")
-    desk = visitors.desk_for(st.context.cookies, st.session_state.get("alias"))
+    backend = visitors.backend_for(st.context.cookies, st.session_state.get("alias"))
     body = st.container(key=f"page-{page.path}")
     try:
-        _foot(desk)
+        _foot(backend)
         with body:
-            page.draw(desk)
+            page.draw(backend)
     except NoAppError:
         body.html(empty("No traces yet", _FIRST_STEPS))
     except OodguardError as error:
@@ -54,12 +54,12 @@ def _views() -> list[ModuleType]:
     return [importlib.import_module(m.name) for m in pkgutil.iter_modules(views.__path__, "views.")]
 
 
-def _foot(desk: Desk) -> None:
-    person = desk.person
+def _foot(backend: Backend) -> None:
+    person = backend.person
     sign_out = tag("form", tag("button", "Sign out"), method="post", action="logout")
     who = tag(
         "div",
-        pill("simulated traffic") if desk.is_simulated() else None,
+        pill("simulated traffic") if backend.is_simulated() else None,
         tag("span", f"{person.name}, {person.role}") + sign_out if person.signed_in else None,
         kind="who",
     )

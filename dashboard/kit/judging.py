@@ -7,7 +7,7 @@ import streamlit as st
 
 from kit.page import lacking, on_click
 from oodguard._core.settings.access import Role
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 
 # The key, the label, and what it says of the answer and of the query.
 _CHOICES = (
@@ -21,16 +21,21 @@ _REMARKS = {"answer": "Corrected answer", "reasoning": "Corrected reasoning", "n
 
 
 def verdict_buttons(
-    desk: Desk, key: int, *, given: Callable[[str], None], overrule: bool = False, keys: bool = True
+    backend: Backend,
+    key: int,
+    *,
+    given: Callable[[str], None],
+    overrule: bool = False,
+    keys: bool = True,
 ) -> None:
     """Each button belongs to one trace, so a late second press cannot judge the next one unseen."""
 
     def give(label: str, correct: bool | None, in_scope: bool) -> None:
         typed = {name: st.session_state.get(f"{name}-{key}") or None for name in _REMARKS}
-        desk.give_verdict(key, correct=correct, in_scope=in_scope, overrule=overrule, **typed)
+        backend.give_verdict(key, correct=correct, in_scope=in_scope, overrule=overrule, **typed)
         given(label)
 
-    why_not = lacking(desk, Role.ADMIN if overrule else Role.REVIEWER)
+    why_not = lacking(backend, Role.ADMIN if overrule else Role.REVIEWER)
     for shortcut, label, correct, in_scope in _CHOICES:
         st.button(
             label,

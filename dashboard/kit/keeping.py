@@ -5,19 +5,19 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 
 _T = TypeVar("_T")
 
 
 def kept(
-    desk: Desk,
+    backend: Backend,
     key: tuple[object, ...],
     work: Callable[[], _T],
     worth_keeping: Callable[[_T], object] = lambda result: True,
 ) -> _T:
     """For two minutes, or until a `forget` in any process, since a result may quote traces."""
-    erasures = desk.erasures()
+    erasures = backend.erasures()
     result: _T = _result(key, erasures, work)
     if not worth_keeping(result):
         _result.clear(key, erasures)

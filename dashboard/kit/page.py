@@ -11,7 +11,7 @@ from kit.markup import Part, Tone, notice, show, small_print, tag
 from oodguard._core.periods import parse_span
 from oodguard._core.settings.access import Role
 from oodguard._reports.span import Span
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from oodguard._server.dashboard.timeline import ZONE
 from oodguard._trace.errors import InputError, OodguardError
 from oodguard._trace.records import DEFAULT_APP
@@ -27,7 +27,7 @@ class Page:
     path: str
     """As in links. The first page has none."""
     order: int
-    draw: Callable[[Desk], None]
+    draw: Callable[[Backend], None]
     refresh_seconds: int | None = None
 
 
@@ -67,13 +67,13 @@ def on_click(action: Callable[[], object], done: str | None = None) -> Callable[
     return callback
 
 
-def lacking(desk: Desk, role: Role) -> str | None:
+def lacking(backend: Backend, role: Role) -> str | None:
     """A tooltip for a button that this person may not press."""
-    return None if desk.may(role) else f"This takes the role {role}."
+    return None if backend.may(role) else f"This takes the role {role}."
 
 
-def choose_app(desk: Desk) -> str:
-    names = desk.app_names()
+def choose_app(backend: Backend) -> str:
+    names = backend.app_names()
     if not names:
         raise NoAppError
     # A selectbox shows its options as plain text, unlike pills and radio buttons.
@@ -90,7 +90,7 @@ def choose_app(desk: Desk) -> str:
     )
 
 
-def choose_span(desk: Desk, app: str, default: str) -> Span:
+def choose_span(backend: Backend, app: str, default: str) -> Span:
     linked = _linked_days()
     chosen = st.segmented_control(
         "Period",
@@ -101,7 +101,7 @@ def choose_span(desk: Desk, app: str, default: str) -> Span:
         bind="query-params",
         label_visibility="collapsed",
     )
-    recent = desk.latest_span(app, parse_span(default if chosen == _BY_DATE else chosen))
+    recent = backend.latest_span(app, parse_span(default if chosen == _BY_DATE else chosen))
     if chosen != _BY_DATE:
         return recent
     days = choose_days("Days (UTC)", linked or (recent.since.date(), recent.until.date()), "days")

@@ -21,7 +21,7 @@ from kit.page import Page, choose_app, header
 from oodguard._core.documents.blocks import Table
 from oodguard._core.formatting import counted
 from oodguard._core.periods import parse_span
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from oodguard._trace.records import Period
 from oodguard._tuning.advice.analysis import display
 from oodguard._tuning.advice.analysis.actions import actions, next_steps
@@ -34,9 +34,9 @@ from oodguard._tuning.advice.analysis.result import Advice
 _ALL = "All time"
 
 
-def draw(desk: Desk) -> None:
+def draw(backend: Backend) -> None:
     with header("Advice"):
-        app = choose_app(desk)
+        app = choose_app(backend)
         topic_tag = st.text_input(
             "Topic tag",
             key="topic_tag",
@@ -54,11 +54,11 @@ def draw(desk: Desk) -> None:
             bind="query-params",
             label_visibility="collapsed",
         )
-    period = Period() if over == _ALL else desk.latest_span(app, parse_span(over)).period
+    period = Period() if over == _ALL else backend.latest_span(app, parse_span(over)).period
     advice = kept(
-        desk,
+        backend,
         ("advice", app, over, topic_tag),
-        lambda: desk.advise(app, period, topic_tag or None),
+        lambda: backend.advise(app, period, topic_tag or None),
         # With no verdict, someone is waiting for the first to show.
         worth_keeping=lambda found: found.basis.used,
     )

@@ -34,17 +34,17 @@ from oodguard._core.formatting import number, plain
 from oodguard._core.settings.access import Role
 from oodguard._drift.rebaselining import Change, Preview
 from oodguard._scoring.store.baselines import BaselineInfo
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from oodguard._server.dashboard.versions import Contents
 from oodguard._trace.errors import OodguardError
 
 
-def draw(desk: Desk) -> None:
+def draw(backend: Backend) -> None:
     with header("Baselines"):
-        app = choose_app(desk)
-        _roll_back(desk, app)
-        _fit(desk, app)
-    every, active = desk.list_baselines(app)
+        app = choose_app(backend)
+        _roll_back(backend, app)
+        _fit(backend, app)
+    every, active = backend.list_baselines(app)
     if not every:
         next_step = (
             "Fit a candidate to a period of usual traffic and activate it, or run "
@@ -57,11 +57,11 @@ def draw(desk: Desk) -> None:
     show(_versions(every, active))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         show(heading(f"Baseline {shown}", "active" if shown == active else "not active"))
-        members = partial(desk.baseline_members, app, shown)
+        members = partial(backend.baseline_members, app, shown)
         st.download_button("Download", members, f"baseline-{shown}.jsonl", on_click="ignore")
         previewing = active not in (None, shown) and st.button("Preview", key=f"preview-{shown}")
         if shown != active:
-            why_not = lacking(desk, Role.ADMIN)
+            why_not = lacking(backend, Role.ADMIN)
             done = f"Baseline {shown} is active. Traces that are already scored keep their scores."
             st.button(
                 "Activate",
@@ -69,12 +69,12 @@ def draw(desk: Desk) -> None:
                 type="primary",
                 disabled=bool(why_not),
                 help=why_not,
-                on_click=on_click(partial(desk.activate, app, shown), done),
+                on_click=on_click(partial(backend.activate, app, shown), done),
             )
     if previewing:
         with st.spinner("Scoring recent traffic against both…"):
-            _preview(desk.preview(app, shown))
-    _contents(desk.baseline_contents(app, shown))
+            _preview(backend.preview(app, shown))
+    _contents(backend.baseline_contents(app, shown))
 
 
 def _versions(every: list[BaselineInfo], active: int | None) -> str:
@@ -95,16 +95,16 @@ def _versions(every: list[BaselineInfo], active: int | None) -> str:
     return table(["Version", "", "*Fitted to", ">Traces", ">Flags at most", ">Made"], rows)
 
 
-def _roll_back(desk: Desk, app: str) -> None:
-    if (previous := desk.previous_baseline(app)) is None:
+def _roll_back(backend: Backend, app: str) -> None:
+    if (previous := backend.previous_baseline(app)) is None:
         return
 
     def roll_back() -> None:
         # To the version on the button, even if someone has changed the active one since.
-        desk.activate(app, previous)
+        backend.activate(app, previous)
         st.query_params.pop("version", None)
 
-    why_not = lacking(desk, Role.ADMIN)
+    why_not = lacking(backend, Role.ADMIN)
     st.button(
         f"Roll back to {previous}",
         disabled=bool(why_not),
@@ -113,8 +113,11 @@ def _roll_back(desk: Desk, app: str) -> None:
     )
 
 
-def _fit(desk: Desk, app: str) -> None:
-    why_not, recent = lacking(desk, Role.ADMIN), days_of(desk.latest_span(app, timedelta(days=7)))
+def _fit(backend: Backend, app: str) -> None:
+    why_not, recent = (
+        lacking(backend, Role.ADMIN),
+        days_of(backend.latest_span(app, timedelta(days=7))),
+    )
     with (
         st.popover("Fit a candidate", disabled=bool(why_not), help=why_not),
         st.form("fit", border=False),
@@ -126,7 +129,7 @@ def _fit(desk: Desk, app: str) -> None:
             return
         try:
             with st.spinner("Fitting. This can take minutes…"):
-                info, notes = desk.fit_candidate(app, span.period, with_incidents=with_incidents)
+                info, notes = backend.fit_candidate(app, span.period, with_incidents=with_incidents)
         except OodguardError as error:
             show(notice(str(error), "alarm"))
             return

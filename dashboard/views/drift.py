@@ -27,7 +27,7 @@ from oodguard._core.formatting import counted, number, plain
 from oodguard._drift.window.results import Cluster
 from oodguard._drift.window.verdict import Distances
 from oodguard._reports.span import Span
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from oodguard._server.dashboard.comparing import Comparison, Point
 
 _T = TypeVar("_T")
@@ -41,11 +41,11 @@ _TEST_NAMES = {"mmd": "MMD", "kl": "KL divergence"}
 _KINDS = {"Baseline": charts.GREY, "Not flagged": charts.BLUE, "Flagged": charts.AMBER}
 
 
-def draw(desk: Desk) -> None:
+def draw(backend: Backend) -> None:
     with header("Drift"):
-        app = choose_app(desk)
-        span = choose_span(desk, app, "7d")
-    timeline = desk.timeline(app, span)
+        app = choose_app(backend)
+        span = choose_span(backend, app, "7d")
+    timeline = backend.timeline(app, span)
     if not timeline.counts["scored"]:
         show(_NOTHING_SCORED)
         return
@@ -54,9 +54,9 @@ def draw(desk: Desk) -> None:
     show(heading("Flagged, by axis", during(span)))
     charts.flags_by_axis(timeline)
     for_the_verdict.html(notice("Testing the period against the baseline…"))
-    _distances(span, _kept(desk, desk.distances, app, span))
-    _map(_kept(desk, desk.embedding_map, app, span))
-    if (comparison := _kept(desk, desk.compare, app, span)) is None:
+    _distances(span, _kept(backend, backend.distances, app, span))
+    _map(_kept(backend, backend.embedding_map, app, span))
+    if (comparison := _kept(backend, backend.compare, app, span)) is None:
         for_the_verdict.html(_NOTHING_SCORED)
         return
     notes = small_print(*_notes(comparison, timeline.counts["scored"]))
@@ -67,9 +67,11 @@ def draw(desk: Desk) -> None:
     show(heading("The baseline's topics", "a new topic counts to the nearest"), _topics(comparison))
 
 
-def _kept(desk: Desk, measure: Callable[[str, Span], _T], app: str, span: Span) -> _T:
+def _kept(backend: Backend, measure: Callable[[str, Span], _T], app: str, span: Span) -> _T:
     """So that a click on the map, or coming back to it, costs nothing."""
-    return kept(desk, (measure.__name__, app, span.since, span.until), lambda: measure(app, span))
+    return kept(
+        backend, (measure.__name__, app, span.since, span.until), lambda: measure(app, span)
+    )
 
 
 def _verdict(comparison: Comparison) -> Markup:

@@ -25,10 +25,10 @@ from kit.page import Page, choose_app, days_of, header, lacking, linked_number, 
 from kit.words import when
 from oodguard._core.settings.access import Role
 from oodguard._incidents.incident import Incident
-from oodguard._incidents.incidents import Details, Example
+from oodguard._incidents.incidents import AffectedTrace, Details
 from oodguard._incidents.nearby_deploys import deploy_in_words
 from oodguard._reports.span import Span
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from oodguard._server.dashboard.timeline import LONGEST, ZONE, Timeline
 from oodguard._trace.records import Period
 
@@ -40,40 +40,40 @@ _LEAST_HOURS = 3
 _EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 
 
-def draw(desk: Desk) -> None:
+def draw(backend: Backend) -> None:
     if (incident_id := linked_number("id")) is None:
-        _list(desk)
+        _list(backend)
         return
-    details = desk.incident(incident_id)
+    details = backend.incident(incident_id)
     incident, evidence = details.incident, details.incident.evidence
     where = together(
         link("Incidents", "incident", app=incident.app), f"#{incident.id}", between=" / "
     )
     with header(incident.title, incident_pills(incident), below=where):
         if not incident.resolved_at:
-            _actions(desk, incident)
+            _actions(backend, incident)
     left, right = st.columns([3, 2], gap="large")
     with left:
         show(
             tag("p", evidence.size, kind="lead"),
             lines(evidence.moved),
-            tag("h3", "Now") + tag("p", now) if (now := desk.how_it_is_now(incident)) else None,
+            tag("h3", "Now") + tag("p", now) if (now := backend.how_it_is_now(incident)) else None,
             None if incident.resolved_at else tag("h3", "Next step") + notice(evidence.next_step),
         )
         show(_onward(incident))
     with right:
         show(_facts(details))
-    _charts(desk, incident)
+    _charts(backend, incident)
     if details.examples:
         show(heading("Examples", "each beside a usual trace with a similar prompt"))
     for example in details.examples:
         show(_example(incident, example))
 
 
-def _list(desk: Desk) -> None:
+def _list(backend: Backend) -> None:
     with header("Incidents"):
-        app = choose_app(desk)
-    if incidents := desk.list_incidents(app, Period()):
+        app = choose_app(backend)
+    if incidents := backend.list_incidents(app, Period()):
         cut = f"The newest {_LISTED} of {len(incidents):,}." if incidents[_LISTED:] else None
         show(incident_table(incidents[:_LISTED]), small_print(cut))
     else:
@@ -86,22 +86,24 @@ def _list(desk: Desk) -> None:
         )
 
 
-def _actions(desk: Desk, incident: Incident) -> None:
-    why_not, number = lacking(desk, Role.REVIEWER), incident.id
+def _actions(backend: Backend, incident: Incident) -> None:
+    why_not, number = lacking(backend, Role.REVIEWER), incident.id
     button = partial(st.button, disabled=bool(why_not), help=why_not)
     if not incident.acknowledged_at:
-        acknowledge = on_click(partial(desk.acknowledge, number), "Acknowledged.")
+        acknowledge = on_click(partial(backend.acknowledge, number), "Acknowledged.")
         button("Acknowledge", type="primary", on_click=acknowledge)
     if incident.status(datetime.now(UTC)) == "silenced":
-        button("End silence", on_click=on_click(partial(desk.silence, number, None), "Unsilenced."))
+        button(
+            "End silence", on_click=on_click(partial(backend.silence, number, None), "Unsilenced.")
+        )
     else:
         with st.popover("Silence", disabled=bool(why_not), help=why_not):
             for label, hours in _SILENCES.items():
-                silence = partial(desk.silence, number, timedelta(hours=hours))
+                silence = partial(backend.silence, number, timedelta(hours=hours))
                 button(label, width="stretch", on_click=on_click(silence, f"Silenced for {label}."))
     with st.popover("Resolve", disabled=bool(why_not), help=why_not):
         st.caption("If the change goes on, a new incident opens.")
-        button("Resolve now", on_click=on_click(partial(desk.resolve, number), "Resolved."))
+        button("Resolve now", on_click=on_click(partial(backend.resolve, number), "Resolved."))
 
 
 def _facts(details: Details) -> str:
@@ -141,9 +143,9 @@ def _onward(incident: Incident) -> str:
     return tag("p", together(*links, between="\N{EM SPACE}"))
 
 
-def _charts(desk: Desk, incident: Incident) -> None:
-    hours = desk.timeline(incident.app, _covering(incident, _CONTEXT))
-    close_up = desk.close_up(incident)
+def _charts(backend: Backend, incident: Incident) -> None:
+    hours = backend.timeline(incident.app, _covering(incident, _CONTEXT))
+    close_up = backend.close_up(incident)
     # On thin traffic the last calls span so long that the hours show the same.
     if close_up and close_up.span.until - close_up.span.since < _CLOSE_UP:
         _pair_of_charts(incident, close_up, by_hour=False)
@@ -178,7 +180,7 @@ def _covering(incident: Incident, margin: timedelta) -> Span:
     return Span.covering(Period(start, max(end, start + margin + timedelta(seconds=1))), ZONE, now)
 
 
-def _example(incident: Incident, example: Example) -> str:
+def _example(incident: Incident, example: AffectedTrace) -> str:
     ours, usual = example.trace, example.neighbor
 
     def pair(label: str, field: str) -> str | None:

@@ -23,24 +23,24 @@ from kit.page import Page, choose_app, choose_span, header
 from kit.words import ago, during, share, when
 from oodguard._admin.status import AppStatus, Status
 from oodguard._core.formatting import counted, number, plain
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from oodguard._server.dashboard.timeline import BAND, Timeline, expected_limit
 
 _LISTED = 10
 
 
-def draw(desk: Desk) -> None:
+def draw(backend: Backend) -> None:
     with header("Overview"):
-        app = choose_app(desk)
-        span = choose_span(desk, app, "14d")
-    status, timeline = desk.status(), desk.timeline(app, span)
-    if desk.is_simulated():
+        app = choose_app(backend)
+        span = choose_span(backend, app, "14d")
+    status, timeline = backend.status(), backend.timeline(app, span)
+    if backend.is_simulated():
         status = _as_if_running(status)
     show(_problems(status), _apps(status), heading(app, during(span)))
     if not timeline.counts:
         show(empty("No traffic in this period", "Choose a longer one, or run `oodguard doctor`."))
         return
-    show(_figures(desk, app, timeline))
+    show(_figures(backend, app, timeline))
     _charts(timeline)
     _events(timeline)
 
@@ -104,9 +104,9 @@ def _flagged(app: AppStatus) -> str:
     )
 
 
-def _figures(desk: Desk, app: str, timeline: Timeline) -> str:
+def _figures(backend: Backend, app: str, timeline: Timeline) -> str:
     counts, period = timeline.counts, timeline.span.period
-    errors, queue = desk.error_rates(app, period).overall, desk.queue_state(app, period)
+    errors, queue = backend.error_rates(app, period).overall, backend.queue_state(app, period)
     promise = f"usually up to {share(timeline.flag_rate)}" if timeline.flag_rate else "no baseline"
     interval = f"{share(errors.low)} to {share(errors.high)}, at 95%"
     return figures(

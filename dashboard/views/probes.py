@@ -24,7 +24,7 @@ from oodguard._evals.probes.overview import Overview
 from oodguard._evals.probes.stability.results import VariantResult, in_words
 from oodguard._evals.probes.store.daily_set import DailyCheck
 from oodguard._evals.probes.store.probes import StoredProbe
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 
 _DAYS_SHOWN = 14
 _MEANINGS = {
@@ -36,11 +36,11 @@ _MEANINGS = {
 }
 
 
-def draw(desk: Desk) -> None:
+def draw(backend: Backend) -> None:
     with header("Probes"):
-        app = choose_app(desk)
-        span = choose_span(desk, app, "14d")
-    found = desk.probe_overview(app, span.period)
+        app = choose_app(backend)
+        span = choose_span(backend, app, "14d")
+    found = backend.probe_overview(app, span.period)
     if found.problem:
         show(notice(f"Probing has paused: {found.problem}", "warning"))
     if not (found.target or found.probed.traces or found.daily):
@@ -70,8 +70,8 @@ def draw(desk: Desk) -> None:
             show(heading("The daily set", "against its first replies"), table(columns, days))
 
 
-def trace_panel(desk: Desk, key: int) -> None:
-    probe = desk.probe_of(key)
+def trace_panel(backend: Backend, key: int) -> None:
+    probe = backend.probe_of(key)
     if probe is None or not probe.result.variants:
         return
     known = {name: value for name, value in probe.result.measures.items() if value is not None}

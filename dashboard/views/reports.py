@@ -26,7 +26,7 @@ from kit.words import when
 from oodguard._core.documents.blocks import Bars, Block, Examples, Figures, Sentence, Table
 from oodguard._core.formatting import as_table, number, plain
 from oodguard._reports.report import HEADLINES, Report
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from oodguard._trace.records import Period
 
 _LISTED = 60
@@ -34,20 +34,20 @@ _FILES = {"html": ("HTML", "html"), "markdown": ("Markdown", "md"), "json": ("JS
 _TONES: Mapping[str, Tone] = {"needs_action": "alarm", "changed": "warning", "steady": "good"}
 
 
-def draw(desk: Desk) -> None:
+def draw(backend: Backend) -> None:
     if (report_id := linked_number("id")) is not None:
-        _report(desk, desk.stored_report(report_id))
+        _report(backend, backend.stored_report(report_id))
     elif app := st.query_params.get("now"):
         with st.spinner("Writing the report…"):
-            report = desk.report_on(app, Period())
-        _report(desk, report)
+            report = backend.report_on(app, Period())
+        _report(backend, report)
     else:
-        _list(desk)
+        _list(backend)
 
 
-def _list(desk: Desk) -> None:
+def _list(backend: Backend) -> None:
     with header("Reports"):
-        app = choose_app(desk)
+        app = choose_app(backend)
     fresh = tag(
         "p",
         link("Report on the last seven days", "reports", now=app),
@@ -61,7 +61,7 @@ def _list(desk: Desk) -> None:
             f"{when(info.since)} to {when(info.until)}",
             when(info.created_at),
         )
-        for info in desk.list_reports(app, _LISTED)
+        for info in backend.list_reports(app, _LISTED)
     ]
     if rows:
         show(table(["Report", "Verdict", "*Period", ">Written"], rows))
@@ -70,14 +70,14 @@ def _list(desk: Desk) -> None:
     show(fresh)
 
 
-def _report(desk: Desk, report: Report) -> None:
+def _report(backend: Backend, report: Report) -> None:
     back = link("Reports", "reports", app=report.app)
     where = together(back, report.app, report.span.describe(), between=" / ")
     verdict = pill(report.headline, _TONES.get(report.verdict, "plain"))
     with header(report.title, verdict, below=where):
         for form, (label, ending) in _FILES.items():
             name = f"report-{report.until:%Y-%m-%d}.{ending}"
-            written = partial(desk.export_report, report, form)
+            written = partial(backend.export_report, report, form)
             st.download_button(label, written, name, on_click="ignore", icon=":material/download:")
     sections = (
         tag("section", heading(section.title), *(_block(report, each) for each in section.blocks))

@@ -15,29 +15,29 @@ from oodguard._core.settings.access import Role
 from oodguard._review.rules.error_rates import Rate
 from oodguard._review.rules.selection import Filter
 from oodguard._review.store.queue import Item
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 
 _LISTED = 100
 _GIVEN = "given"
 
 
-def draw(desk: Desk) -> None:
+def draw(backend: Backend) -> None:
     views = {"Next item": _next_item, "Queue": _queue, "Results": _results}
     with header("Review"):
         view = st.segmented_control(
             "View",
             list(views),
-            default="Next item" if desk.may(Role.REVIEWER) else "Queue",
+            default="Next item" if backend.may(Role.REVIEWER) else "Queue",
             required=True,
             key="view",
             bind="query-params",
             label_visibility="collapsed",
         )
-        wanted = _filter(desk, choose_app(desk))
-    views[view](desk, wanted)
+        wanted = _filter(backend, choose_app(backend))
+    views[view](backend, wanted)
 
 
-def _filter(desk: Desk, app: str) -> Filter:
+def _filter(backend: Backend, app: str) -> Filter:
     def typed(label: str, key: str, hint: str) -> str | None:
         box = st.text_input(label, key=key, placeholder=hint, max_chars=200, bind="query-params")
         return box.strip() or None
@@ -52,35 +52,35 @@ def _filter(desk: Desk, app: str) -> Filter:
             tag=typed("Tag", "tag", "name=value"),
             assignee=typed("Assigned to", "assignee", "a name"),
         )
-        if not desk.person.signed_in:
+        if not backend.person.signed_in:
             help_ = "With no login, a name keeps two reviewers apart."
             st.text_input("Reviewing as", key="alias", help=help_, persist_state="session")
     return wanted
 
 
-def _next_item(desk: Desk, wanted: Filter) -> None:
-    if not desk.may(Role.REVIEWER):
+def _next_item(backend: Backend, wanted: Filter) -> None:
+    if not backend.may(Role.REVIEWER):
         show(empty("Reviewing takes the role reviewer", "Ask an admin, or look at the queue."))
         return
-    case, given = desk.next_item(wanted), st.session_state.setdefault(_GIVEN, [])
+    case, given = backend.next_item(wanted), st.session_state.setdefault(_GIVEN, [])
 
     def undo() -> None:
-        desk.undo(given.pop()[0] if given else None)
+        backend.undo(given.pop()[0] if given else None)
 
     with st.container(horizontal=True, vertical_alignment="center"):
         if case:
             key = case.item.key
-            verdict_buttons(desk, key, given=lambda label: given.append((key, label)))
+            verdict_buttons(backend, key, given=lambda label: given.append((key, label)))
         st.space("stretch")
         if case:
-            skip = on_click(partial(desk.skip, key))
+            skip = on_click(partial(backend.skip, key))
             st.button("Skip", key=f"skip-{key}", shortcut="S", on_click=skip)
         st.button("Undo", key="undo", shortcut="U", on_click=on_click(undo))
-    waiting = len(desk.queue(wanted))
+    waiting = len(backend.queue(wanted))
     last = link(f"Last: {given[-1][1].lower()}.", "traces", key=given[-1][0]) if given else None
     show(
         small_print(
-            f"{waiting:,} waiting. As {desk.person.name}, you have judged {len(given):,}.", last
+            f"{waiting:,} waiting. As {backend.person.name}, you have judged {len(given):,}.", last
         )
     )
     if case is None:
@@ -116,15 +116,15 @@ def _nothing_to_do(waiting: int) -> str:
     )
 
 
-def _queue(desk: Desk, wanted: Filter) -> None:
-    items, now = desk.queue(wanted), datetime.now(UTC)
+def _queue(backend: Backend, wanted: Filter) -> None:
+    items, now = backend.queue(wanted), datetime.now(UTC)
     if not items:
         show(_nothing_to_do(0))
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         oldest = ago(min(item.added_at for item in items))
         show(small_print(f"{counted(len(items), 'item')}. The oldest was added {oldest}."))
-        _assigning(desk, wanted)
+        _assigning(backend, wanted)
     rows = (
         (
             f"#{item.key}",
@@ -141,11 +141,11 @@ def _queue(desk: Desk, wanted: Filter) -> None:
     show(table(columns, rows), small_print(cut))
 
 
-def _assigning(desk: Desk, wanted: Filter) -> None:
+def _assigning(backend: Backend, wanted: Filter) -> None:
     def assign() -> None:
-        desk.assign(st.session_state["assign-to"].strip() or None, wanted)
+        backend.assign(st.session_state["assign-to"].strip() or None, wanted)
 
-    why_not = lacking(desk, Role.REVIEWER)
+    why_not = lacking(backend, Role.REVIEWER)
     with (
         st.popover("Assign these", disabled=bool(why_not), help=why_not),
         st.form("assign", border=False),
@@ -154,16 +154,16 @@ def _assigning(desk: Desk, wanted: Filter) -> None:
         st.form_submit_button("Assign", on_click=on_click(assign, "Assigned."))
 
 
-def _results(desk: Desk, wanted: Filter) -> None:
+def _results(backend: Backend, wanted: Filter) -> None:
     app = wanted.app or ""
     title, controls = st.columns([1, 1], vertical_alignment="center")
     with controls, st.container(horizontal=True, horizontal_alignment="right"):
-        span = choose_span(desk, app, "30d")
+        span = choose_span(backend, app, "30d")
     with title:
         show(
             heading("Do the flags find wrong answers?"), small_print(f"All of {app},", during(span))
         )
-    rates = desk.error_rates(app, span.period)
+    rates = backend.error_rates(app, span.period)
     show(notice(rates.finding, "warning" if rates.flags_predict == "no" else "plain"))
     show(
         figures(
@@ -172,8 +172,8 @@ def _results(desk: Desk, wanted: Filter) -> None:
             _rate("Wrong, of unflagged", rates.unflagged),
         )
     )
-    show(small_print("Intervals are at 95%.", *rates.notes), _risk(desk, app))
-    if reviewed := desk.queue(wanted, reviewed=True, limit=20):
+    show(small_print("Intervals are at 95%.", *rates.notes), _risk(backend, app))
+    if reviewed := backend.queue(wanted, reviewed=True, limit=20):
         rows = (
             (link(plain(item.prompt), "traces", key=item.key), _topic(item), when(item.reviewed_at))
             for item in reviewed
@@ -186,8 +186,8 @@ def _rate(label: str, rate: Rate) -> tuple[str, str, str]:
     return label, share(rate.rate), interval + counted(rate.judged, "verdict")
 
 
-def _risk(desk: Desk, app: str) -> str:
-    stored = desk.risk_model(app)
+def _risk(backend: Backend, app: str) -> str:
+    stored = backend.risk_model(app)
     if stored is None:
         return heading("Risk") + small_print(
             "Not learned yet. Give more verdicts, right and wrong."

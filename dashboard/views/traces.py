@@ -12,7 +12,7 @@ from kit.page import Page, choose_app, choose_span, header, linked_number, on_cl
 from kit.words import during, share, when
 from oodguard._core.formatting import plain
 from oodguard._scoring.store.search import Place, Search
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from oodguard._server.dashboard.browsing import (
     EXPORT_REACH,
     LONGEST_SEARCH,
@@ -30,28 +30,28 @@ _EXACT = {"model": "Model", "session": "Session", "user": "User", "tag": "Tag, a
 _LONGEST_TRIED = 50_000
 
 
-def draw(desk: Desk) -> None:
+def draw(backend: Backend) -> None:
     if (key := linked_number("key")) is not None:
-        _one(desk, desk.trace_by_key(key))
+        _one(backend, backend.trace_by_key(key))
     elif trace_id := st.query_params.get("id"):
-        _one(desk, desk.trace_by_id(trace_id, st.query_params.get("app")))
+        _one(backend, backend.trace_by_id(trace_id, st.query_params.get("app")))
     else:
-        _search(desk)
+        _search(backend)
 
 
-def _search(desk: Desk) -> None:
+def _search(backend: Backend) -> None:
     with header("Traces"):
-        app = choose_app(desk)
-        span = choose_span(desk, app, "14d")
+        app = choose_app(backend)
+        span = choose_span(backend, app, "14d")
     with st.container(horizontal=True, vertical_alignment="center"):
         asked = Search(app=app, period=span.period, **_filters())
-        _export(desk, asked)
-    _try_a_prompt(desk, app)
+        _export(backend, asked)
+    _try_a_prompt(backend, app)
     # Where each page so far began. Another search starts again from the newest.
     if st.session_state.get("asked") != asked:
         st.session_state.update(asked=asked, trail=[None])
     trail: list[Place | None] = st.session_state["trail"]
-    results = desk.search_traces(asked, trail[-1])
+    results = backend.search_traces(asked, trail[-1])
     if results.found:
         show(_listing(results.found))
     else:
@@ -99,14 +99,14 @@ def _filters() -> dict[str, Any]:
     return {"text": text, "only": _ONLY[only], **exact}
 
 
-def _export(desk: Desk, asked: Search) -> None:
+def _export(backend: Backend, asked: Search) -> None:
     with st.popover("Export", icon=":material/download:"):
         st.caption(
             f"Up to {MOST_EXPORTED:,} matches among the newest {EXPORT_REACH:,} traces. "
             "For more, run `oodguard export`."
         )
         for label, form in (("CSV", "csv"), ("JSON Lines", "jsonl")):
-            rows = partial(desk.export_traces, asked, form)  # type: ignore[arg-type]
+            rows = partial(backend.export_traces, asked, form)  # type: ignore[arg-type]
             st.download_button(label, rows, f"traces.{form}", on_click="ignore", width="stretch")
 
 
@@ -132,7 +132,7 @@ def _listing(found: list[Found]) -> str:
     return table(columns, map(row, found), filling=True, listing=True)
 
 
-def _try_a_prompt(desk: Desk, app: str) -> None:
+def _try_a_prompt(backend: Backend, app: str) -> None:
     with st.expander("Try a prompt"):
         with st.form("try", border=False):
             prompt = st.text_area(
@@ -144,7 +144,7 @@ def _try_a_prompt(desk: Desk, app: str) -> None:
             if not st.form_submit_button("Score it"):
                 return
         try:
-            assessment = desk.try_prompt(app, prompt)
+            assessment = backend.try_prompt(app, prompt)
         except OodguardError as error:
             show(notice(str(error), "warning"))
             return
@@ -162,11 +162,11 @@ def _in_a_sentence(assessment: Assessment) -> str:
     return notice("Not flagged: this is like usual traffic.", "good")
 
 
-def _one(desk: Desk, found: Found) -> None:
+def _one(backend: Backend, found: Found) -> None:
     trace, assessment = found.trace, found.assessment
     where = together(link("Traces", "traces", app=found.app), plain(trace.id or ""), between=" / ")
     with header("Trace", evidence.standing(assessment), below=where):
-        _judge(desk, found.key, history := desk.verdicts_on(found.key).history)
+        _judge(backend, found.key, history := backend.verdicts_on(found.key).history)
     left, right = st.columns([3, 2], gap="large")
     with left:
         show(evidence.exchange(trace))
@@ -183,16 +183,16 @@ def _one(desk: Desk, found: Found) -> None:
             )
         show(tag("h3", "About"), _about(found))
     for panel in frame.trace_panels():
-        panel(desk, found.key)
+        panel(backend, found.key)
 
 
-def _judge(desk: Desk, key: int, history: tuple[Verdict, ...]) -> None:
+def _judge(backend: Backend, key: int, history: tuple[Verdict, ...]) -> None:
     standing = [each for each in history if each.source == "review" and not each.undone_at]
-    theirs = bool(standing) and standing[-1].author != desk.person.name
+    theirs = bool(standing) and standing[-1].author != backend.person.name
     with st.popover("Overrule" if theirs else "Give a verdict"):
-        verdict_buttons(desk, key, overrule=theirs, keys=False, given=lambda _: tell("Saved."))
+        verdict_buttons(backend, key, overrule=theirs, keys=False, given=lambda _: tell("Saved."))
     if standing and not theirs:
-        st.button("Undo my verdict", on_click=on_click(partial(desk.undo, key), "Undone."))
+        st.button("Undo my verdict", on_click=on_click(partial(backend.undo, key), "Undone."))
 
 
 def _history(history: tuple[Verdict, ...]) -> str:

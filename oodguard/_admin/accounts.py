@@ -25,6 +25,13 @@ _COST = (2**15, 8, 3)
 # A flood of sign-ins waits here, and so cannot take all the memory.
 _turns = threading.Semaphore(2)
 
+log = logging.getLogger(__name__)
+
+MOST_FAILURES = 5
+LOCKED_FOR = timedelta(minutes=15)
+
+_NAME = re.compile(r"\w[\w.@+-]{0,99}")
+
 
 def hash_password(password: str) -> str:
     if not SHORTEST <= len(password) <= LONGEST:
@@ -48,14 +55,6 @@ def _derive(password: str, salt: bytes, n: int, r: int, p: int) -> str:
     typed = unicodedata.normalize("NFKC", password).encode(errors="surrogatepass")
     with _turns:
         return hashlib.scrypt(typed, salt=salt, n=n, r=r, p=p, maxmem=256 * n * r, dklen=32).hex()
-
-
-log = logging.getLogger(__name__)
-
-MOST_FAILURES = 5
-LOCKED_FOR = timedelta(minutes=15)
-
-_NAME = re.compile(r"\w[\w.@+-]{0,99}")
 
 
 def add_account(workspace: Workspace, name: str, role: Role, password: str) -> Account:

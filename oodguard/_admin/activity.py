@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from oodguard._admin.store import audit_log
-from oodguard._admin.store.audit_log import Entry, Via
+from oodguard._admin.store.audit_log import Activity, Via
 from oodguard._core.storable import storable_text
 from oodguard._core.workspace import Workspace
 from oodguard._trace.records import Period
@@ -20,14 +20,14 @@ def log_action(
         for name, value in details.items()
         if value is not None
     }
-    entry = Entry(datetime.now(UTC), _short(actor or "anonymous"), via, action, kept)
+    entry = Activity(datetime.now(UTC), _short(actor or "anonymous"), via, action, kept)
     with workspace.database.write() as connection:
         audit_log.add(connection, entry)
 
 
 def list_activity(
     workspace: Workspace, period: Period, actor: str | None, limit: int
-) -> list[Entry]:
+) -> list[Activity]:
     with workspace.database.read() as connection:
         return audit_log.newest(connection, period, actor and _short(actor), limit)
 

@@ -29,7 +29,7 @@ class AppMeasures:
 
 
 @dataclass(frozen=True, slots=True)
-class Measures:
+class Metrics:
     app_count: int
     apps: list[AppMeasures]
     """The oldest `MOST_APPS`, so that a client that makes up names displaces no real one."""
@@ -39,12 +39,12 @@ class Measures:
     blind_spots: list[BlindSpot]
 
 
-def measure(workspace: Workspace) -> Measures:
+def measure(workspace: Workspace) -> Metrics:
     spots = blind_spots(workspace, datetime.now(UTC))
     with workspace.database.read() as connection:
         every = sorted(apps.every(connection), key=lambda app: app.created_at)
         bad_rows = rejected.counts(connection)
-        return Measures(
+        return Metrics(
             app_count=len(every),
             apps=[
                 _measure_app(connection, app.name, bad_rows.get(app.name, 0))

@@ -19,7 +19,7 @@ from oodguard._ingest.store import totals
 from oodguard._ingest.store.traces import StoredTrace
 from oodguard._review.risk import model_in_force, update_risk, with_probe_of
 from oodguard._review.store import current_verdicts, error_totals, queue
-from oodguard._review.store.error_totals import Entry
+from oodguard._review.store.error_totals import Contribution
 from oodguard._scoring.assessing import counts_of, risk_model_for
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._scoring.bulk import assess_stored
@@ -124,11 +124,11 @@ def _replace(
     verdicts = current_verdicts.by_keys(connection, new)
 
     # The forecast stays: the error estimate needs one that was made before the verdict was known.
-    def entries(side: Mapping[int, Scored]) -> Iterator[Entry]:
+    def entries(side: Mapping[int, Scored]) -> Iterator[Contribution]:
         for row, forecast in rows:
             if time := row.scored.trace.time:
                 stratum = stratum_of(side[row.key].assessment)
-                yield Entry(time, stratum, forecast, verdicts.get(row.key))
+                yield Contribution(time, stratum, forecast, verdicts.get(row.key))
 
     error_totals.change(connection, app, entries(new), removed=entries(old))
     for key in queue.among(connection, new):

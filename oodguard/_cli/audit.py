@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from oodguard._cli.audit_output import Outputs
     from oodguard._core.workspace import Workspace
     from oodguard._evals.audit.job import Audit
-    from oodguard._evals.audit.marking.judgement import Verdict
+    from oodguard._evals.audit.marking.judgement import GateStatus
     from oodguard._evals.audit.marking.rows import Dataset
     from oodguard._evals.audit.marking.styles import Prompting
 
@@ -153,7 +153,7 @@ def _print_costs(workspace: Workspace, job: Audit, *, as_json: bool) -> None:
 
 def _run(
     workspace: Workspace, job: Audit, outputs: Outputs, store: str | None, *, as_json: bool
-) -> Verdict:
+) -> GateStatus:
     from oodguard._cli.audit_output import print_audit
     from oodguard._evals.audit.output.json_output import to_document
     from oodguard._evals.audit.running import run_audit, store_traces

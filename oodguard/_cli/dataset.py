@@ -17,7 +17,7 @@ from oodguard._trace.records import DEFAULT_APP, Period
 if TYPE_CHECKING:
     from oodguard._core.workspace import Workspace
     from oodguard._tuning.datasets.exports import Written
-    from oodguard._tuning.datasets.gathering import Request
+    from oodguard._tuning.datasets.gathering import DatasetRequest
 
 group = typer.Typer(help="Export judged traces to train or to audit on.", no_args_is_help=True)
 commands = typer.Typer()
@@ -100,17 +100,17 @@ def regression(
 
 
 def _run(
-    export: Callable[[Workspace, Path, Request], Written],
+    export: Callable[[Workspace, Path, DatasetRequest], Written],
     output: Path,
     app: str,
     period: Period,
     size: int,
     seed: int,
 ) -> Written:
-    from oodguard._tuning.datasets.gathering import Request
+    from oodguard._tuning.datasets.gathering import DatasetRequest
 
     with open_workspace() as workspace, progress("Reading judged traces") as advance:
-        request = Request(app=app, period=period, size=size, seed=seed, advance=advance)
+        request = DatasetRequest(app=app, period=period, size=size, seed=seed, advance=advance)
         return export(workspace, output, request)
 
 

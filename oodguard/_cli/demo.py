@@ -14,7 +14,7 @@ from oodguard._cli.output import note, out, print_json, progress, table, waiting
 from oodguard._cli.score import print_assessment
 
 if TYPE_CHECKING:
-    from oodguard._cli.simulation.findings import Finding
+    from oodguard._cli.simulation.results import EpisodeResult
     from oodguard._core.workspace import Workspace
 
 commands = typer.Typer()
@@ -29,7 +29,7 @@ def demo(
 ) -> None:
     """Run two weeks of simulated traffic through the real pipeline. Your data is not touched."""
     from oodguard._cli.simulation import staging
-    from oodguard._cli.simulation.findings import findings
+    from oodguard._cli.simulation.results import findings
     from oodguard._cli.simulation.simulator import simulate
     from oodguard._core.settings.settings import load_settings
     from oodguard._scoring import baselines
@@ -65,7 +65,7 @@ def demo(
             run_dashboard(workspace)
 
 
-def _print_story(workspace: Workspace, found: list[Finding]) -> None:
+def _print_story(workspace: Workspace, found: list[EpisodeResult]) -> None:
     story = table(
         "From", "What was simulated", "Flagged", "What oodguard said", title="\nThe second week"
     )

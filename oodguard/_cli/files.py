@@ -11,6 +11,8 @@ from oodguard.connectors import BadRow, Batch
 
 _LONGEST_TEXT = 2**20
 
+_MOST_SHOWN = 20
+
 
 def read_text(path: Path | None) -> str | None:
     """A small UTF-8 file, without the newline that editors add at the end."""
@@ -39,9 +41,6 @@ def write_text(path: Path, text: str) -> None:
         path.write_bytes(text.encode())
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-_MOST_SHOWN = 20
 
 
 class Commentary:

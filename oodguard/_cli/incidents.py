@@ -24,7 +24,7 @@ from oodguard._incidents.incident import Incident
 from oodguard._trace.records import Period
 
 if TYPE_CHECKING:
-    from oodguard._incidents.incidents import Details, Example
+    from oodguard._incidents.incidents import AffectedTrace, Details
 
 commands = typer.Typer()
 group = typer.Typer(
@@ -158,8 +158,8 @@ def print_incident(name: str, found: Details, facts: dict[str, str], examples: i
         out.print(_grid(_example_lines(example, with_replies=incident.kind != "input_drift")))
 
 
-def _example_lines(example: Example, *, with_replies: bool) -> dict[str, str]:
-    lines = {"Example": one_line(example.trace.id or f"row {example.row}")}
+def _example_lines(example: AffectedTrace, *, with_replies: bool) -> dict[str, str]:
+    lines = {"AffectedTrace": one_line(example.trace.id or f"row {example.row}")}
     for label, excerpt in (("{}", example.trace), ("usual {}", example.neighbor)):
         for part in ("prompt", "reasoning", "answer") if with_replies else ("prompt",):
             if excerpt:

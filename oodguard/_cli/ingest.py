@@ -38,7 +38,7 @@ from oodguard.connectors import Batch
 
 if TYPE_CHECKING:
     from oodguard._core.workspace import Workspace
-    from oodguard._ingest.rejected import Tally
+    from oodguard._ingest.rejected import RowCounts
     from oodguard._scoring.engines.local import Engine
 
 commands = typer.Typer()
@@ -168,7 +168,7 @@ def clear(app: App = DEFAULT_APP, as_json: Json = False) -> None:
 
 
 def _finish(
-    workspace: Workspace, app: str, tally: Tally, engine: Engine | None, *, as_json: bool
+    workspace: Workspace, app: str, tally: RowCounts, engine: Engine | None, *, as_json: bool
 ) -> None:
     """Says what was stored, before the scoring that may take long or fail."""
     from oodguard._core.apps import app_flag

@@ -16,7 +16,7 @@ from oodguard._trace.records import DEFAULT_APP, Period
 
 if TYPE_CHECKING:
     from oodguard._core.workspace import Workspace
-    from oodguard._review.reviewing import Case
+    from oodguard._review.reviewing import ReviewCase
 
 group = typer.Typer(
     help="Judge the riskiest traces and a blind sample, and see the error rate.",
@@ -74,7 +74,7 @@ def start(reviewer: Reviewer, app: AnyApp = None, topic: Topic = None, tag: Tag 
     out.print(_EMPTY)
 
 
-def _ask(workspace: Workspace, case: Case, reviewer: str) -> bool:
+def _ask(workspace: Workspace, case: ReviewCase, reviewer: str) -> bool:
     """Asks what to do with the item, and does it. Returns False if the reviewer quits."""
     from oodguard._review.reviewing import give_verdict, skip, undo
     from oodguard._trace.errors import ConflictError, NotFoundError

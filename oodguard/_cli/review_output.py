@@ -13,7 +13,7 @@ from oodguard._cli.output import one_line, out, print_json, printable, table, wh
 
 if TYPE_CHECKING:
     from oodguard._review.estimates import QueueState
-    from oodguard._review.reviewing import Case, Outcome
+    from oodguard._review.reviewing import Outcome, ReviewCase
     from oodguard._review.rules.error_rates import Estimates
     from oodguard._review.rules.precedence import CurrentVerdict
     from oodguard._review.store.queue import Item
@@ -36,7 +36,7 @@ def print_items(items: Sequence[Item]) -> None:
     out.print(rows)
 
 
-def print_case(case: Case) -> None:
+def print_case(case: ReviewCase) -> None:
     item, trace = case.item, case.trace
     out.rule(f"Item {item.key}: trace {one_line(item.trace_id, 32)}, {item.app}, {when(item.time)}")
     parts = {

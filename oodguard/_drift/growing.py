@@ -33,7 +33,7 @@ from oodguard._scoring.sampling import uniform
 from oodguard._scoring.store import assessments, history
 from oodguard._scoring.store import baselines as stored_baselines
 from oodguard._scoring.store.baselines import BaselineInfo
-from oodguard._scoring.store.history import Call
+from oodguard._scoring.store.history import ScoredCall
 from oodguard._trace.errors import ConflictError
 from oodguard._trace.records import Period, Trace
 
@@ -51,6 +51,14 @@ _MORE_TRACES, _MORE_TIME = 2, 3
 # The stream is read again once it is this much longer, which bounds all reading by the last.
 _READ_AGAIN = 1.03
 _CALLS_THAT_TELL_THE_TIME = 100
+
+# A week has 168 hours, of which hardly any should look odd by chance.
+_LEVEL = 0.001
+_LEAST_CALLS = 5
+# An hour of a rhythm may have this many times the share of flags that it had at first.
+_SLACK = 1.5
+# The hours at a rhythm's edges look odd on some days only.
+_LEAST_EXPLAINED = 0.9
 
 
 class Growth:
@@ -121,7 +129,7 @@ class _Vetting:
     def is_in_a_fault(self, time: datetime | None, position: int | None) -> bool:
         return any(incident.covers(each, time, position) for each in self.faults)
 
-    def passed(self, connection: Connection, app: str) -> Iterator[Call]:
+    def passed(self, connection: Connection, app: str) -> Iterator[ScoredCall]:
         doubtful = [*self._before_onsets(connection, app)]
         for call in history.calls(connection, app, self.read):
             later, age = self.read - call.position, self.now - call.time
@@ -151,11 +159,13 @@ def _grow(workspace: Workspace, old: StoredBaseline, vetting: _Vetting) -> bool:
     with workspace.database.read() as connection:
         # The members take part for themselves, since retention may have deleted their traces.
         others = (call for call in vetting.passed(connection, app) if _name(call) not in names)
-        pool: Iterator[Trace | Call] = chain(kept, others)
+        pool: Iterator[Trace | ScoredCall] = chain(kept, others)
         drawn = uniform(pool, workspace.settings.baseline.max_size, _name)
         if not _is_worth_a_fit(members, drawn, new_hours=bool(vetting.rhythms)):
             return False
-        calls = history.traces_of(connection, [each for each in drawn if isinstance(each, Call)])
+        calls = history.traces_of(
+            connection, [each for each in drawn if isinstance(each, ScoredCall)]
+        )
     calls = sorted([*(each for each in drawn if isinstance(each, Trace)), *calls], key=_time)
     source = f"incident-free traffic {periods.describe(Period(calls[0].time, calls[-1].time))}"
     embedder = baselines.embedder_for(workspace, old)
@@ -184,7 +194,9 @@ def _settle(workspace: Workspace, info: BaselineInfo) -> bool:
     return True
 
 
-def _is_worth_a_fit(old: Sequence[Trace], new: Sequence[Trace | Call], *, new_hours: bool) -> bool:
+def _is_worth_a_fit(
+    old: Sequence[Trace], new: Sequence[Trace | ScoredCall], *, new_hours: bool
+) -> bool:
     """`new_hours` makes it enough that the new traces are from other hours of the day."""
     size, covered = sum(each.status == "ok" for each in new), _time_covered(new)
     return size >= len(old) / 2 and (
@@ -194,28 +206,19 @@ def _is_worth_a_fit(old: Sequence[Trace], new: Sequence[Trace | Call], *, new_ho
     )
 
 
-def _time_covered(calls: Sequence[Trace | Call]) -> timedelta:
+def _time_covered(calls: Sequence[Trace | ScoredCall]) -> timedelta:
     """A gap counts for a day at most, so that neither a long incident nor a wrong clock does."""
     gaps = (later - earlier for earlier, later in pairwise(sorted(map(_time, calls))))
     return sum((min(gap, _DAY) for gap in gaps), timedelta())
 
 
-def _time(call: Trace | Call) -> datetime:
+def _time(call: Trace | ScoredCall) -> datetime:
     assert call.time, "a stored trace has a time"
     return call.time
 
 
-def _name(call: Trace | Call) -> str:
+def _name(call: Trace | ScoredCall) -> str:
     return f"{call.id} {call.time}"
-
-
-# A week has 168 hours, of which hardly any should look odd by chance.
-_LEVEL = 0.001
-_LEAST_CALLS = 5
-# An hour of a rhythm may have this many times the share of flags that it had at first.
-_SLACK = 1.5
-# The hours at a rhythm's edges look odd on some days only.
-_LEAST_EXPLAINED = 0.9
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,7 +38,7 @@ _BACKGROUND = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class FlaggedPrompt:
     id: str | None
     prompt: str
     reason: str
@@ -49,7 +49,7 @@ class Example:
 class ChangedTopic:
     count: int
     keywords: tuple[str, ...]
-    examples: tuple[Example, ...]
+    examples: tuple[FlaggedPrompt, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,9 +163,11 @@ def _change(
     def core(row: Scored) -> str:
         return baseline.fitted.core(row.trace.prompt)
 
-    def examples(rows: Sequence[Scored]) -> tuple[Example, ...]:
+    def examples(rows: Sequence[Scored]) -> tuple[FlaggedPrompt, ...]:
         distinct = list({core(row): row for row in rows}.items())[:_EXAMPLES]
-        return tuple(Example(row.trace.id, excerpt(text), _reason(row)) for text, row in distinct)
+        return tuple(
+            FlaggedPrompt(row.trace.id, excerpt(text), _reason(row)) for text, row in distinct
+        )
 
     by_topic = defaultdict(list)
     for n in changed:

@@ -46,7 +46,7 @@ class Excerpt:
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class AffectedTrace:
     """A trace that shows the change, beside the usual one whose prompt is most like it."""
 
     row: int
@@ -60,7 +60,7 @@ class Details:
     incident: Incident
     deploys: tuple[Deploy, ...]
     """Those near it, the likeliest cause first."""
-    examples: tuple[Example, ...]
+    examples: tuple[AffectedTrace, ...]
 
     def to_dict(self, now: datetime, *, with_rows: bool = False) -> dict[str, Any]:
         """`with_rows` is for a backtest, where positions in the stream are the file's rows."""
@@ -93,7 +93,9 @@ def details(workspace: Workspace, incident_id: int) -> Details:
     return Details(incident, deploys, examples_of(workspace, incident.app, rows))
 
 
-def examples_of(workspace: Workspace, app: str, rows: Mapping[int, Scored]) -> tuple[Example, ...]:
+def examples_of(
+    workspace: Workspace, app: str, rows: Mapping[int, Scored]
+) -> tuple[AffectedTrace, ...]:
     return tuple(_example(workspace, app, row, scored) for row, scored in rows.items())
 
 
@@ -298,7 +300,7 @@ def _example_rows(connection: Connection, incident: Incident) -> dict[int, Score
     return {each.position: each.scored for each in stored}
 
 
-def _example(workspace: Workspace, app: str, row: int, scored: Scored) -> Example:
+def _example(workspace: Workspace, app: str, row: int, scored: Scored) -> AffectedTrace:
     trace, assessment = scored.trace, scored.assessment
     core, neighbor = trace.prompt, None
     if assessment.neighbors:
@@ -309,7 +311,7 @@ def _example(workspace: Workspace, app: str, row: int, scored: Scored) -> Exampl
             core = fitted.core(trace.prompt).strip() or core
             neighbor = _most_alike(fitted, scored) or neighbor
     reasons = tuple(f"{reason.axis}: {reason.message}" for reason in assessment.reasons)
-    return Example(row, Excerpt.of(trace, core), reasons, neighbor)
+    return AffectedTrace(row, Excerpt.of(trace, core), reasons, neighbor)
 
 
 def _most_alike(fitted: FittedBaseline, scored: Scored) -> Excerpt | None:

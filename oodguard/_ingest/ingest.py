@@ -17,7 +17,7 @@ from oodguard._core.store import apps, heartbeats
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.known_logs import key_if_known, recognise
 from oodguard._ingest.misdated import is_misdated
-from oodguard._ingest.rejected import Tally, as_rejected, store_rows
+from oodguard._ingest.rejected import RowCounts, as_rejected, store_rows
 from oodguard._ingest.store import pending, positions, rejected
 from oodguard._ingest.store.rejected import Rejected
 from oodguard._ingest.store.traces import STATED_TIME_TAG
@@ -31,7 +31,7 @@ from oodguard_connectors._files.opening import STDIN
 from oodguard_connectors._follow import FollowSource
 from oodguard_connectors._rows.identity import RereadId, RowIds
 from oodguard_connectors._rows.names import FieldMap
-from oodguard_connectors._rows.pairing import Halves
+from oodguard_connectors._rows.pairing import Unpaired
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ _MISDATED = (
 
 @dataclass(frozen=True, slots=True)
 class Ingested:
-    tally: Tally
+    tally: RowCounts
     errors: tuple[str, ...]
     """One for each file that could not be read to its end."""
 
@@ -60,10 +60,10 @@ def ingest_files(
     on_batch: Callable[[Batch], None] = lambda batch: None,
 ) -> Ingested:
     """Commits a batch at a time, so an interrupted run is finished by running it again."""
-    parsed, halves = FieldMap.parse(field_map), Halves()
-    readings = [(path, read_file(path, parsed, halves)) for path in paths]
-    tally, errors = Tally(), []
-    for path, batches in [*readings, ("", leftovers(halves))]:
+    parsed, unpaired = FieldMap.parse(field_map), Unpaired()
+    readings = [(path, read_file(path, parsed, unpaired)) for path in paths]
+    tally, errors = RowCounts(), []
+    for path, batches in [*readings, ("", leftovers(unpaired))]:
         try:
             for batch, stored in _store_log(workspace, app, path, batches):
                 tally += stored
@@ -83,7 +83,7 @@ def waiting_to_be_scored(workspace: Workspace, app: str) -> int | None:
 
 def _store_log(
     workspace: Workspace, app: str, path: str, batches: Iterator[Batch]
-) -> Iterator[tuple[Batch, Tally]]:
+) -> Iterator[tuple[Batch, RowCounts]]:
     began = datetime.now(UTC)
     if (first := next(batches, None)) is None:
         return
@@ -115,14 +115,14 @@ def _store_written(
     written_at: datetime,
     *,
     backfill: bool,
-) -> Tally:
+) -> RowCounts:
     """A file that is older than an erasure holds no new call, whether or not its rows say so."""
     traces = [row for row in rows if isinstance(row, Trace)]
     bad = [row for row in rows if isinstance(row, Rejected)]
     with workspace.database.write() as connection:
         living = living_traces(connection, traces, written_at)
         stored = store_rows(workspace, connection, app, [*living, *bad], backfill=backfill)
-    return stored + Tally(repeated=len(traces) - len(living))
+    return stored + RowCounts(repeated=len(traces) - len(living))
 
 
 def _written_at(path: str) -> datetime:
@@ -220,7 +220,7 @@ def _store_source(workspace: Workspace, name: str) -> Generator[Batch, None, Non
 
 def _ingested_as(workspace: Workspace, app: str, path: Path, field_map: FieldMap) -> str | None:
     with suppress(InputError):  # Following it will say what is wrong.
-        first = next(read_file(str(path), field_map, Halves()))
+        first = next(read_file(str(path), field_map, Unpaired()))
         return key_if_known(
             workspace, app, str(path.absolute()), first.rows, _written_at(str(path))
         )

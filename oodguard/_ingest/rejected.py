@@ -27,13 +27,13 @@ _PAGE = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class RowCounts:
     added: int = 0
     repeated: int = 0
     rejected: int = 0
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(
             self.added + other.added, self.repeated + other.repeated, self.rejected + other.rejected
         )
 
@@ -57,7 +57,7 @@ def store_rows(
     rows: Iterable[Trace | BadRow | Rejected],
     *,
     backfill: bool = False,
-) -> Tally:
+) -> RowCounts:
     """Stores the traces and keeps the bad rows, each once, in the caller's transaction."""
     traces, bad = [], []
     for row in rows:
@@ -68,7 +68,7 @@ def store_rows(
     admitted = admit(workspace, connection, app, traces, backfill=backfill)
     living = living_rejected(connection, bad)
     rejected.keep(connection, app, [_as_kept(workspace, row) for row in living])
-    return Tally(admitted.added, admitted.repeated, len(bad))
+    return RowCounts(admitted.added, admitted.repeated, len(bad))
 
 
 def _as_kept(workspace: Workspace, row: Rejected) -> Rejected:
@@ -89,12 +89,12 @@ def clear_rejected(workspace: Workspace, app: str) -> int:
         return rejected.clear(connection, app)
 
 
-def retry_rejected(workspace: Workspace, app: str, field_map: list[str] | None = None) -> Tally:
+def retry_rejected(workspace: Workspace, app: str, field_map: list[str] | None = None) -> RowCounts:
     """Reads each kept row again. One that is still bad stays, with today's reason."""
     reader = RowReader(FieldMap.parse(field_map))
     # The ids that `ingest` would give, so that ingesting the file with this map adds nothing.
     ids_in = lru_cache(maxsize=64)(RowIds)
-    tally = Tally()
+    tally = RowCounts()
     for page in _pages(workspace, app):
         rows: list[Trace | Rejected] = []
         done = []
@@ -116,7 +116,7 @@ def _read_again(reader: RowReader, kept: Rejected) -> tuple[list[Trace], str | N
     if not records or any(not isinstance(record.value, dict | list) for record in records):
         return [], kept.reason
     read = [row for record in records for row in reader.rows(record, kept.source)]
-    read += reader.halves.leftovers()
+    read += reader.unpaired.leftovers()
     reason = next((row.reason for row in read if isinstance(row, BadRow)), None)
     return [row for row in read if isinstance(row, Trace)], reason
 

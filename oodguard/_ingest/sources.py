@@ -44,4 +44,4 @@ def _read_records(records: Iterable[Any], source: str) -> Iterator[Trace | BadRo
             yield value
         else:
             yield from reader.rows(Record(value, number), source)
-    yield from reader.halves.leftovers()
+    yield from reader.unpaired.leftovers()

@@ -9,39 +9,6 @@ from oodguard._lab.tasks import SHIFTS, USUAL, Kind, Problem
 
 NOISE_RATES = (0.1, 0.3)
 
-
-@dataclass(frozen=True, slots=True)
-class Case:
-    prompt: str
-    """The problem's own, or a noisy copy."""
-    problem: Problem
-
-
-@dataclass(frozen=True, slots=True)
-class Condition:
-    name: str
-    kind: Kind
-    cases: list[Case]
-
-
-def conditions(count: int, seed: int) -> Iterator[Condition]:
-    """In distribution first. Each has `count` cases."""
-    for shift in SHIFTS:
-        problems = shift.problems(count, Random(f"{shift.name} {seed}"))
-        yield Condition(shift.name, shift.kind, [Case(each.prompt, each) for each in problems])
-    for kind in (*OPERATIONS, "hybrid"):
-        for rate in NOISE_RATES:
-            rng = Random(f"{kind} {rate} {seed}")
-            cases = [Case(_noisy(p.prompt, kind, rate, rng), p) for p in USUAL.problems(count, rng)]
-            yield Condition(f"{rate:.0%} {kind}", "format", cases)
-
-
-def _noisy(prompt: str, kind: str, rate: float, rng: Random) -> str:
-    """Each token is hit with the chance `rate`, so some prompts stay as they were."""
-    hits = [rng.random() < rate for _ in prompt.split()]
-    return add_noise(prompt, kind, sum(hits) / len(hits), rng)
-
-
 SOURCE = "Zhao et al., arXiv 2508.01191"
 
 REPORTED = {
@@ -55,3 +22,37 @@ REPORTED = {
     "10% modification": "hurts",
     "10% hybrid": "hurts",
 }
+
+
+@dataclass(frozen=True, slots=True)
+class LabCase:
+    prompt: str
+    """The problem's own, or a noisy copy."""
+    problem: Problem
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    name: str
+    kind: Kind
+    cases: list[LabCase]
+
+
+def conditions(count: int, seed: int) -> Iterator[Condition]:
+    """In distribution first. Each has `count` cases."""
+    for shift in SHIFTS:
+        problems = shift.problems(count, Random(f"{shift.name} {seed}"))
+        yield Condition(shift.name, shift.kind, [LabCase(each.prompt, each) for each in problems])
+    for kind in (*OPERATIONS, "hybrid"):
+        for rate in NOISE_RATES:
+            rng = Random(f"{kind} {rate} {seed}")
+            cases = [
+                LabCase(_noisy(p.prompt, kind, rate, rng), p) for p in USUAL.problems(count, rng)
+            ]
+            yield Condition(f"{rate:.0%} {kind}", "format", cases)
+
+
+def _noisy(prompt: str, kind: str, rate: float, rng: Random) -> str:
+    """Each token is hit with the chance `rate`, so some prompts stay as they were."""
+    hits = [rng.random() < rate for _ in prompt.split()]
+    return add_noise(prompt, kind, sum(hits) / len(hits), rng)

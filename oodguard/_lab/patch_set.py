@@ -21,7 +21,7 @@ from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.store import assessments
 from oodguard._trace.records import DEFAULT_APP, Advance, Period, Trace
 from oodguard._tuning.datasets.exports import TRAIN, export_patch
-from oodguard._tuning.datasets.gathering import Request
+from oodguard._tuning.datasets.gathering import DatasetRequest
 from oodguard._wiring import workspace_for
 
 TRAFFIC = 400
@@ -60,7 +60,9 @@ def patch_set(
             if each.scored.assessment.flagged:
                 _review(scratch, each.key, each.scored.trace, problems[each.scored.trace.prompt])
         folder = Path(home, "patch")
-        written = export_patch(scratch, folder, Request(app=DEFAULT_APP, size=_SIZE, seed=seed))
+        written = export_patch(
+            scratch, folder, DatasetRequest(app=DEFAULT_APP, size=_SIZE, seed=seed)
+        )
         chats = list(map(json.loads, (folder / TRAIN).read_text(encoding="utf-8").splitlines()))
     return chats, written.cases - len(chats)
 

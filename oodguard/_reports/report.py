@@ -7,13 +7,13 @@ from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter
 
-from oodguard._core.documents.blocks import Figure, Figures, Finding, Level, Section
+from oodguard._core.documents.blocks import Figure, Figures, Level, Section, Takeaway
 from oodguard._reports.span import Span
 from oodguard._trace.errors import InputError
 
-Verdict = Level | Literal["steady"]
+ReportStatus = Level | Literal["steady"]
 
-HEADLINES: dict[Verdict, str] = {
+HEADLINES: dict[ReportStatus, str] = {
     "needs_action": "Needs action",
     "insufficient_data": "Too little data to say",
     "changed": "Something changed",
@@ -43,13 +43,13 @@ class Report:
         return "Weekly report" if self.span.is_week else "Report"
 
     @property
-    def findings(self) -> list[tuple[Section, Finding]]:
+    def findings(self) -> list[tuple[Section, Takeaway]]:
         """The gravest first, each with the section that it came from."""
         found = ((section, finding) for section in self.sections for finding in section.findings)
         return sorted(found, key=lambda pair: _GRAVEST_FIRST.index(pair[1].level))
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> ReportStatus:
         return next((finding.level for _, finding in self.findings), "steady")
 
     @property

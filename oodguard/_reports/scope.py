@@ -51,7 +51,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Scope:
+class ReportScope:
     workspace: Workspace
     app: str
     span: Span

@@ -19,6 +19,11 @@ WEEK = timedelta(days=7)
 _MOST_PARTS = 10
 _YEARS = range(1970, 3000)
 
+# A gap counts if this many traces were expected in it: by chance, once in 500 million times.
+_MISSED = 20
+_A_NIGHT = timedelta(hours=16)
+_LONGER_THAN_A_WEEKEND = timedelta(days=3)
+
 
 @dataclass(frozen=True, slots=True)
 class Span:
@@ -118,12 +123,6 @@ def _whole_hour(moment: datetime) -> datetime:
 
 def _midnight(day: date, zone: ZoneInfo) -> datetime:
     return _whole_hour(datetime.combine(day, time(), zone))
-
-
-# A gap counts if this many traces were expected in it: by chance, once in 500 million times.
-_MISSED = 20
-_A_NIGHT = timedelta(hours=16)
-_LONGER_THAN_A_WEEKEND = timedelta(days=3)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from datetime import date, datetime
 import sqlalchemy as sa
 
 from oodguard._core.store.schema import Key, UtcTime, metadata, upsert
-from oodguard._reports.report import Report, Verdict
+from oodguard._reports.report import Report, ReportStatus
 
 table = sa.Table(
     "reports",
@@ -34,7 +34,7 @@ class ReportInfo:
     since: datetime
     until: datetime
     created_at: datetime
-    verdict: Verdict
+    verdict: ReportStatus
 
 
 def add(connection: sa.Connection, report: Report, run: date | None) -> int | None:

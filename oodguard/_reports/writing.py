@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
 from oodguard._core.apps import chosen_app
-from oodguard._core.documents.blocks import Finding, Section, Sentence
+from oodguard._core.documents.blocks import Section, Sentence, Takeaway
 from oodguard._core.workspace import Workspace
 from oodguard._incidents.alerts import page_link
 from oodguard._reports.report import Report
-from oodguard._reports.scope import Scope
+from oodguard._reports.scope import ReportScope
 from oodguard._reports.sections import (
     advice,
     deploys,
@@ -28,7 +28,7 @@ from oodguard._trace.records import Period
 
 log = logging.getLogger(__name__)
 
-SECTIONS: Mapping[str, Callable[[Scope], Section | None]] = {
+SECTIONS: Mapping[str, Callable[[ReportScope], Section | None]] = {
     "volume": volume.section,
     "flags": flags.section,
     "distances": distances.section,
@@ -52,7 +52,7 @@ def report_on(workspace: Workspace, app: str | None, period: Period) -> Report:
 
 
 def write_report(workspace: Workspace, app: str, span: Span, now: datetime) -> Report:
-    scope, settings = Scope(workspace, app, span, now), workspace.settings
+    scope, settings = ReportScope(workspace, app, span, now), workspace.settings
     return Report(
         app=app,
         since=span.since,
@@ -65,7 +65,7 @@ def write_report(workspace: Workspace, app: str, span: Span, now: datetime) -> R
     )
 
 
-def _section(key: str, scope: Scope) -> Section | None:
+def _section(key: str, scope: ReportScope) -> Section | None:
     """One section's fault costs that section and a clean verdict, not the whole report."""
     try:
         return SECTIONS[key](scope)
@@ -76,5 +76,5 @@ def _section(key: str, scope: Scope) -> Section | None:
         log.error("The report's %s section failed: %s", key, error, exc_info=not expected)
         text = f"The section on {key} could not be worked out; oodguard's log says why."
         return Section(
-            key, key.capitalize(), (Sentence(text),), (Finding("insufficient_data", text),)
+            key, key.capitalize(), (Sentence(text),), (Takeaway("insufficient_data", text),)
         )

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from oodguard._review.estimates import QueueState
-from oodguard._review.reviewing import Case, Outcome
+from oodguard._review.reviewing import Outcome, ReviewCase
 from oodguard._review.rules.error_rates import Estimates
 from oodguard._review.store.queue import Item, Selection
 from oodguard._trace.records import Neighbor, Reason, Shift
@@ -45,7 +45,7 @@ class ItemToReview(QueueItem):
     neighbors: Sequence[Neighbor]
 
     @classmethod
-    def of_case(cls, case: Case) -> Self:
+    def of_case(cls, case: ReviewCase) -> Self:
         listed = vars(QueueItem.of(case.item))
         return cls(**_shared(cls, case, trace=case.trace.to_dict(), **listed))
 

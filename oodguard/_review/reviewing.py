@@ -35,7 +35,7 @@ _LARGEST_KEY = 2**63 - 1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Case:
+class ReviewCase:
     """An item as a reviewer sees it. A flagged one and a sampled one have the same parts."""
 
     item: Item
@@ -73,7 +73,7 @@ def list_items(
         return list(islice(_open_items(workspace, connection, chosen), limit))
 
 
-def next_item(workspace: Workspace, reviewer: str, chosen: Filter) -> Case | None:
+def next_item(workspace: Workspace, reviewer: str, chosen: Filter) -> ReviewCase | None:
     """Leases the next item. Asking again gives the same one, and renews the lease.
 
     Items assigned to the reviewer come first. Those of others come only if the filter names them.
@@ -221,13 +221,13 @@ def baseline_behind(
         return None
 
 
-def _case(workspace: Workspace, item: Item, scored: Scored) -> Case:
+def _case(workspace: Workspace, item: Item, scored: Scored) -> ReviewCase:
     assessment = scored.assessment
     unusual = [reason for reason in assessment.reasons if reason.axis != "check"]
     if not unusual and (baseline := baseline_behind(workspace, item.app, assessment)):
         # Only flagged traces always have a reason, so showing none would reveal a sampled item.
         unusual = baseline.explain(scored.trace, scored.vector)
-    return Case(
+    return ReviewCase(
         item=item,
         trace=scored.trace,
         reasons=(*unusual, *(reason for reason in assessment.reasons if reason.axis == "check")),

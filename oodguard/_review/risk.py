@@ -16,7 +16,7 @@ from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._review.estimates import MOST_ITEMS
 from oodguard._review.reviewing import baseline_behind, expiry
-from oodguard._review.risk_model.fitting import Example, fit_model, too_few
+from oodguard._review.risk_model.fitting import LabelledTrace, fit_model, too_few
 from oodguard._review.risk_model.model import RiskModel
 from oodguard._review.risk_model.training import weigh_verdicts
 from oodguard._review.rules.error_rates import Count
@@ -141,7 +141,7 @@ def _fit(workspace: Workspace, baseline: StoredBaseline, counts: Sequence[Count]
         verdicts = current_verdicts.by_keys(connection, training.weights)
         stored = assessments.by_keys(connection, list(verdicts))
     examples = [
-        Example(scored, not verdicts[key].correct, training.weights[key])
+        LabelledTrace(scored, not verdicts[key].correct, training.weights[key])
         for key, scored in _against(workspace, baseline, stored).items()
     ]
     model = replace(fit_model(examples, np.random.default_rng(0)), notes=training.notes)

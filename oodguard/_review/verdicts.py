@@ -10,7 +10,7 @@ from oodguard._core.store import apps
 from oodguard._ingest.store import traces
 from oodguard._review.rules.precedence import current_verdict, own_verdict
 from oodguard._review.store import current_verdicts, error_totals, verdicts
-from oodguard._review.store.error_totals import Entry
+from oodguard._review.store.error_totals import Contribution
 from oodguard._scoring.prior import forecast, stratum_of
 from oodguard._scoring.store import assessments
 from oodguard._trace.records import Trace
@@ -38,7 +38,9 @@ def count_scored(connection: Connection, app: str, by_key: Mapping[int, Scored])
     """Adds traces to the error totals, once their assessments are stored in this transaction."""
     known = current_verdicts.by_keys(connection, by_key)
     entries = [
-        Entry(time, stratum_of(scored.assessment), forecast(scored.assessment), known.get(key))
+        Contribution(
+            time, stratum_of(scored.assessment), forecast(scored.assessment), known.get(key)
+        )
         for key, scored in by_key.items()
         if (time := scored.trace.time)
     ]
@@ -59,7 +61,7 @@ def settle(connection: Connection, app: str, keys: Collection[int]) -> None:
         current_verdicts.remove(connection, key)
         current_verdicts.add(connection, app, {key: after} if after else {})
         if (counted := assessments.as_counted(connection, key)) and trace.time:
-            entry = Entry(trace.time, *counted, verdict=before)
+            entry = Contribution(trace.time, *counted, verdict=before)
             error_totals.change(connection, app, [replace(entry, verdict=after)], removed=[entry])
 
 

@@ -87,13 +87,13 @@ def score_in_turn(
         ready = [app] if app else [each.name for each in apps.every(connection) if each.baseline]
     problems: dict[str, Exception] = {}
 
-    def batches(lane: pending.Lane) -> Iterator[int]:
+    def batches(priority: pending.Priority) -> Iterator[int]:
         for name in ready:
             try:
                 with workspace.database.read() as connection:
-                    due = name not in problems and pending.has_waiting(connection, name, [lane])
+                    due = name not in problems and pending.has_waiting(connection, name, [priority])
                 if due:
-                    yield score_batch(workspace, name, abandoned_after, [lane])
+                    yield score_batch(workspace, name, abandoned_after, [priority])
             except Exception as error:  # One app's trouble must not leave the others unscored.
                 problems[name] = error
 
@@ -114,7 +114,7 @@ def score_batch(
     workspace: Workspace,
     app: str,
     abandoned_after: timedelta = ABANDONED_AFTER,
-    lanes: Sequence[pending.Lane] = pending.LANES,
+    priorities: Sequence[pending.Priority] = pending.PRIORITIES,
 ) -> int:
     """Claims, scores and stores one batch. Returns how many traces it claimed."""
     baseline = active_baseline(workspace, app)
@@ -123,7 +123,7 @@ def score_batch(
     size = workspace.settings.worker.batch_size * (2 if baseline.fitted.screen else 1)
     now = datetime.now(UTC)
     with workspace.database.write() as connection:
-        claims = pending.claim(connection, app, size, now, now - abandoned_after, lanes)
+        claims = pending.claim(connection, app, size, now, now - abandoned_after, priorities)
         if len(claims) > 1 and max(claims.values()) >= _SUSPECT_CLAIMS:
             suspect = max(claims, key=claims.__getitem__)
             pending.release(connection, claims.keys() - {suspect})

@@ -49,9 +49,9 @@ class Call:
         "_recording",
         "_request",
         "_stream",
+        "choices",
         "id",
         "may_be_bypassed",
-        "offers",
     )
 
     def __init__(
@@ -80,13 +80,13 @@ class Call:
             self._fields = {"id": self.id, "time": time.time_ns(), **given}
         elif sampled:
             outbox.count(recording.app, "no_prompt")
-        self.offers: pending_choices.Offers | None = None
+        self.choices: pending_choices.CallChoices | None = None
         """The router's choices that this call acts on."""
         if pending_choices.in_use:
             if not (sampled or guarded):  # To know which choice it uses up.
                 self._request = self._find_prompt(args, kwargs)
             prompt = self._request.prompt if self._request else ""
-            self.offers = _take_offers(recording.app, (*args, *kwargs.values()), prompt)
+            self.choices = _take_choices(recording.app, (*args, *kwargs.values()), prompt)
         scope.remember(self.id, recording.app)
 
     @property
@@ -166,8 +166,8 @@ class Call:
         if fields is None or (request := self._request) is None:
             return
         try:
-            if self.offers:
-                self.offers.record(fields, request.prompt)
+            if self.choices:
+                self.choices.record(fields, request.prompt)
             if type(result) is str and self._recording.mask is None:
                 fields["prompt"], fields["reply"] = request.prompt, without_media(result)
                 if request.system or request.model:
@@ -221,7 +221,7 @@ class Call:
         outbox.count(self._recording.app, reason)
 
 
-_take_offers = shielded(pending_choices.take)
+_take_choices = shielded(pending_choices.take)
 
 
 def _apply(mask: Mask, text: str) -> str:

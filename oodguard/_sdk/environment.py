@@ -6,6 +6,13 @@ from typing import NamedTuple
 
 from oodguard._sdk.safety import warn
 
+_DEFAULT_SPOOL_MB = 512
+
+_DISABLED, _HOME, _URL = (
+    name if os.name == "nt" else name.encode()
+    for name in ("OODGUARD_DISABLED", "OODGUARD_HOME", "OODGUARD_URL")
+)
+
 
 def default_home() -> Path:
     # Not the working directory: a service and its worker rarely share one.
@@ -16,9 +23,6 @@ def bundled(folder: str) -> Path:
     """A folder that ships with oodguard: inside the package when installed, else beside it."""
     package = Path(__file__).parents[1]
     return package / folder if (package / folder).is_dir() else package.parent / folder
-
-
-_DEFAULT_SPOOL_MB = 512
 
 
 class Environment(NamedTuple):
@@ -37,10 +41,6 @@ def _read() -> Environment:
     )
 
 
-_DISABLED, _HOME, _URL = (
-    name if os.name == "nt" else name.encode()
-    for name in ("OODGUARD_DISABLED", "OODGUARD_HOME", "OODGUARD_URL")
-)
 _known: dict[object, Environment] = {}
 
 

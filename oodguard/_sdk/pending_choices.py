@@ -14,7 +14,7 @@ _MOST_WAITING = 1_000
 
 
 @dataclass(slots=True, eq=False)
-class Offer:
+class PendingChoice:
     """A choice that waits for its call. Tasks inherit the one object, so only one can take it."""
 
     app: str
@@ -23,81 +23,83 @@ class Offer:
     prompt: str | None
     stated: str | None
     """What `context` said of the field when the choice was made."""
-    holder: "Offers | None" = None
+    holder: "CallChoices | None" = None
     taken: bool = False
     """If not, the holder is only the call inside which the choice was made."""
 
 
-class Offered(Choice):
-    """Carries its offer wherever the application passes it."""
+class TrackedChoice(Choice):
+    """Carries its pending choice wherever the application passes it."""
 
-    offer: Offer
+    pending: PendingChoice
 
     def __reduce__(self) -> tuple[type[Choice], tuple[str, float, str]]:
         return Choice, (str(self), self.probability, self.reason)
 
 
-class Offers(list[Offer]):
+class CallChoices(list[PendingChoice]):
     """Those of one call."""
 
     def record(self, fields: dict[str, Any], prompt: str) -> None:
-        for offer in self:
-            if offer.holder is self:
-                tags = as_tags(offer.field, offer.choice)
-                if offer.prompt and offer.prompt != prompt:
-                    tags[PROMPT_TAG[offer.field]] = offer.prompt
-                fields[offer.field] = str(offer.choice)
+        for pending in self:
+            if pending.holder is self:
+                tags = as_tags(pending.field, pending.choice)
+                if pending.prompt and pending.prompt != prompt:
+                    tags[PROMPT_TAG[pending.field]] = pending.prompt
+                fields[pending.field] = str(pending.choice)
                 fields["tags"] = fields.get("tags", {}) | tags
 
 
-_waiting: ContextVar[tuple[Offer, ...]] = ContextVar("oodguard_offers", default=())
+_waiting: ContextVar[tuple[PendingChoice, ...]] = ContextVar("oodguard_choices", default=())
 
 in_use = False
 """Until a process routes, its watched calls spend no time on any of this."""
 
 
-def offer(app: str, field: Field, choice: Choice, prompt: str | None) -> Choice:
+def hold(app: str, field: Field, choice: Choice, prompt: str | None) -> Choice:
     global in_use
     in_use = True
-    made = Offer(app, field, choice, prompt, scope.current_fields.get({}).get(field))
+    made = PendingChoice(app, field, choice, prompt, scope.current_fields.get({}).get(field))
     if call := next((call for call in _running_calls() if call.app == app), None):
-        made.holder = call.offers = Offers() if call.offers is None else call.offers
+        made.holder = call.choices = CallChoices() if call.choices is None else call.choices
         made.holder.append(made)
     untaken = [each for each in _waiting.get() if not each.taken]
     _waiting.set((*untaken[1 - _MOST_WAITING :], made))
-    offered = Offered(choice, choice.probability, choice.reason)
-    offered.offer = made
-    return offered
+    tracked = TrackedChoice(choice, choice.probability, choice.reason)
+    tracked.pending = made
+    return tracked
 
 
-def take(app: str, arguments: Iterable[object], prompt: str) -> Offers:
+def take(app: str, arguments: Iterable[object], prompt: str) -> CallChoices:
     """For a call that is starting: a choice among its arguments, or else one that waits."""
     # `isinstance` would read `__class__`, which makes a lazy proxy load its object.
-    passed = [each.offer for each in arguments if type(each) is Offered]
-    mine, given = Offers(), scope.current_fields.get({})
+    passed = [each.pending for each in arguments if type(each) is TrackedChoice]
+    mine, given = CallChoices(), scope.current_fields.get({})
     for field in FIELDS:
         found = next((each for each in passed if (each.app, each.field) == (app, field)), None)
         if found := found or _best_waiting(app, field, prompt):
             if found.taken:  # Passed again, as in a retry. The earlier call keeps its own.
-                found = Offer(app, field, found.choice, found.prompt, found.stated)
+                found = PendingChoice(app, field, found.choice, found.prompt, found.stated)
             found.holder, found.taken = mine, True
             if given.get(field) in (None, found.stated, found.choice):  # Else it was overruled.
                 mine.append(found)
     return mine
 
 
-def _best_waiting(app: str, field: Field, prompt: str) -> Offer | None:
+def _best_waiting(app: str, field: Field, prompt: str) -> PendingChoice | None:
     """The newest made for this very prompt, or else the newest of all."""
     newest_first = [o for o in reversed(_waiting.get()) if o.field == field and o.app == app]
     candidates = [*(each for each in newest_first if each.prompt == prompt), *newest_first[:1]]
     return next((each for each in candidates if _is_free(each)), None)
 
 
-def _is_free(offer: Offer) -> bool:
+def _is_free(pending: PendingChoice) -> bool:
     """One made inside a watched call passes only to a call that is inside it too."""
-    if offer.taken:
+    if pending.taken:
         return False
-    return offer.holder is None or any(call.offers is offer.holder for call in _running_calls())
+    return pending.holder is None or any(
+        call.choices is pending.holder for call in _running_calls()
+    )
 
 
 def _running_calls() -> Iterator[Any]:

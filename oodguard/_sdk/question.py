@@ -20,6 +20,10 @@ _MOST_THREADS = 16
 _MOST_JOBS = 1024
 _EXIT_SECONDS = 2.0
 
+WARM_SECONDS = 1.0
+COLD_LOCAL_SECONDS = 60.0
+COLD_REMOTE_SECONDS = 3.0
+
 
 class Pool:
     """Threads for work that its caller may stop waiting for.
@@ -86,10 +90,6 @@ def _at_exit() -> None:
     if pool := _pools.get(os.getpid()):
         pool.settle()
 
-
-WARM_SECONDS = 1.0
-COLD_LOCAL_SECONDS = 60.0
-COLD_REMOTE_SECONDS = 3.0
 
 _warm: set[object] = set()
 

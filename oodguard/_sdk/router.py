@@ -94,7 +94,7 @@ class _Routing:
             warn("The router gave no choice, so the default is used: %s", why)
             answer = self._menu.fallback
         prompt = self._request.prompt if self._request else None
-        return _offer(self._app, self._menu.field, answer, prompt) or answer
+        return _hold(self._app, self._menu.field, answer, prompt) or answer
 
     def _read_answer(self, data: Any) -> Choice:
         """The application looks the name up, so it must be one of its own."""
@@ -105,7 +105,7 @@ class _Routing:
 
 
 _read_prompt = shielded(read_prompt)
-_offer = shielded(pending_choices.offer)
+_hold = shielded(pending_choices.hold)
 
 
 def _choose_here(app: str, query: Trace, menu: Menu) -> Choice:

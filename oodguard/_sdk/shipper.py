@@ -25,6 +25,11 @@ _REFUSALS = (400, 413, 422)
 # Halving a batch down to one bad record takes ten failures. Beyond that the server is at fault.
 _MOST_FAILURES_IN_A_ROW = 12
 
+_INTERVAL = 1.0
+_FIRST_BACKOFF = 0.1
+_LONGEST_BACKOFF = 10.0
+_MEMORY_BYTES = 16 * 2**20
+
 
 class Delivery:
     """One attempt to send some records."""
@@ -86,12 +91,6 @@ class Delivery:
         path, key = _ROUTES[like.kind]
         payload = {"app": like.app, key: [record.body for record in batch]}
         return transport.post(self._url, path, payload, _TIMEOUT)
-
-
-_INTERVAL = 1.0
-_FIRST_BACKOFF = 0.1
-_LONGEST_BACKOFF = 10.0
-_MEMORY_BYTES = 16 * 2**20
 
 
 class Shipper:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from fastapi import FastAPI
 
 from oodguard._core.workspace import Workspace
-from oodguard._server.admission import Lane
+from oodguard._server.bulkhead import Bulkhead
 from oodguard._server.origins import OwnOriginOnly
 from oodguard._server.refusals import handle_failures
 from oodguard._server.routes import (
@@ -21,7 +21,7 @@ from oodguard._server.routes import (
     review,
     route,
 )
-from oodguard._server.tally import Tally
+from oodguard._server.tally import ResponseCounter
 from oodguard._version import __version__
 
 _ROUTES = (ingest, otlp, drops, check, route, feedback, review, deploys, metrics, health, docs)
@@ -33,7 +33,7 @@ _DESCRIPTION = (
 
 
 def create_api(workspace: Workspace) -> FastAPI:
-    tally = Tally(workspace)
+    tally = ResponseCounter(workspace)
     api = FastAPI(
         title="oodguard",
         version=__version__,
@@ -49,8 +49,8 @@ def create_api(workspace: Workspace) -> FastAPI:
     )
     server = workspace.settings.server
     api.state.workspace = workspace
-    api.state.lanes = defaultdict(
-        lambda: Lane(max_requests=server.max_requests, max_bytes=2 * server.max_body_bytes)
+    api.state.bulkheads = defaultdict(
+        lambda: Bulkhead(max_requests=server.max_requests, max_bytes=2 * server.max_body_bytes)
     )
     if server.on_loopback:
         api.add_middleware(OwnOriginOnly, public_url=workspace.settings.public_url)

@@ -1,4 +1,4 @@
-"""Routes behind the guards: room in a lane, then the token, and only then a bounded body."""
+"""Routes behind the guards: room in a bulkhead, then the token, and only then a bounded body."""
 
 import asyncio
 import os
@@ -19,7 +19,6 @@ from oodguard._admin.store.tokens import Token
 from oodguard._admin.tokens import PREFIX, find_token, tokens_in_use
 from oodguard._core.settings.access import Scope
 from oodguard._core.workspace import Workspace
-from oodguard._server.admission import Hold, Lane
 from oodguard._server.bodies import (
     Upload,
     at_most,
@@ -28,6 +27,7 @@ from oodguard._server.bodies import (
     parse_json,
     too_large,
 )
+from oodguard._server.bulkhead import Bulkhead, Hold
 from oodguard._server.origins import came_through_proxy
 from oodguard._server.refusals import JSON, Refusal, discreetly, documented, media_type
 from oodguard._trace.errors import UnavailableError
@@ -62,11 +62,11 @@ class _GuardedRoute(APIRoute):
 
         async def guard(request: Request) -> Response:
             workspace: Workspace = request.app.state.workspace
-            lane: Lane = request.app.state.lanes[self.needs]
+            bulkhead: Bulkhead = request.app.state.bulkheads[self.needs]
             server = workspace.settings.server
             limit = server.max_body_bytes
-            with lane.place() as hold, _upload_for(request, workspace) as upload:
-                async with lane.turn():
+            with bulkhead.place() as hold, _upload_for(request, workspace) as upload:
+                async with bulkhead.turn():
                     with discreetly():
                         request.state.token = await run_in_threadpool(
                             _authorise, workspace, request, self.needs
@@ -77,7 +77,7 @@ class _GuardedRoute(APIRoute):
                     )
                 most = server.max_export_bytes if self.takes_exports else limit
                 await _receive(request, upload, limit, most, hold)
-                async with lane.turn():
+                async with bulkhead.turn():
                     if self.takes_exports:
                         request.state.upload = upload
                         return await handle(request)
@@ -167,7 +167,7 @@ async def _receive(request: Request, upload: Upload, in_memory: int, most: int, 
                     hold(size)
                     upload.file.write(chunk)
                     continue
-                # On disk, the largest export weighs in its lane what the largest body does.
+                # On disk, the largest export weighs in its bulkhead what the largest body does.
                 hold(size * in_memory // most)
                 with on_scratch_disk():
                     await run_in_threadpool(upload.add_on_disk, chunk)

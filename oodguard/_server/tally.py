@@ -16,7 +16,7 @@ from oodguard._trace.errors import OodguardError
 _SAVE_SECONDS = 5
 
 
-class Tally:
+class ResponseCounter:
     """Only the event loop touches the counts, so they need no lock."""
 
     def __init__(self, workspace: Workspace) -> None:

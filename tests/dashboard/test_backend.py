@@ -18,7 +18,7 @@ from oodguard._review.rules.selection import Filter
 from oodguard._scoring.assessing import score_pending
 from oodguard._scoring.store.search import Search
 from oodguard._server.dashboard import browsing
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from oodguard._server.dashboard.timeline import BAND, expected_limit
 from oodguard._trace.errors import InputError, NotFoundError
 from oodguard._trace.records import Period
@@ -27,47 +27,53 @@ from tests.dashboard.conftest import signed_in
 from tests.dashboard.site import ODD
 
 WRITES = {
-    "acknowledge": ("reviewer", lambda desk: desk.acknowledge(1)),
-    "silence": ("reviewer", lambda desk: desk.silence(1, timedelta(hours=1))),
-    "resolve": ("reviewer", lambda desk: desk.resolve(1)),
-    "next_item": ("reviewer", lambda desk: desk.next_item(Filter())),
-    "skip": ("reviewer", lambda desk: desk.skip(desk.queue(Filter())[-1].key)),
-    "assign": ("reviewer", lambda desk: desk.assign("bo", Filter(tag="team"))),
-    "give_verdict": ("reviewer", lambda desk: desk.give_verdict(1, correct=True, in_scope=True)),
-    "undo": ("reviewer", lambda desk: desk.undo()),
+    "acknowledge": ("reviewer", lambda backend: backend.acknowledge(1)),
+    "silence": ("reviewer", lambda backend: backend.silence(1, timedelta(hours=1))),
+    "resolve": ("reviewer", lambda backend: backend.resolve(1)),
+    "next_item": ("reviewer", lambda backend: backend.next_item(Filter())),
+    "skip": ("reviewer", lambda backend: backend.skip(backend.queue(Filter())[-1].key)),
+    "assign": ("reviewer", lambda backend: backend.assign("bo", Filter(tag="team"))),
+    "give_verdict": (
+        "reviewer",
+        lambda backend: backend.give_verdict(1, correct=True, in_scope=True),
+    ),
+    "undo": ("reviewer", lambda backend: backend.undo()),
     "overrule": ("admin", lambda d: d.give_verdict(1, correct=None, in_scope=True, overrule=True)),
-    "activate": ("admin", lambda desk: desk.activate("default", 2)),
-    "fit": ("admin", lambda desk: desk.fit_candidate("default", Period(), with_incidents=True)),
+    "activate": ("admin", lambda backend: backend.activate("default", 2)),
+    "fit": (
+        "admin",
+        lambda backend: backend.fit_candidate("default", Period(), with_incidents=True),
+    ),
 }
 START = datetime(2024, 3, 1, tzinfo=UTC)
 
 
 def test_each_write_takes_its_role_as_it_is_at_the_call(site):
-    desk = Desk(site, signed_in(site, "ana", "viewer"), alias="someone else")
+    backend = Backend(site, signed_in(site, "ana", "viewer"), alias="someone else")
     for role, write in WRITES.values():
         accounts.set_role(site, "ana", {"reviewer": Role.VIEWER, "admin": Role.REVIEWER}[role])
         with pytest.raises(NotAllowedError, match=f"takes the role {role}"):
-            write(desk)
+            write(backend)
         accounts.set_role(site, "ana", Role(role))
-        write(desk)
-    assert desk.incident(1).incident.acknowledged_by == "ana"
-    assert {verdict.author for verdict in desk.verdicts_on(1).history} == {"ana"}
+        write(backend)
+    assert backend.incident(1).incident.acknowledged_by == "ana"
+    assert {verdict.author for verdict in backend.verdicts_on(1).history} == {"ana"}
 
 
 def test_nothing_can_be_called_without_a_session(workspace):
     signed_in(workspace, "ana", "admin")
-    for name, method in inspect.getmembers(Desk, inspect.isfunction):
+    for name, method in inspect.getmembers(Backend, inspect.isfunction):
         if not name.startswith("_"):
             needed = list(inspect.signature(method).parameters.values())[1:]
             given = {each.name: None for each in needed if each.default is each.empty}
             with pytest.raises(NotAllowedError):
-                method(Desk(workspace, "made up"), **given)
+                method(Backend(workspace, "made up"), **given)
 
 
-def every_page(desk, search):
-    pages = [desk.search_traces(search)]
+def every_page(backend, search):
+    pages = [backend.search_traces(search)]
     while pages[-1].onward:
-        pages.append(desk.search_traces(search, pages[-1].onward))
+        pages.append(backend.search_traces(search, pages[-1].onward))
     return pages
 
 
@@ -86,10 +92,10 @@ def test_paging_finds_each_match_once_within_its_reach(any_workspace, monkeypatc
     traffic.store(any_workspace, calls)
     traffic.store(any_workspace, calls[:5], "other")
     score_pending(any_workspace)
-    desk, period = Desk(any_workspace, None), Period(calls[20].time, calls[80].time)
+    backend, period = Backend(any_workspace, None), Period(calls[20].time, calls[80].time)
     flagged = {
         each.trace.id
-        for page in every_page(desk, Search(app="default"))
+        for page in every_page(backend, Search(app="default"))
         for each in page.found
         if each.assessment.flagged
     }
@@ -106,26 +112,26 @@ def test_paging_finds_each_match_once_within_its_reach(any_workspace, monkeypatc
         ({"only": "flagged", "text": "sure"}, lambda call: call.id == "0-3"),
         ({"only": "failed_check"}, lambda call: call.id == "0-3"),
     ]:
-        pages = every_page(desk, Search(app="default", **asked))
+        pages = every_page(backend, Search(app="default", **asked))
         found = [each.trace.id for page in pages for each in page.found]
         assert found == [call.id for call in reversed(calls) if matches(call)], asked
-    first = desk.search_traces(Search(app="default", text="sure"))
+    first = backend.search_traces(Search(app="default", text="sure"))
     assert (first.found, first.gave_up, first.onward.time) == ([], True, calls[70].time)
-    assert desk.search_traces(Search(app="other", text="0-2")).found[0].assessment is None
+    assert backend.search_traces(Search(app="other", text="0-2")).found[0].assessment is None
 
 
 def test_what_cannot_be_found_is_refused(workspace):
-    desk = Desk(workspace, None)
+    backend = Backend(workspace, None)
     for key in (0, 1, 2**64):
         with pytest.raises(NotFoundError):
-            desk.trace_by_key(key)
+            backend.trace_by_key(key)
     with pytest.raises(InputError):
-        desk.search_traces(Search(app="default", text="x" * 201))
+        backend.search_traces(Search(app="default", text="x" * 201))
 
 
 def test_no_exported_cell_is_a_formula(workspace):
     traffic.store(workspace, [Trace(prompt="=1+1", answer="@SUM(A1)", model="+cmd|x")])
-    exported = Desk(workspace, None).export_traces(Search(app="default"), "csv")
+    exported = Backend(workspace, None).export_traces(Search(app="default"), "csv")
     (row,) = csv.DictReader(io.StringIO(exported))
     assert row["prompt"].endswith("=1+1")
     assert not any(cell.startswith(("=", "@", "+")) for cell in row.values())
@@ -134,8 +140,8 @@ def test_no_exported_cell_is_a_formula(workspace):
 def test_the_time_line_adds_up_and_follows_an_old_log(any_workspace):
     calls = [Trace(prompt="hi", time=START + timedelta(minutes=97 * n)) for n in range(80)]
     traffic.store(any_workspace, calls)
-    desk = Desk(any_workspace, None)
-    timeline = desk.timeline("default", desk.latest_span("default", timedelta(days=7)))
+    backend = Backend(any_workspace, None)
+    timeline = backend.timeline("default", backend.latest_span("default", timedelta(days=7)))
     assert timeline.counts["received"] == 80
     for step in timeline.steps:
         assert step.counts["received"] == sum(step.start <= c.time < step.end for c in calls)
@@ -148,11 +154,11 @@ def test_the_band_is_the_binomial_quantile(rate):
 
 
 def test_the_map_sets_odd_prompts_apart_and_leads_to_them(site):
-    desk = Desk(site, None)
-    points = desk.embedding_map("default", desk.latest_span("default", timedelta(days=7)))
+    backend = Backend(site, None)
+    points = backend.embedding_map("default", backend.latest_span("default", timedelta(days=7)))
     places = np.array([(point.x, point.y) for point in points])
     odd = [n for n, point in enumerate(points) if "leak" in point.prompt]
     assert len(odd) == ODD
     for n in odd:
         assert np.argsort(np.linalg.norm(places - places[n], axis=1))[1] in odd
-        assert "leak" in desk.trace_by_key(points[n].key).trace.prompt
+        assert "leak" in backend.trace_by_key(points[n].key).trace.prompt

@@ -13,7 +13,7 @@ from oodguard._review.rules.selection import Filter
 from oodguard._review.store import queue
 from oodguard._sdk.environment import bundled
 from oodguard._server.dashboard import visitors
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from tests import traffic
 from tests.dashboard.conftest import signed_in
 from tests.dashboard.site import MARKUP, PAGES, open_page
@@ -117,10 +117,10 @@ def test_a_filtered_queue_can_be_assigned(site):
 
 
 def test_a_viewer_takes_no_item_and_gets_no_live_button(site, monkeypatch):
-    desk = Desk(site, signed_in(site, "vi", "viewer"))
-    monkeypatch.setattr(visitors, "desk_for", lambda *_: desk)
+    backend = Backend(site, signed_in(site, "vi", "viewer"))
+    monkeypatch.setattr(visitors, "backend_for", lambda *_: backend)
     assert "takes the role reviewer" in text(open_page(site, "review?view=Next item"))
-    assert not any(item.leased_by for item in desk.queue(Filter()))
+    assert not any(item.leased_by for item in backend.queue(Filter()))
     for address in ("incident?id=1", "traces?key=1"):
         assert all(button.disabled for button in open_page(site, address).button)
 
@@ -156,11 +156,11 @@ def test_only_one_cache_must_hear_of_an_erasure():
 
 
 def test_a_candidate_is_fitted_previewed_activated_and_rolled_back(site):
-    desk, page = Desk(site, None), open_page(site, "baselines")
+    backend, page = Backend(site, None), open_page(site, "baselines")
     assert "Baseline 3 is a candidate" in text(click(page, "Fit"))
     assert "Would be flagged" in text(click(page, "Preview"))
-    assert desk.list_baselines("default")[1] == 1
+    assert backend.list_baselines("default")[1] == 1
     click(page, "Activate")
-    assert desk.list_baselines("default")[1] == 3
+    assert backend.list_baselines("default")[1] == 3
     click(page, "Roll back to 1")
-    assert desk.list_baselines("default")[1] == 1
+    assert backend.list_baselines("default")[1] == 1

@@ -14,11 +14,11 @@ from oodguard._core.documents.blocks import (
     Examples,
     Figure,
     Figures,
-    Finding,
     Quote,
     Section,
     Sentence,
     Table,
+    Takeaway,
 )
 from oodguard._reports.forms import FORMS
 from oodguard._reports.report import Report
@@ -48,7 +48,7 @@ def saying(text):
         Table(text, (text, text), ((text, text),)),
         Bars(text, (Bar(text, 0.5, 0.25), Bar(text, None)), "share"),
         Examples(text, (text,), (text,), (Quote(text, text),)),
-        findings=(Finding("changed", text),),
+        findings=(Takeaway("changed", text),),
     )
 
 
@@ -113,7 +113,7 @@ def test_a_crowded_report_still_fits_an_email():
 def test_json_has_the_findings_and_the_keyed_figures_and_no_drawing():
     figures = Figures.keyed(traces=Figure("Traces", 5, None))
     report = report_of(
-        figures, *saying("a").sections[0].blocks, findings=(Finding("changed", "x"),)
+        figures, *saying("a").sections[0].blocks, findings=(Takeaway("changed", "x"),)
     )
     data = json.loads(FORMS["json"](report))
     assert data.pop("findings") == [{"section": "test", "level": "changed", "text": "x"}]
@@ -138,7 +138,7 @@ def test_the_stored_form_gives_the_report_back():
     ],
 )
 def test_the_gravest_finding_is_the_verdict(levels, verdict):
-    assert report_of(findings=tuple(Finding(level, level) for level in levels)).verdict == verdict
+    assert report_of(findings=tuple(Takeaway(level, level) for level in levels)).verdict == verdict
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -10,7 +10,7 @@ from oodguard import Trace
 from oodguard._core.settings.settings import Settings
 from oodguard._drift import comparison
 from oodguard._drift.window.verdict import compare_window
-from oodguard._reports.scope import LEAST_SCORED, Scope
+from oodguard._reports.scope import LEAST_SCORED, ReportScope
 from oodguard._reports.span import Span
 from oodguard._review import risk
 from oodguard._scoring import baselines, sampling
@@ -158,7 +158,7 @@ def test_the_worker_screens_and_a_drift_test_embeds_its_whole_sample(screening):
 
 def scope_of(workspace):
     now = datetime.now(UTC)
-    return Scope(workspace, "default", Span.covering(Period(), ZoneInfo("UTC"), now), now)
+    return ReportScope(workspace, "default", Span.covering(Period(), ZoneInfo("UTC"), now), now)
 
 
 def test_reports_and_the_dashboard_test_true_vectors(screening):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from starlette.exceptions import HTTPException
 
 from oodguard._core.store import database
-from oodguard._server import admission, bodies, guarded
+from oodguard._server import bodies, bulkhead, guarded
 from tests.server.conftest import OWN, stored
 
 JSON = {"content-type": "application/json"}
@@ -108,7 +108,7 @@ def test_a_locked_database_gives_a_retryable_refusal(connect, workspace, monkeyp
 
 def test_stuck_writes_are_bounded_and_stall_nothing_else(connect, workspace, monkeypatch):
     monkeypatch.setattr(database, "WAIT_SECONDS", 120)
-    monkeypatch.setattr(admission, "PATIENCE_SECONDS", 120)
+    monkeypatch.setattr(bulkhead, "PATIENCE_SECONDS", 120)
     client = connect(server={"max_requests": 6})
 
     async def scenario(pool):

@@ -120,7 +120,7 @@ def _by_place(cursor: Cursor) -> _Name:
 def _whole_file(path: Path, cursor: Cursor, reader: RowReader) -> Iterator[list[Trace | BadRow]]:
     ids = RowIds(cursor.key, RereadId)
     try:
-        for batch in read_file(str(path), reader.field_map, reader.halves):
+        for batch in read_file(str(path), reader.field_map, reader.unpaired):
             yield [ids.named(row) if isinstance(row, Trace) else row for row in batch.rows]
     except InputError as error:
         yield [BadRow(source=str(path), line=None, reason=str(error), text="")]

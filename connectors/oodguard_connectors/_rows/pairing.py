@@ -9,7 +9,7 @@ from oodguard.connectors import BadRow, Half
 from oodguard_connectors._rows.scratch import Scratch
 
 
-class Halves:
+class Unpaired:
     """The halves that still wait for their other half."""
 
     def __init__(self) -> None:

@@ -16,7 +16,7 @@ from oodguard_connectors._rows.layout import cells_of, find, layout_of
 from oodguard_connectors._rows.limits import DEEPEST_NESTING, TOO_DEEP, TOO_INTRICATE
 from oodguard_connectors._rows.mapping import NoPromptError, Row, is_export
 from oodguard_connectors._rows.names import DateOrder, FieldMap
-from oodguard_connectors._rows.pairing import Halves
+from oodguard_connectors._rows.pairing import Unpaired
 from oodguard_connectors._rows.record import Record, unparsed
 from oodguard_connectors._rows.report import Report, no_prompt
 from oodguard_connectors._rows.times import AmbiguousDateError, order_shown_by, parse_time
@@ -34,11 +34,11 @@ class RowReader:
     def __init__(
         self,
         field_map: FieldMap,
-        halves: Halves | None = None,
+        unpaired: Unpaired | None = None,
         all_records: Callable[[], Iterable[Record]] = tuple,
     ) -> None:
         self.field_map = field_map
-        self.halves = halves or Halves()
+        self.unpaired = unpaired or Unpaired()
         self.report = Report()
         self.understood = False
         """Whether any record was readable, even if it held no call."""
@@ -85,7 +85,7 @@ class RowReader:
                 self.understood = True
                 if isinstance(each, Trace):
                     yield each
-                elif whole := self.halves.join(each, _bad(record, source, "")):
+                elif whole := self.unpaired.join(each, _bad(record, source, "")):
                     yield whole
             self.understood = True
         except ValueError as error:

@@ -1,1 +1,1 @@
-"""Why nothing is arriving. A check is a function in `findings.Check`, listed in `examine`."""
+"""Why nothing is arriving. A check is a function, a `checks.Check`, listed in `examine`."""

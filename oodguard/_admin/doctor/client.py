@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from oodguard._admin.doctor.findings import Finding
+from oodguard._admin.doctor.checks import CheckResult
 from oodguard._core.periods import ago
 from oodguard._core.settings.settings import Settings
 from oodguard._core.workspace import DATABASE_FILE, Workspace
@@ -25,21 +25,21 @@ def only_sends(settings: Settings) -> bool:
     return bool(environment.current().url) and not stores
 
 
-def off_switch(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def off_switch(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     if environment.current().disabled:
-        yield Finding(
+        yield CheckResult(
             "problem", "OODGUARD_DISABLED is set, so the SDK records nothing.", "Unset it."
         )
 
 
-def server_url(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def server_url(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     """Sends an empty batch just as the SDK would, which stores nothing."""
     if not (url := environment.current().url):
         return
     try:
         reply = transport.post(url, "/v1/ingest", {"traces": []}, _PATIENCE_SECONDS)
     except UnavailableError as error:
-        yield Finding(
+        yield CheckResult(
             "problem",
             f"Calls cannot be shipped ({error}).",
             "Start `oodguard serve` there, or mend OODGUARD_URL. Calls wait in the spool.",
@@ -47,23 +47,23 @@ def server_url(workspace: Workspace, now: datetime) -> Iterator[Finding]:
         return
     receipt = reply.json()
     if reply.ok and isinstance(receipt, dict) and "added" in receipt:
-        yield Finding("ok", "The server at OODGUARD_URL accepts calls from here.")
+        yield CheckResult("ok", "The server at OODGUARD_URL accepts calls from here.")
     elif reply.status in _REFUSED:
         message = f"The server at OODGUARD_URL refuses calls with HTTP {reply.status}."
-        yield Finding("problem", message, _REFUSED[reply.status])
+        yield CheckResult("problem", message, _REFUSED[reply.status])
     else:
-        yield Finding(
+        yield CheckResult(
             "problem",
             f"What answers at OODGUARD_URL (HTTP {reply.status}) is not oodguard's API.",
             "Set it to the address that `oodguard serve` prints, with no /v1 and no redirect.",
         )
 
 
-def spool(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def spool(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     home = workspace.settings.home
     backlogs = segments.backlog(home)
     if not backlogs:
-        yield Finding("ok", "Nothing waits in the spool.")
+        yield CheckResult("ok", "Nothing waits in the spool.")
     for backlog in backlogs:
         if backlog.folder == segments.folder_for(home):
             mend = (
@@ -78,8 +78,8 @@ def spool(workspace: Workspace, now: datetime) -> Iterator[Finding]:
             f"the oldest written {ago(backlog.oldest, now)}."
         )
         if backlog.bytes >= _NEARLY_FULL * environment.spool_bytes():
-            yield Finding("problem", f"{message} It is full, so new calls are dropped.", mend)
+            yield CheckResult("problem", f"{message} It is full, so new calls are dropped.", mend)
         elif now - backlog.oldest > _STUCK_AFTER:
-            yield Finding("problem", message, mend)
+            yield CheckResult("problem", message, mend)
         else:
-            yield Finding("note", message, mend)
+            yield CheckResult("note", message, mend)

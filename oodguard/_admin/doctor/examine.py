@@ -8,7 +8,7 @@ from typing import Any, Literal
 from oodguard._admin.blind_spots.spots import BlindSpot
 from oodguard._admin.blind_spots.survey import blind_spots
 from oodguard._admin.doctor import client, installation, traffic
-from oodguard._admin.doctor.findings import Check, Finding
+from oodguard._admin.doctor.checks import Check, CheckResult
 from oodguard._core.settings.settings import load_settings
 from oodguard._core.workspace import Workspace
 from oodguard._trace.errors import OodguardError
@@ -43,7 +43,7 @@ _SHOWN_UNDER = {"damage": "disk", "database": "disk", "jobs": "worker", "set_asi
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
-    findings: list[tuple[str, Finding]]
+    findings: list[tuple[str, CheckResult]]
     """Each with the name of its check."""
     watches_all: bool = True
 
@@ -81,14 +81,14 @@ def _run(
     workspace: Workspace,
     now: datetime,
     spots: Sequence[BlindSpot] = (),
-) -> Iterator[tuple[str, Finding]]:
+) -> Iterator[tuple[str, CheckResult]]:
     for name, check in checks.items():
         blind = [spot for spot in spots if _SHOWN_UNDER.get(spot.reason, spot.reason) == name]
         for spot in blind:
             mend = spot.mend or "Mend that; the worker retries by itself."
             yield (
                 name,
-                Finding("note" if spot.severity == "note" else "problem", spot.message, mend),
+                CheckResult("note" if spot.severity == "note" else "problem", spot.message, mend),
             )
         try:
             for finding in check(workspace, now) if check else ():
@@ -97,10 +97,10 @@ def _run(
         except OodguardError as error:
             yield name, _problem(error)
         except OSError as error:
-            yield name, Finding("problem", f"{error}.", "Check the folder's owner and rights.")
+            yield name, CheckResult("problem", f"{error}.", "Check the folder's owner and rights.")
 
 
-def _problem(error: OodguardError) -> Finding:
+def _problem(error: OodguardError) -> CheckResult:
     """An expected failure's first sentence is its cause, and the rest its mend."""
     cause, stop, mend = str(error).partition(". ")
-    return Finding("problem", cause + stop.strip(), mend or None)
+    return CheckResult("problem", cause + stop.strip(), mend or None)

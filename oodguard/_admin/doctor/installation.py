@@ -9,7 +9,7 @@ from datetime import datetime
 
 from oodguard._admin.blind_spots.storage import LOW_BYTES
 from oodguard._admin.blind_spots.survey import worker_seen
-from oodguard._admin.doctor.findings import Finding
+from oodguard._admin.doctor.checks import CheckResult
 from oodguard._admin.tokens import check_exposure, tokens_in_use
 from oodguard._core.periods import ago
 from oodguard._core.settings.settings import FILE_NAME, Settings
@@ -24,9 +24,11 @@ _PREFIX = "OODGUARD_"
 _SDK_VARIABLES = ("APP", "DISABLED", "SPOOL_MB", "TOKEN", "URL")
 
 
-def settings(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def settings(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     path = workspace.settings.home / FILE_NAME
-    yield Finding("ok", f"Read {path}." if path.exists() else f"Defaults, as there is no {path}.")
+    yield CheckResult(
+        "ok", f"Read {path}." if path.exists() else f"Defaults, as there is no {path}."
+    )
     known = [*_SDK_VARIABLES, *map(str.upper, Settings.model_fields)]
     for variable in sorted(name for name in os.environ if name.startswith(_PREFIX)):
         name = variable.removeprefix(_PREFIX)
@@ -34,7 +36,7 @@ def settings(workspace: Workspace, now: datetime) -> Iterator[Finding]:
             guesses = [*known, *_nested_variables()]
             guess = next(iter(difflib.get_close_matches(name, guesses, n=1)), None)
             mend = f"Did you mean {_PREFIX}{guess}?" if guess else "Unset it."
-            yield Finding("note", f"{variable} is not a setting, and has no effect.", mend)
+            yield CheckResult("note", f"{variable} is not a setting, and has no effect.", mend)
 
 
 def _nested_variables() -> Iterator[str]:
@@ -43,24 +45,24 @@ def _nested_variables() -> Iterator[str]:
             yield f"{section}__{key}".upper()
 
 
-def data_folder(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def data_folder(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     home = workspace.settings.home
     nearest = next(folder for folder in (home, *home.parents) if folder.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         message = f"{home} cannot be written: {error.strerror}."
-        yield Finding("problem", message, "Set OODGUARD_HOME to a folder that can.")
+        yield CheckResult("problem", message, "Set OODGUARD_HOME to a folder that can.")
         return
     free = shutil.disk_usage(nearest).free
     message = f"{home} has {free / 2**30:,.1f} GiB free."
     if free < LOW_BYTES:
-        yield Finding("problem", message, "Free some space, or move OODGUARD_HOME.")
+        yield CheckResult("problem", message, "Free some space, or move OODGUARD_HOME.")
     else:
-        yield Finding("ok", message)
+        yield CheckResult("ok", message)
 
 
-def database(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def database(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     opened = workspace.database
     with opened.write():
         pass
@@ -69,46 +71,46 @@ def database(workspace: Workspace, now: datetime) -> Iterator[Finding]:
     if sound is False:
         raise opened.note_damage()
     checked = " Every page can be read." if sound else ""
-    yield Finding("ok", f"{opened.location} is open, with a current schema.{checked}")
+    yield CheckResult("ok", f"{opened.location} is open, with a current schema.{checked}")
 
 
-def model(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def model(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     workspace.embedder.embed(["Is this on?"])
-    yield Finding("ok", f"{workspace.embedder.name} loads and embeds.")
+    yield CheckResult("ok", f"{workspace.embedder.name} loads and embeds.")
 
 
-def api(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def api(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     check_exposure(workspace)
     beat = _heartbeats(workspace).get("api")
     if beat and beat.is_fresh(now):
-        yield Finding("ok", f"The API was running {ago(beat.time, now)}.")
+        yield CheckResult("ok", f"The API was running {ago(beat.time, now)}.")
     else:
         state = f"last ran {ago(beat.time, now)}" if beat else "has never run"
         mend = "Tracers and services with OODGUARD_URL need it: start `oodguard serve`."
-        yield Finding("note", f"The API {state}.", mend)
+        yield CheckResult("note", f"The API {state}.", mend)
     if workspace.settings.public_url and not (
         workspace.settings.server.allow_anonymous or tokens_in_use(workspace)
     ):
-        yield Finding(
+        yield CheckResult(
             "note",
             "public_url is set, but there is no token, which requests through a proxy need.",
             "If the proxy leads to the API, run `oodguard token create NAME`.",
         )
 
 
-def worker(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def worker(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     if last := worker_seen(_heartbeats(workspace)):
-        yield Finding("ok", f"The worker was running {ago(last.time, now)}.")
+        yield CheckResult("ok", f"The worker was running {ago(last.time, now)}.")
 
 
-def connectors(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def connectors(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     for name, connector in workspace.settings.connectors.items():
         try:
             open_connector(workspace, name)
         except InputError as error:
-            yield Finding("problem", f"'{name}' cannot start.", str(error))
+            yield CheckResult("problem", f"'{name}' cannot start.", str(error))
         else:
-            yield Finding("ok", f"'{name}' is reading into app '{connector.app}'.")
+            yield CheckResult("ok", f"'{name}' is reading into app '{connector.app}'.")
 
 
 def _heartbeats(workspace: Workspace) -> dict[str, Heartbeat]:

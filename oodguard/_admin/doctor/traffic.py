@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from oodguard._admin.doctor.findings import Finding
+from oodguard._admin.doctor.checks import CheckResult
 from oodguard._admin.status import status
 from oodguard._admin.store import responses
 from oodguard._core.apps import app_flag
@@ -34,7 +34,7 @@ _REFUSALS = {
 }
 
 
-def refusals(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def refusals(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     with workspace.database.read() as connection:
         recent = [each for each in responses.every(connection) if now - each.last_at < _RECENT]
     working = {each.route for each in recent if each.status == 200}
@@ -50,27 +50,27 @@ def refusals(workspace: Workspace, now: datetime) -> Iterator[Finding]:
             message = (
                 f"The API answered requests for {named} with HTTP {code}, last {ago(last, now)}."
             )
-            yield Finding("problem" if shut_out or lost else "note", message, mend)
+            yield CheckResult("problem" if shut_out or lost else "note", message, mend)
 
 
-def unchecked_calls(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def unchecked_calls(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     with workspace.database.read() as connection:
         counts = drops.summed(connection, Period(now - timedelta(hours=24)))
     for (app, reason), count in sorted(counts.items()):
         if not is_lost(reason):
             calls = counted(count, "call")
             message = f"In the last day the SDK could not check {calls} of app '{app}' ({reason})."
-            yield Finding("note", message, MENDS[known_reason(reason)])
+            yield CheckResult("note", message, MENDS[known_reason(reason)])
 
 
-def rejected_rows(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def rejected_rows(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     with workspace.database.read() as connection:
         for app, count in sorted(rejected.counts(connection).items()):
             last = max(rejected.newest(connection, app, 100), key=lambda row: row.time)
             stored = traces.last_received(connection, app)
             # A few bad rows among good ones are to be expected. Only bad ones are not.
             only_bad = stored is None or last.time - stored > _LATE
-            yield Finding(
+            yield CheckResult(
                 "problem" if only_bad else "note",
                 f"App '{app}' has {counted(count, 'rejected row')}. The last came "
                 f"{ago(last.time, now)} from {last.source}: {last.reason}",
@@ -78,10 +78,10 @@ def rejected_rows(workspace: Workspace, now: datetime) -> Iterator[Finding]:
             )
 
 
-def arrivals(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def arrivals(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     arrived = [(app, app.last_received) for app in status(workspace).apps if app.last_received]
     if not arrived:
-        yield Finding(
+        yield CheckResult(
             "unknown",
             "No trace has been stored yet.",
             "Put @oodguard.watch on the function that calls your model, with this OODGUARD_HOME; "
@@ -92,18 +92,18 @@ def arrivals(workspace: Workspace, now: datetime) -> Iterator[Finding]:
         received = counted(app.ever["received"], "trace")
         message = f"App '{app.app}' has {received}; the last came {ago(last, now)}."
         if now - last < _RECENT:
-            yield Finding("ok", message)
+            yield CheckResult("ok", message)
         else:
-            yield Finding("note", message, "If more are due, run this where the service runs.")
+            yield CheckResult("note", message, "If more are due, run this where the service runs.")
 
 
-def baseline(workspace: Workspace, now: datetime) -> Iterator[Finding]:
+def baseline(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     for app in status(workspace).apps:
         if app.baseline:
             embedder_for(workspace, active_baseline(workspace, app.app))
             message = f"App '{app.app}' is scored against baseline {app.baseline.version}."
             yield (
-                Finding("note", message, _GROWING)
+                CheckResult("note", message, _GROWING)
                 if app.baseline.provisional
-                else Finding("ok", message)
+                else CheckResult("ok", message)
             )

@@ -17,6 +17,8 @@ from oodguard._trace.errors import UnavailableError
 from oodguard._trace.records import Trace
 from oodguard._trace.textless import has_text
 
+_PATIENCE_SECONDS = 30
+
 
 @dataclass(slots=True)
 class Footprint:
@@ -66,9 +68,6 @@ def find_footprint(workspace: Workspace, subject: Subject) -> Footprint:
             if stored.trace.id and has_text(stored.trace):
                 found.calls.add(("worded", stored.trace.id))
     return found
-
-
-_PATIENCE_SECONDS = 30
 
 
 def spooled_ids(home: Path, found: Footprint) -> set[str]:

@@ -27,7 +27,7 @@ table = sa.Table(
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Activity:
     time: datetime
     actor: str
     via: Via
@@ -35,14 +35,16 @@ class Entry:
     details: Mapping[str, str | int]
 
 
-def add(connection: sa.Connection, entry: Entry) -> None:
+def add(connection: sa.Connection, entry: Activity) -> None:
     connection.execute(table.insert(), asdict(entry) | {"id": uuid.uuid4().hex})
 
 
-def newest(connection: sa.Connection, period: Period, actor: str | None, limit: int) -> list[Entry]:
-    query = sa.select(*(table.c[each.name] for each in fields(Entry)))
+def newest(
+    connection: sa.Connection, period: Period, actor: str | None, limit: int
+) -> list[Activity]:
+    query = sa.select(*(table.c[each.name] for each in fields(Activity)))
     query = query.where(
         within(table.c.time, period), table.c.actor == actor if actor else sa.true()
     )
     rows = connection.execute(query.order_by(table.c.time.desc()).limit(limit))
-    return [Entry(*row) for row in rows]
+    return [Activity(*row) for row in rows]

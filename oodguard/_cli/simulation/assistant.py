@@ -14,6 +14,12 @@ _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": ope
 
 Numbers = dict[str, Decimal]
 
+Effort = Literal["full", "collapsed", "none"]
+
+# The chance of a wrong answer on usual traffic. Sums need the reasoning; look-ups hardly do.
+_ERROR_ON_SUMS: dict[Effort, float] = {"full": 0.05, "none": 0.45, "collapsed": 0.35}
+_ERROR_ON_LOOK_UPS: dict[Effort, float] = {"full": 0.04, "none": 0.04, "collapsed": 0.12}
+
 
 def draw_numbers(intent: Intent, rng: Random) -> Numbers:
     def draw(low: float, high: float) -> Decimal:
@@ -49,13 +55,6 @@ def work_out_wrongly(steps: Sequence[str], given: Mapping[str, Decimal], rng: Ra
         return fluent
     slipped = right["result"] + rng.choice((1, 2, 10))
     return right | {steps[-1].split()[0]: slipped, "result": slipped}
-
-
-Effort = Literal["full", "collapsed", "none"]
-
-# The chance of a wrong answer on usual traffic. Sums need the reasoning; look-ups hardly do.
-_ERROR_ON_SUMS: dict[Effort, float] = {"full": 0.05, "none": 0.45, "collapsed": 0.35}
-_ERROR_ON_LOOK_UPS: dict[Effort, float] = {"full": 0.04, "none": 0.04, "collapsed": 0.12}
 
 
 @dataclass(frozen=True, slots=True)

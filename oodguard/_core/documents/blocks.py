@@ -100,7 +100,7 @@ Block = Sentence | Figures | Table | Bars | Examples
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Takeaway:
     """A sentence for the verdict. It goes to every channel, so it quotes no trace."""
 
     level: Level
@@ -113,7 +113,7 @@ class Section:
     """Names the section in the JSON's findings, so it never changes."""
     title: str
     blocks: tuple[Block, ...]
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Takeaway, ...] = ()
 
     def without_text(self) -> "Section":
         blocks = (

@@ -6,9 +6,13 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from oodguard._core.settings.section import Section
+from oodguard._core.settings.section import SettingsTable
 
 Severity = Literal["page", "ticket", "report"]
+Address = Annotated[str, Field(pattern=r"^[^\r\n]+@[^\r\n]+$")]
+
+Day = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+DAYS: tuple[Day, ...] = get_args(Day)
 
 
 def _http_url(secret: SecretStr) -> SecretStr:
@@ -19,10 +23,9 @@ def _http_url(secret: SecretStr) -> SecretStr:
 
 
 SecretUrl = Annotated[SecretStr, AfterValidator(_http_url)]
-Address = Annotated[str, Field(pattern=r"^[^\r\n]+@[^\r\n]+$")]
 
 
-class Channel(Section):
+class Channel(SettingsTable):
     severities: tuple[Severity, ...] = ("page", "ticket", "report")
     """What is sent to it: `page` and `ticket` incidents, and the weekly `report`."""
     apps: tuple[str, ...] = ()
@@ -105,16 +108,12 @@ AnyChannel = (
 )
 
 
-class AlertSettings(Section):
+class AlertSettings(SettingsTable):
     channels: dict[str, Annotated[AnyChannel, Field(discriminator="type")]] = Field(
         default_factory=dict
     )
     heartbeat_url: SecretUrl | None = None
     """A dead man's switch, fetched every minute while the worker is healthy."""
-
-
-Day = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-DAYS: tuple[Day, ...] = get_args(Day)
 
 
 def _full_name(day: object) -> object:
@@ -129,7 +128,7 @@ def _known_zone(name: str) -> str:
     return name
 
 
-class ReportSettings(Section):
+class ReportSettings(SettingsTable):
     enabled: bool = True
     """Whether the worker writes and sends a report for each app every week."""
     day: Annotated[Day, BeforeValidator(_full_name)] = "monday"

@@ -6,11 +6,15 @@ from typing import Annotated, Any, Literal
 import re2
 from pydantic import AfterValidator, ConfigDict, Field, StringConstraints
 
-from oodguard._core.settings.section import Section
+from oodguard._core.settings.section import SettingsTable
 from oodguard._trace.records import DEFAULT_APP, valid_app_name
 
+Sensitive = Literal["credential", "card", "email", "phone"]
 
-class ConnectorSettings(Section):
+_Label = Annotated[str, StringConstraints(pattern=r"^[a-z_]{1,30}$")]
+
+
+class ConnectorSettings(SettingsTable):
     """One `[connectors.NAME]` table. Its other keys are the source's own options."""
 
     model_config = ConfigDict(extra="allow")
@@ -29,9 +33,6 @@ class ConnectorSettings(Section):
         yield from (("type", self.type), ("app", self.app))
 
 
-Sensitive = Literal["credential", "card", "email", "phone"]
-
-
 def _compilable(pattern: str) -> str:
     options = re2.Options()
     options.log_errors = False
@@ -47,11 +48,10 @@ def _compilable(pattern: str) -> str:
     return pattern
 
 
-_Label = Annotated[str, StringConstraints(pattern=r"^[a-z_]{1,30}$")]
 _Pattern = Annotated[str, StringConstraints(max_length=1_000), AfterValidator(_compilable)]
 
 
-class PrivacySettings(Section):
+class PrivacySettings(SettingsTable):
     redact: tuple[Sensitive, ...] = ("credential", "card")
     """What is replaced before text is scored or stored: `credential`, `card`, `email`, `phone`."""
     patterns: dict[_Label, _Pattern] = Field(default_factory=dict, max_length=50)

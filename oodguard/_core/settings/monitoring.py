@@ -4,13 +4,13 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from oodguard._core.settings.section import Section
+from oodguard._core.settings.section import SettingsTable
 
 MOST_SCREENED = 80_000
 """The screen keeps three more vectors for each trace, and a fit must stay under 2 GB."""
 
 
-class EmbeddingSettings(Section):
+class EmbeddingSettings(SettingsTable):
     model: str = "all-MiniLM-L6-v2"
     """The default model, a folder, or any sentence-transformers model by name."""
     device: str = "auto"
@@ -19,7 +19,7 @@ class EmbeddingSettings(Section):
     """CPU threads for the model. By default, one for each core."""
 
 
-class BaselineSettings(Section):
+class BaselineSettings(SettingsTable):
     flag_rate: float = Field(0.01, gt=0, lt=0.5)
     """The largest share of usual traffic that may be flagged."""
     max_size: int = Field(20_000, ge=100)
@@ -39,12 +39,12 @@ class BaselineSettings(Section):
         return self
 
 
-class DriftSettings(Section):
+class DriftSettings(SettingsTable):
     level: float = Field(0.01, gt=0, lt=0.5)
     """The largest share of quiet windows that may be called drift."""
 
 
-class MonitorSettings(Section):
+class MonitorSettings(SettingsTable):
     false_incidents_per_month: float = Field(1.0, ge=1e-6, le=100)
     """How many false incidents an app may have in a month. Fewer means later alerts."""
     no_data_minutes: float = Field(15, gt=0, le=1e6)
@@ -53,7 +53,7 @@ class MonitorSettings(Section):
     """How long a trace may wait to be scored before a `backlog` incident opens."""
 
 
-class AssignRule(Section):
+class AssignRule(SettingsTable):
     to: str = Field(min_length=1, max_length=200)
     """The reviewer who gets the new items that match."""
     app: str | None = None
@@ -64,7 +64,7 @@ class AssignRule(Section):
     """Matches only items with this tag: `name=value`, or a name alone."""
 
 
-class ReviewSettings(Section):
+class ReviewSettings(SettingsTable):
     daily_budget: int = Field(50, ge=0, le=2_000)
     """The most items that join an app's queue in one UTC day. 0 turns the queue off."""
     sample_share: float = Field(0.4, ge=0.05, le=0.95)

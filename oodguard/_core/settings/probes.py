@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from oodguard._core.settings.section import Section
+from oodguard._core.settings.section import SettingsTable
 
 Aim = Literal["instruction", "data", "all"]
 
@@ -13,7 +13,7 @@ Aim = Literal["instruction", "data", "all"]
 _OWN_FIELDS = {"max_tokens", "max_completion_tokens", "messages", "model", "n", "stream", "system"}
 
 
-class TargetSettings(Section):
+class TargetSettings(SettingsTable):
     type: Literal["openai", "anthropic", "python"] = "openai"
     """The API to speak: `openai` (or any compatible server), `anthropic` or `python`."""
     url: str | None = None
@@ -71,7 +71,7 @@ class TargetSettings(Section):
         return self
 
 
-class ProbeSettings(Section):
+class ProbeSettings(SettingsTable):
     apps: dict[str, str] = Field(default_factory=dict)
     """The target for each app, as in `{ default = "prod" }`. The worker probes only these apps."""
     repeats: int = Field(4, ge=1, le=32)

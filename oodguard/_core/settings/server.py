@@ -6,11 +6,13 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from oodguard._core.settings.section import Section
+from oodguard._core.settings.section import SettingsTable
 from oodguard._trace.errors import InputError
 
+_Entry = Annotated[str, Field(pattern=r"^([^@\s]+@[^@\s*]+|(group|sub):.+)$")]
 
-class ServerSettings(Section):
+
+class ServerSettings(SettingsTable):
     host: str = Field("127.0.0.1", min_length=1)
     """The address to listen on. Any but loopback needs an API token."""
     # Not OTLP's own 4318, which a collector on the same host may hold.
@@ -54,15 +56,12 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-class WorkerSettings(Section):
+class WorkerSettings(SettingsTable):
     batch_size: int = Field(256, ge=1, le=4096)
     """How many traces are scored and stored at a time. A GPU gains from more."""
 
 
-_Entry = Annotated[str, Field(pattern=r"^([^@\s]+@[^@\s*]+|(group|sub):.+)$")]
-
-
-class OidcSettings(Section):
+class OidcSettings(SettingsTable):
     issuer: str
     """The provider's address, without `/.well-known/openid-configuration`."""
     client_id: str = Field(min_length=1)
@@ -96,7 +95,7 @@ class OidcSettings(Section):
         return self
 
 
-class DashboardSettings(Section):
+class DashboardSettings(SettingsTable):
     host: str | None = Field(None, min_length=1)
     """The address to listen on; by default the API's. Any but loopback needs a login."""
     port: int | None = Field(None, ge=0, le=65535)

@@ -19,7 +19,7 @@ from oodguard._core.settings.monitoring import (
     ReviewSettings,
 )
 from oodguard._core.settings.probes import ProbeSettings, TargetSettings
-from oodguard._core.settings.section import Section
+from oodguard._core.settings.section import SettingsTable
 from oodguard._core.settings.server import DashboardSettings, ServerSettings, WorkerSettings
 from oodguard._sdk.environment import default_home
 from oodguard._trace.errors import InputError
@@ -27,7 +27,7 @@ from oodguard._trace.errors import InputError
 FILE_NAME = "oodguard.toml"
 
 
-class Settings(Section):
+class Settings(SettingsTable):
     home: Path
     """The data folder."""
     database_url: SecretStr | None = None
@@ -119,8 +119,8 @@ def _in_plain_words(problem: Mapping[str, Any]) -> str:
     return str(problem["msg"]).removeprefix("Value error, ")
 
 
-def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
+def _keys(section: type[SettingsTable], prefix: str = "") -> Iterator[str]:
     for name, field in section.model_fields.items():
         yield prefix + name
-        if isinstance(field.default, Section):
+        if isinstance(field.default, SettingsTable):
             yield from _keys(type(field.default), f"{prefix}{name}.")

@@ -23,6 +23,8 @@ _MOST_COMPARED = 500
 _LEAST_OTHERS = 20
 _LEVEL_MOVED = 1.25
 
+_LEAST_VALUES = 20
+
 
 def describe(
     episode: Episode, around: Mapping[int, Scored], observer: Observer
@@ -174,9 +176,6 @@ def _next_step(episode: Episode) -> str:
     if episode.kind == "reasoning_collapse" and "harm" not in episode.families:
         return EXPLAINED_STEP
     return MIX_STEP if _short(episode.lead) == "mix" else NEXT_STEPS[episode.kind]
-
-
-_LEAST_VALUES = 20
 
 
 def locate_onset(values: Floats) -> int | None:

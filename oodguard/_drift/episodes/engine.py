@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from oodguard._drift.episodes.episodes import Change, Episode, Episodes
-from oodguard._drift.monitors.base import RELAPSE_ROWS, Finding, State
+from oodguard._drift.monitors.base import RELAPSE_ROWS, SignalChange, State
 from oodguard._drift.monitors.observations import INPUT_AXES, Floats, Mask, Observations, Usual
 from oodguard._drift.monitors.pace import calls_a_month
-from oodguard._drift.monitors.registry import MONITORS, Lane
+from oodguard._drift.monitors.registry import MONITORS, Cohort
 from oodguard._drift.monitors.turns import REPEAT, count_turns
 
 FORMAT = 2
@@ -22,7 +22,7 @@ _RECENT = 32
 _ODD_AMONG_RECENT = 4
 
 
-class Engine:
+class MonitorEngine:
     """Holds no state of its own, so one serves any number of streams on its baseline."""
 
     def __init__(self, usual: Usual, *, budget: float = 1.0, provisional: bool = False) -> None:
@@ -47,12 +47,12 @@ class Engine:
             return []
         units, rarity = replace(calls, turns=turns)[counted], np.log(paces[counted] / self._budget)
         state["replies"] = state.get("replies", 0) + int((~units.failed).sum())
-        lanes, changes = _lanes(state, units), []
+        cohorts, changes = _cohorts(state, units), []
         while len(units):
-            read, found = self._read_to_an_abrupt_end(state, units, lanes, rarity)
+            read, found = self._read_to_an_abrupt_end(state, units, cohorts, rarity)
             changes += self._gather(state, found)
             units, rarity = units[read:], rarity[read:]
-            lanes = {lane: watched[read:] for lane, watched in lanes.items()}
+            cohorts = {cohort: watched[read:] for cohort, watched in cohorts.items()}
         return changes
 
     def open_episodes(self, state: State) -> list[Episode]:
@@ -71,23 +71,23 @@ class Engine:
         state["episodes"] = episodes.state()
 
     def _read_to_an_abrupt_end(
-        self, state: State, units: Observations, lanes: dict[Lane, Mask], rarity: Floats
-    ) -> tuple[int, list[Finding]]:
+        self, state: State, units: Observations, cohorts: dict[Cohort, Mask], rarity: Floats
+    ) -> tuple[int, list[SignalChange]]:
         """How many units it read, and the findings in order. Without such an end it reads all.
 
         The other signals are then looked at as they stood at that row, however the batch is cut.
         """
         before = json.dumps(state.setdefault("monitors", {}))
-        found = self._read(state, units, lanes, rarity)
+        found = self._read(state, units, cohorts, rarity)
         end = next((finding.row for finding in found if finding.abrupt), units.rows[-1])
         if (count := int((units.rows <= end).sum())) < len(units):
             state["monitors"] = json.loads(before)
-            found = self._read(state, units[:count], lanes, rarity[:count])
+            found = self._read(state, units[:count], cohorts, rarity[:count])
         return count, found
 
     def _read(
-        self, state: State, units: Observations, lanes: dict[Lane, Mask], rarity: Floats
-    ) -> list[Finding]:
+        self, state: State, units: Observations, cohorts: dict[Cohort, Mask], rarity: Floats
+    ) -> list[SignalChange]:
         found = []
         for reads in dict.fromkeys(MONITORS[name].reads for name in self._monitors):
             rows = np.flatnonzero(reads(units))
@@ -99,13 +99,13 @@ class Engine:
                 for finding in monitor.update(
                     state["monitors"].setdefault(name, {}),
                     read,
-                    lanes[entry.lane][rows],
+                    cohorts[entry.cohort][rows],
                     rarity[rows] - np.log(entry.share),
                 )
             ]
         return sorted(found, key=lambda finding: finding.row)
 
-    def _gather(self, state: State, found: list[Finding]) -> list[Change]:
+    def _gather(self, state: State, found: list[SignalChange]) -> list[Change]:
         episodes, changes = self._episodes(state), []
         for finding in found:
             changes += episodes.take(finding)
@@ -146,8 +146,8 @@ def _end_together(state: State, episodes: Episodes, row: int, stopped: set[str])
     return changes
 
 
-def _lanes(state: State, units: Observations) -> dict[Lane, Mask]:
-    """Which calls each lane watches.
+def _cohorts(state: State, units: Observations) -> dict[Cohort, Mask]:
+    """Which calls each cohort watches.
 
     Replies are judged on familiar prompts, so that a new topic's habits are not called harm.
     Some prompts of a new topic pass for familiar, so the bar is raised while many are odd.

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
-from oodguard._drift.monitors.base import Finding, State
+from oodguard._drift.monitors.base import SignalChange, State
 from oodguard._drift.monitors.registry import CHANGED_INPUTS, entry_of
 from oodguard._incidents.incident import HARM, PRECEDENCE, Kind, Severity
 
@@ -35,7 +35,7 @@ class Episode:
     def families(self) -> set[str]:
         return {family(kind) for kind in self.kinds}
 
-    def as_seen_by(self, finding: Finding) -> Self:
+    def as_seen_by(self, finding: SignalChange) -> Self:
         """As it would be if no other signal had seen it."""
         onset = self.signals[finding.signal]
         alone = replace(self, lead=finding.signal, signals={finding.signal: onset})
@@ -58,7 +58,7 @@ class Change:
     """`raised` is a graver kind or severity, or a new harm; `joined` only one more signal."""
     row: int
     episode: Episode
-    new_harm: Finding | None = None
+    new_harm: SignalChange | None = None
     """A harm that those who know of the episode have not been told of."""
 
 
@@ -76,11 +76,11 @@ class Episodes:
     def state(self) -> State:
         return {"count": self._count, "open": [each.to_dict() for each in self.open.values()]}
 
-    def take(self, finding: Finding) -> list[Change]:
+    def take(self, finding: SignalChange) -> list[Change]:
         if finding.onset_row is None:
             return self._come_down(finding)
         onset = finding.onset_row
-        if entry_of(finding.signal).lane in CHANGED_INPUTS:
+        if entry_of(finding.signal).cohort in CHANGED_INPUTS:
             inputs = [each for each in self.open.values() if "input_drift" in each.families]
             if not inputs:
                 return []
@@ -106,12 +106,12 @@ class Episodes:
         del self.open[episode.number]
         return Change("resolved", row, replace(episode, up=(), resolved_row=row))
 
-    def _severity(self, finding: Finding) -> Severity:
+    def _severity(self, finding: SignalChange) -> Severity:
         """A provisional baseline has not seen a whole week, so what drifts from it may be usual."""
         sure = entry_of(finding.signal).outright or not self._provisional
         return "page" if finding.kind in HARM and sure else "ticket"
 
-    def _episode_for(self, finding: Finding, onset: int) -> Episode | None:
+    def _episode_for(self, finding: SignalChange, onset: int) -> Episode | None:
         """The newest open episode that began with it, or else that it may be a late sign of."""
         failing = finding.kind == "call_failures"
         newest_first = [e for e in self.open.values() if (e.kind == "call_failures") == failing]
@@ -125,7 +125,7 @@ class Episodes:
         ]
         return next(iter([e for e in together if e in related] + together + related), None)
 
-    def _join(self, episode: Episode, finding: Finding, onset: int) -> list[Change]:
+    def _join(self, episode: Episode, finding: SignalChange, onset: int) -> list[Change]:
         joined = replace(
             episode,
             kind=min(episode.kind, finding.kind, key=PRECEDENCE.index),
@@ -136,14 +136,14 @@ class Episodes:
         )
         return self._replace(episode, joined, finding, _is_new_harm(finding, onset, episode))
 
-    def _explain(self, episode: Episode, finding: Finding, onset: int) -> list[Change]:
+    def _explain(self, episode: Episode, finding: SignalChange, onset: int) -> list[Change]:
         """Harm that came with changed inputs neither pages nor keeps the episode open."""
         kind = finding.kind if finding.kind == "reasoning_collapse" else episode.kind
         told = replace(episode, kind=kind, signals=_with_onset(episode, finding, onset))
         return self._replace(episode, told, finding, new_harm=False)
 
     def _replace(
-        self, old: Episode, new: Episode, finding: Finding, new_harm: bool
+        self, old: Episode, new: Episode, finding: SignalChange, new_harm: bool
     ) -> list[Change]:
         row, graver = finding.row, new.kind != old.kind
         self.open[new.number] = new = replace(new, lead=finding.signal) if graver else new
@@ -151,7 +151,7 @@ class Episodes:
             return [Change("raised", row, new, finding if new_harm else None)]
         return [Change("joined", row, new)] if new.signals != old.signals else []
 
-    def _come_down(self, finding: Finding) -> list[Change]:
+    def _come_down(self, finding: SignalChange) -> list[Change]:
         for episode in self.open.values():
             if episode.up == (finding.signal,):
                 return [self.end(episode, finding.row)]
@@ -160,7 +160,7 @@ class Episodes:
         return []
 
 
-def _is_new_harm(finding: Finding, onset: int, episode: Episode) -> bool:
+def _is_new_harm(finding: SignalChange, onset: int, episode: Episode) -> bool:
     """Most harm also changes the length and style of replies, and that is nothing new."""
     if finding.kind not in HARM or finding.signal in episode.signals:
         return False
@@ -169,10 +169,10 @@ def _is_new_harm(finding: Finding, onset: int, episode: Episode) -> bool:
     return onset > episode.row and finding.kind not in episode.kinds
 
 
-def _is_later_change(finding: Finding, onset: int, episode: Episode) -> bool:
+def _is_later_change(finding: SignalChange, onset: int, episode: Episode) -> bool:
     """Whether it began sharply, well after the episode opened, and so has another cause."""
     return finding.row - onset <= _SUDDEN and onset > episode.row + _SAME_ONSET
 
 
-def _with_onset(episode: Episode, finding: Finding, onset: int) -> dict[str, int]:
+def _with_onset(episode: Episode, finding: SignalChange, onset: int) -> dict[str, int]:
     return episode.signals | {finding.signal: episode.signals.get(finding.signal, onset)}

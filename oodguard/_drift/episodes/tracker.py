@@ -11,7 +11,7 @@ from typing import Protocol
 
 from oodguard._core.scored import Scored
 from oodguard._drift.episodes.describe import describe
-from oodguard._drift.episodes.engine import Engine
+from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.episodes.episodes import Change, Episode
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.observer import Observer
@@ -68,7 +68,7 @@ class Tracker:
     ) -> None:
         self._app, self._version = app, version
         self.observer = Observer(baseline)
-        self.engine = Engine(self.observer.usual, budget=budget, provisional=provisional)
+        self.engine = MonitorEngine(self.observer.usual, budget=budget, provisional=provisional)
 
     def advance(self, state: State, scored: Mapping[int, Scored], stream: Stream) -> list[News]:
         """Reads the next traces, by place, into `state`."""

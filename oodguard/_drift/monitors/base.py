@@ -18,7 +18,7 @@ RELAPSE_ROWS = 20_000
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class SignalChange:
     """A signal, which is one test of a monitor, has gone up (fired) or come down (recovered)."""
 
     signal: str
@@ -35,7 +35,7 @@ class Monitor(Protocol):
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
-    ) -> list[Finding]:
+    ) -> list[SignalChange]:
         """Reads the next calls. How they are cut into batches changes nothing.
 
         Only `watched` calls are evidence of a change. `rarity` is the threshold for each call: on

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oodguard._drift.monitors.base import Finding, State
+from oodguard._drift.monitors.base import SignalChange, State
 from oodguard._drift.monitors.excess import ExcessMonitor, Signal
 from oodguard._drift.monitors.observations import Floats, Mask, Observations, Usual
 
@@ -18,7 +18,7 @@ class CaptureMonitor:
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
-    ) -> list[Finding]:
+    ) -> list[SignalChange]:
         # An app that has only ever sent prompts has lost nothing.
         replies = np.logical_or.accumulate(units.replied) | state.get("replied", False)
         state["replied"] = bool(replies.any()) or state.get("replied", False)

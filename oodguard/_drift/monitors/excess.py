@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oodguard._drift.monitors import bounds, rhythm
-from oodguard._drift.monitors.base import RELAPSE_ROWS, Finding, State
+from oodguard._drift.monitors.base import RELAPSE_ROWS, SignalChange, State
 from oodguard._drift.monitors.bets import Bets
 from oodguard._drift.monitors.cusum import STEPS_A_NAT, cusum
 from oodguard._drift.monitors.observations import DEPTHS, Floats, Ints, Mask, Observations, Usual
@@ -65,7 +65,7 @@ class ExcessMonitor:
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
-    ) -> list[Finding]:
+    ) -> list[SignalChange]:
         return [
             finding
             for test in self._tests
@@ -115,7 +115,7 @@ class _Test:
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
-    ) -> list[Finding]:
+    ) -> list[SignalChange]:
         if not state:
             state |= {"up": False, "relapses": 0, "came_down": -RELAPSE_ROWS}
         # A release with other checks may find other stakes worthwhile on the same baseline.
@@ -146,7 +146,7 @@ class _Test:
 
     def _watch(
         self, state: State, outcomes: Ints, calls: Observations, rarity: Floats
-    ) -> tuple[int, Finding | None]:
+    ) -> tuple[int, SignalChange | None]:
         sums = cusum(np.array(state["sums"]), self._bets.steps(state["runs"], outcomes, calls))
         rows, handicaps, reached = calls.rows, self._bets.handicaps, None
         if (sums.max(axis=1) >= rarity.min() * STEPS_A_NAT + handicaps[:, 0]).any():
@@ -168,7 +168,7 @@ class _Test:
         # A change that was slow to show is also easy to miss for a while.
         doublings = state["relapses"] + 1 if relapsed else int(row - onset > _SLOW_ROWS)
         state |= {"up": True, "relapses": min(doublings, _MOST_RELAPSES), "runs": {}}
-        return read, Finding(self.name, self._signal.kind, row, onset)
+        return read, SignalChange(self.name, self._signal.kind, row, onset)
 
     def _likeliest_onset(self, state: State) -> int:
         """That of the boldest stake among those that are near their threshold."""
@@ -178,7 +178,7 @@ class _Test:
 
     def _recover(
         self, state: State, outcomes: Ints, calls: Observations
-    ) -> tuple[int, Finding | None]:
+    ) -> tuple[int, SignalChange | None]:
         """Bets on usual traffic against the smallest change, twice as long after each relapse."""
         # Later turns count for less, so that one long session cannot sound the all-clear.
         steps = np.rint(self._recovery[outcomes] / np.sqrt(calls.turns)).astype(np.int64)
@@ -194,7 +194,9 @@ class _Test:
             return len(rows), None
         at = int((over | stopped).argmax())
         state |= {"up": False, "came_down": int(rows[at])} | self._fresh_state()
-        return at + 1, Finding(self.name, self._signal.kind, int(rows[at]), None, bool(stopped[at]))
+        return at + 1, SignalChange(
+            self.name, self._signal.kind, int(rows[at]), None, bool(stopped[at])
+        )
 
     def _stopped(self, state: State, outcomes: Ints, speaks: Mask) -> Mask:
         """For each call, whether a large change has just stopped. Also sets `quiet`."""

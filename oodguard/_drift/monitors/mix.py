@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from oodguard._drift.monitors import rhythm
-from oodguard._drift.monitors.base import Finding, State
+from oodguard._drift.monitors.base import SignalChange, State
 from oodguard._drift.monitors.observations import Floats, Mask, Observations, Usual
 
 WINDOW = 300
@@ -36,7 +36,7 @@ class MixMonitor:
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
-    ) -> list[Finding]:
+    ) -> list[SignalChange]:
         if not state:
             state |= {"up": False, "run": 0, "since": None, "window": self._empty_window()}
         # Unusual prompts have their own monitor, and no topic of the baseline is truly theirs.
@@ -64,7 +64,7 @@ class MixMonitor:
         earliest = np.union1d(window["times"], times[~np.isnan(times)])[:_LEAST_TIMES]
         window["times"] = earliest.tolist()
 
-    def _close(self, state: State, window: State, row: int, rarity: float) -> list[Finding]:
+    def _close(self, state: State, window: State, row: int, rarity: float) -> list[SignalChange]:
         changed, calm = self._test(np.array(window["counts"]), rarity)
         if not (calm if state["up"] else changed):
             state |= {"run": 0, "since": None}
@@ -77,7 +77,7 @@ class MixMonitor:
         if state["run"] < _WINDOWS_IN_A_ROW or not (state["up"] or lasted):
             return []
         state |= {"up": not state["up"], "run": 0, "since": None}
-        return [Finding("mix", "input_drift", row, onset if state["up"] else None)]
+        return [SignalChange("mix", "input_drift", row, onset if state["up"] else None)]
 
     def _test(self, counts: Floats, rarity: float) -> tuple[bool, bool]:
         """Whether the mix has changed, and whether it is calm. Between them lies hysteresis."""

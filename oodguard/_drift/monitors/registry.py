@@ -19,10 +19,10 @@ from oodguard._drift.monitors.observations import Mask, Observations, Usual
 from oodguard._drift.monitors.style import StyleMonitor
 from oodguard._drift.monitors.turns import is_drawn
 
-Lane = Literal["all", "familiar", "reshaped", "odd"]
+Cohort = Literal["all", "familiar", "reshaped", "odd"]
 """Which prompts a monitor watches. `reshaped` ones are usual tasks in an unusual form."""
 
-CHANGED_INPUTS: tuple[Lane, ...] = ("reshaped", "odd")
+CHANGED_INPUTS: tuple[Cohort, ...] = ("reshaped", "odd")
 
 Selection = Callable[[Observations], Mask]
 
@@ -47,7 +47,7 @@ def _later_turns(calls: Observations) -> Mask:
 @dataclass(frozen=True, slots=True)
 class Entry:
     build: Callable[[Usual], Monitor]
-    lane: Lane
+    cohort: Cohort
     share: float
     """Of the budget of false incidents. With `DAILY_SET_SHARE`, the shares add up to 1."""
     reads: Selection = _replies

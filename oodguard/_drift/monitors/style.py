@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from oodguard._drift.monitors.base import RELAPSE_ROWS, Finding, State
+from oodguard._drift.monitors.base import RELAPSE_ROWS, SignalChange, State
 from oodguard._drift.monitors.collapse import COLLAPSED
 from oodguard._drift.monitors.observations import Floats, Ints, Mask, Observations, Usual
 from oodguard._drift.monitors.word_use import FULL_LENGTH
@@ -54,7 +54,7 @@ class StyleMonitor:
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
-    ) -> list[Finding]:
+    ) -> list[SignalChange]:
         if not self._known.any() or not len(units):
             return []
         if not state:
@@ -91,7 +91,7 @@ class StyleMonitor:
 
     def _judge(
         self, state: State, sums: Ints, starts: Ints, rows: Ints, rarity: Floats
-    ) -> list[Finding]:
+    ) -> list[SignalChange]:
         over, calm = self._test(sums, rarity)
         if state["raised_by"] is None and not over.any():
             return []
@@ -107,7 +107,7 @@ class StyleMonitor:
                     end, reach = block + 1 + _WINDOWS[-1], 2 * _WINDOWS[raising.argmax()]
                     window = slice(end - min(reach, _WINDOWS[-1]), end)
                     onset = int(starts[window][self._likeliest_onset(sums[window])])
-                    findings.append(Finding(self._name, _KINDS[self._part], row, onset))
+                    findings.append(SignalChange(self._name, _KINDS[self._part], row, onset))
                 continue
             quiet = calm[: max(state["raised_by"], 1) + 1, block].all()
             state["calm"] = 0 if over[:2, block].any() else state["calm"] + bool(quiet)
@@ -115,7 +115,7 @@ class StyleMonitor:
             stopped = self._stopped(state, number, over[:, block], calm[:, block])
             if stopped or (state["calm"] >= _CALM_BLOCKS and calm[2, block]):
                 state |= {"raised_by": None, "came_down": number}
-                findings.append(Finding(self._name, _KINDS[self._part], row, None, stopped))
+                findings.append(SignalChange(self._name, _KINDS[self._part], row, None, stopped))
         return findings
 
     def _stopped(self, state: State, number: int, over: Mask, calm: Mask) -> bool:

@@ -12,7 +12,7 @@ from oodguard._core.vectors import Vectors
 from oodguard._drift.window.observations import vectors_of
 from oodguard._drift.window.parts import Rows, Sides, task_scores
 from oodguard._drift.window.permutation import Floats
-from oodguard._drift.window.results import Cluster, Example
+from oodguard._drift.window.results import Cluster, ExamplePrompt
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.text.keywords import keywords
 
@@ -148,7 +148,7 @@ def _discoveries(p_values: Floats, rate: float = _FALSE_DISCOVERIES) -> NDArray[
     return np.atleast_1d(adjusted) <= rate
 
 
-def _most_typical(baseline: FittedBaseline, rows: Rows) -> tuple[Example, ...]:
+def _most_typical(baseline: FittedBaseline, rows: Rows) -> tuple[ExamplePrompt, ...]:
     vectors = vectors_of(rows)
     order = np.argsort(-vectors @ vectors.mean(axis=0), kind="stable")
     return tuple(rows[row].example(baseline) for row in order[:_EXAMPLES])

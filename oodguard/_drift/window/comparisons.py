@@ -17,7 +17,7 @@ _TAIL = 0.01
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Finding:
+class Difference:
     value: float
     no_drift: float
     message: str
@@ -29,17 +29,19 @@ class Finding:
 
 def compare_mmd(
     usual: Vectors, window: Vectors, permutations: int, rng: np.random.Generator
-) -> Finding:
+) -> Difference:
     result = mmd_test(usual, window, permutations=permutations, rng=rng)
     size = _size(result.distance)
     witness = PooledKernels(usual, window, rng).witness() if result.p_value < 0.1 else None
     # The distance is the mean of three kernels, while the test takes the one that stands out.
     in_one_kernel = result.p_value < 0.01 and size.value <= result.distance.no_drift_limit
     message = size.message + (", but large at one scale" if in_one_kernel else "")
-    return Finding(size.value, size.no_drift, message, result.p_value, witness)
+    return Difference(size.value, size.no_drift, message, result.p_value, witness)
 
 
-def compare_sizes(usual: Vectors, window: Vectors, rng: np.random.Generator) -> dict[str, Finding]:
+def compare_sizes(
+    usual: Vectors, window: Vectors, rng: np.random.Generator
+) -> dict[str, Difference]:
     """Measures that say how large a shift is, and take no part in the verdict."""
     return {
         "wasserstein": _size(sliced_wasserstein(usual, window, rng)),
@@ -47,15 +49,15 @@ def compare_sizes(usual: Vectors, window: Vectors, rng: np.random.Generator) -> 
     }
 
 
-def _size(distance: Distance, unit: str = "") -> Finding:
+def _size(distance: Distance, unit: str = "") -> Difference:
     message = (
         f"{distance.value:.3g}{unit}; without drift about {distance.no_drift:.3g}, "
         f"seldom over {distance.no_drift_limit:.3g}"
     )
-    return Finding(distance.value, distance.no_drift, message)
+    return Difference(distance.value, distance.no_drift, message)
 
 
-def compare_flags(usual: Sequence[bool], window: Sequence[bool], scores: Floats) -> Finding:
+def compare_flags(usual: Sequence[bool], window: Sequence[bool], scores: Floats) -> Difference:
     """Is more flagged than calibration explains?
 
     The usual rate is known only from the calibration rows, so the count is beta-binomial.
@@ -65,12 +67,12 @@ def compare_flags(usual: Sequence[bool], window: Sequence[bool], scores: Floats)
     share, usual_share = flagged / len(window), usually / len(usual)
     message = f"{share:.1%} flagged ({flagged:,} of {len(window):,}), usually {usual_share:.1%}"
     # The survival function is one minus a sum, so it cannot tell smaller chances from zero.
-    return Finding(share, usual_share, message, max(float(p_value), 1e-10), scores * window)
+    return Difference(share, usual_share, message, max(float(p_value), 1e-10), scores * window)
 
 
 def compare_novelty(
     usual: Floats, window: Floats, permutations: int, rng: np.random.Generator
-) -> Finding:
+) -> Difference:
     """Are there too many high task scores? Unlike the flag count, it weighs how high they are.
 
     The weights are the log likelihood ratio of a small share of unfamiliar prompts, so a slight
@@ -89,12 +91,12 @@ def compare_novelty(
     edge = np.quantile(usual, 0.95)
     share, usual_share = float(np.mean(window > edge)), float(np.mean(usual > edge))
     message = f"{share:.1%} are far from the baseline's prompts, usually {usual_share:.1%}"
-    return Finding(share, usual_share, message, p_value, window - edge)
+    return Difference(share, usual_share, message, p_value, window - edge)
 
 
 def compare_traits(
     traits: Mapping[str, Floats], usual: int, permutations: int, rng: np.random.Generator
-) -> Finding:
+) -> Difference:
     """Has any trait moved? Each holds `usual` values from the baseline, then the window's.
 
     Every trait is cut at several pooled quantiles. The statistic is the largest likelihood ratio
@@ -107,7 +109,7 @@ def compare_traits(
         if cut < values.max()
     ]
     if not cuts:
-        return Finding(0.0, 0.0, "the same in every row", 1.0)
+        return Difference(0.0, 0.0, "the same in every row", 1.0)
     above = np.array([traits[name] > cut for name, cut in cuts], dtype=np.float32).T
     size, totals = len(above), above.sum(axis=0, dtype=np.float64)
     window = size - usual
@@ -125,7 +127,9 @@ def compare_traits(
     return _moved_trait(name, cut, traits[name][:usual], traits[name][usual:], p_value)
 
 
-def _moved_trait(name: str, cut: float, usual: Floats, window: Floats, p_value: float) -> Finding:
+def _moved_trait(
+    name: str, cut: float, usual: Floats, window: Floats, p_value: float
+) -> Difference:
     """Describes the side of the cut that has grown."""
     rose = np.mean(window > cut) >= np.mean(usual > cut)
     beyond = (window > cut) == rose
@@ -136,4 +140,4 @@ def _moved_trait(name: str, cut: float, usual: Floats, window: Floats, p_value: 
         number = f"{cut:.2g}" if cut < 10 else f"{cut:,.0f}"
         amount = f"{'over' if rose else 'at most'} {number} {name}".replace(" %", "%")
     message = f"{share:.1%} have {amount}, usually {usual_share:.1%}"
-    return Finding(share, usual_share, message, p_value, beyond * (1 + np.abs(window - cut)))
+    return Difference(share, usual_share, message, p_value, beyond * (1 + np.abs(window - cut)))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
 from oodguard._core.vectors import Vectors
-from oodguard._drift.window.comparisons import Finding
+from oodguard._drift.window.comparisons import Difference
 from oodguard._drift.window.permutation import Floats, Splits, permutation_p_value
 
 _SIZES = (8, 12, 16, 24, 32)
@@ -18,7 +18,7 @@ _ROWS_AT_ONCE = 500
 
 def compare_crowding(
     usual: Vectors, window: Vectors, permutations: int, rng: np.random.Generator
-) -> Finding:
+) -> Difference:
     """The statistic is the least likely count of window rows among any row's nearest (after
     Kulldorff, 1997). Vectors have unit length."""
     total = len(usual) + len(window)
@@ -55,7 +55,7 @@ def compare_crowding(
         f"{len(ours)} of {size} neighbouring prompts are the window's, "
         f"against {len(window) / total:.0%} of all compared"
     )
-    return Finding(len(ours) / size, len(window) / total, message, p_value, blame)
+    return Difference(len(ours) / size, len(window) / total, message, p_value, blame)
 
 
 def _nearest(vectors: Vectors, count: int) -> NDArray[np.intp]:

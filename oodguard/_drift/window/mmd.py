@@ -28,6 +28,13 @@ _CHOICES_AT_ONCE = 20_000
 Forms = Callable[[slice, slice], Iterable[Vectors]]
 """That part of each of several symmetric matrices."""
 
+# A larger sample is cut into random blocks and only pairs within a block are compared (Zaremba
+# et al., 2013). Every row still counts and the test stays exact, in linear time.
+BLOCK = 5_000
+_TILE = 400
+_ROWS_FOR_THE_MEDIAN = 400
+_ASSEMBLED_FOR_EACH = 20
+
 
 def beats_all(forms: Forms, weights: Vectors, count: int, rng: np.random.Generator) -> bool:
     """Whether the largest of the quadratic forms is larger at `weights` than at any of `count`
@@ -64,14 +71,6 @@ def beats_all(forms: Forms, weights: Vectors, count: int, rng: np.random.Generat
 
 def _deal(true: Vectors, rng: np.random.Generator) -> Vectors:
     return np.vstack([true, rng.permuted(np.tile(true, (_HANDS - 1, 1)), axis=1)])
-
-
-# A larger sample is cut into random blocks and only pairs within a block are compared (Zaremba
-# et al., 2013). Every row still counts and the test stays exact, in linear time.
-BLOCK = 5_000
-_TILE = 400
-_ROWS_FOR_THE_MEDIAN = 400
-_ASSEMBLED_FOR_EACH = 20
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 from oodguard._core.scored import Scored
 from oodguard._core.vectors import Vectors
 from oodguard._drift.window.permutation import Floats
-from oodguard._drift.window.results import Example
+from oodguard._drift.window.results import ExamplePrompt
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.units import prompt_key
 from oodguard._scoring.prompts.nearest import unit_length
@@ -46,8 +46,8 @@ class Observation:
         task = self.assessment.axes.get("task") if self.assessment else None
         return task.score if task else 0.0
 
-    def example(self, baseline: FittedBaseline) -> Example:
-        return Example(self.trace.id, excerpt(baseline.core(self.trace.prompt)))
+    def example(self, baseline: FittedBaseline) -> ExamplePrompt:
+        return ExamplePrompt(self.trace.id, excerpt(baseline.core(self.trace.prompt)))
 
 
 def excerpt(text: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from oodguard._core.vectors import Vectors
 from oodguard._drift.window import comparisons
-from oodguard._drift.window.comparisons import Finding
+from oodguard._drift.window.comparisons import Difference
 from oodguard._drift.window.crowding import compare_crowding
 from oodguard._drift.window.observations import Observation, vectors_of
 from oodguard._drift.window.permutation import Floats
@@ -35,7 +35,7 @@ class Planned:
     part: Part
     name: str
     window: Rows
-    run: Callable[[int, np.random.Generator], Finding]
+    run: Callable[[int, np.random.Generator], Difference]
 
 
 @dataclass(slots=True)

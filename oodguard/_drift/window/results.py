@@ -4,13 +4,13 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 Part = Literal["prompts", "reasoning", "answers"]
-Verdict = Literal["drift", "stable", "insufficient_data"]
+DriftStatus = Literal["drift", "stable", "insufficient_data"]
 
 PARTS: tuple[Part, ...] = ("prompts", "reasoning", "answers")
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class ExamplePrompt:
     id: str | None
     prompt: str
     """An excerpt, with its template set aside."""
@@ -41,7 +41,7 @@ class Cluster:
     """Units of the window."""
     share: float
     usual_share: float
-    examples: tuple[Example, ...]
+    examples: tuple[ExamplePrompt, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,7 +58,7 @@ class Carrier:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DriftResult:
-    verdict: Verdict
+    verdict: DriftStatus
     p_value: float | None
     """The smallest of the tests'. None where nothing could be tested."""
     level: float

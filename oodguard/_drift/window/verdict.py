@@ -9,7 +9,7 @@ import numpy as np
 
 from oodguard._core.scored import Scored
 from oodguard._drift.window.clusters import changed_topics
-from oodguard._drift.window.comparisons import Finding, compare_sizes
+from oodguard._drift.window.comparisons import Difference, compare_sizes
 from oodguard._drift.window.distances import sliced_wasserstein
 from oodguard._drift.window.mmd import mmd_test
 from oodguard._drift.window.observations import Observation, Units, excerpt, members_of, vectors_of
@@ -25,7 +25,7 @@ from oodguard._drift.window.parts import (
     worth_comparing,
 )
 from oodguard._drift.window.permutation import Distance
-from oodguard._drift.window.results import PARTS, Carrier, DriftResult, Measure, Part, Verdict
+from oodguard._drift.window.results import PARTS, Carrier, DriftResult, DriftStatus, Measure, Part
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._trace.errors import InputError
 
@@ -167,7 +167,7 @@ def _run(
     for part, (usual, window) in plan.vectors.items():
         sizes = compare_sizes(usual, window, rng).items()
         measures += [_measure(part, name, size, None, result.level) for name, size in sizes]
-    quiet: Verdict = "stable" if result.units >= LEAST_UNITS_FOR_STABLE else "insufficient_data"
+    quiet: DriftStatus = "stable" if result.units >= LEAST_UNITS_FOR_STABLE else "insufficient_data"
     return replace(
         result,
         verdict="drift" if drifted else quiet,
@@ -178,7 +178,9 @@ def _run(
     )
 
 
-def _measure(part: Part, name: str, found: Finding, p_value: float | None, level: float) -> Measure:
+def _measure(
+    part: Part, name: str, found: Difference, p_value: float | None, level: float
+) -> Measure:
     return Measure(
         part=part,
         name=name,
@@ -191,7 +193,7 @@ def _measure(part: Part, name: str, found: Finding, p_value: float | None, level
 
 
 def _carriers(
-    baseline: FittedBaseline, drifted: Sequence[tuple[Planned, Finding]]
+    baseline: FittedBaseline, drifted: Sequence[tuple[Planned, Difference]]
 ) -> tuple[Carrier, ...]:
     """The rows most to blame, taken from each test that found drift in turn."""
     rankings = [

@@ -16,7 +16,7 @@ from oodguard._evals.audit.job import Audit, Side
 from oodguard._evals.audit.marking.axes import Survey
 from oodguard._evals.audit.marking.grading import Grade, grade
 from oodguard._evals.audit.marking.plan import Question
-from oodguard._evals.audit.marking.result import AuditResult, Record, TargetRecord, conclude
+from oodguard._evals.audit.marking.result import AuditResult, RunRecord, TargetRecord, conclude
 from oodguard._evals.audit.marking.rows import Row
 from oodguard._evals.audit.marking.slices import Sheet
 from oodguard._evals.audit.output.traces import traces_of
@@ -40,6 +40,13 @@ from oodguard_connectors._rows.identity import MadeId
 _LEAST_TURN = 32
 _STORED_AT_ONCE = 500
 _OTHER_SIDE_HALTED = Failure("stopped", "not sent, because the other side had stopped")
+
+_MOST_MODELS = 5
+_LIBRARIES = ("rapidfuzz", "sacrebleu", "numpy", "scipy")
+
+_LEAST_PROMPTS = 30
+_MOST_FITTED = 1_000
+_KEYWORDS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +78,7 @@ def run_audit(workspace: Workspace, audit: Audit, advance: Advance | None = None
     sheet = _graded(workspace, audit, outcomes)
     answered = [found.question for found in sheet.grades[0] if found]
     survey = survey_prompts(workspace, answered, audit.plan.seed, with_keywords=audit.examples > 0)
-    record = Record(
+    record = RunRecord(
         started_at=started_at,
         seconds=time.monotonic() - clock,
         release=audit.release,
@@ -187,10 +194,6 @@ def _redacted(row: Row, redact: Redactor) -> Row:
     )
 
 
-_MOST_MODELS = 5
-_LIBRARIES = ("rapidfuzz", "sacrebleu", "numpy", "scipy")
-
-
 def versions() -> dict[str, str]:
     """Of everything that can change a figure."""
     own = {"oodguard": __version__, "python": platform.python_version()}
@@ -233,11 +236,6 @@ def failures_in_words(audit: Audit, outcomes: Sequence[Sequence[Outcome]]) -> It
 
 def _sha256(text: str | None) -> str | None:
     return None if text is None else hashlib.sha256(text.encode()).hexdigest()
-
-
-_LEAST_PROMPTS = 30
-_MOST_FITTED = 1_000
-_KEYWORDS = 3
 
 
 def survey_prompts(

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import TypeVar
 
 from oodguard._core.workspace import Workspace
-from oodguard._evals.probes.prober import Batch, Prober, record, stored_batch
+from oodguard._evals.probes.prober import ProbeBatch, Prober, record, stored_batch
 from oodguard._evals.probes.stability.results import ProbeResult
 from oodguard._evals.probes.store import probes
 from oodguard._evals.targets.cost import Cost
@@ -51,19 +51,19 @@ def calibrate(prober: Prober) -> None:
         prober.calibrate(dict(chunk))
 
 
-def file_batches(prober: Prober, rows: Iterable[Trace]) -> Iterator[Batch]:
+def file_batches(prober: Prober, rows: Iterable[Trace]) -> Iterator[ProbeBatch]:
     contexts: list[str] = []
     # Like a stored trace, so that its answer is compared with redacted replies on equal terms.
     for chunk in _chunks(prober, map(redactor(prober.workspace).trace, rows)):
         contexts = [*contexts, *(each.context for each in chunk if each.context)][-_MOST_CONTEXTS:]
-        yield Batch(chunk, contexts=contexts)
+        yield ProbeBatch(chunk, contexts=contexts)
 
 
-def stored_batches(prober: Prober, stored: Iterable[StoredTrace]) -> Iterator[Batch]:
+def stored_batches(prober: Prober, stored: Iterable[StoredTrace]) -> Iterator[ProbeBatch]:
     return (stored_batch(prober, chunk) for chunk in _chunks(prober, stored))
 
 
-def probe_all(prober: Prober, batches: Iterable[Batch]) -> Iterator[tuple[Trace, ProbeResult]]:
+def probe_all(prober: Prober, batches: Iterable[ProbeBatch]) -> Iterator[tuple[Trace, ProbeResult]]:
     """Keeps the results of stored traces. Ends early if the runner halts."""
     for batch in batches:
         results = prober.probe(batch)
@@ -77,7 +77,7 @@ def is_own_target(prober: Prober) -> bool:
     return prober.workspace.settings.probes.apps.get(prober.app) in (None, prober.runner.name)
 
 
-def cost_of_all(prober: Prober, batches: Iterable[Batch], *, calibrating: bool) -> Cost:
+def cost_of_all(prober: Prober, batches: Iterable[ProbeBatch], *, calibrating: bool) -> Cost:
     return sum(map(prober.cost, batches), prober.calibration_cost() if calibrating else Cost())
 
 

@@ -46,7 +46,7 @@ def plan_from(settings: ProbeSettings, seed: int = 0) -> Plan:
 
 
 @dataclass(frozen=True, slots=True)
-class Batch:
+class ProbeBatch:
     traces: Sequence[Trace]
     keys: Sequence[int] = ()
     """If the traces are stored."""
@@ -109,7 +109,7 @@ class Prober:
 
     def calibrate(self, rows: dict[int, Trace]) -> int:
         """Probes baseline rows, and returns how many are done with."""
-        results = self._probe(Batch(list(rows.values())), self._axis_plan)
+        results = self._probe(ProbeBatch(list(rows.values())), self._axis_plan)
         if not self.axis():  # After that, the rows that are left may well be those never answered.
             results = self._with_evidence(results)
         done = {
@@ -124,15 +124,15 @@ class Prober:
             probes.add_baseline_rows(connection, self.app, setup, done, datetime.now(UTC))
         return len(done)
 
-    def probe(self, batch: Batch) -> list[ProbeResult]:
+    def probe(self, batch: ProbeBatch) -> list[ProbeResult]:
         results, axis = self._with_evidence(self._probe(batch, self.plan)), self.axis()
         return [replace(each, axis=axis.score(each)) for each in results] if axis else results
 
-    def cost(self, batch: Batch) -> Cost:
+    def cost(self, batch: ProbeBatch) -> Cost:
         return self._cost(batch, self.plan)
 
     def calibration_cost(self) -> Cost:
-        return self._cost(Batch(list(self.unprobed_rows().values())), self._axis_plan)
+        return self._cost(ProbeBatch(list(self.unprobed_rows().values())), self._axis_plan)
 
     @property
     def _axis_plan(self) -> Plan:
@@ -157,11 +157,11 @@ class Prober:
         self.runner.halt(Failure("unavailable", message))
         return [replace(each, complete=False) for each in results]
 
-    def _probe(self, batch: Batch, plan: Plan) -> list[ProbeResult]:
+    def _probe(self, batch: ProbeBatch, plan: Plan) -> list[ProbeResult]:
         ask = partial(self.runner.run, advance=self.advance)
         return probe(batch.traces, ask, plan, self.same, batch.keys, batch.contexts)
 
-    def _cost(self, batch: Batch, plan: Plan) -> Cost:
+    def _cost(self, batch: ProbeBatch, plan: Plan) -> Cost:
         variants = [
             step.variant
             for trace, key in zip_longest(batch.traces, batch.keys)
@@ -185,12 +185,12 @@ def _shuffled(fitted: FittedBaseline) -> list[int]:
     return Random(0).sample(sorted(places.values()), len(places))
 
 
-def stored_batch(prober: Prober, stored: Sequence[StoredTrace]) -> Batch:
+def stored_batch(prober: Prober, stored: Sequence[StoredTrace]) -> ProbeBatch:
     keys = [each.key for each in stored]
     if contexts := [each.trace.context for each in stored if each.trace.context]:
         with prober.workspace.database.read() as connection:
             contexts += probes.contexts(connection, prober.app, besides=keys)
-    return Batch([each.trace for each in stored], keys, contexts)
+    return ProbeBatch([each.trace for each in stored], keys, contexts)
 
 
 def record(prober: Prober, by_key: Mapping[int, ProbeResult]) -> int:

@@ -20,6 +20,15 @@ _ISSUED = re.compile(
     re.VERBOSE,
 )
 
+_GROUPINGS = ((4, 4, 4, 4, 3), (4, 4, 4, 4), (4, 6, 5), (4, 6, 4), (4, 4, 4, 3))
+_DIGITS = re.compile(r"[0-9]+")
+_NEARBY = 12
+# A number that has decimals, is the decimals of another, or stands in a calculation.
+_SUM_BEFORE = re.compile(r"(?:\d\.|[\d)}] ?(?:[*×÷+^=≈]|\\times|\\cdot) ?\\?\$?|[\d)] [-/x] )\Z")
+_SUM_AFTER = re.compile(r"\.\d| ?(?:[*×÷^]|\\times|\\cdot) ?[\d(]| [+=] [\d(]")
+
+_GROUPED = r"[0-9]{4}(?:[ \x{a0}.-][0-9]{3,6}){2,}"
+
 
 def is_card(digits: str) -> bool:
     """
@@ -32,14 +41,6 @@ def is_card(digits: str) -> bool:
 def _passes_luhn(digits: str) -> bool:
     plain, doubled = digits[::-2], digits[-2::-2]
     return (sum(map(int, plain)) + sum(sum(divmod(2 * int(d), 10)) for d in doubled)) % 10 == 0
-
-
-_GROUPINGS = ((4, 4, 4, 4, 3), (4, 4, 4, 4), (4, 6, 5), (4, 6, 4), (4, 4, 4, 3))
-_DIGITS = re.compile(r"[0-9]+")
-_NEARBY = 12
-# A number that has decimals, is the decimals of another, or stands in a calculation.
-_SUM_BEFORE = re.compile(r"(?:\d\.|[\d)}] ?(?:[*×÷+^=≈]|\\times|\\cdot) ?\\?\$?|[\d)] [-/x] )\Z")
-_SUM_AFTER = re.compile(r"\.\d| ?(?:[*×÷^]|\\times|\\cdot) ?[\d(]| [+=] [\d(]")
 
 
 def _cards(text: str, start: int, end: int) -> Iterator[Span]:
@@ -73,8 +74,6 @@ def _international(text: str, start: int, end: int) -> Iterator[Span]:
     if 9 <= sum(map(str.isdigit, text[start:end])) <= 15 and not in_a_sum:
         yield start, end
 
-
-_GROUPED = r"[0-9]{4}(?:[ \x{a0}.-][0-9]{3,6}){2,}"
 
 RULES: Mapping[Sensitive, tuple[Rule, ...]] = {
     "credential": CREDENTIALS,

@@ -27,8 +27,8 @@ table = sa.Table(
     sa.Index(None, "app", "backfill", "trace"),
 )
 
-Lane = Literal["live", "backfill"]
-LANES: Sequence[Lane] = ("live", "backfill")
+Priority = Literal["live", "backfill"]
+PRIORITIES: Sequence[Priority] = ("live", "backfill")
 
 # Longer than a tracer's batching, a short outage or a wrong clock delays a call.
 _LIVE_WITHIN = timedelta(hours=1)
@@ -70,15 +70,15 @@ def claim(
     limit: int,
     now: datetime,
     abandoned_before: datetime,
-    lanes: Sequence[Lane] = LANES,
+    priorities: Sequence[Priority] = PRIORITIES,
 ) -> dict[int, int]:
-    """Takes the oldest free traces of the first lane that has any, and counts the claims of each.
+    """Takes the oldest free traces of the first priority that has any, and counts their claims.
 
     A claim only saves work. It is `finish` that lets just one worker store a result.
     """
     free = table.c.claimed_at.is_(None) | (table.c.claimed_at <= abandoned_before)
-    for lane in lanes:
-        query = _in_order(app, lane).add_columns(table.c.claims).where(free).limit(limit)
+    for priority in priorities:
+        query = _in_order(app, priority).add_columns(table.c.claims).where(free).limit(limit)
         if rows := connection.execute(query.with_for_update(skip_locked=True)).all():
             claims = {key: count + 1 for key, count in rows}
             _update(connection, claims, claimed_at=now, claims=table.c.claims + 1)
@@ -126,8 +126,10 @@ def retry_set_aside(connection: sa.Connection) -> int:
     return connection.execute(update).rowcount
 
 
-def has_waiting(connection: sa.Connection, app: str, lanes: Sequence[Lane] = LANES) -> bool:
-    return any(connection.scalar(_in_order(app, lane).limit(1)) for lane in lanes)
+def has_waiting(
+    connection: sa.Connection, app: str, priorities: Sequence[Priority] = PRIORITIES
+) -> bool:
+    return any(connection.scalar(_in_order(app, priority).limit(1)) for priority in priorities)
 
 
 def live_since(connection: sa.Connection, app: str) -> datetime | None:
@@ -143,22 +145,22 @@ def backlog(connection: sa.Connection, app: str) -> Backlog:
             sa.func.count().filter(table.c.backfill, _waiting),
         ).where(table.c.app == app)
     ).one()
-    since = {lane: _since(connection, app, lane) for lane in LANES}
+    since = {priority: _since(connection, app, priority) for priority in PRIORITIES}
     oldest = min(filter(None, since.values()), default=None)
     return Backlog(count - set_aside, backfill, set_aside, oldest, since["live"])
 
 
-def _in_order(app: str, lane: Lane) -> sa.Select[Any]:
-    """Read from the lane's own index, so the length of the other costs nothing."""
+def _in_order(app: str, priority: Priority) -> sa.Select[Any]:
+    """Read from the priority's own index, so the length of the other costs nothing."""
     # A range, since for an equality PostgreSQL may walk the primary key past the whole backfill.
-    mark = sa.literal(lane == "backfill")
-    in_lane = (table.c.app == app) & table.c.backfill.between(mark, mark)
-    query = sa.select(table.c.trace).where(in_lane, _waiting)
+    mark = sa.literal(priority == "backfill")
+    in_priority = (table.c.app == app) & table.c.backfill.between(mark, mark)
+    query = sa.select(table.c.trace).where(in_priority, _waiting)
     return query.order_by(table.c.backfill, table.c.trace)
 
 
-def _since(connection: sa.Connection, app: str, lane: Lane) -> datetime | None:
-    first = traces.table.c.key == _in_order(app, lane).limit(1).scalar_subquery()
+def _since(connection: sa.Connection, app: str, priority: Priority) -> datetime | None:
+    first = traces.table.c.key == _in_order(app, priority).limit(1).scalar_subquery()
     since: datetime | None = connection.scalar(sa.select(traces.table.c.received_at).where(first))
     return since
 

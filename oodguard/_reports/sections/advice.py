@@ -2,7 +2,7 @@
 
 from oodguard._core.documents.blocks import Block, Examples, Section, Sentence, Table
 from oodguard._core.formatting import counted
-from oodguard._reports.scope import Scope
+from oodguard._reports.scope import ReportScope
 from oodguard._tuning.advice.advising import advise
 from oodguard._tuning.advice.analysis import actions
 from oodguard._tuning.advice.analysis.caveats import caveats
@@ -12,7 +12,7 @@ _MOST_READ = 10_000
 _MOST_TOPICS_NAMED = 5
 
 
-def section(scope: Scope) -> Section | None:
+def section(scope: ReportScope) -> Section | None:
     """It has no finding: advice is no change in the traffic, so it never moves the verdict."""
     advice = advise(scope.workspace, scope.app, scope.span.period, most=_MOST_READ)
     blocks: list[Block] = []

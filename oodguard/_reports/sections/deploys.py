@@ -7,12 +7,12 @@ from oodguard._core.formatting import UNKNOWN, counted, plain
 from oodguard._incidents.nearby_deploys import deploys_near
 from oodguard._incidents.store import deploys, incidents
 from oodguard._incidents.store.deploys import Deploy
-from oodguard._reports.scope import Scope
+from oodguard._reports.scope import ReportScope
 
 _MOST_SHOWN = 10
 
 
-def section(scope: Scope) -> Section:
+def section(scope: ReportScope) -> Section:
     span, near = scope.span, defaultdict(list)
     with scope.workspace.database.read() as connection:
         found = deploys.during(connection, scope.app, span.period)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from oodguard._core.documents.blocks import Bar, Bars, Finding, Section, Sentence
+from oodguard._core.documents.blocks import Bar, Bars, Section, Sentence, Takeaway
 from oodguard._drift.window.permutation import Distance
 from oodguard._drift.window.results import DriftResult
 from oodguard._drift.window.verdict import Distances, measure_distances
-from oodguard._reports.scope import Scope
+from oodguard._reports.scope import ReportScope
 from oodguard._reports.span import Span
 
 _SAMPLE_OF_A_DAY = 400
@@ -19,7 +19,7 @@ _TITLES = {"mmd": "MMD by day", "wasserstein": "Wasserstein distance by day"}
 Days = Mapping[str, tuple[Distances | None, Distances | None]]
 
 
-def section(scope: Scope) -> Section | None:
+def section(scope: ReportScope) -> Section | None:
     if scope.window is None or scope.drift is None:
         return None
     result, version = scope.drift, scope.window.baseline.version
@@ -34,14 +34,14 @@ def section(scope: Scope) -> Section | None:
         *(Sentence(note, aside=True) for note in (*_notes(scope), *result.notes)),
     )
     findings = {
-        "drift": (Finding("changed", outcome),),
-        "insufficient_data": (Finding("insufficient_data", outcome),),
+        "drift": (Takeaway("changed", outcome),),
+        "insufficient_data": (Takeaway("insufficient_data", outcome),),
         "stable": (),
     }
     return Section("distances", "Distance from the baseline", blocks, findings[result.verdict])
 
 
-def _measure(scope: Scope, day: Span) -> Distances | None:
+def _measure(scope: ReportScope, day: Span) -> Distances | None:
     window = scope.window_of(scope.draw(day, _SAMPLE_OF_A_DAY))
     if window is None:
         return None
@@ -86,7 +86,7 @@ def _bar(label: str, this: Distance | None, last: Distance | None, *, marked: bo
     return Bar(label, this.value, previous, this.no_drift_limit, "warning" if beyond else "plain")
 
 
-def _notes(scope: Scope) -> Iterator[str]:
+def _notes(scope: ReportScope) -> Iterator[str]:
     assert scope.window, "the section has a window"
     if len(scope.window.scored) < len(scope.sample):
         yield (

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from oodguard._core.documents.blocks import Bar, Bars, Block, Figures, Finding, Section, Sentence
+from oodguard._core.documents.blocks import Bar, Bars, Block, Figures, Section, Sentence, Takeaway
 from oodguard._core.formatting import number
 from oodguard._evals.probes.stability.results import in_words
-from oodguard._reports.scope import Scope, ratio
+from oodguard._reports.scope import ReportScope, ratio
 from oodguard._trace.records import AXES
 
 # Sessions and retries make counts vary far more than a binomial test allows for. So the flag rate
@@ -19,7 +19,7 @@ _CHECK = "check."  # The start of a check's name among the hourly totals.
 _flag_rate = ratio("flagged", "scored")
 
 
-def section(scope: Scope) -> Section | None:
+def section(scope: ReportScope) -> Section | None:
     if (baseline := scope.baseline) is None:
         return None
     promised = baseline.info.flag_rate
@@ -53,27 +53,27 @@ def _excessive(counts: Mapping[str, int], promised: float) -> bool:
     return counts["flagged"] >= max(_LEAST_FLAGS, _EXCESS * promised * counts["scored"])
 
 
-def _days(scope: Scope, promised: float) -> Iterator[Bar]:
+def _days(scope: ReportScope, promised: float) -> Iterator[Bar]:
     for bar, day in zip(scope.by_day(_flag_rate), scope.span.parts().values(), strict=True):
         yield replace(bar, tone="warning") if _excessive(scope.counts(day), promised) else bar
 
 
-def _shares(scope: Scope, totals: Mapping[str, str]) -> tuple[Bar, ...]:
+def _shares(scope: ReportScope, totals: Mapping[str, str]) -> tuple[Bar, ...]:
     figures = (scope.figure(label, ratio(name, "scored")) for label, name in totals.items())
     return tuple(Bar(figure.label, figure.value, figure.previous) for figure in figures)
 
 
-def _commonest_checks(scope: Scope) -> dict[str, str]:
+def _commonest_checks(scope: ReportScope) -> dict[str, str]:
     names = [name for name, _ in (scope.this + scope.last).most_common() if name.startswith(_CHECK)]
     return {in_words(name.removeprefix(_CHECK)): name for name in names[:_MOST_CHECKS]}
 
 
-def _findings(scope: Scope, promised: float) -> Iterator[Finding]:
+def _findings(scope: ReportScope, promised: float) -> Iterator[Takeaway]:
     usual = f"usual is at most {number(promised, 'share')}"
     if _excessive(scope.this, promised):
         rate = number(_flag_rate(scope.this), "share")
-        yield Finding("changed", f"{rate} of traces were flagged; {usual}.")
+        yield Takeaway("changed", f"{rate} of traces were flagged; {usual}.")
     elif days := [bar for bar in _days(scope, promised) if bar.tone == "warning"]:
         worst = max(days, key=lambda bar: bar.value or 0)
         rate = number(worst.value, "share")
-        yield Finding("changed", f"{rate} of traces were flagged on {worst.label}; {usual}.")
+        yield Takeaway("changed", f"{rate} of traces were flagged on {worst.label}; {usual}.")

@@ -7,10 +7,10 @@ from oodguard._core.documents.blocks import (
     Examples,
     Figure,
     Figures,
-    Finding,
     Quote,
     Section,
     Sentence,
+    Takeaway,
 )
 from oodguard._core.formatting import counted
 from oodguard._core.periods import span_in_words
@@ -19,7 +19,7 @@ from oodguard._incidents.incident import Incident
 from oodguard._incidents.incidents import details
 from oodguard._incidents.nearby_deploys import deploy_in_words
 from oodguard._incidents.store import incidents
-from oodguard._reports.scope import Scope
+from oodguard._reports.scope import ReportScope
 
 _MOST_SHOWN = 6
 _MOST_NAMED = 3
@@ -32,7 +32,7 @@ _ENDINGS = {
 }
 
 
-def section(scope: Scope) -> Section:
+def section(scope: ReportScope) -> Section:
     with scope.workspace.database.read() as connection:
         found = incidents.during(connection, scope.app, scope.span.period)
         before = incidents.during(connection, scope.app, scope.span.previous.period)
@@ -58,7 +58,7 @@ def _pages(found: Sequence[Incident]) -> int:
     return sum(each.severity == "page" for each in found)
 
 
-def _describe(scope: Scope, incident: Incident) -> Examples:
+def _describe(scope: ReportScope, incident: Incident) -> Examples:
     seen = details(scope.workspace, incident.id)
     evidence, settings = incident.evidence, scope.workspace.settings
     course = "is still open"
@@ -82,14 +82,14 @@ def _describe(scope: Scope, incident: Incident) -> Examples:
     )
 
 
-def _findings(scope: Scope, found: Sequence[Incident]) -> Iterator[Finding]:
+def _findings(scope: ReportScope, found: Sequence[Incident]) -> Iterator[Takeaway]:
     unresolved = [each for each in found if each.resolved_at is None]
     for each in unresolved[:_MOST_NAMED]:
         since = scope.span.when(each.onset)
         text = f"{each.title}: incident {each.id} has been open since {since}."
-        yield Finding("needs_action", text)
+        yield Takeaway("needs_action", text)
     if unnamed := len(unresolved[_MOST_NAMED:]):
-        yield Finding("needs_action", f"Also open: {counted(unnamed, 'more incident')}.")
+        yield Takeaway("needs_action", f"Also open: {counted(unnamed, 'more incident')}.")
     if ended := [each for each in found if each.resolved_at]:
         titles = "; ".join(dict.fromkeys(each.title.lower() for each in ended))
-        yield Finding("changed", f"{counted(len(ended), 'incident')} came and went ({titles}).")
+        yield Takeaway("changed", f"{counted(len(ended), 'incident')} came and went ({titles}).")

@@ -9,21 +9,21 @@ from oodguard._core.documents.blocks import (
     Examples,
     Figure,
     Figures,
-    Finding,
     Quote,
     Section,
     Sentence,
     Table,
+    Takeaway,
 )
 from oodguard._core.formatting import counted, number
 from oodguard._evals.probes.overview import Overview, overview
 from oodguard._evals.probes.stability.results import MEASURES, in_words
-from oodguard._reports.scope import Scope
+from oodguard._reports.scope import ReportScope
 
 _QUOTED = 3
 
 
-def section(scope: Scope) -> Section | None:
+def section(scope: ReportScope) -> Section | None:
     this, last = (
         overview(scope.workspace, scope.app, span.period)
         for span in (scope.span, scope.span.previous)
@@ -65,7 +65,7 @@ def _daily(found: Overview) -> Iterator[Block]:
         yield Sentence(f"The daily set was asked on {counted(days, 'day')}. Its replies {outcome}.")
 
 
-def _findings(found: Overview) -> tuple[Finding, ...]:
+def _findings(found: Overview) -> tuple[Takeaway, ...]:
     if any(check.swapped for check in found.daily):
-        return (Finding("changed", "The daily set's replies differ from its first ones."),)
+        return (Takeaway("changed", "The daily set's replies differ from its first ones."),)
     return ()

@@ -10,12 +10,12 @@ from oodguard._core.documents.blocks import (
     Block,
     Figure,
     Figures,
-    Finding,
     Section,
     Sentence,
+    Takeaway,
 )
 from oodguard._core.scored import Scored
-from oodguard._reports.scope import LEAST_SCORED, Scope, ratio
+from oodguard._reports.scope import LEAST_SCORED, ReportScope, ratio
 from oodguard._scoring.text.words import word_count
 from oodguard._trace.records import Trace
 
@@ -25,7 +25,7 @@ _STRIKING = 2
 _mean_words = ratio("reasoning_words", "with_reasoning")
 
 
-def section(scope: Scope) -> Section | None:
+def section(scope: ReportScope) -> Section | None:
     if not scope.this["scored"]:
         return None
     shown = scope.figure("Traces that show it", ratio("with_reasoning", "scored"), "share")
@@ -49,7 +49,7 @@ def _words(trace: Trace) -> int:
     return round(word_count(trace.reasoning or ""))
 
 
-def _median(scope: Scope, label: str, length: Callable[[Trace], int | None]) -> Figure:
+def _median(scope: ReportScope, label: str, length: Callable[[Trace], int | None]) -> Figure:
     def of(sample: Sequence[Scored]) -> float | None:
         lengths = [n for each in sample if each.trace.status == "ok" and (n := length(each.trace))]
         return statistics.median(lengths) if lengths else None
@@ -65,9 +65,9 @@ def _marked(bar: Bar) -> Bar:
     return replace(bar, tone="warning") if _striking(bar.value, bar.previous) else bar
 
 
-def _findings(scope: Scope) -> Iterator[Finding]:
+def _findings(scope: ReportScope) -> Iterator[Takeaway]:
     this, last = _mean_words(scope.this), _mean_words(scope.last)
     enough = min(scope.this["with_reasoning"], scope.last["with_reasoning"]) >= LEAST_SCORED
     if enough and _striking(this, last):
         text = f"Reasoning averaged {this:,.0f} words, against {last:,.0f} {scope.span.last}."
-        yield Finding("changed", text)
+        yield Takeaway("changed", text)

@@ -4,17 +4,17 @@ from oodguard._core.documents.blocks import (
     Block,
     Figure,
     Figures,
-    Finding,
     Section,
     Sentence,
     Table,
+    Takeaway,
 )
-from oodguard._reports.scope import Scope
+from oodguard._reports.scope import ReportScope
 from oodguard._review.estimates import error_rates, queue_state
 from oodguard._review.rules.error_rates import Rate
 
 
-def errors_section(scope: Scope) -> Section | None:
+def errors_section(scope: ReportScope) -> Section | None:
     this = error_rates(scope.workspace, scope.app, scope.span.period)
     if not this.overall.traces:
         return None
@@ -32,11 +32,11 @@ def errors_section(scope: Scope) -> Section | None:
         ]
     blocks += [Sentence(note, aside=bool(this.overall.judged)) for note in this.notes]
     rise = f"The error rate rose to {this.overall} from {last} {scope.span.last}."
-    findings = (Finding("changed", rise),) if _rose(this.overall, last) else ()
+    findings = (Takeaway("changed", rise),) if _rose(this.overall, last) else ()
     return Section("errors", "Error rate", tuple(blocks), findings)
 
 
-def queue_section(scope: Scope) -> Section | None:
+def queue_section(scope: ReportScope) -> Section | None:
     this = queue_state(scope.workspace, scope.app, scope.span.period)
     last = queue_state(scope.workspace, scope.app, scope.span.previous.period)
     if not (this.waiting or this.reviewed or last.reviewed):

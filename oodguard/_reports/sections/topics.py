@@ -10,12 +10,12 @@ from oodguard._core.scored import Scored
 from oodguard._core.vectors import Vectors
 from oodguard._drift.window.observations import Observation, Units, vectors_of
 from oodguard._drift.window.results import Cluster
-from oodguard._reports.scope import LEAST_SCORED, Scope, Window
+from oodguard._reports.scope import LEAST_SCORED, ReportScope, Window
 
 _MOST_TOPICS = 6
 
 
-def section(scope: Scope) -> Section | None:
+def section(scope: ReportScope) -> Section | None:
     if scope.window is None or scope.drift is None or scope.drift.verdict == "insufficient_data":
         return None
     found = [cluster for cluster in scope.drift.clusters if cluster.kind != "shrinking"]
@@ -28,7 +28,7 @@ def section(scope: Scope) -> Section | None:
     return Section("topics", "New and growing topics", tuple(blocks))
 
 
-def _topic(scope: Scope, window: Window, cluster: Cluster) -> Examples:
+def _topic(scope: ReportScope, window: Window, cluster: Cluster) -> Examples:
     before = _share_before(cluster, window, scope.last_sample)
     then = "" if before is None else f"About {number(before, 'share')} {scope.span.last}; "
     return Examples(

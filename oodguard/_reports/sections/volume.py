@@ -8,16 +8,16 @@ from oodguard._core.documents.blocks import (
     Block,
     Figure,
     Figures,
-    Finding,
     Section,
     Sentence,
     Table,
+    Takeaway,
 )
 from oodguard._core.formatting import counted, number
 from oodguard._core.periods import span_in_words
 from oodguard._ingest.drops import is_lost
 from oodguard._ingest.store import drops, traces
-from oodguard._reports.scope import LEAST_SCORED, Scope, ratio
+from oodguard._reports.scope import LEAST_SCORED, ReportScope, ratio
 from oodguard._reports.span import HOUR, Gap, Span, find_gaps
 from oodguard._scoring.store import baselines
 from oodguard._trace.records import Period
@@ -28,7 +28,7 @@ _LEAST_SCORED_SHARE = 0.9
 _MOST_LOST_SHARE = 0.01
 
 
-def section(scope: Scope) -> Section:
+def section(scope: ReportScope) -> Section:
     received = {hour: counts["received"] for hour, counts in scope.hours.items()}
     gaps = find_gaps(received, scope.span, scope.now)
     lost = _lost(scope, scope.span)
@@ -47,7 +47,7 @@ def section(scope: Scope) -> Section:
     return Section("volume", "Volume and gaps", tuple(blocks), findings)
 
 
-def _lost(scope: Scope, span: Span) -> int:
+def _lost(scope: ReportScope, span: Span) -> int:
     with scope.workspace.database.read() as connection:
         dropped = drops.summed(connection, span.period)
     return sum(n for (app, reason), n in dropped.items() if app == scope.app and is_lost(reason))
@@ -61,7 +61,7 @@ def _uneven_days(span: Span) -> Iterator[Sentence]:
         yield Sentence("The period starts or ends within a day, whose row is partial.", aside=True)
 
 
-def _gaps(scope: Scope, gaps: Sequence[Gap]) -> Iterator[Block]:
+def _gaps(scope: ReportScope, gaps: Sequence[Gap]) -> Iterator[Block]:
     if not gaps:
         yield Sentence("No gap stands out.")
         return
@@ -73,7 +73,7 @@ def _gaps(scope: Scope, gaps: Sequence[Gap]) -> Iterator[Block]:
         yield Sentence(f"These are the longest of {len(gaps):,}.", aside=True)
 
 
-def _shortfalls(scope: Scope) -> Iterator[Finding]:
+def _shortfalls(scope: ReportScope) -> Iterator[Takeaway]:
     received, scored = scope.this["received"], scope.this["scored"]
     with scope.workspace.database.read() as connection:
         newest = traces.newest_time(connection, scope.app, Period(until=scope.span.until))
@@ -93,16 +93,16 @@ def _shortfalls(scope: Scope) -> Iterator[Finding]:
         text = f"A verdict needs {LEAST_SCORED} scored traces, and there are {scored}."
     else:
         return
-    yield Finding("insufficient_data", text)
+    yield Takeaway("insufficient_data", text)
 
 
-def _changes(scope: Scope, gaps: Sequence[Gap], lost: int) -> Iterator[Finding]:
+def _changes(scope: ReportScope, gaps: Sequence[Gap], lost: int) -> Iterator[Takeaway]:
     span, received, before = scope.span, scope.this["received"], scope.last["received"]
     if before >= LEAST_SCORED and 0 < received < before / 2:
-        yield Finding("changed", f"Traffic fell to {received:,} from {before:,} {span.last}.")
+        yield Takeaway("changed", f"Traffic fell to {received:,} from {before:,} {span.last}.")
     if gap := next((gap for gap in gaps if gap.unusual), None):
         since = span.when(gap.span.since)
-        yield Finding("changed", f"No trace arrived for {span_in_words(gap.length)} from {since}.")
+        yield Takeaway("changed", f"No trace arrived for {span_in_words(gap.length)} from {since}.")
     if lost > _MOST_LOST_SHARE * received:
         text = f"The SDK lost {counted(lost, 'call')}; `oodguard doctor` says why."
-        yield Finding("changed", text)
+        yield Takeaway("changed", text)

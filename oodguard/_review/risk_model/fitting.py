@@ -33,14 +33,14 @@ _CALIBRATION_SLOPE = np.array([3.0])
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class LabelledTrace:
     scored: Scored
     wrong: bool
     weight: float = 1.0
     """How many traces it stands for."""
 
 
-def fit_model(examples: Sequence[Example], rng: np.random.Generator) -> RiskModel:
+def fit_model(examples: Sequence[LabelledTrace], rng: np.random.Generator) -> RiskModel:
     replied = [example for example in examples if has_reply(example.scored.trace)]
     return RiskModel(
         full=_fit(replied, rng, prompt_only=False), prompt=_fit(examples, rng, prompt_only=True)
@@ -57,7 +57,9 @@ def too_few(verdicts: int, wrong: int) -> str | None:
     )
 
 
-def _fit(examples: Sequence[Example], rng: np.random.Generator, *, prompt_only: bool) -> Predictor:
+def _fit(
+    examples: Sequence[LabelledTrace], rng: np.random.Generator, *, prompt_only: bool
+) -> Predictor:
     wrong = np.array([example.wrong for example in examples], dtype=float)
     unused = Predictor(used=False, why="", verdicts=len(wrong), wrong=int(wrong.sum()), terms={})
     if why := too_few(unused.verdicts, unused.wrong):

@@ -33,7 +33,7 @@ _SUMS = ("traces", "wrong", "forecast")
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Contribution:
     """One scored trace."""
 
     time: datetime
@@ -43,7 +43,10 @@ class Entry:
 
 
 def change(
-    connection: sa.Connection, app: str, added: Iterable[Entry], removed: Iterable[Entry] = ()
+    connection: sa.Connection,
+    app: str,
+    added: Iterable[Contribution],
+    removed: Iterable[Contribution] = (),
 ) -> None:
     """Adds entries to the totals, and takes others out. The caller must hold the app's lock."""
     sums: dict[tuple[datetime, str, str], dict[str, float]] = defaultdict(

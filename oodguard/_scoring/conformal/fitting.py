@@ -49,6 +49,9 @@ _LEAST_STOCK_CALLS = 30
 # More of them could be a varied log whose rows were repeated.
 _LARGEST_STOCK, _STOCK_REPEATS = 40, 10
 
+_STEP = 2_048
+_NOTE = "The screen is on: only odd-looking prompts are embedded, and other vectors are estimated."
+
 
 def fit_baseline(
     traces: Sequence[Trace],
@@ -258,10 +261,6 @@ def _split_members(
         "New sessions may be flagged more often than promised."
     )
     return duplicates, split(duplicates, duplicates, rng)
-
-
-_STEP = 2_048
-_NOTE = "The screen is on: only odd-looking prompts are embedded, and other vectors are estimated."
 
 
 def with_screen(baseline: FittedBaseline, vocabulary: Vocabulary) -> FittedBaseline:

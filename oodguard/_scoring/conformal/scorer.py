@@ -28,7 +28,7 @@ _BESIDE_STRONGEST = 0.3
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
+class AxisEvidence:
     """What one axis makes of one trace."""
 
     reading: Reading
@@ -70,10 +70,10 @@ class ScaledAxis:
         scaled = cls(axis, _tails(axis, columns), offset)
         return scaled, [None if each is None else each + offset for each in pools]
 
-    def weigh(self, queries: Sequence[Query]) -> list[Evidence]:
+    def weigh(self, queries: Sequence[Query]) -> list[AxisEvidence]:
         return [*map(self._evidence, self.axis.measure(queries))]
 
-    def reasons(self, query: Query, evidence: Evidence) -> list[Reason]:
+    def reasons(self, query: Query, evidence: AxisEvidence) -> list[Reason]:
         """From the two strongest signals that are remarkable, or else from the strongest."""
         surprises = evidence.surprises
         ranked = sorted(surprises, key=lambda code: -surprises[code])
@@ -84,7 +84,7 @@ class ScaledAxis:
             for code in telling[:2] or ranked[:1]
         ]
 
-    def _evidence(self, reading: Reading) -> Evidence:
+    def _evidence(self, reading: Reading) -> AxisEvidence:
         tails, discounts = self.tails, self._discounts
         surprises = {
             code: tails[code].surprise(value) + discounts[code]
@@ -92,7 +92,7 @@ class ScaledAxis:
             if code in tails
         }
         strength = pool(surprises.values()) + self.offset if surprises else None
-        return Evidence(reading, surprises, strength)
+        return AxisEvidence(reading, surprises, strength)
 
     @cached_property
     def _discounts(self) -> dict[str, float]:
@@ -113,7 +113,7 @@ class Judgement:
     p_value: float
     leader: AxisName
     axes: dict[AxisName, AxisScore | None]
-    evidence: dict[AxisName, Evidence]
+    evidence: dict[AxisName, AxisEvidence]
 
     @property
     def features(self) -> dict[str, float]:
@@ -166,7 +166,7 @@ class Scorer:
             self._join(dict(zip(names, row, strict=True))) for row in zip(*weighed, strict=True)
         ]
 
-    def _join(self, evidence: dict[AxisName, Evidence]) -> Judgement:
+    def _join(self, evidence: dict[AxisName, AxisEvidence]) -> Judgement:
         axes: dict[AxisName, AxisScore | None] = dict.fromkeys(evidence)
         for name, tail in self.by_axis.items():
             if (strength := evidence[name].strength) is not None:

@@ -15,6 +15,9 @@ from oodguard._trace.records import Shift
 # power of the one before, which saves the test two of three exponentials.
 SHARPNESS = (0.5, 2.0, 8.0)
 
+_LANDMARKS = 256
+_DESTINATIONS = 5
+
 
 def median_squared_distance(rows: NDArray[np.float64]) -> float:
     """Among rows that differ, because most short answers may be the same."""
@@ -23,10 +26,6 @@ def median_squared_distance(rows: NDArray[np.float64]) -> float:
     squared = norms[:, None] + norms - 2 * products
     apart = squared[squared > 1e-8]
     return float(np.median(apart)) if len(apart) else 1.0
-
-
-_LANDMARKS = 256
-_DESTINATIONS = 5
 
 
 @dataclass(frozen=True, eq=False)

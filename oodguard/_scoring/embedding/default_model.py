@@ -12,18 +12,6 @@ from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from oodguard._core.vectors import Embedder
 from oodguard._trace.errors import UnavailableError
 
-
-@contextmanager
-def without_telemetry() -> Iterator[None]:
-    # The client reads its variable once, at import, which the application may already have done.
-    before = constants.HF_HUB_DISABLE_TELEMETRY
-    constants.HF_HUB_DISABLE_TELEMETRY = True
-    try:
-        yield
-    finally:
-        constants.HF_HUB_DISABLE_TELEMETRY = before
-
-
 NAME = "all-MiniLM-L6-v2"
 REPOSITORY = f"Xenova/{NAME}"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -53,6 +41,18 @@ _PROBE_VECTOR_STARTS = (
     (0.085763, 0.018797, 0.036621, -0.085411, -0.077152, -0.026147),
     (-0.061714, 0.029736, -0.033319, -0.075969, -0.040049, -0.029050),
 )
+
+
+@contextmanager
+def without_telemetry() -> Iterator[None]:
+    # The client reads its variable once, at import, which the application may already have done.
+    before = constants.HF_HUB_DISABLE_TELEMETRY
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY = before
+
 
 _log = logging.getLogger(__name__)
 

@@ -26,6 +26,16 @@ _ONE = (
 # The look-ahead lets the search skip most characters at once.
 _DATE = re.compile(rf"(?=[\dADFJM-OSTW{MARK}])(?:{_ONE}|{MARK})")
 
+# People begin alike by chance for a few words. A shared run this long was written by a program.
+_LONG = 40
+# A shorter run is a template only if nearly every prompt has it.
+_NEARLY_ALL = 0.95
+_LEAST_SHARE = 0.005
+_LEAST_UNITS = 4
+# Inside a prompt, a sentence is template text if this share of prompts have it.
+_INNER_SHARE = 0.4
+_SEARCH_LIMIT = 64_000
+
 
 def undated(text: str) -> str:
     """With one mark for each date, weekday and time.
@@ -43,17 +53,6 @@ def dated_position(text: str, position: int) -> int:
             break
         position += len(date[0]) - 1
     return position
-
-
-# People begin alike by chance for a few words. A shared run this long was written by a program.
-_LONG = 40
-# A shorter run is a template only if nearly every prompt has it.
-_NEARLY_ALL = 0.95
-_LEAST_SHARE = 0.005
-_LEAST_UNITS = 4
-# Inside a prompt, a sentence is template text if this share of prompts have it.
-_INNER_SHARE = 0.4
-_SEARCH_LIMIT = 64_000
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from oodguard._trace.records import Period, Trace
 _traces, _scored = traces.table.c, assessments.table.c
 
 
-class Call(NamedTuple):
+class ScoredCall(NamedTuple):
     """A scored trace without its text."""
 
     key: int
@@ -46,15 +46,17 @@ def at_one_end(connection: sa.Connection, app: str, count: int, *, newest: bool)
     return [traces.from_row(row).trace for row in (rows[::-1] if newest else rows)]
 
 
-def calls(connection: sa.Connection, app: str, last: int) -> Iterator[Call]:
+def calls(connection: sa.Connection, app: str, last: int) -> Iterator[ScoredCall]:
     """The scored stream up to that position, in order of time, in flat memory."""
-    columns = [_scored.position if name == "position" else _traces[name] for name in Call._fields]
+    columns = [
+        _scored.position if name == "position" else _traces[name] for name in ScoredCall._fields
+    ]
     query = sa.select(*columns).join_from(traces.table, assessments.table)
     query = query.where(_traces.app == app, _scored.position <= last, traces.HAS_TEXT)
-    return map(Call._make, traces.in_time_order(connection, query))
+    return map(ScoredCall._make, traces.in_time_order(connection, query))
 
 
-def traces_of(connection: sa.Connection, chosen: Sequence[Call]) -> list[Trace]:
+def traces_of(connection: sa.Connection, chosen: Sequence[ScoredCall]) -> list[Trace]:
     keys = [call.key for call in chosen]
     return [stored.trace for page in pages(keys) for stored in traces.by_keys(connection, page)]
 

@@ -34,24 +34,24 @@ _LOGGED = ("app", "version", "incident_id", "to", "form")
 
 def _for(
     role: Role, use_case: Callable[Concatenate[Workspace, _P], _R], logged_as: str | None = None
-) -> Callable[Concatenate["Desk", _P], _R]:
+) -> Callable[Concatenate["Backend", _P], _R]:
     """Whatever changes or exports something names its action for the audit log."""
 
-    def call(desk: "Desk", /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-        desk._acting(role)
-        result = use_case(desk._workspace, *args, **kwargs)
+    def call(backend: "Backend", /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        backend._acting(role)
+        result = use_case(backend._workspace, *args, **kwargs)
         if logged_as:
-            given = inspect.signature(use_case).bind(desk._workspace, *args, **kwargs).arguments
+            given = inspect.signature(use_case).bind(backend._workspace, *args, **kwargs).arguments
             if asked := given.get("asked"):
                 given["app"] = asked.app
-            desk._log(logged_as, **{name: given[name] for name in _LOGGED if name in given})
+            backend._log(logged_as, **{name: given[name] for name in _LOGGED if name in given})
         return result
 
     call.__name__ = use_case.__name__
     return call
 
 
-class Desk:
+class Backend:
     """Looks its person up again at every call, so a stale page has no stale rights."""
 
     def __init__(self, workspace: Workspace, secret: str | None, alias: str | None = None) -> None:
@@ -128,7 +128,7 @@ class Desk:
     verdicts_on = _for(Role.VIEWER, reviewing.history)
     assign = _for(Role.REVIEWER, reviewing.assign, "review.assign")
 
-    def next_item(self, wanted: Filter) -> reviewing.Case | None:
+    def next_item(self, wanted: Filter) -> reviewing.ReviewCase | None:
         return reviewing.next_item(self._workspace, self._acting(Role.REVIEWER), wanted)
 
     def give_verdict(

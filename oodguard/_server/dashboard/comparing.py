@@ -12,7 +12,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._drift.window.observations import excerpt
 from oodguard._drift.window.results import DriftResult
 from oodguard._drift.window.verdict import Distances, measure_distances
-from oodguard._reports.scope import Scope
+from oodguard._reports.scope import ReportScope
 from oodguard._reports.span import Span
 from oodguard._scoring.conformal.topics import Topic
 from oodguard._scoring.store import assessments
@@ -61,7 +61,7 @@ class Point:
 
 def compare(workspace: Workspace, app: str, span: Span) -> Comparison | None:
     """None if nothing in the period has been scored."""
-    scope = Scope(workspace, app, span, datetime.now(UTC))
+    scope = ReportScope(workspace, app, span, datetime.now(UTC))
     sample = scope.draw(span, TESTED)
     if (window := scope.window_of(sample)) is None:
         return None
@@ -79,7 +79,7 @@ def compare(workspace: Workspace, app: str, span: Span) -> Comparison | None:
 
 def distances(workspace: Workspace, app: str, span: Span) -> list[tuple[Span, Distances]]:
     """A step with too few distinct prompts is left out."""
-    scope, measured = Scope(workspace, app, span, datetime.now(UTC)), []
+    scope, measured = ReportScope(workspace, app, span, datetime.now(UTC)), []
     for step in divide(span, _MOST_STEPS):
         window, rng = scope.window_of(scope.draw(step, MEASURED)), np.random.default_rng(0)
         if window and (found := measure_distances(window.baseline.fitted, window.scored, rng)):
@@ -92,7 +92,9 @@ def embedding_map(workspace: Workspace, app: str, span: Span) -> list[Point]:
     with workspace.database.read() as connection:
         drawn = assessments.scored(connection, app, span.period, MAPPED)
     sample = [each for each in drawn if has_text(each.scored.trace)]
-    window = Scope(workspace, app, span, datetime.now(UTC)).window_of([s.scored for s in sample])
+    window = ReportScope(workspace, app, span, datetime.now(UTC)).window_of(
+        [s.scored for s in sample]
+    )
     if window is None or len(window.scored) < _LEAST_MAPPED:
         return []
     fitted, rng = window.baseline.fitted, np.random.default_rng(0)

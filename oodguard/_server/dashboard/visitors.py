@@ -1,9 +1,9 @@
-"""How the pages, which Streamlit runs as a script with no arguments, get their desk."""
+"""How the pages, which Streamlit runs as a script with no arguments, get their backend."""
 
 from collections.abc import Mapping
 
 from oodguard._core.workspace import Workspace
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from oodguard._server.dashboard.sign_in import COOKIE
 
 _served: Workspace | None = None
@@ -14,7 +14,7 @@ def serve(workspace: Workspace) -> None:
     _served = workspace
 
 
-def desk_for(cookies: Mapping[str, str], alias: str | None = None) -> Desk:
+def backend_for(cookies: Mapping[str, str], alias: str | None = None) -> Backend:
     if _served is None:
         raise RuntimeError("Start the dashboard with `oodguard serve`, which guards it.")
-    return Desk(_served, cookies.get(COOKIE), alias)
+    return Backend(_served, cookies.get(COOKIE), alias)

@@ -27,9 +27,9 @@ async def health() -> Health:
 @router.get("/readyz", responses=documented(503))
 async def readiness(request: Request, workspace: OpenWorkspace) -> Health:
     """The database can be written, so traces can be taken."""
-    lane = request.app.state.lanes["probes"]
-    with lane.place():
-        async with lane.turn():
+    bulkhead = request.app.state.bulkheads["probes"]
+    with bulkhead.place():
+        async with bulkhead.turn():
             with discreetly():
                 full = await run_in_threadpool(unwritable, workspace)
     if full:

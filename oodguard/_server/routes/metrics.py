@@ -11,7 +11,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from oodguard._admin.metrics import AppMeasures, Measures, measure
+from oodguard._admin.metrics import AppMeasures, Metrics, measure
 from oodguard._core.settings.access import Scope
 from oodguard._ingest.drops import is_lost, known_reason
 from oodguard._server.guarded import OpenWorkspace, guarded_router
@@ -42,7 +42,7 @@ def metrics(workspace: OpenWorkspace) -> Response:
 
 @dataclass(frozen=True)
 class _Snapshot(Collector):
-    measures: Measures
+    measures: Metrics
     now: datetime
 
     def collect(self) -> Iterable[Metric]:
@@ -96,7 +96,7 @@ def _state(apps: list[AppMeasures], now: datetime) -> Iterator[Metric]:
         yield _family(name, meaning, "app", by_app)
 
 
-def _drops(measures: Measures) -> Iterator[Metric]:
+def _drops(measures: Metrics) -> Iterator[Metric]:
     # Clients choose both labels, so those that are not known are folded into one.
     apps = {app.name for app in measures.apps}
     lost, unchecked = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
@@ -109,7 +109,7 @@ def _drops(measures: Measures) -> Iterator[Metric]:
     )
 
 
-def _processes(measures: Measures) -> Iterator[Metric]:
+def _processes(measures: Metrics) -> Iterator[Metric]:
     beats = measures.heartbeats
     yield _family("build_info", "The release that answers.", "version", {(__version__,): 1})
     yield _family("apps", "Apps, whether or not they have series.", "", {(): measures.app_count})
@@ -133,7 +133,7 @@ def _processes(measures: Measures) -> Iterator[Metric]:
     )
 
 
-def _blind_spots(measures: Measures) -> Metric:
+def _blind_spots(measures: Metrics) -> Metric:
     named = {None, *(app.name for app in measures.apps)}
     counts = Counter(
         ((spot.app or "") if spot.app in named else "(other)", spot.reason, spot.severity)

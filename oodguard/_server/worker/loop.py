@@ -23,6 +23,10 @@ log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 10
 
+_POLL_SECONDS = 1.0
+_LONGEST_REST_SECONDS = 30
+_STOP_SECONDS = 15
+
 
 class Health:
     """Of one job in this worker."""
@@ -58,11 +62,6 @@ class Health:
         beat = heartbeats.Heartbeat(self._job, datetime.now(UTC), error and storable_text(error))
         with suppress(UnavailableError), self._workspace.database.write() as connection:
             heartbeats.record(connection, beat)
-
-
-_POLL_SECONDS = 1.0
-_LONGEST_REST_SECONDS = 30
-_STOP_SECONDS = 15
 
 
 def run_once(workspace: Workspace, advance: Advance | None = None) -> dict[str, int]:

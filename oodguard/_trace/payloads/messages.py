@@ -31,6 +31,17 @@ _BUILT_IN_CALLS = frozenset({"computer_call", "shell_call", "local_shell_call", 
 _NESTED_CALLS = ("toolUse", "functionCall", "function_call")
 BLOCK_TYPES = (_TEXT | _REASONING | _CALLS | _BUILT_IN_CALLS) - {""}
 
+_ROLES = {
+    name: role
+    for role, names in {
+        "user": "user human humanmessage humanmessagechunk",
+        "system": "system developer systemmessage",
+        "assistant": "assistant model ai gpt bot chatbot aimessage aimessagechunk",
+        "tool": "tool function toolmessage functionmessage function_call_output",
+    }.items()
+    for name in names.split()
+}
+
 
 def visible_text(content: object) -> str:
     """The text blocks alone: no reasoning, tool results or media."""
@@ -105,18 +116,6 @@ def _reasoning_text(block: Fields) -> str:
 
 def _joined(parts: object) -> str:
     return "\n\n".join(filter(None, (text(fields_of(part).get("text")) for part in items(parts))))
-
-
-_ROLES = {
-    name: role
-    for role, names in {
-        "user": "user human humanmessage humanmessagechunk",
-        "system": "system developer systemmessage",
-        "assistant": "assistant model ai gpt bot chatbot aimessage aimessagechunk",
-        "tool": "tool function toolmessage functionmessage function_call_output",
-    }.items()
-    for name in names.split()
-}
 
 
 def message_of(value: object) -> Fields:

@@ -31,6 +31,26 @@ _DIGIT = re.compile(r"\d")
 _BOXED = "\\boxed{"
 _WRAPPERS = (("**", "**"), ("$$", "$$"), ("$", "$"), ("\\(", "\\)"), ("\\[", "\\]"), (_BOXED, "}"))
 
+REASONING_KEYS = (
+    "reasoning",
+    "reason",
+    "thinking",
+    "think",
+    "thought",
+    "thoughts",
+    "chain_of_thought",
+    "steps",
+)
+ANSWER_KEYS = ("answer", "final_answer")
+
+# The finish reasons with which providers and local servers say that a reply ran into a limit.
+CUT_OFF = frozenset(
+    {"length", "limit", "incomplete", "max_tokens", "max_output_tokens", "max_completion_tokens"}
+    | {"max_len", "max_length", "max_new_tokens", "max_predicted_tokens_reached", "model_length"}
+    | {"context_length_reached", "model_context_window_exceeded"}
+    | {"error_limit", "time_limit", "token_limit"}
+)
+
 
 def split_prose(text: str) -> tuple[str, str] | None:
     """Split at a closing "the answer is", "Final answer:", "#### 18" or boxed result."""
@@ -76,27 +96,6 @@ def _split_boxed(text: str) -> tuple[str, str] | None:
         # The box ends a sentence of the working, which would not read without it.
         return text, answer
     return None
-
-
-REASONING_KEYS = (
-    "reasoning",
-    "reason",
-    "thinking",
-    "think",
-    "thought",
-    "thoughts",
-    "chain_of_thought",
-    "steps",
-)
-ANSWER_KEYS = ("answer", "final_answer")
-
-# The finish reasons with which providers and local servers say that a reply ran into a limit.
-CUT_OFF = frozenset(
-    {"length", "limit", "incomplete", "max_tokens", "max_output_tokens", "max_completion_tokens"}
-    | {"max_len", "max_length", "max_new_tokens", "max_predicted_tokens_reached", "model_length"}
-    | {"context_length_reached", "model_context_window_exceeded"}
-    | {"error_limit", "time_limit", "token_limit"}
-)
 
 
 def is_cut_off(finish_reason: str | None) -> bool:

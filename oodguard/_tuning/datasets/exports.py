@@ -26,7 +26,7 @@ from oodguard._tuning.datasets.cases.cases import (
     regression_case,
 )
 from oodguard._tuning.datasets.cases.selection import diverse, held_out
-from oodguard._tuning.datasets.gathering import Gathered, Request, gather, reviewers_verdict
+from oodguard._tuning.datasets.gathering import DatasetRequest, Gathered, gather, reviewers_verdict
 from oodguard._tuning.datasets.store import Candidate
 from oodguard._tuning.datasets.writing import Part, require_new, write_files
 
@@ -59,7 +59,7 @@ class Written:
 def export_patch(
     workspace: Workspace,
     folder: Path,
-    request: Request,
+    request: DatasetRequest,
     *,
     held_out_share: float = 0.2,
     style: str = "think",
@@ -103,7 +103,7 @@ def export_patch(
 
 
 def export_distillation(
-    workspace: Workspace, file: Path, request: Request, *, style: str = "think"
+    workspace: Workspace, file: Path, request: DatasetRequest, *, style: str = "think"
 ) -> Written:
     """The model's own right replies that use the user's context, with that context in the chat."""
     _prepare(workspace, file, request, style)
@@ -122,7 +122,7 @@ def export_distillation(
     return _written(workspace, file, parts, found, _too_few(len(found.cases)))
 
 
-def export_regression(workspace: Workspace, file: Path, request: Request) -> Written:
+def export_regression(workspace: Workspace, file: Path, request: DatasetRequest) -> Written:
     """Cases with a known answer, for `audit`. The model got half wrong, if there are enough."""
     _prepare(workspace, file, request)
     with workspace.database.read() as connection:
@@ -151,7 +151,9 @@ def export_regression(workspace: Workspace, file: Path, request: Request) -> Wri
     return _written(workspace, file, {file: Part(cases, audit_line)}, found, notes)
 
 
-def _prepare(workspace: Workspace, output: Path, request: Request, style: str = "direct") -> None:
+def _prepare(
+    workspace: Workspace, output: Path, request: DatasetRequest, style: str = "direct"
+) -> None:
     if style not in STYLES:
         raise InputError(f"No style is called {style[:60]!r}. Choose {', '.join(STYLES)}.")
     require_text(
@@ -162,7 +164,7 @@ def _prepare(workspace: Workspace, output: Path, request: Request, style: str = 
         require_app(connection, request.app)
 
 
-def _not_empty(found: Gathered, request: Request) -> Gathered:
+def _not_empty(found: Gathered, request: DatasetRequest) -> Gathered:
     if not found.judged:
         raise InputError(
             f"App '{request.app}' has no trace with a verdict {periods.describe(request.period)}. "

@@ -23,7 +23,7 @@ Admit = Callable[[Candidate], CurrentVerdict | Omission]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
+class DatasetRequest:
     app: str
     size: int
     period: Period = field(default_factory=Period)
@@ -40,7 +40,7 @@ class Gathered:
 
 
 def gather(
-    connection: Connection, request: Request, redact: Redactor, admit: Admit, make: Make
+    connection: Connection, request: DatasetRequest, redact: Redactor, admit: Admit, make: Make
 ) -> Gathered:
     """Up to `request.size` each of right, wrong and out of scope, so none crowds out another."""
     left_out: Counter[Omission] = Counter()

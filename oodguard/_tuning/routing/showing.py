@@ -10,7 +10,7 @@ from oodguard._trace.records import Period
 from oodguard._tuning.routing.choosing import bandit_of
 from oodguard._tuning.routing.learning import recent_examples
 from oodguard._tuning.routing.store import routed, routers
-from oodguard._tuning.routing.store.routed import Tally
+from oodguard._tuning.routing.store.routed import ChoiceCounts
 from oodguard._tuning.routing.store.routers import Router
 
 _RECENT = 500
@@ -47,7 +47,7 @@ def show_routers(workspace: Workspace, app: str, period: Period) -> list[RouterV
     return [_view(workspace, router, counted) for router, counted in tallies.items()]
 
 
-def _view(workspace: Workspace, router: Router, tallies: Sequence[Tally]) -> RouterView:
+def _view(workspace: Workspace, router: Router, tallies: Sequence[ChoiceCounts]) -> RouterView:
     learned = router.fingerprint == workspace.embedder.fingerprint
     expected = {}
     if learned:

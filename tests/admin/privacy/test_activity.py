@@ -7,7 +7,7 @@ from oodguard._admin import accounts, logins
 from oodguard._core.settings.access import Role
 from oodguard._scoring.store.search import Search
 from oodguard._server.api import create_api
-from oodguard._server.dashboard.backend import Desk
+from oodguard._server.dashboard.backend import Backend
 from tests import traffic
 from tests.dashboard.conftest import signed_in
 
@@ -42,9 +42,9 @@ def test_the_api_enters_the_token_and_the_dashboard_the_person(workspace, run):
     headers = {"Authorization": f"Bearer {secret}"}
     assert client.post("/v1/deploys", json={"version": "v2"}, headers=headers).status_code == 200
     traffic.store(workspace, traffic.usual(1))
-    desk = Desk(workspace, signed_in(workspace, "bo", "reviewer"))
-    desk.export_traces(Search(app="default", user="ana", text="private"), "csv")
-    desk.give_verdict(1, correct=True, in_scope=True, note="private")
+    backend = Backend(workspace, signed_in(workspace, "bo", "reviewer"))
+    backend.export_traces(Search(app="default", user="ana", text="private"), "csv")
+    backend.give_verdict(1, correct=True, in_scope=True, note="private")
     assert entries(run)[1:] == [
         ("ci", "api", "deploy.mark", {"app": "default", "version": "v2"}),
         ("bo", "dashboard", "sign_in", {}),

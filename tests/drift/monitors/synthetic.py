@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from oodguard._drift.episodes.engine import Engine
+from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.monitors.observations import CHECKS, Observations, Usual
 from oodguard._drift.monitors.rhythm import MONTH
 
@@ -48,7 +48,7 @@ def usual(count=2_000, seed=99):
 
 @cache
 def engine(**options):
-    return Engine(usual(), **options)
+    return MonitorEngine(usual(), **options)
 
 
 def changed(stream, where, *changes):

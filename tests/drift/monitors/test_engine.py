@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oodguard._drift.episodes.engine import Engine
+from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.monitors.registry import DAILY_SET_SHARE, MONITORS
 from oodguard._drift.monitors.rhythm import DAY, HOUR, WEEK
 from tests.drift.monitors import synthetic as s
@@ -75,7 +75,7 @@ def test_an_outage_has_its_own_incident_and_does_not_resolve_another():
     ("usually", "now", "within"), [(0, 1 / 8, 300), (0.05, 0.3, 300), (0.9, 1, 30)]
 )
 def test_failing_calls_page_when_they_pass_the_apps_own_rate(usually, now, within):
-    engine = Engine(replace(s.usual(), failure_rate=usually))
+    engine = MonitorEngine(replace(s.usual(), failure_rate=usually))
     for seed in range(10):
         where = np.random.default_rng(seed).random(within) < now
         (episode,) = s.incidents(engine.update({}, s.changed(s.calls(within), where, s.failure)))
@@ -85,7 +85,7 @@ def test_failing_calls_page_when_they_pass_the_apps_own_rate(usually, now, withi
 @pytest.mark.parametrize("usually", [0.005, 0.05, 0.2])
 def test_an_apps_usual_failures_page_nobody(usually):
     where = np.random.default_rng(0).random(30_000) < usually
-    engine = Engine(replace(s.usual(), failure_rate=usually))
+    engine = MonitorEngine(replace(s.usual(), failure_rate=usually))
     assert engine.update({}, s.changed(s.calls(30_000), where, s.failure)) == []
 
 
@@ -199,7 +199,7 @@ def with_rhythm(seen):
 
 
 def test_rhythms_that_the_baseline_covers_open_nothing():
-    engine = Engine(s.as_usual(with_rhythm(s.calls(3_000, 99, seconds_apart=WEEK / 3_000))))
+    engine = MonitorEngine(s.as_usual(with_rhythm(s.calls(3_000, 99, seconds_apart=WEEK / 3_000))))
     stream = with_rhythm(s.calls(60_000, seconds_apart=WEEK / 60_000))
     assert engine.update({}, stream) == []
     (episode,) = s.incidents(

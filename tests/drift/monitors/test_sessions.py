@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oodguard._drift.episodes.engine import Engine
+from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.monitors.bets import Bets
 from oodguard._drift.monitors.cusum import STEPS_A_NAT
 from oodguard._drift.monitors.registry import MONITORS
@@ -28,7 +28,7 @@ def in_sessions(lengths, seed=0, at_once=1):
 @cache
 def chat_engine():
     seen = s.untimed(in_sessions([4] * 1_500, seed=99))
-    return Engine(replace(s.as_usual(seen), units=seen.sessions))
+    return MonitorEngine(replace(s.as_usual(seen), units=seen.sessions))
 
 
 @pytest.mark.parametrize("at_once", [1, 30])
@@ -64,7 +64,7 @@ def test_turns_that_differ_from_the_first_in_the_baseline_too_open_nothing():
         return s.changed(seen, (seen.turns == 2) & (seen.sessions % 4 == 0), s.cut_off)
 
     usual = with_habits(s.untimed(in_sessions([6] * 600, seed=99)))
-    engine = Engine(replace(s.as_usual(usual), units=usual.sessions))
+    engine = MonitorEngine(replace(s.as_usual(usual), units=usual.sessions))
     assert engine.update({}, with_habits(s.untimed(in_sessions([6] * 2_000, at_once=500)))) == []
 
 
@@ -95,7 +95,7 @@ def test_harm_that_strikes_deep_in_long_sessions_pages_at_once(harm, turn):
 @pytest.mark.parametrize(("length", "within"), [(4, 300), (12, 300), (30, 700)])
 def test_an_eighth_of_calls_failing_pages_however_few_sessions_the_baseline_has(length, within):
     seen = s.changed(in_sessions([length] * (1_000 // length)), slice(None), s.setting("checks", 0))
-    engine = Engine(replace(s.as_usual(seen), units=seen.sessions))
+    engine = MonitorEngine(replace(s.as_usual(seen), units=seen.sessions))
     for seed in range(5):
         stream = in_sessions([length] * 100, seed, at_once=20)[:within]
         where = np.random.default_rng(seed).random(within) < 1 / 8

@@ -7,7 +7,7 @@ from oodguard._evals.audit.marking.axes import Survey
 from oodguard._evals.audit.marking.grading import grade
 from oodguard._evals.audit.marking.judgement import Limits
 from oodguard._evals.audit.marking.plan import Plan, questions_for
-from oodguard._evals.audit.marking.result import Record, conclude
+from oodguard._evals.audit.marking.result import RunRecord, conclude
 from oodguard._evals.audit.marking.rows import choose_rows
 from oodguard._evals.audit.marking.slices import Sheet
 from oodguard._evals.probes.stability.agreement import Agreement
@@ -59,7 +59,7 @@ def audit(traces, *sides, plan=None, **limits):
         plan=plan,
         limits=Limits(**limits).or_defaults(paired=len(sides) > 1),
         survey=Survey(),
-        record=Record(
+        record=RunRecord(
             started_at=datetime.now(UTC), seconds=1, release=None, targets=(), versions={}
         ),
         examples=5,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from oodguard._core.scored import Scored
-from oodguard._review.risk_model.fitting import Example, deal_folds, fit_model, group_labels
+from oodguard._review.risk_model.fitting import LabelledTrace, deal_folds, fit_model, group_labels
 from oodguard._review.risk_model.model import RiskModel
 from oodguard._trace.records import Assessment, AxisScore, Trace
 
@@ -33,7 +33,7 @@ def test_weights_undo_a_selection_that_favours_errors():
     chances = np.where(wrong, 0.5, 0.1)
     model = fit(
         [
-            Example(scored(row, 100.0 * large[row]), wrong[row], 1 / chances[row])
+            LabelledTrace(scored(row, 100.0 * large[row]), wrong[row], 1 / chances[row])
             for row in np.flatnonzero(rng.random(6_000) < chances)
         ]
     )
@@ -45,7 +45,7 @@ def test_weights_undo_a_selection_that_favours_errors():
 def test_noise_is_not_learned_from_repeats_of_a_prompt():
     rng = np.random.default_rng(0)
     words = ["".join(rng.choice(list("abcdefgh"), 5)) for _ in range(40)]
-    cases = [Example(scored(word, reasoning=word), rng.random() < 0.5) for word in words]
+    cases = [LabelledTrace(scored(word, reasoning=word), rng.random() < 0.5) for word in words]
     model = fit(cases * 10)
     assert not model.full.used
     assert model.risk(cases[0].scored) is None
@@ -57,7 +57,7 @@ def test_a_model_that_ranks_worse_than_the_score_is_not_used():
     # One far-out score leaves the others too close together for a linear model to use.
     scores = np.append(wrong[:-1] * 1e-3, 1e9)
     sizes = wrong * 2 + rng.random(200) * 4
-    model = fit([Example(scored(n, sizes[n], scores[n]), wrong[n]) for n in range(200)])
+    model = fit([LabelledTrace(scored(n, sizes[n], scores[n]), wrong[n]) for n in range(200)])
     assert not model.full.used
     assert "plain score" in model.full.why
 
@@ -66,7 +66,7 @@ def test_a_model_that_only_ties_the_score_is_not_used():
     rng = np.random.default_rng(0)
     wrong = rng.random(300) < 0.3
     scores = wrong + 2 * rng.random(300)
-    full = fit([Example(scored(n, score=scores[n]), wrong[n]) for n in range(300)]).full
+    full = fit([LabelledTrace(scored(n, score=scores[n]), wrong[n]) for n in range(300)]).full
     assert full.auroc == pytest.approx(full.score_auroc, abs=0.01)
     assert (full.used, "plain score" in full.why) == (False, True)
 
@@ -74,7 +74,9 @@ def test_a_model_that_only_ties_the_score_is_not_used():
 def test_a_probe_counts_where_there_is_one_and_a_model_survives_json():
     model = fit(
         [
-            Example(scored(n, probe=(3.0 if n % 4 == 0 else 0.1) if n < 120 else None), n % 4 == 0)
+            LabelledTrace(
+                scored(n, probe=(3.0 if n % 4 == 0 else 0.1) if n < 120 else None), n % 4 == 0
+            )
             for n in range(160)
         ]
     )

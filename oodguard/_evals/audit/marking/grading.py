@@ -23,6 +23,16 @@ LONGEST_COMPARED = 20_000
 
 _UNSPACED_SCRIPT = re.compile(f"[{UNSPACED}]")
 
+PARTS = ("reasoning", "answer", "chain")
+
+_REASONING_CHECKS = ("false_step", "contradiction")
+_NUMBER = re.compile(rf"{NO_WORD_BEFORE}(?<!\.)-?[$€£¥]?\d+(?:,\d{{3}})*(?:\.\d+)?(?:/\d+)?%?")
+_WORD_OR_EQUATION = re.compile(r"[^\W\d_]{3}|[=\u0e00-\u9fff]")
+_ITEM = re.compile(r"[^\s,;]+")
+_LEAST_ITEMS = 4
+_TAIL = 200
+_DIFFERS_FROM_GOLD = "its steps differ from the gold ones"
+
 
 @dataclass(frozen=True, slots=True)
 class Likeness:
@@ -55,17 +65,6 @@ def likeness(text: str, reference: str) -> Likeness:
 @cache
 def _bleu(tokenizer: str) -> BLEU:
     return BLEU(tokenize=tokenizer, effective_order=True)
-
-
-PARTS = ("reasoning", "answer", "chain")
-
-_REASONING_CHECKS = ("false_step", "contradiction")
-_NUMBER = re.compile(rf"{NO_WORD_BEFORE}(?<!\.)-?[$€£¥]?\d+(?:,\d{{3}})*(?:\.\d+)?(?:/\d+)?%?")
-_WORD_OR_EQUATION = re.compile(r"[^\W\d_]{3}|[=\u0e00-\u9fff]")
-_ITEM = re.compile(r"[^\s,;]+")
-_LEAST_ITEMS = 4
-_TAIL = 200
-_DIFFERS_FROM_GOLD = "its steps differ from the gold ones"
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from oodguard._evals.audit.marking.intervals import LEVEL, Estimate, as_percent,
 from oodguard._evals.audit.marking.slices import Group, Indexes, Sheet
 from oodguard._trace.errors import InputError
 
-Verdict = Literal["pass", "fail", "inconclusive"]
+GateStatus = Literal["pass", "fail", "inconclusive"]
 
 _MOST_NAMED = 3
 
@@ -43,14 +43,14 @@ class Gate:
     """One limit, and whether the target kept to it."""
 
     name: str
-    verdict: Verdict
+    verdict: GateStatus
     message: str
     estimate: Estimate | None = None
     limit: float | None = None
     """Comparable with the estimate: a drop of at most 0.05 is a limit of -0.05."""
 
 
-def verdict_of(gates: Sequence[Gate]) -> Verdict:
+def verdict_of(gates: Sequence[Gate]) -> GateStatus:
     found = {gate.verdict for gate in gates}
     return "fail" if "fail" in found else "pass" if found == {"pass"} else "inconclusive"
 

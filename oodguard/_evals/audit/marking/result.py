@@ -6,7 +6,7 @@ from datetime import datetime
 
 from oodguard._evals.audit.marking.axes import Axis, Survey, groups_of
 from oodguard._evals.audit.marking.intervals import Estimate
-from oodguard._evals.audit.marking.judgement import Gate, Limits, Verdict, judge, verdict_of
+from oodguard._evals.audit.marking.judgement import Gate, GateStatus, Limits, judge, verdict_of
 from oodguard._evals.audit.marking.length import LengthFit, fit_length
 from oodguard._evals.audit.marking.plan import Plan
 from oodguard._evals.audit.marking.rows import Dataset
@@ -51,7 +51,7 @@ class DataRecord:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Record:
+class RunRecord:
     """When and with what the audit ran."""
 
     started_at: datetime
@@ -72,7 +72,7 @@ class SideSummary:
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class WrongReply:
     """A reply of the target's that was wrong, or right for a wrong reason."""
 
     id: str | None
@@ -84,16 +84,16 @@ class Example:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AuditResult:
-    verdict: Verdict
+    verdict: GateStatus
     gates: Sequence[Gate]
     overall: Slice
     axes: Mapping[Axis, Sequence[Slice]]
     sides: Sequence[SideSummary]
-    examples: Sequence[Example]
+    examples: Sequence[WrongReply]
     notes: Sequence[str]
     data: DataRecord
     plan: Plan
-    record: Record
+    record: RunRecord
 
     @property
     def paired(self) -> bool:
@@ -107,7 +107,7 @@ def conclude(
     plan: Plan,
     limits: Limits,
     survey: Survey,
-    record: Record,
+    record: RunRecord,
     examples: int,
 ) -> AuditResult:
     groups = groups_of(sheet, survey)
@@ -143,7 +143,7 @@ def _summary(sheet: Sheet, side: int, dataset: Dataset) -> SideSummary:
     )
 
 
-def _examples(sheet: Sheet, most: int) -> list[Example]:
+def _examples(sheet: Sheet, most: int) -> list[WrongReply]:
     """Up to `most` wrong answers and as many flawed ones. Regressions come first."""
 
     def reference_was_wrong(index: int) -> bool:
@@ -153,7 +153,7 @@ def _examples(sheet: Sheet, most: int) -> list[Example]:
     wrong = {g.question.row.digest: g for g in grades if not g.right}
     flawed = {g.question.row.digest: g for g in grades if g.flaw}
     return [
-        Example(
+        WrongReply(
             id=grade.question.row.trace.id,
             prompt=_tail(grade.question.prompt),
             expected=_tail(grade.question.row.expected),
@@ -173,7 +173,7 @@ def _tail(text: str | None) -> str:
     return "…" + end[end.find(" ", 0, _LONGEST_WORD) + 1 :]
 
 
-def _notes(sheet: Sheet, record: Record) -> Iterator[str]:
+def _notes(sheet: Sheet, record: RunRecord) -> Iterator[str]:
     grades = [grade for side in sheet.grades for grade in side if grade]
     if cut := sum(is_cut_off(grade.reply.finish_reason) for grade in grades):
         yield f"{cut:,} of {len(grades):,} replies hit --max-tokens, and were graded as they stood."

@@ -10,7 +10,7 @@ from oodguard._evals.audit.marking.axes import Axis
 from oodguard._evals.audit.marking.grading import PARTS
 from oodguard._evals.audit.marking.intervals import Estimate, as_decimal, as_percent, as_points
 from oodguard._evals.audit.marking.length import LengthFit
-from oodguard._evals.audit.marking.result import SIDE_NAMES, AuditResult, Example
+from oodguard._evals.audit.marking.result import SIDE_NAMES, AuditResult, WrongReply
 from oodguard._evals.audit.marking.slices import Measures, Slice
 from oodguard._evals.audit.output.charts import Chart, banded_chart, scaled_chart
 
@@ -196,7 +196,7 @@ def _metrics(measures: Measures, part: str) -> tuple[str, str, str]:
     )
 
 
-def _example(example: Example) -> Examples:
+def _example(example: WrongReply) -> Examples:
     title = "Right answer, wrong reasoning" if example.flaw else "Wrong answer"
     answered = f"Answered: {example.answer or '(nothing)'}"
     fault = f"Flaw: {example.flaw}" if example.flaw else f"Expected: {example.expected}"

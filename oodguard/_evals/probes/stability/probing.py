@@ -16,6 +16,8 @@ from oodguard._trace.records import Trace
 
 _UNUSABLE = Failure("refused", "the target's paraphrase changed a number, or was no paraphrase")
 
+_LONGEST_KEPT = 2_000
+
 
 def probe(
     traces: Sequence[Trace],
@@ -51,9 +53,6 @@ def _followed_up(asked: list[tuple[Step, Outcome]], ask: Ask) -> list[tuple[Step
     for (index, step), outcome in zip(second.items(), outcomes, strict=True):
         asked[index] = (step, outcome)
     return asked
-
-
-_LONGEST_KEPT = 2_000
 
 
 def judge(trace: Trace, asked: Sequence[tuple[Step, Outcome]], same: Same) -> ProbeResult:

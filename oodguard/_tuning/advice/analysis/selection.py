@@ -15,6 +15,16 @@ from oodguard._tuning.advice.analysis.outcomes import Outcome
 _LEAST_REPEATS = 64
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
+LEAST_SAMPLED = 50
+# A few very heavy items would otherwise thin all the others away.
+_MOST_WEIGHT_TRIMMED = 0.05
+
+# Free text hardly ever matches its reference, so there a miss says nothing.
+_LEAST_MATCHING = 0.1
+_MOST_WORDY = 0.2
+# Where hardly any reply is there, they were not recorded. Else the model gave no answer.
+_MOST_SILENT = 0.9
+
 
 def sample_by_prompt(prompts: Iterable[tuple[int, str]], most: int) -> tuple[list[int], int]:
     """From keys and their prompts: at most so many keys, in order, and how many there were.
@@ -33,11 +43,6 @@ def sample_by_prompt(prompts: Iterable[tuple[int, str]], most: int) -> tuple[lis
     # One popular prompt must not fill the sample.
     kept = order[repeat < max(_LEAST_REPEATS, most // len(starts))][:most]
     return sorted(keys[kept].tolist()), len(keys)
-
-
-LEAST_SAMPLED = 50
-# A few very heavy items would otherwise thin all the others away.
-_MOST_WEIGHT_TRIMMED = 0.05
 
 
 def like_traffic(judged: Sequence[Outcome], weights: Mapping[int, float]) -> list[Outcome] | None:
@@ -64,13 +69,6 @@ def like_traffic(judged: Sequence[Outcome], weights: Mapping[int, float]) -> lis
 def _lot(outcome: Outcome) -> float:
     """From 0 to 1, and the same for both halves of a pair."""
     return int(outcome.question[:8], 16) / 16**8
-
-
-# Free text hardly ever matches its reference, so there a miss says nothing.
-_LEAST_MATCHING = 0.1
-_MOST_WORDY = 0.2
-# Where hardly any reply is there, they were not recorded. Else the model gave no answer.
-_MOST_SILENT = 0.9
 
 
 @dataclass(slots=True)

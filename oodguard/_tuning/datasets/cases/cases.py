@@ -14,6 +14,21 @@ from oodguard._scoring.text.context_use import Contexts
 from oodguard._trace.payloads.split import split_marked
 from oodguard._trace.records import Trace, answered_by_fallback
 
+# A reviewer can call a refusal right. No verdict mends these.
+_FLAWS = ("failed", "aborted", "cut_off", "loop", "false_step", "contradiction")
+# At three bytes a token, this fits the 16,385 tokens of OpenAI's smallest tunable model.
+LONGEST_BYTES = 48_000
+_CONTROL_TOKEN = re.compile(r"<[|｜][\w▁]{1,40}[|｜]>|</?(?:start|end)_of_turn>|\[/?INST\]")
+_REPLY_TAG = re.compile(r"</?(?:think|reason|answer)>", re.IGNORECASE)
+
+STYLES = {
+    "think": "<think>\n{reasoning}\n</think>\n\n{answer}",
+    "tagged": "<reason>{reasoning}</reason><answer>{answer}</answer>",
+    "explain": "{reasoning}\n\nFinal answer: {answer}",
+    "direct": "{answer}",
+}
+"""How a reply sets out its reasoning."""
+
 
 class Omission(Enum):
     """Each value says what such traces are, and how to get them in where that can be done."""
@@ -50,14 +65,6 @@ class Omission(Enum):
     @property
     def code(self) -> str:
         return self.name.lower()
-
-
-# A reviewer can call a refusal right. No verdict mends these.
-_FLAWS = ("failed", "aborted", "cut_off", "loop", "false_step", "contradiction")
-# At three bytes a token, this fits the 16,385 tokens of OpenAI's smallest tunable model.
-LONGEST_BYTES = 48_000
-_CONTROL_TOKEN = re.compile(r"<[|｜][\w▁]{1,40}[|｜]>|</?(?:start|end)_of_turn>|\[/?INST\]")
-_REPLY_TAG = re.compile(r"</?(?:think|reason|answer)>", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,15 +183,6 @@ def _size(case: Case) -> int:
     call = call_for(case.trace)
     texts = (call.system, call.prompt, case.reasoning, case.answer)
     return sum(len(text.encode()) for text in texts if text)
-
-
-STYLES = {
-    "think": "<think>\n{reasoning}\n</think>\n\n{answer}",
-    "tagged": "<reason>{reasoning}</reason><answer>{answer}</answer>",
-    "explain": "{reasoning}\n\nFinal answer: {answer}",
-    "direct": "{answer}",
-}
-"""How a reply sets out its reasoning."""
 
 
 def chat_line(case: Case, style: str) -> dict[str, Any]:

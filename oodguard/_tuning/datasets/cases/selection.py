@@ -20,6 +20,10 @@ from oodguard._scoring.text.answers import same_answer
 from oodguard._trace.records import Trace
 from oodguard._tuning.datasets.cases.cases import Case, Omission
 
+# More refusals than this share would teach the model to refuse.
+_MOST_DECLINED = 0.25
+_WORD = re.compile(r"[^\W\d_]{3}")
+
 
 def rank_of(trace: Trace, seed: int) -> int:
     """A seeded hash of the question. Case, spacing and the system prompt make no other one."""
@@ -82,11 +86,6 @@ def distinct_cases(pools: Iterable[Pool], seed: int, left_out: Counter[Omission]
         else:
             left_out[Omission.DUPLICATE] += question.traces - 1
     return [merged[r].case for r in sorted(merged, reverse=True) if not merged[r].conflicting]
-
-
-# More refusals than this share would teach the model to refuse.
-_MOST_DECLINED = 0.25
-_WORD = re.compile(r"[^\W\d_]{3}")
 
 
 def diverse(

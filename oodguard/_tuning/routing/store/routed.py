@@ -41,7 +41,7 @@ _TEACHES = _routed.reason != "flagged"
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class ChoiceCounts:
     choice: str
     reason: str
     calls: int
@@ -132,7 +132,9 @@ def set_vectors(
         connection.execute(update, rows)
 
 
-def tallies(connection: sa.Connection, app: str, field: Field, period: Period) -> list[Tally]:
+def tallies(
+    connection: sa.Connection, app: str, field: Field, period: Period
+) -> list[ChoiceCounts]:
     right = sa.func.count(sa.case((_verdicts.correct, 1)))
     counts = (sa.func.count(), sa.func.count(_verdicts.correct), right, sa.func.sum(_routed.tokens))
     query = (
@@ -142,7 +144,7 @@ def tallies(connection: sa.Connection, app: str, field: Field, period: Period) -
         .where(_of(app, field), within(traces.table.c.time, period))
         .group_by(_routed.choice, _routed.reason)
     )
-    return [Tally(row[0], row[1], *map(int, row[2:])) for row in connection.execute(query)]
+    return [ChoiceCounts(row[0], row[1], *map(int, row[2:])) for row in connection.execute(query)]
 
 
 def _of(app: str, field: Field) -> sa.ColumnElement[bool]:

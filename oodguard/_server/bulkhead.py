@@ -12,10 +12,10 @@ PATIENCE_SECONDS = 5.0
 Hold = Callable[[int], None]
 
 
-class Lane:
+class Bulkhead:
     """The requests of one kind. Each kind has its own, so that stuck writes never stall checks.
 
-    Only the event loop touches a lane, so its counts need no lock.
+    Only the event loop touches a bulkhead, so its counts need no lock.
     """
 
     def __init__(self, *, max_requests: int, max_bytes: int) -> None:

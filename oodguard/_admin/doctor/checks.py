@@ -11,12 +11,12 @@ State = Literal["ok", "note", "problem", "unknown"]
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class CheckResult:
     state: State
     """A note is worth knowing but loses nothing. Unknown means too little data to say."""
     message: str
     mend: str | None = None
 
 
-Check = Callable[[Workspace, datetime], Iterable[Finding]]
+Check = Callable[[Workspace, datetime], Iterable[CheckResult]]
 """Yields nothing where it does not apply. An `OodguardError` that it raises is a problem found."""

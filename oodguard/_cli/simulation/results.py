@@ -17,7 +17,7 @@ _ALL = 100_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Finding:
+class EpisodeResult:
     summary: str
     onset: datetime
     traces: int
@@ -40,7 +40,7 @@ class Finding:
         return plain | {"incidents": [each.kind for each in self.incidents]}
 
 
-def findings(workspace: Workspace, story: Story) -> list[Finding]:
+def findings(workspace: Workspace, story: Story) -> list[EpisodeResult]:
     quiet = Period(story.baseline.until, story.new_topic.onset)
     return [
         _finding(workspace, "Traffic like the first week's", quiet, with_example=False),
@@ -53,14 +53,14 @@ def findings(workspace: Workspace, story: Story) -> list[Finding]:
 
 def _finding(
     workspace: Workspace, summary: str, period: Period, *, with_example: bool = True
-) -> Finding:
+) -> EpisodeResult:
     assert period.since
     with workspace.database.read() as connection:
         scored = [each.scored for each in assessments.scored(connection, APP, period, _ALL)]
         overlapping = incidents.during(connection, APP, period)
     flagged = [each for each in scored if each.assessment.flagged]
     flagged.sort(key=lambda each: each.assessment.score)
-    return Finding(
+    return EpisodeResult(
         summary=summary,
         onset=period.since,
         traces=len(scored),
