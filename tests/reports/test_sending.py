@@ -12,7 +12,7 @@ from oodguard._incidents import alerts
 from oodguard._reports import sending
 from oodguard._reports.sending import list_reports, send_due
 from oodguard._scoring.assessing import score_pending
-from oodguard._server.worker import schedule
+from oodguard._server.worker import loop
 from oodguard._trace.errors import UnavailableError
 from oodguard._wiring import workspace_for
 from tests.incidents.servers import smtp_server
@@ -132,8 +132,8 @@ def test_it_arrives_by_mail_and_quotes_prompts_only_where_allowed(mailbox):
 
 def test_the_scheduler_makes_up_for_a_missed_run_and_retries(home, monkeypatch):
     monkeypatch.setenv("TZ", "Not/AZone")
-    monkeypatch.setattr(schedule, "_FIRST_LOOK", timedelta(0))
-    monkeypatch.setattr(schedule, "_LOOK_AGAIN", timedelta(seconds=0.05))
+    monkeypatch.setattr(loop, "_FIRST_LOOK", timedelta(0))
+    monkeypatch.setattr(loop, "_LOOK_AGAIN", timedelta(seconds=0.05))
     looks, shown = [], []
 
     def fail_at_first(*arguments, **options):
@@ -144,11 +144,11 @@ def test_the_scheduler_makes_up_for_a_missed_run_and_retries(home, monkeypatch):
             shown.extend(status(workspace).problems)
         send_due(*arguments, **options)
 
-    monkeypatch.setattr(schedule, "send_due", fail_at_first)
+    monkeypatch.setattr(loop, "send_due", fail_at_first)
     now, stop = datetime.now(UTC), threading.Event()
     with configured(report={"day": DAYS[now.weekday() - 3]}) as workspace:
         install(workspace, now - 9 * WEEK)
-        thread = threading.Thread(target=schedule.run_schedule, args=(workspace, stop))
+        thread = threading.Thread(target=loop.run_schedule, args=(workspace, stop))
         thread.start()
         try:
             wait_for(lambda: len(looks) > 3, "the scheduler to look again")
@@ -174,5 +174,5 @@ def test_one_app_whose_report_fails_costs_no_other_its_own(workspace, monkeypatc
 
 def test_the_schedule_can_be_switched_off(home):
     with configured(report={"enabled": False}) as workspace:
-        schedule.run_schedule(workspace, threading.Event())
+        loop.run_schedule(workspace, threading.Event())
     assert not home.exists()

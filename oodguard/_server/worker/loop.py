@@ -1,21 +1,28 @@
-"""Running the worker's jobs, once or until told to stop, and saying how each is doing."""
+"""Running the worker's jobs and the report's schedule, and saying how each is doing."""
 
 import logging
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from apscheduler.executors.debug import DebugExecutor as InlineExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.combining import OrTrigger
+from apscheduler.triggers.cron import CronTrigger
+from apscheduler.triggers.interval import IntervalTrigger
+
+from oodguard._core.leases import lease
 from oodguard._core.storable import storable_text
 from oodguard._core.store import heartbeats
 from oodguard._core.workspace import Workspace
 from oodguard._incidents import new_settings
 from oodguard._ingest.ingest import read_connectors_once, run_connector
+from oodguard._reports.sending import send_due
 from oodguard._scoring.assessing import score_pending
 from oodguard._server.worker.jobs import Job, jobs
-from oodguard._server.worker.schedule import run_schedule
 from oodguard._trace.errors import OodguardError, UnavailableError
 from oodguard._trace.records import Advance
 
@@ -26,6 +33,10 @@ _HEARTBEAT_SECONDS = 10
 _POLL_SECONDS = 1.0
 _LONGEST_REST_SECONDS = 30
 _STOP_SECONDS = 15
+
+# Long enough for the worker to have taken in what was spooled while it was stopped.
+_FIRST_LOOK = timedelta(seconds=5)
+_LOOK_AGAIN = timedelta(minutes=1)
 
 
 class Health:
@@ -113,3 +124,36 @@ def _repeat(workspace: Workspace, job: Job, stop: threading.Event) -> None:
         with health.attempt():
             rest = 0 if job.step(workspace) else _POLL_SECONDS * job.pause
         stop.wait(rest)
+
+
+def run_schedule(workspace: Workspace, stop: threading.Event) -> None:
+    """Sends the weekly report until `stop`. The database knows what is due, so many may run.
+
+    Beside the chosen hour it looks at the start and every minute, which makes up for a run
+    that was missed or failed.
+    """
+    schedule, started = workspace.settings.report, datetime.now(UTC)
+    if not schedule.enabled:
+        return
+    logging.getLogger("apscheduler").setLevel(logging.ERROR)
+    weekly = CronTrigger(day_of_week=schedule.day[:3], hour=schedule.hour, timezone=schedule.zone)
+    often = IntervalTrigger(seconds=_LOOK_AGAIN.total_seconds(), timezone=UTC)
+    # The scheduler's own thread is a daemon. A pool's threads would hold up the worker's exit.
+    scheduler = BackgroundScheduler(timezone=UTC, executors={"default": InlineExecutor()})
+    scheduler.add_job(
+        _send,
+        OrTrigger([weekly, often]),
+        args=(workspace, started, Health(workspace, "report")),
+        next_run_time=started + _FIRST_LOOK,
+        coalesce=True,
+        misfire_grace_time=None,
+    )
+    scheduler.start()
+    stop.wait()
+    scheduler.shutdown()
+
+
+def _send(workspace: Workspace, started: datetime, health: Health) -> None:
+    with health.attempt(), lease(workspace, "report") as held:
+        if held:
+            send_due(workspace, datetime.now(UTC), running_since=started)
