@@ -21,6 +21,7 @@ import numpy as np
 from benchmarks import advice_traffic
 from benchmarks.data import rows
 from benchmarks.table import Row, print_table
+from oodguard._core.intervals import LEVEL
 from oodguard._core.settings.settings import Settings
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.ingest import ingest_files
@@ -28,7 +29,6 @@ from oodguard._ingest.intake import admit
 from oodguard._scoring.conformal.units import numbered
 from oodguard._trace.records import Period, Trace
 from oodguard._tuning.advice.advising import advise
-from oodguard._tuning.advice.analysis.contrast import LEVEL
 from oodguard._tuning.advice.analysis.display import as_json
 from oodguard._tuning.advice.analysis.length import length_effect
 from oodguard._tuning.advice.analysis.modes import compare_modes

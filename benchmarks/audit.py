@@ -8,8 +8,8 @@ from numpy.random import Generator
 
 from benchmarks import data
 from benchmarks.table import Row, print_table
+from oodguard._core.intervals import Estimate, difference_of, mean_of
 from oodguard._evals.audit.marking.grading import grade
-from oodguard._evals.audit.marking.intervals import Estimate, difference_of, mean_of
 from oodguard._evals.audit.marking.length import fit_length
 from oodguard._evals.audit.marking.plan import Question
 from oodguard._evals.audit.marking.rows import choose_rows

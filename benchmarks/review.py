@@ -8,9 +8,9 @@ import numpy as np
 from benchmarks.data import cached_embedder, rows
 from benchmarks.review_rounds import TEAMS, Traffic, review_round
 from benchmarks.table import Row, print_table
+from oodguard._core.intervals import Floats
 from oodguard._core.scored import Scored
 from oodguard._review.risk_model.fitting import LabelledTrace, auroc, calibration_error, fit_model
-from oodguard._review.rules.intervals import Floats
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._scoring.prior import STRATA, forecast, stratum_of
 from oodguard._trace.records import Trace

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
+from oodguard._core.intervals import Floats
 from oodguard._core.settings.monitoring import ReviewSettings
 from oodguard._core.vectors import Vectors
 from oodguard._review.rules.error_rates import Count, Estimates, estimate
-from oodguard._review.rules.intervals import Floats
 from oodguard._review.rules.selection import allowance, choose_escorts, draw_sample, pick_riskiest
 from oodguard._review.rules.weights import Selected
 from oodguard._scoring.prior import STRATA

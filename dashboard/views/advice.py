@@ -20,13 +20,13 @@ from kit.markup import (
 from kit.page import Page, choose_app, header
 from oodguard._core.documents.blocks import Table
 from oodguard._core.formatting import counted
+from oodguard._core.intervals import Bounds
 from oodguard._core.periods import parse_span
 from oodguard._server.dashboard.backend import Backend
 from oodguard._trace.records import Period
 from oodguard._tuning.advice.analysis import display
 from oodguard._tuning.advice.analysis.actions import actions, next_steps
 from oodguard._tuning.advice.analysis.caveats import caveats
-from oodguard._tuning.advice.analysis.contrast import Interval
 from oodguard._tuning.advice.analysis.display import Part
 from oodguard._tuning.advice.analysis.length import LengthResult
 from oodguard._tuning.advice.analysis.result import Advice
@@ -126,7 +126,7 @@ def _by_topic(advice: Advice, written: Table, more: Table | None = None) -> str:
     return table(columns, rows)
 
 
-def _range(value: float, interval: Interval, scale: float, tone: Tone) -> str:
+def _range(value: float, interval: Bounds, scale: float, tone: Tone) -> str:
     """A point and its interval, with 0 in the middle."""
     at, low, high = (0.5 + each / scale / 2 for each in (value, *interval))
     whisker = tag("span", style=f"left: {low:.1%}; width: {high - low:.1%}")

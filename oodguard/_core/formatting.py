@@ -1,9 +1,15 @@
 """Numbers and text as every form of the report writes them."""
 
+from __future__ import annotations
+
 import re
+from typing import TYPE_CHECKING
 
 from oodguard._core.documents.blocks import Bars, Figures, Table, Unit
 from oodguard._reports.span import Span
+
+if TYPE_CHECKING:
+    from oodguard._core.intervals import Interval
 
 UNKNOWN = "–"
 
@@ -44,6 +50,31 @@ def number(value: float | None, unit: Unit = "count") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def signed_points(difference: float) -> str:
+    """A difference of two shares, in percentage points with a sign."""
+    return f"{difference * 100:+z.1f}".replace("-", "−").replace("+0.0", "0.0")
+
+
+def as_percent(found: Interval | None) -> str:
+    if not found:
+        return UNKNOWN
+    return f"{found.value:.1%} ({found.low * 100:.1f} to {found.high * 100:.1f})"
+
+
+def as_points(found: Interval | None) -> str:
+    if not found:
+        return UNKNOWN
+    return (
+        f"{signed_points(found.value)} ({signed_points(found.low)} to {signed_points(found.high)})"
+    )
+
+
+def as_decimal(found: Interval | None) -> str:
+    if not found:
+        return UNKNOWN
+    return f"{found.value:.2f} ({found.low:.2f} to {found.high:.2f})"
 
 
 def as_table(block: Figures | Bars, span: Span) -> Table:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from oodguard._core.intervals import Floats, effective_size
 from oodguard._core.scored import Scored
 from oodguard._review.risk_model.features import (
     all_features,
@@ -16,7 +17,6 @@ from oodguard._review.risk_model.features import (
 )
 from oodguard._review.risk_model.model import Predictor, RiskModel
 from oodguard._review.risk_model.regression import Design, logistic
-from oodguard._review.rules.intervals import Floats, effective_size
 from oodguard._scoring.conformal.units import Labels, duplicate_labels, unit_labels
 
 LEAST_VERDICTS = 40

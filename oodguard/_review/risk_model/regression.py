@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from oodguard._core.intervals import Floats
 from oodguard._review.risk_model.features import Features
 from oodguard._review.risk_model.model import Term
-from oodguard._review.rules.intervals import Floats
 
 _LEAST_SEEN = 3
 _MOST_WORDS = 150

@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from oodguard._review.rules.intervals import Interval, clopper_pearson, sampled_share, weighted_sum
+from oodguard._core.intervals import Floats, Interval, clopper_pearson, effective_size, weighted_sum
 from oodguard._review.rules.weights import Sample, Selected, random_sample
 from oodguard._scoring.prior import STRATA, Stratum
 from oodguard._trace.verdicts import Source
@@ -24,6 +24,8 @@ _TOLERATED = 0.1
 # excess at all with this many verdicts on each side.
 _USEFUL_RATIO = 1.5
 _ENOUGH_TO_DENY = 30
+# With fewer of either outcome, the sample cannot tell how much the forecasts help.
+_LEAST_OF_EACH = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +127,28 @@ def _part(stratum: Stratum, counts: Sequence[Count], sample: Sample) -> _Part:
         mean_forecast = sum(c.forecast for c in own if not c.source) / unjudged
         share = sampled_share(wrong, forecast, others, mean_forecast)
     return _Part(traces, traces - unjudged, sum(c.wrong for c in own), len(drawn), share)
+
+
+def sampled_share(
+    wrong: Floats, forecast: Floats, weights: Floats, mean_forecast: float
+) -> Interval:
+    """The sample's share, corrected by how its forecasts differ from those of all traces.
+
+    The correction is scaled by how well the forecasts predict, so poor ones do no harm
+    (Angelopoulos et al. 2023, "PPI++"). The limits are Clopper and Pearson's at the effective
+    sample size (Korn and Graubard 1998), which unlike a normal interval holds with few errors.
+    """
+    weights = weights / weights.sum()
+    share, size = float(weights @ wrong), effective_size(weights)
+    if min(share, 1 - share) * size >= _LEAST_OF_EACH:
+        spread = forecast - weights @ forecast
+        slope = np.clip(weights @ (spread * wrong) / max(weights @ spread**2, 1e-12), 0, 2)
+        residuals = wrong - share - slope * spread
+        variance = np.sum((weights * residuals) ** 2) * size / (size - 2)
+        # Forecasts that look perfect on a sample are not, so their gain is capped.
+        size = min(share * (1 - share) / max(variance, 1e-12), 2 * size)
+        share = float(np.clip(share + slope * (mean_forecast - weights @ forecast), 0, 1))
+    return clopper_pearson(share, size)
 
 
 def _rate(parts: Sequence[_Part]) -> Rate:

@@ -12,8 +12,9 @@ from statsmodels.stats.multitest import multipletests
 
 from benchmarks import advice_traffic
 from benchmarks.advice_traffic import outcomes_of
+from oodguard._core.intervals import LEVEL
 from oodguard._tuning.advice.analysis.classes import classes_of, macro_f1
-from oodguard._tuning.advice.analysis.contrast import LEVEL, Effects, contrast, holm
+from oodguard._tuning.advice.analysis.contrast import Effects, contrast, holm
 from oodguard._tuning.advice.analysis.length import length_effect
 from oodguard._tuning.advice.analysis.modes import compare_modes
 from oodguard._tuning.advice.analysis.personas import persona_spread

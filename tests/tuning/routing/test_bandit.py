@@ -133,7 +133,7 @@ def test_an_exact_estimate_is_the_mean_with_wilsons_interval():
     found = estimate(history, np.array([1.0, 0.0]), np.ones((200, 2)))
     wins = history.right[:, 0].sum()
     assert found.accuracy == pytest.approx(wins / 200)
-    assert found.accuracy_interval == pytest.approx(proportion_confint(wins, 200, method="wilson"))
+    assert found.accuracy_interval == pytest.approx(proportion_confint(wins, 200, method="beta"))
 
 
 def test_off_policy_intervals_cover_the_truth_where_plain_means_mislead():

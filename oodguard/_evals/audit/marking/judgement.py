@@ -5,9 +5,9 @@ from dataclasses import astuple, dataclass, replace
 from functools import partial
 from typing import Literal
 
-from oodguard._core.formatting import counted, plain
+from oodguard._core.formatting import as_percent, as_points, counted, plain, signed_points
+from oodguard._core.intervals import LEVEL, Estimate
 from oodguard._evals.audit.marking.axes import Axis
-from oodguard._evals.audit.marking.intervals import LEVEL, Estimate, as_percent, as_points, points
 from oodguard._evals.audit.marking.slices import Group, Indexes, Sheet
 from oodguard._trace.errors import InputError
 
@@ -142,7 +142,9 @@ def _slice_gates(
     )
     if (most := limits.max_regression) is not None and slices:
         claim = f"over {most * 100:g} points below the reference"
-        yield _slice_gate("slice_regression", slices, sheet.difference, 0 - most, claim, points)
+        yield _slice_gate(
+            "slice_regression", slices, sheet.difference, 0 - most, claim, signed_points
+        )
 
 
 def _named(groups: Mapping[Axis, Sequence[Group]], *axes: Axis) -> dict[str, Indexes]:
@@ -161,7 +163,7 @@ def _slice_gate(
 
     The level is Bonferroni-corrected, so that having many slices does not fail a sound target.
     """
-    level = 1 - (1 - LEVEL) / len(slices)
+    level = LEVEL / len(slices)
     measured = {label: found for label, at in slices.items() if (found := measure(at, level))}
     if not measured:
         return Gate(name, "inconclusive", "No slice could be measured.", None, limit)

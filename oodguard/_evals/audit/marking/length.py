@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq, minimize
 from scipy.special import chdtri
 
-from oodguard._evals.audit.marking.intervals import LEVEL
+from oodguard._core.intervals import LEVEL
 
 _LEAST_LENGTHS = 3
 _LEAST_UNITS = 20
@@ -35,7 +35,7 @@ class LengthFit:
 
     @property
     def falls(self) -> bool:
-        return self.p_value < 1 - LEVEL
+        return self.p_value < LEVEL
 
     def accuracy_at(self, length: float) -> float:
         return self.peak * math.exp(-(((length - self.center) / self.width) ** 2) / 2)
@@ -61,7 +61,7 @@ def fit_length(
     )
     narrowest, widest = math.log(_NARROWEST), math.log(_WIDEST)
     best, (peak, middle, log_width) = curve.best((narrowest, widest))
-    allowed = best + float(chdtri(1, 1 - LEVEL))
+    allowed = best + float(chdtri(1, LEVEL))
 
     # The width's interval is a profile likelihood's: where the deviance reaches `allowed`.
     def excess(log_width: float) -> float:

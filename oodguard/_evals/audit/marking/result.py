@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from oodguard._core.intervals import Estimate
 from oodguard._evals.audit.marking.axes import Axis, Survey, groups_of
-from oodguard._evals.audit.marking.intervals import Estimate
 from oodguard._evals.audit.marking.judgement import Gate, GateStatus, Limits, judge, verdict_of
 from oodguard._evals.audit.marking.length import LengthFit, fit_length
 from oodguard._evals.audit.marking.plan import Plan

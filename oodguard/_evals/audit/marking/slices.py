@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from oodguard._core.intervals import LEVEL, Estimate, difference_of, mean_of
 from oodguard._evals.audit.marking.grading import PARTS, Grade
-from oodguard._evals.audit.marking.intervals import LEVEL, Estimate, difference_of, mean_of
 from oodguard._evals.audit.marking.plan import Question
 from oodguard._evals.audit.marking.styles import Style
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from oodguard._core.documents.blocks import Examples, Quote, Sentence
-from oodguard._core.formatting import UNKNOWN, counted, number
+from oodguard._core.formatting import UNKNOWN, as_decimal, as_percent, as_points, counted, number
+from oodguard._core.intervals import Estimate
 from oodguard._evals.audit.marking.axes import Axis
 from oodguard._evals.audit.marking.grading import PARTS
-from oodguard._evals.audit.marking.intervals import Estimate, as_decimal, as_percent, as_points
 from oodguard._evals.audit.marking.length import LengthFit
 from oodguard._evals.audit.marking.result import SIDE_NAMES, AuditResult, WrongReply
 from oodguard._evals.audit.marking.slices import Measures, Slice

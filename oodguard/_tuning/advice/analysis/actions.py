@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from oodguard._core.formatting import counted, number
+from oodguard._core.intervals import Bounds
 from oodguard._trace.records import DEFAULT_APP, Period
-from oodguard._tuning.advice.analysis.contrast import Interval
 from oodguard._tuning.advice.analysis.length import LengthResult
 from oodguard._tuning.advice.analysis.modes import FEWEST_UNITS, Comparison, Standings
 from oodguard._tuning.advice.analysis.personas import PersonaSpread
@@ -128,7 +128,7 @@ def points(difference: float) -> str:
     return f"{100 * difference:z.1f} points"
 
 
-def in_points(interval: Interval) -> str:
+def in_points(interval: Bounds) -> str:
     return " to ".join(f"{100 * end:z.1f}" for end in interval)
 
 

@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
+from oodguard._core.intervals import LEVEL, Bounds
 from oodguard._scoring.text.answers import same_answer
-from oodguard._tuning.advice.analysis.contrast import LEVEL, Interval
 from oodguard._tuning.advice.analysis.outcomes import Floats, Outcomes, first_rows
 
 _MOST_CLASSES = 200
@@ -49,7 +49,7 @@ def classes_of(outcomes: Outcomes) -> Classes:
 
 def macro_f1(
     outcomes: Outcomes, classes: Classes, rng: np.random.Generator
-) -> tuple[float, Interval] | None:
+) -> tuple[float, Bounds] | None:
     """The mean over the true classes that occur, with a Bayesian bootstrap's interval."""
     if not classes.names or not (confusions := _confusions(outcomes, classes.names)):
         return None

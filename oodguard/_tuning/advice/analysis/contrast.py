@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import betainc, ndtri, stdtr, stdtrit
+from scipy.special import betainc, stdtr
 
-from oodguard._evals.audit.marking.intervals import difference_of
+from oodguard._core.intervals import Bounds, difference_of, standard_errors
 from oodguard._scoring.conformal.units import Labels, numbered
 from oodguard._tuning.advice.analysis.outcomes import (
     Floats,
@@ -20,22 +20,18 @@ from oodguard._tuning.advice.analysis.outcomes import (
     quantile_bins,
 )
 
-LEVEL = 0.05
-
 # Pairs are the better evidence, unless they are a few chance repeats in much unpaired traffic.
 _MANY_PAIRS = 100
 _LEAST_SHARE_OF_MANY = 0.05
 # To hold a thing equal is given up where less than this share of the evidence would be left.
 _LEAST_LEFT = 0.25
 
-Interval = tuple[float, float]
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Contrast:
     difference: float
     """In accuracy: the first group's less the second's."""
-    interval: Interval
+    interval: Bounds
     p_value: float
     units: int
     paired: bool
@@ -122,11 +118,11 @@ def _paired(correct: Floats, first: Mask, strata: Labels, units: Labels) -> Cont
         scale = np.abs(sums).sum() / squares
         fewer, more = sorted((sums[sums > 0].sum() * scale, -sums[sums < 0].sum() * scale))
         p_value = 2 * float(betainc(more, fewer + 1, 0.5))
-    estimate = difference_of(zip(owners.tolist(), differences.tolist(), strict=True), 1 - LEVEL)
+    estimate = difference_of(zip(owners.tolist(), differences.tolist(), strict=True))
     assert estimate
     return Contrast(
         difference=estimate.value,
-        interval=(estimate.low, estimate.high),
+        interval=estimate.bounds,
         p_value=_bounded(p_value),
         units=estimate.units,
         paired=True,
@@ -148,7 +144,7 @@ def _stratified(correct: Floats, first: Mask, strata: Labels, units: Labels) -> 
     # error, and both are 0 where all answers agree.
     error = math.sqrt(np.max([spreads @ np.bincount(strata, lean**2), by_unit @ by_unit, 1]))
     freedom = max(min(len(np.unique(units[side])) for side in (first, ~first)) - 1, 1)
-    margin = float(stdtrit(freedom, 1 - LEVEL / 2)) * error + 0.5
+    margin = standard_errors(freedom) * error + 0.5
     return Contrast(
         difference=score / weight,
         interval=(max((score - margin) / weight, -1), min((score + margin) / weight, 1)),
@@ -199,7 +195,7 @@ class Effects:
             strata=int(strata.max()) + 1,
         )
 
-    def adjusted(self) -> list[tuple[float, Interval]]:
+    def adjusted(self) -> list[tuple[float, Bounds]]:
         """With intervals for each group's distance from the mean."""
         residuals = self.scores - self.memberships @ self._effects
         by_unit = np.array([np.bincount(self.units, c * residuals) for c in self.memberships.T])
@@ -207,7 +203,7 @@ class Effects:
         # The clustered variance alone is too low where a group has few units or no error.
         clustered = ((solver @ by_unit) ** 2).sum(axis=1)
         plain = self._noise * np.diag(solver @ self._information @ solver.T)
-        margins = ndtri(1 - LEVEL / 2) * np.sqrt(np.maximum(clustered, plain))
+        margins = standard_errors() * np.sqrt(np.maximum(clustered, plain))
         return [
             (value, (max(value - margin, 0), min(value + margin, 1)))
             for value, margin in zip(self._levels(self._effects), margins.tolist(), strict=True)

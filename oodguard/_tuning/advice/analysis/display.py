@@ -7,9 +7,9 @@ from typing import Any
 
 from oodguard._core.documents.blocks import Table
 from oodguard._core.formatting import UNKNOWN, counted, number
+from oodguard._core.intervals import LEVEL, Bounds
 from oodguard._tuning.advice.analysis.actions import actions, in_points, next_steps, points
 from oodguard._tuning.advice.analysis.caveats import caveats
-from oodguard._tuning.advice.analysis.contrast import LEVEL, Interval
 from oodguard._tuning.advice.analysis.length import LengthResult
 from oodguard._tuning.advice.analysis.modes import ModeResult, Standings
 from oodguard._tuning.advice.analysis.personas import PersonaSpread
@@ -195,7 +195,7 @@ def ranked_topics(advice: Advice) -> list[Standings]:
     return sorted(compared, key=lambda table: -(lead_in(table, leader) or [-2.0])[0])
 
 
-def lead_in(table: Standings, mode: str) -> tuple[float, Interval] | None:
+def lead_in(table: Standings, mode: str) -> tuple[float, Bounds] | None:
     """How far the mode is ahead of its strongest rival, which is negative where it trails."""
     leads = [(c.difference, c.interval) for c in table.comparisons if c.mode == mode]
     leads += [
@@ -214,7 +214,7 @@ def verdict_of(table: Standings) -> str:
     return "no single best" if any(each.clear for each in table.comparisons) else NO_WINNER
 
 
-def share_within(share: float, interval: Interval) -> str:
+def share_within(share: float, interval: Bounds) -> str:
     return f"{share:.1%} ({in_points(interval)})"
 
 
@@ -250,5 +250,5 @@ def _f1(mode: ModeResult) -> str:
     return "{:.3f} ({:.2f} to {:.2f})".format(mode.macro_f1, *mode.macro_f1_interval)
 
 
-def _lead(difference: float, interval: Interval) -> str:
+def _lead(difference: float, interval: Bounds) -> str:
     return f"{100 * difference:+z.1f} ({in_points(interval)})"

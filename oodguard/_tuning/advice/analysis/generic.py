@@ -7,12 +7,11 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from oodguard._evals.audit.marking.intervals import Estimate, Score, difference_of, mean_of
+from oodguard._core.intervals import Bounds, Score, difference_of, mean_of
 from oodguard._scoring.conformal.units import prompt_key
 from oodguard._scoring.text.answers import same_answer
 from oodguard._scoring.text.context_use import Contexts
 from oodguard._trace.records import Trace
-from oodguard._tuning.advice.analysis.contrast import LEVEL, Interval
 
 _MOST_PAIRS_A_PROMPT = 20
 
@@ -24,10 +23,10 @@ class ContextResult:
     """The share of the user's context that the reasoning mentions."""
     others: float
     """The same reasoning, paired with other users' contexts."""
-    difference_interval: Interval
+    difference_interval: Bounds
     generic: float
     """The share of traces that use their own context no more than another's."""
-    generic_interval: Interval
+    generic_interval: Bounds
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,7 +34,7 @@ class SameAnswers:
     prompts: int
     """Those that were asked under different contexts, with the same model, mode and persona."""
     share: float
-    interval: Interval
+    interval: Bounds
 
 
 def context_use(traces: Sequence[Trace]) -> ContextResult | None:
@@ -48,17 +47,17 @@ def context_use(traces: Sequence[Trace]) -> ContextResult | None:
         for trace in traces
         if (use := contexts.use(trace))
     ]
-    lift = difference_of(((user, use.lift) for user, use in uses), 1 - LEVEL)
-    generic = mean_of(((user, use.generic) for user, use in uses), 1 - LEVEL)
+    lift = difference_of(((user, use.lift) for user, use in uses))
+    generic = mean_of(((user, use.generic) for user, use in uses))
     if not lift or not generic or len(users) < 2:
         return None
     return ContextResult(
         traces=len(uses),
         own=float(np.mean([use.own for _, use in uses])),
         others=float(np.mean([use.others for _, use in uses])),
-        difference_interval=_interval(lift),
+        difference_interval=lift.bounds,
         generic=generic.value,
-        generic_interval=_interval(generic),
+        generic_interval=generic.bounds,
     )
 
 
@@ -67,9 +66,9 @@ def same_answers(traces: Sequence[Trace]) -> SameAnswers | None:
 
     Free text counts as the same only where it matches, so the share is a floor.
     """
-    if not (same := mean_of(_pairs(traces), 1 - LEVEL)):
+    if not (same := mean_of(_pairs(traces))):
         return None
-    return SameAnswers(prompts=same.units, share=same.value, interval=_interval(same))
+    return SameAnswers(prompts=same.units, share=same.value, interval=same.bounds)
 
 
 def _pairs(traces: Sequence[Trace]) -> Iterator[Score]:
@@ -82,7 +81,3 @@ def _pairs(traces: Sequence[Trace]) -> Iterator[Score]:
     for (prompt, *_), by_context in answers.items():
         for one, other in islice(pairwise(by_context.values()), _MOST_PAIRS_A_PROMPT):
             yield prompts.setdefault(prompt, len(prompts)), bool(same_answer(one, other))
-
-
-def _interval(estimate: Estimate) -> Interval:
-    return estimate.low, estimate.high

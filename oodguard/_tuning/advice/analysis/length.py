@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from oodguard._core.intervals import LEVEL, Bounds
 from oodguard._scoring.conformal.units import Labels, numbered
-from oodguard._tuning.advice.analysis.contrast import LEVEL, Contrast, Effects, Interval, contrast
+from oodguard._tuning.advice.analysis.contrast import Contrast, Effects, contrast
 from oodguard._tuning.advice.analysis.outcomes import (
     Floats,
     Mask,
@@ -33,7 +34,7 @@ class Band:
     accuracy: float
     adjusted: float
     """Had it met questions of the usual difficulty."""
-    adjusted_interval: Interval
+    adjusted_interval: Bounds
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

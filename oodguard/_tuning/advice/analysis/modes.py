@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy.special import stdtrit
 
-from oodguard._evals.audit.marking.intervals import mean_of
+from oodguard._core.intervals import LEVEL, Bounds, clustered_mean, mean_of
 from oodguard._scoring.conformal.units import Labels
 from oodguard._tuning.advice.analysis.classes import Classes, classes_of, macro_f1
-from oodguard._tuning.advice.analysis.contrast import LEVEL, Interval, contrast, design_for, holm
-from oodguard._tuning.advice.analysis.outcomes import Floats, Outcomes, commonest, crossed
+from oodguard._tuning.advice.analysis.contrast import contrast, design_for, holm
+from oodguard._tuning.advice.analysis.outcomes import Floats, Outcomes, commonest
 
 MOST_MODES = 12
 MOST_TOPICS = 100
@@ -28,13 +27,13 @@ class ModeResult:
     traces: int
     units: int
     accuracy: float
-    accuracy_interval: Interval
+    accuracy_interval: Bounds
     macro_f1: float | None
-    macro_f1_interval: Interval | None
+    macro_f1_interval: Bounds | None
     input_tokens: float | None
     output_tokens: float | None
     """The mean for a call, reasoning included."""
-    output_tokens_interval: Interval | None
+    output_tokens_interval: Bounds | None
     tokens_estimated: bool
     compared: bool
     """False for a mode with too few units, which then neither wins nor loses."""
@@ -47,7 +46,7 @@ class Comparison:
     mode: str
     against: str
     difference: float
-    interval: Interval
+    interval: Bounds
     p_value: float
     """Corrected for every comparison in the advice."""
     clear: bool
@@ -100,11 +99,11 @@ def compare_modes(
     return overall, tuple(by_topic)
 
 
-def accuracy_of(outcomes: Outcomes) -> tuple[float, Interval]:
+def accuracy_of(outcomes: Outcomes) -> tuple[float, Bounds]:
     scores = zip(outcomes.unit.tolist(), outcomes.correct.tolist(), strict=True)
-    estimate = mean_of(scores, 1 - LEVEL)
+    estimate = mean_of(scores)
     assert estimate
-    return estimate.value, (estimate.low, estimate.high)
+    return estimate.value, estimate.bounds
 
 
 def _standings(topic: str | None, outcomes: Outcomes, rng: np.random.Generator) -> Standings:
@@ -189,14 +188,7 @@ def _mean(values: Floats) -> float | None:
     return math.fsum(known) / len(known) if len(known) else None
 
 
-def _mean_interval(counts: Floats, units: Labels) -> Interval | None:
-    """Student's, with each unit as one observation."""
+def _mean_interval(counts: Floats, units: Labels) -> Bounds | None:
     known = np.isfinite(counts)
-    if (mean := _mean(counts)) is None:
-        return None
-    sums = np.bincount(crossed(units[known]), counts[known] - mean)
-    if not (freedom := len(sums) - 1):
-        return None
-    error = math.sqrt(sums @ sums * len(sums) / freedom) / int(known.sum())
-    margin = float(stdtrit(freedom, 1 - LEVEL / 2)) * error
-    return max(mean - margin, 0.0), mean + margin
+    found = clustered_mean(counts[known], units[known])
+    return (max(found.low, 0.0), found.high) if found else None

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oodguard._core.intervals import LEVEL, Bounds
 from oodguard._tuning.advice.analysis.classes import classes_of, macro_f1
-from oodguard._tuning.advice.analysis.contrast import LEVEL, Effects, Interval, contrast, design_for
+from oodguard._tuning.advice.analysis.contrast import Effects, contrast, design_for
 from oodguard._tuning.advice.analysis.modes import accuracy_of
 from oodguard._tuning.advice.analysis.outcomes import Outcomes, commonest
 
@@ -18,7 +19,7 @@ class PersonaResult:
     persona: str
     traces: int
     accuracy: float
-    accuracy_interval: Interval
+    accuracy_interval: Bounds
     shrunk: float
     """The accuracy to expect: on like questions, and drawn to the mean where traces are few."""
     macro_f1: float | None

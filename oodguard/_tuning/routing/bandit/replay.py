@@ -1,20 +1,17 @@
 """How a new router, or any way of choosing, would have done on calls whose outcomes are known."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from oodguard._core.intervals import Bounds, clopper_pearson, effective_size
 from oodguard._core.vectors import Vectors
 from oodguard._sdk.choice import Menu
 from oodguard._trace.records import Advance
 from oodguard._tuning.routing.bandit.experience import WINDOW, Examples, Experience, Floats
 from oodguard._tuning.routing.bandit.thompson import Bandit
-
-_Z = 1.959964
-
 
 # The worker learns every few seconds. A replay does when this much is new, to stay quick.
 _LEAST_NEW, _LEAST_GROWTH = 20, 0.08
@@ -76,7 +73,7 @@ def _seen(history: History, menu: Menu, picks: NDArray[np.intp]) -> Examples:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Estimate:
     accuracy: float
-    accuracy_interval: tuple[float, float]
+    accuracy_interval: Bounds
     output_tokens: float
     effective_prompts: float
     """How many plain observations the weighted ones are worth."""
@@ -94,21 +91,14 @@ def estimate(history: History, policy: Floats, logged: Floats) -> Estimate | Non
         return None
     gains = (cells * np.nan_to_num(history.right)).sum(axis=1)
     accuracy = min(float(gains.sum()) / total, 1.0)
-    effective = total**2 / float(np.square(weights).sum())
+    effective = effective_size(weights)
     # Heavy weights may fall on the rarer outcome, and then the prompts are worth still fewer.
     variance = float(np.square(gains - accuracy * weights).sum()) / total**2
     size = min(effective, accuracy * (1 - accuracy) / variance) if variance > 1e-12 else effective
     tokens = float((cells * np.nan_to_num(history.tokens)).sum()) / total
     return Estimate(
         accuracy=accuracy,
-        accuracy_interval=_wilson(accuracy, size),
+        accuracy_interval=clopper_pearson(accuracy, size).bounds,
         output_tokens=tokens,
         effective_prompts=effective,
     )
-
-
-def _wilson(share: float, size: float) -> tuple[float, float]:
-    pull = _Z**2 / size
-    middle = (share + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return max(middle - reach, 0.0), min(middle + reach, 1.0)

@@ -2,11 +2,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.contingency_tables import mcnemar
-from statsmodels.stats.proportion import proportion_confint
+from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from benchmarks.audit import SAMPLES, coverage
-from oodguard._evals.audit.marking.intervals import difference_of, mean_of
+from oodguard._core.intervals import (
+    Interval,
+    clopper_pearson,
+    clustered_mean,
+    difference_of,
+    mean_of,
+    upper_bound,
+    weighted_sum,
+)
 
 RUNS = 600
 # Two and a half standard errors of a simulated coverage below 95%.
@@ -61,3 +70,30 @@ def test_an_interval_holds_its_estimate_and_stays_in_range(scores):
 
 def test_no_scores_give_no_estimate():
     assert mean_of([]) is None
+
+
+@pytest.mark.parametrize(("hits", "size"), [(0, 1), (0, 30), (7, 20), (2.5, 11.25), (400, 400)])
+def test_shares_get_the_exact_bounds_at_any_size(hits, size):
+    exact = proportion_confint(hits, size, method="beta")
+    assert clopper_pearson(hits / size, size).bounds == pytest.approx(exact)
+    _, one_sided = proportion_confint(hits, size, alpha=0.02, method="beta")
+    assert upper_bound(hits / size, size, 0.99) == pytest.approx(one_sided)
+
+
+def test_a_sum_of_intervals_is_newcombes():
+    def wilson(hits, size):
+        return Interval(hits / size, *proportion_confint(hits, size, method="wilson"))
+
+    misses_of_second = wilson(45, 50)
+    found = weighted_sum([(1, wilson(12, 40)), (1, misses_of_second)])
+    difference = confint_proportions_2indep(12, 40, 5, 50, method="newcomb")
+    assert (found.low - 1, found.high - 1) == pytest.approx(difference)
+
+
+def test_a_clustered_mean_has_the_cluster_robust_interval():
+    rng = np.random.default_rng(0)
+    units = rng.integers(0, 12, 90) * 3
+    values = units + rng.normal(size=90)
+    fit = OLS(values, np.ones(90)).fit(cov_type="cluster", cov_kwds={"groups": units}, use_t=True)
+    assert clustered_mean(values, units).bounds == pytest.approx(tuple(fit.conf_int()[0]))
+    assert clustered_mean(values, np.zeros(90, int)) is None
