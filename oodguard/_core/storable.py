@@ -36,7 +36,7 @@ def storable_id(text: str) -> str:
 def _storable(value: Any) -> Any:
     if isinstance(value, str):
         return storable_text(value)
-    if isinstance(value, int):
+    if isinstance(value, int | float):
         return value if 0 <= value < _LARGEST_COUNT else None
     if isinstance(value, Mapping):
         return {_storable(key): _storable(each) for key, each in value.items()}

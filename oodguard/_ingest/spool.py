@@ -19,6 +19,7 @@ _NOT_TEXT: dict[str, type] = {
     "reasoning_tokens": int,
     "input_tokens": int,
     "output_tokens": int,
+    "latency": float,
     "count": int,
     "correct": bool,
     "in_scope": bool,

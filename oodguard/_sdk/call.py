@@ -44,10 +44,12 @@ class Call:
     __slots__ = (
         "_chunks",
         "_fields",
+        "_last_chunk_at",
         "_owners",
         "_pid",
         "_recording",
         "_request",
+        "_started_at",
         "_stream",
         "choices",
         "id",
@@ -88,6 +90,8 @@ class Call:
             prompt = self._request.prompt if self._request else ""
             self.choices = _take_choices(recording.app, (*args, *kwargs.values()), prompt)
         scope.remember(self.id, recording.app)
+        self._last_chunk_at = 0
+        self._started_at = time.perf_counter_ns()
 
     @property
     def app(self) -> str:
@@ -103,25 +107,30 @@ class Call:
         texts = self._masked({"prompt": self._request.prompt, "system": self._request.system})
         return Trace(**texts) if texts else None
 
+    def restart_clock(self) -> None:
+        """A guard's check is no part of the model's latency."""
+        self._started_at = time.perf_counter_ns()
+
     def tag(self, name: str, value: str) -> None:
         if self._fields is not None:
             self._fields["tags"] = self._fields.get("tags", {}) | {name: value}
 
     def returned(self, result: object) -> None:
-        self._end(None, result)
+        self._end(None, time.perf_counter_ns(), result)
 
     def raised(self, error: BaseException) -> None:
         if isinstance(error, Exception):
             # Only the class: a provider's message can quote the request, or a key.
             self.tag(ERROR_TAG, type(error).__name__)
-            self._end("failed")
+            self._end("failed", time.perf_counter_ns())
         else:
-            self._end("aborted")
+            self._end("aborted", self._last_chunk_at or time.perf_counter_ns())
 
     def add_chunk(self, chunk: object) -> None:
         if self._fields is None:
             return
         self._chunks += 1
+        self._last_chunk_at = time.perf_counter_ns()
         try:
             self._stream = self._stream or ReplyStream()
             self._stream.add(chunk)
@@ -132,10 +141,14 @@ class Call:
             self._drop("too_large")
 
     def stream_ended(self) -> None:
-        self._end(None, None if self._stream or self.may_be_bypassed else "")
+        self._end(
+            None, time.perf_counter_ns(), None if self._stream or self.may_be_bypassed else ""
+        )
 
     def abandoned(self) -> None:
-        self._end(None if self.may_be_bypassed and not self._stream else "aborted")
+        # Not now: a stream may be closed or collected long after its reader left.
+        unseen = self.may_be_bypassed and not self._stream
+        self._end(None if unseen else "aborted", self._last_chunk_at)
 
     def owner_added(self) -> None:
         self._pid = self._pid or os.getpid()
@@ -161,10 +174,12 @@ class Call:
             warn("Reading the prompt failed, so the call is dropped: %s", place_of(error))
         return None
 
-    def _end(self, status: Status | None, result: object = None) -> None:
+    def _end(self, status: Status | None, ended_at: int, result: object = None) -> None:
         fields, self._fields = self._fields, None
         if fields is None or (request := self._request) is None:
             return
+        if ended_at:
+            fields["took"] = str(ended_at - self._started_at)
         try:
             if self.choices:
                 self.choices.record(fields, request.prompt)

@@ -166,6 +166,7 @@ class _Watched:
 
     def _obey(self, call: Call, ruling: Ruling) -> Function:
         call.tag(GUARD_TAG, ruling.outcome)
+        call.restart_clock()
         return self.fallback if self.fallback and ruling.assessment.flagged else self.function
 
     def _use(self, call: Call, args: Any, kwargs: Any) -> Any:

@@ -20,7 +20,8 @@ Kind = Literal["trace", "verdict", "drops"]
 Entry = tuple[Kind | Literal["call"], str | None, dict[str, Any]]
 """A Record, or a `call`: a trace whose reader is left to do what need not delay the caller.
 
-Its `time` is in nanoseconds, it may hold nulls, and it may have a `reply`: text still to be split.
+Its `time` and what it `took` are in nanoseconds. It may hold nulls, and it may have a `reply`: text
+still to be split. `took` is text, for the reason that `numbered` gives.
 """
 
 LARGEST_RECORD = 8 * 2**20
@@ -105,7 +106,9 @@ def decode(line: bytes) -> Record | None:
 def _trace_of(app: str, call: dict[str, Any]) -> Record | None:
     try:
         call["time"] = (_EPOCH + timedelta(microseconds=call["time"] // 1000)).isoformat()
-    except OverflowError:
+        if "took" in call:
+            call["latency"] = round(int(call.pop("took")) / 1e9, 6)
+    except (OverflowError, TypeError, ValueError):
         return None
     call.pop("place", None)
     if isinstance(text := call.pop("reply", None), str):

@@ -81,6 +81,8 @@ class Trace:
     tags: Mapping[str, str] = field(default_factory=dict)
     expected: str | None = None
     correct: bool | None = None
+    latency: float | None = None
+    """Seconds from the request to the end of the reply."""
 
     def __post_init__(self) -> None:
         if self.time is not None:

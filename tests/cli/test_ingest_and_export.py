@@ -35,6 +35,7 @@ FULL = Trace(
     tags={"model": "x", "api_key": "é"},
     expected="-5",
     correct=False,
+    latency=1e-05,
 )
 
 

@@ -211,7 +211,9 @@ def test_a_reply_of_unknown_shape_leaves_the_prompt():
 def test_any_text_is_recorded_alike_whether_split_early_or_late(prompt, reply):
     oodguard.watch(lambda question: reply)(prompt)
     oodguard.watch(mask=str)(lambda question: reply)(prompt)
-    late, early = (record.body | {"id": 0, "time": 0} for record in spooled("trace")[-2:])
+    late, early = (
+        record.body | {"id": 0, "time": 0, "latency": 0} for record in spooled("trace")[-2:]
+    )
     assert late == early
 
 

@@ -58,6 +58,7 @@ def _call(observation: Mapping[str, Any], parent: Mapping[str, Any]) -> LoggedCa
         no_prompt_mend="Export the 'io' fields too, and check the SDK's mask function.",
         id=observation.get("id"),
         time=first(observation, "startTime", "start_time"),
+        end_time=first(observation, "endTime", "end_time"),
         model=first(observation, "model", "providedModelName", "provided_model_name"),
         failed=observation.get("level") == "ERROR",
         input_tokens=given,

@@ -52,6 +52,7 @@ def _call(run: Mapping[str, Any]) -> LoggedCall:
         no_prompt_mend="Export the 'inputs' field, and unset LANGSMITH_HIDE_INPUTS.",
         id=run.get("id"),
         time=run.get("start_time"),
+        end_time=run.get("end_time"),
         model=metadata.get("ls_model_name"),
         failed=label(run.get("error")) is not None,
         input_tokens=run.get("prompt_tokens") or usage.get("input_tokens"),

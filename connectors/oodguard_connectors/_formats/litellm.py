@@ -45,6 +45,7 @@ class LiteLLMFormat:
             no_prompt_mend="Unset turn_off_message_logging, or set store_prompts_in_spend_logs.",
             id=first(record, "id", "request_id"),
             time=record["startTime"],
+            end_time=record.get("endTime"),
             model=record.get("model"),
             failed=failed,
             input_tokens=record.get("prompt_tokens") or None,

@@ -37,6 +37,7 @@ class LoggedCall:
     """How to make this tool record prompts."""
     id: object = None
     time: object = None
+    end_time: object = None
     system: str | None = None
     model: object = None
     finish_reason: object = None
@@ -53,11 +54,13 @@ class LoggedCall:
         request = self._request()
         reply = self._reply(text(self.model) or request.model)
         system = self.system or request.system
+        start = time_of(self.time)
         return make_trace(
             request._replace(system=None if _is_masked(system) else system),
             reply,
             id=label(self.id) or reply.id,
-            time=time_of(self.time) or created(reply),
+            time=start or created(reply),
+            latency=_latency(start, self.end_time),
             session=label(self.session),
             user=label(self.user),
             tags={name: tag for name, value in self.tags.items() if (tag := label(value))},
@@ -146,6 +149,15 @@ def created(reply: Reply) -> datetime | None:
         return time_of(reply.created)
     except ValueError:
         return None
+
+
+def _latency(start: datetime | None, end_time: object) -> float | None:
+    """A call is worth keeping though its end is missing, unreadable or before its start."""
+    try:
+        end = time_of(end_time)
+    except ValueError:
+        return None
+    return (end - start).total_seconds() if start and end and start <= end else None
 
 
 def _is_torn(value: object) -> bool:

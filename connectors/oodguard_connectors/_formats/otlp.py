@@ -166,6 +166,7 @@ def _model_calls(spans: Iterable[_Span], shared: _Shared) -> Iterator[tuple[_Spa
                 span.attributes,
                 id=span.trace_id and span_id and f"{span.trace_id}-{span_id}",
                 time=_unless_zero(span.fields.get("startTimeUnixNano")),
+                end_time=span.fields.get("endTimeUnixNano"),
                 failed=dig(span.fields, "status", "code") in _ERROR,
                 session=shared.value(span, genai.SESSION),
                 user=shared.value(span, genai.USER),

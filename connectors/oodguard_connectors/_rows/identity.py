@@ -31,7 +31,9 @@ def content_of(row: Trace | BadRow) -> str:
     if isinstance(row, BadRow):
         return digest(row.text)
     # Absent fields are left out, so that a release with one more gives the same ids.
-    return digest(present_fields(row))
+    fields = present_fields(row)
+    fields.pop("latency", None)
+    return digest(fields)
 
 
 class RowIds:

@@ -68,7 +68,7 @@ def layout_of(columns: tuple[str, ...]) -> Layout:
         wrapped = bool(wrappers) and all(plain(name) in _WRAPPERS for name in wrappers)
         if found := usual_field(last if wrapped else column):
             ranked[found[0]].append((wrapped, found[1], column))
-        elif _is_taggable(column):
+        if (not found or found[0] == "latency") and _is_taggable(column):
             others.append(column)
     candidates = {name: tuple(c for *_, c in sorted(found)) for name, found in ranked.items()}
     return Layout(candidates, tuple(others))

@@ -27,6 +27,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "tool_calls": values.tool_calls,
     "tags": values.tags,
     "correct": values.truth,
+    "latency": values.seconds,
 }
 _MAY_SAY_NONE = ("prompt", "answer", "expected", "reasoning_kind")
 _MOST_TAGS = 32
@@ -51,7 +52,7 @@ class Taken:
 
 
 def is_export(record: Mapping[Any, Any]) -> bool:
-    return all(name in record for name in TRACE_FIELDS)
+    return all(name in record for name in TRACE_FIELDS if name != "latency")
 
 
 class Row:
@@ -74,7 +75,7 @@ class Row:
         fields = self._fields(_READERS)
         request, reply = self._call(fields)
         fields["time"] = self._time()
-        fields["tags"] = self._spare_tags() | fields.get("tags", {})
+        fields["tags"] = self._spare_tags(has_id=bool(fields.get("id"))) | fields.get("tags", {})
         if fields.get("reasoning") and reply.reasoning_kind == "hidden":
             fields.setdefault("reasoning_kind", "raw")
         if not values.is_null(error := self._cells.get("error")) and error and not reply.answer:
@@ -98,14 +99,19 @@ class Row:
                 continue
             for column, cell in self.candidates(name):
                 try:
-                    verbatim = self._exported and _READERS[name] is values.label
-                    read[name] = values.text(cell) if verbatim else _READERS[name](cell)
+                    read[name] = self._read(name, column, cell)
                 except ValueError as wanted:
                     self.taken.doubts[column] = f"{values.text(cell)[:40]!r} is not {wanted}"
                 else:
                     self.taken.columns[column] = name
                     break
         return read
+
+    def _read(self, name: str, column: str, cell: Any) -> Any:
+        reader = _READERS[name]
+        if reader is values.seconds:
+            return values.seconds(cell, column)
+        return values.text(cell) if self._exported and reader is values.label else reader(cell)
 
     def candidates(self, name: str) -> Iterator[tuple[str, Any]]:
         """The columns that may hold a field and have a value, best first."""
@@ -192,13 +198,15 @@ class Row:
             return time
         return None
 
-    def _spare_tags(self) -> dict[str, str]:
+    def _spare_tags(self, *, has_id: bool) -> dict[str, str]:
         """Short, simple values that no field took, and gold reasoning of any length."""
         tags: dict[str, str] = {}
         for column in (*self._layout.others, *self._spare_ids(), *self.taken.doubts):
             cell = self._cells.get(column)
             claimed = plain(column) in self._claimed and column not in self.taken.doubts
-            if claimed or values.is_null(cell):
+            # An id made from a row's content counts the column as a tag, as it always has.
+            is_latency = self.taken.columns.get(column) == "latency"
+            if claimed or values.is_null(cell) or (is_latency and has_id):
                 continue
             if plain(column) in _GOLD_REASONING:
                 tags["gold_reasoning"] = values.steps(cell)
@@ -209,7 +217,7 @@ class Row:
             text = values.label(cell)
             if len(text) <= _LONGEST_TAG and "\n" not in text and len(tags) < _MOST_TAGS:
                 tags[column.strip().removeprefix("metadata.")] = text
-                self.taken.columns[column] = "tags"
+                self.taken.columns.setdefault(column, "tags")
         return tags
 
     def _spare_ids(self) -> list[str]:
@@ -219,5 +227,5 @@ class Row:
 
 def _exported_cells(record: Mapping[Any, Any]) -> dict[str, Any]:
     is_csv = "reasons" in record
-    cells = ((name, record[name]) for name in TRACE_FIELDS)
+    cells = ((name, record[name]) for name in TRACE_FIELDS if name in record)
     return {name: restore(c) if is_csv and isinstance(c, str) else c for name, c in cells}

@@ -48,6 +48,10 @@ _USUAL = {
     "expected": "expected expected_answer expected_output gold gold_answer ground_truth "
     "reference_answer correct_answer target",
     "correct": "correct is_correct was_correct answer_correct correctness is_right passed",
+    # A bare "duration" or "elapsed" could be in any unit.
+    "latency": "latency latency_s latency_sec latency_seconds latency_ms latency_millis "
+    "duration_sec duration_seconds duration_ms elapsed_s elapsed_seconds elapsed_ms "
+    "response_time_s response_time_seconds response_time_ms",
 }
 _UNIT = re.compile(r"(?:utc|iso|ms|us|ns|s|millis|seconds|unix|epoch)$")
 
@@ -72,7 +76,7 @@ _RANKED = {
 def usual_field(name: str) -> tuple[str, int] | None:
     """The field that a column usually holds, and how far down that field's names it comes.
 
-    >>> usual_field("Question"), usual_field("Time (UTC)"), usual_field("latency")
+    >>> usual_field("Question"), usual_field("Time (UTC)"), usual_field("region")
     (('prompt', 1), ('time', 1), None)
     """
     if found := _RANKED.get(plain(name)):

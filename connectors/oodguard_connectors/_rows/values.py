@@ -47,6 +47,14 @@ _STATUSES: dict[str, Status] = {
     **dict.fromkeys(["aborted", "abandoned", "cancelled", "canceled", "interrupted"], "aborted"),
 }
 _GROUPED = re.compile(r"\d{1,3}(?:[,. ']\d{3}){1,4}")
+_DURATION = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?([a-zμ]*)")
+_PER_SECOND = {
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
+    **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 1e3),
+    **dict.fromkeys(["us", "μs", "micros", "microseconds"], 1e6),
+    **dict.fromkeys(["ns", "nanos", "nanoseconds"], 1e9),
+}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 
 
 def is_absent(value: object) -> bool:
@@ -108,6 +116,27 @@ def count(value: object) -> int:
         if (number := float(spelt.replace(",", "."))) >= 0 and number.is_integer():
             return int(number)
     raise ValueError("a whole number")
+
+
+def seconds(value: object, column: str = "") -> float:
+    """In the unit that the value names, or else the column, or else in seconds.
+
+    >>> seconds("1,5"), seconds("250 ms"), seconds(250, "tookMs"), seconds("1,250", "latency (ms)")
+    (1.5, 0.25, 0.25, 1.25)
+    """
+    if found := _DURATION.fullmatch(
+        unicodedata.normalize("NFKC", text(value)[:40]).strip().lower()
+    ):
+        number, unit = found.groups()
+        named = _PER_SECOND.get("".join(_WORD.findall(column)[-1:]).lower(), 1.0)
+        per_second = _PER_SECOND.get(unit) if unit else named
+        # "1,250" is a count of milliseconds, but in seconds it could be either number.
+        is_grouped = "," in number and number[0] != "0" and _GROUPED.fullmatch(number)
+        if per_second and not (is_grouped and per_second == 1):
+            amount = float(number.replace(",", "" if is_grouped else "."))
+            if math.isfinite(amount):
+                return amount / per_second
+    raise ValueError("a certain length of time, such as 1.25 or 1250 ms")
 
 
 def truth(value: object) -> bool:

@@ -45,6 +45,7 @@ table = sa.Table(
     sa.Column("context", sa.Text),
     sa.Column("system", sa.Text),
     sa.Column("reasoning", sa.Text),
+    sa.Column("latency", sa.Double),
     sa.Index(None, "app", "time", "key"),
     sa.Index(None, "app", "received_at"),
     sqlite_autoincrement=True,  # A link to a deleted trace must never open another.
