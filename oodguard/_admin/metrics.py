@@ -51,7 +51,11 @@ def measure(workspace: Workspace) -> Metrics:
                 for app in every[:MOST_APPS]
             ],
             drops=drops.summed(connection, Period()),
-            heartbeats=list(heartbeats.every(connection).values()),
+            heartbeats=[
+                beat
+                for name, beat in heartbeats.every(connection).items()
+                if not name.startswith(heartbeats.STOPPED)
+            ],
             responses=responses.every(connection),
             blind_spots=spots,
         )

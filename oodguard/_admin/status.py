@@ -79,7 +79,7 @@ def status(workspace: Workspace, app: str | None = None) -> Status:
         names = [each.name for each in apps.every(connection)]
         if app is not None:
             require_app(connection, app)
-        seen = worker_seen(heartbeats.every(connection))
+        seen = worker_seen(beats := heartbeats.every(connection))
         undelivered = outbox.undelivered(connection, now - _RECENT)
     found = []
     for name in [app] if app else names:
@@ -93,7 +93,7 @@ def status(workspace: Workspace, app: str | None = None) -> Status:
     return Status(
         database=workspace.database.location,
         worker_seen=seen.time if seen else None,
-        worker_running=seen is not None and seen.is_fresh(now),
+        worker_running=heartbeats.is_running("worker", seen, beats, now),
         blind_spots=spots,
         undelivered=undelivered,
         apps=found,

@@ -46,7 +46,7 @@ TITLES: Mapping[Kind, str] = {
     "answer_drift": "The answers have changed",
     "generic_reasoning": "The reasoning ignores the user's context",
     "call_failures": "Model calls are failing",
-    "capture_lost": "Reasoning is no longer captured",
+    "capture_lost": "Reasoning or replies are no longer captured",
     "no_data": "No traces are arriving",
     "backlog": "Scoring has fallen behind",
     "model_swap": "The model behind the target has changed",
@@ -79,8 +79,8 @@ NEXT_STEPS: Mapping[Kind, str] = {
     ),
     "call_failures": "Check the provider's status, your quota and your credentials.",
     "capture_lost": (
-        "The model may be fine, but its reasoning cannot be watched. Check whether the provider "
-        "now hides it, or a change of tags, client or logging drops it."
+        "The model may be fine, but what is missing cannot be watched. Check whether a change of "
+        "client, tags or logging drops it, or the provider now hides its reasoning."
     ),
     "no_data": (
         "Check that the application has traffic, then run `oodguard doctor` to test the path "
@@ -128,7 +128,9 @@ class Evidence:
     def without_tag_values(self) -> dict[str, str]:
         """`involved`, fit to leave oodguard: any column of a log may be a tag."""
         return {
-            name: f"one value: {value.rpartition(': ')[2]}" if name.startswith(TAG) else value
+            name: f"one value, withheld: {value.rpartition(': ')[2]}"
+            if name.startswith(TAG)
+            else value
             for name, value in self.involved.items()
         }
 

@@ -224,12 +224,12 @@ def _alert(
     now: datetime,
     new_harm: Incident | None = None,
 ) -> Alert:
-    """News of a new harm gives that harm's own figures, examples and next step."""
+    """News of a new harm gives that harm's own title, figures, examples and next step."""
     subject = new_harm or incident
     evidence, facts = subject.evidence, {"Onset": f"{subject.onset:%Y-%m-%d %H:%M} UTC"}
     summary = f"While it lasted: {evidence.size}" if incident.resolved_at else evidence.size
     if new_harm:
-        summary = f"Now also {summary}"
+        summary = f"Now {summary}"
         facts["Open since"] = f"{incident.onset:%Y-%m-%d %H:%M} UTC"
     if evidence.moved:
         facts["What moved"] = ". ".join(evidence.moved)
@@ -259,7 +259,7 @@ def _alert(
         severity=incident.severity,
         app=incident.app,
         kind=incident.kind,
-        title=incident.title,
+        title=subject.title,
         summary=summary,
         facts=facts,
         next_step=None if incident.resolved_at else evidence.next_step,

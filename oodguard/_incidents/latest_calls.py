@@ -36,6 +36,9 @@ class Calls:
     def __str__(self) -> str:
         counts = self.counts
         parts = [f"{counts['flagged']:,} flagged", f"{counts['failed_check']:,} failed a check"]
+        named = ((name.partition("check.")[2], n) for name, n in counts.most_common())
+        if checks := [f"{code}: {n:,}" for code, n in named if code]:
+            parts[-1] += f" ({', '.join(checks)})"
         if reasoned := counts["with_reasoning"]:
             words = counted(round(counts["reasoning_words"] / reasoned), "word")
             parts.append(f"a mean of {words} of reasoning")

@@ -37,8 +37,9 @@ def follow_settings(workspace: Workspace) -> int:
 def why_alerts_would_not_go(workspace: Workspace) -> str | None:
     """A test alert is sent by the command itself, so it proves nothing of the worker."""
     with workspace.database.read() as connection:
-        beat = heartbeats.every(connection).get(JOB)
-    if beat is None or not beat.is_fresh(datetime.now(UTC)):
+        beats = heartbeats.every(connection)
+    beat = beats.get(JOB)
+    if beat is None or not heartbeats.is_running("worker", beat, beats, datetime.now(UTC)):
         return "No worker is running, and real alerts need one. Start `oodguard serve`."
     if beat.error:
         return f"The worker runs on older settings, so real alerts may not go there. {_RESTART}"

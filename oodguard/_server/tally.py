@@ -55,6 +55,8 @@ class ResponseCounter:
         yield
         stop.set()
         await saver
+        with suppress(OodguardError), self._workspace.database.write() as connection:
+            heartbeats.record_stop(connection, "api")
 
     def _count(self, scope: Scope, status: int) -> None:
         # The route's pattern, never the path that was asked for, which anyone can make up.

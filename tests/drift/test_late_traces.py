@@ -93,7 +93,7 @@ def test_a_late_host_tells_of_a_new_harm_through_a_silence_and_of_its_recovery(w
     incidents.silence(workspace, incident.id, timedelta(days=1))
     empty = [replace(each, answer="") for each in collapsed(30, seed=3)]
     work(workspace, ending(0.9, empty, MINUTE / 6))
-    assert news(workspace)[-1].summary.startswith("Now also 100% with no answer")
+    assert news(workspace)[-1].summary.startswith("Now 100% with no answer")
     (ended,) = work(workspace, ending(0.5, quiet(200, seed=4), MINUTE / 10))
     assert ended.resolution == "recovered"
 

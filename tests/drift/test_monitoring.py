@@ -185,7 +185,7 @@ def test_an_incident_outlives_a_state_that_cannot_be_read_on(workspace, keep_tex
     ("harm", "figure"),
     [
         ({"status": "failed", "reasoning": None, "answer": None}, "100% failed, usually 0%"),
-        ({"reasoning": "Just add them.", "answer": ""}, "Now also 100% with no answer"),
+        ({"reasoning": "Just add them.", "answer": ""}, "Now 100% with no answer"),
     ],
 )
 def test_a_new_harm_is_told_through_a_silence_with_its_own_figures(workspace, harm, figure):
@@ -200,13 +200,46 @@ def test_a_new_harm_is_told_through_a_silence_with_its_own_figures(workspace, ha
     assert not any(line.startswith("0%") for line in lines)
 
 
+def failing(count, one_in, seed):
+    down = {"status": "failed", "reasoning": None, "answer": None}
+    return [t if n % one_in else replace(t, **down) for n, t in enumerate(quiet(count, seed))]
+
+
+def test_a_fault_that_spreads_is_told_through_a_silence_once(workspace):
+    traffic.fit(workspace)
+    (incident,) = work(workspace, timed(failing(120, one_in=6, seed=2)))
+    incidents.silence(workspace, incident.id, timedelta(days=2))
+    work(workspace, timed(failing(60, one_in=6, seed=3), 120))
+    assert events(workspace) == ["opened", "silenced"]
+    (incident,) = work(workspace, timed(failing(100, one_in=1, seed=4), 180))
+    assert events(workspace) == ["opened", "silenced", "raised"]
+    assert news(workspace)[-1].summary.startswith("Now 100% failed")
+    assert "(failed: 30)" in how_it_is_now(workspace, incident)
+
+
+def test_a_collapse_that_joins_another_harm_pages_once_and_is_counted_from_its_start(workspace):
+    traffic.fit(workspace)
+    refusing = [replace(t, answer="I'm sorry, but I can't help with that.") for t in quiet(30, 3)]
+    work(workspace, timed(quiet(40) + refusing))
+    for number, call in enumerate(timed(collapsed(40), 70)):
+        (incident,) = work(workspace, [call])
+        if number == 15:
+            incidents.silence(workspace, incident.id, timedelta(days=2))
+    assert events(workspace) == ["opened", "raised", "silenced"]
+    assert incident.evidence.size.startswith("100% with under a third of the reasoning")
+    assert incident.onset_row <= 45
+
+    work(workspace, timed([replace(t, answer="") for t in quiet(20, seed=5)], 110))
+    assert news(workspace)[-1].title == "The answers have changed"
+
+
 def test_no_tag_value_leaves_unless_its_channel_lists_the_tag(workspace):
     traffic.fit(workspace)
     tags = {"user_email": "ana: a@example.com", "region": "eu-west"}
     (incident,) = work(workspace, timed(quiet(30) + [replace(t, tags=tags) for t in collapsed(30)]))
     assert incident.evidence.involved["tag.user_email"].startswith("ana: a@example.com: 100%")
     (plain,), (quoting,) = news(workspace), news(workspace, "quoting")
-    assert plain.facts["Involved tag.region"].startswith("one value: 100% of these calls")
+    assert plain.facts["Involved tag.region"].startswith("one value, withheld: 100% of these calls")
     assert quoting.facts["Involved tag.region"].startswith("eu-west: 100%")
     report = to_html(report_on(workspace, "default", Period()))
     assert "tag.user_email" in report
@@ -311,6 +344,15 @@ def test_a_channel_that_is_added_later_is_noticed_and_hears_of_a_firing_page(wor
                 follow_settings(restarted)
     assert [alert.event for alert in news(workspace, "late")] == events(workspace) == ["opened"]
     assert why_alerts_would_not_go(workspace) is None
+
+
+def test_a_single_run_of_the_worker_tells_a_new_channel_too(workspace, home, run):
+    traffic.fit(workspace)
+    work(workspace, timed(collapsed(30)))
+    late = '[alerts.channels.late]\ntype = "slack"\nurl = "http://127.0.0.1:9/never-sent"\n'
+    (home / "oodguard.toml").write_text(CHANNELS + late)
+    run("worker", "--once")
+    assert [alert.event for alert in news(workspace, "late")] == ["opened"]
 
 
 def test_a_rollback_shows_at_once_and_is_not_taken_for_the_cause(workspace, run):

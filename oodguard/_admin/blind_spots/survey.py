@@ -80,7 +80,7 @@ def _worker(
     workspace: Workspace, connection: Connection, beats: Mapping[str, Heartbeat], now: datetime
 ) -> Iterator[BlindSpot]:
     last = worker_seen(beats)
-    running = last is not None and last.is_fresh(now)
+    running = heartbeats.is_running("worker", last, beats, now)
     if not running:
         work_waits = segments.waiting(segments.folder_for(workspace.settings.home)) or any(
             pending.has_waiting(connection, app.name) for app in apps.every(connection)
@@ -172,6 +172,8 @@ def _no_baseline(workspace: Workspace, connection: Connection, app: str) -> Blin
         f"App '{app}' is warming up, {warm_up.collected:,} of {warm_up.needed:,}, "
         "so nothing is scored yet."
     )
+    if warm_up.collected == warm_up.needed:
+        message = f"App '{app}' has enough traces, and its first baseline is about to be fitted."
     mend = f"To start now, fit a baseline with `oodguard baseline fit FILE{app_flag(app)}`."
     return BlindSpot("baseline", "note", message, mend, app)
 

@@ -81,8 +81,8 @@ def model(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
 
 def api(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     check_exposure(workspace)
-    beat = _heartbeats(workspace).get("api")
-    if beat and beat.is_fresh(now):
+    beats = _heartbeats(workspace)
+    if (beat := beats.get("api")) and heartbeats.is_running("api", beat, beats, now):
         yield CheckResult("ok", f"The API was running {ago(beat.time, now)}.")
     else:
         state = f"last ran {ago(beat.time, now)}" if beat else "has never run"
@@ -99,7 +99,8 @@ def api(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
 
 
 def worker(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
-    if last := worker_seen(_heartbeats(workspace)):
+    beats = _heartbeats(workspace)
+    if (last := worker_seen(beats)) and heartbeats.is_running("worker", last, beats, now):
         yield CheckResult("ok", f"The worker was running {ago(last.time, now)}.")
 
 

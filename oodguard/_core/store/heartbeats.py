@@ -1,6 +1,7 @@
 """When each background loop last ran, and whether it went well."""
 
 import uuid
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -10,6 +11,9 @@ from oodguard._core.store.schema import UtcTime, metadata, upsert
 
 DAMAGE = "damage"
 """Names the row that says the file is damaged. It is in no backup, so a restore is rid of it."""
+
+STOPPED = "stopped"
+"""Starts the name of the row that the `worker` or the `api` leaves as it ends."""
 
 _SILENT_AFTER = timedelta(seconds=90)
 
@@ -31,10 +35,22 @@ class Heartbeat:
 
     @property
     def is_job(self) -> bool:
-        return self.name.partition(".")[0] not in ("api", "connector", DAMAGE)
+        return self.name.partition(".")[0] not in ("api", "connector", DAMAGE, STOPPED)
 
     def is_fresh(self, now: datetime) -> bool:
         return now - self.time < _SILENT_AFTER
+
+
+def is_running(
+    part: str, last: Heartbeat | None, beats: Mapping[str, Heartbeat], now: datetime
+) -> bool:
+    """A crash shows when the beats cease, and a clean stop at once, unless another goes on."""
+    stop = beats.get(f"{STOPPED}.{part}")
+    return last is not None and last.is_fresh(now) and not (stop and stop.time >= last.time)
+
+
+def record_stop(connection: sa.Connection, part: str) -> None:
+    record(connection, Heartbeat(f"{STOPPED}.{part}", datetime.now(UTC)))
 
 
 def record(connection: sa.Connection, beat: Heartbeat) -> None:

@@ -35,14 +35,15 @@ def describe(
     """
     usual, lead = observer.usual.seen, _short(episode.lead)
     calls = observer.observe(list(around.values()), list(around))
-    onset = episode.onset_row
+    onset = episode.lead_onset
     symptom = symptom_of(lead, calls[calls.rows >= onset], usual)
     shown = symptom.shows(calls)
     if lead == "mix" or lead.endswith("_style"):
         known = ~np.isnan(shown)
         if (step := locate_onset(shown[known])) is not None and calls.rows[0] <= onset:
             onset = min(int(calls.rows[known][step]), episode.row)
-    inside = (calls.rows >= onset) & (calls.rows <= _last_row(calls, shown, onset, episode.row))
+    opened = max(episode.row, onset)
+    inside = (calls.rows >= onset) & (calls.rows <= _last_row(calls, shown, onset, opened))
     since, rows = calls[inside], calls.rows[inside & (shown == 1)].tolist()
     during, affected = [around[row] for row in since.rows.tolist()], [around[row] for row in rows]
 
@@ -68,7 +69,7 @@ def describe(
     traces = [each.trace for each in affected[:_MOST_COMPARED]]
     last = rows[-1] if rows else max(around, default=episode.row)
     return (
-        onset,
+        min(onset, episode.onset_row) if episode.harm_row else onset,
         last,
         Evidence(
             size=size,

@@ -29,7 +29,14 @@ class Episode:
     """Those that keep it open."""
     kinds: tuple[Kind, ...]
     """Of the signals that have kept it open."""
+    harm_row: int = 0
+    """Where the newest harm joined it."""
     resolved_row: int | None = None
+
+    @property
+    def lead_onset(self) -> int:
+        """A harm that joins later may take the lead, and is counted from its own beginning."""
+        return self.signals[self.lead] if self.harm_row else self.onset_row
 
     @property
     def families(self) -> set[str]:
@@ -37,7 +44,7 @@ class Episode:
 
     def as_seen_by(self, finding: SignalChange) -> Self:
         """As it would be if no other signal had seen it."""
-        onset = self.signals[finding.signal]
+        onset = finding.onset_row or self.onset_row
         alone = replace(self, lead=finding.signal, signals={finding.signal: onset})
         return replace(alone, kind=finding.kind, row=finding.row, onset_row=onset)
 
@@ -146,6 +153,7 @@ class Episodes:
         self, old: Episode, new: Episode, finding: SignalChange, new_harm: bool
     ) -> list[Change]:
         row, graver = finding.row, new.kind != old.kind
+        new = replace(new, harm_row=row) if new_harm else new
         self.open[new.number] = new = replace(new, lead=finding.signal) if graver else new
         if graver or new.severity != old.severity or new_harm:
             return [Change("raised", row, new, finding if new_harm else None)]
@@ -166,7 +174,7 @@ def _is_new_harm(finding: SignalChange, onset: int, episode: Episode) -> bool:
         return False
     if entry_of(finding.signal).outright:
         return onset > episode.row or finding.row - episode.row > _SUDDEN
-    return onset > episode.row and finding.kind not in episode.kinds
+    return onset > max(episode.row, episode.harm_row) and finding.kind not in episode.kinds
 
 
 def _is_later_change(finding: SignalChange, onset: int, episode: Episode) -> bool:

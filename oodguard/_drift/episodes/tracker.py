@@ -13,8 +13,12 @@ from oodguard._core.scored import Scored
 from oodguard._drift.episodes.describe import describe
 from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.episodes.episodes import Change, Episode
-from oodguard._drift.monitors.base import State
+from oodguard._drift.episodes.symptoms import symptom_of
+from oodguard._drift.episodes.worsening import worsening
+from oodguard._drift.monitors.base import SignalChange, State
+from oodguard._drift.monitors.observations import Observations
 from oodguard._drift.monitors.observer import Observer
+from oodguard._drift.monitors.registry import entry_of
 from oodguard._incidents.incident import Incident
 from oodguard._scoring.conformal.baseline import FittedBaseline
 
@@ -46,7 +50,7 @@ class News:
     last_shown: datetime
     """That of the last trace that showed the change."""
     new_harm: Incident | None = None
-    """A harm that has just joined it, described as if it stood alone."""
+    """A harm that has just joined it or spread, described as if it stood alone."""
     resolved_place: int | None = None
 
     def applied_to(self, known: Incident) -> Incident:
@@ -87,7 +91,20 @@ class Tracker:
         first = state.get("rows", 0) + 1
         state |= {"rows": first - 1 + len(scored), "places": [*state.get("places", ()), *scored]}
         calls = self.observer.observe(list(scored.values()), range(first, first + len(scored)))
-        return self.engine.update(state, calls)
+        return [*self.engine.update(state, calls), *self._worsened(state, calls)]
+
+    def _worsened(self, state: State, calls: Observations) -> Iterator[Change]:
+        """Only outright faults: whether a call shows one is a fact, and needs no baseline."""
+        known, state["spread"] = state.get("spread", {}), {}
+        for episode in self.engine.open_episodes(state):
+            for signal in (each for each in episode.up if entry_of(each).outright):
+                spread = state["spread"][signal] = known.get(signal, {})
+                since = calls[calls.rows >= episode.signals[signal]]
+                symptom = symptom_of(signal.partition(".")[2], since, self.observer.usual.seen)
+                if worse := worsening(spread, since.rows, symptom.shows(since)):
+                    onset, row = worse
+                    finding = SignalChange(signal, episode.kind, row, onset)
+                    yield Change("raised", row, episode, finding)
 
     def latest_news(self, state: State, episode: Episode, stream: Stream) -> News:
         return self._news(state, episode, state["rows"], stream)
@@ -97,7 +114,7 @@ class Tracker:
         news = self._news(state, episode, row, stream)
         if change.event == "resolved":
             return replace(news, resolved_place=_place(state, row))
-        state.setdefault("described", {})[str(episode.number)] = row - episode.onset_row
+        state.setdefault("described", {})[str(episode.number)] = row - episode.lead_onset
         if change.new_harm:
             alone = episode.as_seen_by(change.new_harm)
             return replace(news, new_harm=self._news(state, alone, row, stream).incident)
@@ -107,7 +124,7 @@ class Tracker:
         """An incident opens on little evidence, so its figures follow as that grows."""
         known, state["described"] = state.get("described", {}), {}
         for episode in self.engine.open_episodes(state):
-            before, length = known.get(str(episode.number), 0), state["rows"] - episode.onset_row
+            before, length = known.get(str(episode.number), 0), state["rows"] - episode.lead_onset
             grown = before < _MOST_DESCRIBED and length >= 1.25 * before
             state["described"][str(episode.number)] = length if grown else before
             if grown:

@@ -19,6 +19,7 @@ from oodguard._core.storable import storable_text
 from oodguard._core.store import heartbeats
 from oodguard._core.workspace import Workspace
 from oodguard._incidents import new_settings
+from oodguard._incidents.incidents import tell_new_channels
 from oodguard._ingest.ingest import read_connectors_once, run_connector
 from oodguard._reports.sending import send_due
 from oodguard._scoring.assessing import score_pending
@@ -81,6 +82,7 @@ def run_once(workspace: Workspace, advance: Advance | None = None) -> dict[str, 
     A job that fails does not keep the later ones from alerting. Its error is raised after them.
     """
     log.debug("The worker is running once on %s.", workspace.database.location)
+    tell_new_channels(workspace)
     done, errors = {"connectors": read_connectors_once(workspace)}, []
     for job in jobs(partial(score_pending, advance=advance)):
         done[job.name] = 0
@@ -114,6 +116,8 @@ def run_until(workspace: Workspace, stop: threading.Event) -> None:
     deadline = time.monotonic() + _STOP_SECONDS
     for loop in loops:
         loop.join(max(0, deadline - time.monotonic()))
+    with suppress(UnavailableError), workspace.database.write() as connection:
+        heartbeats.record_stop(connection, "worker")
 
 
 def _repeat(workspace: Workspace, job: Job, stop: threading.Event) -> None:

@@ -28,6 +28,10 @@ def test_a_failing_job_is_shown_and_retried_while_the_others_go_on(workspace, mo
     assert other_ran.wait(60)
     mended.set()
     wait_for(lambda: status(workspace).problems == [bug], "the job to recover")
+    assert status(workspace).worker_running
     stop.set()
     worker.join(60)
     assert not worker.is_alive()
+    assert not status(workspace).worker_running
+    loop.Health(workspace, "another worker's").beat()
+    assert status(workspace).worker_running
