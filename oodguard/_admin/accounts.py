@@ -18,6 +18,7 @@ from oodguard._core.settings.access import Role
 from oodguard._core.workspace import Workspace
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError
 
+# Length is the only rule. The upper end bounds what is hashed, and refuses no passphrase.
 SHORTEST, LONGEST = 12, 1_024
 
 # One of OWASP's equally strong settings for scrypt, and one that needs only 32 MiB.
@@ -27,6 +28,7 @@ _turns = threading.Semaphore(2)
 
 log = logging.getLogger(__name__)
 
+# Twenty guesses an hour, and a person who mistypes is not kept out for long.
 MOST_FAILURES = 5
 LOCKED_FOR = timedelta(minutes=15)
 

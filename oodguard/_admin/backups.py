@@ -14,6 +14,7 @@ from oodguard._core.workspace import DATABASE_FILE, Workspace
 from oodguard._trace.errors import ConflictError, InputError
 from oodguard._trace.records import Advance
 
+# Three heartbeats of a running part.
 _RUNNING_WITHIN = timedelta(seconds=30)
 
 

@@ -15,6 +15,7 @@ from oodguard._ingest.store import drops, pending, rejected, totals, traces
 from oodguard._scoring.store import baselines
 from oodguard._trace.records import Period
 
+# Each app has dozens of series, and Prometheus pays for every one.
 MOST_APPS = 200
 
 

@@ -11,6 +11,7 @@ from oodguard._core.store import leases
 from oodguard._core.workspace import Workspace
 from oodguard._trace.errors import UnavailableError
 
+# How long a dead holder keeps others waiting. A live one renews it three times a term.
 _TERM = timedelta(seconds=30)
 # Work that takes longer than this is presumed to hang, and its lease is left to run out.
 _LONGEST_HOLD = timedelta(minutes=30)

@@ -54,6 +54,7 @@ _CALLS_THAT_TELL_THE_TIME = 100
 
 # A week has 168 hours, of which hardly any should look odd by chance.
 _LEVEL = 0.001
+# With fewer, an hour's flag rate says nothing.
 _LEAST_CALLS = 5
 # An hour of a rhythm may have this many times the share of flags that it had at first.
 _SLACK = 1.5

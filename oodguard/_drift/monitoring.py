@@ -36,6 +36,7 @@ from oodguard._trace.textless import has_text
 
 log = logging.getLogger(__name__)
 
+# The state is saved with each batch, so a backlog goes faster in large ones.
 _BATCH = 2_000
 # Scored again under a new baseline, to see whether it accepts the open incidents' traffic.
 _RETRIED = 700

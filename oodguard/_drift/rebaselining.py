@@ -30,7 +30,9 @@ from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, Period, Trace
 from oodguard._trace.textless import has_text
 
+# A whole week has every rhythm of the traffic.
 _RECENT = timedelta(days=7)
+# Each may be embedded again while someone waits. It tells a flag rate to about half a point.
 _MOST_TRACES = 2_000
 _MOST_TOPICS = 6
 _EXAMPLES = 2

@@ -35,13 +35,17 @@ log = logging.getLogger(__name__)
 Clock = Callable[[], datetime]
 
 _STORED = TypeAdapter(Alert)
+# Far longer than a send may take, and short enough that a crash delays a page little.
 _SENDER_PRESUMED_DEAD_AFTER = timedelta(minutes=2)
+# A blip costs a page seconds, and a channel that comes back is told within minutes.
 _FIRST_RETRY = timedelta(seconds=5)
 _SLOWEST_RETRY = timedelta(minutes=5)
+# It outlasts a night of outage. `alert retry` can send it later still.
 _GIVE_UP_AFTER = timedelta(hours=24)
 # One full mailbox must neither flood the others nor keep later news from them.
 _MOST_REPEATS_FOR_A_FEW = 3
 _REPEAT_AN_ENDING_FOR = timedelta(minutes=5)
+# So that one channel's backlog does not hold up the others.
 _MOST_IN_ONE_STEP = 10
 
 

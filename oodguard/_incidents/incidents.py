@@ -25,9 +25,11 @@ from oodguard._scoring.store import history
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError
 from oodguard._trace.records import Period, Trace
 
+# A change that is to stay for longer belongs in a new baseline.
 LONGEST_SILENCE = timedelta(days=90)
 
 _OPENED = "opened"
+# Characters of an example: on a page, and in an alert, which is read on a phone.
 _EXCERPT = 400
 _QUOTED = 200
 

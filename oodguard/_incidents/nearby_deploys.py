@@ -14,6 +14,7 @@ from oodguard._trace.records import Period
 _BEFORE_THE_ONSET = timedelta(days=3)
 # A marker is often set when a rollout has ended, by when the alarm may have gone off.
 _AFTER_THE_ALARM = timedelta(minutes=30)
+# A team that deploys all day must still get a short alert.
 _MOST = 5
 
 

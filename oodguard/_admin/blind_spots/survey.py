@@ -28,7 +28,9 @@ STEADY_JOBS = frozenset({"scoring", "monitors", "alerts"})
 
 # Without any one of these, no incident is found or sent.
 _VITAL_JOBS = STEADY_JOBS | {"spool", "model", "warm_up"}
+# A step takes seconds, even on a busy machine.
 _HANGS_AFTER = timedelta(minutes=5)
+# What went wrong in the night is still shown in the morning.
 _RECENT = timedelta(hours=24)
 # A live trace usually waits for seconds. After an hour, its page would be of little use.
 _LATE, _TOO_LATE = timedelta(minutes=5), timedelta(hours=1)

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _KIND = "blind_spot"
 _ITSELF = "oodguard"
+# Longer than a database's restart or failover.
 _PATIENCE = timedelta(minutes=2)
 # Of the rest, a backlog has its own incident, and a dead worker cannot tell of itself.
 _TOLD_AFTER = {

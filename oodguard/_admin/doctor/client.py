@@ -11,7 +11,9 @@ from oodguard._sdk import environment, segments, transport
 from oodguard._trace.errors import UnavailableError
 
 _PATIENCE_SECONDS = 10
+# A working shipper or worker empties the spool within seconds.
 _STUCK_AFTER = timedelta(seconds=60)
+# The spool refuses a record before it is full to the byte.
 _NEARLY_FULL = 0.9
 _REFUSED = {
     401: "Set OODGUARD_TOKEN to an active token, from `oodguard token create NAME` on the server.",

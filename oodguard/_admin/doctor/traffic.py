@@ -15,6 +15,7 @@ from oodguard._ingest.store import drops, rejected, traces
 from oodguard._scoring.baselines import active_baseline, embedder_for
 from oodguard._trace.records import Period
 
+# Long enough to cover what was tried just before asking.
 _RECENT = timedelta(hours=1)
 _LATE = timedelta(minutes=5)
 _GROWING = (

@@ -15,6 +15,7 @@ DAMAGE = "damage"
 STOPPED = "stopped"
 """Starts the name of the row that the `worker` or the `api` leaves as it ends."""
 
+# Nine missed beats: a busy or restarting worker is not a dead one.
 _SILENT_AFTER = timedelta(seconds=90)
 
 table = sa.Table(

@@ -11,6 +11,7 @@ from oodguard._incidents.channels.notifier import TIMEOUT_SECONDS, RefusedError,
 from oodguard._trace.payloads.wire import retry_after
 from oodguard._version import __version__
 
+# An absurd Retry-After must not bury a page.
 _LONGEST_WAIT_SECONDS = 3_600
 
 

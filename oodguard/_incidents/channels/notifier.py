@@ -8,6 +8,7 @@ from typing import ClassVar
 from oodguard._incidents.channels.alert import Alert
 from oodguard._trace.errors import OodguardError
 
+# Services answer within a second or two, and the other channels wait behind this one.
 TIMEOUT_SECONDS = 10
 
 
