@@ -9,7 +9,7 @@ import streamlit as st
 
 from kit.words import share, when
 from oodguard._core.formatting import plain
-from oodguard._reports.span import Span
+from oodguard._core.span import Span
 from oodguard._server.dashboard.timeline import Step, Timeline
 
 Spec = dict[str, Any]

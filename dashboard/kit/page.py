@@ -10,7 +10,7 @@ import streamlit as st
 from kit.markup import Part, Tone, notice, show, small_print, tag
 from oodguard._core.periods import parse_span
 from oodguard._core.settings.access import Role
-from oodguard._reports.span import Span
+from oodguard._core.span import Span
 from oodguard._server.dashboard.backend import Backend
 from oodguard._server.dashboard.timeline import ZONE
 from oodguard._trace.errors import InputError, OodguardError

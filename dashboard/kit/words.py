@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from oodguard._core.formatting import UNKNOWN, number
 from oodguard._core.periods import span_in_words
-from oodguard._reports.span import Span
+from oodguard._core.span import Span
 
 
 def when(time: datetime | None, *, seconds: bool = False) -> str:

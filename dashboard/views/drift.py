@@ -1,14 +1,14 @@
 """Any period against the baseline."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import streamlit as st
-from markupsafe import Markup
 
 from kit import charts
 from kit.keeping import kept
 from kit.markup import (
+    Tone,
     bar,
     empty,
     faint,
@@ -23,20 +23,20 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, choose_span, header
 from kit.words import during, p_value, share, when
-from oodguard._core.formatting import counted, number, plain
+from oodguard._core.formatting import number, plain
+from oodguard._core.span import Span
+from oodguard._drift.charting import Point
+from oodguard._drift.comparison import Comparison, TopicShare
 from oodguard._drift.window.results import Cluster
 from oodguard._drift.window.verdict import Distances
-from oodguard._reports.span import Span
 from oodguard._server.dashboard.backend import Backend
-from oodguard._server.dashboard.comparing import Comparison, Point
-
-_T = TypeVar("_T")
 
 _LISTED = 12
 _NOTHING_SCORED = empty(
     "No scored traffic in this period",
     "Choose a longer period. If the app has no baseline, fit one under Baselines.",
 )
+_TONES: dict[str, Tone] = {"drift": "warning", "stable": "good", "insufficient_data": "plain"}
 _TEST_NAMES = {"mmd": "MMD", "kl": "KL divergence"}
 _KINDS = {"Baseline": charts.GREY, "Not flagged": charts.BLUE, "Flagged": charts.AMBER}
 
@@ -54,43 +54,25 @@ def draw(backend: Backend) -> None:
     show(heading("Flagged, by axis", during(span)))
     charts.flags_by_axis(timeline)
     for_the_verdict.html(notice("Testing the period against the baseline…"))
-    _distances(span, _kept(backend, backend.distances, app, span))
-    _map(_kept(backend, backend.embedding_map, app, span))
-    if (comparison := _kept(backend, backend.compare, app, span)) is None:
+    # Kept, so that a click on the map, or coming back to it, costs nothing.
+    period = span.period
+    _distances(
+        span, kept(backend, ("distances", app, period), lambda: backend.distances(app, span))
+    )
+    _map(kept(backend, ("map", app, period), lambda: backend.embedding_map(app, period)))
+    comparison = kept(backend, ("drift", app, period), lambda: backend.compare(app, period))
+    if comparison is None:
         for_the_verdict.html(_NOTHING_SCORED)
         return
-    notes = small_print(*_notes(comparison, timeline.counts["scored"]))
-    for_the_verdict.html(_verdict(comparison) + notes)
+    verdict = notice(comparison.outcome, _TONES[comparison.result.verdict])
+    for_the_verdict.html(verdict + small_print(*comparison.result.notes))
     if clusters := comparison.result.clusters:
         show(heading("Topics that changed"), _clusters(app, clusters))
     show(heading("Tests"), _tests(comparison))
-    show(heading("The baseline's topics", "a new topic counts to the nearest"), _topics(comparison))
-
-
-def _kept(backend: Backend, measure: Callable[[str, Span], _T], app: str, span: Span) -> _T:
-    """So that a click on the map, or coming back to it, costs nothing."""
-    return kept(
-        backend, (measure.__name__, app, span.since, span.until), lambda: measure(app, span)
+    show(
+        heading("The baseline's topics", "a new topic counts to the nearest"),
+        _topics(comparison.topic_shares()),
     )
-
-
-def _verdict(comparison: Comparison) -> Markup:
-    result, version = comparison.result, comparison.baseline
-    if result.verdict == "drift":
-        parts = " and ".join(result.drifted)
-        return notice(
-            f"Drift from baseline {version} in the {parts} (p ≤ {result.level:g}).", "warning"
-        )
-    if result.verdict == "stable":
-        return notice(f"No drift from baseline {version} (p = {p_value(result.p_value)}).", "good")
-    return notice("Too little traffic to say. Choose a longer period.")
-
-
-def _notes(comparison: Comparison, scored: int) -> list[str]:
-    notes = [f"Tested on {comparison.result.rows:,} of {counted(scored, 'trace')}."]
-    if comparison.left_out:
-        notes.append("Those that another baseline scored are left out.")
-    return [*notes, *comparison.result.notes]
 
 
 def _distances(span: Span, measured: Sequence[tuple[Span, Distances]]) -> None:
@@ -214,8 +196,8 @@ def _tests(comparison: Comparison) -> str:
     return table(["Part", "Test", "~Finding", ">p, corrected", ">"], rows)
 
 
-def _topics(comparison: Comparison) -> str:
-    widest = max((max(each.share, each.topic.share) for each in comparison.topics), default=1)
+def _topics(shares: Sequence[TopicShare]) -> str:
+    widest = max((max(each.share, each.topic.share) for each in shares), default=1)
     rows = (
         (
             str(each.topic.index),
@@ -224,7 +206,7 @@ def _topics(comparison: Comparison) -> str:
             bar(each.share / widest) + share(each.share),
             share(each.flagged),
         )
-        for each in comparison.topics
+        for each in shares
     )
     return table(["Topic", "*Keywords", "Baseline", "This period", ">Flagged"], rows)
 

@@ -24,10 +24,10 @@ from kit.markup import (
 from kit.page import Page, choose_app, days_of, header, lacking, linked_number, on_click
 from kit.words import when
 from oodguard._core.settings.access import Role
+from oodguard._core.span import Span
 from oodguard._incidents.incident import Incident
 from oodguard._incidents.incidents import AffectedTrace, Details
 from oodguard._incidents.nearby_deploys import deploy_in_words
-from oodguard._reports.span import Span
 from oodguard._server.dashboard.backend import Backend
 from oodguard._server.dashboard.timeline import LONGEST, ZONE, Timeline
 from oodguard._trace.records import Period

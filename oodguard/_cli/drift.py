@@ -18,6 +18,7 @@ from oodguard._cli.output import (
     progress,
     table,
 )
+from oodguard._core.formatting import listed
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import DEFAULT_APP, Period
 
@@ -53,7 +54,7 @@ def drift(
     Exits with 0 if it is stable, 1 if it has drifted, and 3 if there is too little data to say.
     """
     from oodguard._cli.files import read_traces
-    from oodguard._drift.comparison import check_drift, file_window, stored_window
+    from oodguard._drift.comparison import compare, file_window, stored_window
 
     if field_map and file is None:
         raise InputError("--map names the columns of a file. Name the file too.")
@@ -65,8 +66,8 @@ def drift(
             else:
                 source = "standard input" if file == "-" else file
                 window = file_window(workspace, app, read_traces([file], field_map), source, period)
-        with progress("Testing", len(window.traces)) as advance:
-            result = check_drift(workspace, window, advance)
+        with progress("Testing", len(window.sample)) as advance:
+            result = compare(workspace, window, advance).result
     if as_json:
         print_json(result.to_dict() | {"baseline": window.baseline.version})
     else:
@@ -106,9 +107,7 @@ def _headline(result: DriftResult) -> Text:
     evidence = f" (p = {result.p_value:.2g}, level {result.level:g})."
     if result.verdict == "stable":
         return Text.assemble(("STABLE", "bold green"), ": no drift found", evidence)
-    *others, last = result.drifted
-    parts = f"{', '.join(others)} and {last}" if others else last
-    return Text.assemble(("DRIFT", "bold red"), f" in the {parts}", evidence)
+    return Text.assemble(("DRIFT", "bold red"), f" in the {listed(result.drifted)}", evidence)
 
 
 def _print_cluster(cluster: Cluster) -> None:

@@ -3,8 +3,8 @@
 from oodguard._cli.output import out, table
 from oodguard._core.documents.blocks import Bars, Block, Examples, Figures, Sentence, Table
 from oodguard._core.formatting import as_table, plain
+from oodguard._core.span import Span
 from oodguard._reports.report import Report
-from oodguard._reports.span import Span
 
 _STYLES = {"needs_action": "bold red", "changed": "bold yellow", "steady": "bold green"}
 _BAR_WIDTH = 24

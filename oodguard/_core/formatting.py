@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from oodguard._core.documents.blocks import Bars, Figures, Table, Unit
-from oodguard._reports.span import Span
+from oodguard._core.span import Span
 
 if TYPE_CHECKING:
     from oodguard._core.intervals import Interval
@@ -50,6 +51,15 @@ def number(value: float | None, unit: Unit = "count") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """
+    >>> listed(["a"]), listed(["a", "b", "c"])
+    ('a', 'a, b and c')
+    """
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def signed_points(difference: float) -> str:

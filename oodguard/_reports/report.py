@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import TypeAdapter
 
 from oodguard._core.documents.blocks import Figure, Figures, Level, Section, Takeaway
-from oodguard._reports.span import Span
+from oodguard._core.span import Span
 from oodguard._trace.errors import InputError
 
 ReportStatus = Level | Literal["steady"]

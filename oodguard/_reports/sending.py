@@ -1,10 +1,12 @@
 """Keeping reports, and sending each week's once."""
 
 import logging
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 from oodguard._core.documents.blocks import Examples
 from oodguard._core.formatting import number, plain
+from oodguard._core.settings.alerts import DAYS, ReportSettings
+from oodguard._core.span import WEEK, Span
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._incidents import alerts
@@ -15,7 +17,6 @@ from oodguard._ingest.tombstones import erased_since, erasures_so_far
 from oodguard._reports import store
 from oodguard._reports.html import to_html
 from oodguard._reports.report import Report
-from oodguard._reports.span import Span, latest_run
 from oodguard._reports.store import ReportInfo
 from oodguard._reports.writing import write_report
 from oodguard._trace.errors import ConflictError, NotFoundError
@@ -134,3 +135,17 @@ def _first_quotes(report: Report) -> tuple[str, ...]:
     blocks = (block for section in report.sections for block in section.blocks)
     firsts = [b.quotes[0].text for b in blocks if isinstance(b, Examples) and b.quotes]
     return tuple(map(plain, firsts[:_QUOTES_IN_A_SUMMARY]))
+
+
+def latest_run(schedule: ReportSettings, now: datetime) -> datetime:
+    """The last scheduled moment that is not after now.
+
+    An hour that the clocks skip runs when they have jumped; one that they repeat, the first time.
+    """
+    today = now.astimezone(schedule.zone).date()
+    day = today - timedelta(days=(today.weekday() - DAYS.index(schedule.day)) % 7)
+    this_week, last_week = (
+        datetime.combine(each, time(schedule.hour), schedule.zone).astimezone(UTC)
+        for each in (day, day - WEEK)
+    )
+    return this_week if this_week <= now else last_week

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from oodguard._core.apps import chosen_app
 from oodguard._core.documents.blocks import Section, Sentence, Takeaway
+from oodguard._core.span import Span
 from oodguard._core.workspace import Workspace
 from oodguard._incidents.alerts import page_link
 from oodguard._reports.report import Report
@@ -22,7 +23,6 @@ from oodguard._reports.sections import (
     topics,
     volume,
 )
-from oodguard._reports.span import Span
 from oodguard._trace.errors import OodguardError, UnavailableError
 from oodguard._trace.records import Period
 

@@ -25,6 +25,7 @@ from oodguard._review.store import current_verdicts, error_totals, queue, risk_m
 from oodguard._review.store.risk_models import ModelRow
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for, load_baseline
 from oodguard._scoring.conformal.baseline import FittedBaseline, as_if_new
+from oodguard._scoring.reassessing import vector_serves
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
 from oodguard._trace.errors import InputError
@@ -191,9 +192,7 @@ def _rescored(
     A screen's estimates are its own, and the model must learn from what live traffic gets.
     """
     trace, fitted = scored.trace, new.fitted
-    embedded_as = old and not old.screen and (old.fingerprint, old.core(trace.prompt))
-    vector_will_do = not (fitted.screen or fitted.needs_model(trace.prompt))
-    if vector_will_do and embedded_as == (fitted.fingerprint, fitted.core(trace.prompt)):
+    if old and vector_serves(old, fitted, trace.prompt):
         (again,) = fitted.rescore([trace], scored.vector[None])
     else:
         (again,) = fitted.assess([trace], embedder_for(workspace, new))

@@ -155,7 +155,7 @@ def test_the_band_is_the_binomial_quantile(rate):
 
 def test_the_map_sets_odd_prompts_apart_and_leads_to_them(site):
     backend = Backend(site, None)
-    points = backend.embedding_map("default", backend.latest_span("default", timedelta(days=7)))
+    points = backend.embedding_map("default", Period())
     places = np.array([(point.x, point.y) for point in points])
     odd = [n for n, point in enumerate(points) if "leak" in point.prompt]
     assert len(odd) == ODD

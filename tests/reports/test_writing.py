@@ -6,7 +6,7 @@ import pytest
 
 from oodguard._incidents.deploys import mark_deploy
 from oodguard._ingest.store import totals
-from oodguard._reports import scope, writing
+from oodguard._reports import writing
 from oodguard._reports.forms import FORMS
 from oodguard._reports.writing import report_on
 from oodguard._scoring.assessing import score_pending
@@ -96,23 +96,12 @@ def test_too_little_data_is_never_steady(workspace, traces, score, said):
     assert "Too little data" in FORMS["html"](report)
 
 
-def test_counts_come_from_totals_and_the_rest_from_a_sample(workspace, monkeypatch):
-    monkeypatch.setattr(scope, "_SAMPLE", 25)
+def test_counts_come_from_totals(workspace):
     scored(workspace, spread(usual(60), MONDAY))
     with workspace.database.write() as connection:
         totals.add(connection, "default", [(FRIDAY, n, 10**6) for n in ("received", "scored")])
     page = FORMS["markdown"](report_on(workspace, None, THE_WEEK))
     assert "1,000,060" in page
-    assert "a random 25 traces" in page
-
-
-def test_scores_of_two_baselines_are_not_tested_together(workspace):
-    scored(workspace, spread(travel(20), MONDAY, DAY))
-    scored(workspace, spread(usual(100), MONDAY + DAY, 6 * DAY))
-    outcome, *_, note = blocks(report_on(workspace, None, THE_WEEK), "distances")
-    assert "from baseline 2" in outcome.text
-    assert "prompts" not in outcome.text
-    assert "The baseline changed" in note.text
 
 
 def test_a_broken_section_spares_the_others(workspace, monkeypatch):

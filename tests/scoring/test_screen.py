@@ -1,7 +1,5 @@
 import random
 from dataclasses import replace
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -10,8 +8,6 @@ from oodguard import Trace
 from oodguard._core.settings.settings import Settings
 from oodguard._drift import comparison
 from oodguard._drift.window.verdict import compare_window
-from oodguard._reports.scope import LEAST_SCORED, ReportScope
-from oodguard._reports.span import Span
 from oodguard._review import risk
 from oodguard._scoring import baselines, sampling
 from oodguard._scoring.assessing import score_pending
@@ -20,7 +16,6 @@ from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
 from oodguard._scoring.conformal.refitting import refit
 from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._scoring.embedding.vocabulary import read_vocabulary, vocabulary_of
-from oodguard._server.dashboard.comparing import compare
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
 from oodguard._wiring import workspace_for
@@ -152,49 +147,38 @@ def test_the_worker_screens_and_a_drift_test_embeds_its_whole_sample(screening):
     assert score_pending(screening) == 60
     assert len(screening.embedder.embedded) < 45
     screening.embedder = Counting()
-    comparison.check_drift(screening, comparison.stored_window(screening, "default", Period()))
+    comparison.compare(screening, comparison.stored_window(screening, "default", Period()))
     assert len(screening.embedder.embedded) == len({t.prompt for t in prompts(60, seed=10)})
-
-
-def scope_of(workspace):
-    now = datetime.now(UTC)
-    return ReportScope(workspace, "default", Span.covering(Period(), ZoneInfo("UTC"), now), now)
 
 
 def test_reports_and_the_dashboard_test_true_vectors(screening):
     score_pending(screening)
-    scope = scope_of(screening)
-    traces = [each.trace for each in scope.window.scored]
     screening.embedder = Counting()
-    result = scope.drift
-    assert set(screening.embedder.embedded) == {
-        scope.baseline.fitted.core(t.prompt) for t in traces
-    }
-    assert "60 traces drawn at random were embedded" in result.notes[0]
-    assert compare(screening, "default", scope.span).result == result
+    tested = comparison.compare_period(screening, "default", Period())
+    core = tested.baseline.fitted.core
+    assert set(screening.embedder.embedded) == {core(t.prompt) for t in prompts(60, seed=10)}
 
 
-def test_a_window_is_embedded_only_as_far_as_its_budget_goes(screening):
-    traffic.store(screening, prompts(200, seed=11))
-    score_pending(screening)
-    scope = scope_of(screening)
-    assert scope.test(scope.window, characters=1).rows == LEAST_SCORED
-    assert scope.test(scope.window, characters=10**6).rows == 260
+def test_a_window_is_embedded_only_as_far_as_its_budget_goes(screening, monkeypatch):
+    monkeypatch.setattr(comparison, "_EMBEDDED_CHARACTERS", 1_000)
+    tested = comparison.compare_period(screening, "default", Period())
+    assert 500 < sum(len(each.trace.prompt) for each in tested.scored) < 1_500
+    assert f"a random {len(tested.scored)} of 60 rows" in tested.result.notes[0]
 
 
 def test_without_the_model_a_report_tests_the_estimates_and_says_so(screening):
     score_pending(screening)
     screening.embedder = HashedWords()
-    result = scope_of(screening).drift
+    result = comparison.compare_period(screening, "default", Period()).result
     assert result.rows == 60
-    assert "the screen's estimates" in result.notes[0]
+    assert "those are estimates" in result.notes[0]
 
 
 def test_a_new_baseline_does_not_inherit_the_estimates_of_another(screening):
     score_pending(screening)
-    window = scope_of(screening).window
+    window = comparison.stored_window(screening, "default", Period())
     new = baselines.save(screening, "default", window.baseline.fitted.in_full, "test")
-    for stored in window.scored:
+    for stored in window.sample:
         again = risk._rescored(screening, stored, window.baseline.fitted, new)
         assert again.features == new.fitted.assess([stored.trace], Counting())[0].features
 

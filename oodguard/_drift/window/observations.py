@@ -1,11 +1,8 @@
 """Rows that a test may treat as independent, chosen the same way on both sides."""
 
-import heapq
-import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,9 +16,6 @@ from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.units import prompt_key
 from oodguard._scoring.prompts.nearest import unit_length
 from oodguard._trace.records import Assessment, Trace
-
-MOST_ROWS = 5_000
-"""The most rows of a window that are worth scoring."""
 
 _EXCERPT = 300
 
@@ -79,37 +73,6 @@ def members_of(baseline: FittedBaseline) -> Sequence[Observation]:
             for row, (trace, key) in enumerate(zip(baseline.members, keys, strict=True))
         ]
     return _members[baseline]
-
-
-def sample_window(traces: Iterable[Trace], most: int = MOST_ROWS) -> tuple[list[Trace], int]:
-    """The traces to score, and how many there were. Memory does not grow with the stream.
-
-    Up to `most` are all kept. Of more, every session has the same chance however long it is, and
-    gives one of its turns; a trace without a session is a session of its own.
-    """
-    stream = iter(traces)
-    head = list(islice(stream, most + 1))
-    if len(head) <= most:
-        return head, len(head)
-    rng = random.Random(0)
-    kept: dict[float, tuple[float, int, Trace]] = {}
-    last_in_line: list[float] = []
-    count = 0
-    for count, trace in enumerate(chain(head, stream), 1):
-        place = _place_in_line(trace.session) if trace.session else rng.random()
-        turn = (rng.random(), count, trace)
-        if place in kept:
-            kept[place] = min(kept[place], turn)
-            continue
-        kept[place] = turn
-        heapq.heappush(last_in_line, -place)
-        if len(kept) > most:
-            del kept[-heapq.heappop(last_in_line)]
-    return [trace for _, _, trace in sorted(kept.values(), key=lambda turn: turn[1])], count
-
-
-def _place_in_line(session: str) -> float:
-    return random.Random(session.encode(errors="replace")).random()
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,6 +1,6 @@
 """The queue of traces that wait to be scored, live ones first, and those set aside."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
@@ -9,8 +9,9 @@ import sqlalchemy as sa
 
 from oodguard._core.store import damage
 from oodguard._core.store.many import pages
-from oodguard._core.store.schema import Key, UtcTime, metadata
+from oodguard._core.store.schema import Key, UtcTime, metadata, within
 from oodguard._ingest.store import traces
+from oodguard._trace.records import Period
 
 table = sa.Table(
     "pending",
@@ -99,6 +100,20 @@ def finish(connection: sa.Connection, keys: Collection[int]) -> set[int]:
 
 def set_aside(connection: sa.Connection, key: int, reason: str) -> None:
     _update(connection, [key], set_aside_for=reason)
+
+
+def scorable(
+    connection: sa.Connection, app: str, period: Period
+) -> Iterator[tuple[int, str | None]]:
+    """The key and session of each trace that has its text and was not set aside, by time."""
+    stored = traces.table.c
+    query = sa.select(stored.key, stored.session).where(
+        stored.app == app,
+        within(stored.time, period),
+        traces.HAS_TEXT,
+        stored.key.not_in(sa.select(table.c.trace).where(table.c.app == app, ~_waiting)),
+    )
+    return ((key, session) for key, session in traces.in_time_order(connection, query))
 
 
 def set_aside_reasons(connection: sa.Connection, app: str, limit: int) -> list[tuple[str, str]]:

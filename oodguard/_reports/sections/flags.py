@@ -7,6 +7,7 @@ from oodguard._core.documents.blocks import Bar, Bars, Block, Figures, Section, 
 from oodguard._core.formatting import number
 from oodguard._evals.probes.stability.results import in_words
 from oodguard._reports.scope import ReportScope, ratio
+from oodguard._scoring.store import baselines
 from oodguard._trace.records import AXES
 
 # Sessions and retries make counts vary far more than a binomial test allows for. So the flag rate
@@ -20,9 +21,13 @@ _flag_rate = ratio("flagged", "scored")
 
 
 def section(scope: ReportScope) -> Section | None:
-    if (baseline := scope.baseline) is None:
+    # The baseline that scored the period's end, or the active one where only totals are left.
+    version = scope.sample[-1].assessment.baseline if scope.sample else None
+    with scope.workspace.database.read() as connection:
+        baseline = baselines.find(connection, scope.app, version)
+    if not (baseline and scope.this["scored"]):
         return None
-    promised = baseline.info.flag_rate
+    promised = baseline.flag_rate
     figures = Figures.keyed(
         flag_rate=scope.figure("Flagged", _flag_rate, "share"),
         flagged=scope.figure("Flagged traces", lambda counts: counts["flagged"]),
@@ -40,7 +45,7 @@ def section(scope: ReportScope) -> Section | None:
         Bars("Flag rate by axis", _shares(scope, axes), "share", _EXCESS * promised),
         Sentence("A trace can be flagged on several axes.", aside=True),
     ]
-    if scope.window is None:
+    if not scope.sample:
         blocks.append(
             Sentence("No text is kept of this period, so it has no drift test or topics.")
         )

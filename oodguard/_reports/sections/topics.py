@@ -8,18 +8,19 @@ from oodguard._core.documents.blocks import Block, Examples, Quote, Section, Sen
 from oodguard._core.formatting import number
 from oodguard._core.scored import Scored
 from oodguard._core.vectors import Vectors
+from oodguard._drift.comparison import Comparison
 from oodguard._drift.window.observations import Observation, Units, vectors_of
 from oodguard._drift.window.results import Cluster
-from oodguard._reports.scope import LEAST_SCORED, ReportScope, Window
+from oodguard._reports.scope import LEAST_SCORED, ReportScope
 
 _MOST_TOPICS = 6
 
 
 def section(scope: ReportScope) -> Section | None:
-    if scope.window is None or scope.drift is None or scope.drift.verdict == "insufficient_data":
+    if scope.drift is None or scope.drift.result.verdict == "insufficient_data":
         return None
-    found = [cluster for cluster in scope.drift.clusters if cluster.kind != "shrinking"]
-    blocks: list[Block] = [_topic(scope, scope.window, cluster) for cluster in found[:_MOST_TOPICS]]
+    found = [cluster for cluster in scope.drift.result.clusters if cluster.kind != "shrinking"]
+    blocks: list[Block] = [_topic(scope, scope.drift, cluster) for cluster in found[:_MOST_TOPICS]]
     if not found:
         blocks.append(Sentence("No topic is new, and none has grown beyond chance."))
     elif len(found) > _MOST_TOPICS:
@@ -28,8 +29,8 @@ def section(scope: ReportScope) -> Section | None:
     return Section("topics", "New and growing topics", tuple(blocks))
 
 
-def _topic(scope: ReportScope, window: Window, cluster: Cluster) -> Examples:
-    before = _share_before(cluster, window, scope.last_sample)
+def _topic(scope: ReportScope, tested: Comparison, cluster: Cluster) -> Examples:
+    before = _share_before(cluster, tested, scope.last_sample)
     then = "" if before is None else f"About {number(before, 'share')} {scope.span.last}; "
     return Examples(
         f"{cluster.kind.capitalize()} topic: {number(cluster.share, 'share')} of prompts",
@@ -40,18 +41,18 @@ def _topic(scope: ReportScope, window: Window, cluster: Cluster) -> Examples:
     )
 
 
-def _share_before(cluster: Cluster, window: Window, earlier: Sequence[Scored]) -> float | None:
+def _share_before(cluster: Cluster, tested: Comparison, earlier: Sequence[Scored]) -> float | None:
     """Estimates the topic's share of the period before.
 
     The topic is taken to be the ball around its examples that holds its share of this period.
     """
-    alike = [each for each in earlier if each.assessment.baseline == window.baseline.version]
+    alike = [each for each in earlier if each.assessment.baseline == tested.baseline.version]
     ids = {example.id for example in cluster.examples}
-    examples = [each.vector for each in window.scored if each.trace.id in ids]
+    examples = [each.vector for each in tested.scored if each.trace.id in ids]
     if len(alike) < LEAST_SCORED or not examples:
         return None
     center = np.mean(examples, axis=0)
-    edge = np.quantile(_unit_vectors(window.scored) @ center, 1 - cluster.share)
+    edge = np.quantile(_unit_vectors(tested.scored) @ center, 1 - cluster.share)
     return float(np.mean(_unit_vectors(alike) @ center >= edge))
 
 

@@ -15,10 +15,11 @@ from oodguard._core.documents.blocks import (
 )
 from oodguard._core.formatting import counted, number
 from oodguard._core.periods import span_in_words
+from oodguard._core.span import HOUR, Span
 from oodguard._ingest.drops import is_lost
 from oodguard._ingest.store import drops, traces
+from oodguard._reports.gaps import Gap, find_gaps
 from oodguard._reports.scope import LEAST_SCORED, ReportScope, ratio
-from oodguard._reports.span import HOUR, Gap, Span, find_gaps
 from oodguard._scoring.store import baselines
 from oodguard._trace.records import Period
 

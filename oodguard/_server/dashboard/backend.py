@@ -11,7 +11,7 @@ from oodguard._admin.logins import NotAllowedError, Person, identify
 from oodguard._core.settings.access import Role
 from oodguard._core.storable import storable_text
 from oodguard._core.workspace import Workspace
-from oodguard._drift import rebaselining
+from oodguard._drift import charting, comparison, rebaselining
 from oodguard._evals.probes import overview as probes
 from oodguard._incidents import incidents
 from oodguard._incidents.incident import Incident
@@ -23,7 +23,7 @@ from oodguard._reports.report import Report
 from oodguard._review import estimates, reviewing, risk
 from oodguard._review.rules.selection import Filter
 from oodguard._scoring import baselines
-from oodguard._server.dashboard import browsing, comparing, timeline, versions
+from oodguard._server.dashboard import browsing, timeline, versions
 from oodguard._tuning.advice import advising
 
 _P = ParamSpec("_P")
@@ -74,6 +74,7 @@ class Backend:
     is_simulated = _for(Role.VIEWER, timeline.is_simulated)
     latest_span = _for(Role.VIEWER, timeline.latest_span)
     close_up = _for(Role.VIEWER, timeline.close_up)
+    distances = _for(Role.VIEWER, timeline.distances)
     timeline = _for(Role.VIEWER, timeline.timeline)
     status = _for(Role.VIEWER, status.status)
     erasures = _for(Role.VIEWER, erasures_so_far)
@@ -89,9 +90,8 @@ class Backend:
         self._log("incident.acknowledge", incident_id=incident_id)
         return incident
 
-    compare = _for(Role.VIEWER, comparing.compare)
-    distances = _for(Role.VIEWER, comparing.distances)
-    embedding_map = _for(Role.VIEWER, comparing.embedding_map)
+    compare = _for(Role.VIEWER, comparison.compare_period)
+    embedding_map = _for(Role.VIEWER, charting.embedding_map)
 
     search_traces = _for(Role.VIEWER, browsing.search_traces)
     trace_by_key = _for(Role.VIEWER, browsing.trace_by_key)

@@ -9,14 +9,16 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from scipy.special import bdtrik
 
+from oodguard._core.span import HOUR, Span
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
+from oodguard._drift.charting import distances_in
+from oodguard._drift.window.verdict import Distances
 from oodguard._incidents.incident import Incident
 from oodguard._incidents.latest_calls import Calls, latest_calls
 from oodguard._incidents.store import deploys, incidents
 from oodguard._incidents.store.deploys import Deploy
 from oodguard._ingest.store import totals, traces
-from oodguard._reports.span import Span
 from oodguard._scoring.store import baselines
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
@@ -29,13 +31,14 @@ LONGEST = timedelta(days=732)
 ZONE = ZoneInfo("UTC")
 """As in alerts and on the command line, so that a team across zones speaks of the same times."""
 
-_HOUR = timedelta(hours=1)
-_STEPS = [_HOUR * hours for hours in (1, 3, 6, 12, 24, 7 * 24, 28 * 24)]
+_STEPS = [HOUR * hours for hours in (1, 3, 6, 12, 24, 7 * 24, 28 * 24)]
+# Four days by the hour. More bars would be too thin to point at.
 _MOST_STEPS = 96
+# Each takes a sample and two tests. A week then has half days.
+_MOST_MEASURED_STEPS = 14
 _SECOND = timedelta(seconds=1)
-_CLOSE_UP_CALLS = 1_000
-_CLOSE_UP_STEPS = 40
-_LEAST_IN_A_STEP = 10
+# A close-up's step then has 10 to 25 calls: enough for a share, and few enough to show the onset.
+_CLOSE_UP_CALLS, _CLOSE_UP_STEPS, _LEAST_IN_A_STEP = 1_000, 40, 10
 _A_MONDAY = datetime(1970, 1, 5, tzinfo=UTC)
 
 
@@ -71,11 +74,11 @@ def is_simulated(workspace: Workspace) -> bool:
 
 def latest_span(workspace: Workspace, app: str, length: timedelta) -> Span:
     """Whole hours up to now, or else, as for an old log, up to the app's newest trace."""
-    end = totals.hour_of(datetime.now(UTC)) + _HOUR
+    end = totals.hour_of(datetime.now(UTC)) + HOUR
     with workspace.database.read() as connection:
         newest = traces.newest_time(connection, app, Period(until=end))
     if newest and _A_MONDAY < newest < end - length:
-        end = totals.hour_of(newest) + _HOUR
+        end = totals.hour_of(newest) + HOUR
     return Span(end - length, end, ZONE)
 
 
@@ -118,6 +121,12 @@ def close_up(workspace: Workspace, incident: Incident) -> Timeline | None:
     steps = [Step(run.first, run.last, run.counts, expected_limit(size, rate)) for run in runs]
     counts = sum((run.counts for run in runs), Counter[str]())
     return Timeline(span, steps, counts, rate, [incident], deployed)
+
+
+def distances(workspace: Workspace, app: str, span: Span) -> list[tuple[Span, Distances]]:
+    """A step with too few distinct prompts is left out."""
+    steps = divide(span, _MOST_MEASURED_STEPS)
+    return [(step, found) for step in steps if (found := distances_in(workspace, app, step.period))]
 
 
 def divide(span: Span, most: int) -> list[Span]:

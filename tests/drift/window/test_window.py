@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from oodguard._drift.window.observations import Observation, Units, sample_window
+from oodguard._drift.sampling import sample_window
+from oodguard._drift.window.observations import Observation, Units
 from oodguard._drift.window.verdict import compare_window, measure_distances
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._trace.errors import InputError
@@ -214,9 +215,9 @@ def test_a_long_stream_is_sampled_by_session_however_long_each_is():
         for n in range(9_000):
             yield Trace(prompt=str(n), session=f"s{n % 1_000}" if n < 8_000 else None)
 
-    kept, count = sample_window(stream(), 400)
+    kept, count = sample_window(((t, t.session) for t in stream()), 400)
     sessions = Counter(trace.session for trace in kept)
     assert (count, len(kept)) == (9_000, 400)
     assert 160 < sessions.pop(None) < 240
     assert set(sessions.values()) == {1}
-    assert sample_window(stream(), 400) == (kept, count)
+    assert sample_window(((t, t.session) for t in stream()), 400) == (kept, count)

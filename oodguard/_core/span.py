@@ -1,28 +1,22 @@
-"""The time that a report covers, in the reader's zone: its gaps, and when the next is due."""
+"""A stretch of whole hours in the reader's zone: its days, and the one before it."""
 
 import math
-from bisect import bisect_left
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
 from typing import Self
 from zoneinfo import ZoneInfo
 
-from oodguard._core.settings.alerts import DAYS, ReportSettings
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
 
 HOUR = timedelta(hours=1)
 WEEK = timedelta(days=7)
 
+# More bars than this are not read at a glance.
 _MOST_PARTS = 10
+# Far inside what `datetime` holds, so that the span before exists too.
 _YEARS = range(1970, 3000)
-
-# A gap counts if this many traces were expected in it: by chance, once in 500 million times.
-_MISSED = 20
-_A_NIGHT = timedelta(hours=16)
-_LONGER_THAN_A_WEEKEND = timedelta(days=3)
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,59 +117,3 @@ def _whole_hour(moment: datetime) -> datetime:
 
 def _midnight(day: date, zone: ZoneInfo) -> datetime:
     return _whole_hour(datetime.combine(day, time(), zone))
-
-
-@dataclass(frozen=True, slots=True)
-class Gap:
-    span: Span
-    before: int | None
-    """Traces in the same hours of the period before. None if the app is newer than that."""
-
-    @property
-    def length(self) -> timedelta:
-        return self.span.until - self.span.since
-
-    @property
-    def unusual(self) -> bool:
-        return self.length > _LONGER_THAN_A_WEEKEND or (self.before or 0) >= _MISSED
-
-
-def find_gaps(received: Mapping[datetime, int], span: Span, now: datetime) -> list[Gap]:
-    """The gaps, longest first. Lulls in thin traffic and recurring ones such as nights are not.
-
-    `received` has the hours with traffic, in this span and the one before.
-    """
-    known = sorted(received)
-    hours = known[bisect_left(known, span.since) :]
-    if not hours:
-        return []
-    first = known[0]
-    start = span.since if first < span.since else first
-    end = min(span.until, now.replace(minute=0, second=0, microsecond=0))
-    hourly = sum(received[hour] for hour in hours) / max((end - start) / HOUR, 1)
-    gaps = []
-    for busy, until in pairwise([start - HOUR, *hours, end]):
-        empty = replace(span, since=busy + HOUR, until=min(until, end))
-        if empty.since >= empty.until:
-            continue
-        earlier = span.earlier(empty)
-        same_hours = known[bisect_left(known, earlier.since) : bisect_left(known, earlier.until)]
-        before = sum(received[hour] for hour in same_hours)
-        gap = Gap(empty, before if first < earlier.until + _A_NIGHT else None)
-        if gap.unusual or (gap.before is None and hourly * (gap.length / HOUR) >= _MISSED):
-            gaps.append(gap)
-    return sorted(gaps, key=lambda gap: -gap.length)
-
-
-def latest_run(schedule: ReportSettings, now: datetime) -> datetime:
-    """The last scheduled moment that is not after now.
-
-    An hour that the clocks skip runs when they have jumped; one that they repeat, the first time.
-    """
-    today = now.astimezone(schedule.zone).date()
-    day = today - timedelta(days=(today.weekday() - DAYS.index(schedule.day)) % 7)
-    this_week, last_week = (
-        datetime.combine(each, time(schedule.hour), schedule.zone).astimezone(UTC)
-        for each in (day, day - WEEK)
-    )
-    return this_week if this_week <= now else last_week
