@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from kit import charts
-from kit.keeping import kept
+from kit.keeping import kept, started
 from kit.markup import (
     Tone,
     bar,
@@ -50,18 +50,17 @@ def draw(backend: Backend) -> None:
         show(_NOTHING_SCORED)
         return
     # What takes seconds is filled in once the rest is on the screen.
-    for_the_verdict = st.empty()
+    for_the_verdict, period = st.empty(), span.period
+    testing = started(backend, ("drift", app, period), lambda: backend.compare(app, period))
     show(heading("Flagged, by axis", during(span)))
     charts.flags_by_axis(timeline)
     for_the_verdict.html(notice("Testing the period against the baseline…"))
     # Kept, so that a click on the map, or coming back to it, costs nothing.
-    period = span.period
     _distances(
         span, kept(backend, ("distances", app, period), lambda: backend.distances(app, span))
     )
     _map(kept(backend, ("map", app, period), lambda: backend.embedding_map(app, period)))
-    comparison = kept(backend, ("drift", app, period), lambda: backend.compare(app, period))
-    if comparison is None:
+    if (comparison := testing.result()) is None:
         for_the_verdict.html(_NOTHING_SCORED)
         return
     verdict = notice(comparison.outcome, _TONES[comparison.result.verdict])

@@ -168,7 +168,8 @@ def test_a_window_is_embedded_only_as_far_as_its_budget_goes(screening, monkeypa
 
 def test_without_the_model_a_report_tests_the_estimates_and_says_so(screening):
     score_pending(screening)
-    screening.embedder = HashedWords()
+    screening.embedder = Counting()
+    screening.embedder.fingerprint = "another model"
     result = comparison.compare_period(screening, "default", Period()).result
     assert result.rows == 60
     assert "those are estimates" in result.notes[0]
@@ -189,7 +190,8 @@ def test_a_screened_baseline_that_is_too_large_is_refused_before_it_is_fitted(tm
 
 
 def test_a_runtime_without_token_vectors_is_refused_and_loses_nothing(screening):
-    screening.embedder = HashedWords()
+    screening.embedder = Counting()
+    screening.embedder.fingerprint = "another model"
     with pytest.raises(InputError, match="The screen works only with"):
         score_pending(screening)
     screening.embedder = Counting()
