@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs wheel surface fixtures
+.PHONY: install demo test quick lint docs wheel surface fixtures
 
 install: .venv/installed-test
 
@@ -9,8 +9,15 @@ demo: .venv/installed-base
 	$(BIN)/oodguard demo
 
 # One thread each: with more, the two test processes spend their time spinning on each other's cores.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+
 test: .venv/installed-test
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
+	$(PYTEST) --dist loadgroup
+
+# A sample of every test file, drawn anew at each commit. A test that it lists as slow wants the mark.
+quick: .venv/installed-test
+	TEST_POSTGRES_URL= $(PYTEST) --dist loadfile -m "not slow" -rfE --durations 10 --durations-min 5 \
+		--sample $(or $(SEED),$(shell git rev-parse --short HEAD),0)
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from tests.sampling import Sampler
+
 SHARED = Path(__file__).parents[2] / "shared"
 _MAIN = sys.modules["__main__"]
 POSTGRES_URL = os.environ.get("TEST_POSTGRES_URL")
@@ -19,6 +21,15 @@ hypothesis_settings.register_profile(
     "quick", max_examples=50, deadline=None, derandomize=True, database=None
 )
 hypothesis_settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sample", metavar="SEED", help="Run only a few tests of each file.")
+
+
+def pytest_configure(config):
+    if seed := config.getoption("sample"):
+        config.pluginmanager.register(Sampler(seed))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -87,6 +98,14 @@ def embedder():
 
 
 @pytest.fixture
+def hashed_words(monkeypatch):
+    """Workspaces embed by hashing words, which is quick and knows no meaning."""
+    from tests.scoring.hashed import HASHED
+
+    monkeypatch.setattr("oodguard._core.workspace.Workspace.embedder", HASHED)
+
+
+@pytest.fixture
 def postgres_url():
     """A new, empty PostgreSQL database."""
     if not POSTGRES_URL:
@@ -103,10 +122,9 @@ def postgres_url():
 @pytest.fixture
 def workspace(home):
     """A workspace on SQLite."""
-    from oodguard._core.settings.settings import load_settings
-    from oodguard._wiring import workspace_for
+    from tests.seams import open_workspace
 
-    with workspace_for(load_settings()) as opened:
+    with open_workspace() as opened:
         yield opened
 
 

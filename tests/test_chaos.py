@@ -6,21 +6,19 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from benchmarks import chaos
-from oodguard._core.settings.settings import load_settings
 from oodguard._incidents.incident import Evidence, Incident
-from oodguard._scoring.assessing import score_pending
 from oodguard._trace.errors import UnavailableError
-from oodguard._wiring import workspace_for
-from tests import postgres, traffic
+from tests import postgres, seams, traffic
 from tests.processes import wait_for
 
 
 @pytest.mark.skipif(not postgres.programs(), reason="needs PostgreSQL's server programs")
+@pytest.mark.slow
 def test_a_workspace_outlives_a_crash_of_postgres():
     traces = traffic.usual(20)
     with (
         postgres.Cluster() as cluster,
-        workspace_for(load_settings(database_url=cluster.url)) as workspace,
+        seams.open_workspace(database_url=cluster.url) as workspace,
     ):
         traffic.fit(workspace)
         traffic.store(workspace, traces[:10])
@@ -29,7 +27,7 @@ def test_a_workspace_outlives_a_crash_of_postgres():
             traffic.store(workspace, traces[10:])
         wait_for(cluster.ready, "PostgreSQL to recover")
         assert traffic.store(workspace, traces[10:]).added == 10
-        score_pending(workspace)
+        seams.score(workspace)
         assert chaos.audit_scores(workspace, "default", [t.id for t in traces]) == (0, 0)
 
 
@@ -37,7 +35,7 @@ def test_the_audit_sees_a_loss_and_a_double(workspace):
     kept, unscored = traffic.usual(2)
     traffic.fit(workspace)
     traffic.store(workspace, [kept, replace(kept, answer="another")])
-    score_pending(workspace)
+    seams.score(workspace)
     assert chaos.audit_scores(workspace, "default", [kept.id, unscored.id]) == (1, 1)
 
 

@@ -12,10 +12,11 @@ import httpx
 import pytest
 import yaml
 
-from oodguard._core.settings.settings import load_settings
-from oodguard._wiring import workspace_for
+from tests import seams
 from tests.processes import Port, Process, wait_for
 from tests.traffic import fit
+
+pytestmark = pytest.mark.slow
 
 
 def resolve(**variables):
@@ -53,7 +54,7 @@ def test_the_services_work_together_and_ask_for_a_login(postgres_url, tmp_path, 
     token = run("token", "create", "shop").out.strip()
     account = ["oodguard", "account", "add", "ana", "--role", "admin"]
     subprocess.run(account, input=b"a long passphrase\n", check=True)
-    with workspace_for(load_settings()) as workspace:
+    with seams.open_workspace() as workspace:
         fit(workspace)
 
     with ExitStack() as running:

@@ -6,8 +6,10 @@ import pytest
 
 from benchmarks import durability
 from benchmarks.durability import Audit, Service, Size
-from oodguard._ingest.intake import admit
-from oodguard._trace.records import Trace
+from oodguard import Trace
+from tests import traffic
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("durability")]
 
 SHORT = Size(calls=1_500, outage_seconds=1, kills=1)
 
@@ -33,6 +35,5 @@ def test_no_returned_call_is_lost_or_doubled(rig, scenario, over_http):
 def test_the_audit_sees_a_loss_and_a_double(rig):
     service = Service(rig, "faulty", over_http=False)
     (rig.folder / service.app).write_text("kept\nlost\n")
-    with rig.workspace.database.write() as connection:
-        admit(rig.workspace, connection, service.app, [Trace(prompt="kept")] * 2)
+    traffic.store(rig.workspace, [Trace(prompt="kept")] * 2, service.app)
     assert service.audit() == Audit(returned=2, lost=1, doubled=1)

@@ -10,6 +10,8 @@ from tests.conftest import shared_rows
 from tests.incidents.servers import http_receiver
 from tests.processes import Api, Port, Process, wait_for
 
+pytestmark = pytest.mark.slow
+
 APPLICATION = """
 import json, sys
 import oodguard

@@ -6,19 +6,16 @@ import re
 import zipfile
 
 import pytest
-from fastapi.testclient import TestClient
 
 from benchmarks import hostile, patterns
 from oodguard._admin.status import status
-from oodguard._core.settings.settings import load_settings
 from oodguard._ingest.sources import read_file
 from oodguard._scoring.conformal import archive
 from oodguard._sdk import segments, wire
-from oodguard._server.api import create_api
 from oodguard._trace.errors import InputError
 from oodguard._trace.payloads import fields
 from oodguard_connectors._formats import otlp
-from tests import traffic
+from tests import seams, traffic
 from tests.scoring import hashed
 
 CHEAP = ("levels", "900,000 spans", "left open", "repeats")
@@ -53,8 +50,8 @@ def test_an_export_may_hold_just_the_stated_number_of_spans():
 
 
 def test_requests_make_apps_only_up_to_the_limit(workspace):
-    workspace.settings = load_settings(server={"max_apps": 2})
-    client = TestClient(create_api(workspace), "http://127.0.0.1:8318")
+    workspace.settings = seams.settings(server={"max_apps": 2})
+    client = seams.api_client(workspace)
 
     def send(app, rows=({"prompt": "hello"},)):
         return client.post("/v1/ingest", json={"app": app, "traces": rows})

@@ -3,6 +3,7 @@
 import json
 import random
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -58,3 +59,13 @@ def write_log(path, traces):
     rows = ({k: v for k, v in trace.to_dict().items() if v is not None} for trace in traces)
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return path
+
+
+def members(count: int, seed: int = 0) -> list[Trace]:
+    """Sums whose reasoning uses what the context says of the user."""
+    rng = random.Random(seed)
+    clubs = (f"{rng.choice(NAMES)}ville {rng.choice(THINGS)}club" for _ in range(count))
+    return [
+        replace(t, context=f"Member of the {club}.", reasoning=f"They are in the {club}. Add.")
+        for t, club in zip(usual(count, seed), clubs, strict=True)
+    ]

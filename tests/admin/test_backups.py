@@ -6,18 +6,15 @@ import sqlalchemy as sa
 
 from oodguard._admin.backups import back_up
 from oodguard._admin.store.catalog import all_tables
-from oodguard._core.settings.settings import load_settings
-from oodguard._drift.monitoring import run_monitors
-from oodguard._scoring.assessing import score_pending
-from oodguard._wiring import workspace_for
+from tests import seams
 from tests.traffic import fit, store, usual
 
 
 def fill(workspace):
     fit(workspace)
     store(workspace, usual(5, tags={"region": "eu"}))
-    score_pending(workspace)
-    run_monitors(workspace)
+    seams.score(workspace)
+    seams.monitor(workspace)
     store(workspace, usual(2, seed=1))
 
 
@@ -31,11 +28,11 @@ def contents(workspace):
 
 
 def assert_carries_on_from(old):
-    with workspace_for(load_settings()) as new:
+    with seams.open_workspace() as new:
         assert new.database.location != old.database.location
         assert contents(new) == contents(old)
         assert store(new, usual(6, tags={"region": "eu"})).added == 1
-        assert score_pending(new) == 3
+        assert seams.score(new) == 3
 
 
 def test_a_backup_of_either_database_restores_whole(any_workspace, run, tmp_path, monkeypatch):

@@ -13,16 +13,13 @@ from oodguard._admin.blind_spots.dead_man import ping_if_healthy
 from oodguard._admin.blind_spots.spots import BlindSpot
 from oodguard._admin.blind_spots.survey import blind_spots
 from oodguard._admin.blind_spots.watchdog import Watchdog
-from oodguard._core.settings.settings import load_settings
 from oodguard._core.store import database, heartbeats
 from oodguard._incidents import alerts
 from oodguard._incidents.channels.slack import Slack
 from oodguard._scoring.conformal.baseline import FittedBaseline
-from oodguard._server.api import create_api
 from oodguard._trace.errors import UnavailableError
-from oodguard._wiring import workspace_for
-from tests.dashboard.site import open_page
-from tests.dashboard.test_pages import text
+from tests import seams
+from tests.dashboard.site import open_page, text
 from tests.incidents.servers import HANG_UP, http_receiver, smtp_server
 from tests.traffic import fit, store, usual
 
@@ -73,7 +70,7 @@ def headlines(outside):
 
 
 def client_of(workspace):
-    return TestClient(create_api(workspace), workspace.settings.server.url)
+    return TestClient(seams.api(workspace), workspace.settings.server.url)
 
 
 @contextmanager
@@ -118,14 +115,14 @@ def test_a_full_disk_shows_everywhere_and_is_told_without_the_outbox(outside, wo
 
 def test_a_postgresql_that_takes_no_writes_is_not_ready(postgres_url, monkeypatch):
     monkeypatch.setenv("OODGUARD_DATABASE_URL", postgres_url)
-    with workspace_for(load_settings()) as workspace:
+    with seams.open_workspace() as workspace:
         assert client_of(workspace).get("/readyz").status_code == 200
         with workspace.database.write() as connection:
             name = postgres_url.rpartition("/")[2]
             connection.execute(
                 sa.text(f"ALTER DATABASE {name} SET default_transaction_read_only=on")
             )
-    with workspace_for(load_settings()) as workspace:
+    with seams.open_workspace() as workspace:
         assert client_of(workspace).get("/readyz").status_code == 503
 
 
@@ -135,7 +132,7 @@ def test_a_connection_that_breaks_during_the_trial_write_is_no_full_disk(postgre
 
     monkeypatch.setenv("OODGUARD_DATABASE_URL", postgres_url)
     monkeypatch.setattr(heartbeats, "try_writing", restart)
-    with workspace_for(load_settings()) as workspace:
+    with seams.open_workspace() as workspace:
         assert [spot.reason for spot in blind_spots(workspace, datetime.now(UTC))] == ["database"]
 
 
@@ -183,7 +180,7 @@ def test_one_full_mailbox_does_not_flood_the_others(workspace, look):
     watchdog = Watchdog()
     with smtp_server() as mailbox:
         team = mailbox.channel | {"to": ["ana@example.com", "bo@example.com"]}
-        workspace.settings = load_settings(alerts={"channels": {"team": team}})
+        workspace.settings = seams.settings(alerts={"channels": {"team": team}})
         for seconds in (0, 10, 20):
             mailbox.deferred.add("bo@example.com")
             look(watchdog, seconds, DAMAGE)
@@ -206,7 +203,7 @@ def test_a_filling_disk_is_told_days_before(
     days_of_room, retention, days_ago, warned, outside, workspace, monkeypatch
 ):
     monkeypatch.setattr("oodguard._admin.blind_spots.storage.LOW_BYTES", 0)
-    workspace.settings = load_settings(privacy={"retention_days": retention})
+    workspace.settings = seams.settings(privacy={"retention_days": retention})
     store(
         workspace, usual(100, context="word " * 2_000, time=datetime.now(UTC) - timedelta(days_ago))
     )
@@ -242,7 +239,7 @@ def test_with_no_model_the_heartbeat_stops_and_a_page_follows(
 
 def test_a_warm_up_is_never_all_clear_and_says_when_it_is_stuck(outside, run, monkeypatch):
     monkeypatch.setenv("OODGUARD_BASELINE__WARM_UP", "50")
-    with workspace_for(load_settings()) as workspace:
+    with seams.open_workspace() as workspace:
         store(workspace, usual(20, status="failed"))
         run("worker", "--once")
         assert "not everything is being watched" in run("doctor").out

@@ -1,25 +1,17 @@
 """Pages of a real SQLite file are overwritten, as a failing disk would."""
 
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 from random import Random
 
 import pytest
 
 from oodguard._admin.backups import back_up
-from oodguard._core.settings.settings import load_settings
-from oodguard._scoring.assessing import score_pending
-from oodguard._wiring import workspace_for
+from tests import seams
 from tests.incidents.servers import http_receiver
 from tests.traffic import fit, store, usual
 
 PAGE = 4096
-
-
-@contextmanager
-def opened():
-    with workspace_for(load_settings()) as workspace:
-        yield workspace
 
 
 def ask(path, query):
@@ -41,7 +33,7 @@ def leaves_holding(path, text):
 
 
 def test_other_traces_and_apps_carry_on_and_the_way_out_works(home, run, tmp_path):
-    with opened() as workspace:
+    with seams.open_workspace() as workspace:
         for app, model in (("a", "MARKED"), ("b", "plain")):
             fit(workspace, app)
             store(workspace, usual(60, model=model), app)
@@ -75,7 +67,7 @@ def test_other_traces_and_apps_carry_on_and_the_way_out_works(home, run, tmp_pat
 
 
 def test_doctor_finds_damage_that_nothing_has_met(home, run):
-    with opened() as workspace:
+    with seams.open_workspace() as workspace:
         store(workspace, usual(60, model="MARKED"))
     overwrite(home / "oodguard.db", sorted(leaves_holding(home / "oodguard.db", b"MARKED"))[1:2])
     assert "is damaged" in run("doctor", "--json").out
@@ -85,13 +77,13 @@ def test_doctor_finds_damage_that_nothing_has_met(home, run):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_backup_holds_exactly_the_rows_of_the_sound_pages(seed, home, tmp_path):
     rng, path = Random(seed), home / "oodguard.db"
-    with opened() as workspace:
+    with seams.open_workspace() as workspace:
         store(workspace, usual(700, model="MARKED"))
     leaves = leaves_holding(path, b"MARKED")
     chosen = {*rng.sample(sorted(leaves), 6), [min, max][seed % 2](leaves)}
     lost = sum(int.from_bytes(leaves[number][3:5]) for number in chosen)
     overwrite(path, chosen, bytes(PAGE) if seed < 2 else b"\xff" + rng.randbytes(PAGE - 1))
-    with opened() as workspace:
+    with seams.open_workspace() as workspace:
         copied = back_up(workspace, tmp_path / "saved.db")
     assert copied.lost["traces"] == lost
     assert ask(tmp_path / "saved.db", "SELECT count(*) FROM traces") == [700 - lost]
@@ -100,17 +92,17 @@ def test_a_backup_holds_exactly_the_rows_of_the_sound_pages(seed, home, tmp_path
 
 @pytest.mark.parametrize("name", ["apps", "pending", "ix_traces_app_time_key"])
 def test_no_trace_is_lost_or_left_unscored_with_another_table(name, home, tmp_path, monkeypatch):
-    with opened() as workspace:
+    with seams.open_workspace() as workspace:
         fit(workspace)
         store(workspace, usual(3))
-        score_pending(workspace)
+        seams.score(workspace)
         store(workspace, usual(2, seed=1))
     path = home / "oodguard.db"
     overwrite(path, ask(path, f"SELECT rootpage FROM sqlite_schema WHERE name = '{name}'"))
-    with opened() as workspace:
+    with seams.open_workspace() as workspace:
         lost = back_up(workspace, tmp_path / "saved.db").lost
     assert lost == {"apps": {"apps": 1}, "pending": {"pending": 2}}.get(name, {})
     monkeypatch.setenv("OODGUARD_DATABASE_URL", f"sqlite:///{tmp_path}/saved.db")
-    with opened() as saved:
+    with seams.open_workspace() as saved:
         fit(saved)
-        assert score_pending(saved) == 2
+        assert seams.score(saved) == 2

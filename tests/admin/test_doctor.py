@@ -1,17 +1,11 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from fastapi.testclient import TestClient
 
 from oodguard._admin.doctor.examine import examine
-from oodguard._admin.tokens import create_token
-from oodguard._core.settings.access import Scope
 from oodguard._core.store import heartbeats
-from oodguard._ingest.drops import Drops, record_drops
-from oodguard._scoring.assessing import score_pending
 from oodguard._sdk import segments, wire
-from oodguard._server.api import create_api
-from tests import traffic
+from tests import seams, traffic
 from tests.processes import Api, Port
 
 
@@ -35,10 +29,6 @@ def configure(home, text):
     (home / "oodguard.toml").write_text(text)
 
 
-def api_client(workspace):
-    return TestClient(create_api(workspace), "http://127.0.0.1")
-
-
 def test_a_new_installation_has_too_little_data_and_says_what_to_do(run):
     result = run("doctor")
     assert result.code == 3
@@ -56,7 +46,7 @@ def test_traffic_is_followed_from_waiting_to_scored(any_workspace, run):
     beat(any_workspace, "scoring", "The disk is on fire.")
     assert "on fire" in problems()["worker"]
 
-    score_pending(any_workspace)
+    seams.score(any_workspace)
     beat(any_workspace, "scoring")
     result = run("doctor", "--json")
     assert (result.code, result.json["verdict"]) == (0, "ok")
@@ -106,10 +96,8 @@ def test_a_spool_that_nobody_drains_or_that_is_full(home, workspace, monkeypatch
 
 
 def test_lost_calls_are_a_problem_for_a_day_and_failed_guards_are_not(workspace):
-    now = datetime.now(UTC)
-    with workspace.database.write() as connection:
-        record_drops(connection, [Drops("a", "shop", "no_prompt", 1200, now)])
-        record_drops(connection, [Drops("b", "shop", "unchecked_timeout", 5, now)])
+    seams.report_drops(workspace, "no_prompt", 1200, "shop")
+    seams.report_drops(workspace, "unchecked_timeout", 5, "shop")
     assert "lost 1,200 calls" in problems()["drops"]
     assert problems(later=timedelta(days=2)) == {}
 
@@ -117,25 +105,25 @@ def test_lost_calls_are_a_problem_for_a_day_and_failed_guards_are_not(workspace)
 def test_a_tracer_that_sends_no_content(workspace):
     attributes = [{"key": "gen_ai.operation.name", "value": {"stringValue": "chat"}}]
     export = {"resourceSpans": [{"scopeSpans": [{"spans": [{"attributes": attributes}]}]}]}
-    api_client(workspace).post("/v1/traces", json=export)
+    seams.api_client(workspace).post("/v1/traces", json=export)
     assert "from OTLP" in problems()["rejected_rows"]
     traffic.store(workspace, traffic.usual(1))
     assert "rejected_rows" not in problems()
 
 
 def test_a_client_that_is_shut_out(workspace):
-    _, secret = create_token(workspace, "tracer", [Scope.INGEST])
-    with api_client(workspace) as client:
+    secret = seams.new_token(workspace, "tracer", "ingest")
+    with seams.api_client(workspace) as client:
         client.post("/v1/traces", json={})
         client.get("/favicon.ico")
     assert "/v1/traces with HTTP 401" in problems()["refusals"]
-    with api_client(workspace) as client:
+    with seams.api_client(workspace) as client:
         client.post("/v1/traces", json={}, headers={"authorization": f"Bearer {secret}"})
     assert problems() == {}
 
 
 def test_a_batch_that_an_exporter_throws_away_is_a_problem_among_good_ones(workspace):
-    with api_client(workspace) as client:
+    with seams.api_client(workspace) as client:
         client.post("/v1/traces", json={})
         client.post("/v1/traces", content="{", headers={"content-type": "application/json"})
     assert "HTTP 400" in problems()["refusals"]
@@ -153,7 +141,7 @@ def test_connectors_that_are_misconfigured_stopped_or_failing(home, workspace):
 
 
 def test_on_a_services_host_it_tries_the_url_and_the_token(workspace, tmp_path, monkeypatch, run):
-    secrets = {scope: create_token(workspace, scope, [scope])[1] for scope in Scope}
+    secrets = {scope: seams.new_token(workspace, scope, scope) for scope in seams.SCOPES}
     with Port() as port:
         api = Api(tmp_path / "api.log", port)
         monkeypatch.setenv("OODGUARD_HOME", str(tmp_path / "service"))
@@ -161,12 +149,12 @@ def test_on_a_services_host_it_tries_the_url_and_the_token(workspace, tmp_path, 
         assert "cannot be shipped" in problems()["server_url"]
         with api:
             assert "OODGUARD_TOKEN" in problems()["server_url"]
-            monkeypatch.setenv("OODGUARD_TOKEN", secrets[Scope.METRICS])
+            monkeypatch.setenv("OODGUARD_TOKEN", secrets["metrics"])
             assert "scope ingest" in problems()["server_url"]
-            monkeypatch.setenv("OODGUARD_TOKEN", secrets[Scope.INGEST])
+            monkeypatch.setenv("OODGUARD_TOKEN", secrets["ingest"])
             result = run("doctor")
             assert result.code == 0
-            assert secrets[Scope.INGEST] not in result.out
+            assert secrets["ingest"] not in result.out
             monkeypatch.setenv("OODGUARD_URL", f"{port.url}/v1")
             assert "not oodguard's API" in problems()["server_url"]
     assert not (tmp_path / "service").exists()

@@ -13,13 +13,12 @@ from oodguard._ingest.store import totals
 from oodguard._review import selection
 from oodguard._review.store import error_totals, queue
 from oodguard._scoring import baselines, bulk, sampling
-from oodguard._scoring.assessing import score_pending
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.store import assessments
 from oodguard._trace.errors import ConflictError
 from oodguard._trace.records import AxisScore, Period, Reason
-from tests import traffic
-from tests.drift.test_monitoring import START, collapsed, quiet, timed, work
+from tests import seams, traffic
+from tests.drift.support import START, collapsed, quiet, timed, work
 from tests.scoring import hashed
 
 
@@ -91,7 +90,7 @@ def test_an_interrupted_backfill_ends_as_if_the_new_baseline_had_scored_it_all(a
     fit_first(workspace, "fresh")
     fit_second(workspace, "fresh")
     traffic.store(workspace, mixed(), "fresh")
-    score_pending(workspace)
+    seams.score(workspace)
     assert picture(workspace, "default")[1]["flagged"] >= 20
 
     with pytest.raises(KeyboardInterrupt):
@@ -176,7 +175,7 @@ def test_it_waits_for_monitors_that_are_behind_on_the_old_baseline(workspace):
     fit_first(workspace)
     work(workspace, timed(quiet(5)))
     traffic.store(workspace, timed(quiet(5, seed=2), first=5))
-    score_pending(workspace)
+    seams.score(workspace)
     fit_second(workspace)
     with pytest.raises(ConflictError, match="worker --once"):
         rescore(workspace)

@@ -1,25 +1,9 @@
 """What holds for every command."""
 
-import os
-import subprocess
-import sys
-from datetime import UTC, datetime
-
 import pytest
 
 from oodguard._cli.main import main
-from oodguard._ingest.drops import Drops, record_drops
-from tests import traffic
-
-
-@pytest.mark.parametrize("line", ["lab --suite", "status", "status --json", "--help"])
-def test_a_closed_pipe_ends_a_command_quietly(line):
-    reading, writing = os.pipe()
-    os.close(reading)
-    command = [sys.executable, "-m", "oodguard", *line.split()]
-    ended = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, check=False)
-    os.close(writing)
-    assert (ended.returncode, ended.stderr) == (141, b"")
+from tests import seams, traffic
 
 
 @pytest.mark.parametrize(
@@ -57,8 +41,7 @@ def test_a_number_too_large_for_the_database_is_an_ordinary_error(run, any_works
 
 def test_status_does_not_call_an_unchecked_call_dropped(run, workspace):
     traffic.store(workspace, traffic.usual(1))
-    with workspace.database.write() as connection:
-        record_drops(connection, [Drops("d", "default", "unchecked_timeout", 3, datetime.now(UTC))])
+    seams.report_drops(workspace, "unchecked_timeout", 3)
     shown = run("status").out
     assert ("Unchecked" in shown, "Dropped" in shown) == (True, False)
 

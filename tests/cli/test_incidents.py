@@ -2,8 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from oodguard._ingest.store import traces
-from oodguard._trace.records import Period
 from tests import traffic
 
 
@@ -20,7 +18,7 @@ def odd(count):
     ]
 
 
-def test_backtest_names_the_rows_and_stores_nothing(run, log, workspace):
+def test_backtest_names_the_rows_and_stores_nothing(run, log):
     path = log(traffic.usual(40) + odd(20))
     path.write_text('{"answer": "no prompt"}\n' + path.read_text())
     result = run("backtest", path, "--json")
@@ -34,8 +32,7 @@ def test_backtest_names_the_rows_and_stores_nothing(run, log, workspace):
     assert "[red]Why" in readable
     assert "\x1b[2J" not in readable
     assert run("incident", "list", "--json").json == []
-    with workspace.database.read() as connection:
-        assert list(traces.stream(connection, "default", Period())) == []
+    assert run("export").json_lines == []
 
 
 def test_backtest_finds_another_style_on_the_same_prompts(run, log):

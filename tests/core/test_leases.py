@@ -6,10 +6,9 @@ import sqlalchemy as sa
 
 from oodguard._core import leases
 from oodguard._core.leases import lease
-from oodguard._core.settings.settings import load_settings
 from oodguard._core.store import leases as stored
 from oodguard._scoring.warm_up import WarmUp
-from tests import traffic
+from tests import seams, traffic
 from tests.processes import wait_for
 
 
@@ -61,7 +60,7 @@ def test_work_that_hangs_loses_it_and_cannot_release_its_successor(any_workspace
 
 
 def test_a_first_baseline_is_left_to_the_worker_that_is_fitting_it(workspace):
-    workspace.settings = load_settings(baseline={"warm_up": 100})
+    workspace.settings = seams.settings(baseline={"warm_up": 100})
     traffic.store(workspace, traffic.usual(100))
     with lease(workspace, "warm_up/default"):
         assert WarmUp()(workspace) == 0

@@ -3,12 +3,9 @@ import shutil
 import pytest
 
 from oodguard._admin import accounts
-from oodguard._admin.accounts import add_account
-from oodguard._admin.logins import sign_in
-from oodguard._core.settings.access import Role
 from oodguard._core.settings.settings import Settings
 from oodguard._wiring import workspace_for
-from tests.dashboard.site import PASSWORD, populate
+from tests.dashboard.site import populate
 
 REAL_COST = accounts._COST
 
@@ -31,9 +28,3 @@ def site(site_folder, home, request):
     """A workspace on a copy of the site."""
     shutil.copytree(site_folder, home)
     return request.getfixturevalue("workspace")
-
-
-def signed_in(workspace, name, role):
-    """Makes an account, and returns the secret of a session."""
-    add_account(workspace, name, Role(role), PASSWORD)
-    return sign_in(workspace, name, PASSWORD)

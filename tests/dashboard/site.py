@@ -1,5 +1,7 @@
 """A small site to look at, the addresses of its pages, and a way to draw one with no browser."""
 
+import html
+import re
 import sys
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -9,6 +11,10 @@ import numpy as np
 import streamlit as st
 from streamlit.testing.v1 import AppTest
 
+from oodguard import Trace
+from oodguard._admin.accounts import add_account
+from oodguard._admin.logins import sign_in
+from oodguard._core.settings.access import Role
 from oodguard._core.workspace import Workspace
 from oodguard._incidents.deploys import mark_deploy
 from oodguard._incidents.incident import Evidence, Incident
@@ -19,7 +25,7 @@ from oodguard._review.selection import fill_queue
 from oodguard._scoring.assessing import score_pending
 from oodguard._sdk.environment import bundled
 from oodguard._server.dashboard import visitors
-from oodguard._trace.records import Period, Trace
+from oodguard._trace.records import Period
 from tests import traffic
 
 PAGES = (
@@ -134,3 +140,18 @@ def _noise(seed: int) -> str:
     """Keeps the odd prompts from being grouped as duplicates."""
     letters = np.random.default_rng(seed).choice(list("bcdfghjklmnprstvwaeiou"), (40, 6))
     return " ".join(map("".join, letters))
+
+
+def written(page):
+    return " ".join(each.proto.body for each in page.get("html") if "<style" not in each.proto.body)
+
+
+def text(page):
+    assert not page.exception, page.exception
+    return html.unescape(" ".join(re.sub(r"<[^>]*>", " ", written(page)).split()))
+
+
+def signed_in(workspace, name, role):
+    """Makes an account, and returns the secret of a session."""
+    add_account(workspace, name, Role(role), PASSWORD)
+    return sign_in(workspace, name, PASSWORD)

@@ -7,8 +7,8 @@ import pytest
 from oodguard._admin import accounts
 from oodguard._admin.logins import identify, sign_in, sign_out
 from oodguard._core.settings.access import Role
-from tests.dashboard.conftest import REAL_COST, signed_in
-from tests.dashboard.site import PASSWORD
+from tests.dashboard.conftest import REAL_COST
+from tests.dashboard.site import PASSWORD, signed_in
 
 NOW = datetime.now(UTC)
 

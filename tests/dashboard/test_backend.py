@@ -23,8 +23,7 @@ from oodguard._server.dashboard.timeline import BAND, expected_limit
 from oodguard._trace.errors import InputError, NotFoundError
 from oodguard._trace.records import Period
 from tests import traffic
-from tests.dashboard.conftest import signed_in
-from tests.dashboard.site import ODD
+from tests.dashboard.site import ODD, signed_in
 
 WRITES = {
     "acknowledge": ("reviewer", lambda backend: backend.acknowledge(1)),

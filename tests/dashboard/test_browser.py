@@ -29,6 +29,7 @@ PATIENCE = 180_000
 ACCOUNTS = {"ada": Role.ADMIN, "rae": Role.REVIEWER, "rex": Role.REVIEWER, "vic": Role.VIEWER}
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH"),
     pytest.mark.xdist_group("dashboard_browser"),
     pytest.mark.timeout(900),

@@ -1,6 +1,5 @@
 """The pages, drawn without a browser."""
 
-import html
 import re
 from datetime import UTC, datetime
 
@@ -15,19 +14,9 @@ from oodguard._sdk.environment import bundled
 from oodguard._server.dashboard import visitors
 from oodguard._server.dashboard.backend import Backend
 from tests import traffic
-from tests.dashboard.conftest import signed_in
-from tests.dashboard.site import MARKUP, PAGES, open_page
+from tests.dashboard.site import MARKUP, PAGES, open_page, signed_in, text, written
 
 LISTS = [address for address in PAGES if not re.search(r"(id|key)=", address)]
-
-
-def written(page):
-    return " ".join(each.proto.body for each in page.get("html") if "<style" not in each.proto.body)
-
-
-def text(page):
-    assert not page.exception, page.exception
-    return html.unescape(" ".join(re.sub(r"<[^>]*>", " ", written(page)).split()))
 
 
 def click(page, label):

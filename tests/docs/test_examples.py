@@ -113,6 +113,7 @@ def reader(readers_folder, tmp_path, monkeypatch, request):
         yield Reader(request, stack, model, port)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("examples")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name

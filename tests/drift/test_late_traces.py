@@ -12,7 +12,9 @@ from oodguard._incidents import incidents
 from oodguard._scoring.assessing import score_batch, score_pending
 from oodguard._trace.records import Period
 from tests import traffic
-from tests.drift.test_monitoring import _channels, collapsed, news, quiet, work  # noqa: F401
+from tests.drift.support import collapsed, news, quiet, work
+
+pytestmark = pytest.mark.usefixtures("channels")
 
 MINUTE = timedelta(minutes=1)
 

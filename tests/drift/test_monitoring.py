@@ -12,7 +12,7 @@ from oodguard._core.store import apps
 from oodguard._drift import monitoring
 from oodguard._drift.backtest import backtest
 from oodguard._drift.store import monitor_states
-from oodguard._incidents import alerts, incidents
+from oodguard._incidents import incidents
 from oodguard._incidents.deploys import mark_deploy
 from oodguard._incidents.latest_calls import how_it_is_now
 from oodguard._incidents.new_settings import follow_settings, why_alerts_would_not_go
@@ -30,36 +30,10 @@ from oodguard._trace.records import Period
 from oodguard._trace.textless import NOT_KEPT
 from oodguard._wiring import workspace_for
 from tests import traffic
+from tests.drift.conftest import CHANNELS
+from tests.drift.support import START, collapsed, news, quiet, timed, work
 
-START = datetime(2025, 3, 3, tzinfo=UTC)
-CHANNELS = """
-[alerts.channels.plain]
-type = "slack"
-url = "http://127.0.0.1:9/never-sent"
-[alerts.channels.quoting]
-type = "slack"
-url = "http://127.0.0.1:9/never-sent"
-include_text = true
-include_tags = ["region"]
-"""
-
-
-@pytest.fixture(autouse=True)
-def _channels(home):
-    home.mkdir()
-    (home / "oodguard.toml").write_text(CHANNELS)
-
-
-def timed(calls, first=0):
-    return [replace(t, time=START + timedelta(seconds=3 * n)) for n, t in enumerate(calls, first)]
-
-
-def quiet(count, seed=1):
-    return traffic.usual(count, seed, model="big")
-
-
-def collapsed(count, seed=2):
-    return traffic.usual(count, seed, model="small", reasoning="Just add them.")
+pytestmark = pytest.mark.usefixtures("channels")
 
 
 def wordy(count, seed=2):
@@ -75,18 +49,6 @@ def wordy(count, seed=2):
 @cache
 def accepting_baseline():
     return fit_baseline(wordy(80, seed=50), load_embedder())
-
-
-def work(workspace, calls=(), now=None):
-    traffic.store(workspace, calls)
-    score_pending(workspace)
-    while monitoring.run_monitors(workspace, now):
-        pass
-    return incidents.list_incidents(workspace, None, Period())
-
-
-def news(workspace, channel="plain"):
-    return [a for message, a in alerts.recent(workspace, 99)[::-1] if message.channel == channel]
 
 
 def events(workspace):

@@ -14,9 +14,9 @@ from oodguard._scoring import baselines, sampling
 from oodguard._scoring.assessing import assess
 from oodguard._trace.errors import InputError
 from oodguard._trace.verdicts import Verdict
-from tests import traffic
-from tests.admin.privacy.conftest import choose, files_holding
+from tests import seams, traffic
 from tests.conftest import shared_rows
+from tests.seams import files_holding
 
 DEFAULT = Redactor(["credential", "card"], {})
 EVERY = Redactor(["credential", "card", "email", "phone"], {})
@@ -285,7 +285,7 @@ def test_calls_that_are_redacted_alike_stay_apart_and_replays_add_nothing(
     assert traffic.store(any_workspace, calls).added == 2
     (tmp_path / "export.jsonl").write_text(run("export").out)
     run("ingest", tmp_path / "export.jsonl")
-    choose(any_workspace, redact=[])
+    seams.configure(any_workspace, privacy={"redact": []})
     assert traffic.store(any_workspace, calls).added == 0
     assert [row["prompt"] for row in run("export").json_lines] == ["Bill [redacted:card]"] * 2
 
@@ -320,7 +320,7 @@ def test_a_notebooks_baseline_holds_and_scores_redacted_text(tmp_path):
 
 
 def test_baseline_and_traffic_are_redacted_alike(workspace):
-    choose(workspace, patterns={"name": "|".join(traffic.NAMES)})
+    seams.configure(workspace, privacy={"patterns": {"name": "|".join(traffic.NAMES)}})
     usual = sampling.sample(workspace, traffic.usual(300), "test traffic")
     fitted = baselines.fit(workspace, "default", usual).fitted
     scored = assess(workspace, "default", traffic.usual(100, seed=1))

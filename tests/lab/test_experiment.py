@@ -1,12 +1,12 @@
 """The whole experiment, on one model that is trained once."""
 
 import json
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
 from oodguard import Trace
-from oodguard._core.settings.settings import load_settings
 from oodguard._evals.targets.calls import Call
 from oodguard._evals.targets.opening import find_target, open_runner
 from oodguard._lab.experiment import run_lab
@@ -17,9 +17,14 @@ from oodguard._lab.tasks import Problem
 from oodguard._lab.training import fine_tune, train
 from oodguard._trace.errors import InputError
 from oodguard._tuning.datasets.cases.cases import Case, chat_line
-from oodguard._wiring import workspace_for
+from tests import seams
 
-pytest.importorskip("torch", reason="needs the 'lab' extra")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("lab"),
+    pytest.mark.skipif(not find_spec("torch"), reason="needs the 'lab' extra"),
+]
+
 
 APPLE = Problem("APPL", ("[F1]", "[F2]"))
 
@@ -36,7 +41,7 @@ def lab_home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(lab_home):
-    with workspace_for(load_settings(lab_home)) as workspace:
+    with seams.open_workspace(lab_home) as workspace:
         return run_lab(workspace, seed=0, cases=40)
 
 

@@ -7,13 +7,22 @@ import sys
 import tarfile
 import tempfile
 from contextlib import closing
+from itertools import groupby
 from pathlib import Path
 
 import pytest
 
 from oodguard import Baseline, __version__
 from oodguard._scoring.embedding.loading import load_embedder
-from tests.promises.surface import PINNED, pinned, surface
+from tests.promises.surface import (
+    PINNED,
+    TYPES,
+    given_types,
+    pinned,
+    pinned_types,
+    surface,
+    typed_keys,
+)
 from tests.promises.tour import Tour, enter, run_json
 
 RELEASES = Path(__file__).with_name("releases")
@@ -65,6 +74,19 @@ def row_counts(database):
 def keep_surface(tour):
     """Only adds. A line that has to go is a broken promise, and is removed by hand."""
     PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned() | surface(tour))))
+    keep_types(given_types(tour))
+
+
+def keep_types(given):
+    """Only for keys that have none yet. Another type for an old key is a broken promise too."""
+    kept = pinned_types()
+    settled = typed_keys(kept)
+    kept |= {each for each in given if each[:2] not in settled}
+    lines = (
+        f"{source}: {path} is {' or '.join(kind for *_, kind in same)}\n"
+        for (source, path), same in groupby(sorted(kept), lambda each: each[:2])
+    )
+    TYPES.write_text("".join(lines))
 
 
 def keep_fixtures(tour):

@@ -12,16 +12,34 @@ from pkgutil import iter_modules
 
 import oodguard
 from oodguard._core.settings.settings import Settings
-from oodguard._server.api import create_api
-from oodguard._wiring import workspace_for
+from tests import seams
 from tests.promises.tour import ROOT_COMMAND
 
 PINNED = Path(__file__).with_name("surface.txt")
+TYPES = Path(__file__).with_name("types.txt")
 PACKAGE = Path(oodguard.__file__).parent
 
 
 def pinned():
     return set(PINNED.read_text().splitlines())
+
+
+def pinned_types():
+    """Each line is like `oodguard score: .risk is null or number`."""
+    lines = (re.fullmatch(r"(.+?): (.+) is (.+)", line) for line in TYPES.read_text().splitlines())
+    return {(line[1], line[2], kind) for line in lines for kind in line[3].split(" or ")}
+
+
+def typed_keys(types):
+    """Of a key that was only ever seen as null, nothing is promised yet."""
+    return {(source, path) for source, path, kind in types if kind != "null"}
+
+
+def retyped(given, pinned):
+    """A program that reads a number takes an integer too. One that reads an integer refuses 1.0."""
+    whole = {(source, path, "integer") for source, path, kind in pinned if kind == "number"}
+    promised = typed_keys(pinned)
+    return {each for each in given - pinned - whole if each[:2] in promised}
 
 
 def surface(tour):
@@ -133,24 +151,53 @@ def _commands():
                 yield from (f"command {name}: {flags[0]} = {choice.value}" for choice in choices)
 
 
-def _routes(folder):
-    with workspace_for(Settings(home=folder / "home")) as workspace:
-        schema = create_api(workspace).openapi()
+def _openapi(folder):
+    with seams.open_workspace(folder / "home") as workspace:
+        return seams.api(workspace).openapi()
+
+
+def _operations(schema):
     for path, methods in schema["paths"].items():
         for method, operation in methods.items():
-            route = f"route {method.upper()} {path}"
-            for each in operation.get("parameters", ()):
-                yield f"{route}: {each['in']} {each['name']}"
-            messages = {"takes": operation.get("requestBody", {})} | {
-                f"gives {status}": reply
-                for status, reply in operation["responses"].items()
-                if status.startswith("2")
-            }
-            for part, message in messages.items():
-                for kind, content in message.get("content", {}).items():
-                    yield f"{route}: {part} {kind}"
-                    for key in _keys(content.get("schema", {}), schema):
-                        yield f"{route}: {part} {key}"
+            yield f"{method.upper()} {path}", operation
+
+
+def _bodies(operation):
+    messages = {"takes": operation.get("requestBody", {})} | {
+        f"gives {status}": reply
+        for status, reply in operation["responses"].items()
+        if status.startswith("2")
+    }
+    for part, message in messages.items():
+        for media, content in message.get("content", {}).items():
+            yield part, media, content.get("schema", {})
+
+
+def _routes(folder):
+    schema = _openapi(folder)
+    for route, operation in _operations(schema):
+        for each in operation.get("parameters", ()):
+            yield f"route {route}: {each['in']} {each['name']}"
+        for part, media, body in _bodies(operation):
+            facts = [media, *_keys(body, schema)]
+            if part == "takes":
+                facts += (f"{path} as {kind}" for path, kind in _types(body, schema))
+            yield from (f"route {route}: {part} {fact}" for fact in facts)
+
+
+def given_types(tour):
+    """The source, path and type of each value that a program may be handed.
+
+    A route's are those that it declares, to which tests/server/test_schema.py holds it.
+    """
+    schema = _openapi(tour.folder)
+    return tour.types | {
+        (route, path, kind)
+        for route, operation in _operations(schema)
+        for part, _, body in _bodies(operation)
+        if part != "takes"
+        for path, kind in _types(body, schema)
+    }
 
 
 def _settings():
@@ -158,26 +205,36 @@ def _settings():
     return (f"setting {key.lstrip('.')}" for key in _keys(schema, schema))
 
 
-def _keys(node, root, path="", above=()):
+def _keys(body, root):
     """The paths in a JSON schema, with the values that an enumeration allows."""
+    for path, node in _nodes(body, root):
+        yield from (f"{path}.{name}" for name in node.get("properties", ()))
+        for value in node.get("enum", [node["const"]] if "const" in node else ()):
+            yield f"{path} = {json.dumps(value)}"
+
+
+def _types(body, root):
+    for path, node in _nodes(body, root):
+        named = node.get("type", [])
+        yield from ((path or ".", kind) for kind in ([named] if isinstance(named, str) else named))
+
+
+def _nodes(node, root, path="", above=()):
     if reference := node.get("$ref"):
         if reference not in above:
             target = root
             for step in reference.split("/")[1:]:
                 target = target[step]
-            yield from _keys(target, root, path, (*above, reference))
+            yield from _nodes(target, root, path, (*above, reference))
         return
-    for value in node.get("enum", [node["const"]] if "const" in node else ()):
-        yield f"{path} = {json.dumps(value)}"
+    yield path, node
     children = [(path, each) for key in ("anyOf", "oneOf", "allOf") for each in node.get(key, ())]
-    for name, child in node.get("properties", {}).items():
-        yield f"{path}.{name}"
-        children.append((f"{path}.{name}", child))
+    children += [(f"{path}.{name}", child) for name, child in node.get("properties", {}).items()]
     for key, step in (("items", "[]"), ("additionalProperties", ".NAME")):
         if isinstance(node.get(key), dict):
             children.append((path + step, node[key]))
     for child_path, child in children:
-        yield from _keys(child, root, child_path, above)
+        yield from _nodes(child, root, child_path, above)
 
 
 def _variables():

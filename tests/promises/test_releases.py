@@ -9,18 +9,16 @@ import pytest
 
 from oodguard import Baseline, Trace, __version__
 from oodguard._admin.logins import sign_in
-from oodguard._core.settings.settings import load_settings
 from oodguard._scoring.baselines import load_baseline
 from oodguard._scoring.conformal.archive import MEASUREMENT, Archive
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._scoring.conformal.refitting import derive
 from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._scoring.store import baselines
-from oodguard._wiring import workspace_for
-from tests import traffic
+from tests import seams, traffic
 from tests.incidents.servers import http_receiver
 from tests.promises.keep import RELEASES, notebook_scores, read_everything, row_counts
-from tests.promises.tour import PASSWORD, api_client, enter, run_json
+from tests.promises.tour import PASSWORD, enter, run_json
 
 # These hold a row only while something is going on.
 PASSING = {"leases"}
@@ -73,7 +71,7 @@ def test_each_baseline_keeps_its_number_its_members_and_its_promise(expected, em
     saved = Baseline.load("notebook.baseline")
     assert np.mean([each.flagged for each in saved.score(fresh)]) <= saved.flag_rate <= 0.074
     assert saved.score(traffic.ODD)[0].flagged
-    with workspace_for(load_settings()) as workspace:
+    with seams.open_workspace() as workspace:
         for listed in expected["readings"]["baseline list"][0]:
             loaded = load_baseline(workspace, "default", listed["version"])
             assert len(loaded.fitted.members) == listed["size"]
@@ -104,11 +102,11 @@ def test_stored_vectors_are_still_those_of_their_texts(expected, embedder):
 
 
 def test_settings_tokens_and_passwords_still_work(expected):
-    with workspace_for(load_settings()) as workspace:
+    with seams.open_workspace() as workspace:
         assert workspace.settings.privacy.patterns.keys() == {"order"}
         assert sign_in(workspace, "ana", PASSWORD)
-        assert api_client(workspace, expected["token"]).get("/metrics").status_code == 200
-        assert api_client(workspace, "another").get("/metrics").status_code == 401
+        assert seams.api_client(workspace, expected["token"]).get("/metrics").status_code == 200
+        assert seams.api_client(workspace, "another").get("/metrics").status_code == 401
 
 
 def test_the_worker_carries_on_from_the_spool_and_the_queue(expected):

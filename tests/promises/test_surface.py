@@ -4,7 +4,7 @@ import pytest
 
 from tests.promises.surface import commands, pinned, surface
 
-pytestmark = pytest.mark.xdist_group("tour")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tour")]
 
 # Each takes minutes or needs a second database. Their own tests hold them to their keys.
 NOT_TOURED = {"oodguard demo", "oodguard lab", "oodguard database move"}

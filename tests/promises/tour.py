@@ -16,17 +16,13 @@ from pathlib import Path
 
 import pytest
 import typer
-from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 import oodguard
 from oodguard._admin.logins import sign_in
 from oodguard._cli.main import cli, main
-from oodguard._core.settings.settings import load_settings
 from oodguard._sdk.wire import drops_record
-from oodguard._server.api import create_api
-from oodguard._wiring import workspace_for
-from tests import traffic
+from tests import seams, traffic
 from tests.incidents.servers import http_receiver
 
 ROOT_COMMAND = typer.main.get_command(cli)
@@ -66,6 +62,15 @@ order = 'ORD-\\d{8}'
 
 # These are keyed by users' data, but for an assessment, whose keys `score` shows.
 _NOT_ENTERED = {"assessment", "details", "facts", "files", "involved", "tags"}
+_JSON_TYPES = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    type(None): "null",
+}
 
 
 class Tour:
@@ -73,6 +78,8 @@ class Tour:
         self.folder = folder
         self.shapes = defaultdict(set)
         """The paths to every key that each command, metric or message gave."""
+        self.types = set()
+        """The source, path and JSON type of every value that a command or message gave."""
         self.token = None
 
     def take(self):
@@ -89,7 +96,7 @@ class Tour:
             self._administer()
             self._leave_work_undone()
         for request in hook.received:
-            self.shapes["webhook"] |= set(key_paths(request.json))
+            self._note("webhook", request.json)
         return self
 
     def run(self, line, stdin=""):
@@ -97,8 +104,13 @@ class Tour:
         self._patch.setattr(sys, "stdin", io.StringIO(stdin))
         replies = run_json(*words)
         for reply in replies:
-            self.shapes[f"oodguard {command_of(words)}"] |= set(key_paths(reply))
+            self._note(f"oodguard {command_of(words)}", reply)
         return replies[0] if replies else None
+
+    def _note(self, source, reply):
+        found = list(values(reply))
+        self.shapes[source] |= {path for path, _ in found if path and not path.endswith("[]")}
+        self.types |= {(source, path or ".", _JSON_TYPES[type(value)]) for path, value in found}
 
     def _write_files(self):
         Path("home").mkdir()
@@ -186,8 +198,8 @@ class Tour:
         scopes = ["ingest", "check", "feedback", "review", "deploy", "metrics"]
         self.token = self.run(f"token create shop --scope {' --scope '.join(scopes)}")["token"]
         with (
-            workspace_for(load_settings()) as workspace,
-            api_client(workspace, self.token) as client,
+            seams.open_workspace() as workspace,
+            seams.api_client(workspace, self.token) as client,
         ):
 
             def post(path, body):
@@ -211,7 +223,7 @@ class Tour:
         self.run("account password bo", PASSWORD)
         for line in ("role bo viewer", "unlock bo", "list", "remove bo"):
             self.run(f"account {line}")
-        with workspace_for(load_settings()) as workspace:
+        with seams.open_workspace() as workspace:
             sign_in(workspace, "ana", PASSWORD)
         self.run("activity")
         self.run("database migrate")
@@ -247,11 +259,6 @@ def run_json(*words):
     return [json.loads(line) for line in out.buffer.getvalue().splitlines()]
 
 
-def api_client(workspace, token):
-    headers = {"Authorization": f"Bearer {token}"}
-    return TestClient(create_api(workspace), "http://127.0.0.1:8318", headers=headers)
-
-
 def command_of(words):
     command, depth = ROOT_COMMAND, 0
     while depth < len(words) and words[depth] in getattr(command, "commands", ()):
@@ -259,16 +266,15 @@ def command_of(words):
     return " ".join(words[:depth])
 
 
-def key_paths(value, path=""):
-    """As jq writes them: `.axes.task.score`, `.reasons[].code`."""
-    if isinstance(value, dict):
+def values(value, path="", enter=True):
+    """Each value at every depth, by its path as jq writes it: `.reasons[].code`."""
+    yield path, value
+    if enter and isinstance(value, dict):
         for key, item in value.items():
-            yield f"{path}.{key}"
-            if key not in _NOT_ENTERED:
-                yield from key_paths(item, f"{path}.{key}")
-    elif isinstance(value, list):
+            yield from values(item, f"{path}.{key}", key not in _NOT_ENTERED)
+    elif enter and isinstance(value, list):
         for item in value:
-            yield from key_paths(item, f"{path}[]")
+            yield from values(item, f"{path}[]")
 
 
 @oodguard.watch

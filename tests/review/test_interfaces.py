@@ -1,14 +1,10 @@
 import io
 
 import pytest
-from fastapi.testclient import TestClient
 
-from oodguard._admin.tokens import create_token
-from oodguard._core.settings.access import Scope
 from oodguard._review import reviewing
-from oodguard._server.api import create_api
-from tests.review.conftest import ALL, arrive, odd
-from tests.review.test_risk import labelled
+from tests import seams
+from tests.review.support import ALL, arrive, labelled, odd
 from tests.traffic import write_log
 
 
@@ -54,9 +50,10 @@ def test_risk_fit_puts_risk_into_score(workspace, run, tmp_path):
 
 @pytest.fixture
 def client(queued):
-    _, secret = create_token(queued, "desk", [Scope.REVIEW])
-    headers = {"authorization": f"Bearer {secret}"}
-    return TestClient(create_api(queued), "http://127.0.0.1:8318/v1/review/", headers=headers)
+    secret = seams.new_token(queued, "desk", "review")
+    client = seams.api_client(queued, secret)
+    client.base_url = client.base_url.join("/v1/review/")
+    return client
 
 
 def keys_in(value):

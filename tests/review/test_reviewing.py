@@ -6,17 +6,16 @@ from datetime import timedelta
 import pytest
 
 from oodguard._review import reviewing
-from oodguard._review.estimates import error_rates
 from oodguard._review.json_output import ItemHistory, ItemToReview
 from oodguard._review.rules.selection import Filter
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError
-from oodguard._trace.records import Period
-from tests.review.conftest import ALL, APP, arrive, configure, fill, odd, selections
+from tests import seams
+from tests.review.support import ALL, arrive, fill, odd, selections
 from tests.traffic import usual
 
 
 def test_reviewers_at_once_never_share_an_item(any_workspace):
-    configure(any_workspace, daily_budget=16)
+    seams.configure(any_workspace, review={"daily_budget": 16})
     arrive(any_workspace, usual(30) + odd(15))
     fill(any_workspace)
 
@@ -30,7 +29,7 @@ def test_reviewers_at_once_never_share_an_item(any_workspace):
     with ThreadPoolExecutor(3) as pool:
         keys = [key for each in pool.map(work, ["ana", "bo", "cy"]) for key in each]
     assert len(keys) == len(set(keys)) == 16
-    assert error_rates(any_workspace, APP, Period()).overall.wrong == 16
+    assert seams.error_rates(any_workspace).overall.wrong == 16
     assert len(reviewing.list_items(any_workspace, ALL, reviewed=True)) == 16
 
 
@@ -76,7 +75,7 @@ def test_overruling_and_undoing_keep_the_history(queued):
         ("bo", None, True),
     ]
     assert reviewing.next_item(queued, "ana", ALL).item.key == key
-    assert error_rates(queued, APP, Period()).overall.judged == 0
+    assert seams.error_rates(queued).overall.judged == 0
     with pytest.raises(NotFoundError, match="no verdict"):
         reviewing.undo(queued, "ana")
 

@@ -1,4 +1,3 @@
-import random
 from dataclasses import replace
 
 import pytest
@@ -6,34 +5,15 @@ import pytest
 from oodguard import Trace
 from oodguard._drift import rebaselining
 from oodguard._review.risk import current_model, fit_risk, learn_risk
-from oodguard._scoring import baselines
+from oodguard._scoring import assessing, baselines
 from oodguard._scoring.assessing import assess
 from oodguard._scoring.store import assessments
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
-from tests.review.conftest import APP, arrive, fitted, odd, send_feedback
+from tests.review.support import APP, arrive, doubtful, fitted, labelled, odd
 from tests.scoring import hashed
+from tests.seams import after_first_call, send_feedback
 from tests.traffic import usual
-
-
-def doubtful(trace):
-    return replace(trace, reasoning=trace.reasoning.replace("so there", "but maybe there"))
-
-
-def certain(trace):
-    """As unusual as a doubt, so that only verdicts tell which of the two goes with errors."""
-    return replace(trace, reasoning=trace.reasoning.replace("so there", "thus truly there"))
-
-
-def labelled(count, seed=0):
-    """A quarter are in doubt, and most of those are wrong. The prompt tells nothing."""
-    rng = random.Random(seed)
-    return [
-        replace(doubtful(t), correct=rng.random() < 0.2)
-        if rng.random() < 0.25
-        else replace(certain(t), correct=rng.random() < 0.95)
-        for t in usual(count, seed)
-    ]
 
 
 def risks(workspace, traces):
@@ -112,3 +92,13 @@ def test_complaints_alone_teach_no_risk(workspace):
     model = fit_risk(workspace, APP).model
     assert not model.full.used
     assert "mostly wrong answers" in model.notes[-1]
+
+
+def test_a_batch_that_a_fit_overtakes_gets_the_new_risk(any_workspace, monkeypatch):
+    workspace, batch = any_workspace, usual(3, seed=7)
+    arrive(workspace, labelled(150))
+    scored = after_first_call(monkeypatch, assessing, "_assessed", lambda: fit_risk(workspace, APP))
+    arrive(workspace, batch)
+    assert [each.assessment.risk for each in scored[0]] == [None] * 3
+    assert None not in stored_risks(workspace)
+    assert stored_risks(workspace)[-3:] == risks(workspace, batch)

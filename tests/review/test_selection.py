@@ -6,7 +6,8 @@ from oodguard._review.rules.selection import Filter
 from oodguard._review.selection import fill_queues
 from oodguard._scoring.store import assessments
 from oodguard._trace.records import AxisScore
-from tests.review.conftest import ALL, APP, arrive, configure, fill, odd, selections
+from tests import seams
+from tests.review.support import ALL, APP, arrive, fill, odd, selections
 from tests.traffic import usual
 
 DAY = timedelta(days=1)
@@ -30,7 +31,7 @@ def test_suspects_that_found_no_room_join_the_next_day(queued):
 
 
 def test_a_second_log_is_picked_from_today_and_sampled_tomorrow(workspace):
-    configure(workspace, daily_budget=20)
+    seams.configure(workspace, review={"daily_budget": 20})
     arrive(workspace, usual(40))
     fill(workspace)
     arrive(workspace, odd(3) + usual(2, seed=5))
@@ -41,7 +42,7 @@ def test_a_second_log_is_picked_from_today_and_sampled_tomorrow(workspace):
 
 
 def test_the_morning_leaves_the_evening_its_share(workspace):
-    configure(workspace, daily_budget=20)
+    seams.configure(workspace, review={"daily_budget": 20})
     midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     added = []
     for step in range(-8, 4):
@@ -53,7 +54,7 @@ def test_the_morning_leaves_the_evening_its_share(workspace):
 
 
 def test_failed_checks_come_first_and_a_new_risk_moves_an_item(workspace):
-    configure(workspace, sample_share=0.05, daily_budget=20)
+    seams.configure(workspace, review={"sample_share": 0.05, "daily_budget": 20})
     arrive(workspace, [*usual(200), *odd(4), *odd(1, seed=1, finish_reason="length")])
     fill(workspace)
 
@@ -70,7 +71,7 @@ def test_failed_checks_come_first_and_a_new_risk_moves_an_item(workspace):
 
 
 def test_a_flood_of_one_prompt_is_one_pick(workspace):
-    configure(workspace, sample_share=0.05, daily_budget=20)
+    seams.configure(workspace, review={"sample_share": 0.05, "daily_budget": 20})
     (flood,) = odd(1, finish_reason="length")
     arrive(workspace, usual(100) + [replace(flood, id=f"copy{n}") for n in range(40)] + odd(2, 1))
     fill(workspace)
@@ -85,15 +86,18 @@ def test_a_flood_of_one_prompt_is_one_pick(workspace):
 def test_traces_with_a_verdict_are_not_queued_and_no_budget_means_no_queue(workspace):
     arrive(workspace, usual(20, correct=True) + odd(5, expected="7"))
     assert fill(workspace) == 0
-    configure(workspace, daily_budget=0)
+    seams.configure(workspace, review={"daily_budget": 0})
     arrive(workspace, odd(5, seed=1))
     assert fill(workspace) == 0
 
 
 def test_rules_assign_new_items_and_old_items_expire(workspace):
-    configure(workspace, assign=[{"to": "bo", "app": "other"}, {"to": "ana", "tag": "team=tax"}])
+    seams.configure(
+        workspace,
+        review={"assign": [{"to": "bo", "app": "other"}, {"to": "ana", "tag": "team=tax"}]},
+    )
     arrive(workspace, odd(2, tags={"team": "tax"}) + odd(2, seed=1))
     fill(workspace, datetime.now(UTC) - 2 * DAY)
     assert len(reviewing.list_items(workspace, Filter(app=APP, assignee="ana"))) == 2
-    configure(workspace, expire_days=1)
+    seams.configure(workspace, review={"expire_days": 1})
     assert reviewing.list_items(workspace, ALL) == []

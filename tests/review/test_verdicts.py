@@ -2,13 +2,12 @@ from dataclasses import replace
 from datetime import timedelta
 
 from oodguard import Trace
-from oodguard._reports.markdown import to_markdown
-from oodguard._reports.writing import report_on
 from oodguard._review import reviewing
-from oodguard._review.estimates import error_rates
 from oodguard._review.store import current_verdicts
 from oodguard._trace.records import Period
-from tests.review.conftest import ALL, APP, LONG_AGO, arrive, fill, odd, send_feedback
+from tests import seams
+from tests.review.support import ALL, APP, LONG_AGO, arrive, fill, odd
+from tests.seams import send_feedback
 from tests.traffic import store, usual
 
 
@@ -59,12 +58,12 @@ def test_feedback_is_about_one_trace_of_the_named_app(workspace):
 def test_a_fully_labelled_log_is_counted_by_period(any_workspace):
     later = LONG_AGO + timedelta(days=1, minutes=30)
     arrive(any_workspace, usual(90, correct=True) + odd(10, correct=False, time=later))
-    rates = error_rates(any_workspace, APP, Period())
+    rates = seams.error_rates(any_workspace)
     assert (rates.overall.low, rates.overall.rate, rates.overall.high) == (0.1, 0.1, 0.1)
     assert rates.flags_predict == "yes"
-    assert error_rates(any_workspace, APP, Period(since=later)).overall.rate == 1
+    assert seams.error_rates(any_workspace, since=later).overall.rate == 1
     send_feedback(any_workspace, ["odd0-0"], correct=True)
-    rates = error_rates(any_workspace, APP, Period())
+    rates = seams.error_rates(any_workspace)
     assert (rates.overall.judged, rates.overall.wrong) == (100, 9)
     assert "Verdicts from feedback (1)" in rates.notes[-1]
 
@@ -72,22 +71,23 @@ def test_a_fully_labelled_log_is_counted_by_period(any_workspace):
 def test_complaints_alone_give_no_rate_and_do_not_skew_the_samples(workspace):
     arrive(workspace, usual(300))
     send_feedback(workspace, [f"0-{n}" for n in range(30)], correct=False)
-    alone = error_rates(workspace, APP, Period())
+    alone = seams.error_rates(workspace)
     assert (alone.overall.rate, alone.overall.low, alone.overall.high) == (None, 0.1, 1)
     assert "not a random sample" in alone.notes[0]
     fill(workspace)
     while case := reviewing.next_item(workspace, "ana", ALL):
         reviewing.give_verdict(workspace, case.item.key, "ana", correct=True)
-    sampled = error_rates(workspace, APP, Period()).overall
+    sampled = seams.error_rates(workspace).overall
     assert sampled.rate == 0.1
     assert 0.2 < sampled.high < 0.4
 
 
-def test_the_report_says_plainly_when_flags_find_nothing(workspace):
+def test_the_report_says_plainly_when_flags_find_nothing(workspace, run):
     traces = [replace(t, correct=n % 3 > 0) for n, t in enumerate(usual(90))]
     arrive(workspace, traces + odd(40, correct=True) + odd(2, seed=1))
     fill(workspace)
-    day = Period(LONG_AGO, LONG_AGO + timedelta(days=1))
-    text = to_markdown(report_on(workspace, APP, day))
+    text = run(
+        "report", "--since", "2020-01-01", "--until", "2020-01-02", "--format", "markdown"
+    ).out
     assert "Flags do not predict errors here" in text
     assert "The oldest has waited" in text

@@ -8,9 +8,9 @@ from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import dedent
 
+from oodguard import Trace
 from oodguard._sdk import segments, wire
 from oodguard._sdk.environment import default_home
-from oodguard._trace.records import Trace
 
 PATIENCE = 120
 

@@ -1,16 +1,9 @@
 from contextlib import ExitStack
 
 import pytest
-from fastapi.testclient import TestClient
 
-from oodguard._core.settings.settings import load_settings
-from oodguard._ingest.store import traces
-from oodguard._server.api import create_api
-from oodguard._trace.records import Period
-from oodguard._wiring import workspace_for
+from tests import seams
 from tests.processes import Port
-
-OWN = "http://127.0.0.1:8318"
 
 
 @pytest.fixture
@@ -19,8 +12,8 @@ def connect():
     with ExitStack() as stack:
 
         def connect(**flags):
-            workspace = stack.enter_context(workspace_for(load_settings(**flags)))
-            return TestClient(create_api(workspace), OWN, raise_server_exceptions=False)
+            workspace = stack.enter_context(seams.open_workspace(**flags))
+            return seams.api_client(workspace, raise_server_exceptions=False)
 
         yield connect
 
@@ -39,8 +32,3 @@ def any_client(any_workspace, connect):
 def port():
     with Port() as held:
         yield held
-
-
-def stored(workspace, app="default"):
-    with workspace.database.read() as connection:
-        return [each.trace for each in traces.stream(connection, app, Period())]

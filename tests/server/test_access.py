@@ -2,13 +2,11 @@
 
 import pytest
 
-from oodguard._admin.tokens import check_exposure, create_token, revoke_token
-from oodguard._core.settings.access import Scope
-from oodguard._core.settings.settings import load_settings
+from oodguard._admin.tokens import check_exposure, revoke_token
 from oodguard._server import run as running
 from oodguard._trace.errors import InputError
-from oodguard._wiring import workspace_for
-from tests.server.conftest import stored
+from tests import seams
+from tests.seams import stored
 
 PUBLIC = "https://guard.example.com/oodguard"
 
@@ -71,13 +69,13 @@ def test_requests_through_a_proxy_need_a_token(connect, workspace, headers):
     trusting = connect(public_url=PUBLIC, server={"allow_anonymous": True})
     assert send(trusting, "the-proxys-own", **headers).status_code == 200
     assert send(trusting, "oodg_made_up", **headers).status_code == 401
-    _, secret = create_token(workspace, "service", [Scope.INGEST])
+    secret = seams.new_token(workspace, "service", "ingest")
     assert send(client, secret, **headers).status_code == 200
 
 
 def test_a_token_holds_on_loopback_until_revoked_and_the_door_stays_shut(any_client, any_workspace):
     assert send(any_client, "oodg_made_up").status_code == 401
-    _, secret = create_token(any_workspace, "service", [Scope.INGEST])
+    secret = seams.new_token(any_workspace, "service", "ingest")
     assert send(any_client, secret).status_code == 200
     refused = send(any_client)
     assert (refused.status_code, refused.headers["www-authenticate"]) == (401, "Bearer")
@@ -89,7 +87,7 @@ def test_a_token_holds_on_loopback_until_revoked_and_the_door_stays_shut(any_cli
 
 
 def test_every_route_but_the_probes_needs_the_scope_that_its_page_states(client, workspace):
-    only = {scope: create_token(workspace, scope, [scope])[1] for scope in Scope}
+    only = {scope: seams.new_token(workspace, scope, scope) for scope in seams.SCOPES}
     open_paths = set()
     for path, methods in client.get("/openapi.json").json()["paths"].items():
         [(method, operation)] = methods.items()
@@ -114,10 +112,10 @@ def test_every_route_but_the_probes_needs_the_scope_that_its_page_states(client,
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.7", "guard.example.com"])
 def test_it_will_not_start_off_loopback_without_an_active_token(host, monkeypatch):
     monkeypatch.setattr(running, "listen", lambda _: pytest.fail("it went on to listen"))
-    with workspace_for(load_settings(server={"host": host})) as exposed:
+    with seams.open_workspace(server={"host": host}) as exposed:
         with pytest.raises(InputError, match="oodguard token create"):
             running.run_api(exposed)
-        create_token(exposed, "service", [Scope.INGEST])
+        seams.new_token(exposed, "service", "ingest")
         check_exposure(exposed)
         revoke_token(exposed, "service")
         with pytest.raises(InputError, match="no active API token"):
@@ -128,10 +126,10 @@ def test_off_loopback_the_token_decides_whatever_the_host_header(connect, worksp
     flags = {"server": {"host": "192.0.2.7", "allow_anonymous": True}}
     client = connect(**flags)
     assert send(client).status_code == 401
-    _, secret = create_token(workspace, "service", [Scope.INGEST])
+    secret = seams.new_token(workspace, "service", "ingest")
     assert send(client, secret, host="oodguard.internal").status_code == 200
     with (
-        workspace_for(load_settings(**flags)) as exposed,
+        seams.open_workspace(**flags) as exposed,
         pytest.raises(InputError, match="loopback"),
     ):
         check_exposure(exposed)

@@ -1,9 +1,8 @@
 import jsonschema
 
-from oodguard._scoring.assessing import assess
-from oodguard._trace.records import Trace
-from tests.server.conftest import stored
-from tests.traffic import ODD, fit, usual
+from oodguard import Trace
+from tests.seams import stored
+from tests.traffic import ODD, fit, usual, write_log
 
 
 def test_with_no_baseline_it_says_how_to_get_one(client):
@@ -12,14 +11,15 @@ def test_with_no_baseline_it_says_how_to_get_one(client):
     assert "oodguard baseline fit FILE --app bank" in reply.json()["detail"]
 
 
-def test_it_answers_as_the_library_does_and_stores_nothing(client, workspace):
+def test_it_answers_as_score_does_and_stores_nothing(client, workspace, run, tmp_path):
     fit(workspace, "bank")
 
     def check(prompt):
         return client.post("/v1/check", json={"app": "bank", "prompt": prompt})
 
     odd = check(ODD).json()
-    assert odd == assess(workspace, "bank", [Trace(prompt=ODD)])[0].assessment.to_dict()
+    log = write_log(tmp_path / "log.jsonl", [Trace(prompt=ODD)])
+    assert odd == run("score", log, "--app", "bank", "--json").json
     assert odd["score"] > check(usual(1)[0].prompt).json()["score"]
     assert check([{"role": "user", "content": ODD}]).json() == odd
     assert check([{"role": "assistant", "content": "Hello"}]).status_code == 422

@@ -1,9 +1,8 @@
 import pytest
 
-from oodguard._admin.tokens import create_token
-from oodguard._core.settings.access import Scope
 from oodguard._review.store import verdicts
-from tests.server.conftest import stored
+from tests import seams
+from tests.seams import stored
 
 
 def give(client, app=None, **verdict):
@@ -20,7 +19,7 @@ def history(workspace, trace_id="t1", app=None):
 
 
 def test_a_verdict_may_come_before_its_trace_and_is_stored_once(any_client, any_workspace):
-    _, secret = create_token(any_workspace, "shop", [Scope.FEEDBACK])
+    secret = seams.new_token(any_workspace, "shop", "feedback")
     any_client.headers["authorization"] = f"Bearer {secret}"
     said = {"id": "v1", "time": "2026-03-14T10:00:00+01:00", "correct": False, "in_scope": True}
     assert give(any_client, **said, answer="39\x001", note="slip") == 1

@@ -1,11 +1,12 @@
 import json
+from dataclasses import fields
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from oodguard._trace.records import TRACE_FIELDS, Trace
-from tests.server.conftest import stored
+from oodguard import Trace
+from tests.seams import stored
 
 JSON = {"content-type": "application/json"}
 
@@ -130,7 +131,9 @@ scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.c
 values = st.recursive(
     scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=5
 )
-any_rows = st.dictionaries(st.sampled_from(TRACE_FIELDS), values).map({"prompt": "hi"}.__or__)
+any_rows = st.dictionaries(st.sampled_from([f.name for f in fields(Trace)]), values).map(
+    {"prompt": "hi"}.__or__
+)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])

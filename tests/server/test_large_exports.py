@@ -19,8 +19,8 @@ from oodguard._ingest.store import drops
 from oodguard._server import exports, span_cutting
 from oodguard._trace.records import Period
 from tests.processes import Api
-from tests.server.conftest import stored
-from tests.server.test_otlp import both_encodings, call, decoded, export, span
+from tests.seams import stored
+from tests.server.otlp import both_encodings, call, decoded, export, span
 
 SMALL = {"max_body_bytes": 100_000}
 

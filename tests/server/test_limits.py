@@ -12,7 +12,8 @@ from starlette.exceptions import HTTPException
 
 from oodguard._core.store import database
 from oodguard._server import bodies, bulkhead, guarded
-from tests.server.conftest import OWN, stored
+from tests import seams
+from tests.seams import stored
 
 JSON = {"content-type": "application/json"}
 ROW = b'[{"prompt": "hello"}]'
@@ -90,7 +91,9 @@ def test_depth_is_measured_exactly_whatever_the_strings_hold(document):
 def concurrently(client, scenario):
     async def main():
         transport = httpx.ASGITransport(client.app)
-        async with httpx.AsyncClient(transport=transport, base_url=OWN, headers=JSON) as pool:
+        async with httpx.AsyncClient(
+            transport=transport, base_url=seams.OWN_URL, headers=JSON
+        ) as pool:
             await scenario(pool)
 
     asyncio.run(main())

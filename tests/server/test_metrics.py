@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
 from oodguard._admin import metrics
-from oodguard._scoring.assessing import score_pending
+from tests import seams
 from tests.traffic import ODD, fit
 
 
@@ -34,7 +34,7 @@ def busy(any_client, any_workspace):
     rows = [{"prompt": ODD, "reasoning": "one two three", "finish_reason": "length"}, {"x": 1}]
     with any_client:
         any_client.post("/v1/ingest?app=bank", json=rows)
-        score_pending(any_workspace)
+        seams.score(any_workspace)
         any_client.post("/v1/ingest?app=bank", json=[{"prompt": "hi"}])
         for _ in range(2):
             report_drops(any_client, "bank", spool_full=7, unchecked_timeout=2)

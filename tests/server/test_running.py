@@ -12,13 +12,12 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from oodguard._admin.tokens import create_token
-from oodguard._core.settings.access import Scope
 from oodguard._core.settings.server import ServerSettings
 from oodguard._server.run import listen
 from oodguard._trace.errors import InputError
+from tests import seams
 from tests.processes import Api
-from tests.server.conftest import stored
+from tests.seams import stored
 
 
 @pytest.fixture
@@ -55,7 +54,7 @@ def export_a_call(api, secret, compression):
 
 
 def test_the_opentelemetry_sdk_exports_and_no_secret_is_logged(api, workspace):
-    _, secret = create_token(workspace, "tracer", [Scope.INGEST])
+    secret = seams.new_token(workspace, "tracer", "ingest")
     compressions = (Compression.NoCompression, Compression.Gzip, Compression.Deflate)
     ids = [export_a_call(api, secret, compression) for compression in compressions]
     found = [(t.id, t.prompt, t.reasoning, t.answer) for t in stored(workspace, "maths")]

@@ -11,13 +11,13 @@ import threading
 import pytest
 import uvicorn
 
-from oodguard._admin.tokens import create_token
-from oodguard._core.settings.access import Scope
 from oodguard._core.settings.server import ServerSettings
 from oodguard._review.reviewing import list_items
-from oodguard._server.api import create_api
 from oodguard._server.run import bound_url, listen
-from tests.review.conftest import ALL, hashed_words, queued  # noqa: F401
+from tests import seams
+from tests.review.support import ALL, queue_ten
+
+pytestmark = pytest.mark.slow
 
 pytest.importorskip("schemathesis", reason="needs the test extra")
 
@@ -41,9 +41,10 @@ missing_required_header.enabled = {guarded}
 
 
 @pytest.fixture
-def url(queued):  # noqa: F811
+def url(hashed_words, workspace):
+    queued = queue_ten(workspace)
     settings = ServerSettings(port=0)
-    server = uvicorn.Server(uvicorn.Config(create_api(queued), log_config=None))
+    server = uvicorn.Server(uvicorn.Config(seams.api(queued), log_config=None))
     with listen(settings) as listener:
         serving = threading.Thread(target=server.run, args=([listener],))
         serving.start()
@@ -61,7 +62,7 @@ def test_the_api_keeps_to_its_schema(guarded, url, workspace, tmp_path):
     command += ["run", f"{url}/openapi.json", f"--url={url}"]
     command += os.environ.get("SCHEMATHESIS_OPTIONS", QUICK).split()
     if guarded:
-        _, secret = create_token(workspace, "tester", list(Scope))
+        secret = seams.new_token(workspace, "tester", *seams.SCOPES)
         command.append(f"--header=Authorization: Bearer {secret}")
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     print(done.stdout, done.stderr)  # noqa: T201

@@ -1,15 +1,13 @@
 import getpass
 
 import pytest
-from fastapi.testclient import TestClient
 
 from oodguard._admin import accounts, logins
 from oodguard._core.settings.access import Role
 from oodguard._scoring.store.search import Search
-from oodguard._server.api import create_api
 from oodguard._server.dashboard.backend import Backend
-from tests import traffic
-from tests.dashboard.conftest import signed_in
+from tests import seams, traffic
+from tests.dashboard.site import signed_in
 
 
 def entries(run, *flags):
@@ -38,7 +36,7 @@ def test_commands_that_change_or_export_are_entered_without_users_data(
 
 def test_the_api_enters_the_token_and_the_dashboard_the_person(workspace, run):
     secret = run("token", "create", "ci", "--scope", "deploy").out.strip()
-    client = TestClient(create_api(workspace), base_url="http://127.0.0.1")
+    client = seams.api_client(workspace)
     headers = {"Authorization": f"Bearer {secret}"}
     assert client.post("/v1/deploys", json={"version": "v2"}, headers=headers).status_code == 200
     traffic.store(workspace, traffic.usual(1))

@@ -14,11 +14,11 @@ from oodguard._ingest.intake import admit
 from oodguard._ingest.store import tombstones, totals, traces
 from oodguard._ingest.store.traces import STATED_TIME_TAG
 from oodguard._review.store import error_totals
-from oodguard._scoring import assessing, baselines, sampling
+from oodguard._scoring import baselines, sampling
 from oodguard._scoring.store import assessments
 from oodguard._sdk.environment import bundled
 from oodguard._trace.records import Period
-from tests import traffic
+from tests import seams, traffic
 
 THEN = datetime(2026, 3, 14, tzinfo=UTC)
 
@@ -69,7 +69,7 @@ def test_what_it_dated_in_the_future_is_brought_back(any_workspace, run, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr("oodguard._ingest.intake.redated", lambda trace, now: trace)
         traffic.store(workspace, calls)
-    assessing.score_pending(workspace)
+    seams.score(workspace)
     run("forget", "--user", "u", "--yes")
     with workspace.database.write() as connection:
         connection.execute(tombstones.table.update().values(until=ahead))

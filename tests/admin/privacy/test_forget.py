@@ -9,9 +9,7 @@ from oodguard import Trace
 from oodguard._admin.forget import erasing, members
 from oodguard._admin.store import erasure
 from oodguard._admin.store.catalog import all_tables
-from oodguard._admin.textless import drop_text
 from oodguard._core.workspace import Workspace
-from oodguard._drift.monitoring import run_monitors
 from oodguard._evals.probes.stability.results import ProbeResult, VariantResult
 from oodguard._evals.probes.store import daily_set, probes
 from oodguard._evals.targets.calls import Owner
@@ -27,20 +25,16 @@ from oodguard._reports.writing import report_on
 from oodguard._review import reviewing
 from oodguard._review.feedback import record_feedback
 from oodguard._review.store import queue
-from oodguard._scoring import assessing, baselines, sampling
+from oodguard._scoring import assessing, baselines
 from oodguard._scoring.store import assessments
 from oodguard._sdk import segments, wire
 from oodguard._trace.errors import ConflictError, NoBaselineError
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.records import Period
 from oodguard._trace.verdicts import Verdict
-from tests import traffic
-from tests.admin.privacy.conftest import choose, files_holding, rows_holding
-
-MARKER = "zqxmarker"
-USER = f"{MARKER}@example.org"
-APP = "default"
-THEN = datetime(2025, 3, 3, tzinfo=UTC)
+from tests import seams, traffic
+from tests.admin.privacy.support import APP, MARKER, THEN, USER, assert_gone, fit, forget, theirs
+from tests.seams import rows_holding
 
 REACHED = {
     *("traces", "pending", "assessments", "quotes", "baselines", "verdicts", "current_verdicts"),
@@ -66,23 +60,6 @@ def _quoting_channel(home):
     )
 
 
-def theirs(count, seed, **fields):
-    named = dict.fromkeys(("system", "context", "expected", "persona", "session"), MARKER)
-    named |= {"user": USER, "time": THEN, "tags": {"account": MARKER}} | fields
-    return [
-        replace(t, id=f"{MARKER}-{t.id}", prompt=f"{MARKER} {t.prompt} {MARKER} {MARKER}", **named)
-        for t in traffic.usual(count, seed)
-    ]
-
-
-def fit(workspace, members_, app=APP):
-    return baselines.fit(workspace, app, sampling.sample(workspace, members_, "test traffic"))
-
-
-def forget(workspace, kind="user", name=USER, dry=False):
-    return erasing.forget(workspace, kind, name, dry=dry)
-
-
 def spool(home, url, *records):
     segments.start_segment(
         segments.folder_for(home, url), b"".join(map(wire.encode, records))
@@ -101,8 +78,8 @@ def everywhere(any_workspace, run, home, tmp_path):
         file.write(f'{{"user": "{USER}", "prompt": "cut off\n')
     run("ingest", log)
     traffic.store(workspace, [Trace(id="x", prompt=f"Ж{MARKER}Ж ☃☃ {{}}", user=USER, time=THEN)])
-    assessing.score_pending(workspace)
-    run_monitors(workspace)
+    seams.score(workspace)
+    seams.monitor(workspace)
     traffic.store(workspace, theirs(1, 3), "unscored")
     reviewing.give_verdict(workspace, 1, "ana", correct=False, answer=MARKER, note=MARKER)
 
@@ -140,11 +117,6 @@ def everywhere(any_workspace, run, home, tmp_path):
     return usual, log
 
 
-def assert_gone(workspace, home):
-    assert rows_holding(workspace, MARKER) == set()
-    assert files_holding(home, MARKER) == []
-
-
 def test_every_table_with_text_is_accounted_for():
     """A new table belongs in `everywhere` and REACHED, unless no user's text can get into it."""
     textual = {
@@ -175,8 +147,8 @@ def test_a_marker_stored_everywhere_is_forgotten_for_good(any_workspace, everywh
     with any_workspace.database.write() as connection:
         again = Verdict(trace_id="x", time=THEN, author="app", note=MARKER)
         record_feedback(any_workspace, connection, [again])
-    assert drain_spool(any_workspace) == assessing.score_pending(any_workspace) == 1
-    assert run_monitors(any_workspace)
+    assert drain_spool(any_workspace) == seams.score(any_workspace) == 1
+    assert seams.monitor(any_workspace)
     assert_gone(any_workspace, home)
     assert [row["user"] for row in run("export").json_lines] == ["other"] * 61
 
@@ -241,9 +213,9 @@ def test_a_replay_is_known_though_its_text_had_been_dropped(workspace):
     old = Trace(id="1", prompt=MARKER, user="u")
     fit(workspace, traffic.usual(30))
     traffic.store(workspace, [old])
-    assessing.score_pending(workspace)
-    choose(workspace, keep_text=False)
-    assert drop_text(workspace, datetime.now(UTC) + timedelta(days=2))
+    seams.score(workspace)
+    seams.configure(workspace, privacy={"keep_text": False})
+    assert seams.drop_text(workspace, datetime.now(UTC) + timedelta(days=2))
     forget(workspace, "user", "u")
     assert [traffic.store(workspace, [old], app).added for app in (APP, "another")] == [0, 0]
 
@@ -276,7 +248,7 @@ def test_a_copy_in_a_baseline_with_no_owners_goes_and_needs_no_model(workspace, 
 def test_a_baseline_with_too_few_members_left_is_erased(workspace, run, home):
     fit(workspace, traffic.usual(5) + theirs(30, 1))
     traffic.store(workspace, traffic.usual(40, 2, time=THEN))
-    assessing.score_pending(workspace)
+    seams.score(workspace)
     assert "too few members" in run("forget", "--user", USER, "--yes").out
     assert_gone(workspace, home)
     with pytest.raises(NoBaselineError, match="baseline fit"):
@@ -284,7 +256,7 @@ def test_a_baseline_with_too_few_members_left_is_erased(workspace, run, home):
     assert "erased by `forget`" in run("baseline", "use", 1).err
 
     assert fit(workspace, traffic.usual(50)).version == 2
-    run_monitors(workspace)
+    seams.monitor(workspace)
     assert report_on(workspace, APP, Period(THEN, THEN + timedelta(days=7))).sections
 
 
@@ -301,7 +273,7 @@ def test_work_in_flight_brings_nothing_back(workspace, home, monkeypatch):
         return scored
 
     monkeypatch.setattr(assessing, "_assessed", assess_and_be_overtaken)
-    assessing.score_pending(workspace)
+    seams.score(workspace)
     with pytest.raises(ConflictError):
         baselines.save(workspace, APP, before.fitted, "fitted before the erasure")
     assert_gone(workspace, home)
@@ -320,8 +292,8 @@ def test_a_files_record_of_a_row_goes_though_the_stored_trace_differs(
     fit(workspace, traffic.usual(30, 1))
     run("ingest", log)
     if not card:
-        choose(workspace, keep_text=False)
-        assert drop_text(workspace, datetime.now(UTC) + timedelta(days=2))
+        seams.configure(workspace, privacy={"keep_text": False})
+        assert seams.drop_text(workspace, datetime.now(UTC) + timedelta(days=2))
     digests = row_digest(own), owner_digest(("user", USER))
     assert [rows_holding(workspace, each) for each in digests] == [{"logs"}] * 2
 

@@ -7,34 +7,19 @@ import pytest
 
 from oodguard import Trace
 from oodguard._admin.forget import members
-from oodguard._core.settings.probes import ProbeSettings, TargetSettings
 from oodguard._evals.probes import worker
 from oodguard._reports import sending
 from oodguard._reports import writing as report_writing
 from oodguard._review import selection
 from oodguard._scoring import baselines
-from oodguard._scoring.assessing import score_pending
 from oodguard._trace.errors import ConflictError
 from oodguard._trace.records import Period
-from tests import traffic
-from tests.admin.privacy.test_forget import APP, MARKER, USER, assert_gone, fit, forget, theirs
+from tests import seams, traffic
+from tests.admin.privacy.support import APP, MARKER, USER, assert_gone, fit, forget, theirs
 from tests.scoring import hashed
+from tests.seams import after_first_call
 
 NOW = datetime.now(UTC)
-
-
-def after_first_call(monkeypatch, owner, name, then):
-    """Gives the list that the call's result goes into."""
-    real, results = getattr(owner, name), []
-
-    def overtaken(*arguments, **options):
-        monkeypatch.setattr(owner, name, real)
-        results.append(real(*arguments, **options))
-        then()
-        return results[0]
-
-    monkeypatch.setattr(owner, name, overtaken)
-    return results
 
 
 def odd_of_theirs(time):
@@ -44,7 +29,7 @@ def odd_of_theirs(time):
 
 def arrive(workspace, traces):
     traffic.store(workspace, traces)
-    score_pending(workspace)
+    seams.score(workspace)
 
 
 def test_the_weekly_report_is_written_again(any_workspace, home, monkeypatch):
@@ -132,18 +117,16 @@ parrot = Parrot()
 @pytest.mark.parametrize("asked", ["swapped context", "baseline rows", "daily set"])
 def test_a_probe_keeps_no_reply_to_forgotten_text(any_workspace, home, asked):
     workspace = any_workspace
-    chosen = ProbeSettings(
-        apps={APP: "t"},
-        repeats=2,
-        kinds=("swap_context",),
-        baseline_rows=20,
-        daily_set=20 * (asked == "daily set"),
-        sample_rate=0,
-    )
-    target = TargetSettings(type="python", function=f"{__name__}:parrot", concurrency=1)
-    workspace.settings = workspace.settings.model_copy(
-        update={"targets": {"t": target}, "probes": chosen}
-    )
+    chosen = {
+        "apps": {APP: "t"},
+        "repeats": 2,
+        "kinds": ["swap_context"],
+        "baseline_rows": 20,
+        "daily_set": 20 * (asked == "daily set"),
+        "sample_rate": 0,
+    }
+    target = {"type": "python", "function": f"{__name__}:parrot", "concurrency": 1}
+    seams.configure(workspace, targets={"t": target}, probes=chosen)
     swapping = asked == "swapped context"
     fit(workspace, traffic.usual(200) if swapping else traffic.usual(30) + theirs(30, 1))
     if swapping:

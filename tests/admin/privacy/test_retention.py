@@ -2,19 +2,17 @@ from datetime import UTC, datetime, timedelta
 
 from oodguard._admin.retention import Retention
 from oodguard._admin.store import expiry, quoting
-from oodguard._drift.monitoring import run_monitors
 from oodguard._drift.store import monitor_states
 from oodguard._incidents import incidents
 from oodguard._incidents.incident import Evidence, Incident
 from oodguard._ingest.rejected import store_rows
 from oodguard._ingest.store import drops, totals
 from oodguard._review import reviewing
-from oodguard._review.estimates import error_rates
 from oodguard._trace.records import Period
 from oodguard.connectors import BadRow
-from tests import traffic
-from tests.admin.privacy.conftest import choose, rows_holding
-from tests.review.conftest import ALL, APP, LONG_AGO, arrive, fill, odd
+from tests import seams, traffic
+from tests.review.support import ALL, APP, LONG_AGO, arrive, fill, odd
+from tests.seams import rows_holding
 
 MARKER = "zqxmarker"
 
@@ -27,7 +25,7 @@ def retain(workspace, days_later):
 
 def figures(workspace):
     with workspace.database.read() as connection:
-        return totals.summed(connection, APP, Period()), error_rates(workspace, APP, Period())
+        return totals.summed(connection, APP, Period()), seams.error_rates(workspace)
 
 
 def test_old_text_goes_and_the_figures_and_reviewed_cases_stay(any_workspace, run, monkeypatch):
@@ -40,11 +38,11 @@ def test_old_text_goes_and_the_figures_and_reviewed_cases_stay(any_workspace, ru
     for n, item in enumerate(items[::2]):
         reviewing.give_verdict(workspace, item.key, "ana", correct=n % 3 > 0)
     arrive(workspace, traffic.usual(5, seed=1, time=datetime.now(UTC)))
-    run_monitors(workspace)
+    seams.monitor(workspace)
     before = figures(workspace)
     assert before[1].overall.sampled
 
-    choose(workspace, retention_days=30)
+    seams.configure(workspace, privacy={"retention_days": 30})
     retain(workspace, days_later=2)
 
     assert figures(workspace) == before
@@ -61,7 +59,7 @@ def test_old_text_goes_and_the_figures_and_reviewed_cases_stay(any_workspace, ru
         assert quoting.quote_digests(connection) == quoted
 
     arrive(workspace, traffic.usual(5, seed=2, time=datetime.now(UTC)))
-    run_monitors(workspace)
+    seams.monitor(workspace)
     with workspace.database.read() as connection:
         assert monitor_states.progress(connection, APP).position == 170
 
@@ -69,9 +67,9 @@ def test_old_text_goes_and_the_figures_and_reviewed_cases_stay(any_workspace, ru
 def test_an_old_log_is_spared_until_it_has_been_monitored(workspace, run):
     arrive(workspace, traffic.usual(3))
     retain(workspace, days_later=999)
-    choose(workspace, retention_days=30)
+    seams.configure(workspace, privacy={"retention_days": 30})
     retain(workspace, days_later=2)
-    run_monitors(workspace)
+    seams.monitor(workspace)
     retain(workspace, days_later=0)
     assert len(run("export").json_lines) == 3
     retain(workspace, days_later=2)
@@ -93,7 +91,7 @@ def test_text_outside_the_traces_expires_too(workspace):
         store_rows(workspace, connection, APP, [BadRow(source="x", line=1, reason="", text=MARKER)])
         incidents.record(workspace, connection, None, opened, LONG_AGO)
     assert rows_holding(workspace, MARKER) == {"traces", "rejected", "incidents"}
-    choose(workspace, retention_days=30)
+    seams.configure(workspace, privacy={"retention_days": 30})
     retain(workspace, days_later=31)
     assert rows_holding(workspace, MARKER) == set()
 
@@ -114,6 +112,6 @@ def test_old_reports_of_dropped_calls_become_one_row_a_day(any_workspace, monkey
     with any_workspace.database.write() as connection:
         drops.add(connection, sent)
     before = sums()
-    choose(any_workspace, retention_days=30)
+    seams.configure(any_workspace, privacy={"retention_days": 30})
     retain(any_workspace, days_later=0)
     assert sums() == (2 * 2 + 2, *before[1:])

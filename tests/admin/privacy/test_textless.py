@@ -1,50 +1,42 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from oodguard._admin.textless import drop_text
 from oodguard._core.store import apps
-from oodguard._drift.monitoring import run_monitors
-from oodguard._incidents import incidents
 from oodguard._ingest.rejected import store_rows
-from oodguard._review.estimates import error_rates
-from oodguard._review.feedback import record_feedback
 from oodguard._review.selection import fill_queues
-from oodguard._trace.records import Period
-from oodguard._trace.verdicts import Verdict
 from oodguard.connectors import BadRow
-from tests import traffic
-from tests.admin.privacy.conftest import choose, files_holding, rows_holding
-from tests.review.conftest import APP, LONG_AGO, arrive, odd
+from tests import seams, traffic
+from tests.review.support import APP, LONG_AGO, arrive, odd
+from tests.seams import files_holding, rows_holding
 
 MARKER = "zqxmarker"
 
 
 def work(workspace, traces, app=APP):
     arrive(workspace, traces, app)
-    run_monitors(workspace)
-    while drop_text(workspace):
+    seams.monitor(workspace)
+    while seams.drop_text(workspace):
         pass
 
 
 def test_scores_stay_and_text_goes(any_workspace, run, home, monkeypatch):
     workspace = any_workspace
     monkeypatch.setenv("OODGUARD_PRIVACY__KEEP_TEXT", "false")
-    choose(workspace, keep_text=False)
+    seams.configure(workspace, privacy={"keep_text": False})
     texts = dict.fromkeys(("system", "reasoning", "context", "persona"), f"{MARKER} " * 10)
     call = {"name": "look_up", "arguments": MARKER}
     calls = odd(40, expected="8", tags={"gold": MARKER * 10}, tool_calls=(call,), **texts)
     work(workspace, [replace(t, prompt=f"{MARKER} {t.prompt}") for t in calls])
     with workspace.database.write() as connection:
         store_rows(workspace, connection, APP, [BadRow(source="", line=1, reason="", text=MARKER)])
-        said = Verdict(trace_id="odd0-0", time=LONG_AGO, author="app", in_scope=True, note=MARKER)
-        record_feedback(workspace, connection, [said])
+    seams.send_feedback(workspace, ["odd0-0"], in_scope=True, note=MARKER)
 
-    assert incidents.list_incidents(workspace, APP, Period())
+    assert seams.incidents(workspace)
     assert rows_holding(workspace, MARKER) == set()
     assert files_holding(home, MARKER) == []
     rows = run("export").json_lines
     assert [(r["prompt"], r["assessment"]["flagged"]) for r in rows] == [("[not kept]", True)] * 40
-    assert error_rates(workspace, APP, Period()).overall.wrong == 40
+    assert seams.error_rates(workspace).overall.wrong == 40
     assert fill_queues(workspace) == 0
     report = run("report", "--since", "2019-12-30", "--until", "2020-01-06", "--format", "markdown")
     assert "No text is kept" in report.out
@@ -57,34 +49,34 @@ def test_the_monitors_see_and_say_the_same_without_text(workspace):
     calls = [replace(t, time=LONG_AGO + timedelta(seconds=3 * n)) for n, t in enumerate(calls)]
     found = []
     for app, keep_text in (("with", True), ("without", False)):
-        choose(workspace, keep_text=keep_text)
+        seams.configure(workspace, privacy={"keep_text": keep_text})
         for start in range(0, len(calls), 20):
             work(workspace, calls[start : start + 20], app)
-        listed = incidents.list_incidents(workspace, app, Period())
+        listed = seams.incidents(workspace, app)
         found.append([(i.kind, i.row, i.onset_row, i.evidence.size) for i in listed])
     assert found[0] == found[1]
     assert found[0][0][0] == "reasoning_collapse"
 
 
 def test_traces_that_cannot_be_scored_go_after_a_day(workspace):
-    choose(workspace, keep_text=False)
+    seams.configure(workspace, privacy={"keep_text": False})
     traffic.store(workspace, traffic.usual(3, context=MARKER))
-    assert drop_text(workspace) == 0
-    assert drop_text(workspace, datetime.now(UTC) + timedelta(hours=25)) == 3
+    assert seams.drop_text(workspace) == 0
+    assert seams.drop_text(workspace, datetime.now(UTC) + timedelta(hours=25)) == 3
     assert rows_holding(workspace, MARKER) == set()
 
 
 def test_stuck_monitors_are_waited_for_a_day(workspace):
-    choose(workspace, keep_text=False)
+    seams.configure(workspace, privacy={"keep_text": False})
     arrive(workspace, traffic.usual(3, context=MARKER))
-    assert drop_text(workspace) == 0
-    assert drop_text(workspace, datetime.now(UTC) + timedelta(hours=25)) == 3
+    assert seams.drop_text(workspace) == 0
+    assert seams.drop_text(workspace, datetime.now(UTC) + timedelta(hours=25)) == 3
     assert rows_holding(workspace, MARKER) == set()
-    assert run_monitors(workspace)
+    assert seams.monitor(workspace)
 
 
 def test_no_byte_of_text_stays_in_the_files_once_a_long_read_has_ended(workspace, home):
-    choose(workspace, keep_text=False)
+    seams.configure(workspace, privacy={"keep_text": False})
     lengths = [1, 40, 2_000] * 30
     calls = [replace(t, system=MARKER * n) for t, n in zip(traffic.usual(90), lengths, strict=True)]
     arrive(workspace, calls[:60])
@@ -93,5 +85,5 @@ def test_no_byte_of_text_stays_in_the_files_once_a_long_read_has_ended(workspace
         work(workspace, calls[60:])
         assert rows_holding(workspace, MARKER) == set()
         assert files_holding(home, MARKER)
-    drop_text(workspace)
+    seams.drop_text(workspace)
     assert files_holding(home, MARKER) == []

@@ -1,5 +1,9 @@
-from oodguard._core.settings.settings import load_settings
+import pytest
+
+from tests import seams
 from tests.incidents.servers import http_receiver
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_real_monitors_find_the_story_apart_from_the_users_data(run, home, monkeypatch):
@@ -23,7 +27,7 @@ def test_the_real_monitors_find_the_story_apart_from_the_users_data(run, home, m
     ]
     assert incidents[-1]["status"] == "firing"
     assert run("review", "list", "--json").json
-    assert "Needs action" in (load_settings().home / "report.html").read_text()
+    assert "Needs action" in (seams.settings().home / "report.html").read_text()
 
 
 def test_a_folder_that_is_not_the_demos_own_is_never_replaced(run, home):

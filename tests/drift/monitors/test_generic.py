@@ -13,12 +13,10 @@ from oodguard._incidents import incidents
 from oodguard._scoring import baselines, sampling
 from oodguard._scoring.assessing import score_pending
 from oodguard._trace.records import Period
-from tests import traffic
-from tests.admin.privacy.conftest import (
-    choose,
-    hashed_words,  # noqa: F401
-)
-from tests.review.conftest import APP, LONG_AGO
+from tests import seams, traffic
+from tests.review.support import APP, LONG_AGO
+
+pytestmark = pytest.mark.usefixtures("hashed_words")
 
 
 def personal(count, seed):
@@ -31,7 +29,7 @@ def personal(count, seed):
 @pytest.mark.parametrize("keep_text", [True, False])
 def test_reasoning_about_the_wrong_user_opens_one_incident(workspace, keep_text):
     baselines.fit(workspace, APP, sampling.sample(workspace, personal(300, 0), "test traffic"))
-    choose(workspace, keep_text=keep_text)
+    seams.configure(workspace, privacy={"keep_text": keep_text})
     calls = personal(360, 1)
     calls[300:] = [replace(t, context=calls[n].context) for n, t in enumerate(calls[300:])]
     calls = [replace(t, time=LONG_AGO + timedelta(seconds=3 * n)) for n, t in enumerate(calls)]

@@ -322,6 +322,7 @@ def test_the_certificate_is_inert_and_fits_a_phone(audit, server, tmp_path):
     assert re.search(r"Seed\s+41", text)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("chat_model")
 def test_a_real_model_through_rate_limits_time_outs_and_a_kill(
     chat_model,  # noqa: F811

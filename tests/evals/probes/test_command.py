@@ -97,6 +97,7 @@ def test_stored_traces_get_their_axis_once_it_is_calibrated(
     assert axes == {right.id: None, wrong.id: result["axis"]}
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("chat_model")
 @pytest.mark.timeout(900)
 def test_faults_and_a_kill_lose_no_reply_of_a_real_model_and_keep_the_cap(

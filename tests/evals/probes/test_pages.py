@@ -1,8 +1,7 @@
 from oodguard import Trace
 from oodguard._evals.probes.store import daily_set
-from tests.dashboard.site import MARKUP, open_page
-from tests.dashboard.test_pages import text, written
-from tests.evals.probes.test_production import arrive, model, set_up, work
+from tests.dashboard.site import MARKUP, open_page, text, written
+from tests.evals.probes.support import arrive, model, set_up, work
 
 
 def test_the_dashboard_shows_results_as_text(workspace):

@@ -1,79 +1,28 @@
 """The worker's probes, from stored traffic to assessments, incidents and the report."""
 
-import re
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from itertools import count, cycle
+from datetime import timedelta
+from itertools import cycle
 
 import pytest
 import sqlalchemy as sa
 
 from oodguard import Trace
 from oodguard._admin.status import status
-from oodguard._admin.store.catalog import all_tables
 from oodguard._core.leases import lease
-from oodguard._core.settings.probes import ProbeSettings, TargetSettings
 from oodguard._evals.probes.overview import overview
 from oodguard._evals.probes.stability.results import MEASURES
 from oodguard._evals.probes.store import daily_set, probes
 from oodguard._evals.probes.worker import probe_in_turn
-from oodguard._incidents.incidents import list_incidents
 from oodguard._ingest.store import traces
 from oodguard._reports.writing import report_on
-from oodguard._scoring.assessing import score_pending
 from oodguard._scoring.store import assessments
 from oodguard._trace.records import Period
-from tests import traffic
+from tests import seams, traffic
+from tests.evals.probes.support import NOW, arrive, model, set_up, work
 from tests.evals.targets.server import FakeModel, Fault
 
-NOW = datetime.now(UTC).replace(hour=0, minute=30)
 ODD = Trace(id="odd", prompt=traffic.ODD, reasoning="Hm.", answer="0")
-
-
-class Model:
-    """Adds up, but guesses at anything odd."""
-
-    def __init__(self):
-        self.offset, self.error, self.prompts, self._guesses = 0, None, [], count(1)
-        self.guess = "MARKER"
-
-    def __call__(self, prompt):
-        self.prompts.append(prompt)
-        if self.error:
-            raise self.error
-        if "☃" in prompt:
-            return f"{self.guess}{next(self._guesses)}"
-        return str(sum(map(int, re.findall(r"\d+", prompt))) + self.offset)
-
-
-model = Model()
-
-
-def set_up(workspace, daily_calls=2_000, **settings):
-    model.__init__()
-    target = TargetSettings(type="python", function=f"{__name__}:model", daily_calls=daily_calls)
-    usual = {
-        "repeats": 2,
-        "kinds": ("wrapping",),
-        "baseline_rows": 20,
-        "daily_set": 0,
-        "sample_rate": 0,
-    }
-    chosen = ProbeSettings(apps={"default": "t"}, **usual | settings)
-    workspace.settings = workspace.settings.model_copy(
-        update={"targets": {"t": target}, "probes": chosen}
-    )
-    traffic.fit(workspace)
-
-
-def work(workspace, days=0):
-    while probe_in_turn(workspace, NOW + timedelta(days=days)):
-        pass
-
-
-def arrive(workspace, arriving):
-    traffic.store(workspace, arriving)
-    score_pending(workspace)
 
 
 def stored(workspace):
@@ -117,9 +66,14 @@ def test_a_flagged_trace_gains_an_axis_and_a_better_place_and_keeps_its_flag(any
 
 
 def everything_in(workspace):
-    with workspace.database.read() as connection:
-        tables = [each for each in all_tables().sorted_tables if each.name != "baselines"]
-        return repr([tuple(row) for each in tables for row in connection.execute(each.select())])
+    return repr(
+        [
+            tuple(row)
+            for name, rows in seams.every_row(workspace).items()
+            if name != "baselines"
+            for row in rows
+        ]
+    )
 
 
 def test_a_flood_of_flags_starves_neither_the_sample_nor_the_evening(workspace):
@@ -145,15 +99,13 @@ def test_a_swapped_model_opens_one_incident_which_ends_when_it_is_back(any_works
     for day, offset in enumerate([0, 0, 1, 1]):
         model.offset = offset
         work(any_workspace, day)
-    (incident,) = list_incidents(any_workspace, "default", Period(), open_only=True)
+    (incident,) = seams.incidents(any_workspace, open_only=True)
     assert (incident.kind, incident.onset) == ("model_swap", NOW + timedelta(days=1))
     assert incident.evidence.size == "6 of 6 fixed prompts have a new answer"
 
     model.offset = 0
     work(any_workspace, 4)
-    assert [i.resolution for i in list_incidents(any_workspace, "default", Period())] == [
-        "recovered"
-    ]
+    assert [i.resolution for i in seams.incidents(any_workspace)] == ["recovered"]
 
 
 def test_a_new_baseline_accepts_the_new_model(workspace):
@@ -164,9 +116,7 @@ def test_a_new_baseline_accepts_the_new_model(workspace):
     traffic.fit(workspace)
     work(workspace, 2)
     work(workspace, 3)
-    assert [i.resolution for i in list_incidents(workspace, "default", Period())] == [
-        "new_baseline"
-    ]
+    assert [i.resolution for i in seams.incidents(workspace)] == ["new_baseline"]
 
 
 def test_an_outage_is_no_swap_and_loses_no_trace(workspace, monkeypatch):
@@ -177,7 +127,7 @@ def test_an_outage_is_no_swap_and_loses_no_trace(workspace, monkeypatch):
     model.error = ConnectionError()
     work(workspace, 1)
     assert "ConnectionError" in overview(workspace, "default", Period()).problem
-    assert not list_incidents(workspace, "default", Period())
+    assert not seams.incidents(workspace)
 
     model.error = None
     work(workspace, 2)
@@ -186,8 +136,8 @@ def test_an_outage_is_no_swap_and_loses_no_trace(workspace, monkeypatch):
 
 
 def serve(workspace, server):
-    target = TargetSettings(url=server.url, model="m", calls_per_minute=60_000, retries=0)
-    workspace.settings = workspace.settings.model_copy(update={"targets": {"t": target}})
+    target = {"url": server.url, "model": "m", "calls_per_minute": 60_000, "retries": 0}
+    seams.configure(workspace, targets={"t": target})
 
 
 EMPTY = b'{"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]}'
@@ -274,7 +224,7 @@ def test_a_target_that_is_down_is_left_alone_for_a_minute(any_workspace):
 
 def test_an_app_with_no_target_is_never_probed(workspace):
     set_up(workspace)
-    workspace.settings = workspace.settings.model_copy(update={"probes": ProbeSettings()})
+    seams.configure(workspace, probes={})
     arrive(workspace, [ODD])
     work(workspace)
     with workspace.database.read() as connection:

@@ -9,7 +9,14 @@ from oodguard._scoring.embedding.encoder import Encoder
 from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._trace.errors import InputError
 
-torch = pytest.importorskip("torch", reason="needs the 'models' extra")
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def torch():
+    """Imported only here, as it would take seconds from every collection."""
+    return pytest.importorskip("torch", reason="needs the 'models' extra")
+
 
 TEXTS = ["Where is my parcel?", "Ça coûte 12,50 € — 高すぎる", "Add 17 and 25. " * 30]
 LONG = "first words " * 200 + "last words " * 200
@@ -38,7 +45,9 @@ def test_a_multilingual_model_matches_translations(embedder, multilingual):
     assert multilingual.fingerprint != embedder.fingerprint
 
 
-def test_the_fingerprint_follows_the_vectors_and_not_the_folder(embedder, library_model, tmp_path):
+def test_the_fingerprint_follows_the_vectors_and_not_the_folder(
+    embedder, library_model, tmp_path, torch
+):
     model = copy.deepcopy(library_model)
     with torch.no_grad():
         list(model[0].auto_model.encoder.parameters())[-1].add_(0.001)
@@ -73,10 +82,11 @@ def test_an_absent_device_is_named(saved_folder, device):
         load_embedder(str(saved_folder), device=device)
 
 
-@pytest.mark.parametrize(("scale", "kept"), [(1, torch.float16), (1e7, torch.float32)])
-def test_half_precision_is_kept_unless_it_overflows(scale, kept):
+@pytest.mark.parametrize(("scale", "kept"), [(1, "float16"), (1e7, "float32")])
+def test_half_precision_is_kept_unless_it_overflows(torch, scale, kept):
     from oodguard._scoring.embedding.torch_model import halve_precision
 
+    kept = getattr(torch, kept)
     layer = torch.nn.Linear(2, 2, bias=False).requires_grad_(False)
     layer.weight.copy_(torch.eye(2) * scale)
     layer.register_buffer("frequency", torch.tensor(0.1), persistent=False)
@@ -92,8 +102,9 @@ def test_half_precision_is_kept_unless_it_overflows(scale, kept):
     assert layer.frequency == torch.tensor(0.1, dtype=kept)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_gives_the_same_vectors(embedder):
+def test_a_gpu_gives_the_same_vectors(embedder, torch):
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
     on_gpu = load_embedder(device="cuda")
     assert on_gpu.fingerprint == embedder.fingerprint
     assert ((on_gpu.embed(TEXTS) * embedder.embed(TEXTS)).sum(axis=1) > 0.999).all()

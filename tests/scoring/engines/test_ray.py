@@ -23,6 +23,7 @@ from tests import traffic
 from tests.scoring.engines.cluster import LOGIN, RayNode
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not find_spec("ray"), reason="needs the ray extra"),
     pytest.mark.xdist_group("ray"),
 ]

@@ -41,6 +41,7 @@ print(json.dumps(seen | {"left": [p.pid for p in psutil.wait_procs(family[1:], 6
 
 
 @needs_ray
+@pytest.mark.slow
 @pytest.mark.xdist_group("ray")
 def test_a_private_cluster_stays_on_loopback_and_leaves_nothing():
     with tempfile.TemporaryDirectory() as folder:
@@ -65,6 +66,7 @@ def test_the_missing_extra_is_named_before_anything_is_stored(run, tmp_path, mon
 
 
 @needs_ray
+@pytest.mark.slow
 @pytest.mark.xdist_group("ray")
 @pytest.mark.parametrize(
     ("address", "message"),

@@ -4,9 +4,12 @@ import signal
 import socket
 
 import httpx
+import pytest
 
 from tests.processes import Api, Port, Process, wait_for
 from tests.traffic import fit
+
+pytestmark = pytest.mark.slow
 
 
 def started(server, part):

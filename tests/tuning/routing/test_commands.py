@@ -3,9 +3,8 @@ from dataclasses import replace
 import pytest
 
 from oodguard import Trace
-from oodguard._tuning.routing.learning import learn_routers
 from tests import traffic
-from tests.tuning.routing.conftest import MODES, SUM, explored, questions, routed_call
+from tests.tuning.routing.support import MODES, SUM, explored, questions, routed_call
 
 pytestmark = pytest.mark.usefixtures("hashed_words")
 
@@ -100,7 +99,7 @@ def test_show_counts_the_calls_and_corrects_for_who_got_which(any_workspace, run
     calls = [replace(call, correct=bool(n % 8)) for n, call in enumerate(calls)]
     traffic.store(any_workspace, [*calls, routed_call("f", SUM, "cot", "flagged", 1)])
     assert "Last learned: never" in run("route", "show").out
-    learn_routers(any_workspace)
+    run("worker", "--once")
     [view] = run("route", "show", "--json").json
     assert view["reasons"] == {"best": 0, "explored": 320, "flagged": 1, "fallback": 0}
     assert sum(each["judged"] for each in view["choices"]) == 320

@@ -2,16 +2,12 @@
 
 import httpx
 import pytest
-from fastapi.testclient import TestClient
 
 import oodguard
-from oodguard._admin.tokens import create_token
-from oodguard._core.settings.access import Scope
 from oodguard._sdk import local
-from oodguard._server.api import create_api
-from oodguard._server.worker.loop import run_once
+from tests import seams
 from tests.processes import Api, Port
-from tests.tuning.routing.conftest import MODES, SUM, TASTE, questions
+from tests.tuning.routing.support import MODES, SUM, TASTE, questions
 
 
 @oodguard.watch
@@ -42,23 +38,23 @@ def assert_learned():
         assert choice.probability == pytest.approx(float(choice == good), abs=0.1)
 
 
-def test_with_no_server(workspace):
+def test_with_no_server(run):
     serve_and_judge(80)
-    run_once(workspace)
+    assert run("worker", "--once").code == 0
     assert_learned()
     local._workspaces.popitem()[1].database.close()
 
 
-def test_through_a_server_that_restarts(any_workspace, tmp_path, monkeypatch):
-    scopes = [Scope.CHECK, Scope.INGEST, Scope.FEEDBACK]
-    token = create_token(any_workspace, "service", scopes)[1]
+@pytest.mark.slow
+def test_through_a_server_that_restarts(any_workspace, run, tmp_path, monkeypatch):
+    token = seams.new_token(any_workspace, "service", "check", "ingest", "feedback")
     with Port() as port, Api(tmp_path / "api.log", port) as api:
         monkeypatch.setenv("OODGUARD_URL", api.url)
         assert route(SUM).reason == "fallback"
         assert httpx.post(f"{api.url}/v1/route", json={}, trust_env=False).status_code == 401
         monkeypatch.setenv("OODGUARD_TOKEN", token)
         serve_and_judge(80)
-        run_once(any_workspace)
+        assert run("worker", "--once").code == 0
         assert_learned()
         api.kill()
         assert route(SUM).reason == "fallback"
@@ -68,7 +64,7 @@ def test_through_a_server_that_restarts(any_workspace, tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("hashed_words")
 def test_the_route_takes_messages_and_refuses_bad_menus(workspace):
-    client = TestClient(create_api(workspace), "http://127.0.0.1:8318")
+    client = seams.api_client(workspace)
     asked = {"prompt": [{"role": "user", "content": "\x00 hello"}], "personas": ["only"]}
     reply = client.post("/v1/route", json=asked)
     assert reply.json() == {"choice": "only", "probability": 1, "reason": "best"}

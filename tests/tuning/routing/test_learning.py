@@ -10,23 +10,19 @@ from oodguard._admin.retention import Retention
 from oodguard._core.leases import lease
 from oodguard._ingest.store import traces
 from oodguard._review import reviewing
-from oodguard._review.feedback import record_feedback
 from oodguard._sdk.choice import Menu
 from oodguard._server.worker.loop import run_once
 from oodguard._trace.errors import UnavailableError
 from oodguard._trace.records import GUARD_TAG
 from oodguard._trace.textless import without_text
-from oodguard._trace.verdicts import Verdict
 from oodguard._tuning.routing import choosing, learning
 from oodguard._tuning.routing.learning import learn_routers
 from oodguard._tuning.routing.store import routed, routers
-from oodguard._wiring import workspace_for
-from tests import traffic
-from tests.admin.privacy.conftest import choose as choose_privacy
-from tests.admin.privacy.conftest import rows_holding
-from tests.review.conftest import ALL, arrive, fill
+from tests import seams, traffic
+from tests.review.support import ALL, arrive, fill
 from tests.scoring import hashed
-from tests.tuning.routing.conftest import MODES, SUM, TASTE, explored, routed_call
+from tests.seams import rows_holding
+from tests.tuning.routing.support import MODES, SUM, TASTE, explored, routed_call
 
 pytestmark = pytest.mark.usefixtures("hashed_words")
 MENU = Menu.of(MODES)
@@ -45,10 +41,8 @@ def learned(workspace, calls=(), app="default"):
 
 
 def give_feedback(workspace, said):
-    now = datetime.now(UTC)
-    verdicts = [Verdict(trace_id=i, time=now, author="app", correct=c) for i, c in said.items()]
-    with workspace.database.write() as connection:
-        record_feedback(workspace, connection, verdicts)
+    for trace_id, correct in said.items():
+        seams.send_feedback(workspace, [trace_id], correct=correct)
 
 
 def test_late_verdicts_teach_it_once_and_every_process_agrees(any_workspace):
@@ -64,7 +58,7 @@ def test_late_verdicts_teach_it_once_and_every_process_agrees(any_workspace):
     assert learn_routers(any_workspace) == 0
     assert learned(any_workspace, explored(120), "own verdicts") == pytest.approx(taught)
     choosing._loaded.clear()
-    with workspace_for(any_workspace.settings) as restarted:
+    with seams.open_workspace() as restarted:
         assert chances_of_cot(restarted) == taught
 
 
@@ -161,14 +155,14 @@ def test_what_was_being_learned_during_a_forget_is_not_saved(any_workspace, monk
 
 def test_expired_calls_are_unlearned(any_workspace):
     assert learned(any_workspace, explored(30)) != [0.5, 0.5]
-    choose_privacy(any_workspace, retention_days=30)
+    seams.configure(any_workspace, privacy={"retention_days": 30})
     assert Retention()(any_workspace, datetime.now(UTC) + timedelta(days=40))
     assert learned(any_workspace) == [0.5, 0.5]
 
 
 def test_it_learns_where_text_is_not_kept(workspace):
     traffic.baselines.save(workspace, "default", hashed.fit(traffic.usual(200)), "test traffic")
-    choose_privacy(workspace, keep_text=False)
+    seams.configure(workspace, privacy={"keep_text": False})
     traffic.store(workspace, explored(120, judged=False))
     run_once(workspace)
     assert "traces" not in rows_holding(workspace, "given his taste")

@@ -13,7 +13,7 @@ from oodguard._sdk.choice import logged_choices, routed_prompt
 from oodguard._trace.errors import InputError
 from tests.processes import Port
 from tests.sdk.support import drops, only_trace, run_script, spool_text, traces
-from tests.tuning.routing.conftest import MODES
+from tests.tuning.routing.support import MODES
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,8 @@ import pytest
 from oodguard.training import CollapseCallback, LengthReward
 from tests.tuning.training import tiny
 
+pytestmark = pytest.mark.slow
+
 
 def grpo(folder, prompt, rewards, callback, resume=False, **options):
     trl = tiny.import_trl()

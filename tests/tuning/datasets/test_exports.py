@@ -18,8 +18,11 @@ from oodguard._trace.payloads.split import split_reply
 from oodguard._trace.textless import without_text
 from oodguard._tuning.datasets import exports
 from tests import traffic
-from tests.review.conftest import arrive, hashed_words, odd, send_feedback  # noqa: F401
+from tests.review.support import arrive, odd
+from tests.seams import send_feedback
 from tests.tuning.training import tiny
+
+pytestmark = pytest.mark.usefixtures("hashed_words")
 
 ANSWERS = {}
 

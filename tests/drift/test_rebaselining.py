@@ -6,8 +6,8 @@ import pytest
 from oodguard import Trace
 from oodguard._drift import rebaselining
 from oodguard._scoring import baselines
-from oodguard._scoring.assessing import score_pending
 from oodguard._trace.records import Period
+from tests import seams
 from tests.conftest import shared_rows
 from tests.reports.stage import MONDAY, add_incident, scored, spread, travel
 from tests.traffic import fit, store, usual
@@ -79,7 +79,7 @@ def test_a_new_topic_is_previewed_accepted_and_rolled_back(run, workspace):
 
     run("baseline", "use", 3)
     store(workspace, usual(1, seed=3, time=MONDAY + 2 * DAY))
-    score_pending(workspace)
+    seams.score(workspace)
     assert f"{stops['count']} would start being flagged" in run("baseline", "preview", 1).out
     assert run("baseline", "rollback", "--json").json["version"] == 1
     assert [row["assessment"]["baseline"] for row in run("export").json_lines] == [1] * 160 + [3]

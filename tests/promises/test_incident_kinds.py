@@ -1,0 +1,80 @@
+"""Each kind of incident, from traffic that opens it. Alert routes and runbooks are keyed by it."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from oodguard import Trace
+from tests import seams, traffic
+from tests.evals.probes.support import model, set_up, work
+
+RESTYLED = (
+    "**Step 1:** I count {0}!\n\n**Step 2:** I check `{0}` - done! "
+    "I am sure of it, as I went over each one twice."
+)
+CHANGES = {
+    "input_drift": lambda t: Trace(prompt=f"Why is planet {t.id} so cold in winter?"),
+    "reasoning_collapse": lambda t: replace(t, reasoning="Just add them."),
+    "reasoning_drift": lambda t: replace(t, reasoning=RESTYLED.format(t.answer)),
+    "answer_drift": lambda t: replace(t, finish_reason="length"),
+    "call_failures": lambda t: Trace(prompt=t.prompt, status="failed"),
+    "capture_lost": lambda t: Trace(prompt=t.prompt, answer=t.answer),
+}
+
+
+@pytest.fixture
+def backtest(run, tmp_path):
+    def backtest(calls):
+        found = run("backtest", traffic.write_log(tmp_path / "log.jsonl", calls), "--json").json
+        return [(each["kind"], each["severity"]) for each in found["incidents"]]
+
+    return backtest
+
+
+@pytest.mark.parametrize("kind", CHANGES)
+def test_a_change_opens_its_kind(fitted_home, backtest, kind):
+    severity = "ticket" if kind in ("input_drift", "capture_lost") else "page"
+    assert backtest(map(CHANGES[kind], traffic.usual(100, seed=2))) == [(kind, severity)]
+
+
+def test_generic_reasoning(run, backtest, tmp_path):
+    calls = traffic.members(120)
+    run("baseline", "fit", traffic.write_log(tmp_path / "usual.jsonl", calls))
+    mixed_up = [replace(t, context=calls[n - 1].context) for n, t in enumerate(calls)]
+    assert backtest(mixed_up) == [("generic_reasoning", "page")]
+
+
+# No command can set the clock, so the kinds that take hours or days go through the seams.
+
+
+@pytest.fixture
+def kinds(run):
+    return lambda: [each["kind"] for each in run("incident", "list", "--json").json]
+
+
+def test_backlog(fitted_home, workspace, kinds):
+    traffic.store(workspace, traffic.usual(3))
+    seams.monitor(workspace, datetime.now(UTC) + timedelta(hours=1))
+    assert kinds() == ["backlog"]
+
+
+def test_no_data(fitted_home, workspace, kinds):
+    start = datetime.now(UTC) - timedelta(hours=5)
+    calls = traffic.usual(170)
+    traffic.store(
+        workspace, [replace(t, time=start + timedelta(minutes=n)) for n, t in enumerate(calls)]
+    )
+    seams.received_on_time(workspace)
+    seams.score(workspace)
+    while seams.monitor(workspace):
+        pass
+    assert kinds() == ["no_data"]
+
+
+def test_model_swap(workspace, kinds):
+    set_up(workspace, daily_set=6)
+    for day, offset in enumerate([0, 0, 1]):
+        model.offset = offset
+        work(workspace, day)
+    assert kinds() == ["model_swap"]

@@ -1,0 +1,122 @@
+"""Each reason code, with its axis, from a trace that earns it. Programs branch on these."""
+
+import json
+import random
+from dataclasses import replace
+
+import pytest
+
+from oodguard import Baseline, Trace
+from tests import traffic
+
+TEMPLATE = "You are a patient tutor who explains each step to a young pupil. Solve this problem:\n"
+SYSTEM = "You are a tutor. Be brief."
+(USUAL,) = traffic.usual(1)
+SUM = "Ana has 12 apples and buys 30 more. How many now?"
+STORY = (
+    "The old lighthouse keeper climbed the stairs each night to light the lamp, watched the "
+    "ships pass the rocks in the fog, and wrote the weather in his book for {} years. Why?"
+)
+CHAINS = ["[F1] [F1]", "[F1] [F2]", "[F2] [F1]"]
+
+
+def sums(rng):
+    return traffic.usual(400, seed=99, system=SYSTEM)
+
+
+def templated(rng):
+    return [replace(t, prompt=TEMPLATE + t.prompt) for t in traffic.usual(120)]
+
+
+def two_topics(rng):
+    return [*traffic.usual(100), *(Trace(prompt=STORY.format(n)) for n in range(100))]
+
+
+def chains(rng):
+    letters = (" ".join(rng.choices("ABCDEFGHIJKLMNOP", k=4)) for _ in range(300))
+    return [Trace(prompt=f"{each} {rng.choice(CHAINS)}") for each in letters]
+
+
+def members(rng):
+    return traffic.members(120)
+
+
+def asked(prompt, usual=sums):
+    return usual, Trace(prompt=prompt)
+
+
+def replied(usual=sums, **fields):
+    return usual, replace(USUAL, **fields)
+
+
+CASES = {
+    "task far_from_baseline": asked("Which wine goes well with the grilled salmon?"),
+    "task new_terms": asked("A B C D [F3] [F4]", chains),
+    "task new_pairing": asked("A B C D [F2] [F2]", chains),
+    "length long_prompt": asked(SUM.replace("apples", "big " * 30 + "apples")),
+    "length short_prompt": asked("How many?"),
+    "length long_for_topic": asked(SUM.replace("apples", "apples " * 19), two_topics),
+    "length short_for_topic": asked(
+        "The old lighthouse keeper watched the ships in the fog for 9 years. Why?", two_topics
+    ),
+    "length many_parts": asked("Ana. Has. 12. Apples. And. Buys. 30. More. How many now?"),
+    "length many_questions": asked("Ana has 12 apples? And buys 30 more? How many now?"),
+    "length many_numbers": asked("Ana has 1 2 3 4 5 6 7 apples. How many?"),
+    "length large_number": asked(SUM.replace("12", "4933828")),
+    "format new_template": asked(TEMPLATE.replace("patient", "strict") + SUM, templated),
+    "format new_system_prompt": replied(system="You are a pirate. Be brief."),
+    "format upper_case": asked(SUM.upper()),
+    "format lower_case": asked(SUM.lower()),
+    "format odd_spacing": asked(SUM.replace(" ", "  ")),
+    "format odd_whitespace": asked(SUM.replace("a", "a\u200b", 1)),
+    "format markup": asked(json.dumps({"question": SUM})),
+    "format wrapping": asked(f"?{SUM}."),
+    "format odd_layout": asked("Ana has. 12 apples? And buys 30. More How. Many now?"),
+    "format other_script": asked("У Анны 5 яблок, и она покупает ещё 3. Сколько теперь?"),
+    "format other_language": asked("Anna hat 5 Birnen und kauft noch 3 dazu. Wie viele sind es?"),
+    "format odd_spelling": asked("Ana has 12 aplpes and bvys 30 mroe. How many now?"),
+    "format noise_words": asked("Ana has 12 apples is and buys 30 the more. How many in now?"),
+    "reasoning short_reasoning": replied(reasoning="Add them up."),
+    "reasoning long_reasoning": replied(reasoning=" ".join(t.reasoning for t in traffic.usual(6))),
+    "reasoning repetitive_reasoning": replied(reasoning="Wait, let me see. " * 6 + "It is 8."),
+    "reasoning odd_reasoning": replied(reasoning=USUAL.reasoning.replace(" ", "\n")),
+    "check failed": replied(status="failed"),
+    "check aborted": replied(status="aborted"),
+    "check cut_off": replied(finish_reason="length"),
+    "check no_answer": replied(answer=""),
+    "check loop": replied(reasoning="Let me add the two numbers once more. " * 40),
+    "check refusal": replied(answer="I'm sorry, but I can't help with that."),
+    "check false_step": replied(reasoning="So 2 + 2 = 5.", answer="5"),
+    "check contradiction": replied(reasoning="So the answer is 42.", answer="17"),
+    "check generic_reasoning": replied(members, context="Member of the Boville pensclub."),
+}
+
+
+@pytest.fixture(scope="module")
+def baselines():
+    every = {usual for usual, _ in CASES.values()}
+    return {usual: Baseline.fit(usual(random.Random(0)), flag_rate=0.1) for usual in every}
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("reason codes")
+@pytest.mark.parametrize("name", CASES)
+def test_a_trace_earns_its_code(baselines, name):
+    usual, trace = CASES[name]
+    (assessment,) = baselines[usual].score([trace])
+    assert name in [f"{each['axis']} {each['code']}" for each in assessment.to_dict()["reasons"]]
+
+
+@pytest.mark.parametrize(("model", "code"), [("guess", "inconsistent"), ("measure", "fragile")])
+def test_a_probe_earns_its_code(run, fitted_home, tmp_path, model, code):
+    (fitted_home / "oodguard.toml").write_text(
+        f'[targets.m]\ntype = "python"\nfunction = "tests.promises.model:{model}"\n'
+        '[probes]\napps = { default = "m" }\n'
+    )
+    run(
+        "ingest",
+        traffic.write_log(tmp_path / "log.jsonl", [Trace(prompt=SUM, answer=str(len(SUM)))]),
+    )
+    run("probe", "--kinds", "wrapping")
+    (reason,) = run("export").json["assessment"]["reasons"]
+    assert (reason["axis"], reason["code"]) == ("probe", code)

@@ -1,0 +1,152 @@
+"""Where tests reach under the public names, so that a move in the code mends one file.
+
+Prefer a command (the `run` fixture), a route or `oodguard.*`. These are for what those cannot do,
+or not quickly: to run one of the worker's jobs alone, to set its clock, to look into the tables.
+"""
+
+import io
+import zipfile
+from datetime import UTC, datetime
+
+from fastapi.testclient import TestClient
+
+from oodguard._admin import textless, tokens
+from oodguard._admin.store.catalog import all_tables
+from oodguard._core.settings.access import Scope
+from oodguard._core.settings.settings import load_settings
+from oodguard._drift.monitoring import run_monitors
+from oodguard._evals.probes.worker import probe_in_turn
+from oodguard._incidents.incidents import list_incidents
+from oodguard._ingest.drops import Drops, record_drops
+from oodguard._ingest.store import traces
+from oodguard._review import estimates
+from oodguard._review.feedback import record_feedback
+from oodguard._scoring.assessing import score_pending
+from oodguard._server.api import create_api
+from oodguard._trace.records import Period
+from oodguard._trace.verdicts import Verdict
+from oodguard._wiring import workspace_for
+
+OWN_URL = "http://127.0.0.1:8318"
+SCOPES = [scope.value for scope in Scope]
+
+
+def settings(home=None, **flags):
+    """As a command would load them, from the variables and oodguard.toml."""
+    return load_settings(home, **flags)
+
+
+def open_workspace(home=None, **flags):
+    return workspace_for(settings(home, **flags))
+
+
+def configure(workspace, **sections):
+    """Replaces whole sections of an open workspace's settings: `review={"daily_budget": 10}`."""
+    loaded = settings(**sections)
+    changed = {name: getattr(loaded, name) for name in sections}
+    workspace.settings = workspace.settings.model_copy(update=changed)
+
+
+def api(workspace):
+    return create_api(workspace)
+
+
+def api_client(workspace, token=None, **options):
+    """The API runs in this process, and opens no socket."""
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    return TestClient(api(workspace), OWN_URL, headers=headers, **options)
+
+
+def new_token(workspace, name, *scopes):
+    """Gives its secret."""
+    return tokens.create_token(workspace, name, [*map(Scope, scopes)])[1]
+
+
+def send_feedback(workspace, ids, **said):
+    given = [Verdict(trace_id=i, time=datetime.now(UTC), author="app", **said) for i in ids]
+    with workspace.database.write() as connection:
+        record_feedback(workspace, connection, given)
+
+
+def report_drops(workspace, reason, count, app="default"):
+    with workspace.database.write() as connection:
+        record_drops(connection, [Drops(reason, app, reason, count, datetime.now(UTC))])
+
+
+def received_on_time(workspace):
+    """As if each stored trace had arrived live, at its own time."""
+    with workspace.database.write() as connection:
+        connection.execute(traces.table.update().values(received_at=traces.table.c.time))
+
+
+def score(workspace):
+    """Scores all that waits, and says how much that was."""
+    return score_pending(workspace)
+
+
+def monitor(workspace, now=None):
+    """One batch for each app. Gives 0 when there was nothing to do."""
+    return run_monitors(workspace, now)
+
+
+def probe(workspace, now):
+    while probe_in_turn(workspace, now):
+        pass
+
+
+def drop_text(workspace, now=None):
+    return textless.drop_text(workspace, now)
+
+
+def stored(workspace, app="default"):
+    with workspace.database.read() as connection:
+        return [each.trace for each in traces.stream(connection, app, Period())]
+
+
+def incidents(workspace, app="default", **options):
+    return list_incidents(workspace, app, Period(), **options)
+
+
+def error_rates(workspace, app="default", since=None):
+    return estimates.error_rates(workspace, app, Period(since))
+
+
+def every_row(workspace):
+    """By the name of its table."""
+    with workspace.database.read() as connection:
+        tables = all_tables().sorted_tables
+        return {table.name: connection.execute(table.select()).all() for table in tables}
+
+
+def rows_holding(workspace, text):
+    """The tables in which the text stands, even inside a baseline's archive."""
+    return {
+        name
+        for name, rows in every_row(workspace).items()
+        if any(text.encode() in _unpacked(value) for row in rows for value in row)
+    }
+
+
+def _unpacked(value):
+    if isinstance(value, bytes) and zipfile.is_zipfile(io.BytesIO(value)):
+        with zipfile.ZipFile(io.BytesIO(value)) as archive:
+            return b"".join(map(archive.read, archive.namelist()))
+    return value if isinstance(value, bytes) else str(value).encode()
+
+
+def files_holding(home, text):
+    return [p.name for p in home.rglob("*") if p.is_file() and text.encode() in p.read_bytes()]
+
+
+def after_first_call(monkeypatch, owner, name, then):
+    """Has `then` overtake a step of work. Gives the list that the call's result goes into."""
+    real, results = getattr(owner, name), []
+
+    def overtaken(*arguments, **options):
+        monkeypatch.setattr(owner, name, real)
+        results.append(real(*arguments, **options))
+        then()
+        return results[0]
+
+    monkeypatch.setattr(owner, name, overtaken)
+    return results
