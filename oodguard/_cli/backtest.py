@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _EXIT_CODES = {"quiet": 0, "incidents": FINDING, "insufficient_data": TOO_LITTLE_DATA}
+# Few, so that several incidents fit on a screen. `--json` has them all.
 _EXAMPLES = 2
 
 

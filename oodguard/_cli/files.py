@@ -9,8 +9,10 @@ from oodguard._trace.errors import InputError
 from oodguard._trace.records import Trace
 from oodguard.connectors import BadRow, Batch
 
+# Longer than any prompt. A file beyond it was named by mistake.
 _LONGEST_TEXT = 2**20
 
+# Enough bad rows to show what is wrong, without scrolling the result away.
 _MOST_SHOWN = 20
 
 

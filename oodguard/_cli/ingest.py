@@ -47,6 +47,7 @@ commands.add_typer(rejected, name="rejected")
 
 Score = Annotated[bool, typer.Option(help="Score the new traces now, if the app has a baseline.")]
 
+# About a screen.
 _MOST_LISTED = 50
 
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+# Each trace costs many paid calls, so a command with no limit must stay cheap.
 _STORED_BY_DEFAULT = 20
 _probes = partial(typer.Option, rich_help_panel="Probes")
 

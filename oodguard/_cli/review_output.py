@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from oodguard._review.store.queue import Item
     from oodguard._trace.verdicts import Verdict
 
+# About two screens of characters. A longer text shows its start and its end.
 _MOST_SHOWN = 8_000
 
 

@@ -7,6 +7,7 @@ from random import Random
 from oodguard._evals.probes.perturbations.noise import OPERATIONS, add_noise
 from oodguard._lab.tasks import SHIFTS, USUAL, Kind, Problem
 
+# A light and a heavy dose, to show the slope.
 NOISE_RATES = (0.1, 0.3)
 
 SOURCE = "Zhao et al., arXiv 2508.01191"

@@ -26,8 +26,10 @@ from oodguard._trace.records import Advance, Trace
 Stage = Callable[[str, int], AbstractContextManager[Advance]]
 """Opens a part of the work, given its name and size."""
 
+# For each condition: an error rate is then within seven points, at 95%.
 CASES = 200
 
+# Enough calibration rows for the default flag rate of 1%.
 _BASELINE_SIZE = 1000
 
 

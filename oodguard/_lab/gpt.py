@@ -18,9 +18,11 @@ from oodguard._trace.errors import InputError, MissingExtraError
 if TYPE_CHECKING:
     from torch import Tensor
 
+# In tokens. The longest shifted problem fits, with its reply.
 CONTEXT = 48
 
 _FORMAT_VERSION = 1
+# Large enough to learn the usual tasks, and small enough to train on one core.
 _WIDTH, _HEADS, _LAYERS = 48, 4, 2
 _BLOCK = {
     "attend": (3 * _WIDTH, _WIDTH),

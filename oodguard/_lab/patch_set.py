@@ -24,6 +24,7 @@ from oodguard._tuning.datasets.exports import TRAIN, export_patch
 from oodguard._tuning.datasets.gathering import DatasetRequest
 from oodguard._wiring import workspace_for
 
+# Mostly the new composition, so that its flagged errors can fill a set of `_SIZE`.
 TRAFFIC = 400
 _SHIFTED = 300
 _SIZE = 200

@@ -8,6 +8,7 @@ import numpy as np
 from oodguard._lab.gpt import TinyGPT
 from oodguard._lab.vocabulary import ANSWER, THINK, decode, encode
 
+# Characters that far overfill the model's context. An audit may send a prompt of any size.
 _LONGEST_READ = 2000
 
 

@@ -20,6 +20,7 @@ TRANSFORMATIONS: Mapping[str, Callable[[str], str]] = {
 # ROT-13 swaps these two, so leaving both out keeps them from every step of the training data.
 UNSEEN_LETTERS = "MZ"
 TRAINED_LETTERS = "".join(each for each in string.ascii_uppercase if each not in UNSEEN_LETTERS)
+# Letters in a word, as in the paper.
 TRAINED_LENGTH = 4
 TRAINED_CHAINS: tuple[Chain, ...] = (("[F1]", "[F1]"), ("[F1]", "[F2]"), ("[F2]", "[F1]"))
 _TRAINED_STEPS = ("[F1]", "[F2]")

@@ -16,6 +16,7 @@ from oodguard._lab.results import Window
 # Whole shifts fail almost always, so blends with usual traffic supply the errors in between.
 _BLENDS = (0.25, 0.5)
 _MOST_USUAL = 400
+# Few, since only the distance is used and not its p-value.
 _PERMUTATIONS = 20
 
 

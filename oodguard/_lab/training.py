@@ -17,7 +17,9 @@ from oodguard._trace.records import Advance
 TRAINING_STEPS = 500
 PATCH_STEPS = 400
 
+# A small batch keeps a step quick on one core.
 _BATCH = 64
+# Torch's mark for a target that adds nothing to the loss.
 _IGNORED = -100
 
 Chat = Mapping[str, Any]

@@ -28,9 +28,13 @@ from oodguard._trace.errors import ConflictError, InputError, NotFoundError
 from oodguard._trace.records import Assessment, Neighbor, Reason, Shift, Trace
 from oodguard._trace.verdicts import Verdict
 
+# Room for an e-mail address.
 LONGEST_NAME = 200
+# Time to read a long trace. An item whose reviewer has walked away soon goes to another.
 _LEASE = timedelta(minutes=15)
+# Room for a whole corrected reasoning.
 _LONGEST_TEXT = 100_000
+# Of a BIGINT. The drivers raise on a larger number instead of finding nothing.
 _LARGEST_KEY = 2**63 - 1
 
 

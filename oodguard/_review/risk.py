@@ -32,8 +32,11 @@ from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, Period
 from oodguard._trace.textless import has_text
 
+# Bounds the time of a fit, and keeps a flood of feedback from crowding out the reviews.
 _MOST_PER_SOURCE = 3_000
+# A new model is applied to these newest traces only: older ones no longer compete for review.
 _MOST_UPDATED = 20_000
+# Traces in one transaction, which holds up scoring while it lasts.
 _STEP = 500
 # The worker fits again after this many new verdicts, or this share of them, whichever is more.
 _REFIT_AFTER, _REFIT_SHARE = 10, 0.05

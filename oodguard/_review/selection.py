@@ -31,6 +31,7 @@ _DAY, _HOUR = timedelta(days=1), timedelta(hours=1)
 # A suspect is a trace that is flagged or has failed a check; a pick is one chosen for its risk.
 # One that the budget had no room for goes on competing for this long.
 _CANDIDACY = timedelta(days=7)
+# Forty times the default daily budget, which leaves picks after floods of copies are grouped.
 _MOST_CANDIDATES = 2_000
 
 

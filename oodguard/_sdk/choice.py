@@ -14,6 +14,7 @@ Why = Literal["best", "explored", "flagged", "fallback"]
 
 FIELDS: tuple[Field, ...] = get_args(Field)
 REASONS: tuple[Why, ...] = get_args(Why)
+# Each choice must be explored and has a model of its own, so more would learn too slowly.
 MOST_CHOICES = 16
 
 REASON_TAG = {field: f"oodguard.{field}.reason" for field in FIELDS}

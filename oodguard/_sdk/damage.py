@@ -14,6 +14,7 @@ from oodguard._sdk.wire import Record
 _START = re.compile(rb'(?=\["(?:call|trace|verdict|drops)",)')
 _NEVER_WRITTEN = re.compile(rb"[^\n -\x7f]")
 _DECODER = json.JSONDecoder()
+# In bytes. A record's frame and id alone are longer.
 _SHORTEST_RECORD = 40
 
 

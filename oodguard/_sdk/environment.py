@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from oodguard._sdk.safety import warn
 
+# Half a million calls of a kilobyte: room for a long outage, yet little of a small disk.
 _DEFAULT_SPOOL_MB = 512
 
 _DISABLED, _HOME, _URL = (

@@ -23,7 +23,9 @@ from oodguard._trace.records import DEFAULT_APP
 if TYPE_CHECKING:
     from oodguard._sdk.shipper import Shipper
 
+# Drops come in floods, and each report of them is itself a record in the spool.
 _REPORT_SECONDS = 1.0
+# A small part of the ten seconds that Docker gives a service to stop. What is left stays spooled.
 _EXIT_SECONDS = 2.0
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from oodguard._sdk import scope
 from oodguard._sdk.choice import FIELDS, PROMPT_TAG, Choice, Field, as_tags
 
+# Room for a batch that is routed before it is asked. Choices that are never used must not pile up.
 _MOST_WAITING = 1_000
 
 

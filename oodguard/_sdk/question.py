@@ -16,11 +16,15 @@ from oodguard._trace.errors import NoBaselineError, OodguardError, UnavailableEr
 
 R = TypeVar("R")
 
+# A hung server costs the application this many threads and waiting jobs, and no more.
 _MOST_THREADS = 16
 _MOST_JOBS = 1024
+# As short as the outbox's wait at exit, and for the same reason.
 _EXIT_SECONDS = 2.0
 
+# A check takes milliseconds, so one that takes this long is not coming.
 WARM_SECONDS = 1.0
+# The first check loads the model and the baseline, or has a server load the baseline.
 COLD_LOCAL_SECONDS = 60.0
 COLD_REMOTE_SECONDS = 3.0
 

@@ -11,6 +11,7 @@ R = TypeVar("R")
 strict = False
 """Set by tests, so that `shielded` hides no bugs."""
 
+# A fault that comes with every call must not flood the application's log.
 _QUIET_SECONDS = 60.0
 _last_warned: dict[str, float] = {}
 

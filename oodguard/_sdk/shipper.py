@@ -18,16 +18,21 @@ _ROUTES: dict[Kind, tuple[str, str]] = {
     "verdict": ("/v1/feedback", "verdicts"),
     "drops": ("/v1/drops", "drops"),
 }
+# Within the server's limit on verdicts in a request, and enough to spread the cost of its commit.
 _BATCH = 500
+# Nobody waits on this thread, and giving up on a slow server would only send it the batch again.
 _TIMEOUT = 30.0
 _REFUSALS = (400, 413, 422)
 
 # Halving a batch down to one bad record takes ten failures. Beyond that the server is at fault.
 _MOST_FAILURES_IN_A_ROW = 12
 
+# In seconds. Calls gather into batches, and still reach the monitors at once.
 _INTERVAL = 1.0
+# A blip is retried at once. After an outage, a server hears from every service within seconds.
 _FIRST_BACKOFF = 0.1
 _LONGEST_BACKOFF = 10.0
+# Held where there is no spool to write to. It is the application's memory, so it is little.
 _MEMORY_BYTES = 16 * 2**20
 
 

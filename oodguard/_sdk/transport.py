@@ -13,7 +13,9 @@ from urllib.parse import urlsplit
 from oodguard._sdk import environment
 from oodguard._trace.errors import UnavailableError
 
+# Far more than the API ever answers. The URL may name something else.
 _LARGEST_REPLY = 4 * 2**20
+# In seconds. A proxy's wrong header must not stop the shipping for hours.
 _LONGEST_RETRY_AFTER = 60
 
 

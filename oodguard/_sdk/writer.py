@@ -5,8 +5,11 @@ from pathlib import Path
 
 from oodguard._sdk import environment, segments, wire
 
+# A reader takes a segment whole, so this bounds its memory and what a crash makes it repeat.
 _SEGMENT_BYTES = 2**20
+# The least that a file takes on a usual disk, so that many small files count against the cap.
 _BLOCK_BYTES = 4096
+# A full spool is measured again this often: soon after a reader makes room, but not at each call.
 _RETRY_SECONDS = 0.5
 
 # Counts of drops may pass the cap by this much: they matter most when it has been reached.

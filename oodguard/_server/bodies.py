@@ -14,9 +14,13 @@ from starlette.exceptions import HTTPException
 
 from oodguard._trace.errors import UnavailableError
 
+# The most by which a compressed body can overshoot its limit before that is seen.
 CHUNK_BYTES = 2**20
+# Far deeper than any real payload, and well inside Python's limit on recursion.
 MAX_DEPTH = 200
+# A parsed value takes tens of bytes however short its text, so size alone does not bound memory.
 MAX_VALUES = 2_000_000
+# Clients send one. Empty members inflate to nothing, so the limit on size would never end them.
 _MAX_GZIP_MEMBERS = 100
 
 ESCAPES = (b"\\\\", b'\\"')

@@ -6,7 +6,9 @@ from contextlib import asynccontextmanager, contextmanager
 
 from oodguard._trace.errors import UnavailableError
 
+# The work holds the GIL or the database's write lock, so more at once would only add memory.
 TURNS = 4
+# Half of an OTLP exporter's default timeout, so that it gets a refusal and retries.
 PATIENCE_SECONDS = 5.0
 
 Hold = Callable[[int], None]

@@ -32,6 +32,7 @@ from oodguard._server.origins import came_through_proxy
 from oodguard._server.refusals import JSON, Refusal, discreetly, documented, media_type
 from oodguard._trace.errors import UnavailableError
 
+# Enough for the largest body on a slow link. A stalled client must give its room back.
 BODY_SECONDS = 60.0
 
 _BEARER = HTTPBearer(

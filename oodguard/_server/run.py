@@ -20,7 +20,9 @@ from oodguard._trace.records import Trace
 
 log = logging.getLogger(__name__)
 
+# Requests in hand may finish, within the ten seconds that Docker gives a service to stop.
 _GRACE_SECONDS = 5
+# Each baseline takes time and memory to load. Those of further apps load at their first check.
 _MOST_WARMED = 8
 
 

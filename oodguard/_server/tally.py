@@ -13,6 +13,7 @@ from oodguard._core.store import heartbeats
 from oodguard._core.workspace import Workspace
 from oodguard._trace.errors import OodguardError
 
+# Fresher than a usual scrape interval, without a write for each request.
 _SAVE_SECONDS = 5
 
 

@@ -13,6 +13,7 @@ from oodguard._incidents.store import incidents
 from oodguard._scoring.store import assessments
 from oodguard._trace.records import Period
 
+# Far more traces than the simulator makes.
 _ALL = 100_000
 
 

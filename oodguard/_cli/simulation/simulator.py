@@ -13,6 +13,7 @@ from oodguard._cli.simulation.phrases import intents, wording
 from oodguard._cli.simulation.story import Story, story_until
 from oodguard._trace.records import Trace, as_utc
 
+# The imaginary shop. It has traffic enough to show each change, and little enough for a demo.
 _SESSIONS = 4400
 _CUSTOMERS = 2500
 _TURNS = (1,) * 15 + (2,) * 3 + (3,) * 2

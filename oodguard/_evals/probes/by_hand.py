@@ -18,7 +18,9 @@ from oodguard._trace.records import Period, Trace
 
 T = TypeVar("T")
 
+# Traces whose calls keep the target busy, and few enough that results show as they come.
 _BATCH = 16
+# A swap needs only a few other users' contexts to draw from, however long the file.
 _MOST_CONTEXTS = 50
 
 

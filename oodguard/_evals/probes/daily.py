@@ -34,8 +34,11 @@ from oodguard._ingest.tombstones import erased_since
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.records import Period, Trace
 
+# The rest of the daily cap is for flagged traces and the sample.
 _MOST_OF_CAP = 0.2
+# One over `LEAST_COMPARED`, so that a single failed call does not void the day's test.
 _LEAST_PROMPTS = 5
+# A day that was cut short is tested if most prompts were answered, and otherwise tried again.
 _ENOUGH_ANSWERED = 0.8
 # An incident ends only well clear of the level that opened it, or a faint change would flap.
 _RECOVERED_ABOVE = 0.2

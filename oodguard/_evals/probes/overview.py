@@ -19,7 +19,9 @@ from oodguard._evals.targets.store.spending import Spending
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
 
+# Bounds the time of a page. A share of this many is within two points.
 _MOST_READ = 3_000
+# About a screen.
 _SHAKIEST = 20
 
 

@@ -28,9 +28,13 @@ from oodguard._trace.errors import InputError
 
 log = logging.getLogger(__name__)
 
+# Traces in one turn. Each takes many calls, and the other apps wait meanwhile.
 _BATCH = 8
+# Bounds the search for unprobed traces. The cap would never reach older ones.
 _NEWEST = 20_000
+# After a failure the target is tried again soon if that is cheap, and in any case the same day.
 _REST, _LONGEST_REST = timedelta(minutes=1), timedelta(hours=3)
+# The share of the daily cap that trying a broken target may use.
 _CAP_FOR_FAILURES = 0.05
 # The rest of the cap is released through the day, so that an incident at night is probed too.
 _FREE_AT_MIDNIGHT = 0.5

@@ -23,6 +23,7 @@ from oodguard._trace.payloads.fields import dig, fields_of
 from oodguard._trace.payloads.reply import Reply, read_reply
 from oodguard._trace.payloads.stream import ReplyStream
 
+# Of decorators. More than anyone stacks, and an end to one that wraps itself.
 _MOST_LAYERS = 50
 
 

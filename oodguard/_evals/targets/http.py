@@ -16,6 +16,7 @@ from oodguard._trace.payloads.reply import Reply, read_reply
 from oodguard._trace.payloads.wire import events_in, is_sse
 from oodguard._version import __version__
 
+# More than any model writes. A stream that never ends must not fill the memory.
 LARGEST_REPLY = 16 * 2**20
 
 

@@ -18,8 +18,11 @@ from oodguard._evals.targets.target import AttemptError, Target
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.records import Advance
 
+# As in OpenAI's and Anthropic's own clients.
 _FIRST_WAIT_SECONDS = 0.5
+# Rate limits are by the minute. A server that asks for longer is out of quota.
 _LONGEST_WAIT_SECONDS = 120
+# One or two may be the fault of their prompts.
 _FAILURES_IN_A_ROW = 3
 _PLAIN_CALL = Call("What is 2 + 2?")
 _STOPPED = Failure("stopped", "the run was stopped")

@@ -24,6 +24,7 @@ days = sa.Table(
 )
 
 _scored = assessments.table
+# Rows of a few numbers each, so a page is small in memory and the round trips are few.
 _PAGE = 10_000
 
 

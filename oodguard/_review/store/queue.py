@@ -51,6 +51,7 @@ duplicates = sa.Table(
     sa.Index(None, "item"),
 )
 
+# More than a list shows, so that listing never reads whole prompts.
 _PROMPT_START = 400
 _own = assessments.table
 _escort = assessments.table.alias("escort")

@@ -27,6 +27,7 @@ from oodguard._scoring.embedding.tokens import TokenReader, readable
 from oodguard._trace.errors import InputError, UnavailableError
 from oodguard._trace.records import Advance
 
+# A GPU idles on the CPU's small batches. This is 128 texts of the default model's full length.
 _GPU_BATCH_TOKENS = 32_768
 # Attention costs the square of the length, so a model that could read more is held to this.
 _MAX_TOKENS = 2048

@@ -31,8 +31,11 @@ from oodguard._version import __version__
 
 log = logging.getLogger(__name__)
 
+# A wave ends with its slowest batch, so each worker needs several to stay busy for most of it.
 _BATCHES_PER_SLOT = 4
+# The driver holds a whole wave, however large the cluster.
 _WAVE_BYTES = 128 * 2**20
+# Work enough to outweigh a task's overhead, in parts small enough to spread a baseline's fit.
 _TEXTS_PER_BATCH = 256
 _ON_GPU = {
     "num_gpus": 1,

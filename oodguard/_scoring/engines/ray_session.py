@@ -16,6 +16,7 @@ from oodguard._trace.errors import InputError, MissingExtraError, UnavailableErr
 
 log = logging.getLogger(__name__)
 
+# A head node that is up accepts at once. Ray itself would go on trying for far longer.
 _CONNECT_SECONDS = 5
 _OR_LOCAL = "or unset RAY_ADDRESS to run on this machine alone."
 

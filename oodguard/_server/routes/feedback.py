@@ -15,6 +15,7 @@ from oodguard._trace.verdicts import APPLICATION, Verdict
 router = guarded_router(Scope.FEEDBACK)
 
 _FINDINGS = {"correct": "boolean", "in_scope": "boolean", "answer": "string", "note": "string"}
+# Twice the SDK's batch. They are stored in one transaction, which holds up other writers.
 _MOST_VERDICTS = 1_000
 
 

@@ -20,6 +20,7 @@ from oodguard._trace.records import DEFAULT_APP, Period
 
 router = guarded_router(Scope.REVIEW)
 
+# Twenty days of the default budget, in one reply or one transaction.
 _MOST_ITEMS = 1_000
 
 Name = Annotated[

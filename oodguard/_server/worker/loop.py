@@ -29,10 +29,14 @@ from oodguard._trace.records import Advance
 
 log = logging.getLogger(__name__)
 
+# Several beats fit into the time after which a job is called stalled, at few writes.
 _HEARTBEAT_SECONDS = 10
 
+# Each job on a trace's way may add this to the time to an alert, and costs an idle query as often.
 _POLL_SECONDS = 1.0
+# Of a failing job, which is so back within half a minute of its database.
 _LONGEST_REST_SECONDS = 30
+# For the steps in hand to end. Under the supervisor's wait, so that the worker is not killed.
 _STOP_SECONDS = 15
 
 # Long enough for the worker to have taken in what was spooled while it was stopped.

@@ -23,8 +23,11 @@ Part = Callable[[Workspace], None]
 """Runs until SIGTERM. It must be importable by name, as it is started in a fresh interpreter."""
 
 _MISCONFIGURED = 2
+# Longer than the worker and the API each take to stop by themselves.
 _STOP_SECONDS = 20
+# A part that outlived its start by this long is in no crash loop, and restarts at once.
 _STEADY_SECONDS = 60
+# One that is in a crash loop leaves the processor to the others, yet is soon back once mended.
 _LONGEST_PAUSE_SECONDS = 30
 
 

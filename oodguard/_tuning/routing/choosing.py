@@ -21,6 +21,7 @@ from oodguard._tuning.routing.bandit.thompson import Bandit
 from oodguard._tuning.routing.store import routers
 from oodguard._tuning.routing.store.routers import Router
 
+# Bounds the memory of a server with many apps. A router that is let go is only read again.
 _MOST_LOADED = 32
 _loaded: OrderedDict[tuple[str, str, Field], tuple[Router, Bandit]] = OrderedDict()
 _loading = threading.Lock()

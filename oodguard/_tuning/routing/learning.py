@@ -17,6 +17,7 @@ from oodguard._tuning.routing.choosing import embed_prompts
 from oodguard._tuning.routing.store import routed, routers
 from oodguard._tuning.routing.store.routers import Router
 
+# Prompts embedded in one step, so that a backlog holds up no other app for long.
 _BATCH = 256
 _STORED_AS = np.dtype("<f2")
 

@@ -22,8 +22,11 @@ from oodguard._tuning.routing.bandit.experience import WINDOW, Floats
 from oodguard._tuning.routing.bandit.replay import Estimate, History, estimate, replay
 from oodguard._tuning.routing.choosing import embed_prompts
 
+# Half are for learning, and an accuracy on fewer than twenty says next to nothing.
 LEAST_PROMPTS = 40
+# With fewer, an accuracy's 95% interval can be wider than ten points each way.
 _THIN = 100
+# A prompt may have run under several choices, and the router remembers `WINDOW` of them.
 _MOST_CALLS = 5 * WINDOW
 
 

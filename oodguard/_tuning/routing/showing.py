@@ -13,6 +13,7 @@ from oodguard._tuning.routing.store import routed, routers
 from oodguard._tuning.routing.store.routed import ChoiceCounts
 from oodguard._tuning.routing.store.routers import Router
 
+# Expected figures are means over this many prompts, which is within a few points and quick.
 _RECENT = 500
 
 

@@ -11,6 +11,7 @@ Turns = str | Sequence[Mapping[str, Any]]
 
 _REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 _TAG = re.compile(r"<(/?)(think|thinking|thought|reason|reasoning|scratchpad)>")
+# Characters enough for an opening tag, which a chat template may leave at the prompt's end.
 _TAIL = 40
 
 

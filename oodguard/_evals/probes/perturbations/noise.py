@@ -20,6 +20,7 @@ _DATA = re.compile(
 )
 _LEAD_IN = re.compile(r"[^:\n]{15,300}:\s")
 _LETTER_ROW = re.compile(r"(?<!\S)\w(?: \w)+(?!\S)")
+# Anything longer is a key, a URL or a blob.
 _LONGEST_WORD = 40
 
 

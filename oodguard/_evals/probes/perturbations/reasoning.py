@@ -10,6 +10,7 @@ from oodguard._scoring.text.words import WORD, words
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.payloads.split import is_cut_off
 
+# Shares of the reasoning that are kept. Each costs a call, so they are few and even.
 _CUTS = (0, 0.25, 0.5, 0.75)
 _NUMBER = re.compile(r"(?<![A-Za-z\d_.])\d{1,30}(?!\d)")
 _RESULT = re.compile(r"= ?\\?\$?(\d{1,30})(?!\d)")

@@ -10,10 +10,14 @@ from oodguard._scoring.text.answers import same_answer
 
 Same = Callable[[str, str], bool]
 
+# A cosine, and a percentage of like words. Both are rules of thumb for a paraphrase, not fitted.
 _SAME_MEANING = 0.8
 _SAME_WORDS = 80
+# A sentence or two, in which one number or negation is the answer. In more it may be an aside.
 _SHORT = 200
+# The default embedding model reads no more of a text.
 _LONGEST_COMPARED = 2_000
+# A trace's answers are compared with each other, so only the latest vectors are used again.
 _MOST_REMEMBERED = 1_000
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)*")
 _CLOSING_NUMBER = re.compile(

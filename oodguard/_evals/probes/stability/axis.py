@@ -14,6 +14,7 @@ LEAST_ROWS = 19
 # Less than one repeat in four, so that fragility only orders answers that are equally consistent.
 # Its real weight is learned from verdicts, where the two are separate features.
 _FRAGILITY_WEIGHT = 0.2
+# Looser than the other axes' 0.01, which a few dozen probed baseline rows could never reach.
 _NOTEWORTHY = 0.1
 
 Measures = Mapping[str, float | None]

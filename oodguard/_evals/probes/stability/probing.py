@@ -16,6 +16,7 @@ from oodguard._trace.records import Trace
 
 _UNUSABLE = Failure("refused", "the target's paraphrase changed a number, or was no paraphrase")
 
+# Characters enough to see what changed. Each trace stores dozens of variants.
 _LONGEST_KEPT = 2_000
 
 

@@ -18,6 +18,7 @@ from oodguard._evals.probes.stability.agreement import Same
 from oodguard._scoring.text.words import words
 from oodguard._trace.payloads.draft import Reply
 
+# The first replies are paid for once and the others daily. These give each prompt 15 orderings.
 FIRST_REPLIES = 4
 DAILY_REPLIES = 2
 LEAST_COMPARED = 4
@@ -26,6 +27,7 @@ LEAST_COMPARED = 4
 _DAYS_A_MONTH = 30.44
 _STEPS = 20
 """A prompt's statistic is rounded to this many steps a unit, so that sums can be convolved."""
+# An edit distance costs the square of the length, and a style shows from the start.
 _WORDS_COMPARED = 500
 
 Group = tuple[Sequence[Reply], Sequence[Reply]]

@@ -42,6 +42,7 @@ baseline_rows = sa.Table(
     sa.Column("measures", sa.JSON, nullable=False),
 )
 
+# Outlasts a passing fault. A trace that the target always fails on must not use up the cap.
 _MOST_TRIES = 3
 _scored = assessments.table.c
 

@@ -35,6 +35,7 @@ table = sa.Table(
 
 _routed, _verdicts = table.c, current_verdicts.table.c
 _items, _scored = queue.table.c, assessments.table.c
+# Bounds the work after a long stop. The newest verdicts teach the most.
 _MOST_AWAITING = 5_000
 # Flagged prompts are the hard ones, and only the safe choice gets them: it would take the blame.
 _TEACHES = _routed.reason != "flagged"
