@@ -2,22 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 
 from oodguard._sdk.safety import warn
 
 # Half a million calls of a kilobyte: room for a long outage, yet little of a small disk.
 _DEFAULT_SPOOL_MB = 512
 
-_DISABLED, _HOME, _URL = (
-    name if os.name == "nt" else name.encode()
-    for name in ("OODGUARD_DISABLED", "OODGUARD_HOME", "OODGUARD_URL")
-)
-
 
 def default_home() -> Path:
     # Not the working directory: a service and its worker rarely share one.
-    return Path(os.environ.get("OODGUARD_HOME") or "~/.oodguard").expanduser()
+    return Path(home_variable() or "~/.oodguard").expanduser()
 
 
 def bundled(folder: str) -> Path:
@@ -26,32 +20,18 @@ def bundled(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
-class Environment(NamedTuple):
-    disabled: bool
-    home: str | None
-    url: str
+def disabled() -> bool:
+    switch = os.environ.get("OODGUARD_DISABLED", "")
+    return switch.strip().lower() not in ("", "0", "false", "no", "off")
+
+
+def home_variable() -> str | None:
+    return os.environ.get("OODGUARD_HOME")
+
+
+def server_url() -> str:
     """Empty when the local worker is to drain the spool."""
-
-
-def _read() -> Environment:
-    switch = os.environ.get("OODGUARD_DISABLED", "").strip().lower()
-    return Environment(
-        disabled=switch not in ("", "0", "false", "no", "off"),
-        home=os.environ.get("OODGUARD_HOME"),
-        url=os.environ.get("OODGUARD_URL", "").strip().rstrip("/"),
-    )
-
-
-_known: dict[object, Environment] = {}
-
-
-def current() -> Environment:
-    # `os.environ` takes two microseconds to say that a name is not set; its own dict does not.
-    raw = getattr(os.environ, "_data", None)
-    if raw is None:
-        return _read()
-    key = (raw.get(_DISABLED), raw.get(_HOME), raw.get(_URL))
-    return _known.get(key) or _known.setdefault(key, _read())
+    return os.environ.get("OODGUARD_URL", "").strip().rstrip("/")
 
 
 def token() -> str:

@@ -77,7 +77,7 @@ def check(
     with no `baseline` and the reason `unchecked`, flagged only if `fail_open` is False.
     """
     guard = Guard(app, timeout, fail_open)
-    if environment.current().disabled:
+    if environment.disabled():
         return _unassessed("OODGUARD_DISABLED is set", flagged=False)
     request = read_prompt(prompt)
     return guard.rule(request and Trace(prompt=request.prompt, system=request.system)).assessment

@@ -24,5 +24,5 @@ def choose_here(app: str, query: Trace, menu: Menu) -> Choice:
 
 
 def _workspace() -> Workspace:
-    key = (os.getpid(), environment.current().home)  # A child needs its own connections.
+    key = (os.getpid(), environment.home_variable())  # A child needs its own connections.
     return _workspaces.get(key) or _workspaces.setdefault(key, workspace_for(load_settings()))

@@ -191,7 +191,7 @@ _MENDS = {
     "disk_error": "the disk is full or cannot be written; set OODGUARD_HOME to one that can.",
 }
 
-_outboxes: dict[tuple[int, environment.Environment], Outbox] = {}
+_outboxes: dict[tuple[int, str | None, str], Outbox] = {}
 
 open_streams: set[Callable[[], None]] = set()
 """Each records its stream as aborted, if the process ends first."""
@@ -199,8 +199,8 @@ open_streams: set[Callable[[], None]] = set()
 
 def outbox() -> Outbox:
     # The pid is part of the key, since servers that fork from C run no at-fork hooks.
-    key = (os.getpid(), settings := environment.current())
-    return _outboxes.get(key) or _outboxes.setdefault(key, Outbox(_home(), settings.url))
+    key = (os.getpid(), environment.home_variable(), url := environment.server_url())
+    return _outboxes.get(key) or _outboxes.setdefault(key, Outbox(_home(), url))
 
 
 def _home() -> Path:
@@ -226,8 +226,7 @@ def close_all(timeout: float = 0) -> None:
 @shielded
 def prepare_for_sigterm() -> None:
     """Without a server there is nothing to flush, and the signal is left alone."""
-    settings = environment.current()
-    if settings.url and not settings.disabled:
+    if environment.server_url() and not environment.disabled():
         from oodguard._sdk.termination import before_sigterm
 
         before_sigterm(lambda then: outbox().finish(then))
@@ -243,7 +242,7 @@ def _abandon_streams() -> None:
 @shielded
 def _at_exit() -> None:
     _abandon_streams()
-    if not environment.current().disabled:
+    if not environment.disabled():
         outbox()  # A parent that made no call ships what its pool's workers left.
     close_all(_EXIT_SECONDS)
     if termination := sys.modules.get(f"{__package__}.termination"):

@@ -1,10 +1,9 @@
 """Ties a router's choice to the watched call that acts on it."""
 
-import sys
+import inspect
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any
 
 from oodguard._sdk import scope
@@ -109,7 +108,7 @@ def _running_calls() -> Iterator[Any]:
     They are read off the stack. A context variable would slow every call, and could not tell a
     generator that is running from one that is suspended.
     """
-    frame: FrameType | None = sys._getframe()
+    frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         watching = frame.f_globals.get("__name__") in _WRAPPERS
         if watching and (call := frame.f_locals.get("call")):

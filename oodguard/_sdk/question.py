@@ -136,7 +136,7 @@ class Question(Generic[R]):
 class _Asked(Generic[R]):
     def __init__(self, question: Question[R]) -> None:
         self._question = question
-        _, home, self._url = environment.current()
+        home, self._url = environment.home_variable(), environment.server_url()
         self._future: Future[R] | None = None
         self._key = (os.getpid(), self._url or home, question.path, question.app)
         if question.timeout is not None:

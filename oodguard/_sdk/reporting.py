@@ -38,7 +38,7 @@ def feedback(
         )
         if value is not None
     }
-    if trace_id and said and not environment.current().disabled:
+    if trace_id and said and not environment.disabled():
         _put_verdict(str(trace_id), app, said)
 
 
@@ -57,7 +57,7 @@ def flush(timeout: float = 5.0) -> bool:
     True if it did. Otherwise the calls stay in the spool. With no server, calls are already
     where the worker will find them, so this only writes down the counts of any drops.
     """
-    return environment.current().disabled or bool(_flush(timeout))
+    return environment.disabled() or bool(_flush(timeout))
 
 
 @shielded

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import _GeneratorContextManagerBase
+from contextlib import asynccontextmanager, contextmanager
 from functools import lru_cache
 from types import CoroutineType
 from typing import Any
@@ -10,6 +10,10 @@ from typing import Any
 from oodguard._sdk.call import Call
 from oodguard._sdk.safety import report
 from oodguard._sdk.streams import abandon_with, is_stream, tap
+
+_DECORATORS: tuple[Any, ...] = (contextmanager, asynccontextmanager)
+_MANAGERS = tuple(type(decorate(lambda: None)()) for decorate in _DECORATORS)
+"""The classes of what those return, which have no public names."""
 
 
 def follow(call: Call, result: Any) -> Any:
@@ -39,7 +43,7 @@ def _follower(kind: type) -> Callable[[Call, Any], Any]:
         return _follow_coroutine
     if kind is dict:
         return _follow_dict
-    if issubclass(kind, _GeneratorContextManagerBase):
+    if issubclass(kind, _MANAGERS):
         return _follow_manager
     # Neither module is imported for this: until it has been, there is no such future.
     futures = (sys.modules.get(name) for name in ("asyncio", "concurrent.futures"))
@@ -67,7 +71,7 @@ def _follow_future(call: Call, future: Any) -> Any:
     def when_done(_: object) -> None:
         if future.cancelled():
             call.abandoned()
-        # Asking `exception()` would stop asyncio from logging one that nobody else asks for.
+        # The public `exception()` would stop asyncio from logging one that nobody else asks for.
         elif (error := future._exception) is not None:
             call.raised(error)
         else:
@@ -99,7 +103,8 @@ class _Owned:
 
 
 def _follow_manager(call: Call, manager: Any) -> Any:
-    # It lets go of its arguments on being entered.
+    # A wrapper would not be the very object, so its generator is swapped, for which there is no
+    # public way. It lets go of its arguments on being entered.
     manager.gen = _ManagersGenerator(call, manager.gen, entered=not hasattr(manager, "args"))
     abandon_with(manager.gen, call)
     return manager

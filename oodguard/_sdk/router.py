@@ -66,7 +66,7 @@ class _Routing:
     def __init__(self, prompt: object, menu: Menu, app: str, timeout: float | None) -> None:
         check_timeout(timeout)
         self._menu, self._app, self._timeout = menu, valid_app_name(app), timeout
-        self._disabled = environment.current().disabled
+        self._disabled = environment.disabled()
         self._request = None if self._disabled else _read_prompt(prompt)
 
     def question(self) -> Question[Choice] | None:

@@ -74,7 +74,8 @@ def _runs_code(member: object) -> bool:
 
 def tap(call: Call, stream: Any) -> Any:
     # The clients' stream helpers can be read in many ways, such as `text_stream` and
-    # `get_final_message`. All of them draw on this one stream of the provider's own chunks.
+    # `get_final_message`. All of them draw on this one stream of the provider's own chunks,
+    # to which they give no public access.
     raw = getattr(stream, "__dict__", {}).get("_raw_stream")
     if raw is not None and is_stream(type(raw)):
         stream._raw_stream = tap(call, raw)

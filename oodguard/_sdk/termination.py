@@ -4,6 +4,7 @@ Only the default action is put off, and it is then taken. A handler of the appli
 never wrapped or replaced, and the application still sees `SIG_DFL` where it has set none.
 """
 
+# The public `signal` would turn `_Default` into the `SIG_DFL` that it passes for.
 import _signal  # type: ignore[import-not-found]
 import operator
 import os

@@ -149,7 +149,7 @@ class _Watched:
         return GeneratorFunction(self.function, start)
 
     def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        if environment.current().disabled:
+        if environment.disabled():
             scope.remember(None, None)
             return None
         return Call(self.recording, args, kwargs, self.fallback is not None)

@@ -24,11 +24,11 @@ _REFUSED = {
 
 def only_sends(settings: Settings) -> bool:
     stores = settings.database_url or (settings.home / DATABASE_FILE).exists()
-    return bool(environment.current().url) and not stores
+    return bool(environment.server_url()) and not stores
 
 
 def off_switch(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
-    if environment.current().disabled:
+    if environment.disabled():
         yield CheckResult(
             "problem", "OODGUARD_DISABLED is set, so the SDK records nothing.", "Unset it."
         )
@@ -36,7 +36,7 @@ def off_switch(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
 
 def server_url(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     """Sends an empty batch just as the SDK would, which stores nothing."""
-    if not (url := environment.current().url):
+    if not (url := environment.server_url()):
         return
     try:
         reply = transport.post(url, "/v1/ingest", {"traces": []}, _PATIENCE_SECONDS)
@@ -71,7 +71,7 @@ def spool(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
             mend = (
                 "Start `oodguard serve` with this OODGUARD_HOME, or run `oodguard worker --once`."
             )
-        elif backlog.folder == segments.folder_for(home, environment.current().url):
+        elif backlog.folder == segments.folder_for(home, environment.server_url()):
             mend = "They are shipped when the service next runs and the server accepts them."
         else:
             mend = "They are for another OODGUARD_URL. Set that one and run oodguard.flush()."

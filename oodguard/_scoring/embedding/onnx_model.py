@@ -72,7 +72,10 @@ def _open_session(network: Path, threads: int) -> Any:
 
 
 def _never_free_sessions() -> None:
-    """Freeing a session waits for its threads. A forked child has none, and would hang at exit."""
+    """Freeing a session waits for its threads. A forked child has none, and would hang at exit.
+
+    A reference held in Python would not do: those are dropped as the interpreter ends.
+    """
     for session in _sessions:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
 
