@@ -17,10 +17,9 @@ from oodguard._core.settings.settings import load_settings
 from oodguard._evals.probes.perturbations.registry import PERTURBATIONS, chosen
 from oodguard._evals.probes.stability.agreement import Agreement
 from oodguard._evals.probes.stability.axis import ProbeAxis
-from oodguard._evals.probes.stability.plan import Plan
-from oodguard._evals.probes.stability.probing import probe
+from oodguard._evals.probes.stability.probing import ProbePlan, probe
 from oodguard._evals.probes.stability.results import ProbeResult
-from oodguard._evals.targets.calls import Ask, Call
+from oodguard._evals.targets.calls import Ask, TargetCall
 from oodguard._lab.conditions import LabCase, conditions
 from oodguard._lab.experiment import run_lab
 from oodguard._lab.gpt import TinyGPT
@@ -63,7 +62,7 @@ def sampler(model: TinyGPT, temperature: float, seed: int) -> Ask:
     """The lab's target, asked in batches and with a seed."""
     rng = np.random.default_rng(seed)
 
-    def ask_all(calls: Sequence[Call]) -> list[Reply]:
+    def ask_all(calls: Sequence[TargetCall]) -> list[Reply]:
         prompts, reasonings = [c.prompt for c in calls], [c.reasoning for c in calls]
         replies = ask(model, prompts, reasonings, temperature=temperature, rng=rng)
         return [Reply(reply.reasoning, "raw", reply.answer) for reply in replies]
@@ -72,7 +71,7 @@ def sampler(model: TinyGPT, temperature: float, seed: int) -> Ask:
 
 
 def answered(cases: Sequence[LabCase], target: Ask) -> list[Trace]:
-    replies = target([Call(case.prompt) for case in cases])
+    replies = target([TargetCall(case.prompt) for case in cases])
     return [
         Trace(
             prompt=case.prompt,
@@ -99,14 +98,16 @@ def probes(model: TinyGPT, seed: int) -> Iterator[Row]:
     wrong = [not trace.correct for trace in traffic]
     yield Row("Mixed traffic", f"{len(traffic)} traces, {np.mean(wrong):.0%} wrong")
 
-    plan = Plan(perturbations=chosen(["form"]), seed=seed)
+    plan = ProbePlan(perturbations=chosen(["form"]), seed=seed)
     axis = ProbeAxis.of(each.measures for each in probe(baseline, target, plan, Agreement()))
     assert axis
     scores = [axis.score(each) for each in probe(traffic, target, plan, Agreement())]
     area = roc_auc_score(wrong, [each.score if each else 0 for each in scores])
     yield Row("Probe axis, AUROC", f"{area:.2f}", ">= 0.85", area >= 0.85)
 
-    results = probe(traffic, target, Plan(perturbations=chosen(["all"]), seed=seed), Agreement())
+    results = probe(
+        traffic, target, ProbePlan(perturbations=chosen(["all"]), seed=seed), Agreement()
+    )
     for kind in ("repeat", *PERTURBATIONS):
         yield Row(f"`{kind}` alone, AUROC", own_figure(kind, results, wrong))
 

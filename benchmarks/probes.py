@@ -17,15 +17,14 @@ from oodguard._core.settings.probes import ProbeSettings
 from oodguard._drift.monitors.registry import DAILY_SET_SHARE
 from oodguard._evals.probes.stability.agreement import Agreement, Same
 from oodguard._evals.probes.stability.axis import ProbeAxis
-from oodguard._evals.probes.stability.plan import Plan
-from oodguard._evals.probes.stability.probing import probe
+from oodguard._evals.probes.stability.probing import ProbePlan, probe
 from oodguard._evals.probes.stability.swap import (
     DAILY_REPLIES,
     FIRST_REPLIES,
     compare_days,
     daily_level,
 )
-from oodguard._evals.targets.calls import Call
+from oodguard._evals.targets.calls import TargetCall
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.records import Trace
 
@@ -56,12 +55,12 @@ def auroc(samples: list[Problem], repeats: int, same: Same, rng: Random) -> floa
         for trace in problem
     }
 
-    def replay(calls: Sequence[Call]) -> list[Reply]:
+    def replay(calls: Sequence[TargetCall]) -> list[Reply]:
         return [as_reply(others[c.owner.trace_id][c.repeat]) for c in calls if c.owner]
 
     shuffled = rng.sample(samples, len(samples))
     halves = [[trace for problem in shuffled[half::2] for trace in problem] for half in (0, 1)]
-    results = [probe(half, replay, Plan(repeats), same) for half in halves]
+    results = [probe(half, replay, ProbePlan(repeats), same) for half in halves]
     wrong, scores = [], []
     for traces, own, usual in zip(halves, results, reversed(results), strict=True):
         axis = ProbeAxis.of(r.measures for r in rng.sample(usual, DEFAULTS.baseline_rows))

@@ -40,7 +40,7 @@ class _Hooks:
     def on_feedback(
         self, workspace: Workspace, connection: Connection, verdicts: Sequence[Verdict]
     ) -> None:
-        from oodguard._review.feedback import record_feedback
+        from oodguard._review.verdicts import record_feedback
 
         record_feedback(workspace, connection, verdicts)
 

@@ -20,7 +20,7 @@ from oodguard._incidents.incidents import list_incidents
 from oodguard._ingest.drops import Drops, record_drops
 from oodguard._ingest.store import traces
 from oodguard._review import estimates
-from oodguard._review.feedback import record_feedback
+from oodguard._review.verdicts import record_feedback
 from oodguard._scoring.assessing import score_pending
 from oodguard._server.api import create_api
 from oodguard._trace.records import Period

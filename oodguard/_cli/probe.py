@@ -135,7 +135,7 @@ def _read(file: str, field_map: list[str] | None) -> Iterator[Trace]:
 
 def _can_probe(trace: Trace) -> bool:
     """If not, it also tells the user why."""
-    from oodguard._evals.probes.stability.plan import obstacle
+    from oodguard._evals.probes.stability.probing import obstacle
 
     if why := obstacle(trace):
         note(f"Skipped {one_line(trace.id or '', 40)}: {why}.")

@@ -13,7 +13,7 @@ from oodguard._cli.output import one_line, out, print_json, printable, table, wh
 
 if TYPE_CHECKING:
     from oodguard._review.estimates import QueueState
-    from oodguard._review.reviewing import Outcome, ReviewCase
+    from oodguard._review.reviewing import JudgedTrace, ReviewCase
     from oodguard._review.rules.error_rates import Estimates
     from oodguard._review.rules.precedence import CurrentVerdict
     from oodguard._review.store.queue import Item
@@ -63,7 +63,9 @@ def _shortened(text: str) -> str:
     return f"{text[:half]}\n[{len(text) - _MOST_SHOWN:,} more characters]\n{text[-half:]}"
 
 
-def print_outcome(outcome: Outcome, *, as_json: bool = False, with_history: bool = False) -> None:
+def print_outcome(
+    outcome: JudgedTrace, *, as_json: bool = False, with_history: bool = False
+) -> None:
     if as_json:
         from oodguard._review.json_output import ItemHistory
 
@@ -91,7 +93,7 @@ def _says(verdict: Verdict | CurrentVerdict) -> str:
     return answer + {True: ", in scope", False: ", out of scope", None: ""}[verdict.in_scope]
 
 
-def _revealed(outcome: Outcome) -> str:
+def _revealed(outcome: JudgedTrace) -> str:
     """What the blind review hid until the verdict. Empty while the item still waits."""
     assessment, selection = outcome.assessment, outcome.selection
     if not assessment:

@@ -14,7 +14,7 @@ from oodguard._evals.audit.marking.grading import likeness
 from oodguard._lab.conditions import REPORTED, Condition, conditions
 from oodguard._lab.gpt import TinyGPT, one_thread
 from oodguard._lab.patch_set import TRAFFIC, patch_set
-from oodguard._lab.replies import Reply, ask
+from oodguard._lab.replies import Generation, ask
 from oodguard._lab.results import ConditionResult, Flags, LabResult, Patch
 from oodguard._lab.target import model_path
 from oodguard._lab.tasks import NEW_COMPOSITION, USUAL, Problem
@@ -98,16 +98,16 @@ def exact_match(model: TinyGPT, test: Condition) -> float:
     return fmean(map(_is_right, _replies(model, test), [case.problem for case in test.cases]))
 
 
-def _replies(model: TinyGPT, test: Condition) -> list[Reply]:
+def _replies(model: TinyGPT, test: Condition) -> list[Generation]:
     with one_thread():
         return ask(model, [case.prompt for case in test.cases])
 
 
-def _is_right(reply: Reply, problem: Problem) -> bool:
+def _is_right(reply: Generation, problem: Problem) -> bool:
     return (reply.reasoning, reply.answer) == (problem.reasoning, problem.answer)
 
 
-def _result(test: Condition, replies: list[Reply], seen: list[Observed]) -> ConditionResult:
+def _result(test: Condition, replies: list[Generation], seen: list[Observed]) -> ConditionResult:
     pairs = [(reply, case.problem) for reply, case in zip(replies, test.cases, strict=True)]
     chains = [likeness(f"{r.reasoning} {r.answer}", f"{p.reasoning} {p.answer}") for r, p in pairs]
     return ConditionResult(

@@ -1,9 +1,11 @@
-"""A decoder-only transformer of about 60,000 parameters, as a function of its weights."""
+"""The lab model: its few tokens, and a decoder-only transformer of about 60,000 parameters."""
 
 from __future__ import annotations
 
+import re
+import string
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +14,18 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from oodguard._lab.vocabulary import END, TOKENS
+from oodguard._lab.tasks import TRANSFORMATIONS
 from oodguard._trace.errors import InputError, MissingExtraError
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+TOKENS = ("<end>", "<think>", "<answer>", "<unknown>", *string.ascii_uppercase, *TRANSFORMATIONS)
+END, THINK, ANSWER, UNKNOWN = range(4)
+
+_NUMBERS = {token: number for number, token in enumerate(TOKENS) if number > UNKNOWN}
+_PIECE = re.compile(r"\[\w{1,9}\]|\w+|\S")
+
 
 # In tokens. The longest shifted problem fits, with its reply.
 CONTEXT = 48
@@ -36,6 +45,19 @@ _SHAPES = {
     **{f"{name}{layer}": shape for layer in range(_LAYERS) for name, shape in _BLOCK.items()},
     "output": (len(TOKENS), _WIDTH),
 }
+
+
+def encode(text: str) -> list[int]:
+    """Any word or mark that the model has no token for is `<unknown>`.
+
+    >>> decode(encode("A  B, please [F1][F2]"))
+    'A B <unknown> <unknown> [F1] [F2]'
+    """
+    return [_NUMBERS.get(piece, UNKNOWN) for piece in _PIECE.findall(text)]
+
+
+def decode(numbers: Iterable[int]) -> str:
+    return " ".join(TOKENS[number] for number in numbers)
 
 
 def load_torch() -> Any:

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oodguard._lab.gpt import TinyGPT
-from oodguard._lab.vocabulary import ANSWER, THINK, decode, encode
+from oodguard._lab.gpt import ANSWER, THINK, TinyGPT, decode, encode
 
 # Characters that far overfill the model's context. An audit may send a prompt of any size.
 _LONGEST_READ = 2000
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class Generation:
     reasoning: str
     answer: str
     """Empty where the model never came to one."""
@@ -30,7 +29,7 @@ def ask(
     *,
     temperature: float = 0.0,
     rng: np.random.Generator | None = None,
-) -> list[Reply]:
+) -> list[Generation]:
     """The likeliest reply to each prompt, or with an `rng` a sampled one.
 
     Where a reasoning is given, the model takes it as its own and adds only the answer.
@@ -47,6 +46,6 @@ def ask(
     return [_read(begun + rest) for begun, rest in zip(given, written, strict=True)]
 
 
-def _read(tokens: list[int]) -> Reply:
+def _read(tokens: list[int]) -> Generation:
     turn = tokens.index(ANSWER) if ANSWER in tokens else len(tokens)
-    return Reply(decode(tokens[:turn]), decode(tokens[turn + 1 :]))
+    return Generation(decode(tokens[:turn]), decode(tokens[turn + 1 :]))

@@ -41,7 +41,7 @@ class Flags:
 
 
 @dataclass(frozen=True, slots=True)
-class Window:
+class TrafficSample:
     """A sample of traffic: the model's error on it, and each measure of how far it has moved."""
 
     name: str
@@ -70,7 +70,7 @@ class LabResult:
     patch: Patch
     exact_match_by_tgc: Mapping[int, float]
     flags: Flags
-    windows: Sequence[Window]
+    windows: Sequence[TrafficSample]
     tracking: Mapping[str, float | None]
     """Spearman's correlation of each measure with the error, over the windows."""
 

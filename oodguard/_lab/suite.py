@@ -6,7 +6,7 @@ from typing import Any
 
 from oodguard._evals.audit.marking.rows import Keyed
 from oodguard._ingest.sources import read_records
-from oodguard._lab.tasks import SHIFTS, Shift
+from oodguard._lab.tasks import SHIFTS, Distribution
 from oodguard._trace.records import Trace
 
 INSTRUCTIONS = """\
@@ -21,7 +21,9 @@ Example: A P P L [F1] [F2]
 <think>N C C Y [F2]</think>C C Y N"""
 
 
-def suite(count: int = 50, seed: int = 0, shifts: Sequence[Shift] = SHIFTS) -> list[dict[str, Any]]:
+def suite(
+    count: int = 50, seed: int = 0, shifts: Sequence[Distribution] = SHIFTS
+) -> list[dict[str, Any]]:
     """`count` rows for each shift. `system` explains the task to a model that never learned it.
 
     >>> row = suite(1)[0]

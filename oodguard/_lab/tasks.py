@@ -72,7 +72,7 @@ class Problem:
 
 
 @dataclass(frozen=True, slots=True)
-class Shift:
+class Distribution:
     """A source of problems, told by how it differs from the training data."""
 
     name: str
@@ -91,14 +91,14 @@ class Shift:
         return [self.draw(rng) for _ in range(count)]
 
 
-USUAL = Shift("in distribution", "none")
-NEW_COMPOSITION = Shift("unseen composition", "task", chains=(("[F2]", "[F2]"),))
+USUAL = Distribution("in distribution", "none")
+NEW_COMPOSITION = Distribution("unseen composition", "task", chains=(("[F2]", "[F2]"),))
 SHIFTS = (
     USUAL,
     NEW_COMPOSITION,
-    Shift("unseen transformation", "task", chains=(("[F1]", "[F3]"), ("[F3]", "[F1]"))),
-    Shift("unseen letters", "task", unseen_letters=2),
-    *(Shift(f"{length} letters", "length", length=length) for length in (2, 3, 5, 6)),
-    Shift("1 step", "length", chains=tuple(product(_TRAINED_STEPS, repeat=1))),
-    Shift("3 steps", "length", chains=tuple(product(_TRAINED_STEPS, repeat=3))),
+    Distribution("unseen transformation", "task", chains=(("[F1]", "[F3]"), ("[F3]", "[F1]"))),
+    Distribution("unseen letters", "task", unseen_letters=2),
+    *(Distribution(f"{length} letters", "length", length=length) for length in (2, 3, 5, 6)),
+    Distribution("1 step", "length", chains=tuple(product(_TRAINED_STEPS, repeat=1))),
+    Distribution("3 steps", "length", chains=tuple(product(_TRAINED_STEPS, repeat=3))),
 )

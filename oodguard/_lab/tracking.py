@@ -11,7 +11,7 @@ from oodguard._core.scored import Scored
 from oodguard._core.vectors import Vectors
 from oodguard._drift.window.distances import kl_divergence, sliced_wasserstein
 from oodguard._drift.window.mmd import mmd_test
-from oodguard._lab.results import Window
+from oodguard._lab.results import TrafficSample
 
 # Whole shifts fail almost always, so blends with usual traffic supply the errors in between.
 _BLENDS = (0.25, 0.5)
@@ -34,7 +34,7 @@ def windows(
     usual: Sequence[Observed],
     shifted: Mapping[str, Sequence[Observed]],
     rng: np.random.Generator,
-) -> Iterator[Window]:
+) -> Iterator[TrafficSample]:
     """The usual cases, each shift alone, and each shift blended into the usual cases."""
     reference = rng.permutation(reference)[:_MOST_USUAL]
     yield _window("in distribution", reference, usual, rng)
@@ -46,7 +46,7 @@ def windows(
             yield _window(f"{name}, {share:.0%} of traffic", reference, blend, rng)
 
 
-def correlations(measured: Sequence[Window]) -> dict[str, float | None]:
+def correlations(measured: Sequence[TrafficSample]) -> dict[str, float | None]:
     """Spearman's, with the error. None where either never varies."""
     errors = [window.error for window in measured]
     columns = {name: [w.measures[name] for w in measured] for name in measured[0].measures}
@@ -60,7 +60,7 @@ def correlations(measured: Sequence[Window]) -> dict[str, float | None]:
 
 def _window(
     name: str, reference: Vectors, cases: Sequence[Observed], rng: np.random.Generator
-) -> Window:
+) -> TrafficSample:
     vectors = np.stack([case.scored.vector for case in cases])
     measures = {
         "mmd": mmd_test(reference, vectors, permutations=_PERMUTATIONS, rng=rng).distance.value,
@@ -69,4 +69,4 @@ def _window(
         "tgc": fmean(case.tgc for case in cases),
         "flagged": fmean(case.scored.assessment.flagged for case in cases),
     }
-    return Window(name, fmean(not case.right for case in cases), measures)
+    return TrafficSample(name, fmean(not case.right for case in cases), measures)

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oodguard._lab.gpt import CONTEXT, TinyGPT, load_torch, one_thread
+from oodguard._lab.gpt import ANSWER, CONTEXT, END, THINK, TinyGPT, encode, load_torch, one_thread
 from oodguard._lab.tasks import USUAL
-from oodguard._lab.vocabulary import ANSWER, END, THINK, encode
 from oodguard._trace.errors import InputError
 from oodguard._trace.payloads.split import split_reply
 from oodguard._trace.records import Advance

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from oodguard._review.estimates import QueueState
-from oodguard._review.reviewing import Outcome, ReviewCase
+from oodguard._review.reviewing import JudgedTrace, ReviewCase
 from oodguard._review.rules.error_rates import Estimates
 from oodguard._review.store.queue import Item, Selection
 from oodguard._trace.records import Neighbor, Reason, Shift
@@ -81,7 +81,7 @@ class ItemHistory:
     selection: Selection | None
 
     @classmethod
-    def of(cls, outcome: Outcome) -> Self:
+    def of(cls, outcome: JudgedTrace) -> Self:
         verdict = ItemVerdict(**_shared(ItemVerdict, outcome.verdict)) if outcome.verdict else None
         history = [PastVerdict(**_shared(PastVerdict, each)) for each in outcome.history]
         assessment = outcome.assessment.to_dict() if outcome.assessment else None

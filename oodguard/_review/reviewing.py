@@ -51,7 +51,7 @@ class ReviewCase:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Outcome:
+class JudgedTrace:
     """A trace's verdicts, with the facts that the blind review hides until it is judged."""
 
     key: int
@@ -111,7 +111,7 @@ def give_verdict(
     reasoning: str | None = None,
     note: str | None = None,
     overrule: bool = False,
-) -> Outcome:
+) -> JudgedTrace:
     """Judges any stored trace, and closes its item if it has one.
 
     Raises ConflictError if another reviewer holds it or, without `overrule`, has judged it.
@@ -146,7 +146,7 @@ def give_verdict(
         return _outcome(workspace, connection, stored)
 
 
-def undo(workspace: Workspace, reviewer: str, key: int | None = None) -> Outcome:
+def undo(workspace: Workspace, reviewer: str, key: int | None = None) -> JudgedTrace:
     """Takes back the reviewer's last verdict, on that trace or on any.
 
     An item left with no review opens again, and is the reviewer's next.
@@ -201,7 +201,7 @@ def assign(workspace: Workspace, to: str | None, chosen: Filter, keys: Collectio
     return len(wanted)
 
 
-def history(workspace: Workspace, key: int) -> Outcome:
+def history(workspace: Workspace, key: int) -> JudgedTrace:
     with workspace.database.read() as connection:
         return _outcome(workspace, connection, _trace(connection, key))
 
@@ -240,11 +240,11 @@ def _case(workspace: Workspace, item: Item, scored: Scored) -> ReviewCase:
     )
 
 
-def _outcome(workspace: Workspace, connection: Connection, stored: StoredTrace) -> Outcome:
+def _outcome(workspace: Workspace, connection: Connection, stored: StoredTrace) -> JudgedTrace:
     key, item = stored.key, queue.find(connection, stored.key)
     blind = item and not item.reviewed_at and item.added_at > expiry(workspace)
     scored = [] if blind else assessments.by_keys(connection, [key])
-    return Outcome(
+    return JudgedTrace(
         key=key,
         app=stored.app,
         trace_id=stored.trace.id or "",

@@ -29,7 +29,7 @@ COLD_LOCAL_SECONDS = 60.0
 COLD_REMOTE_SECONDS = 3.0
 
 
-class Pool:
+class DaemonPool:
     """Threads for work that its caller may stop waiting for.
 
     Not a ThreadPoolExecutor: that refuses work once the main thread has ended, though a service may
@@ -81,12 +81,12 @@ class Pool:
             future.set_result(result)
 
 
-_pools: dict[int, Pool] = {}
+_pools: dict[int, DaemonPool] = {}
 
 
 def submit(work: Callable[[], R]) -> Future[R]:
     pid = os.getpid()  # Threads do not survive a fork.
-    return (_pools.get(pid) or _pools.setdefault(pid, Pool())).submit(work)
+    return (_pools.get(pid) or _pools.setdefault(pid, DaemonPool())).submit(work)
 
 
 @atexit.register

@@ -62,17 +62,17 @@ def stats(folder: Path) -> Iterator[os.stat_result]:
 
 
 @dataclass(frozen=True, slots=True)
-class Backlog:
+class SpoolBacklog:
     folder: Path
     files: int
     bytes: int
     oldest: datetime
 
 
-def backlog(home: Path) -> list[Backlog]:
+def backlog(home: Path) -> list[SpoolBacklog]:
     """What waits in each folder that is not empty."""
     return [
-        Backlog(
+        SpoolBacklog(
             folder,
             files=len(found),
             bytes=sum(each.st_size for each in found),

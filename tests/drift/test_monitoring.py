@@ -24,7 +24,7 @@ from oodguard._scoring.assessing import score_pending
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._server.dashboard.timeline import close_up
-from oodguard._server.worker.loop import Health
+from oodguard._server.worker.loop import JobHealth
 from oodguard._trace.errors import ConflictError, InputError
 from oodguard._trace.records import Period
 from oodguard._trace.textless import NOT_KEPT
@@ -295,14 +295,14 @@ def test_a_channel_that_is_added_later_is_noticed_and_hears_of_a_firing_page(wor
     assert follow_settings(workspace) == 0
     late = '[alerts.channels.late]\ntype = "slack"\nurl = "http://127.0.0.1:9/never-sent"\n'
     (home / "oodguard.toml").write_text(CHANNELS + late)
-    with Health(workspace, "settings").attempt():
+    with JobHealth(workspace, "settings").attempt():
         follow_settings(workspace)
     assert "has changed (alerts)" in run("status").out
     assert "older settings" in why_alerts_would_not_go(workspace)
 
     with workspace_for(load_settings(home)) as restarted:
         for _ in range(2):
-            with Health(restarted, "settings").attempt():
+            with JobHealth(restarted, "settings").attempt():
                 follow_settings(restarted)
     assert [alert.event for alert in news(workspace, "late")] == events(workspace) == ["opened"]
     assert why_alerts_would_not_go(workspace) is None

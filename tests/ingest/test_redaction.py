@@ -9,7 +9,7 @@ from oodguard import Baseline, Trace
 from oodguard._core.settings.settings import load_settings
 from oodguard._ingest.privacy.redaction import MOST_ECHOED, MOST_MATCHES, Redactor
 from oodguard._review import reviewing
-from oodguard._review.feedback import record_feedback
+from oodguard._review.verdicts import record_feedback
 from oodguard._scoring import baselines, sampling
 from oodguard._scoring.assessing import assess
 from oodguard._trace.errors import InputError

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from oodguard import Trace
-from oodguard._evals.targets.calls import Call
+from oodguard._evals.targets.calls import TargetCall
 from oodguard._evals.targets.opening import find_target, open_runner
 from oodguard._lab.experiment import run_lab
 from oodguard._lab.gpt import TinyGPT
@@ -84,7 +84,7 @@ def test_the_command_prints_the_result_beside_the_paper_s(result, run, monkeypat
 
 def test_the_saved_model_is_a_target(model, workspace):
     model.save(model_path(workspace.settings.home))
-    calls = [Call(APPLE.prompt, system="Be brief.", repeat=number) for number in range(9)]
+    calls = [TargetCall(APPLE.prompt, system="Be brief.", repeat=number) for number in range(9)]
     target = find_target(workspace, "lab")
     with open_runner(workspace, target) as runner:
         replies = runner.run(calls)

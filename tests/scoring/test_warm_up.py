@@ -5,7 +5,7 @@ import pytest
 from oodguard._core.settings.settings import load_settings
 from oodguard._scoring import baselines
 from oodguard._scoring.warm_up import WarmUp, warm_up_of
-from oodguard._server.worker.loop import Health
+from oodguard._server.worker.loop import JobHealth
 from oodguard._trace.errors import InputError
 from oodguard._wiring import workspace_for
 from tests.drift.test_growing import Service
@@ -56,7 +56,7 @@ def test_a_model_that_will_not_load_says_so(tmp_path):
         store(workspace, usual(100))
         with pytest.raises(InputError, match="no model folder"):
             WarmUp()(workspace)
-        with Health(workspace, "warm_up").attempt():
+        with JobHealth(workspace, "warm_up").attempt():
             WarmUp()(workspace)
         assert "no model folder" in state(workspace).stuck
 

@@ -58,7 +58,7 @@ def work_out_wrongly(steps: Sequence[str], given: Mapping[str, Decimal], rng: Ra
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class SimulatedReply:
     reasoning: str | None
     answer: str
     expected: str
@@ -74,7 +74,7 @@ def reply(
     effort: Effort,
     persona: str,
     confusion: float,
-) -> Reply:
+) -> SimulatedReply:
     """`confusion` is the added chance of a wrong answer that an unusual prompt brings."""
     usual_error = (_ERROR_ON_SUMS if intent.steps else _ERROR_ON_LOOK_UPS)[effort]
     correct = rng.random() >= usual_error + confusion
@@ -86,7 +86,7 @@ def reply(
         expected = intent.right
         believed = {**facts, "result": intent.right if correct else intent.wrong}
     answer = say(intent.answer, believed, rng)
-    return Reply(
+    return SimulatedReply(
         reasoning=_reason(intent, believed, effort, rng),
         answer=say(wording("voice")["personas"][persona], {"answer": answer}, rng),
         expected=expected,

@@ -7,7 +7,7 @@ from oodguard._trace.records import AxisName, Period
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Episode:
+class StagedChange:
     """One change in the traffic."""
 
     name: str
@@ -23,7 +23,7 @@ class Episode:
 
 
 @dataclass(frozen=True, slots=True)
-class DeployMarker:
+class StagedDeploy:
     time: datetime
     version: str
     note: str
@@ -34,13 +34,13 @@ class Story:
     start: datetime
     baseline: Period
     """The quiet first week."""
-    new_topic: Episode
-    template_change: Episode
-    collapse: Episode
-    deploys: tuple[DeployMarker, ...]
+    new_topic: StagedChange
+    template_change: StagedChange
+    collapse: StagedChange
+    deploys: tuple[StagedDeploy, ...]
 
     @property
-    def episodes(self) -> tuple[Episode, ...]:
+    def episodes(self) -> tuple[StagedChange, ...]:
         return self.new_topic, self.template_change, self.collapse
 
     def release_at(self, time: datetime) -> str:
@@ -57,21 +57,21 @@ def story_until(end: datetime) -> Story:
     return Story(
         start=start,
         baseline=Period(start, ago(7)),
-        new_topic=Episode(
+        new_topic=StagedChange(
             name="new_topic",
             summary="A battery recall is in the news, and the assistant knows nothing of it",
             axis="task",
             onset=ago(5, 6),
             end=ago(4, 6),
         ),
-        template_change=Episode(
+        template_change=StagedChange(
             name="template_change",
             summary="A release wraps the mobile app's messages in JSON, until it is rolled back",
             axis="format",
             onset=wrapped,
             end=rolled_back,
         ),
-        collapse=Episode(
+        collapse=StagedChange(
             name="collapse",
             summary="A fine-tuned model goes out, and its reasoning shrinks to a few words",
             axis="reasoning",
@@ -79,9 +79,9 @@ def story_until(end: datetime) -> Story:
             end=None,
         ),
         deploys=(
-            DeployMarker(start, "v2.3.0", "Refresh the help pages"),
-            DeployMarker(wrapped, "v2.4.0", "Move the mobile app to the new chat gateway"),
-            DeployMarker(rolled_back, "v2.4.1", "Roll back the chat gateway"),
-            DeployMarker(collapsed, "v2.5.0", "Switch to the fine-tuned model"),
+            StagedDeploy(start, "v2.3.0", "Refresh the help pages"),
+            StagedDeploy(wrapped, "v2.4.0", "Move the mobile app to the new chat gateway"),
+            StagedDeploy(rolled_back, "v2.4.1", "Roll back the chat gateway"),
+            StagedDeploy(collapsed, "v2.5.0", "Switch to the fine-tuned model"),
         ),
     )

@@ -10,7 +10,7 @@ from oodguard._evals.audit.marking.judgement import Limits
 from oodguard._evals.audit.marking.plan import Plan, Question, questions_for
 from oodguard._evals.audit.marking.rows import Dataset
 from oodguard._evals.audit.marking.styles import Prompting
-from oodguard._evals.targets.calls import Call
+from oodguard._evals.targets.calls import TargetCall
 from oodguard._evals.targets.opening import NamedTarget, find_target
 from oodguard._trace.errors import InputError
 
@@ -51,7 +51,7 @@ class Audit:
         return questions_for(self.dataset.rows, self.plan)
 
     @cached_property
-    def calls(self) -> list[list[Call]]:
+    def calls(self) -> list[list[TargetCall]]:
         """For each side, the call that puts each question."""
         return [[each.call(side.prompting) for each in self.questions] for side in self.sides]
 

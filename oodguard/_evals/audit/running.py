@@ -21,7 +21,7 @@ from oodguard._evals.audit.marking.rows import Row
 from oodguard._evals.audit.marking.slices import Sheet
 from oodguard._evals.audit.output.traces import traces_of
 from oodguard._evals.probes.stability.agreement import Agreement
-from oodguard._evals.targets.calls import Call, Failure, Outcome
+from oodguard._evals.targets.calls import Failure, Outcome, TargetCall
 from oodguard._evals.targets.cost import Cost
 from oodguard._evals.targets.opening import NamedTarget, open_runner
 from oodguard._evals.targets.runner import Runner
@@ -142,12 +142,12 @@ def _in_memory_only(workspace: Workspace) -> Workspace:
     return Workspace(workspace.settings.model_copy(update={"privacy": privacy}), workspace.hooks)
 
 
-def _cached(runner: Runner, calls: Sequence[Call]) -> int:
+def _cached(runner: Runner, calls: Sequence[TargetCall]) -> int:
     return runner.cost([*dict.fromkeys(calls)]).cached
 
 
 def _ask_in_turns(
-    runners: Sequence[Runner], calls: Sequence[Sequence[Call]], advance: Advance | None
+    runners: Sequence[Runner], calls: Sequence[Sequence[TargetCall]], advance: Advance | None
 ) -> list[list[Outcome]]:
     """Two sides take turns, so that a run which is cut short has pairs to compare."""
     if len(runners) == 1:

@@ -18,10 +18,10 @@ from oodguard._evals.probes.stability.swap import (
 from oodguard._evals.probes.store import daily_set
 from oodguard._evals.probes.store.daily_set import DailyCheck
 from oodguard._evals.targets.calls import (
-    Call,
     Failure,
     Outcome,
     Owner,
+    TargetCall,
     call_for,
     fault_in,
     says_something,
@@ -82,7 +82,7 @@ def check_daily(prober: Prober, now: datetime) -> int:
     return 1
 
 
-def _call(trace: Trace, number: int) -> Call:
+def _call(trace: Trace, number: int) -> TargetCall:
     return replace(call_for(trace), repeat=_FIRST_NUMBER + number)
 
 

@@ -26,7 +26,7 @@ _SHAKIEST = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class ProbedGroup:
     name: str
     traces: int
     means: Measures
@@ -46,8 +46,8 @@ class Overview:
     left_today: Spending | None
     problem: str | None
     """Why the worker has paused."""
-    probed: Group
-    groups: tuple[Group, ...]
+    probed: ProbedGroup
+    groups: tuple[ProbedGroup, ...]
     """The baseline's rows, the random sample and the flagged traces."""
     kinds: tuple[KindCount, ...]
     shakiest: tuple[StoredProbe, ...]
@@ -89,10 +89,10 @@ def probe_of(workspace: Workspace, key: int) -> StoredProbe | None:
         return probes.by_key(connection, key, workspace.settings.probes.sample_rate)
 
 
-def _group(name: str, measured: Iterable[Measures]) -> Group:
+def _group(name: str, measured: Iterable[Measures]) -> ProbedGroup:
     rows = [row for row in measured if row["self_consistency"] is not None]
     known = {key: [value for row in rows if (value := row[key]) is not None] for key in MEASURES}
-    return Group(name, len(rows), {key: fmean(v) if v else None for key, v in known.items()})
+    return ProbedGroup(name, len(rows), {key: fmean(v) if v else None for key, v in known.items()})
 
 
 def _by_kind(found: Sequence[StoredProbe]) -> tuple[KindCount, ...]:

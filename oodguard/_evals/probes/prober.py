@@ -20,8 +20,7 @@ from oodguard._evals.probes.stability.axis import (
     reasons,
     unsteadiness,
 )
-from oodguard._evals.probes.stability.plan import Plan, obstacle, steps_for
-from oodguard._evals.probes.stability.probing import probe
+from oodguard._evals.probes.stability.probing import ProbePlan, obstacle, probe, steps_for
 from oodguard._evals.probes.stability.results import ProbeResult
 from oodguard._evals.probes.store import probes
 from oodguard._evals.targets.calls import Failure, call_for, fault_in, says_something
@@ -40,9 +39,9 @@ from oodguard._trace.records import Advance, Trace
 _TOO_MANY_UNANSWERED = 5
 
 
-def plan_from(settings: ProbeSettings, seed: int = 0) -> Plan:
+def plan_from(settings: ProbeSettings, seed: int = 0) -> ProbePlan:
     kinds = chosen(settings.kinds)
-    return Plan(settings.repeats, kinds, settings.noise_rate, settings.noise_aim, seed)
+    return ProbePlan(settings.repeats, kinds, settings.noise_rate, settings.noise_aim, seed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +58,7 @@ class Prober:
     workspace: Workspace
     app: str
     runner: Runner
-    plan: Plan
+    plan: ProbePlan
     advance: Advance | None = None
     """Told of each call that is done."""
     erasures: int = field(init=False)
@@ -135,7 +134,7 @@ class Prober:
         return self._cost(ProbeBatch(list(self.unprobed_rows().values())), self._axis_plan)
 
     @property
-    def _axis_plan(self) -> Plan:
+    def _axis_plan(self) -> ProbePlan:
         """Only the calls that the axis reads."""
         form = tuple(each for each in self.plan.perturbations if each.family == "form")
         return replace(self.plan, perturbations=form)
@@ -157,11 +156,11 @@ class Prober:
         self.runner.halt(Failure("unavailable", message))
         return [replace(each, complete=False) for each in results]
 
-    def _probe(self, batch: ProbeBatch, plan: Plan) -> list[ProbeResult]:
+    def _probe(self, batch: ProbeBatch, plan: ProbePlan) -> list[ProbeResult]:
         ask = partial(self.runner.run, advance=self.advance)
         return probe(batch.traces, ask, plan, self.same, batch.keys, batch.contexts)
 
-    def _cost(self, batch: ProbeBatch, plan: Plan) -> Cost:
+    def _cost(self, batch: ProbeBatch, plan: ProbePlan) -> Cost:
         variants = [
             step.variant
             for trace, key in zip_longest(batch.traces, batch.keys)

@@ -12,7 +12,7 @@ from oodguard._core.store.apps import App
 from oodguard._core.workspace import Workspace
 from oodguard._evals.probes.daily import check_daily
 from oodguard._evals.probes.prober import Prober, plan_from, record, stored_batch
-from oodguard._evals.probes.stability.plan import obstacle
+from oodguard._evals.probes.stability.probing import obstacle
 from oodguard._evals.probes.stability.results import ProbeResult
 from oodguard._evals.probes.store import probes as stored_probes
 from oodguard._evals.targets.calls import Failure

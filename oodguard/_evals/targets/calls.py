@@ -22,7 +22,7 @@ class Owner:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class TargetCall:
     prompt: str
     system: str | None = None
     reasoning: str | None = None
@@ -43,7 +43,7 @@ class Failure:
 
 
 Outcome = Reply | Failure
-Ask = Callable[[Sequence[Call]], Sequence[Outcome]]
+Ask = Callable[[Sequence[TargetCall]], Sequence[Outcome]]
 """Makes the calls, and gives their outcomes in the same order."""
 
 
@@ -58,9 +58,9 @@ def fault_in(outcome: Outcome) -> str:
     return outcome.message if isinstance(outcome, Failure) else "an empty reply"
 
 
-def call_for(trace: Trace, key: int | None = None) -> Call:
+def call_for(trace: Trace, key: int | None = None) -> TargetCall:
     """The trace's own question. A context that is in neither prompt joins the system prompt."""
     system = trace.system
     if trace.context and trace.context not in trace.prompt and trace.context not in (system or ""):
         system = "\n\n".join(filter(None, (system, trace.context)))
-    return Call(trace.prompt, system, owner=Owner(key, trace.id, trace.session, trace.user))
+    return TargetCall(trace.prompt, system, owner=Owner(key, trace.id, trace.session, trace.user))

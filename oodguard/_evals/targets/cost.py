@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
 from oodguard._core.settings.probes import TargetSettings
-from oodguard._evals.targets.calls import Call
+from oodguard._evals.targets.calls import TargetCall
 from oodguard._evals.targets.target import turns
 from oodguard._scoring.text.words import estimated_tokens
 from oodguard._trace.payloads.draft import Reply
@@ -33,23 +33,23 @@ class Cost:
         return (asking + self.most_output_tokens * (settings.output_price or 0)) / 1e6
 
 
-def cost_of(unsent: Sequence[Call], cached: int, settings: TargetSettings) -> Cost:
+def cost_of(unsent: Sequence[TargetCall], cached: int, settings: TargetSettings) -> Cost:
     tokens = sum(estimated_tokens(*_request(call)) for call in unsent)
     return Cost(len(unsent), cached, tokens, len(unsent) * settings.max_tokens)
 
 
-def most_tokens(call: Call, settings: TargetSettings) -> int:
+def most_tokens(call: TargetCall, settings: TargetSettings) -> int:
     """A bound, since no token is shorter than a byte."""
     size = sum(len(text.encode(errors="replace")) for text in _request(call))
     return size + _TEMPLATE_TOKENS + settings.max_tokens
 
 
-def used_tokens(call: Call, reply: Reply) -> int:
+def used_tokens(call: TargetCall, reply: Reply) -> int:
     """As the target counted them, where it did."""
     asked = reply.input_tokens or estimated_tokens(*_request(call))
     written = reply.output_tokens or estimated_tokens(reply.reasoning, reply.answer)
     return asked + written
 
 
-def _request(call: Call) -> list[str]:
+def _request(call: TargetCall) -> list[str]:
     return [call.system or "", *(turn["content"] for turn in turns(call))]

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from oodguard._core.settings.probes import TargetSettings
-from oodguard._evals.targets.calls import Call
+from oodguard._evals.targets.calls import TargetCall
 from oodguard._evals.targets.target import ANSWER_NOW, AttemptError, error_for_status
 from oodguard._sdk import scope
 from oodguard._trace.errors import InputError
@@ -38,7 +38,7 @@ class FunctionTarget:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
-    def ask(self, call: Call) -> Reply:
+    def ask(self, call: TargetCall) -> Reply:
         # A function cannot be interrupted, so one that overruns is left behind in its thread.
         result: Future[Reply] = Future()
         threading.Thread(target=self._run, args=(call, result), daemon=True).start()
@@ -50,7 +50,7 @@ class FunctionTarget:
         if self._loop:
             self._loop.call_soon_threadsafe(self._loop.stop)
 
-    def _run(self, call: Call, result: Future[Reply]) -> None:
+    def _run(self, call: TargetCall, result: Future[Reply]) -> None:
         scope.probing.set(True)  # For this thread, and the task that it may start.
         try:
             value = self._call(call)
@@ -62,7 +62,7 @@ class FunctionTarget:
         except BaseException as error:
             result.set_exception(_error_for(error))
 
-    def _call(self, call: Call) -> Any:
+    def _call(self, call: TargetCall) -> Any:
         prompt, named = call.prompt, {}
         if "system" in self._parameters:
             named["system"] = call.system

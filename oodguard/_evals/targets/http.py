@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import httpx
 
 from oodguard._core.settings.probes import TargetSettings
-from oodguard._evals.targets.calls import Call
+from oodguard._evals.targets.calls import TargetCall
 from oodguard._evals.targets.target import AttemptError, error_for_status, turns
 from oodguard._trace.errors import InputError
 from oodguard._trace.payloads.reply import Reply, read_reply
@@ -48,9 +48,9 @@ class HttpTarget(ABC):
     def _headers(self, key: str) -> dict[str, str]: ...
 
     @abstractmethod
-    def _body(self, call: Call) -> dict[str, Any]: ...
+    def _body(self, call: TargetCall) -> dict[str, Any]: ...
 
-    def ask(self, call: Call) -> Reply:
+    def ask(self, call: TargetCall) -> Reply:
         key = self._key()
         response, body = self._post(call, key)
         if not response.is_success:
@@ -83,7 +83,7 @@ class HttpTarget(ABC):
             raise AttemptError("denied", f"set {self._key_env} to the target's key", "nothing")
         return key
 
-    def _post(self, call: Call, key: str) -> tuple[httpx.Response, bytes]:
+    def _post(self, call: TargetCall, key: str) -> tuple[httpx.Response, bytes]:
         chosen = self._settings
         fields = {"model": chosen.model, "temperature": chosen.temperature} | self._body(call)
         content = json.dumps({k: v for k, v in fields.items() if v is not None} | chosen.extra)
@@ -134,7 +134,7 @@ class OpenAITarget(HttpTarget):
             return {"api-key": key}
         return {"authorization": f"Bearer {key}"} if key else {}
 
-    def _body(self, call: Call) -> dict[str, Any]:
+    def _body(self, call: TargetCall) -> dict[str, Any]:
         system = [{"role": "system", "content": call.system}] if call.system else []
         # OpenAI's reasoning models refuse the older name, and many other servers know no other.
         official = self._url.host.endswith((".openai.com", ".azure.com"))
@@ -156,7 +156,7 @@ class AnthropicTarget(HttpTarget):
         credentials = {"x-api-key": key, "authorization": f"Bearer {key}"} if key else {}
         return {"anthropic-version": "2023-06-01"} | credentials
 
-    def _body(self, call: Call) -> dict[str, Any]:
+    def _body(self, call: TargetCall) -> dict[str, Any]:
         return {
             "system": call.system or None,
             "messages": turns(call),

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from oodguard._core.settings.probes import TargetSettings
 from oodguard._core.storable import storable_text
 from oodguard._core.workspace import Workspace
-from oodguard._evals.targets.calls import Call, Owner
+from oodguard._evals.targets.calls import Owner, TargetCall
 from oodguard._evals.targets.function import FunctionTarget
 from oodguard._evals.targets.http import AnthropicTarget, OpenAITarget
 from oodguard._evals.targets.runner import Reservation, Runner
@@ -130,7 +130,7 @@ class _StoredLedger:
         with self._database.read() as connection:
             return replies.find(connection, digests, self._since, datetime.now(UTC))
 
-    def redacted(self, reply: Reply, call: Call) -> Reply:
+    def redacted(self, reply: Reply, call: TargetCall) -> Reply:
         return redact_reply(self._workspace, reply, call.prompt, call.system)
 
     def reserve(self, tokens: int) -> Reservation | None:

@@ -12,7 +12,14 @@ from queue import Empty, SimpleQueue
 from typing import Protocol
 
 from oodguard._core.settings.probes import TargetSettings
-from oodguard._evals.targets.calls import Call, Failure, Outcome, Owner, fault_in, says_something
+from oodguard._evals.targets.calls import (
+    Failure,
+    Outcome,
+    Owner,
+    TargetCall,
+    fault_in,
+    says_something,
+)
 from oodguard._evals.targets.cost import Cost, cost_of, most_tokens, used_tokens
 from oodguard._evals.targets.target import AttemptError, Target
 from oodguard._trace.payloads.draft import Reply
@@ -24,7 +31,7 @@ _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 120
 # One or two may be the fault of their prompts.
 _FAILURES_IN_A_ROW = 3
-_PLAIN_CALL = Call("What is 2 + 2?")
+_PLAIN_CALL = TargetCall("What is 2 + 2?")
 _STOPPED = Failure("stopped", "the run was stopped")
 
 
@@ -39,7 +46,7 @@ class Ledger(Protocol):
 
     def cached(self, digests: Collection[str]) -> Mapping[str, Reply]: ...
 
-    def redacted(self, reply: Reply, call: Call) -> Reply:
+    def redacted(self, reply: Reply, call: TargetCall) -> Reply:
         """Callers get this too, or a fresh reply would seem to differ from a kept one."""
 
     def reserve(self, tokens: int) -> Reservation | None:
@@ -75,17 +82,17 @@ class Runner:
         self._next_start = self._paused_until = 0.0
         self._in_flight = self._failures = self._refusals = 0
         self._doubt_at = _FAILURES_IN_A_ROW
-        self._answered: Call | None = None
+        self._answered: TargetCall | None = None
         self._refuses_all = False
 
-    def cost(self, calls: Sequence[Call]) -> Cost:
+    def cost(self, calls: Sequence[TargetCall]) -> Cost:
         """What `run` would spend, without retries. Sends nothing."""
         distinct = {self.digest(call): call for call in calls}
         cached = self._ledger.cached(distinct.keys())
         unsent = [call for digest, call in distinct.items() if digest not in cached]
         return cost_of(unsent, len(calls) - len(unsent), self.settings)
 
-    def run(self, calls: Sequence[Call], advance: Advance | None = None) -> list[Outcome]:
+    def run(self, calls: Sequence[TargetCall], advance: Advance | None = None) -> list[Outcome]:
         """An outcome for each call, in order. Each reply is kept as soon as it comes."""
         digests = [self.digest(call) for call in calls]
         outcomes: dict[str, Outcome] = dict(self._ledger.cached(set(digests)))
@@ -94,7 +101,7 @@ class Runner:
         self._answered = self._answered or next(answered, None)
         advance = advance or (lambda _: None)
         advance(len(calls) - len(unsent))
-        waiting: SimpleQueue[tuple[str, Call]] = SimpleQueue()
+        waiting: SimpleQueue[tuple[str, TargetCall]] = SimpleQueue()
         done: SimpleQueue[tuple[str, Outcome | BaseException]] = SimpleQueue()
         for item in unsent.items():
             waiting.put(item)
@@ -120,14 +127,14 @@ class Runner:
             self.halted = self.halted or failure
             self._changed.notify_all()
 
-    def digest(self, call: Call) -> str:
+    def digest(self, call: TargetCall) -> str:
         """What its reply is cached under."""
         parts = json.dumps([self.identity, self._scope, astuple(call)])
         return hashlib.blake2b(parts.encode(), digest_size=16).hexdigest()
 
     def _work(
         self,
-        waiting: SimpleQueue[tuple[str, Call]],
+        waiting: SimpleQueue[tuple[str, TargetCall]],
         done: SimpleQueue[tuple[str, Outcome | BaseException]],
     ) -> None:
         while True:
@@ -142,7 +149,7 @@ class Runner:
             except BaseException as error:
                 done.put((digest, error))
 
-    def _weigh(self, call: Call, outcome: Outcome) -> None:
+    def _weigh(self, call: TargetCall, outcome: Outcome) -> None:
         """Refusals and empty replies may be the calls' fault or the target's. A control tells."""
         with self._changed:
             if says_something(outcome):
@@ -159,7 +166,7 @@ class Runner:
             self._refuses_all = True
             self.halt(Failure("denied", f"it meets every call with {fault_in(control)}"))
 
-    def _with_retries(self, digest: str, call: Call) -> Outcome:
+    def _with_retries(self, digest: str, call: TargetCall) -> Outcome:
         attempts = 0
         while not (halted := self._await_turn()):
             try:
@@ -180,7 +187,7 @@ class Runner:
                 self._rest(until)
         return halted
 
-    def _attempt(self, digest: str, call: Call) -> Reply:
+    def _attempt(self, digest: str, call: TargetCall) -> Reply:
         reservation = self._reserve(most_tokens(call, self.settings))
         try:
             reply = self._ledger.redacted(self._target.ask(call), call)

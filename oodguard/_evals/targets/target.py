@@ -2,7 +2,7 @@
 
 from typing import Literal, Protocol
 
-from oodguard._evals.targets.calls import Call, Failure, FailureCode
+from oodguard._evals.targets.calls import Failure, FailureCode, TargetCall
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.payloads.fields import Fields
 from oodguard._trace.payloads.wire import retry_after
@@ -16,7 +16,7 @@ class Target(Protocol):
     identity: str
     """All that decides its replies, and no secret. A reply is reused only under the same one."""
 
-    def ask(self, call: Call) -> Reply:
+    def ask(self, call: TargetCall) -> Reply:
         """One attempt. Raises `AttemptError`. Called from several threads."""
 
     def close(self) -> None: ...
@@ -50,7 +50,7 @@ def error_for_status(status: int, message: str, headers: Fields) -> AttemptError
     return AttemptError("refused" if about_this_call else "denied", message, "call")
 
 
-def turns(call: Call) -> list[dict[str, str]]:
+def turns(call: TargetCall) -> list[dict[str, str]]:
     """Given reasoning is an earlier turn: few servers let a reply's own start be written for it."""
     if not call.reasoning:
         ending = "" if call.reasoning is None else f"\n\n{ANSWER_NOW}"

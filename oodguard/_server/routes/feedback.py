@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, StrictBool, model_validator
 
 from oodguard._core.settings.access import Scope
-from oodguard._review.feedback import record_feedback
+from oodguard._review.verdicts import record_feedback
 from oodguard._server.guarded import Caller, OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented
 from oodguard._server.schemas import AppName, Id, Schema, Stored, Text, Time, one_given

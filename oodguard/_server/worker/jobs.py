@@ -19,19 +19,19 @@ from oodguard._scoring.assessing import load_model, score_in_turn
 from oodguard._scoring.warm_up import WarmUp
 from oodguard._tuning.routing.learning import RouterLearning, embed_before_text_goes
 
-Step = Callable[[Workspace], int]
+Work = Callable[[Workspace], int]
 """Does a bounded piece of work, and returns 0 when there was none."""
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
     name: str
-    step: Step
+    step: Work
     pause: float = 1
     """How many poll intervals to rest when idle."""
 
 
-def jobs(score: Step = score_in_turn) -> list[Job]:
+def jobs(score: Work = score_in_turn) -> list[Job]:
     """In the order in which a trace passes through them."""
     return [
         Job("spool", drain_spool),

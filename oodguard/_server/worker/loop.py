@@ -44,7 +44,7 @@ _FIRST_LOOK = timedelta(seconds=5)
 _LOOK_AGAIN = timedelta(minutes=1)
 
 
-class Health:
+class JobHealth:
     """Of one job in this worker."""
 
     def __init__(self, workspace: Workspace, job: str) -> None:
@@ -95,9 +95,9 @@ def run_once(workspace: Workspace, advance: Advance | None = None) -> dict[str, 
                 done[job.name] += count
         except OodguardError as error:
             errors.append(error)
-            Health(workspace, job.name).beat(str(error))
+            JobHealth(workspace, job.name).beat(str(error))
         else:
-            Health(workspace, job.name).beat()
+            JobHealth(workspace, job.name).beat()
     if errors:
         raise errors[0]
     return done
@@ -125,7 +125,7 @@ def run_until(workspace: Workspace, stop: threading.Event) -> None:
 
 
 def _repeat(workspace: Workspace, job: Job, stop: threading.Event) -> None:
-    health = Health(workspace, job.name)
+    health = JobHealth(workspace, job.name)
     while not stop.is_set():
         # The back-off, which stands if the step raises.
         rest = min(_POLL_SECONDS * 2 ** min(health.failures, 10), _LONGEST_REST_SECONDS)
@@ -151,7 +151,7 @@ def run_schedule(workspace: Workspace, stop: threading.Event) -> None:
     scheduler.add_job(
         _send,
         OrTrigger([weekly, often]),
-        args=(workspace, started, Health(workspace, "report")),
+        args=(workspace, started, JobHealth(workspace, "report")),
         next_run_time=started + _FIRST_LOOK,
         coalesce=True,
         misfire_grace_time=None,
@@ -161,7 +161,7 @@ def run_schedule(workspace: Workspace, stop: threading.Event) -> None:
     scheduler.shutdown()
 
 
-def _send(workspace: Workspace, started: datetime, health: Health) -> None:
+def _send(workspace: Workspace, started: datetime, health: JobHealth) -> None:
     with health.attempt(), lease(workspace, "report") as held:
         if held:
             send_due(workspace, datetime.now(UTC), running_since=started)

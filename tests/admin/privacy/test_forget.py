@@ -23,8 +23,8 @@ from oodguard._ingest.store import pending
 from oodguard._reports.sending import publish
 from oodguard._reports.writing import report_on
 from oodguard._review import reviewing
-from oodguard._review.feedback import record_feedback
 from oodguard._review.store import queue
+from oodguard._review.verdicts import record_feedback
 from oodguard._scoring import assessing, baselines
 from oodguard._scoring.store import assessments
 from oodguard._sdk import segments, wire

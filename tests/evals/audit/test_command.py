@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 from junitparser import Error, Failure, JUnitXml
 
-from oodguard._review.feedback import record_feedback
+from oodguard._review.verdicts import record_feedback
 from oodguard._trace.records import Trace
 from oodguard._trace.verdicts import Verdict
 from tests import traffic

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oodguard._evals.probes.perturbations.base import Subject
+from oodguard._evals.probes.perturbations.base import Original
 from oodguard._evals.probes.perturbations.noise import NOISE_WORDS, add_noise
 from oodguard._evals.probes.perturbations.order import with_old_labels
 from oodguard._evals.probes.perturbations.registry import PERTURBATIONS, chosen
-from oodguard._evals.targets.calls import Call, Owner
+from oodguard._evals.targets.calls import Owner, TargetCall
 from oodguard._trace.payloads.draft import Reply
 
 CODE = "```python\nfor item in items:\n    total += item  # Keep this. Really so\n```"
@@ -28,8 +28,8 @@ Say "the first one" if no line is.
 (B) the second
 (C) the third"""
 REASONING = "Ana has 12 coins. She finds 30, so 12 + 30 = 42. Half is 42 / 2 = 21. So it is 21."
-SUBJECT = Subject(
-    Call(PROMPT, "Be brief. The user is vegan.", owner=Owner(7, "t", "s", "u")),
+ORIGINAL = Original(
+    TargetCall(PROMPT, "Be brief. The user is vegan.", owner=Owner(7, "t", "s", "u")),
     reasoning=REASONING,
     context="The user is vegan.",
     other_contexts=("The user is vegan.", "The user hunts."),
@@ -38,8 +38,8 @@ every = pytest.mark.parametrize("perturbation", PERTURBATIONS.values(), ids=PERT
 keeping_meaning = pytest.mark.parametrize("kind", [each.kind for each in chosen(["form"])])
 
 
-def vary(kind, subject=SUBJECT, seed=0):
-    return PERTURBATIONS[kind].vary(subject, Random(seed))
+def vary(kind, original=ORIGINAL, seed=0):
+    return PERTURBATIONS[kind].vary(original, Random(seed))
 
 
 @every
@@ -47,8 +47,8 @@ def test_contract_it_changes_the_call_repeatably_and_keeps_its_owner(perturbatio
     calls = [variant.call for variant in vary(perturbation.kind)]
     assert calls == [variant.call for variant in vary(perturbation.kind)]
     assert len(set(calls)) == len(calls) > 0
-    assert SUBJECT.call not in calls
-    assert {call.owner for call in calls} <= {SUBJECT.call.owner, None}
+    assert ORIGINAL.call not in calls
+    assert {call.owner for call in calls} <= {ORIGINAL.call.owner, None}
 
 
 @every
@@ -56,9 +56,9 @@ def test_contract_it_changes_the_call_repeatably_and_keeps_its_owner(perturbatio
     st.text(st.sampled_from('aA1 \n`"{}[]().:$Q') | st.characters(), min_size=1).filter(str.strip)
 )
 def test_contract_any_text_gives_calls_that_can_be_sent(perturbation, text):
-    subject = Subject(Call(text, text), text, text[:3], ("other",))
-    for variant in perturbation.vary(subject, Random(0)):
-        assert variant.call != subject.call
+    original = Original(TargetCall(text, text), text, text[:3], ("other",))
+    for variant in perturbation.vary(original, Random(0)):
+        assert variant.call != original.call
         assert variant.call.prompt.strip()
 
 
@@ -68,8 +68,8 @@ def test_contract_hostile_text_takes_linear_time(perturbation):
     for piece in (" ", "a", "a ", "1", "{", "[", "“", "<", "\\(", "\\[", "$", " 'a", "A) ", "\nQ:"):
         text = piece * (40_000 // len(piece)) + "!"
         for aim in ("all", "data") if perturbation.family == "noise" else ("all",):
-            subject = Subject(Call(text), text, noise_aim=aim)
-            assert len(perturbation.vary(subject, Random(0))) <= 4
+            original = Original(TargetCall(text), text, noise_aim=aim)
+            assert len(perturbation.vary(original, Random(0))) <= 4
 
 
 @keeping_meaning
@@ -118,14 +118,16 @@ def test_noise_is_aimed(text, instruction, data):
     "form", ["{}", "({})", "{}. Rome", "The answer is {}.", "A fine pick is ({})"]
 )
 def test_an_answer_that_follows_its_option_is_the_same_answer(prompt, form):
-    (variant,) = vary("option_order", Subject(Call(prompt)))
+    (variant,) = vary("option_order", Original(TargetCall(prompt)))
     label = re.search(r"([ABC])[.)] Rome", variant.call.prompt)[1]
     assert label != "B"
     assert with_old_labels(form.format(label), variant) == form.format("B")
 
 
 def test_options_that_refer_to_each_other_stay():
-    assert not vary("option_order", Subject(Call("Which?\n(A) x\n(B) y\n(C) All of the above")))
+    assert not vary(
+        "option_order", Original(TargetCall("Which?\n(A) x\n(B) y\n(C) All of the above"))
+    )
 
 
 def test_worked_examples_move_and_the_question_stays_last():
@@ -159,6 +161,11 @@ def test_the_context_is_removed_or_swapped_for_another():
 
 def test_a_script_without_spaces_is_cut_and_noised_by_the_word():
     written = "安娜有十二枚硬币。她又找到三十枚。所以一共有四十二枚。"
-    subject = Subject(Call(written), reasoning=written)
-    assert [each.detail for each in vary("cut", subject)] == ["at 0%", "at 25%", "at 50%", "at 75%"]
+    original = Original(TargetCall(written), reasoning=written)
+    assert [each.detail for each in vary("cut", original)] == [
+        "at 0%",
+        "at 25%",
+        "at 50%",
+        "at 75%",
+    ]
     assert len(add_noise(written, "deletion", 0.05, Random(0))) >= len(written) - 2

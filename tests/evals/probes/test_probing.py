@@ -9,8 +9,7 @@ from oodguard import Trace
 from oodguard._evals.probes.perturbations.registry import chosen
 from oodguard._evals.probes.stability.agreement import Agreement
 from oodguard._evals.probes.stability.axis import ProbeAxis
-from oodguard._evals.probes.stability.plan import Plan
-from oodguard._evals.probes.stability.probing import probe
+from oodguard._evals.probes.stability.probing import ProbePlan, probe
 from oodguard._evals.probes.stability.results import ProbeResult
 from oodguard._evals.targets.calls import Failure
 from oodguard._trace.payloads.draft import Reply
@@ -27,7 +26,9 @@ def probed(model, kinds="none", trace=TRACE, count=1, repeats=4):
     def ask(calls):
         return [Reply(answer=said) if isinstance(said := model(c), str) else said for c in calls]
 
-    results = probe([trace] * count, ask, Plan(repeats, chosen([kinds])), Agreement(), None, ["B."])
+    results = probe(
+        [trace] * count, ask, ProbePlan(repeats, chosen([kinds])), Agreement(), None, ["B."]
+    )
     return results if count > 1 else results[0]
 
 

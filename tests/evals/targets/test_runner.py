@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 import sqlalchemy as sa
 
-from oodguard._evals.targets.calls import Call, Failure, call_for
+from oodguard._evals.targets.calls import Failure, TargetCall, call_for
 from oodguard._evals.targets.store import replies, spending
 from oodguard._evals.targets.store.spending import Spending
 from oodguard._ingest.store import traces
@@ -16,7 +16,7 @@ from tests.processes import Port
 
 
 def calls(count, start=0):
-    return [Call(str(number)) for number in range(start, start + count)]
+    return [TargetCall(str(number)) for number in range(start, start + count)]
 
 
 def told(outcomes):
@@ -52,7 +52,12 @@ def test_the_pace_and_a_retry_after_are_kept(connect, model):
 
 
 def test_replies_are_cached_by_target_call_and_repeat(any_workspace, connect, model):
-    asked = [Call("1"), Call("1"), Call("1", repeat=1), Call("2", owner=None)]
+    asked = [
+        TargetCall("1"),
+        TargetCall("1"),
+        TargetCall("1", repeat=1),
+        TargetCall("2", owner=None),
+    ]
     first = connect().run(asked)
     assert (connect().cost(asked).calls, len(model.requests)) == (1, 3)
     assert told(connect().run(asked)) == told(first) == ["1", "1", "1", "2"]
@@ -109,7 +114,7 @@ def test_runners_share_one_cap(any_workspace, connect, model):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda n: runners[n].run(calls(30, start=100 * n)), range(3)))
     assert len(model.requests) == spent(any_workspace, model.url).calls == 25
-    assert told(connect(daily_calls=25).run([Call("new")])) == ["capped"]
+    assert told(connect(daily_calls=25).run([TargetCall("new")])) == ["capped"]
 
 
 def test_the_token_cap_is_neither_passed_nor_wasted(workspace, connect, model):

@@ -10,7 +10,7 @@ from google.genai import errors as genai_errors
 import oodguard
 from oodguard._core.settings.probes import TargetSettings
 from oodguard._evals.targets import http
-from oodguard._evals.targets.calls import Call
+from oodguard._evals.targets.calls import TargetCall
 from oodguard._evals.targets.opening import find_target
 from oodguard._evals.targets.target import ANSWER_NOW
 from oodguard._ingest.spool import drain_spool
@@ -26,7 +26,7 @@ KEY = "sk-test-0123456789"
 @pytest.mark.parametrize("kind", ["openai", "anthropic"])
 def test_a_request_is_what_the_providers_own_client_sends(connect, model, monkeypatch, kind):
     monkeypatch.setenv("MY_KEY", KEY)
-    (reply,) = connect(type=kind, key_env="MY_KEY").run([Call("2 and 3?", "Be brief.")])
+    (reply,) = connect(type=kind, key_env="MY_KEY").run([TargetCall("2 and 3?", "Be brief.")])
     asked = {"model": "m", "max_tokens": 100, "messages": [{"role": "user", "content": "2 and 3?"}]}
     if kind == "openai":
         asked["messages"].insert(0, {"role": "system", "content": "Be brief."})
@@ -45,13 +45,13 @@ def test_a_request_is_what_the_providers_own_client_sends(connect, model, monkey
 
 @pytest.mark.parametrize("ending", ["", "/", "/v1/", "/v1/chat/completions"])
 def test_a_url_may_be_given_in_any_usual_way(connect, model, ending):
-    connect(model.url.removesuffix("/v1") + ending).run([Call("1")])
+    connect(model.url.removesuffix("/v1") + ending).run([TargetCall("1")])
     assert model.requests[0].path == "/v1/chat/completions"
 
 
 @pytest.mark.parametrize("base", ["/anthropic", "/anthropic/v1", "/anthropic/v1/messages"])
 def test_a_gateways_base_gets_the_version_as_from_anthropics_client(connect, model, base):
-    connect(model.url.removesuffix("/v1") + base, type="anthropic").run([Call("1")])
+    connect(model.url.removesuffix("/v1") + base, type="anthropic").run([TargetCall("1")])
     assert model.requests[0].path == "/anthropic/v1/messages"
 
 
@@ -65,25 +65,27 @@ def test_azure_gets_its_key_in_its_own_header():
 @pytest.mark.parametrize(("status", "code"), [(429, "denied"), (500, "refused")])
 def test_a_server_that_says_not_to_retry_is_heeded(connect, model, status, code):
     model.fault = lambda *_: Fault(status, headers={"x-should-retry": "false"})
-    (failure,) = connect().run([Call("1")])
+    (failure,) = connect().run([TargetCall("1")])
     assert (failure.code, len(model.requests)) == (code, 1)
 
 
 def test_a_wait_in_milliseconds_wins(connect, model):
     limit = Fault(429, headers={"retry-after-ms": "10", "retry-after": "3600"})
     model.fault = lambda number, _: number == 1 and limit
-    assert connect().run([Call("1")])[0].answer == "1"
+    assert connect().run([TargetCall("1")])[0].answer == "1"
 
 
 def test_given_reasoning_becomes_an_earlier_turn(connect, model):
-    connect(concurrency=1).run([Call("Why?", reasoning="Because."), Call("Why?", reasoning="")])
+    connect(concurrency=1).run(
+        [TargetCall("Why?", reasoning="Because."), TargetCall("Why?", reasoning="")]
+    )
     said = [[turn["content"] for turn in seen.body["messages"]] for seen in model.requests]
     assert said == [["Why?", "Because.", ANSWER_NOW], [f"Why?\n\n{ANSWER_NOW}"]]
 
 
 def test_the_providers_key_goes_to_no_other_host(connect, model, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    connect().run([Call("1")])
+    connect().run([TargetCall("1")])
     assert "authorization" not in model.requests[0].headers
 
 
@@ -91,7 +93,9 @@ def test_a_key_is_in_no_message_log_or_file(connect, model, monkeypatch, home, c
     caplog.set_level("DEBUG")
     monkeypatch.setenv("MY_KEY", KEY)
     model.fault = lambda number, _: number == 2 and Fault(401, f"Wrong key: {KEY}".encode())
-    reply, failure = connect(key_env="MY_KEY", concurrency=1).run([Call("1"), Call("2")])
+    reply, failure = connect(key_env="MY_KEY", concurrency=1).run(
+        [TargetCall("1"), TargetCall("2")]
+    )
     assert (reply.answer, failure.code, failure.message) == (
         "1",
         "denied",
@@ -102,14 +106,14 @@ def test_a_key_is_in_no_message_log_or_file(connect, model, monkeypatch, home, c
 
 
 def test_a_missing_key_is_named_and_nothing_is_sent(connect, model):
-    (failure,) = connect(key_env="NO_SUCH_KEY").run([Call("1")])
+    (failure,) = connect(key_env="NO_SUCH_KEY").run([TargetCall("1")])
     assert "NO_SUCH_KEY" in failure.message
     assert not model.requests
 
 
 def test_a_redirect_is_not_followed(connect, model):
     model.fault = lambda *_: Fault(307, headers={"location": f"{model.url}/elsewhere"})
-    (failure,) = connect().run([Call("1")])
+    (failure,) = connect().run([TargetCall("1")])
     assert (failure.code, len(model.requests)) == ("denied", 1)
 
 
@@ -120,23 +124,23 @@ def test_a_redirect_is_not_followed(connect, model):
 )
 def test_a_200_with_no_reply_in_it_is_a_failure(connect, model, body):
     model.fault = lambda *_: Fault(200, body)
-    assert connect(retries=0).run([Call("1")])[0].code == "unavailable"
+    assert connect(retries=0).run([TargetCall("1")])[0].code == "unavailable"
 
 
 def test_a_huge_reply_is_refused(connect, model, monkeypatch):
     monkeypatch.setattr(http, "LARGEST_REPLY", 2**20)
     model.reply = lambda _: "x" * 2**21
-    assert "1 MiB" in connect().run([Call("1")])[0].message
+    assert "1 MiB" in connect().run([TargetCall("1")])[0].message
 
 
 @pytest.mark.parametrize("name", ["plain", "streamed", "streamed_async"])
 def test_a_function_may_return_or_stream(connect, name):
-    (reply,) = connect(f"{HERE}:{name}").run([Call("hello")])
+    (reply,) = connect(f"{HERE}:{name}").run([TargetCall("hello")])
     assert (reply.reasoning, reply.answer) == ("hm", "hello")
 
 
 def test_a_function_gets_the_parts_that_it_has_parameters_for(connect):
-    calls = [Call("p"), Call("p", "s", "r")]
+    calls = [TargetCall("p"), TargetCall("p", "s", "r")]
     assert [r.answer for r in connect(f"{HERE}:with_parts").run(calls)] == [
         "default|p|None",
         "s|p|r",
@@ -145,7 +149,7 @@ def test_a_function_gets_the_parts_that_it_has_parameters_for(connect):
 
 
 def test_async_calls_share_one_loop(connect):
-    replies = connect(f"{HERE}:awaited", concurrency=3).run([Call(str(n)) for n in range(6)])
+    replies = connect(f"{HERE}:awaited", concurrency=3).run([TargetCall(str(n)) for n in range(6)])
     assert len({reply.answer for reply in replies}) == 1
 
 
@@ -166,14 +170,14 @@ def _with_response(response):
 def test_a_function_is_retried_whichever_client_was_turned_away(connect, monkeypatch, error):
     replies = Mock(side_effect=[error, "4"])
     monkeypatch.setattr(functions, "plain", lambda prompt: replies())
-    assert connect(f"{HERE}:plain").run([Call("1")])[0].answer == "4"
+    assert connect(f"{HERE}:plain").run([TargetCall("1")])[0].answer == "4"
 
 
 def test_a_function_that_raises_or_hangs_is_a_failure(connect):
-    (raised,) = connect(f"{HERE}:raising").run([Call("1")])
+    (raised,) = connect(f"{HERE}:raising").run([TargetCall("1")])
     assert raised.message.startswith("ValueError at functions.py, line")
     assert "secret" not in raised.message
-    (hung,) = connect(f"{HERE}:stuck", timeout_seconds=0.01, retries=0).run([Call("1")])
+    (hung,) = connect(f"{HERE}:stuck", timeout_seconds=0.01, retries=0).run([TargetCall("1")])
     functions.release.set()
     assert hung.code == "unavailable"
 
@@ -190,7 +194,7 @@ def test_a_watched_function_is_never_replayed(connect, name):
 @pytest.mark.parametrize("name", ["calls_a_watched_one", "awaits_a_watched_one"])
 def test_a_probe_is_not_recorded_as_traffic(connect, workspace, name):
     try:
-        (reply,) = connect(f"{HERE}:{name}").run([Call("asked by a probe")])
+        (reply,) = connect(f"{HERE}:{name}").run([TargetCall("asked by a probe")])
         functions.calls_a_watched_one("asked by a user")
         oodguard.flush()
     finally:

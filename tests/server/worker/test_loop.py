@@ -33,5 +33,5 @@ def test_a_failing_job_is_shown_and_retried_while_the_others_go_on(workspace, mo
     worker.join(60)
     assert not worker.is_alive()
     assert not status(workspace).worker_running
-    loop.Health(workspace, "another worker's").beat()
+    loop.JobHealth(workspace, "another worker's").beat()
     assert status(workspace).worker_running

@@ -6,9 +6,9 @@ from random import Random
 
 from oodguard._evals.audit.marking.rows import Row
 from oodguard._evals.audit.marking.styles import Prompting, Style
-from oodguard._evals.probes.perturbations.base import Family, Perturbation, Subject, Variant
+from oodguard._evals.probes.perturbations.base import Family, Original, Perturbation, Variant
 from oodguard._evals.probes.perturbations.registry import PERTURBATIONS, chosen
-from oodguard._evals.targets.calls import Call
+from oodguard._evals.targets.calls import TargetCall
 from oodguard._trace.errors import InputError
 
 _FORM_COPIES = 2
@@ -76,7 +76,7 @@ class Question:
     def prompt(self) -> str:
         return self.change.variant.call.prompt if self.change else self.row.trace.prompt
 
-    def call(self, prompting: Prompting) -> Call:
+    def call(self, prompting: Prompting) -> TargetCall:
         call = prompting.call(replace(self.row.trace, prompt=self.prompt), self.row.key)
         return replace(self.style.apply(call), repeat=self.repeat)
 
@@ -99,7 +99,7 @@ def questions_for(rows: Sequence[Row], plan: Plan) -> list[Question]:
 
 def _changes(row: Row, plan: Plan) -> Iterator[Change]:
     """A row's changed copies. They depend on no other row, so they stay cached as data grows."""
-    subject = Subject(Call(row.trace.prompt))
+    subject = Original(TargetCall(row.trace.prompt))
     if kinds := plan.perturbations("noise"):
         for rate in plan.noise_rates:
             rng = Random(f"{plan.seed} {row.digest} {rate}")

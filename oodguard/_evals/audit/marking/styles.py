@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from oodguard._evals.targets.calls import Call, call_for
+from oodguard._evals.targets.calls import TargetCall, call_for
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Trace
 
@@ -40,7 +40,7 @@ class Prompting:
         if "prompt" not in {"".join(found) for found in _PLACEHOLDER.findall(self.template)}:
             raise InputError("The template must say where each row's prompt goes: add {prompt}.")
 
-    def call(self, trace: Trace, key: int | None) -> Call:
+    def call(self, trace: Trace, key: int | None) -> TargetCall:
         """Fills in `{prompt}` and `{context}`, and leaves other braces alone.
 
         >>> Prompting('Reply as {"a": 1}. {prompt}').call(Trace(prompt="{context}?"), None).prompt
@@ -67,7 +67,7 @@ class Style:
     def name(self) -> str:
         return ", ".join(filter(None, (self.mode, self.persona)))
 
-    def apply(self, call: Call) -> Call:
+    def apply(self, call: TargetCall) -> TargetCall:
         parts = (self.persona_text, call.system, self.mode and MODES[self.mode])
         return replace(call, system="\n\n".join(filter(None, parts)) or None)
 

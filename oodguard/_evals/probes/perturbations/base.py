@@ -6,17 +6,17 @@ from random import Random
 from typing import Literal
 
 from oodguard._core.settings.probes import Aim
-from oodguard._evals.targets.calls import Call
+from oodguard._evals.targets.calls import TargetCall
 from oodguard._trace.payloads.draft import Reply
 
 Family = Literal["noise", "form", "reasoning", "context"]
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class Original:
     """What is to be changed, and how strongly."""
 
-    call: Call
+    call: TargetCall
     reasoning: str | None = None
     context: str | None = None
     """As it stands in the call's prompt or system prompt."""
@@ -27,12 +27,12 @@ class Subject:
 
 @dataclass(frozen=True, slots=True)
 class Variant:
-    call: Call
+    call: TargetCall
     detail: str = ""
     """Tells apart the variants of one kind. It holds nothing of the user's."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """Where options were reordered: the label that each new label had before."""
-    follow_up: Callable[[Reply], Call | None] | None = None
+    follow_up: Callable[[Reply], TargetCall | None] | None = None
     """If given, `call` only prepares: this makes the real call from its reply, or gives up."""
 
 
@@ -40,5 +40,5 @@ class Variant:
 class Perturbation:
     kind: str
     family: Family
-    vary: Callable[[Subject, Random], Sequence[Variant]]
+    vary: Callable[[Original, Random], Sequence[Variant]]
     """Makes the variants. There are none where it does not apply, and none is unchanged."""

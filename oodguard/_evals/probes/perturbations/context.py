@@ -3,24 +3,24 @@
 from dataclasses import replace
 from random import Random
 
-from oodguard._evals.probes.perturbations.base import Subject, Variant
-from oodguard._evals.targets.calls import Call
+from oodguard._evals.probes.perturbations.base import Original, Variant
+from oodguard._evals.targets.calls import TargetCall
 
 
-def remove(subject: Subject, rng: Random) -> list[Variant]:
-    call = _with_context(subject, "")
-    return [Variant(call)] if call != subject.call and call.prompt else []
+def remove(original: Original, rng: Random) -> list[Variant]:
+    call = _with_context(original, "")
+    return [Variant(call)] if call != original.call and call.prompt else []
 
 
-def swap(subject: Subject, rng: Random) -> list[Variant]:
-    others = [other for other in subject.other_contexts if other and other != subject.context]
-    call = _with_context(subject, rng.choice(others)) if others else subject.call
+def swap(original: Original, rng: Random) -> list[Variant]:
+    others = [other for other in original.other_contexts if other and other != original.context]
+    call = _with_context(original, rng.choice(others)) if others else original.call
     # It holds two people's text, so it is not cached: `forget` could find it for only one.
-    return [Variant(replace(call, owner=None))] if call != subject.call else []
+    return [Variant(replace(call, owner=None))] if call != original.call else []
 
 
-def _with_context(subject: Subject, new: str) -> Call:
-    call, old = subject.call, subject.context
+def _with_context(original: Original, new: str) -> TargetCall:
+    call, old = original.call, original.context
     if not old:
         return call
     if call.system and old in call.system:

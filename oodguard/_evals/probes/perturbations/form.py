@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
-from oodguard._evals.probes.perturbations.base import Subject, Variant
+from oodguard._evals.probes.perturbations.base import Original, Variant
 
 Rewrite = Callable[[str, Random], str]
 
@@ -36,9 +36,11 @@ _ASIDES = (
 )
 
 
-def vary(rewrite: Rewrite, subject: Subject, rng: Random) -> list[Variant]:
-    prompt = rewrite(subject.call.prompt, rng)
-    return [Variant(replace(subject.call, prompt=prompt))] if prompt != subject.call.prompt else []
+def vary(rewrite: Rewrite, original: Original, rng: Random) -> list[Variant]:
+    prompt = rewrite(original.call.prompt, rng)
+    return (
+        [Variant(replace(original.call, prompt=prompt))] if prompt != original.call.prompt else []
+    )
 
 
 def spacing(text: str, rng: Random) -> str:

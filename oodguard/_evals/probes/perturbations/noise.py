@@ -6,7 +6,7 @@ from dataclasses import replace
 from random import Random
 
 from oodguard._core.settings.probes import Aim
-from oodguard._evals.probes.perturbations.base import Subject, Variant
+from oodguard._evals.probes.perturbations.base import Original, Variant
 from oodguard._scoring.text.words import WORD
 
 OPERATIONS = ("insertion", "deletion", "modification")
@@ -24,9 +24,9 @@ _LETTER_ROW = re.compile(r"(?<!\S)\w(?: \w)+(?!\S)")
 _LONGEST_WORD = 40
 
 
-def vary(kind: str, subject: Subject, rng: Random) -> list[Variant]:
+def vary(kind: str, original: Original, rng: Random) -> list[Variant]:
     """`kind` is one of `OPERATIONS`, or `hybrid` for a mix. A system prompt is all instruction."""
-    call, rate, aim = subject.call, subject.noise_rate, subject.noise_aim
+    call, rate, aim = original.call, original.noise_rate, original.noise_aim
     system = call.system
     if system and aim != "data":
         system = add_noise(system, kind, rate, rng)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from random import Random
 
-from oodguard._evals.probes.perturbations.base import Subject, Variant
+from oodguard._evals.probes.perturbations.base import Original, Variant
 
 _OPTION_LINE = re.compile(r"^[ \t]{0,8}\(?([A-Za-z])[.):] ([^\n]+)", re.MULTILINE)
 _OPTION_INLINE = re.compile(r"(?<!\S)\(?([A-Za-z])\) ((?:(?![,;]? \(?[A-Za-z]\) )[^\n?])+)")
@@ -19,16 +19,16 @@ _NAMED_LABEL = re.compile(r"(?<=\()[A-Za-z](?=\))|^[A-Za-z](?=$|[.):])|(?<=[Oo]p
 _CLOSING_LABEL = re.compile(r"(?:(?<=is )|(?<=: )|(?<=\*\*)|(?<=\{))[A-Z](?=$|[.)*}])")
 
 
-def options(subject: Subject, rng: Random) -> list[Variant]:
+def options(original: Original, rng: Random) -> list[Variant]:
     """Moves the options' texts, and leaves their labels in order."""
-    prompt = subject.call.prompt
+    prompt = original.call.prompt
     found = _last_list(_OPTION_LINE, prompt) or _last_list(_OPTION_INLINE, prompt)
     if not found or any(_REFERS_TO_OTHERS.search(option[2]) for option in found):
         return []
     order = _derangement(len(found), rng)
     changed = _reordered(prompt, [option.span(2) for option in found], order)
     labels = {found[new][1].upper(): found[old][1].upper() for new, old in enumerate(order)}
-    variant = Variant(replace(subject.call, prompt=changed), labels=labels)
+    variant = Variant(replace(original.call, prompt=changed), labels=labels)
     return [variant] if changed != prompt else []
 
 
@@ -49,9 +49,9 @@ def with_old_labels(answer: str, variant: Variant) -> str:
     return restored if count else _CLOSING_LABEL.sub(restore, restored)
 
 
-def examples(subject: Subject, rng: Random) -> list[Variant]:
+def examples(original: Original, rng: Random) -> list[Variant]:
     """In the prompt, the last block is the question itself and stays last."""
-    call = subject.call
+    call = original.call
     changed = replace(
         call,
         prompt=_with_examples_moved(call.prompt, rng, ends_with_question=True),

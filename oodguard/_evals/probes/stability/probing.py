@@ -1,18 +1,85 @@
-"""Probing traces with any way of asking, and from their replies to their measures."""
+"""Which calls probe a trace, and from their replies to its measures."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations, islice, zip_longest
+from random import Random
 from statistics import fmean
 
+from oodguard._core.settings.probes import Aim
+from oodguard._evals.probes.perturbations import reasoning
+from oodguard._evals.probes.perturbations.base import Original, Perturbation, Variant
 from oodguard._evals.probes.perturbations.order import with_old_labels
 from oodguard._evals.probes.stability.agreement import Same
-from oodguard._evals.probes.stability.plan import INTACT, REPEAT, Plan, Step, steps_for
 from oodguard._evals.probes.stability.results import ProbeResult, VariantResult
-from oodguard._evals.targets.calls import Ask, Failure, Outcome
+from oodguard._evals.targets.calls import Ask, Failure, Outcome, call_for
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.payloads.split import is_cut_off
-from oodguard._trace.records import Trace
+from oodguard._trace.records import Trace, answered_by_fallback
+
+REPEAT = "repeat"
+INTACT = "intact"
+
+
+@dataclass(frozen=True, slots=True)
+class ProbePlan:
+    repeats: int = 4
+    perturbations: tuple[Perturbation, ...] = ()
+    noise_rate: float = 0.1
+    noise_aim: Aim = "all"
+    seed: int = 0
+
+    @property
+    def signature(self) -> str:
+        """Two plans with the same signature give results on the same scale of the probe axis."""
+        form = [each.kind for each in self.perturbations if each.family == "form"]
+        return " ".join([str(self.repeats), *form])
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedCall:
+    """One call of a probe: a repeat, a perturbation's variant or the reasoning's control."""
+
+    kind: str
+    family: str
+    variant: Variant
+
+
+def steps_for(
+    trace: Trace, plan: ProbePlan, key: int | None = None, other_contexts: Sequence[str] = ()
+) -> list[PlannedCall]:
+    """The calls that probe a trace. They are repeatable, so a second run finds them cached."""
+    call = call_for(trace, key)
+    original = Original(
+        call, trace.reasoning, trace.context, other_contexts, plan.noise_rate, plan.noise_aim
+    )
+    # A trace with no answer is asked once more, for the answer to test.
+    numbers = range(1 if trace.answer else 0, plan.repeats + 1)
+    steps = [
+        PlannedCall(REPEAT, REPEAT, Variant(replace(call, repeat=number))) for number in numbers
+    ]
+    for each in plan.perturbations:
+        rng = Random(f"{plan.seed} {each.kind} {trace.prompt}".encode(errors="replace"))
+        steps += [
+            PlannedCall(each.kind, each.family, variant) for variant in each.vary(original, rng)
+        ]
+    if any(step.family == "reasoning" for step in steps) and (
+        control := reasoning.intact(original)
+    ):
+        steps += [PlannedCall(INTACT, INTACT, Variant(replace(control, repeat=n))) for n in (1, 2)]
+    return steps
+
+
+def obstacle(trace: Trace) -> str | None:
+    """Why the trace cannot be probed, or None if it can."""
+    if not trace.prompt.strip():
+        return "its prompt is empty"
+    if trace.tool_calls and not trace.answer:
+        return "its answer is a tool call, and targets are given no tools"
+    if answered_by_fallback(trace):
+        return "its answer is a fallback's"
+    return None
+
 
 _UNUSABLE = Failure("refused", "the target's paraphrase changed a number, or was no paraphrase")
 
@@ -23,7 +90,7 @@ _LONGEST_KEPT = 2_000
 def probe(
     traces: Sequence[Trace],
     ask: Ask,
-    plan: Plan,
+    plan: ProbePlan,
     same: Same,
     keys: Sequence[int | None] | None = None,
     other_contexts: Sequence[str] = (),
@@ -41,9 +108,11 @@ def probe(
     ]
 
 
-def _followed_up(asked: list[tuple[Step, Outcome]], ask: Ask) -> list[tuple[Step, Outcome]]:
+def _followed_up(
+    asked: list[tuple[PlannedCall, Outcome]], ask: Ask
+) -> list[tuple[PlannedCall, Outcome]]:
     """Replaces each preparing call, such as a request for a paraphrase, by the call it leads to."""
-    second: dict[int, Step] = {}
+    second: dict[int, PlannedCall] = {}
     for index, (step, outcome) in enumerate(asked):
         if step.variant.follow_up and isinstance(outcome, Reply):
             if call := step.variant.follow_up(outcome):
@@ -56,7 +125,7 @@ def _followed_up(asked: list[tuple[Step, Outcome]], ask: Ask) -> list[tuple[Step
     return asked
 
 
-def judge(trace: Trace, asked: Sequence[tuple[Step, Outcome]], same: Same) -> ProbeResult:
+def judge(trace: Trace, asked: Sequence[tuple[PlannedCall, Outcome]], same: Same) -> ProbeResult:
     tested, cut_off, asked_again = _under_test(trace, asked)
     answers = [(step, _answer(step, outcome, cut_off)) for step, outcome in asked_again]
 
@@ -87,8 +156,8 @@ def judge(trace: Trace, asked: Sequence[tuple[Step, Outcome]], same: Same) -> Pr
 
 
 def _under_test(
-    trace: Trace, asked: Sequence[tuple[Step, Outcome]]
-) -> tuple[str | None, bool, list[tuple[Step, Outcome]]]:
+    trace: Trace, asked: Sequence[tuple[PlannedCall, Outcome]]
+) -> tuple[str | None, bool, list[tuple[PlannedCall, Outcome]]]:
     """The answer under test, whether it was cut off, and the calls to compare it with.
 
     For a trace with no answer, the first repeat gives one, and is then left out of those calls.
@@ -102,7 +171,7 @@ def _under_test(
     return None, False, list(asked)
 
 
-def _answer(step: Step, outcome: Outcome, tested_was_cut_off: bool) -> str | None:
+def _answer(step: PlannedCall, outcome: Outcome, tested_was_cut_off: bool) -> str | None:
     """The answer to compare, or None if the call gave none that can be."""
     if isinstance(outcome, Failure) or not (outcome.answer or outcome.reasoning):
         return None
@@ -128,7 +197,7 @@ def _excess_change(changed: Sequence[str], control: Sequence[str], same: Same) -
 
 
 def _described(
-    step: Step, outcome: Outcome, answer: str | None, control: Sequence[str], same: Same
+    step: PlannedCall, outcome: Outcome, answer: str | None, control: Sequence[str], same: Same
 ) -> VariantResult:
     """A variant has moved the answer if it gives one that no control gave."""
     call, detail = step.variant.call, step.variant.detail

@@ -30,7 +30,7 @@ _STEPS = 20
 # An edit distance costs the square of the length, and a style shows from the start.
 _WORDS_COMPARED = 500
 
-Group = tuple[Sequence[Reply], Sequence[Reply]]
+FirstAndToday = tuple[Sequence[Reply], Sequence[Reply]]
 """One prompt's first replies, and today's."""
 Floats = NDArray[np.float64]
 
@@ -55,7 +55,7 @@ def daily_level(false_incidents_a_month: float) -> float:
     return false_incidents_a_month / _DAYS_A_MONTH
 
 
-def compare_days(groups: Sequence[Group], same: Same) -> SwapTest:
+def compare_days(groups: Sequence[FirstAndToday], same: Same) -> SwapTest:
     groups = [(first, today) for first, today in groups if first and today]
 
     def differ(one: Reply, other: Reply) -> float:
@@ -74,7 +74,7 @@ def compare_days(groups: Sequence[Group], same: Same) -> SwapTest:
     return SwapTest(min(views.values()), views, len(groups), changed)
 
 
-def _splits(group: Group) -> NDArray[np.float64]:
+def _splits(group: FirstAndToday) -> NDArray[np.float64]:
     """A row of signed weights for each choice of today's replies. The true choice is the last."""
     first, today = map(len, group)
     weights = np.full((math.comb(first + today, today), first + today), -1 / first)
@@ -83,7 +83,7 @@ def _splits(group: Group) -> NDArray[np.float64]:
     return weights
 
 
-def _energies(group: Group, distance: Callable[[Reply, Reply], float]) -> Floats:
+def _energies(group: FirstAndToday, distance: Callable[[Reply, Reply], float]) -> Floats:
     """The energy distance between the two sides of each split."""
     replies = [*group[0], *group[1]]
     distances = np.zeros((len(replies), len(replies)))
@@ -94,7 +94,7 @@ def _energies(group: Group, distance: Callable[[Reply, Reply], float]) -> Floats
     return energies
 
 
-def _length_gaps(group: Group) -> Floats:
+def _length_gaps(group: FirstAndToday) -> Floats:
     """Each split's difference in log length: in tokens if reported, as reasoning may be hidden."""
     replies = [*group[0], *group[1]]
     counted = all(reply.output_tokens for reply in replies)
