@@ -8,8 +8,10 @@ import io
 import zipfile
 from datetime import UTC, datetime
 
+import pytest
 from fastapi.testclient import TestClient
 
+from oodguard._admin import status as admin_status
 from oodguard._admin import textless, tokens
 from oodguard._admin.store.catalog import all_tables
 from oodguard._core.settings.access import Scope
@@ -18,11 +20,13 @@ from oodguard._drift.monitoring import run_monitors
 from oodguard._evals.probes.worker import probe_in_turn
 from oodguard._incidents.incidents import list_incidents
 from oodguard._ingest.drops import Drops, record_drops
+from oodguard._ingest.store import drops as stored_drops
 from oodguard._ingest.store import traces
 from oodguard._review import estimates
 from oodguard._review.verdicts import record_feedback
 from oodguard._scoring.assessing import score_pending
 from oodguard._server.api import create_api
+from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
 from oodguard._trace.verdicts import Verdict
 from oodguard._wiring import workspace_for
@@ -73,6 +77,12 @@ def report_drops(workspace, reason, count, app="default"):
         record_drops(connection, [Drops(reason, app, reason, count, datetime.now(UTC))])
 
 
+def drops(workspace):
+    """Counts, by app and reason."""
+    with workspace.database.read() as connection:
+        return stored_drops.summed(connection, Period())
+
+
 def received_on_time(workspace):
     """As if each stored trace had arrived live, at its own time."""
     with workspace.database.write() as connection:
@@ -96,6 +106,15 @@ def probe(workspace, now):
 
 def drop_text(workspace, now=None):
     return textless.drop_text(workspace, now)
+
+
+def status(workspace):
+    return admin_status.status(workspace)
+
+
+def refused(match=None):
+    """The error for bad input, which users know as an `OodguardError` that is a `ValueError`."""
+    return pytest.raises(InputError, match=match)
 
 
 def stored(workspace, app="default"):

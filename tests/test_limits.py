@@ -8,11 +8,9 @@ import zipfile
 import pytest
 
 from benchmarks import hostile, patterns
-from oodguard._admin.status import status
 from oodguard._ingest.sources import read_file
 from oodguard._scoring.conformal import archive
 from oodguard._sdk import segments, wire
-from oodguard._trace.errors import InputError
 from oodguard._trace.payloads import fields
 from oodguard_connectors._formats import otlp
 from tests import seams, traffic
@@ -45,7 +43,7 @@ def test_a_row_with_too_many_brackets_costs_only_itself(layout, tmp_path, monkey
 def test_an_export_may_hold_just_the_stated_number_of_spans():
     assert otlp.decode_export(hostile.json_export([{}] * otlp.MOST_SPANS), protobuf=False)
     empty_resources = json.dumps({"resourceSpans": [{}] * (otlp.MOST_SPANS + 1)}).encode()
-    with pytest.raises(InputError, match="20,000 spans"):
+    with seams.refused("20,000 spans"):
         otlp.decode_export(empty_resources, protobuf=False)
 
 
@@ -63,7 +61,7 @@ def test_requests_make_apps_only_up_to_the_limit(workspace):
     assert "server.max_apps" in send("fourth").json()["detail"]
     assert send("fourth", rows=[]).is_success  # How the SDK tells a bad record from a bad server.
     assert send("second").is_success
-    assert [each.app for each in status(workspace).apps] == ["first", "second"]
+    assert [each.app for each in seams.status(workspace).apps] == ["first", "second"]
 
 
 def test_an_overlong_line_in_the_spool_costs_only_itself(tmp_path, monkeypatch):
@@ -79,9 +77,9 @@ def test_a_baseline_that_is_too_large_is_neither_written_nor_read(monkeypatch):
     baseline = hashed.fit(traffic.usual(200))
     data = archive.to_bytes(baseline)
     monkeypatch.setattr(archive, "_LARGEST", len(data) - 1)
-    with pytest.raises(InputError, match=r"baseline\.max_size"):
+    with seams.refused(r"baseline\.max_size"):
         archive.to_bytes(baseline)
-    with pytest.raises(InputError, match=r"baseline\.max_size"):
+    with seams.refused(r"baseline\.max_size"):
         archive.from_bytes(data)
 
 
@@ -89,7 +87,7 @@ def test_a_baseline_that_inflates_too_far_is_refused(monkeypatch):
     monkeypatch.setattr(archive, "_ALWAYS_INFLATED", 0)
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as packed:
         packed.writestr("model.json", b" " * 2**20)
-    with pytest.raises(InputError, match="inflates"):
+    with seams.refused("inflates"):
         archive.from_bytes(buffer.getvalue())
 
 

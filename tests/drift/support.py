@@ -32,3 +32,15 @@ def work(workspace, calls=(), now=None):
 
 def news(workspace, channel="plain"):
     return [a for message, a in alerts.recent(workspace, 99)[::-1] if message.channel == channel]
+
+
+CHANNELS = """
+[alerts.channels.plain]
+type = "slack"
+url = "http://127.0.0.1:9/never-sent"
+[alerts.channels.quoting]
+type = "slack"
+url = "http://127.0.0.1:9/never-sent"
+include_text = true
+include_tags = ["region"]
+"""

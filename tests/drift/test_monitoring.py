@@ -30,8 +30,7 @@ from oodguard._trace.records import Period
 from oodguard._trace.textless import NOT_KEPT
 from oodguard._wiring import workspace_for
 from tests import traffic
-from tests.drift.conftest import CHANNELS
-from tests.drift.support import START, collapsed, news, quiet, timed, work
+from tests.drift.support import CHANNELS, START, collapsed, news, quiet, timed, work
 
 pytestmark = pytest.mark.usefixtures("channels")
 

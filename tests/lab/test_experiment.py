@@ -15,7 +15,6 @@ from oodguard._lab.replies import ask
 from oodguard._lab.target import model_path
 from oodguard._lab.tasks import Problem
 from oodguard._lab.training import fine_tune, train
-from oodguard._trace.errors import InputError
 from oodguard._tuning.datasets.cases.cases import Case, chat_line
 from tests import seams
 
@@ -121,7 +120,7 @@ def test_fine_tuning_leaves_the_original_alone(model):
     ],
 )
 def test_unusable_chats_are_refused(model, chats):
-    with pytest.raises(InputError):
+    with seams.refused():
         fine_tune(model, chats)
 
 
@@ -129,5 +128,5 @@ def test_a_file_that_is_no_model_is_refused(tmp_path):
     np.savez(tmp_path / "other.npz", version=1)
     (tmp_path / "text.npz").write_text("hello")
     for name in ("absent", "other", "text"):
-        with pytest.raises(InputError, match="oodguard lab"):
+        with seams.refused("oodguard lab"):
             TinyGPT.load(tmp_path / f"{name}.npz")

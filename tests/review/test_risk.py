@@ -8,8 +8,8 @@ from oodguard._review.risk import current_model, fit_risk, learn_risk
 from oodguard._scoring import assessing, baselines
 from oodguard._scoring.assessing import assess
 from oodguard._scoring.store import assessments
-from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
+from tests import seams
 from tests.review.support import APP, arrive, doubtful, fitted, labelled, odd
 from tests.scoring import hashed
 from tests.seams import after_first_call, send_feedback
@@ -80,7 +80,7 @@ def test_a_baseline_that_is_fitted_to_the_judged_traces_inherits_them_too(worksp
 def test_too_few_verdicts_or_one_kind_give_no_model(workspace, traces):
     arrive(workspace, traces)
     assert learn_risk(workspace) == 0
-    with pytest.raises(InputError, match="Too few verdicts"):
+    with seams.refused("Too few verdicts"):
         fit_risk(workspace, APP)
 
 

@@ -2,11 +2,10 @@ from dataclasses import replace
 from datetime import timedelta
 
 from oodguard import Trace
-from oodguard._review import reviewing
 from oodguard._review.store import current_verdicts
 from oodguard._trace.records import Period
 from tests import seams
-from tests.review.support import ALL, APP, LONG_AGO, arrive, fill, odd
+from tests.review.support import APP, LONG_AGO, arrive, fill, odd
 from tests.seams import send_feedback
 from tests.traffic import store, usual
 
@@ -21,7 +20,7 @@ def current(workspace, app=APP):
     return {each.trace.id: (each.verdict.source, each.verdict.correct) for each in judged}
 
 
-def test_sources_take_precedence_with_no_baseline(any_workspace):
+def test_sources_take_precedence_with_no_baseline(any_workspace, run):
     send_feedback(any_workspace, ["early"], correct=False)
     rows = [
         Trace(id="early", prompt="p", correct=True),
@@ -39,10 +38,10 @@ def test_sources_take_precedence_with_no_baseline(any_workspace):
         "compared": ("expected", True),
         "scoped": ("correct", False),
     }
-    reviewing.give_verdict(any_workspace, 1, "ana", correct=True)
+    run("review", "verdict", 1, "--as", "ana", "--right")
     send_feedback(any_workspace, ["early"], correct=False, note="again")
     assert current(any_workspace)["early"] == ("review", True)
-    reviewing.undo(any_workspace, "ana")
+    run("review", "undo", "--as", "ana")
     assert current(any_workspace)["early"] == ("feedback", False)
 
 
@@ -68,15 +67,15 @@ def test_a_fully_labelled_log_is_counted_by_period(any_workspace):
     assert "Verdicts from feedback (1)" in rates.notes[-1]
 
 
-def test_complaints_alone_give_no_rate_and_do_not_skew_the_samples(workspace):
+def test_complaints_alone_give_no_rate_and_do_not_skew_the_samples(workspace, run):
     arrive(workspace, usual(300))
     send_feedback(workspace, [f"0-{n}" for n in range(30)], correct=False)
     alone = seams.error_rates(workspace)
     assert (alone.overall.rate, alone.overall.low, alone.overall.high) == (None, 0.1, 1)
     assert "not a random sample" in alone.notes[0]
     fill(workspace)
-    while case := reviewing.next_item(workspace, "ana", ALL):
-        reviewing.give_verdict(workspace, case.item.key, "ana", correct=True)
+    while case := run("review", "next", "--as", "ana", "--json").json:
+        run("review", "verdict", case["item"], "--as", "ana", "--right")
     sampled = seams.error_rates(workspace).overall
     assert sampled.rate == 0.1
     assert 0.2 < sampled.high < 0.4

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import oodguard
 from oodguard._sdk import outbox, safety
-from oodguard._trace.errors import InputError
+from tests import seams
 from tests.sdk.support import drops, only_trace, spool_text, spooled, traces
 
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
@@ -335,5 +335,5 @@ def test_an_internal_error_is_logged_once_and_not_raised(monkeypatch, caplog):
     ],
 )
 def test_misuse_is_refused_at_once(misuse):
-    with pytest.raises(InputError):
+    with seams.refused():
         misuse()

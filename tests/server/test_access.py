@@ -2,9 +2,8 @@
 
 import pytest
 
-from oodguard._admin.tokens import check_exposure, revoke_token
+from oodguard._admin.tokens import check_exposure
 from oodguard._server import run as running
-from oodguard._trace.errors import InputError
 from tests import seams
 from tests.seams import stored
 
@@ -73,14 +72,16 @@ def test_requests_through_a_proxy_need_a_token(connect, workspace, headers):
     assert send(client, secret, **headers).status_code == 200
 
 
-def test_a_token_holds_on_loopback_until_revoked_and_the_door_stays_shut(any_client, any_workspace):
+def test_a_token_holds_on_loopback_until_revoked_and_the_door_stays_shut(
+    any_client, any_workspace, run
+):
     assert send(any_client, "oodg_made_up").status_code == 401
     secret = seams.new_token(any_workspace, "service", "ingest")
     assert send(any_client, secret).status_code == 200
     refused = send(any_client)
     assert (refused.status_code, refused.headers["www-authenticate"]) == (401, "Bearer")
 
-    revoke_token(any_workspace, "service")
+    run("token", "revoke", "service")
     assert send(any_client, secret).status_code == 401
     assert send(any_client).status_code == 401
     assert any_client.get("/readyz").status_code == 200
@@ -110,15 +111,15 @@ def test_every_route_but_the_probes_needs_the_scope_that_its_page_states(client,
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.7", "guard.example.com"])
-def test_it_will_not_start_off_loopback_without_an_active_token(host, monkeypatch):
+def test_it_will_not_start_off_loopback_without_an_active_token(host, monkeypatch, run):
     monkeypatch.setattr(running, "listen", lambda _: pytest.fail("it went on to listen"))
     with seams.open_workspace(server={"host": host}) as exposed:
-        with pytest.raises(InputError, match="oodguard token create"):
+        with seams.refused("oodguard token create"):
             running.run_api(exposed)
         seams.new_token(exposed, "service", "ingest")
         check_exposure(exposed)
-        revoke_token(exposed, "service")
-        with pytest.raises(InputError, match="no active API token"):
+        run("token", "revoke", "service")
+        with seams.refused("no active API token"):
             running.run_api(exposed)
 
 
@@ -130,6 +131,6 @@ def test_off_loopback_the_token_decides_whatever_the_host_header(connect, worksp
     assert send(client, secret, host="oodguard.internal").status_code == 200
     with (
         seams.open_workspace(**flags) as exposed,
-        pytest.raises(InputError, match="loopback"),
+        seams.refused("loopback"),
     ):
         check_exposure(exposed)

@@ -15,9 +15,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from oodguard._ingest.store import drops
 from oodguard._server import exports, span_cutting
-from oodguard._trace.records import Period
+from tests import seams
 from tests.processes import Api
 from tests.seams import stored
 from tests.server.otlp import both_encodings, call, decoded, export, span
@@ -55,8 +54,7 @@ def test_a_span_that_is_too_large_is_counted_once_and_costs_no_other(connect, wo
         assert (reply.status_code, partial.rejected_spans) == (200, 1)
     assert "max_body_bytes" in partial.error_message
     assert [trace.prompt for trace in stored(workspace)] == ["before", "after"]
-    with workspace.database.read() as connection:
-        assert drops.summed(connection, Period()) == {("default", "span_too_large"): 1}
+    assert seams.drops(workspace) == {("default", "span_too_large"): 1}
 
 
 @both_encodings

@@ -14,7 +14,6 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from oodguard._core.settings.server import ServerSettings
 from oodguard._server.run import listen
-from oodguard._trace.errors import InputError
 from tests import seams
 from tests.processes import Api
 from tests.seams import stored
@@ -93,7 +92,7 @@ def test_the_page_works_in_a_browser_and_asks_no_other_host(api, workspace):
 
 
 def test_a_port_that_is_taken_is_explained():
-    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="--port"):
+    with socket.create_server(("127.0.0.1", 0)) as taken, seams.refused("--port"):
         listen(ServerSettings(port=taken.getsockname()[1]))
 
 

@@ -12,10 +12,9 @@ import pytest
 import uvicorn
 
 from oodguard._core.settings.server import ServerSettings
-from oodguard._review.reviewing import list_items
 from oodguard._server.run import bound_url, listen
 from tests import seams
-from tests.review.support import ALL, queue_ten
+from tests.review.support import queue_ten
 
 pytestmark = pytest.mark.slow
 
@@ -54,8 +53,8 @@ def url(hashed_words, workspace):
 
 
 @pytest.mark.parametrize("guarded", [False, True], ids=["anonymous", "token"])
-def test_the_api_keeps_to_its_schema(guarded, url, workspace, tmp_path):
-    items = [item.key for item in list_items(workspace, ALL)]
+def test_the_api_keeps_to_its_schema(guarded, url, workspace, run, tmp_path):
+    items = [each["item"] for each in run("review", "list", "--json").json]
     config = CONFIG.format(seed=1 + guarded, items=items, guarded=str(guarded).lower())
     (tmp_path / "schemathesis.toml").write_text(config)
     command = [sys.executable, "-c", "from schemathesis.cli import schemathesis as run; run()"]

@@ -8,7 +8,6 @@ import pytest
 import sqlalchemy as sa
 
 from oodguard import Trace
-from oodguard._admin.status import status
 from oodguard._core.leases import lease
 from oodguard._evals.probes.overview import overview
 from oodguard._evals.probes.stability.results import MEASURES
@@ -162,7 +161,7 @@ def test_a_target_that_answers_nothing_costs_little_and_clears_nothing(
         assert len(server.requests) - sent < 24
         found = overview(workspace, "default", Period())
         assert (len(found.daily), found.probed.traces) == (worked_at_first, 0)
-        assert "is not being probed" in status(workspace).problems[0]
+        assert "is not being probed" in seams.status(workspace).problems[0]
 
         server.fault = lambda *_: None
         work(workspace, 2)

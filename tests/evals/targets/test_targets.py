@@ -15,7 +15,7 @@ from oodguard._evals.targets.opening import find_target
 from oodguard._evals.targets.target import ANSWER_NOW
 from oodguard._ingest.spool import drain_spool
 from oodguard._sdk import outbox
-from oodguard._trace.errors import InputError
+from tests import seams
 from tests.evals.targets import functions
 from tests.evals.targets.server import Fault
 
@@ -186,7 +186,7 @@ def test_a_function_that_raises_or_hangs_is_a_failure(connect):
     "name", ["watched", "watched_stream", "agent", "agent.ask", "cached", "bound"]
 )
 def test_a_watched_function_is_never_replayed(connect, name):
-    with pytest.raises(InputError, match="side effects"):
+    with seams.refused("side effects"):
         connect(f"{HERE}:{name}")
     assert not functions.side_effects
 
@@ -213,6 +213,6 @@ def test_a_probe_is_not_recorded_as_traffic(connect, workspace, name):
     ],
 )
 def test_a_bad_target_is_explained_without_its_secret(workspace, name, settings, said):
-    with pytest.raises(InputError, match=said) as caught:
+    with seams.refused(said) as caught:
         find_target(workspace, name, **settings)
     assert "hunter2" not in str(caught.value)

@@ -3,10 +3,11 @@ import json
 import numpy as np
 import pytest
 
+from oodguard import Assessment, Trace
 from oodguard._core.scored import Scored
 from oodguard._review.risk_model.fitting import LabelledTrace, deal_folds, fit_model, group_labels
 from oodguard._review.risk_model.model import RiskModel
-from oodguard._trace.records import Assessment, AxisScore, Trace
+from oodguard._trace.records import AxisScore
 
 
 def scored(prompt, size=0.0, score=0.3, probe=None, **fields):

@@ -1,9 +1,9 @@
 import threading
 
-from oodguard._admin.status import status
 from oodguard._server.worker import loop
 from oodguard._server.worker.jobs import Job
 from oodguard._trace.errors import UnavailableError
+from tests import seams
 from tests.processes import wait_for
 
 
@@ -24,14 +24,16 @@ def test_a_failing_job_is_shown_and_retried_while_the_others_go_on(workspace, mo
     worker.start()
 
     bug = "buggy: KeyError: see the worker's log"
-    wait_for(lambda: set(status(workspace).problems) == {bug, "flaky: the model is away"}, "both")
+    wait_for(
+        lambda: set(seams.status(workspace).problems) == {bug, "flaky: the model is away"}, "both"
+    )
     assert other_ran.wait(60)
     mended.set()
-    wait_for(lambda: status(workspace).problems == [bug], "the job to recover")
-    assert status(workspace).worker_running
+    wait_for(lambda: seams.status(workspace).problems == [bug], "the job to recover")
+    assert seams.status(workspace).worker_running
     stop.set()
     worker.join(60)
     assert not worker.is_alive()
-    assert not status(workspace).worker_running
+    assert not seams.status(workspace).worker_running
     loop.JobHealth(workspace, "another worker's").beat()
-    assert status(workspace).worker_running
+    assert seams.status(workspace).worker_running

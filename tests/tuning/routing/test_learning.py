@@ -13,7 +13,6 @@ from oodguard._review import reviewing
 from oodguard._sdk.choice import Menu
 from oodguard._server.worker.loop import run_once
 from oodguard._trace.errors import UnavailableError
-from oodguard._trace.records import GUARD_TAG
 from oodguard._trace.textless import without_text
 from oodguard._tuning.routing import choosing, learning
 from oodguard._tuning.routing.learning import learn_routers
@@ -79,7 +78,7 @@ def test_only_the_routers_own_calls_teach_it(workspace):
     others = [
         Trace(id="unrouted", prompt=SUM, mode="cot", correct=True),
         routed_call("flagged", SUM, "cot", "flagged", 1, correct=True),
-        routed_call("guarded", SUM, "cot", correct=True, tags={GUARD_TAG: "fallback"}),
+        routed_call("guarded", SUM, "cot", correct=True, tags={"oodguard.guard": "fallback"}),
         routed_call("nonsense", SUM, "cot", probability=float("nan"), correct=True),
     ]
     assert learned(workspace, others) == [0.5, 0.5]

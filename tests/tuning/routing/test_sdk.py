@@ -10,7 +10,7 @@ import pytest
 import oodguard
 from oodguard._sdk import router
 from oodguard._sdk.choice import logged_choices, routed_prompt
-from oodguard._trace.errors import InputError
+from tests import seams
 from tests.processes import Port
 from tests.sdk.support import drops, only_trace, run_script, spool_text, traces
 from tests.tuning.routing.support import MODES
@@ -236,7 +236,7 @@ def test_members_of_an_enum_are_names():
     ],
 )
 def test_wrong_options_are_refused(options):
-    with pytest.raises(InputError):
+    with seams.refused():
         oodguard.route("q", **options)
 
 

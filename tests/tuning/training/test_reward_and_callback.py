@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.training import collapsing, first_alarm
-from oodguard._trace.errors import InputError
 from oodguard.training import CollapseCallback, LengthReward
+from tests import seams
 
 REWARD = LengthReward(target_length=10, weight=0.1)
 
@@ -66,7 +66,7 @@ def test_the_right_answer_is_read_in_any_usual_form():
     completions = ["4", "4", "[1,2]", "Yes", "4"]
     assert REWARD(completions=completions, solution=answers) == [1, 1, 1, 1, None]
     assert LengthReward(answer_column="label")(completions=["4"], label=[4], answer=[5]) == [1]
-    with pytest.raises(InputError, match="it has: label"):
+    with seams.refused("it has: label"):
         REWARD(completions=["4"], label=[4], trainer_state=object())
 
 
@@ -99,7 +99,7 @@ async def awaited(**_):
     ],
 )
 def test_mistakes_are_refused(mistake):
-    with pytest.raises(InputError):
+    with seams.refused():
         mistake()
 
 
