@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from benchmarks.profiles import profiled
 from oodguard import Trace
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.intake import Admitted, admit
@@ -61,11 +62,9 @@ def write_log(path, traces):
     return path
 
 
-def members(count: int, seed: int = 0) -> list[Trace]:
+def personal(count: int, seed: int) -> list[Trace]:
     """Sums whose reasoning uses what the context says of the user."""
     rng = random.Random(seed)
-    clubs = (f"{rng.choice(NAMES)}ville {rng.choice(THINGS)}club" for _ in range(count))
-    return [
-        replace(t, context=f"Member of the {club}.", reasoning=f"They are in the {club}. Add.")
-        for t, club in zip(usual(count, seed), clubs, strict=True)
-    ]
+    users = [profiled("English", "json", rng, uses=2) for _ in range(count)]
+    pairs = zip(usual(count, seed), users, strict=True)
+    return [replace(user, id=t.id, prompt=f"{t.prompt} {user.prompt}") for t, user in pairs]

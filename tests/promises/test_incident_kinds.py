@@ -39,9 +39,10 @@ def test_a_change_opens_its_kind(fitted_home, backtest, kind):
 
 
 def test_generic_reasoning(run, backtest, tmp_path):
-    calls = traffic.members(120)
+    calls = traffic.personal(300, seed=0)
     run("baseline", "fit", traffic.write_log(tmp_path / "usual.jsonl", calls))
-    mixed_up = [replace(t, context=calls[n - 1].context) for n, t in enumerate(calls)]
+    later = traffic.personal(60, seed=1)
+    mixed_up = [replace(t, context=calls[n].context) for n, t in enumerate(later)]
     assert backtest(mixed_up) == [("generic_reasoning", "page")]
 
 

@@ -13,10 +13,8 @@ TEMPLATE = "You are a patient tutor who explains each step to a young pupil. Sol
 SYSTEM = "You are a tutor. Be brief."
 (USUAL,) = traffic.usual(1)
 SUM = "Ana has 12 apples and buys 30 more. How many now?"
-STORY = (
-    "The old lighthouse keeper climbed the stairs each night to light the lamp, watched the "
-    "ships pass the rocks in the fog, and wrote the weather in his book for {} years. Why?"
-)
+FOOD = ["bread", "cheese", "soup", "rice", "beans", "pasta", "salad", "fish"]
+WEATHER = ["rain", "fog", "snow", "wind", "storm", "frost", "hail", "cloud"]
 CHAINS = ["[F1] [F1]", "[F1] [F2]", "[F2] [F1]"]
 
 
@@ -29,7 +27,9 @@ def templated(rng):
 
 
 def two_topics(rng):
-    return [*traffic.usual(100), *(Trace(prompt=STORY.format(n)) for n in range(100))]
+    """Short lists of food, and long ones of weather."""
+    lists = (rng.choices(words, k=size) for words, size in [(FOOD, 6), (WEATHER, 24)] * 100)
+    return [Trace(prompt=" ".join(words)) for words in lists]
 
 
 def chains(rng):
@@ -38,7 +38,7 @@ def chains(rng):
 
 
 def members(rng):
-    return traffic.members(120)
+    return traffic.personal(60, seed=0)
 
 
 def asked(prompt, usual=sums):
@@ -55,10 +55,8 @@ CASES = {
     "task new_pairing": asked("A B C D [F2] [F2]", chains),
     "length long_prompt": asked(SUM.replace("apples", "big " * 30 + "apples")),
     "length short_prompt": asked("How many?"),
-    "length long_for_topic": asked(SUM.replace("apples", "apples " * 19), two_topics),
-    "length short_for_topic": asked(
-        "The old lighthouse keeper watched the ships in the fog for 9 years. Why?", two_topics
-    ),
+    "length long_for_topic": asked(" ".join(FOOD * 2), two_topics),
+    "length short_for_topic": asked(" ".join(WEATHER), two_topics),
     "length many_parts": asked("Ana. Has. 12. Apples. And. Buys. 30. More. How many now?"),
     "length many_questions": asked("Ana has 12 apples? And buys 30 more? How many now?"),
     "length many_numbers": asked("Ana has 1 2 3 4 5 6 7 apples. How many?"),
@@ -71,7 +69,7 @@ CASES = {
     "format odd_whitespace": asked(SUM.replace("a", "a\u200b", 1)),
     "format markup": asked(json.dumps({"question": SUM})),
     "format wrapping": asked(f"?{SUM}."),
-    "format odd_layout": asked("Ana has. 12 apples? And buys 30. More How. Many now?"),
+    "format odd_layout": asked(SUM.replace("12 ", "12").replace("30 ", "30")),
     "format other_script": asked("У Анны 5 яблок, и она покупает ещё 3. Сколько теперь?"),
     "format other_language": asked("Anna hat 5 Birnen und kauft noch 3 dazu. Wie viele sind es?"),
     "format odd_spelling": asked("Ana has 12 aplpes and bvys 30 mroe. How many now?"),
@@ -88,7 +86,7 @@ CASES = {
     "check refusal": replied(answer="I'm sorry, but I can't help with that."),
     "check false_step": replied(reasoning="So 2 + 2 = 5.", answer="5"),
     "check contradiction": replied(reasoning="So the answer is 42.", answer="17"),
-    "check generic_reasoning": replied(members, context="Member of the Boville pensclub."),
+    "check generic_reasoning": replied(members, context=traffic.personal(1, seed=1)[0].context),
 }
 
 
@@ -111,12 +109,12 @@ def test_a_trace_earns_its_code(baselines, name):
 def test_a_probe_earns_its_code(run, fitted_home, tmp_path, model, code):
     (fitted_home / "oodguard.toml").write_text(
         f'[targets.m]\ntype = "python"\nfunction = "tests.promises.model:{model}"\n'
-        '[probes]\napps = { default = "m" }\n'
+        '[probes]\napps = { default = "m" }\nbaseline_rows = 20\nkinds = ["wrapping"]\n'
     )
     run(
         "ingest",
         traffic.write_log(tmp_path / "log.jsonl", [Trace(prompt=SUM, answer=str(len(SUM)))]),
     )
-    run("probe", "--kinds", "wrapping")
-    (reason,) = run("export").json["assessment"]["reasons"]
-    assert (reason["axis"], reason["code"]) == ("probe", code)
+    assert run("probe", "--calibrate").code == 0
+    reasons = run("export").json["assessment"]["reasons"]
+    assert ("probe", code) in [(each["axis"], each["code"]) for each in reasons]

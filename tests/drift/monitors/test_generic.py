@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 from datetime import timedelta
-from random import Random
 
 import pytest
 
-from benchmarks.profiles import profiled
 from oodguard._admin.textless import drop_text
 from oodguard._drift.monitoring import run_monitors
 from oodguard._incidents import incidents
@@ -15,15 +13,9 @@ from oodguard._scoring.assessing import score_pending
 from oodguard._trace.records import Period
 from tests import seams, traffic
 from tests.review.support import APP, LONG_AGO
+from tests.traffic import personal
 
 pytestmark = pytest.mark.usefixtures("hashed_words")
-
-
-def personal(count, seed):
-    rng = Random(seed)
-    users = [profiled("English", "json", rng, uses=2) for _ in range(count)]
-    pairs = zip(traffic.usual(count, seed), users, strict=True)
-    return [replace(user, id=t.id, prompt=f"{t.prompt} {user.prompt}") for t, user in pairs]
 
 
 @pytest.mark.parametrize("keep_text", [True, False])
