@@ -14,6 +14,7 @@ from oodguard._core.vectors import Embedder
 from oodguard._drift.window.results import DriftResult
 from oodguard._drift.window.verdict import check_level, compare_window
 from oodguard._ingest.privacy.redaction import Redactor
+from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.sources import read_records
 from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.baseline import FittedBaseline
@@ -23,7 +24,6 @@ from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Assessment, Trace
-from oodguard.connectors import BadRow
 
 Traffic = Iterable[str | Trace | Mapping[str, Any]] | Trace | Mapping[str, Any]
 """Prompts, traces or rows with the usual field names; one of them; or a data frame."""

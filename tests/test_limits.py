@@ -8,11 +8,11 @@ import zipfile
 import pytest
 
 from benchmarks import hostile, patterns
+from oodguard._ingest.otlp import spans as otlp
 from oodguard._ingest.sources import read_file
 from oodguard._scoring.conformal import archive
 from oodguard._sdk import segments, wire
 from oodguard._trace.payloads import fields
-from oodguard_connectors._formats import otlp
 from tests import seams, traffic
 from tests.scoring import hashed
 
@@ -94,5 +94,5 @@ def test_a_baseline_that_inflates_too_far_is_refused(monkeypatch):
 def test_the_search_for_patterns_finds_each_kind():
     found = {each.name: each for each in patterns.every_pattern()}
     assert found.keys() >= patterns.ON_SHORT_TEXT
-    assert found["oodguard_connectors._formats.otlp._HEX"].anchored
+    assert found["oodguard._ingest.otlp.spans._HEX"].anchored
     assert any(re.fullmatch(r"oodguard\._sdk\.segments:\d+", name) for name in found)

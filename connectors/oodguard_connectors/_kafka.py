@@ -1,29 +1,26 @@
 """The `kafka` source: messages from topics, acknowledged only once they are stored."""
 
+import hashlib
+import json
 import logging
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from oodguard._trace.errors import InputError, MissingExtraError, UnavailableError
-from oodguard._trace.records import Trace
-from oodguard.connectors import BadRow, Batch
-from oodguard_connectors._files.json_lines import parse_line
-from oodguard_connectors._files.opening import STRAY_BYTES
-from oodguard_connectors._formats.otlp import from_protobuf
-from oodguard_connectors._rows.identity import digest
-from oodguard_connectors._rows.limits import BATCH_CHARACTERS, BATCH_ROWS, LONGEST_ROW
-from oodguard_connectors._rows.names import FieldMap
-from oodguard_connectors._rows.reader import RowReader
-from oodguard_connectors._rows.record import Record
+from oodguard import OodguardError, Trace
+from oodguard.connectors import BadRow, Batch, MessageReader
 
 log = logging.getLogger("oodguard.connectors.kafka")
 
+# An idle source owes the worker a batch about once a second.
 _POLL_SECONDS = 1.0
+# By default a broker waits three seconds for a new group's other members.
 _JOIN_SECONDS = 10.0
+# A batch is one transaction, and is held in memory.
+_BATCH_MESSAGES = 1_000
+_BATCH_BYTES = 16 * 2**20
 
 
 class KafkaSource:
@@ -40,10 +37,13 @@ class KafkaSource:
         try:
             import confluent_kafka
         except ImportError:
-            raise MissingExtraError("The Kafka connector", "kafka") from None
+            raise OodguardError(
+                "The Kafka connector needs the 'kafka' extra. "
+                'In the oodguard checkout, run: pip install ".[kafka]"'
+            ) from None
         self._kafka = confluent_kafka
         self._topics = [topics] if isinstance(topics, str) else topics
-        self._field_map = FieldMap.of(map)
+        self._reader = MessageReader(map)
         self._config = {
             "auto.offset.reset": "earliest",
             **dict(_dotted(config or {})),
@@ -60,8 +60,7 @@ class KafkaSource:
                 self._config | {"error_cb": troubles.append, "logger": log}
             )
         except self._kafka.KafkaException as error:
-            raise InputError(f"Kafka refuses its config: {error.args[0].str()}") from None
-        reader = RowReader(self._field_map)
+            raise OodguardError(f"Kafka refuses its config: {error.args[0].str()}") from None
         try:
             consumer.subscribe(self._topics)
             joined_by = time.monotonic() + _JOIN_SECONDS
@@ -70,11 +69,9 @@ class KafkaSource:
                 messages = _poll(consumer, troubles)
                 if is_joining and not (messages or troubles):
                     continue  # Joining a group takes seconds, and is not being idle.
-                rows = [row for message in messages for row in _rows(reader, message)]
-                rows += reader.unpaired.leftovers()  # None can wait beyond the commit.
-                notes = reader.notes(", ".join(self._topics))
+                rows = [row for message in messages for row in _rows(self._reader, message)]
                 if messages or not troubles:
-                    yield Batch(rows=rows, notes=notes) if messages else Batch()
+                    yield self._reader.batch(rows) if messages else Batch()
                 self._commit(consumer, messages)
                 self._check(troubles)
         finally:
@@ -96,7 +93,7 @@ class KafkaSource:
         passing = (codes._TRANSPORT, codes._TIMED_OUT, codes._PARTITION_EOF, codes._RESOLVE)
         for error in troubles:
             if error.fatal() or error.code() not in passing:
-                raise UnavailableError(
+                raise OodguardError(
                     f"Kafka at {self._config['bootstrap.servers']}: {error.str()}. "
                     "Check the connector's servers, topics and config."
                 )
@@ -115,7 +112,7 @@ def _dotted(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 def _poll(consumer: Any, troubles: list[Any]) -> list[Any]:
     messages: list[Any] = []
     size, deadline = 0, time.monotonic() + _POLL_SECONDS
-    while len(messages) < BATCH_ROWS and size < BATCH_CHARACTERS:
+    while len(messages) < _BATCH_MESSAGES and size < _BATCH_BYTES:
         left = deadline - time.monotonic()
         if left <= 0 or (message := consumer.poll(left)) is None:
             break
@@ -127,25 +124,16 @@ def _poll(consumer: Any, troubles: list[Any]) -> list[Any]:
     return messages
 
 
-def _records(value: bytes, offset: int) -> list[Record]:
-    # The OpenTelemetry Collector writes protobuf by default, and an export's first byte is this.
-    if value.startswith(b"\n") and len(value) <= LONGEST_ROW:
-        with suppress(InputError):
-            if export := from_protobuf(value):
-                return [Record(export, offset)]
-    # A schema registry's JSON serialiser leads with a zero byte and a four-byte schema id.
-    text = (value[5:] if value[:1] == b"\0" else value).decode("utf-8", STRAY_BYTES)
-    return parse_line(text, offset)
-
-
-def _rows(reader: RowReader, message: Any) -> Iterator[Trace | BadRow]:
+def _rows(reader: MessageReader, message: Any) -> Iterator[Trace | BadRow]:
     source, offset = f"{message.topic()}[{message.partition()}]", message.offset()
-    records = _records(message.value() or b"", offset)
-    rows = (row for record in records for row in reader.rows(record, source))
+    value = message.value() or b""
+    # A schema registry's JSON serialiser leads with a zero byte and a four-byte schema id.
+    rows = reader.rows(value[5:] if value[:1] == b"\0" else value, source, offset)
     for number, row in enumerate(rows):
         if isinstance(row, Trace):
             # Both are the same when the message is delivered again, which makes that a repeat.
-            own_id = digest(source, offset, number)
+            place = json.dumps([source, offset, number]).encode()
+            own_id = hashlib.blake2b(place, digest_size=16).hexdigest()
             yield replace(row, id=row.id or own_id, time=row.time or _sent_at(message))
         else:
             yield row

@@ -8,9 +8,9 @@ from typing import Any
 
 from oodguard._core.apps import require_app
 from oodguard._core.workspace import Workspace
+from oodguard._ingest.rows.values import defuse
 from oodguard._scoring.store import assessments
 from oodguard._trace.records import TRACE_FIELDS, Assessment, Period, Trace
-from oodguard_connectors._rows.formulas import defuse
 
 Exported = tuple[Trace, Assessment | None]
 

@@ -5,9 +5,9 @@ from os import PathLike
 from pathlib import Path
 
 from oodguard._cli.output import note
+from oodguard._ingest.protocols import BadRow, Batch
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Trace
-from oodguard.connectors import BadRow, Batch
 
 # Longer than any prompt. A file beyond it was named by mistake.
 _LONGEST_TEXT = 2**20

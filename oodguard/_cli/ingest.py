@@ -33,12 +33,12 @@ from oodguard._cli.output import (
     table,
 )
 from oodguard._core.formatting import counted
+from oodguard._ingest.protocols import Batch
 from oodguard._trace.records import DEFAULT_APP, Period
-from oodguard.connectors import Batch
 
 if TYPE_CHECKING:
     from oodguard._core.workspace import Workspace
-    from oodguard._ingest.rejected import RowCounts
+    from oodguard._ingest.intake import RowCounts
     from oodguard._scoring.engines.local import Engine
 
 commands = typer.Typer()

@@ -1,5 +1,5 @@
 """Redacts and stores each trace once.
 
 `ingest` (files and connectors), `receiving` (HTTP) and `spool` (the SDK) all end in `intake`, the
-one door to the store.
+one door to the store. On the way there, `files` reads records, and `rows` makes traces of them.
 """

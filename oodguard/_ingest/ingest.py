@@ -15,23 +15,23 @@ from pathlib import Path
 from oodguard._core.storable import storable_text
 from oodguard._core.store import apps, heartbeats
 from oodguard._core.workspace import Workspace
+from oodguard._ingest.discovery import build_source
+from oodguard._ingest.files.opening import STDIN
+from oodguard._ingest.files.source import FileSource, leftovers, read_file, source_name
+from oodguard._ingest.following.source import FollowSource
+from oodguard._ingest.intake import RowCounts, as_rejected, store_rows
 from oodguard._ingest.known_logs import key_if_known, recognise
 from oodguard._ingest.misdated import is_misdated
-from oodguard._ingest.rejected import RowCounts, as_rejected, store_rows
+from oodguard._ingest.protocols import BadRow, Batch, Source
+from oodguard._ingest.rows.ids import RereadId, RowIds
+from oodguard._ingest.rows.names import FieldMap
+from oodguard._ingest.rows.pairing import Unpaired
 from oodguard._ingest.store import pending, positions, rejected
 from oodguard._ingest.store.rejected import Rejected
 from oodguard._ingest.store.traces import STATED_TIME_TAG
 from oodguard._ingest.tombstones import living_traces
 from oodguard._trace.errors import ConflictError, InputError, OodguardError, UnavailableError
 from oodguard._trace.records import Trace
-from oodguard.connectors import BadRow, Batch, Source
-from oodguard_connectors._discovery import build_source
-from oodguard_connectors._file import FileSource, leftovers, read_file, source_name
-from oodguard_connectors._files.opening import STDIN
-from oodguard_connectors._follow import FollowSource
-from oodguard_connectors._rows.identity import RereadId, RowIds
-from oodguard_connectors._rows.names import FieldMap
-from oodguard_connectors._rows.pairing import Unpaired
 
 log = logging.getLogger(__name__)
 

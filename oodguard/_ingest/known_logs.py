@@ -9,13 +9,13 @@ from sqlalchemy import Connection
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.intake import prepare
 from oodguard._ingest.privacy.subject import Mark, owner_marks
+from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.repeats import arrivals
+from oodguard._ingest.rows.ids import RereadId, content_of, digest
 from oodguard._ingest.store import logs, tombstones
 from oodguard._ingest.store.logs import Log
 from oodguard._ingest.tombstones import living_arrivals, living_traces
 from oodguard._trace.records import Trace
-from oodguard.connectors import BadRow
-from oodguard_connectors._rows.identity import RereadId, content_of, digest
 
 Head = tuple[str | None, ...]
 """A digest of each of a log's first rows, with None for one that is bad or forgotten."""

@@ -13,13 +13,13 @@ from sqlalchemy import Connection
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.drops import Drops, record_drops
-from oodguard._ingest.rejected import store_rows
+from oodguard._ingest.intake import store_rows
+from oodguard._ingest.otlp.spans import Call, decode_pieces, resource_app
+from oodguard._ingest.protocols import BadRow
+from oodguard._ingest.rows.ids import RowIds
 from oodguard._ingest.sources import read_records
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Trace, valid_app_name
-from oodguard.connectors import BadRow
-from oodguard_connectors._formats.otlp import Call, decode_pieces, resource_app
-from oodguard_connectors._rows.identity import RowIds
 
 
 @dataclass(frozen=True, slots=True)

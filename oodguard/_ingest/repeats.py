@@ -16,10 +16,10 @@ from sqlalchemy import Connection
 
 from oodguard._core.storable import digest, storable_id, storable_trace
 from oodguard._ingest.privacy.redaction import is_redacted, may_stand_for
+from oodguard._ingest.rows.ids import MadeId, RereadId
 from oodguard._ingest.store import tombstones, traces
 from oodguard._ingest.store.traces import STATED_TIME_TAG
 from oodguard._trace.records import Trace
-from oodguard_connectors._rows.identity import MadeId, RereadId
 
 # No digest sorts after this but by a rare chance, so one look at the index shows whether any trace
 # of 0.1.0 is left. Where none is, its identities need not be worked out for every call.

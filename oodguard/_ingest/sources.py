@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from oodguard._ingest.files import source as _file
+from oodguard._ingest.protocols import BadRow, Batch
+from oodguard._ingest.rows.ids import RowIds
+from oodguard._ingest.rows.names import FieldMap
+from oodguard._ingest.rows.reader import RowReader
+from oodguard._ingest.rows.record import Record
 from oodguard._trace.records import Trace
-from oodguard.connectors import BadRow, Batch
-from oodguard_connectors import _file
-from oodguard_connectors._rows.identity import RowIds
-from oodguard_connectors._rows.names import FieldMap
-from oodguard_connectors._rows.reader import RowReader
-from oodguard_connectors._rows.record import Record
 
 
 def read_file(path: str, field_map: list[str] | None = None) -> Iterator[Batch]:

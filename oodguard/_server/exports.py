@@ -15,10 +15,10 @@ from typing import IO, NamedTuple
 from starlette.exceptions import HTTPException
 
 from oodguard._core.settings.server import ServerSettings
+from oodguard._ingest.otlp.spans import MOST_SPANS
 from oodguard._ingest.receiving import Spans
 from oodguard._server import span_cutting
 from oodguard._server.bodies import Upload, at_most, check_json, check_protobuf, on_scratch_disk
-from oodguard_connectors._formats.otlp import MOST_SPANS
 
 # Decoded, a piece takes several times its size, and each is one transaction.
 _PIECE_BYTES = 4 * 2**20

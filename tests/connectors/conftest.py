@@ -1,11 +1,11 @@
 import pytest
 
-from oodguard_connectors import _follow
+from oodguard._ingest.following import source
 
 
 @pytest.fixture(autouse=True)
 def quick_polls(monkeypatch):
-    monkeypatch.setattr(_follow, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(source, "POLL_SECONDS", 0.02)
 
 
 class Topic:

@@ -12,12 +12,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from oodguard import Trace
+from oodguard._ingest.files.header import Header
+from oodguard._ingest.files.table import read_table
+from oodguard._ingest.rows.reader import _by_column
+from oodguard._ingest.rows.record import LONGEST_ROW
 from oodguard._ingest.sources import read_file, read_files
 from oodguard._trace.errors import InputError
-from oodguard_connectors._files.header import Header
-from oodguard_connectors._files.table import read_table
-from oodguard_connectors._rows.limits import LONGEST_ROW
-from oodguard_connectors._rows.reader import _by_column
 from tests.connectors.logs import (
     batch_input,
     batch_output,

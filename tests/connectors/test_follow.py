@@ -7,9 +7,9 @@ import time
 import pytest
 
 from oodguard import Trace
+from oodguard._ingest.following.source import FollowSource
 from oodguard._trace.errors import UnavailableError
 from oodguard.connectors import Batch
-from oodguard_connectors._follow import FollowSource
 from tests.connectors.logs import append, batch_input, batch_output, lines, outline, write
 
 

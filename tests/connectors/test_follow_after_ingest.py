@@ -52,7 +52,7 @@ def test_an_outage_while_it_catches_up_loses_and_doubles_nothing(tmp_path, monke
     with configured("follow", {"path": str(log)}) as workspace:
         ingest.ingest_files(workspace, "default", [str(log)])
         append(log, lines(*"aaaa"))
-        monkeypatch.setattr("oodguard_connectors._following.cursor.BATCH_ROWS", 2)
+        monkeypatch.setattr("oodguard._ingest.following.cursor.BATCH_ROWS", 2)
         monkeypatch.setattr(ingest, "store_rows", store_rows)
         assert followed(workspace, log) == [*"aaab"]
         assert followed(workspace, log) == [*"aaaaaab"]

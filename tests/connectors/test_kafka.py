@@ -8,10 +8,10 @@ import pytest
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from oodguard import OodguardError
 from oodguard._core.settings.settings import load_settings
 from oodguard._ingest import ingest
 from oodguard._ingest.store import traces
-from oodguard._trace.errors import InputError, UnavailableError
 from oodguard._trace.records import Period
 from oodguard._wiring import workspace_for
 from oodguard_connectors._kafka import KafkaSource
@@ -100,7 +100,7 @@ def test_the_collectors_protobuf_is_read_beside_json(topic):
 
 
 def test_a_wrong_config_is_named(topic):
-    with pytest.raises(InputError, match=r"no\.such\.thing"):
+    with pytest.raises(OodguardError, match=r"no\.such\.thing"):
         next(KafkaSource(**topic.options | {"config": {"no.such.thing": 1}}).read())
 
 
@@ -109,5 +109,5 @@ def test_servers_that_do_not_answer_are_named():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         servers = "{}:{}".format(*deaf.getsockname())
-        with pytest.raises(UnavailableError, match=f"Kafka at {servers}"):
+        with pytest.raises(OodguardError, match=f"Kafka at {servers}"):
             list(islice(KafkaSource(servers, "calls").read(), 30))

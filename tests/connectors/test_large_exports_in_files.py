@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from oodguard_connectors._rows import limits
+from oodguard._ingest.rows import record
 from tests.connectors.logs import lines, outline, rows_in, write
 from tests.connectors.test_follow import Follower
 
@@ -22,11 +22,11 @@ def export(*prompts):
 def test_a_batch_with_photos_is_read_whole_unless_it_is_past_its_own_limit(
     before, tmp_path, monkeypatch
 ):
-    photo = "data:image/jpeg;base64," + "A" * (limits.LONGEST_ROW // 2)
+    photo = "data:image/jpeg;base64," + "A" * (record.LONGEST_ROW // 2)
     exports = [*map(export, before), export("b", photo, photo, "c"), export("d")]
     log = write(tmp_path / "spans.jsonl", lines(*exports))
     expected = [*before, "b", "[image]", "[image]", "c", "d"]
     assert outline(rows_in(log)) == Follower(log).news() == expected
 
-    monkeypatch.setattr(limits, "LONGEST_EXPORT", limits.LONGEST_ROW + 50)
+    monkeypatch.setattr(record, "LONGEST_EXPORT", record.LONGEST_ROW + 50)
     assert outline(rows_in(log)) == Follower(log).news() == [*before, len(before) + 1, "d"]

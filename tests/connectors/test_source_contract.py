@@ -10,10 +10,10 @@ import pytest
 from oodguard._core.settings.settings import load_settings
 from oodguard._core.store import heartbeats
 from oodguard._ingest import ingest
+from oodguard._ingest.discovery import build_source, source_classes
 from oodguard._ingest.store import rejected
 from oodguard._trace.errors import InputError, UnavailableError
 from oodguard._wiring import workspace_for
-from oodguard_connectors._discovery import build_source, source_classes
 from tests.connectors.logs import append, batch_input, batch_output, lines, stored
 
 
@@ -127,7 +127,7 @@ def test_two_workers_on_one_log_store_each_line_once(any_workspace, tmp_path):
 
 
 def test_a_packages_own_source_and_format_are_found(tmp_path, monkeypatch, request):
-    from oodguard_connectors import _discovery
+    from oodguard._ingest import discovery
 
     page = (request.config.rootpath / "docs" / "connectors.md").read_text(encoding="utf-8")
     code = "\n".join(block.partition("```")[0] for block in page.split("```python")[1:])
@@ -136,10 +136,11 @@ def test_a_packages_own_source_and_format_are_found(tmp_path, monkeypatch, reque
     (tmp_path / "acme-1.dist-info" / "METADATA").write_text("Name: acme\nVersion: 1\n")
     (tmp_path / "acme-1.dist-info" / "entry_points.txt").write_text(
         "[oodguard.connectors]\nacme = acme:AcmeFormat\ntickets = acme:TicketSource\nbroken = no:No"
+        "\ngateway = acme:GatewayFormat\ninbox = acme:InboxSource"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    _discovery._classes.cache_clear()
-    request.addfinalizer(_discovery._classes.cache_clear)
+    discovery._classes.cache_clear()
+    request.addfinalizer(discovery._classes.cache_clear)
 
     (tmp_path / "tickets").mkdir()
     (tmp_path / "tickets" / "001.txt").write_text("From a source")
@@ -148,3 +149,11 @@ def test_a_packages_own_source_and_format_are_found(tmp_path, monkeypatch, reque
         assert [ingest.read_connectors_once(workspace) for _ in range(2)] == [1, 0]
         ingest.ingest_files(workspace, "default", [str(tmp_path / "log")])
         assert [trace.prompt for trace in stored(workspace)] == ["From a source", "From a format"]
+
+    (tmp_path / "inbox").mkdir()
+    call = json.dumps({"id": 7, "in": [{"role": "user", "content": "Why?"}], "out": "So."})
+    append(tmp_path / "inbox" / "1", lines({"gateway_call": call}))
+    with configured("inbox", {"folder": str(tmp_path / "inbox"), "app": "inbox"}) as workspace:
+        assert [ingest.read_connectors_once(workspace) for _ in range(2)] == [1, 0]
+        [trace] = stored(workspace, "inbox")
+        assert (trace.id, trace.prompt, trace.answer) == ("7", "Why?", "So.")

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oodguard._ingest.rows.times import parse_time
 from oodguard._trace.errors import InputError
-from oodguard_connectors._rows.times import parse_time
 from tests.connectors.logs import lines, notes_on, outline, rows_in, write
 
 MOMENT = datetime(2026, 1, 31, 14, 30, tzinfo=UTC)

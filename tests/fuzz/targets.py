@@ -15,7 +15,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from oodguard._core.settings.ingest import Sensitive
 from oodguard._ingest import spool
+from oodguard._ingest.discovery import formats
+from oodguard._ingest.files.source import read_files
+from oodguard._ingest.otlp.spans import decode_export
 from oodguard._ingest.privacy.redaction import Redactor
+from oodguard._ingest.rows.names import FieldMap
+from oodguard._ingest.rows.times import parse_time
 from oodguard._scoring.checks.registry import failed_checks
 from oodguard._scoring.conformal.archive import from_bytes, to_bytes
 from oodguard._scoring.text.answers import same_answer
@@ -27,11 +32,6 @@ from oodguard._trace.payloads.request import Request, read_request
 from oodguard._trace.payloads.stream import ReplyStream
 from oodguard._trace.payloads.wire import retry_after
 from oodguard._trace.records import Trace
-from oodguard_connectors._discovery import formats
-from oodguard_connectors._file import read_files
-from oodguard_connectors._formats.otlp import decode_export
-from oodguard_connectors._rows.names import FieldMap
-from oodguard_connectors._rows.times import parse_time
 from tests.connectors.formats import samples
 from tests.fuzz import seeds
 from tests.scoring import hashed

@@ -98,7 +98,16 @@ def _described(name, thing, seen):
             yield from _described(kind.__name__, kind, seen)
 
 
-_BUILT_BY_USERS = {"BadRow", "Batch", "CollapseCallback", "Half", "LengthReward", "Trace"}
+_BUILT_BY_USERS = {
+    "BadRow",
+    "Batch",
+    "CollapseCallback",
+    "Half",
+    "LengthReward",
+    "LoggedCall",
+    "MessageReader",
+    "Trace",
+}
 
 
 def _plain(base):

@@ -1,5 +1,6 @@
 """What a service needs of the package: no dependencies, no side effects, and its types."""
 
+import ast
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,16 @@ from tests.sdk.support import ASK, PATIENCE, only_trace, run_script
 ROOT = Path(oodguard.__file__).parents[1]
 BARE = {"flags": ["-S", "-I"]}
 FIND_IT = f"import sys; sys.path.insert(0, {str(ROOT)!r})"
+
+
+def test_the_sdk_imports_only_the_standard_library():
+    files = [
+        path for name in ("_sdk", "_trace") for path in (ROOT / "oodguard" / name).rglob("*.py")
+    ]
+    nodes = [node for path in files for node in ast.walk(ast.parse(path.read_bytes()))]
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    modules |= {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
+    assert {name.partition(".")[0] for name in modules} - sys.stdlib_module_names == {"oodguard"}
 
 
 def test_the_standard_library_is_enough_to_ship(server):

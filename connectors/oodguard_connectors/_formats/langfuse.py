@@ -1,17 +1,19 @@
 """Langfuse's observations: camelCase from the API and the UI, snake_case from blob storage."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oodguard._trace.payloads.fields import first, items, text
-from oodguard._trace.records import Trace
-from oodguard_connectors._formats import genai
-from oodguard_connectors._formats.logged import LoggedCall, mapping, traces_of_each
+from oodguard import Trace
+from oodguard.connectors import LoggedCall
+from oodguard_connectors._formats.reading import first, items, mapping, text, traces_of_each
 
 _TYPES = frozenset(
     {"GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR"}
     | {"EMBEDDING", "GUARDRAIL"}
 )
+# Among the attributes of a span, which Langfuse keeps in the metadata.
+_REASONING_TOKENS = re.compile(r"\.(?:usage|token_count)\.[\w.]{0,30}(?:reasoning|thoughts)")
 
 
 class LangfuseFormat:
@@ -51,21 +53,17 @@ def _type(observation: Mapping[str, Any]) -> str:
 def _call(observation: Mapping[str, Any], parent: Mapping[str, Any]) -> LoggedCall:
     usage = mapping(first(observation, "usageDetails", "usage_details", "usage"))
     attributes = mapping(mapping(observation.get("metadata")).get("attributes"))
-    given, produced, reasoning = genai.langfuse_counts(usage)
+    reasoned = (n for name, n in attributes.items() if _REASONING_TOKENS.search(text(name)))
     return LoggedCall(
         request=observation.get("input"),
         reply=observation.get("output"),
-        no_prompt_mend="Export the 'io' fields too, and check the SDK's mask function.",
+        no_prompt_hint="Export the 'io' fields too, and check the SDK's mask function.",
         id=observation.get("id"),
         time=first(observation, "startTime", "start_time"),
         end_time=first(observation, "endTime", "end_time"),
         model=first(observation, "model", "providedModelName", "provided_model_name"),
         failed=observation.get("level") == "ERROR",
-        input_tokens=given,
-        output_tokens=produced,
-        reasoning_tokens=first(attributes, *genai.REASONING_TOKENS)
-        if reasoning is None
-        else reasoning,
+        usage={"reasoning_tokens": next(reasoned, None), **usage},
         session=first(observation, "sessionId", "session_id") or parent.get("sessionId"),
         user=first(observation, "userId", "user_id") or parent.get("userId"),
         tags={"trace_id": first(observation, "traceId", "trace_id")},

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oodguard._trace.payloads.fields import dig, first, items
-from oodguard._trace.records import Trace
-from oodguard_connectors._formats.logged import LoggedCall, label, mapping, traces_of_each
+from oodguard import Trace
+from oodguard.connectors import LoggedCall
+from oodguard_connectors._formats.reading import first, items, mapping, text, traces_of_each
 
 _OWN_FIELDS = ("trace_id", "dotted_order", "start_time", "parent_run_id")
 _TYPES = ("llm", "chat_model", "chain", "tool", "retriever", "embedding", "prompt", "parser")
@@ -45,20 +45,21 @@ def _call(run: Mapping[str, Any]) -> LoggedCall:
     usage = mapping(
         mapping(run.get("outputs")).get("usage_metadata") or metadata.get("usage_metadata")
     )
-    reasoning_tokens = dig(usage, "output_token_details", "reasoning")
     return LoggedCall(
         request=run.get("inputs"),
         reply=run.get("outputs"),
-        no_prompt_mend="Export the 'inputs' field, and unset LANGSMITH_HIDE_INPUTS.",
+        no_prompt_hint="Export the 'inputs' field, and unset LANGSMITH_HIDE_INPUTS.",
         id=run.get("id"),
         time=run.get("start_time"),
         end_time=run.get("end_time"),
         model=metadata.get("ls_model_name"),
-        failed=label(run.get("error")) is not None,
-        input_tokens=run.get("prompt_tokens") or usage.get("input_tokens"),
-        output_tokens=run.get("completion_tokens") or usage.get("output_tokens"),
-        reasoning_tokens=reasoning_tokens
-        or mapping(run.get("completion_token_details")).get("reasoning"),
+        failed=text(run.get("error")).strip() not in ("", "null"),
+        usage={
+            "input_tokens": run.get("prompt_tokens") or usage.get("input_tokens"),
+            "output_tokens": run.get("completion_tokens") or usage.get("output_tokens"),
+            "reasoning_tokens": mapping(usage.get("output_token_details")).get("reasoning")
+            or mapping(run.get("completion_token_details")).get("reasoning"),
+        },
         # The run's own `session_id` names the project, and no conversation.
         session=first(metadata, "thread_id", "session_id", "conversation_id"),
         user=first(metadata, "user_id", "user"),

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from oodguard._trace.payloads.fields import first, from_json, text
-from oodguard._trace.records import Trace
-from oodguard_connectors._formats.logged import LoggedCall, mapping
+from oodguard import Trace
+from oodguard.connectors import LoggedCall, from_json
+from oodguard_connectors._formats.reading import first, mapping, text
 
 _OWN_FIELDS = (
     "call_type",
@@ -42,14 +42,13 @@ class LiteLLMFormat:
             # The spend log leaves `messages` empty, and holds the whole request instead.
             request=from_json(record.get("messages")) or _proxied(record, metadata),
             reply=record.get("response"),
-            no_prompt_mend="Unset turn_off_message_logging, or set store_prompts_in_spend_logs.",
+            no_prompt_hint="Unset turn_off_message_logging, or set store_prompts_in_spend_logs.",
             id=first(record, "id", "request_id"),
             time=record["startTime"],
             end_time=record.get("endTime"),
             model=record.get("model"),
             failed=failed,
-            input_tokens=record.get("prompt_tokens") or None,
-            output_tokens=record.get("completion_tokens") or None,
+            usage={n: record.get(n) or None for n in ("prompt_tokens", "completion_tokens")},
             session=record.get("session_id") or metadata.get("session_id"),
             user=record.get("end_user") or metadata.get("user_api_key_end_user_id"),
             tags={

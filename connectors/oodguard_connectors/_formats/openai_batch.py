@@ -3,12 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oodguard._trace.payloads.build import make_trace
-from oodguard._trace.payloads.fields import count, text
-from oodguard._trace.payloads.reply import Reply, read_reply
-from oodguard._trace.payloads.request import Request, read_request
-from oodguard.connectors import Half
-from oodguard_connectors._formats.logged import created, label, mapping
+from oodguard.connectors import Half, LoggedCall
+from oodguard_connectors._formats.reading import mapping, text
 
 
 class OpenAIBatchFormat:
@@ -18,23 +14,19 @@ class OpenAIBatchFormat:
         return "custom_id" in record and (_is_input(record) or _is_output(record))
 
     def traces(self, record: Mapping[str, Any]) -> Iterator[Half]:
-        key = label(record["custom_id"])
-        if key is None:
+        key = str(record["custom_id"]).strip()
+        if key in ("", "null") or not isinstance(record["custom_id"], str | int):
             raise ValueError("the line has no custom_id, so it cannot be matched with its pair")
         if _is_input(record):
             if text(record["url"]).endswith(("/completions", "/responses")):
-                trace = make_trace(read_request(mapping(record["body"])), Reply(), id=key)
-                yield Half(key=key, side="request", trace=trace)
+                hint = "A batch's input file has the whole request under 'body'."
+                call = LoggedCall(request=record["body"], id=key, no_prompt_hint=hint)
+                yield Half(key=key, side="request", trace=call.trace())
             return
-        body = reply_body(record)
-        if has_failed(record):
-            reply = Reply(status="failed")
-        elif "choices" in body or "output" in body:
-            reply = read_reply(body)
-        else:
-            return  # Embeddings, moderations and images.
-        trace = make_trace(Request(""), reply, id=key, time=created(reply))
-        yield Half(key=key, side="reply", trace=trace)
+        body, failed = reply_body(record), has_failed(record)
+        if failed or "choices" in body or "output" in body:  # Not embeddings or images.
+            call = LoggedCall(reply=None if failed else body, id=key, failed=failed)
+            yield Half(key=key, side="reply", trace=call.trace())
 
 
 def reply_body(line: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -42,8 +34,8 @@ def reply_body(line: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def has_failed(line: Mapping[str, Any]) -> bool:
-    status = count(mapping(line.get("response")).get("status_code"))
-    return bool(line.get("error")) or (status or 200) >= 400
+    status = str(mapping(line.get("response")).get("status_code"))
+    return bool(line.get("error")) or status.startswith(("4", "5"))
 
 
 def _is_input(record: Mapping[str, Any]) -> bool:

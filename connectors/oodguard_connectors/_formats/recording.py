@@ -4,12 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from oodguard._trace.payloads.fields import first, from_json, items, text
-from oodguard._trace.payloads.request import Request
-from oodguard._trace.payloads.wire import events_in
-from oodguard._trace.records import Trace
-from oodguard_connectors._formats.logged import LoggedCall, mapping
+from oodguard import Trace
+from oodguard.connectors import LoggedCall
 from oodguard_connectors._formats.openai_batch import has_failed, reply_body
+from oodguard_connectors._formats.reading import first, mapping
 
 _STREAMS = ("response_sse", "response_ndjson", "response_events")
 _FIELDS = frozenset({"request", "response", "model_id", *_STREAMS})
@@ -30,26 +28,18 @@ class RecordingFormat:
         )
 
     def traces(self, record: Mapping[str, Any]) -> Iterator[Trace]:
-        events = _events(record)
         response = mapping(record.get("response"))
         is_batch_line = "custom_id" in response
-        trace = LoggedCall(
-            # A stream is often captured alone, and its reasoning and answer are still of use.
-            request=record.get("request", Request("")),
-            reply=events or (reply_body(response) if is_batch_line else response),
-            no_prompt_mend="Record the request body under 'request'.",
+        call = LoggedCall(
+            reply=reply_body(response) if is_batch_line else response,
+            stream=next(filter(None, map(record.get, _STREAMS)), None),
+            no_prompt_hint="Record the request body under 'request'.",
             id=record.get("id"),
             time=first(record, "time", "timestamp"),
             model=record.get("model_id"),
             failed=is_batch_line and has_failed(response),
             session=first(record, "session", "session_id"),
             user=first(record, "user", "user_id"),
-        ).trace()
-        broke_off = events and trace.status == "ok" and trace.finish_reason is None
-        yield replace(trace, status="aborted") if broke_off else trace
-
-
-def _events(record: Mapping[str, Any]) -> list[object]:
-    if body := text(record.get("response_sse")) or text(record.get("response_ndjson")):
-        return list(events_in(body))
-    return list(items(from_json(record.get("response_events"))))
+        )
+        # A stream is often captured alone, and its reasoning and answer are still of use.
+        yield (replace(call, request=record["request"]) if "request" in record else call).trace()

@@ -29,12 +29,12 @@ from oodguard._evals.targets.store import replies
 from oodguard._ingest.intake import admit
 from oodguard._ingest.privacy.redaction import Redactor
 from oodguard._ingest.redaction import redact_reply, redactor
+from oodguard._ingest.rows.ids import MadeId
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._trace.errors import OodguardError
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.records import Advance, Trace
 from oodguard._version import __version__
-from oodguard_connectors._rows.identity import MadeId
 
 # With two sides, the fewest calls that one makes before the other has its turn.
 _LEAST_TURN = 32

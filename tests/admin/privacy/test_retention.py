@@ -5,7 +5,7 @@ from oodguard._admin.store import expiry, quoting
 from oodguard._drift.store import monitor_states
 from oodguard._incidents import incidents
 from oodguard._incidents.incident import Evidence, Incident
-from oodguard._ingest.rejected import store_rows
+from oodguard._ingest.intake import store_rows
 from oodguard._ingest.store import drops, totals
 from oodguard._review import reviewing
 from oodguard._trace.records import Period

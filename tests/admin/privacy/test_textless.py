@@ -2,7 +2,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from oodguard._core.store import apps
-from oodguard._ingest.rejected import store_rows
+from oodguard._ingest.intake import store_rows
 from oodguard._review.selection import fill_queues
 from oodguard.connectors import BadRow
 from tests import seams, traffic

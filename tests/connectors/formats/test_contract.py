@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import json
-from importlib.metadata import entry_points
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,16 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oodguard import Trace
+from oodguard._ingest.discovery import formats
 from oodguard._ingest.sources import read_file
-from oodguard.connectors import Format
 from tests.connectors.formats.samples import MESSAGES, RECORDS, REQUEST, RESPONSE, TIME
 from tests.trace.shapes import damaged
 
-FORMATS = {
-    point.name: point.load()()
-    for point in entry_points(group="oodguard.connectors")
-    if point.module.startswith("oodguard_connectors.") and issubclass(point.load(), Format)
-}
+FORMATS = formats()
 each_format = pytest.mark.parametrize("name", FORMATS)
 
 

@@ -11,8 +11,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import StatusCode
 
+from oodguard._ingest.otlp.spans import decode_export
 from oodguard._trace.errors import InputError
-from oodguard_connectors._formats.otlp import decode_export
 from tests.connectors.formats import samples
 from tests.connectors.formats.samples import GENAI, any_value, export, parts, span
 

@@ -1,1 +1,0 @@
-"""From untidy records to traces, whichever source they came from."""

@@ -1,0 +1,140 @@
+"""Opening a file or standard input as bytes and as text, whatever it is called."""
+
+import codecs
+import gzip
+import io
+import json
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import charset_normalizer
+
+from oodguard._ingest.rows.record import ALWAYS_INFLATED, LONGEST_ROW, MOST_INFLATION, longest_row
+from oodguard._trace.errors import InputError
+
+STDIN = "-"
+GZIP_MAGIC = b"\x1f\x8b"
+
+_HEAD_BYTES = 2**18
+_OTHER_KINDS = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unzip it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
+    b"BZh9": "compressed with bzip2. Pipe it in: bzcat FILE | oodguard ingest -",
+    b"\xfd7zXZ": "compressed with xz. Pipe it in: xzcat FILE | oodguard ingest -",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Pipe it in: zstdcat FILE | oodguard ingest -",
+    b"SQLite format": "a database. Export its rows as CSV or JSON Lines",
+    b"%PDF": "a PDF, not a log",
+    b"\x89PNG": "an image, not a log",
+}
+_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1255", "cp1256"]
+_WIDE_CODE_PAGES = ["cp932", "gb18030", "cp949", "big5"]
+
+
+class Peeked(io.RawIOBase):
+    """A stream whose head can be looked at before it is read, as a pipe's cannot."""
+
+    def __init__(self, stream: Any, inflated_from: "Peeked | None" = None) -> None:
+        self._stream = stream
+        self._inflated_from = inflated_from
+        self._consumed = 0
+        self._failure: Exception | None = None
+        self.head = b""
+        try:
+            while len(self.head) < _HEAD_BYTES and (more := stream.read1(_HEAD_BYTES)):
+                self.head += more
+        except EOFError as error:  # What came before the cut is still good.
+            if not self.head:
+                raise
+            self._failure = error
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.head[self._consumed : self._consumed + len(buffer)]
+        if not data and self._failure:
+            raise self._failure
+        data = data or self._stream.read1(len(buffer))
+        buffer[: len(data)] = data
+        self._consumed += len(data)
+        packed = self._inflated_from
+        if packed and self._consumed > max(ALWAYS_INFLATED, MOST_INFLATION * packed._consumed):
+            raise InputError(
+                f"it inflates more than {MOST_INFLATION} times, which is the limit. "
+                "If it really is a log, unpack it first."
+            )
+        return len(data)
+
+
+@contextmanager
+def open_bytes(path: str) -> Iterator[Peeked]:
+    """The content, inflated if it is gzip. Failures to read it become `InputError`."""
+    try:
+        with ExitStack() as stack:
+            source = sys.stdin.buffer if path == STDIN else stack.enter_context(_open(path))
+            stream = Peeked(source)
+            if stream.head.startswith(GZIP_MAGIC):
+                stream = Peeked(gzip.GzipFile(fileobj=stream), inflated_from=stream)
+            for magic, kind in _OTHER_KINDS.items():
+                if stream.head.startswith(magic):
+                    raise InputError(f"it is {kind}.")
+            yield stream
+    except EOFError:
+        raise InputError("its gzip data is cut short. Copy it again, or wait for it.") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"its gzip data is damaged ({error}). Copy it again.") from None
+    except OSError as error:
+        raise InputError(f"{(error.strerror or str(error)).lower()}.") from None
+
+
+def _open(path: str) -> IO[bytes]:
+    if Path(path).is_dir():
+        raise InputError(f"it is a folder. Name the files in it, as in {Path(path) / '*.jsonl'}")
+    return Path(path).open("rb")
+
+
+def encoding_of(head: bytes) -> str:
+    unicode = json.detect_encoding(head)
+    if unicode != "utf-8":
+        return unicode
+    text = codecs.getincrementaldecoder("utf-8")("replace").decode(head)
+    invalid = text.count("\N{REPLACEMENT CHARACTER}")
+    if invalid * 2 <= len(text) - len(text.encode("ascii", "ignore")):
+        return "utf-8"
+    # With a few accents among ASCII every code page fits, and a guess would be a coin toss.
+    if invalid * 10 < len(text):
+        return "cp1252"
+    whole_lines = head[: head.rfind(b"\n") + 1] or head
+    guess = charset_normalizer.from_bytes(whole_lines, cp_isolation=_CODE_PAGES + _WIDE_CODE_PAGES)
+    return best.encoding if (best := guess.best()) else "cp1252"
+
+
+def _as_western(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+# A file whose head is ASCII may turn out not to be UTF-8 only far into it.
+STRAY_BYTES = "oodguard.western"
+codecs.register_error(STRAY_BYTES, _as_western)
+
+
+def open_text(stream: Peeked, encoding: str) -> IO[str]:
+    errors = STRAY_BYTES if encoding.startswith("utf-8") else "replace"
+    return io.TextIOWrapper(io.BufferedReader(stream, 2**16), encoding, errors)
+
+
+def bounded_lines(text: IO[str]) -> Iterator[str]:
+    """Lines, of which one over the limit comes cut to just over it."""
+    while line := text.readline(LONGEST_ROW + 1):
+        limit = longest_row(line)
+        if len(line) > LONGEST_ROW and not line.endswith("\n"):
+            line += text.readline(limit - LONGEST_ROW)
+        rest = line
+        while len(line) > limit and rest and not rest.endswith("\n"):
+            rest = text.readline(2**20)
+        yield line

@@ -1,0 +1,1 @@
+"""The `follow` source, which shares its ids with `ingest` so that neither repeats the other."""

@@ -1,0 +1,48 @@
+"""Reading what a source takes from a queue, a topic or a socket."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from oodguard._ingest.files.json_lines import parse_line
+from oodguard._ingest.files.opening import STRAY_BYTES
+from oodguard._ingest.otlp.spans import from_protobuf
+from oodguard._ingest.protocols import BadRow, Batch
+from oodguard._ingest.rows.names import FieldMap
+from oodguard._ingest.rows.reader import RowReader
+from oodguard._ingest.rows.record import LONGEST_ROW, Record
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import Trace
+
+
+class MessageReader:
+    """Reads messages as `ingest` reads rows: by the usual names, by `map`, or by any format.
+
+    >>> reader = MessageReader({"prompt": "q"})
+    >>> [trace.prompt for trace in reader.rows(b'[{"q": "Why?"}, {"q": "How?"}]', "inbox")]
+    ['Why?', 'How?']
+    """
+
+    def __init__(self, map: Mapping[str, str] | None = None) -> None:  # noqa: A002
+        self._reader = RowReader(FieldMap.of(map))
+
+    def rows(self, message: bytes, source: str, line: int | None = None) -> list[Trace | BadRow]:
+        """From JSON, JSON Lines or OTLP's protobuf. `source` and `line` label its bad rows."""
+        records = _records(message, line)
+        return [row for record in records for row in self._reader.rows(record, source)]
+
+    def batch(self, rows: Iterable[Trace | BadRow], position: str | None = None) -> Batch:
+        """With notes on how they were read, and with each `Half` that found no other.
+
+        None can be left waiting, since what is committed is not read again.
+        """
+        every = [*rows, *self._reader.unpaired.leftovers()]
+        return Batch(rows=every, notes=self._reader.report.pop_notes(), position=position)
+
+
+def _records(message: bytes, line: int | None) -> list[Record]:
+    # The OpenTelemetry Collector writes protobuf by default, and an export's first byte is this.
+    if message.startswith(b"\n") and len(message) <= LONGEST_ROW:
+        with suppress(InputError):
+            if export := from_protobuf(message):
+                return [Record(export, line)]
+    return parse_line(message.decode("utf-8", STRAY_BYTES), line)

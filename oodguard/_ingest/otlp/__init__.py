@@ -1,0 +1,1 @@
+"""OpenTelemetry's spans, which the server receives and files hold."""

@@ -1,0 +1,231 @@
+"""Reading a trace from a record in no particular tool's format."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from oodguard._ingest.rows import values
+from oodguard._ingest.rows.cells import reply_in, request_in
+from oodguard._ingest.rows.layout import cells_of, find, layout_of
+from oodguard._ingest.rows.names import FieldMap, plain
+from oodguard._ingest.rows.times import NotATimeError, is_time_of_day
+from oodguard._ingest.rows.values import restore
+from oodguard._trace.payloads.build import make_trace
+from oodguard._trace.payloads.draft import Reply
+from oodguard._trace.payloads.request import Request
+from oodguard._trace.records import TRACE_FIELDS, Trace
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("id", "model", "mode", "persona", "session", "user"), values.label),
+    **dict.fromkeys(("system", "context", "expected"), values.text),
+    **dict.fromkeys(("reasoning_tokens", "input_tokens", "output_tokens"), values.count),
+    "reasoning": values.steps,
+    "reasoning_kind": values.reasoning_kind,
+    "finish_reason": values.label,
+    "status": values.status,
+    "tool_calls": values.tool_calls,
+    "tags": values.tags,
+    "correct": values.truth,
+    "latency": values.seconds,
+}
+_MAY_SAY_NONE = ("prompt", "answer", "expected", "reasoning_kind")
+_MOST_TAGS = 32
+_LONGEST_TAG = 200
+_GOLD_REASONING = {"goldreasoning", "expectedreasoning", "referencereasoning"}
+
+
+class NoPromptError(ValueError):
+    """None of the record's columns is known to hold the prompt."""
+
+
+@dataclass(slots=True)
+class Taken:
+    """How one record was read."""
+
+    columns: dict[str, str] = field(default_factory=dict)
+    """The field that each column gave, or "tags"."""
+    doubts: dict[str, str] = field(default_factory=dict)
+    """By column, why its value was not taken for the field that its name suggests."""
+    missing: dict[str, str] = field(default_factory=dict)
+    """By field, the mapped column or path that the record does not have."""
+
+
+def is_export(record: Mapping[Any, Any]) -> bool:
+    return all(name in record for name in TRACE_FIELDS if name != "latency")
+
+
+class Row:
+    """One record, seen through the usual names and the user's map."""
+
+    def __init__(
+        self, record: Mapping[Any, Any], field_map: FieldMap, parse_time: Callable[[Any], datetime]
+    ) -> None:
+        self._record = record
+        self._mapped = field_map.columns
+        self._parse_time = parse_time
+        # Our own export is taken as it is, so that it gives the traces that it came from.
+        self._exported = is_export(record)
+        self._cells = _exported_cells(record) if self._exported else cells_of(record)
+        self._layout = layout_of(tuple(self._cells))
+        self._claimed = {plain(column) for column in self._mapped.values()}
+        self.taken = Taken()
+
+    def trace(self) -> Trace:
+        fields = self._fields(_READERS)
+        request, reply = self._call(fields)
+        fields["time"] = self._time()
+        fields["tags"] = self._spare_tags(has_id=bool(fields.get("id"))) | fields.get("tags", {})
+        if fields.get("reasoning") and reply.reasoning_kind == "hidden":
+            fields.setdefault("reasoning_kind", "raw")
+        if not values.is_null(error := self._cells.get("error")) and error and not reply.answer:
+            fields.setdefault("status", "failed")
+        return make_trace(request, reply, **fields)
+
+    def mapped_fields(self) -> dict[str, Any]:
+        """Only what the user mapped, to lay over a trace that a format has read."""
+        fields = self._fields(name for name in self._mapped if name in _READERS)
+        if "time" in self._mapped:
+            fields["time"] = self._time()
+        if "answer" in self._mapped:
+            fields["answer"] = next((values.text(c) for _, c in self.candidates("answer")), None)
+        return fields
+
+    def _fields(self, names: Iterable[str]) -> dict[str, Any]:
+        """A value that its field cannot hold is no reason to lose the call: it becomes a tag."""
+        read = {}
+        for name in names:
+            if name not in self._layout.candidates and name not in self._mapped:
+                continue
+            for column, cell in self.candidates(name):
+                try:
+                    read[name] = self._read(name, column, cell)
+                except ValueError as wanted:
+                    self.taken.doubts[column] = f"{values.text(cell)[:40]!r} is not {wanted}"
+                else:
+                    self.taken.columns[column] = name
+                    break
+        return read
+
+    def _read(self, name: str, column: str, cell: Any) -> Any:
+        reader = _READERS[name]
+        if reader is values.seconds:
+            return values.seconds(cell, column)
+        return values.text(cell) if self._exported and reader is values.label else reader(cell)
+
+    def candidates(self, name: str) -> Iterator[tuple[str, Any]]:
+        """The columns that may hold a field and have a value, best first."""
+        for column, cell in self._columns(name):
+            literal = self._exported or name in _MAY_SAY_NONE
+            if not (values.is_absent(cell) if literal else values.is_null(cell)):
+                yield column, cell
+
+    def _columns(self, name: str) -> list[tuple[str, Any]]:
+        if name not in self._mapped:
+            usual = self._layout.candidates.get(name, ())
+            return [(c, self._cells[c]) for c in usual if plain(c) not in self._claimed]
+        try:
+            column = self._mapped[name]
+            return [(column, find(self._record, column))] if column else []
+        except KeyError:
+            self.taken.missing[name] = self._mapped[name]
+            return []
+
+    def _call(self, fields: dict[str, Any]) -> tuple[Request, Reply]:
+        if self._exported and not self._mapped:
+            self.taken.columns |= {"prompt": "prompt", "answer": "answer"}
+            prompt, answer = self._cells["prompt"], self._cells["answer"]
+            if not values.is_absent(prompt):
+                said = None if values.is_absent(answer) else values.text(answer)
+                return Request(values.text(prompt)), Reply(answer=said)
+        request, reply = self._request()
+        return request, self._reply(fields, fields.get("model", request.model)) or reply
+
+    def _reply(self, fields: dict[str, Any], model: str | None) -> Reply | None:
+        reply, split = None, "reasoning" not in fields
+        for column, cell in self.candidates("answer"):
+            read = reply_in(cell, fields.get("finish_reason"), model, split=split)
+            if reply is None:
+                self.taken.columns[column] = "answer"
+                reply = read
+            elif (read.reasoning and not reply.reasoning) or (read.answer and not reply.answer):
+                # As where `response` holds the whole reply, and `answer` what was cut from it.
+                self.taken.columns[column] = "reasoning" if reply.answer else "answer"
+                reply = read._replace(answer=reply.answer or read.answer)
+        return reply
+
+    def _request(self) -> tuple[Request, Reply]:
+        columns = self._columns("prompt")
+        if not columns:
+            raise NoPromptError
+        problem = f"the prompt ({columns[0][0]!r}) is empty"
+        for column, cell in self.candidates("prompt"):
+            try:
+                request, reply = request_in(column, cell)
+            except ValueError as error:
+                problem = f"{column!r} holds no prompt: {error}"
+                continue
+            if request.prompt.strip():
+                self.taken.columns[column] = "prompt"
+                return self._with_input(request) if plain(
+                    column
+                ) == "instruction" else request, reply
+        raise ValueError(problem)
+
+    def _with_input(self, request: Request) -> Request:
+        """Instruction-tuning data keeps the two parts of a prompt apart."""
+        for column, cell in self.candidates("prompt"):
+            if plain(column) == "input" and isinstance(cell, str) and cell.strip():
+                self.taken.columns[column] = "prompt"
+                return request._replace(prompt=f"{request.prompt}\n\n{cell}")
+        return request
+
+    def _time(self) -> datetime | None:
+        found = list(self.candidates("time"))
+        clock = next(((column, cell) for column, cell in found if is_time_of_day(cell)), None)
+        for column, cell in found:
+            # Spreadsheets often have a date column and a time column.
+            joined = clock and ":" not in str(cell) and not str(cell).replace(".", "").isdigit()
+            try:
+                time = self._parse_time(f"{cell} {clock[1]}" if clock and joined else cell)
+            except NotATimeError as error:
+                self.taken.doubts[column] = str(error)
+                continue
+            self.taken.columns[column] = "time"
+            if clock and joined:
+                self.taken.columns[clock[0]] = "time"
+                self.taken.doubts.pop(clock[0], None)
+            return time
+        return None
+
+    def _spare_tags(self, *, has_id: bool) -> dict[str, str]:
+        """Short, simple values that no field took, and gold reasoning of any length."""
+        tags: dict[str, str] = {}
+        for column in (*self._layout.others, *self._spare_ids(), *self.taken.doubts):
+            cell = self._cells.get(column)
+            claimed = plain(column) in self._claimed and column not in self.taken.doubts
+            # An id made from a row's content counts the column as a tag, as it always has.
+            is_latency = self.taken.columns.get(column) == "latency"
+            if claimed or values.is_null(cell) or (is_latency and has_id):
+                continue
+            if plain(column) in _GOLD_REASONING:
+                tags["gold_reasoning"] = values.steps(cell)
+                self.taken.columns[column] = "tags"
+                continue
+            if isinstance(cell, Mapping | list | tuple | bytes):
+                continue
+            text = values.label(cell)
+            if len(text) <= _LONGEST_TAG and "\n" not in text and len(tags) < _MOST_TAGS:
+                tags[column.strip().removeprefix("metadata.")] = text
+                self.taken.columns.setdefault(column, "tags")
+        return tags
+
+    def _spare_ids(self) -> list[str]:
+        columns = self._layout.candidates.get("id", ())
+        return [column for column in columns if column not in self.taken.columns]
+
+
+def _exported_cells(record: Mapping[Any, Any]) -> dict[str, Any]:
+    is_csv = "reasons" in record
+    cells = ((name, record[name]) for name in TRACE_FIELDS if name in record)
+    return {name: restore(c) if is_csv and isinstance(c, str) else c for name, c in cells}

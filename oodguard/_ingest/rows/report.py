@@ -1,0 +1,77 @@
+"""Telling the user how their rows were read, each thing once."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from oodguard._ingest.rows.mapping import Taken
+from oodguard._trace.records import TRACE_FIELDS
+
+_MOST_REMEMBERED = 200
+_MOST_LISTED = 30
+
+
+class Report:
+    def __init__(self) -> None:
+        self._told: set[object] = set()
+        self._notes: list[str] = []
+        self._fields: list[tuple[str, str]] = []
+
+    def note(self, message: str, about: object = None) -> None:
+        if self._is_new(about or message):
+            self._notes.append(message)
+
+    def took(self, taken: Taken, line: int | None) -> None:
+        self._fields += filter(self._is_new, taken.columns.items())
+        where = f" in line {line}" if line else ""
+        for name, column in taken.missing.items():
+            self.note(f"found no {column!r}{where}, so such rows have no {name}", ("missing", name))
+        for column, doubt in taken.doubts.items():
+            self.note(f"{column!r}{where}: {doubt}, so such values are kept as tags", column)
+
+    def pop_notes(self) -> list[str]:
+        ordered = sorted(self._fields, key=lambda pair: TRACE_FIELDS.index(pair[1]))
+        parts = [
+            name if name == column else f"{name} from {column!r}"
+            for column, name in ordered
+            if name != "tags"
+        ]
+        if tags := [column for column, name in ordered if name == "tags"]:
+            parts.append("tags" if tags == ["tags"] else f"tags from {listed(tags)}")
+        notes = [f"took {', '.join(parts)}"] * bool(parts) + self._notes
+        self._notes, self._fields = [], []
+        return notes
+
+    def _is_new(self, thing: object) -> bool:
+        if thing in self._told or len(self._told) >= _MOST_REMEMBERED:
+            return False
+        self._told.add(thing)
+        return True
+
+
+def listed(columns: Iterable[object]) -> str:
+    names = [repr(str(column)[:60]) for column in columns]
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more
+
+
+def no_prompt(record: Mapping[Any, Any], mapped: str | None) -> str:
+    """Lists the record's columns, and the --map that would most likely help."""
+    leaves = dict(_leaves(record, ""))
+    if not leaves:
+        return "the row is empty"
+    problem = f"there is no column {mapped!r}" if mapped else "no column is named like a prompt"
+    wordiest = max(leaves, key=lambda path: str(leaves[path])[:2000].count(" "))
+    mend = f"Name the one with the prompt, as in --map {shlex.quote(f'prompt={wordiest[:60]}')}"
+    if any(path.count(" ") > 2 or path.endswith("?") for path in leaves):
+        number = list(leaves).index(wordiest) + 1
+        mend = f"If there is no header, give the prompt's column by number: --map prompt={number}"
+    return f"{problem}. The columns are {listed(leaves)}. {mend}"
+
+
+def _leaves(record: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, Mapping) and value and prefix.count(".") < 3:
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

@@ -1,0 +1,204 @@
+"""Reading one cell as the type that a field wants. Each reader raises `ValueError` if it cannot."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date
+from typing import Any, cast, get_args
+
+from oodguard._trace.payloads.fields import from_json
+from oodguard._trace.records import ReasoningKind, Status
+
+_NULLS = {"", "null", "none", "nil", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\\n", "-"}
+_TRUTHS = {
+    **dict.fromkeys(
+        ["true", "t", "yes", "y", "1", "1.0", "correct", "right", "pass", "passed", "✓", "✔", "✅"],
+        True,
+    ),
+    **dict.fromkeys(
+        [
+            "false",
+            "f",
+            "no",
+            "n",
+            "0",
+            "0.0",
+            "incorrect",
+            "wrong",
+            "fail",
+            "failed",
+            "✗",
+            "✘",
+            "❌",
+        ],
+        False,
+    ),
+}
+_STATUSES: dict[str, Status] = {
+    **dict.fromkeys(
+        ["ok", "success", "succeeded", "successful", "completed", "complete", "done"], "ok"
+    ),
+    **dict.fromkeys(
+        ["failed", "failure", "fail", "error", "errored", "exception", "timeout"], "failed"
+    ),
+    **dict.fromkeys(["aborted", "abandoned", "cancelled", "canceled", "interrupted"], "aborted"),
+}
+_GROUPED = re.compile(r"\d{1,3}(?:[,. ']\d{3}){1,4}")
+_DURATION = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?([a-zμ]*)")
+_PER_SECOND = {
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
+    **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 1e3),
+    **dict.fromkeys(["us", "μs", "micros", "microseconds"], 1e6),
+    **dict.fromkeys(["ns", "nanos", "nanoseconds"], 1e9),
+}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+
+_FORMULA = re.compile(r"'*+(?:[\t\r]|\s*+[=+\-@＝＋－＠])")
+_NUMBER = re.compile(r"[-+]\d+(?:\.\d+)?")
+
+
+def is_absent(value: object) -> bool:
+    """None, or one of the things that pandas puts in its place."""
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def is_null(value: object) -> bool:
+    """Absent, or spelt as absent. Not for prompts and answers, which may really be "None"."""
+    if isinstance(value, str):
+        return len(value) < 20 and value.strip().lower() in _NULLS
+    return is_absent(value) or (isinstance(value, list | dict) and not value)
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=_plain_value, skipkeys=True)
+
+
+def _plain_value(value: object) -> object:
+    return dict(value) if isinstance(value, Mapping) else str(value)
+
+
+def structured(value: Any) -> Any:
+    """The object or array that a cell holds as JSON text; any other value as it is."""
+    return from_json(value) if isinstance(value, str) else value
+
+
+def text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, date):
+        return value.isoformat()
+    return to_json(value) if isinstance(value, bool | Mapping | list | tuple) else str(value)
+
+
+def steps(value: object) -> str:
+    """Reasoning, which some logs keep as a list of steps."""
+    return "\n".join(map(text, value)) if isinstance(value, list | tuple) else text(value)
+
+
+def label(value: object) -> str:
+    """An id or a name. pandas turns the ids of a column with a gap into 1.0, 2.0."""
+    if isinstance(value, Mapping) and (inner := value.get("id") or value.get("name")):
+        value = inner
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return text(value).strip()
+
+
+def count(value: object) -> int:
+    spelt = unicodedata.normalize("NFKC", label(value)).removesuffix("tokens").strip()
+    if isinstance(value, str) and _GROUPED.fullmatch(spelt):
+        return int("".join(filter(str.isdigit, spelt)))
+    with suppress(ValueError):
+        if (number := float(spelt.replace(",", "."))) >= 0 and number.is_integer():
+            return int(number)
+    raise ValueError("a whole number")
+
+
+def seconds(value: object, column: str = "") -> float:
+    """In the unit that the value names, or else the column, or else in seconds.
+
+    >>> seconds("1,5"), seconds("250 ms"), seconds(250, "tookMs"), seconds("1,250", "latency (ms)")
+    (1.5, 0.25, 0.25, 1.25)
+    """
+    if found := _DURATION.fullmatch(
+        unicodedata.normalize("NFKC", text(value)[:40]).strip().lower()
+    ):
+        number, unit = found.groups()
+        named = _PER_SECOND.get("".join(_WORD.findall(column)[-1:]).lower(), 1.0)
+        per_second = _PER_SECOND.get(unit) if unit else named
+        # "1,250" is a count of milliseconds, but in seconds it could be either number.
+        is_grouped = "," in number and number[0] != "0" and _GROUPED.fullmatch(number)
+        if per_second and not (is_grouped and per_second == 1):
+            amount = float(number.replace(",", "" if is_grouped else "."))
+            if math.isfinite(amount):
+                return amount / per_second
+    raise ValueError("a certain length of time, such as 1.25 or 1250 ms")
+
+
+def truth(value: object) -> bool:
+    try:
+        return _TRUTHS[_word(value)]
+    except KeyError:
+        raise ValueError("true or false") from None
+
+
+def status(value: object) -> Status:
+    word = _word(value)
+    if re.fullmatch(r"[245]\d\d", word):
+        return "ok" if word[0] == "2" else "aborted" if word == "499" else "failed"
+    if word not in _STATUSES:
+        raise ValueError("ok, failed or aborted")
+    return _STATUSES[word]
+
+
+def reasoning_kind(value: object) -> ReasoningKind:
+    if _word(value) not in get_args(ReasoningKind):
+        raise ValueError("raw, summary, hidden or none")
+    return cast(ReasoningKind, _word(value))
+
+
+def tool_calls(value: object) -> tuple[dict[str, str], ...]:
+    calls = structured(value)
+    if not (isinstance(calls, list | tuple) and all(isinstance(c, Mapping) for c in calls)):
+        raise ValueError("a list of tool calls")
+    functions = [c["function"] if isinstance(c.get("function"), Mapping) else c for c in calls]
+    return tuple(
+        {
+            "name": text(function.get("name") or ""),
+            "arguments": text(function.get("arguments", function.get("args", ""))),
+        }
+        for function in functions
+    )
+
+
+def tags(value: object) -> dict[str, str]:
+    """From a mapping, or from a list such as `["beta", "region:eu"]`."""
+    given = structured(value)
+    if isinstance(given, Mapping):
+        return {str(name): text(each) for name, each in given.items() if not is_absent(each)}
+    items = given if isinstance(given, list | tuple) else text(given).split(",")
+    pairs = (re.split("[:=]", text(item).strip(), maxsplit=1) for item in items)
+    return {name: rest[0].strip() if rest else "true" for name, *rest in pairs if name}
+
+
+def _word(value: object) -> str:
+    return label(value).lower().rstrip(".")
+
+
+def defuse(cell: str) -> str:
+    """
+    >>> defuse("=1+1"), defuse("-5"), restore(defuse("'=1+1"))
+    ("'=1+1", '-5', "'=1+1")
+    """
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def restore(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
