@@ -6,9 +6,11 @@ import os
 import sys
 import uuid
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
+import typer
 from hypothesis import settings as hypothesis_settings
 
 from tests.sampling import Sampler
@@ -136,6 +138,10 @@ def any_workspace(request, home, monkeypatch):
     return request.getfixturevalue("workspace")
 
 
+# Typer builds the whole command line anew for each run, which takes longer than most commands.
+_get_command = cache(typer.main.get_command)
+
+
 @dataclass
 class Run:
     code: int
@@ -152,9 +158,11 @@ class Run:
 
 
 @pytest.fixture
-def run(capsys):
+def run(capsys, monkeypatch):
     """Runs the real command line in this process: `run("score", path, "--json")`."""
     from oodguard._cli.main import main
+
+    monkeypatch.setattr(typer.main, "get_command", _get_command)
 
     def run(*arguments):
         capsys.readouterr()

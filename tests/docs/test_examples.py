@@ -123,6 +123,8 @@ def test_the_examples_run(page, reader):
         (reader.run_shell if language == "sh" else reader.run_python)(text)
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("examples")
 @pytest.mark.parametrize("line", ["oodguard score nowhere.jsonl", "oodguard export --no | cat"])
 def test_a_broken_example_fails(line, reader):
     with pytest.raises(AssertionError, match="oodguard"):
