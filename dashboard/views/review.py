@@ -13,7 +13,7 @@ from kit.words import ago, during, share, when
 from oodguard._core.formatting import counted, number, plain
 from oodguard._core.settings.access import Role
 from oodguard._review.rules.error_rates import Rate
-from oodguard._review.rules.selection import Filter
+from oodguard._review.rules.filters import Filter
 from oodguard._review.store.queue import Item
 from oodguard._server.dashboard.backend import Backend
 

@@ -11,7 +11,7 @@ import typer
 from oodguard._cli.options import AnyApp, App, Json, Limit, Since, Until, logged, open_workspace
 from oodguard._cli.output import note, one_line, out, print_json
 from oodguard._cli.review_output import print_case, print_estimates, print_items, print_outcome
-from oodguard._review.rules.selection import Filter
+from oodguard._review.rules.filters import Filter
 from oodguard._trace.records import DEFAULT_APP, Period
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from oodguard._core.workspace import Workspace
 from oodguard._ingest.redaction import kept_text
 from oodguard._ingest.store import traces
 from oodguard._ingest.store.traces import StoredTrace
+from oodguard._review.rules.filters import Filter
 from oodguard._review.rules.precedence import CurrentVerdict
-from oodguard._review.rules.selection import Filter
 from oodguard._review.store import current_verdicts, queue, verdicts
 from oodguard._review.store.queue import Item, Selection
 from oodguard._review.verdicts import full_history, settle

@@ -13,9 +13,9 @@ from oodguard._core.store.apps import App
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.store import pending, totals
 from oodguard._review.reviewing import baseline_behind
+from oodguard._review.rules.filters import Filter
 from oodguard._review.rules.selection import (
     Allowance,
-    Filter,
     Picks,
     allowance,
     choose_escorts,

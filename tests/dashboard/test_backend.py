@@ -14,7 +14,7 @@ from oodguard import Trace
 from oodguard._admin import accounts
 from oodguard._admin.logins import NotAllowedError
 from oodguard._core.settings.access import Role
-from oodguard._review.rules.selection import Filter
+from oodguard._review.rules.filters import Filter
 from oodguard._scoring.assessing import score_pending
 from oodguard._scoring.store.search import Search
 from oodguard._server.dashboard import browsing

@@ -8,7 +8,7 @@ import pytest
 from oodguard import Trace
 from oodguard._incidents.incidents import details
 from oodguard._review import reviewing
-from oodguard._review.rules.selection import Filter
+from oodguard._review.rules.filters import Filter
 from oodguard._review.store import queue
 from oodguard._sdk.environment import bundled
 from oodguard._server.dashboard import visitors

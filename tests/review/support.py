@@ -9,7 +9,7 @@ import numpy as np
 
 from oodguard import Trace
 from oodguard._review import reviewing
-from oodguard._review.rules.selection import Filter
+from oodguard._review.rules.filters import Filter
 from oodguard._review.selection import fill_queue
 from oodguard._review.store import queue
 from oodguard._scoring import baselines

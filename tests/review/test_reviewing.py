@@ -7,7 +7,7 @@ import pytest
 
 from oodguard._review import reviewing
 from oodguard._review.json_output import ItemHistory, ItemToReview
-from oodguard._review.rules.selection import Filter
+from oodguard._review.rules.filters import Filter
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError
 from tests import seams
 from tests.review.support import ALL, arrive, fill, odd, selections

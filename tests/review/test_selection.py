@@ -2,7 +2,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from oodguard._review import reviewing
-from oodguard._review.rules.selection import Filter
+from oodguard._review.rules.filters import Filter
 from oodguard._review.selection import fill_queues
 from oodguard._scoring.store import assessments
 from oodguard._trace.records import AxisScore

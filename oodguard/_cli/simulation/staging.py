@@ -21,7 +21,7 @@ from oodguard._reports.html import to_html
 from oodguard._reports.sending import publish
 from oodguard._reports.writing import report_on
 from oodguard._review import reviewing
-from oodguard._review.rules.selection import Filter
+from oodguard._review.rules.filters import Filter
 from oodguard._scoring import sampling
 from oodguard._server.dashboard.timeline import DEMO_MARKER
 from oodguard._trace.errors import InputError

@@ -1,9 +1,8 @@
 """Which traces join the queue: a random sample of all, and the riskiest suspects."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,40 +102,3 @@ def choose_escorts(
     items that they reach are a random part of the sample.
     """
     return {key: picks[int(rng.integers(len(picks)))] for key in sample} if picks else {}
-
-
-class Labelled(Protocol):
-    """What a filter looks at: an item, or a trace that is about to become one."""
-
-    @property
-    def app(self) -> str: ...
-    @property
-    def topic(self) -> int: ...
-    @property
-    def keywords(self) -> Sequence[str]: ...
-    @property
-    def tags(self) -> Mapping[str, str]: ...
-    @property
-    def assignee(self) -> str | None: ...
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Filter:
-    """A field that is None matches every item."""
-
-    app: str | None = None
-    topic: int | str | None = None
-    """A topic's number, or one of its keywords."""
-    tag: str | None = None
-    """`name=value`, or a name alone."""
-    assignee: str | None = None
-
-    def matches(self, item: Labelled) -> bool:
-        name, stated, value = (self.tag or "").partition("=")
-        topics = (str(item.topic), *(keyword.casefold() for keyword in item.keywords))
-        return (
-            self.app in (None, item.app)
-            and self.assignee in (None, item.assignee)
-            and (self.topic is None or str(self.topic).casefold() in topics)
-            and (not name or (item.tags.get(name) == value if stated else name in item.tags))
-        )

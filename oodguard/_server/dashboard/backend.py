@@ -21,7 +21,7 @@ from oodguard._reports import sending, writing
 from oodguard._reports.forms import FORMS
 from oodguard._reports.report import Report
 from oodguard._review import estimates, reviewing, risk
-from oodguard._review.rules.selection import Filter
+from oodguard._review.rules.filters import Filter
 from oodguard._scoring import baselines
 from oodguard._server.dashboard import browsing, timeline, versions
 from oodguard._tuning.advice import advising

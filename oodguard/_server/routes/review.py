@@ -11,7 +11,7 @@ from oodguard._core.settings.access import Scope
 from oodguard._review import reviewing
 from oodguard._review.estimates import error_rates, queue_state
 from oodguard._review.json_output import ErrorRates, ItemHistory, ItemToReview, QueueItem
-from oodguard._review.rules.selection import Filter
+from oodguard._review.rules.filters import Filter
 from oodguard._server.guarded import Caller, OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented
 from oodguard._server.schemas import AppName, Schema, Text, Time
