@@ -14,7 +14,7 @@ from oodguard._core.workspace import DATABASE_FILE, Workspace
 from oodguard._trace.errors import ConflictError, InputError
 from oodguard._trace.records import Advance
 
-# Three heartbeats of a running part.
+# A running part leaves a heartbeat at least every ten seconds.
 _RUNNING_WITHIN = timedelta(seconds=30)
 
 

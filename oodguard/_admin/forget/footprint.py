@@ -17,7 +17,7 @@ from oodguard._trace.errors import UnavailableError
 from oodguard._trace.records import Trace
 from oodguard._trace.textless import has_text
 
-# A shipper holds a segment for one request, which times out sooner.
+# As long as a shipper waits for the request during which it holds a segment.
 _PATIENCE_SECONDS = 30
 
 
