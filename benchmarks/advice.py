@@ -29,10 +29,10 @@ from oodguard._ingest.intake import admit
 from oodguard._scoring.conformal.units import numbered
 from oodguard._trace.records import Period, Trace
 from oodguard._tuning.advice.advising import advise
-from oodguard._tuning.advice.analysis.display import as_json
 from oodguard._tuning.advice.analysis.length import length_effect
 from oodguard._tuning.advice.analysis.modes import compare_modes
 from oodguard._tuning.advice.analysis.outcomes import Outcomes
+from oodguard._tuning.advice.document import as_json
 from oodguard._tuning.advice.reading import read_judged
 from oodguard._wiring import workspace_for
 

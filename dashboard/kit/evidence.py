@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 
 from markupsafe import Markup
 
-from kit.markup import Tone, bar, facts, faint, lines, link, passage, pill, table, tag, together
+from kit.markup import bar, facts, faint, lines, link, passage, pill, table, tag, together
 from kit.words import p_value, share, when
+from oodguard._core.documents.blocks import Tone
 from oodguard._core.formatting import plain
 from oodguard._core.periods import span_in_words
 from oodguard._incidents.incident import Incident

@@ -6,13 +6,13 @@ Whatever comes from the store goes through `tag`, which escapes every string tha
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
 from urllib.parse import urlencode
 
 import streamlit as st
 from markupsafe import Markup
 
-Tone = Literal["plain", "good", "warning", "alarm"]
+from oodguard._core.documents.blocks import Tone
+
 Part = str | None
 """Plain text, or what a function here has returned. None is left out."""
 

@@ -7,7 +7,8 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import streamlit as st
 
-from kit.markup import Part, Tone, notice, show, small_print, tag
+from kit.markup import Part, notice, show, small_print, tag
+from oodguard._core.documents.blocks import Tone
 from oodguard._core.periods import parse_span
 from oodguard._core.settings.access import Role
 from oodguard._core.span import Span

@@ -8,7 +8,6 @@ import streamlit as st
 from kit import charts
 from kit.keeping import kept, started
 from kit.markup import (
-    Tone,
     bar,
     empty,
     faint,
@@ -23,6 +22,7 @@ from kit.markup import (
 )
 from kit.page import Page, choose_app, choose_span, header
 from kit.words import during, p_value, share, when
+from oodguard._core.documents.blocks import Tone
 from oodguard._core.formatting import number, plain
 from oodguard._core.span import Span
 from oodguard._drift.charting import Point

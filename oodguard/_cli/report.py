@@ -155,21 +155,22 @@ def _form_for(output: Path | None, form: Form | None, *, as_json: bool) -> Form 
 
 
 def _deliver(written: Report, output: Path | None, form: Form | None, *, as_json: bool) -> None:
-    from oodguard._cli.report_view import print_report, print_verdict
-    from oodguard._reports.forms import FORMS, to_document
+    from oodguard._core.documents.terminal import print_conclusion, print_sections
+    from oodguard._reports import forms
 
     if form is None:
-        print_report(written)
+        print_conclusion(out, written.document)
+        print_sections(out, written.document)
         return
-    document = FORMS[form](written)
+    text = forms.FORMS[form](written)
     if output is None or output == Path("-"):
-        sys.stdout.buffer.write(document.encode())
+        sys.stdout.buffer.write(text.encode())
         return
-    write_text(output, document)
+    write_text(output, text)
     if as_json:
-        print_json(to_document(written))
+        print_json(forms.as_json(written))
     else:
-        print_verdict(written)
+        print_conclusion(out, written.document)
     note(f"Wrote {output}.")
 
 

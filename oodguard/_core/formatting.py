@@ -1,19 +1,19 @@
-"""Numbers and text as every form of the report writes them."""
+"""Numbers and text as every document, page and command writes them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from oodguard._core.documents.blocks import Bars, Figures, Table, Unit
-from oodguard._core.span import Span
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from oodguard._core.intervals import Interval
 
+Unit = Literal["count", "share", "number"]
+
 UNKNOWN = "–"
 
+# Four or five lines of a page.
 _LONGEST = 400
 # Characters that would end a line, reorder the text around them, or not encode.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -53,6 +53,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def labelled(label: str, text: str) -> str:
+    """With a colon between them, unless one is empty."""
+    return ": ".join(filter(None, (label, text)))
+
+
 def listed(names: Sequence[str]) -> str:
     """
     >>> listed(["a"]), listed(["a", "b", "c"])
@@ -85,20 +90,3 @@ def as_decimal(found: Interval | None) -> str:
     if not found:
         return UNKNOWN
     return f"{found.value:.2f} ({found.low:.2f} to {found.high:.2f})"
-
-
-def as_table(block: Figures | Bars, span: Span) -> Table:
-    """The block's numbers in writing. A column with nothing in it is left out."""
-    rows: list[tuple[str, Unit, tuple[float | None, ...]]]
-    if isinstance(block, Figures):
-        title, rows = "", [(f.label, f.unit, (f.value, f.previous, None)) for f in block.figures]
-    else:
-        title = block.title
-        rows = [(b.label, block.unit, (b.value, b.previous, b.by_chance)) for b in block.bars]
-    names = (span.this.capitalize(), span.last.capitalize(), "By chance")
-    shown = [0, *(n for n in (1, 2) if any(values[n] is not None for *_, values in rows))]
-    return Table(
-        title,
-        ("", *(names[n] for n in shown)),
-        tuple((label, *(number(values[n], unit) for n in shown)) for label, unit, values in rows),
-    )

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from oodguard._core.documents.blocks import Figures
-from oodguard._reports.html import to_html
-from oodguard._reports.markdown import to_markdown
+from oodguard._core.documents.html import to_mail
+from oodguard._core.documents.markdown import to_markdown
 from oodguard._reports.report import Report
 
 
-def to_document(report: Report) -> dict[str, Any]:
+def as_json(report: Report) -> dict[str, Any]:
     """What programs get. These keys are public, so nothing here says how the report is drawn."""
     blocks = (block for section in report.sections for block in section.blocks)
     figures = (each for block in blocks if isinstance(block, Figures) for each in block.figures)
@@ -29,12 +29,12 @@ def to_document(report: Report) -> dict[str, Any]:
     }
 
 
-def to_json(report: Report) -> str:
-    return json.dumps(to_document(report), allow_nan=False) + "\n"
+def to_html(report: Report) -> str:
+    return to_mail(report.document)
 
 
 FORMS: Mapping[str, Callable[[Report], str]] = {
     "html": to_html,
-    "markdown": to_markdown,
-    "json": to_json,
+    "markdown": lambda report: to_markdown(report.document),
+    "json": lambda report: json.dumps(as_json(report), allow_nan=False) + "\n",
 }

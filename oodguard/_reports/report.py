@@ -7,7 +7,16 @@ from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter
 
-from oodguard._core.documents.blocks import Figure, Figures, Level, Section, Takeaway
+from oodguard._core.documents.blocks import (
+    Document,
+    Figure,
+    Figures,
+    Ground,
+    Level,
+    Section,
+    Takeaway,
+    Tone,
+)
 from oodguard._core.span import Span
 from oodguard._trace.errors import InputError
 
@@ -18,6 +27,12 @@ HEADLINES: dict[ReportStatus, str] = {
     "insufficient_data": "Too little data to say",
     "changed": "Something changed",
     "steady": "Steady",
+}
+TONES: dict[ReportStatus, Tone] = {
+    "needs_action": "alarm",
+    "insufficient_data": "plain",
+    "changed": "warning",
+    "steady": "good",
 }
 
 _FORMAT = 1
@@ -71,12 +86,29 @@ class Report:
         )
         return [block.figures[0] for block in firsts if block and block.figures]
 
+    @property
+    def document(self) -> Document:
+        span = self.span
+        return Document(
+            title=f"{self.title}: {self.app}",
+            subject=span.describe(),
+            headline=self.headline,
+            tone=TONES[self.verdict],
+            grounds=tuple(map(Ground, self.summary)),
+            link=self.link,
+            sections=self.sections,
+            footer=f"Written by oodguard on {span.when(self.created_at)}. Times are in "
+            f"{self.timezone}. A thin grey bar is {span.last}. Unusual does not mean wrong.",
+            this=span.this,
+            last=span.last,
+        )
+
     def without_text(self) -> Self:
         """With no keyword or quote from any trace."""
         return replace(self, sections=tuple(section.without_text() for section in self.sections))
 
     def to_dict(self) -> dict[str, Any]:
-        """All of it, for the database. Programs get `forms.to_document`, which is public."""
+        """All of it, for the database. Programs get `forms.as_json`, which is public."""
         fields: dict[str, Any] = _ADAPTER.dump_python(self, mode="json")
         return {"format": _FORMAT} | fields
 

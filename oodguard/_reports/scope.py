@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from oodguard._core.documents.blocks import Bar, Figure, Unit
+from oodguard._core.documents.blocks import Bar, Figure
+from oodguard._core.formatting import Unit
 from oodguard._core.scored import Scored
 from oodguard._core.span import Span
 from oodguard._core.workspace import Workspace

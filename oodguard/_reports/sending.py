@@ -15,7 +15,7 @@ from oodguard._incidents.channels.alert import Alert, Content
 from oodguard._ingest.store import pending, totals
 from oodguard._ingest.tombstones import erased_since, erasures_so_far
 from oodguard._reports import store
-from oodguard._reports.html import to_html
+from oodguard._reports.forms import to_html
 from oodguard._reports.report import Report
 from oodguard._reports.store import ReportInfo
 from oodguard._reports.writing import write_report

@@ -221,7 +221,7 @@ def test_advice_leads_with_what_to_do_and_takes_its_topics_from_a_typed_tag(serv
     page = visit(f"{served.url}/advice?app=trial", "vic")
     main = page.get_by_test_id("stMain")
     expect(main.locator(".lead").first).to_contain_text("Use cot")
-    expect(main.locator("tr:has(.range) .pill")).to_have_text(["cot", re.compile("leak1")])
+    expect(main.locator("tr:has(.range) td:last-child")).to_have_text(["cot", re.compile("leak1")])
     expect(main.locator(".mark-symbol.role-mark path")).to_have_count(5)
     assert main.locator("img, strong, a[href^='/leak']").count() == 0
     page.get_by_label("Topic tag").fill("team")

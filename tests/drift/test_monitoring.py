@@ -17,7 +17,7 @@ from oodguard._incidents.deploys import mark_deploy
 from oodguard._incidents.latest_calls import how_it_is_now
 from oodguard._incidents.new_settings import follow_settings, why_alerts_would_not_go
 from oodguard._ingest.store import traces
-from oodguard._reports.html import to_html
+from oodguard._reports.forms import to_html
 from oodguard._reports.writing import report_on
 from oodguard._scoring import baselines
 from oodguard._scoring.assessing import score_pending

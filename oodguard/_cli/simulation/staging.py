@@ -17,7 +17,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._drift import rebaselining
 from oodguard._incidents.deploys import mark_deploy
 from oodguard._ingest.intake import admit
-from oodguard._reports.html import to_html
+from oodguard._reports.forms import to_html
 from oodguard._reports.sending import publish
 from oodguard._reports.writing import report_on
 from oodguard._review import reviewing

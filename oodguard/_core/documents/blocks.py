@@ -1,13 +1,15 @@
-"""What a report is built from. Renderers draw these five blocks, and know no section by name.
+"""What a document is built from. Renderers draw these blocks, and know no section by name.
 
-Text is plain, never markup. Only an `Examples` block's keywords and quotes come from traces.
+Text is plain, never markup. Reports are stored as these classes, so a field may be added with a
+default, but not renamed or removed.
 """
 
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-Unit = Literal["count", "share", "number"]
-Tone = Literal["plain", "warning", "alarm"]
+from oodguard._core.formatting import Unit, number
+
+Tone = Literal["plain", "good", "warning", "alarm"]
 Level = Literal["needs_action", "insufficient_data", "changed"]
 
 
@@ -17,6 +19,21 @@ class Sentence:
     aside: bool = False
     """Small print: a method or a caveat."""
     type: Literal["sentence"] = "sentence"
+
+
+@dataclass(frozen=True, slots=True)
+class Items:
+    lines: tuple[str, ...]
+    tone: Tone = "plain"
+    type: Literal["items"] = "items"
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """Names, each with its value."""
+
+    pairs: tuple[tuple[str, str], ...]
+    type: Literal["facts"] = "facts"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +60,66 @@ class Figures:
 
 
 @dataclass(frozen=True, slots=True)
+class Range:
+    """A value and its interval, as shares of the scale on which they are drawn."""
+
+    value: float
+    low: float
+    high: float
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True, slots=True)
+class Ranges:
+    """A drawing beside a table's rows. The cells say the same, so a renderer may leave it out."""
+
+    rows: tuple[tuple[Range | None, ...], ...]
+    ends: tuple[str, str]
+    """What the two ends of the scale stand for."""
+    series: tuple[str, ...] = ()
+    """Their names, where a row has several."""
+
+
+@dataclass(frozen=True, slots=True)
 class Table:
     title: str
     columns: tuple[str, ...]
-    """Four at most fit a phone."""
     rows: tuple[tuple[str, ...], ...]
+    numeric: bool = False
+    """Whether a row is a label and then figures, which may end in an interval in brackets."""
+    minor: tuple[str, ...] = ()
+    """Columns that a phone may leave out. It fits four."""
+    ranges: Ranges | None = None
     type: Literal["table"] = "table"
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    """Folded away on a page, and left out of the terminal."""
+
+    title: str
+    tables: tuple[Table, ...]
+    type: Literal["details"] = "details"
+
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    name: str
+    marks: tuple[tuple[float, Range], ...]
+    line: tuple[Point, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    """Shares, against places from 0 to 1. A table follows it, for renderers that cannot draw."""
+
+    title: str
+    ticks: tuple[tuple[float, str], ...]
+    series: tuple[Series, ...]
+    type: Literal["chart"] = "chart"
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +156,10 @@ class Quote:
 
 @dataclass(frozen=True, slots=True)
 class Examples:
-    """One thing, such as a topic or an incident, and traces that show it."""
+    """One thing, such as a topic or an incident, and traces that show it.
+
+    In a report, only its keywords and quotes may come from traces.
+    """
 
     title: str
     lines: tuple[str, ...] = ()
@@ -95,8 +169,15 @@ class Examples:
     tone: Tone = "plain"
     type: Literal["examples"] = "examples"
 
+    @property
+    def said(self) -> tuple[str, ...]:
+        """The lines, and the keywords as one more."""
+        return (
+            (*self.lines, f"Keywords: {', '.join(self.keywords)}") if self.keywords else self.lines
+        )
 
-Block = Sentence | Figures | Table | Bars | Examples
+
+Block = Sentence | Items | Facts | Figures | Table | Details | Bars | Chart | Examples
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +195,8 @@ class Section:
     title: str
     blocks: tuple[Block, ...]
     findings: tuple[Takeaway, ...] = ()
+    gist: str = ""
+    """A few words beside the title."""
 
     def without_text(self) -> "Section":
         blocks = (
@@ -121,3 +204,53 @@ class Section:
             for block in self.blocks
         )
         return replace(self, blocks=tuple(blocks))
+
+
+@dataclass(frozen=True, slots=True)
+class Ground:
+    """A line under the headline. It has a label if it is a verdict of its own."""
+
+    text: str
+    label: str = ""
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Document:
+    """A conclusion, and then what it rests on."""
+
+    title: str
+    subject: str
+    headline: str
+    tone: Tone = "plain"
+    grounds: tuple[Ground, ...]
+    notes: tuple[str, ...] = ()
+    """Small print under the conclusion."""
+    link: str | None = None
+    sections: tuple[Section, ...]
+    footer: str = ""
+    this: str = "now"
+    last: str = "before"
+    """With `this`, what the values and previous values of figures and bars are of."""
+
+    def as_table(self, block: Figures | Bars) -> Table:
+        """The block's numbers in writing. A column with nothing in it is left out."""
+        rows: list[tuple[str, Unit, tuple[float | None, ...]]]
+        if isinstance(block, Figures):
+            title, rows = (
+                "",
+                [(f.label, f.unit, (f.value, f.previous, None)) for f in block.figures],
+            )
+        else:
+            title = block.title
+            rows = [(b.label, block.unit, (b.value, b.previous, b.by_chance)) for b in block.bars]
+        names = (self.this.capitalize(), self.last.capitalize(), "By chance")
+        shown = [0, *(n for n in (1, 2) if any(values[n] is not None for *_, values in rows))]
+        return Table(
+            title,
+            ("", *(names[n] for n in shown)),
+            tuple(
+                (label, *(number(values[n], unit) for n in shown)) for label, unit, values in rows
+            ),
+            numeric=True,
+        )

@@ -317,7 +317,7 @@ def test_the_certificate_is_inert_and_fits_a_phone(audit, server, tmp_path):
         assert page.locator("script, img, a").count() == 0
         assert page.locator("figure svg").count() == 2
         assert page.evaluate("document.documentElement.scrollWidth") == 375
-        text = page.inner_text("main")
+        text = page.inner_text("body")
     assert '<script>document.title="ran"</script>' in text
     assert re.search(r"Seed\s+41", text)
 

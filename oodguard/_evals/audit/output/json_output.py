@@ -8,10 +8,10 @@ from typing import Any
 from oodguard._evals.audit.marking.result import SIDE_NAMES, AuditResult
 from oodguard._evals.audit.marking.slices import Slice
 
-Document = dict[str, Any]
+Json = dict[str, Any]
 
 
-def to_document(result: AuditResult) -> Document:
+def as_json(result: AuditResult) -> Json:
     plan, record = result.plan, result.record
     sides = [
         asdict(target) | asdict(summary)
@@ -46,11 +46,11 @@ def to_document(result: AuditResult) -> Document:
     }
 
 
-def _measured(part: Slice) -> Document:
+def _measured(part: Slice) -> Json:
     sides = _by_side([asdict(measures) if measures else None for measures in part.sides])
     return sides | {"difference": asdict(part.difference) if part.difference else None}
 
 
-def _by_side(values: Sequence[Document | None]) -> Document:
+def _by_side(values: Sequence[Json | None]) -> Json:
     """The keys `target` and `reference`. With no reference, that one is null."""
     return dict(zip_longest((name.lower() for name in SIDE_NAMES), values))

@@ -128,7 +128,7 @@ def points(difference: float) -> str:
     return f"{100 * difference:z.1f} points"
 
 
-def in_points(interval: Bounds) -> str:
+def _in_points(interval: Bounds) -> str:
     return " to ".join(f"{100 * end:z.1f}" for end in interval)
 
 
@@ -181,7 +181,7 @@ def _on_personas(personas: PersonaSpread | None) -> str | None:
 
 def _evidence(comparison: Comparison) -> str:
     basis = f"{comparison.units:,} pairs" if comparison.paired else "within topics"
-    return f"95% interval {in_points(comparison.interval)}, {basis}"
+    return f"95% interval {_in_points(comparison.interval)}, {basis}"
 
 
 def _cost(table: Standings, comparison: Comparison) -> str:
