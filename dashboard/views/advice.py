@@ -12,7 +12,7 @@ from oodguard._trace.records import Period
 from oodguard._tuning.advice.document import document_of
 
 _ALL = "All time"
-_FIRST = ("caveats", "next_steps")
+_FIRST, _NARROW = ("caveats", "next_steps"), ("length", "personas", "context")
 
 
 def draw(backend: Backend) -> None:
@@ -46,8 +46,15 @@ def draw(backend: Backend) -> None:
     document = document_of(advice)
     show(heading(document.headline, document.subject), grounds(document))
     # What qualifies the advice stands next to it, and the evidence follows.
-    for section in sorted(document.sections, key=lambda each: each.key not in _FIRST):
-        draw_section(document, section, app)
+    sections = sorted(document.sections, key=lambda each: each.key not in _FIRST)
+    narrow = [each for each in sections if each.key in _NARROW]
+    for section in sections:
+        if section not in narrow:
+            draw_section(document, section, app)
+    columns = st.columns(2, gap="large") if len(narrow) > 1 else [st.container()]
+    for index, section in enumerate(narrow):
+        with columns[min(index, 1)]:
+            draw_section(document, section, app)
 
 
 PAGE = Page(title="Advice", path="advice", order=70, draw=draw)

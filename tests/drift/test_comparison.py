@@ -43,7 +43,9 @@ def test_the_command_the_report_and_the_page_agree(run, workspace, monkeypatch, 
     assert found["verdict"] == verdict
     assert found["notes"][0] == f"Tested a random 90 of {found['rows']} rows."
     said = f"from baseline {found['baseline']} " + (
-        f"was found (p = {found['p_value']:.2f})" if verdict == "stable" else "(p ≤ 0.01)"
+        f"was found (p = {found['p_value']:.2f})"
+        if verdict == "stable"
+        else f"(p ≤ {found['level']})"
     )
     page = open_page(workspace, f"drift?since={SINCE}&until=2026-03-08")
     drawn = html.unescape(" ".join(each.proto.body for each in page.get("html")))

@@ -85,11 +85,12 @@ def _print_table(out: Console, table: Table, bars: Sequence[str] = ()) -> None:
     if table.numeric:
         listing.columns[0].no_wrap = True
         rows = [[plain(cell, _WIDEST_LABEL) for cell in row] for row in rows]
-        if sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) >= out.width:
+        columns = zip(table.columns, *rows, strict=True)
+        if sum(max(map(len, column)) + 2 for column in columns) >= out.width:
             # An interval goes under its figure, instead of wrapping anywhere.
             rows = [[label, *(c.replace(" (", "\n(") for c in cells)] for label, *cells in rows]
     for number, row in enumerate(rows):
         listing.add_row(*row, *bars[number : number + 1])
     out.print()
     _print_lines(out, filter(None, [table.title]), style="bold")
-    out.print(listing, "")
+    out.print(listing)

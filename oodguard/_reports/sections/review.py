@@ -11,7 +11,6 @@ from oodguard._core.documents.blocks import (
 )
 from oodguard._reports.scope import ReportScope
 from oodguard._review.estimates import error_rates, queue_state
-from oodguard._review.rules.error_rates import Rate
 
 
 def errors_section(scope: ReportScope) -> Section | None:
@@ -32,7 +31,7 @@ def errors_section(scope: ReportScope) -> Section | None:
         ]
     blocks += [Sentence(note, aside=bool(this.overall.judged)) for note in this.notes]
     rise = f"The error rate rose to {this.overall} from {last} {scope.span.last}."
-    findings = (Takeaway("changed", rise),) if _rose(this.overall, last) else ()
+    findings = (Takeaway("changed", rise),) if this.overall.clearly_above(last) else ()
     return Section("errors", "Error rate", tuple(blocks), findings)
 
 
@@ -46,9 +45,3 @@ def queue_section(scope: ReportScope) -> Section | None:
         reviewed=Figure("Reviewed", this.reviewed, last.reviewed),
     )
     return Section("queue", "Review queue", (figures, Sentence(str(this))))
-
-
-def _rose(this: Rate, last: Rate) -> bool:
-    if this.rate is None or last.rate is None:
-        return False
-    return this.rate - this.margins()[1] > last.rate + last.margins()[0]

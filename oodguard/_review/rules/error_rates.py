@@ -62,6 +62,12 @@ class Rate:
         binomial = clopper_pearson(self.rate, self.traces)
         return max(self.high, binomial.high) - self.rate, self.rate - min(self.low, binomial.low)
 
+    def clearly_above(self, other: "Rate") -> bool:
+        """Whether their margins do not even touch."""
+        if self.rate is None or other.rate is None:
+            return False
+        return self.rate - self.margins()[1] > other.rate + other.margins()[0]
+
     def __str__(self) -> str:
         if self.rate is None:
             return "not known"

@@ -191,7 +191,7 @@ def _leads(topics: list[Standings], leader: str) -> Ranges:
         return Range(value, low, high, "good" if best == leader else "warning" if best else "plain")
 
     rows = ((lead and drawn(*lead, t.best_mode),) for lead, t in zip(leads, topics, strict=True))
-    return Ranges(tuple(rows), (f"−{100 * reach:.0f}", f"+{100 * reach:.0f}"))
+    return Ranges(tuple(rows), (f"Lead of −{100 * reach:.0f}", f"+{100 * reach:.0f}"))
 
 
 def _length(length: LengthResult | None) -> Section | None:
