@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,6 +15,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # An id is indexed, and PostgreSQL cannot index a long value.
 _LONGEST_ID = 500
 # Past this, a reader of JSON loses digits.
+# Past this, a reader of JSON that has only floats rounds it.
 _LARGEST_COUNT = 2**53
 
 
@@ -37,12 +39,14 @@ def storable_id(text: str) -> str:
 def _storable(value: Any) -> Any:
     if isinstance(value, str):
         return storable_text(value)
-    if isinstance(value, int | float):
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, int):
         return value if 0 <= value < _LARGEST_COUNT else None
     if isinstance(value, Mapping):
         return {_storable(key): _storable(each) for key, each in value.items()}
-    if isinstance(value, tuple):
-        return tuple(map(_storable, value))
+    if isinstance(value, tuple | list):
+        return type(value)(map(_storable, value))
     return value
 
 

@@ -22,7 +22,7 @@ from oodguard._incidents.incident import Incident
 from oodguard._incidents.incidents import Details, examples_of
 from oodguard._incidents.nearby_deploys import deploys_near
 from oodguard._ingest.intake import prepare
-from oodguard._scoring.assessing import assess
+from oodguard._scoring.assessing import assess_prepared
 from oodguard._scoring.baselines import load_baseline
 from oodguard._trace.records import Advance, Trace
 
@@ -82,7 +82,7 @@ def backtest(
         replay = _Replay((trace and prepare(workspace, trace) for trace in log), spill)
         rows = replay.in_order_of_time()
         while traces := dict(islice(rows, _BATCH)):
-            results = assess(workspace, app, [*traces.values()], baseline=baseline, advance=advance)
+            results = assess_prepared(workspace, baseline, [*traces.values()], advance)
             scored = dict(zip(traces, results, strict=True))
             replay.keep(scored)
             for news in tracker.advance(state, scored, replay):

@@ -26,7 +26,7 @@ from oodguard._drift.tracks import Step
 from oodguard._incidents.incident import Incident
 from oodguard._incidents.store import incidents
 from oodguard._ingest.store import traces
-from oodguard._scoring.assessing import assess
+from oodguard._scoring.assessing import assess_prepared
 from oodguard._scoring.baselines import StoredBaseline, load_baseline
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.store import history
@@ -172,7 +172,7 @@ def _rescored(
     whole = {position: each.trace for position, each in scored.items() if has_text(each.trace)}
     if not whole:
         return {}
-    again = assess(workspace, baseline.info.app, list(whole.values()), baseline=baseline)
+    again = assess_prepared(workspace, baseline, list(whole.values()))
     return dict(zip(whole, again, strict=True))
 
 

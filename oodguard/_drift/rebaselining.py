@@ -14,7 +14,7 @@ from oodguard._incidents.incident import covers
 from oodguard._incidents.store import incidents
 from oodguard._ingest.redaction import require_text
 from oodguard._ingest.store import traces
-from oodguard._scoring.assessing import assess
+from oodguard._scoring.assessing import assess_prepared
 from oodguard._scoring.baselines import (
     StoredBaseline,
     active_baseline,
@@ -145,7 +145,7 @@ def _judged(
     ]
     if stale:
         again = [rows[n].trace for n in stale]
-        fresh = assess(workspace, baseline.info.app, again, baseline=baseline, advance=advance)
+        fresh = assess_prepared(workspace, baseline, again, advance)
         for n, row in zip(stale, fresh, strict=True):
             rows[n] = row
     return rows

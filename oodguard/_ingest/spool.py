@@ -12,20 +12,11 @@ from oodguard._ingest.intake import admit
 from oodguard._sdk import segments, wire
 from oodguard._sdk.wire import Record
 from oodguard._trace.errors import OodguardError
-from oodguard._trace.records import DEFAULT_APP, Trace, valid_app_name
+from oodguard._trace.records import DEFAULT_APP, FIELDS, Trace, valid_app_name
 from oodguard._trace.verdicts import APPLICATION, Verdict
 
-_NOT_TEXT: dict[str, type] = {
-    "reasoning_tokens": int,
-    "input_tokens": int,
-    "output_tokens": int,
-    "latency": float,
-    "count": int,
-    "correct": bool,
-    "in_scope": bool,
-    "tool_calls": list,
-    "tags": dict,
-}
+_NOT_TEXT = {"count": int, "correct": bool, "in_scope": bool}
+"""In a verdict or a count of drops."""
 
 
 def drain_spool(workspace: Workspace) -> int:
@@ -92,15 +83,11 @@ def _parse(record: Record) -> Trace | Verdict | Drops:
     kind, app, body = record
     if app is not None:
         valid_app_name(app)
+    if kind == "trace":
+        if not all(FIELDS[name].fits(value) for name, value in body.items() if name in FIELDS):
+            raise TypeError
+        return Trace.from_dict(body)
     if not all(isinstance(value, _NOT_TEXT.get(name, str)) for name, value in body.items()):
         raise TypeError
-    if not all(map(_holds_only_text, [body.get("tags", {}), *body.get("tool_calls", [])])):
-        raise TypeError
-    if kind == "trace":
-        return Trace.from_dict(body)
     fields: dict[str, Any] = body | {"app": app, "time": datetime.fromisoformat(body["time"])}
     return Verdict(author=APPLICATION, **fields) if kind == "verdict" else Drops(**fields)
-
-
-def _holds_only_text(named: object) -> bool:
-    return isinstance(named, dict) and all(isinstance(value, str) for value in named.values())

@@ -36,20 +36,23 @@ def assess(
     advance: Advance | None = None,
 ) -> list[Scored]:
     """Scores against the given baseline, or else the app's active one. Stores nothing."""
-    baseline = baseline or active_baseline(workspace, app)
-    # Read first: embedding empties the processor's cache, and a query after it takes longer.
-    model = risk_model_for(workspace, app, baseline.version)
-    return stamped(_assessed(workspace, baseline, incoming, advance), baseline.version, model)
+    prepared = [prepare(workspace, trace) for trace in incoming]
+    return assess_prepared(
+        workspace, baseline or active_baseline(workspace, app), prepared, advance
+    )
 
 
-def _assessed(
+def assess_prepared(
     workspace: Workspace,
     baseline: StoredBaseline,
-    incoming: Sequence[Trace],
+    prepared: Sequence[Trace],
     advance: Advance | None = None,
 ) -> list[Scored]:
-    prepared = [prepare(workspace, trace) for trace in incoming]
-    return baseline.fitted.assess(prepared, embedder_for(workspace, baseline), advance)
+    """For traces that are redacted already: stored ones, and those that `prepare` gave."""
+    # Read first: embedding empties the processor's cache, and a query after it takes longer.
+    model = risk_model_for(workspace, baseline.info.app, baseline.version)
+    results = baseline.fitted.assess(prepared, embedder_for(workspace, baseline), advance)
+    return stamped(results, baseline.version, model)
 
 
 def risk_model_for(workspace: Workspace, app: str, version: int) -> RiskPredictor | None:
@@ -168,7 +171,8 @@ def _assess_each(
     try:
         with workspace.database.read() as connection:
             claimed = traces.by_keys(connection, keys)
-        scored = _assessed(workspace, baseline, [stored.trace for stored in claimed])
+        embedder = embedder_for(workspace, baseline)
+        scored = baseline.fitted.assess([stored.trace for stored in claimed], embedder)
     except Exception as error:
         if isinstance(error, OodguardError) and not isinstance(error, DamagedError):
             raise

@@ -14,7 +14,7 @@ from oodguard._ingest.store import pending, traces
 from oodguard._ingest.store.traces import StoredTrace
 from oodguard._scoring.assessing import (
     ABANDONED_AFTER,
-    assess,
+    assess_prepared,
     risk_model_for,
     score_pending,
     stamped,
@@ -25,6 +25,7 @@ from oodguard._scoring.engines.local import Engine, LocalEngine, Results
 from oodguard._trace.records import Advance, Trace
 
 _Row = TypeVar("_Row")
+# Few enough to hold several batches in memory, and enough for the embedder to sort by length.
 _BATCH = 512
 
 
@@ -45,13 +46,13 @@ def assess_all(
     workspace: Workspace, engine: Engine, baseline: StoredBaseline, incoming: Iterable[Trace]
 ) -> Generator[Scored, None, None]:
     """In order and in flat memory. Stores nothing."""
-    source = iter(incoming)
+    source = (prepare(workspace, trace) for trace in incoming)
     batches = iter(lambda: [*islice(source, _BATCH)], [])
     with closing(_assessed(workspace, engine, baseline, batches, lambda trace: trace)) as done:
         for batch, results in done:
             for trace, scored in zip(batch, results, strict=True):
                 # One that failed is tried again here, where its error can be raised.
-                yield scored or assess(workspace, baseline.info.app, [trace], baseline=baseline)[0]
+                yield scored or assess_prepared(workspace, baseline, [trace])[0]
 
 
 def assess_stored(
@@ -118,12 +119,12 @@ def _assessed(
     embedder_for(workspace, baseline)
     under_way: deque[Sequence[_Row]] = deque()
 
-    def redacted() -> Iterator[list[Trace]]:
+    def handed_over() -> Iterator[list[Trace]]:
         for batch in batches:
             under_way.append(batch)
-            yield [prepare(workspace, trace_of(row)) for row in batch]
+            yield [trace_of(row) for row in batch]
 
-    with closing(engine.assess(baseline.fitted, redacted())) as answers:
+    with closing(engine.assess(baseline.fitted, handed_over())) as answers:
         for results in answers:
             model = risk_model_for(workspace, baseline.info.app, baseline.version)
             good = iter(stamped([*filter(None, results)], baseline.version, model))

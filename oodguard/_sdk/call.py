@@ -5,24 +5,25 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from oodguard._sdk import outbox, pending_choices, scope, wire
 from oodguard._sdk.choice import PROMPT_TAG
 from oodguard._sdk.prompts import PromptFinder
 from oodguard._sdk.safety import place_of, report, shielded, warn
+from oodguard._trace.declaration import rewritten
 from oodguard._trace.payloads.build import trace_fields
 from oodguard._trace.payloads.media import without_media
 from oodguard._trace.payloads.reply import Reply, read_reply
 from oodguard._trace.payloads.request import Request
 from oodguard._trace.payloads.stream import ReplyStream
-from oodguard._trace.records import Status, Trace
+from oodguard._trace.records import TEXT_FIELDS, Status, Trace
 
 Mask = Callable[[str], str]
 
 ERROR_TAG = "oodguard.error"
 
-_MASKED = ("prompt", "system", "reasoning", "answer", "context")
 # More than any model writes. A stream that never ends must not fill the memory.
 _MOST_CHUNKS = 1_000_000
 _MOST_STREAMED = 64 * 2**20
@@ -218,18 +219,17 @@ class Call:
         if mask is None:
             return fields
         try:
-            texts = {name: _apply(mask, fields[name]) for name in _MASKED if fields.get(name)}
-            calls = [
-                {**call, "arguments": _apply(mask, call["arguments"])}
-                for call in fields.get("tool_calls", ())
-            ]
+            texts = {
+                name: rewritten(fields[name], partial(_apply, mask), holds.names)
+                for name, holds in TEXT_FIELDS.items()
+                if fields.get(name)
+            }
             tags = fields.get("tags", {})
             routed = {tag: _apply(mask, tags[tag]) for tag in PROMPT_TAG.values() if tag in tags}
         except Exception as error:
             warn("The mask failed, so the call is dropped: %s", place_of(error))
             return None
-        masked = fields | texts | ({"tool_calls": calls} if calls else {})
-        return masked | {"tags": tags | routed} if routed else masked
+        return fields | texts | ({"tags": tags | routed} if routed else {})
 
     def _drop(self, reason: str) -> None:
         self._fields = self._stream = None

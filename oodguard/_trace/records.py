@@ -1,14 +1,13 @@
 """The records that every layer speaks: a trace, and what scoring says of it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from operator import attrgetter
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
+from oodguard._trace.declaration import Fact, Holds, Label, Owner, Text, declared_fields
 from oodguard._trace.errors import InputError
 
 ReasoningKind = Literal["raw", "summary", "hidden", "none"]
@@ -54,34 +53,36 @@ class Period:
 class Trace:
     """One model call. Only `prompt` is required."""
 
-    id: str | None = None
-    time: datetime | None = None
+    id: Annotated[str | None, Fact()] = None
+    time: Annotated[datetime | None, Fact()] = None
     """In UTC. A trace stored without one gets the time of ingest."""
-    prompt: str
-    system: str | None = None
-    reasoning: str | None = None
-    reasoning_kind: ReasoningKind = "none"
+    prompt: Annotated[str, Text(leaves_mark=True)]
+    system: Annotated[str | None, Text()] = None
+    reasoning: Annotated[str | None, Text(leaves_mark=True)] = None
+    reasoning_kind: Annotated[ReasoningKind, Fact()] = "none"
     """Left at "none", it follows from `reasoning` and `reasoning_tokens`."""
-    reasoning_tokens: int | None = None
-    answer: str | None = None
+    reasoning_tokens: Annotated[int | None, Fact()] = None
+    answer: Annotated[str | None, Text(leaves_mark=True)] = None
     """None where the reply was not recorded; empty where the model gave no answer."""
-    model: str | None = None
-    mode: str | None = None
-    persona: str | None = None
-    context: str | None = None
+    model: Annotated[str | None, Fact()] = None
+    mode: Annotated[str | None, Fact()] = None
+    persona: Annotated[str | None, Label()] = None
+    context: Annotated[str | None, Text()] = None
     """What is known of the user."""
-    session: str | None = None
-    user: str | None = None
-    finish_reason: str | None = None
-    status: Status = "ok"
-    tool_calls: tuple[Mapping[str, str], ...] = ()
+    session: Annotated[str | None, Owner()] = None
+    user: Annotated[str | None, Owner()] = None
+    finish_reason: Annotated[str | None, Fact()] = None
+    status: Annotated[Status, Fact()] = "ok"
+    tool_calls: Annotated[
+        tuple[Mapping[str, str], ...], Text(leaves_mark=True, names=("name",))
+    ] = ()
     """Each has a `name` and its `arguments` as text. A tool call counts as an answer."""
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    tags: Mapping[str, str] = field(default_factory=dict)
-    expected: str | None = None
-    correct: bool | None = None
-    latency: float | None = None
+    input_tokens: Annotated[int | None, Fact()] = None
+    output_tokens: Annotated[int | None, Fact()] = None
+    tags: Annotated[Mapping[str, str], Label()] = field(default_factory=dict)
+    expected: Annotated[str | None, Text()] = None
+    correct: Annotated[bool | None, Fact()] = None
+    latency: Annotated[float | None, Fact()] = None
     """Seconds from the request to the end of the reply."""
 
     def __post_init__(self) -> None:
@@ -100,12 +101,26 @@ class Trace:
         given = {name: data[name] for name in TRACE_FIELDS if data.get(name) is not None}
         if isinstance(given.get("time"), str):
             given["time"] = datetime.fromisoformat(given["time"])
-        given["tool_calls"] = tuple(given.get("tool_calls", ()))
-        return cls(**given)
+        return cls(**given | {name: tuple(given[name]) for name in _LISTS if name in given})
 
 
-TRACE_FIELDS = tuple(each.name for each in fields(Trace))
+FIELDS = {each.name: each for each in declared_fields(Trace)}
+TRACE_FIELDS = tuple(FIELDS)
+FIRST_FIELDS = frozenset(
+    {"id", "time", "prompt", "system", "reasoning", "reasoning_kind", "reasoning_tokens"}
+    | {"answer", "model", "mode", "persona", "context", "session", "user", "finish_reason"}
+    | {"status", "tool_calls", "input_tokens", "output_tokens", "tags", "expected", "correct"}
+)
+"""Those of 0.1.0, and never more: every export has them, and rows' ids are made from them alone."""
+TEXT_FIELDS = {name: each.holds for name, each in FIELDS.items() if isinstance(each.holds, Text)}
 field_values: Callable[[Trace], tuple[Any, ...]] = attrgetter(*TRACE_FIELDS)
+
+_LISTS = [name for name, each in FIELDS.items() if each.container is tuple]
+_MAPPINGS = [name for name, each in FIELDS.items() if each.container is Mapping]
+
+
+def fields_holding(*kinds: type[Holds]) -> tuple[str, ...]:
+    return tuple(name for name, each in FIELDS.items() if isinstance(each.holds, kinds))
 
 
 def present_fields(trace: Trace) -> dict[str, Any]:
@@ -114,10 +129,12 @@ def present_fields(trace: Trace) -> dict[str, Any]:
     present = {name: value for name, value in pairs if value is not None}
     if trace.time:
         present["time"] = trace.time.isoformat()
-    if calls := present.pop("tool_calls", None):
-        present["tool_calls"] = [dict(call) for call in calls]
-    if tags := present.pop("tags", None):
-        present["tags"] = dict(tags)
+    for name in _LISTS:
+        if items := present.pop(name, None):
+            present[name] = [dict(each) if isinstance(each, Mapping) else each for each in items]
+    for name in _MAPPINGS:
+        if named := present.pop(name, None):
+            present[name] = dict(named)
     return present
 
 

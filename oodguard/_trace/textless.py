@@ -1,16 +1,20 @@
 """A trace that keeps its figures and labels, and none of its words."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from oodguard._trace.records import Trace
+from oodguard._trace.declaration import Label, rewritten
+from oodguard._trace.records import FIELDS, TEXT_FIELDS, Trace, fields_holding
 
 NOT_KEPT = "[not kept]"
 OBSERVED = "observed."
 """Starts the names of features that hold what the monitors measured in text that has gone."""
-# A longer value is free text.
+# Room for a SHA-256 in hex. A longer value is taken for free text.
 LONGEST_LABEL = 64
 ROUTED_PROMPT_TAGS = {"mode": "oodguard.mode.prompt", "persona": "oodguard.persona.prompt"}
 """These hold a user's words, however short they are."""
+_LABEL_FIELDS = fields_holding(Label)
 
 
 def has_text(trace: Trace) -> bool:
@@ -19,24 +23,23 @@ def has_text(trace: Trace) -> bool:
 
 def label_tags(trace: Trace) -> dict[str, str]:
     """The tags that are not free text."""
-    return {
-        name: value
-        for name, value in trace.tags.items()
-        if len(value) <= LONGEST_LABEL and name not in ROUTED_PROMPT_TAGS.values()
-    }
+    return dict(_only_labels(trace.tags))
 
 
 def without_text(trace: Trace) -> Trace:
     """It still shows whether there was reasoning, an answer or a tool call."""
-    return replace(
-        trace,
-        prompt=NOT_KEPT,
-        reasoning=trace.reasoning and NOT_KEPT,
-        answer=trace.answer and NOT_KEPT,
-        system=None,
-        context=None,
-        expected=None,
-        persona=trace.persona if len(trace.persona or "") <= LONGEST_LABEL else None,
-        tool_calls=tuple({**call, "arguments": NOT_KEPT} for call in trace.tool_calls),
-        tags=label_tags(trace),
-    )
+    kept: dict[str, Any] = {
+        name: rewritten(getattr(trace, name), lambda text: text and NOT_KEPT, holds.names)
+        if holds.leaves_mark
+        else FIELDS[name].absent
+        for name, holds in TEXT_FIELDS.items()
+    }
+    kept |= {name: _only_labels(getattr(trace, name)) for name in _LABEL_FIELDS}
+    return replace(trace, **kept | {"prompt": NOT_KEPT})  # Even if empty, for `has_text`.
+
+
+def _only_labels(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        worded = ROUTED_PROMPT_TAGS.values()
+        return {k: v for k, v in value.items() if len(v) <= LONGEST_LABEL and k not in worded}
+    return value if len(value or "") <= LONGEST_LABEL else None

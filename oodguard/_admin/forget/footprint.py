@@ -13,8 +13,9 @@ from oodguard._ingest.known_logs import owner_digest, row_digest
 from oodguard._ingest.privacy.subject import Mark, Subject, owner_marks, text_mark
 from oodguard._sdk import segments
 from oodguard._sdk.wire import Record
+from oodguard._trace.declaration import Label, texts_in
 from oodguard._trace.errors import UnavailableError
-from oodguard._trace.records import Trace
+from oodguard._trace.records import Trace, fields_holding
 from oodguard._trace.textless import has_text
 
 # As long as a shipper waits for the request during which it holds a segment.
@@ -41,7 +42,8 @@ class Footprint:
         self.until = max(self.until, trace.time or self.until)
         self.ids.update(filter(None, [trace.id]))
         self.texts |= {text_mark(trace), text_mark(trace, ownerless=True)}
-        self.labels.update(filter(None, [*trace.tags.values(), trace.persona]))
+        labels = [getattr(trace, name) for name in fields_holding(Label)]
+        self.labels.update(text for _, text in texts_in(labels) if text)
         self.has_context |= bool(trace.context)
         # Its row in a file may have had no id, or no time.
         for trace_id, stated in product((trace.id, None), (trace.time, None)):

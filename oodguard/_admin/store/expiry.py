@@ -14,6 +14,8 @@ from oodguard._review.rules.precedence import own_verdict
 from oodguard._review.store import current_verdicts, queue, verdicts
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
+from oodguard._trace.declaration import Label, Owner
+from oodguard._trace.records import fields_holding
 from oodguard._trace.textless import without_text
 from oodguard._tuning.routing.store import routed
 
@@ -89,7 +91,7 @@ def drop_text(
 
 def anonymise(connection: sa.Connection, keys: Collection[int]) -> None:
     """After `drop_text`, this leaves only the figures that the error estimates read."""
-    blank = dict.fromkeys(("user", "session", "persona", "tags"))
+    blank = dict.fromkeys(fields_holding(Owner, Label))
     connection.execute(traces.table.update().where(_traces.key.in_(keys)).values(blank))
     update = assessments.table.update().where(_scored.trace.in_(keys))
     connection.execute(update.values(vector=_NO_VECTOR, neighbors=[]))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, overload
+from typing import overload
 
 import re2
 
@@ -11,18 +11,20 @@ from oodguard._core.settings.ingest import Sensitive
 from oodguard._ingest.privacy.echoes import echoes, spellings
 from oodguard._ingest.privacy.rule import Rule
 from oodguard._ingest.privacy.rules import RULES
-from oodguard._trace.records import Trace
+from oodguard._trace.declaration import Label, Text, rewritten, texts_in
+from oodguard._trace.records import Trace, fields_holding
 from oodguard._trace.textless import NOT_KEPT
 
 _LABEL = re.compile(r"\[redacted:([a-z_]{1,30})\]")
 _ALL_OF_IT = "[redacted:text]"
-TEXT_FIELDS = ("prompt", "system", "reasoning", "answer", "expected", "context", "persona")
+_REDACTED_FIELDS = fields_holding(Text, Label)
 
 # One search is linear, but each may read to the end of the text, as `a*b|a` does. So the number of
 # searches for a user's pattern is bounded, and past the bound the rest of the text goes.
 MOST_MATCHES = 500
 # Each spelling of a secret costs a search of every text. Past this many, all the texts go.
 MOST_ECHOED = 2_000
+# Texts settle in a pass or two. One that is still changing after this many goes whole.
 _MOST_PASSES = 4
 
 _Found = tuple[int, int, str]
@@ -73,9 +75,10 @@ class Redactor:
         if (redacted := self._redact(given)) == [text for _, text in given]:
             return trace
         new = iter(redacted)
-        fields: dict[str, Any] = {name: next(new) for name in TEXT_FIELDS if getattr(trace, name)}
-        tags, *calls = ({name: next(new) for name in n} for n in (trace.tags, *trace.tool_calls))
-        return replace(trace, **fields, tags=tags, tool_calls=tuple(calls))
+        fields = {
+            name: rewritten(getattr(trace, name), lambda _: next(new)) for name in _present(trace)
+        }
+        return replace(trace, **fields)
 
     def _redact(self, given: Sequence[_Named]) -> list[str]:
         texts = [text for _, text in given]
@@ -162,10 +165,13 @@ def may_stand_for(stored: str, original: str) -> bool:
     return original.startswith(first) and original.endswith(rest[-1], at)
 
 
+def _present(trace: Trace) -> list[str]:
+    return [name for name in _REDACTED_FIELDS if getattr(trace, name)]
+
+
 def _texts(trace: Trace) -> Iterator[_Named]:
-    yield from ((None, text) for name in TEXT_FIELDS if (text := getattr(trace, name)))
-    for named in (trace.tags, *trace.tool_calls):
-        yield from named.items()
+    for name in _present(trace):
+        yield from texts_in(getattr(trace, name))
 
 
 class _Finder:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.rows.scratch import Scratch
-from oodguard._trace.records import Trace, present_fields
+from oodguard._trace.records import FIRST_FIELDS, Trace, present_fields
 
 _spell = json.JSONEncoder(sort_keys=True).encode
 
@@ -30,10 +30,8 @@ def digest(*parts: object) -> str:
 def content_of(row: Trace | BadRow) -> str:
     if isinstance(row, BadRow):
         return digest(row.text)
-    # Absent fields are left out, so that a release with one more gives the same ids.
-    fields = present_fields(row)
-    fields.pop("latency", None)
-    return digest(fields)
+    # A column that a later release reads as a field must not give its row another id.
+    return digest({k: v for k, v in present_fields(row).items() if k in FIRST_FIELDS})
 
 
 class RowIds:

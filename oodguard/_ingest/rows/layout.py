@@ -10,6 +10,7 @@ from typing import Any
 
 from oodguard._ingest.rows import values
 from oodguard._ingest.rows.names import plain, usual_field
+from oodguard._trace.records import FIRST_FIELDS
 
 # Objects that logs commonly wrap fields in. Their members count as columns, after the row's own.
 _WRAPPERS = frozenset(
@@ -68,7 +69,7 @@ def layout_of(columns: tuple[str, ...]) -> Layout:
         wrapped = bool(wrappers) and all(plain(name) in _WRAPPERS for name in wrappers)
         if found := usual_field(last if wrapped else column):
             ranked[found[0]].append((wrapped, found[1], column))
-        if (not found or found[0] == "latency") and _is_taggable(column):
+        if (not found or found[0] not in FIRST_FIELDS) and _is_taggable(column):
             others.append(column)
     candidates = {name: tuple(c for *_, c in sorted(found)) for name, found in ranked.items()}
     return Layout(candidates, tuple(others))

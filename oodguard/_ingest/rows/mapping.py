@@ -14,22 +14,16 @@ from oodguard._ingest.rows.values import restore
 from oodguard._trace.payloads.build import make_trace
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.payloads.request import Request
-from oodguard._trace.records import TRACE_FIELDS, Trace
+from oodguard._trace.records import FIELDS, FIRST_FIELDS, TRACE_FIELDS, Trace
 
-_READERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("id", "model", "mode", "persona", "session", "user"), values.label),
-    **dict.fromkeys(("system", "context", "expected"), values.text),
-    **dict.fromkeys(("reasoning_tokens", "input_tokens", "output_tokens"), values.count),
-    "reasoning": values.steps,
-    "reasoning_kind": values.reasoning_kind,
-    "finish_reason": values.label,
-    "status": values.status,
-    "tool_calls": values.tool_calls,
-    "tags": values.tags,
-    "correct": values.truth,
-    "latency": values.seconds,
+# The prompt, the answer and the time may each take several columns, and are read apart.
+_READERS = {
+    name: values.reader_of(each)
+    for name, each in FIELDS.items()
+    if name not in ("prompt", "answer", "time")
 }
 _MAY_SAY_NONE = ("prompt", "answer", "expected", "reasoning_kind")
+# Enough for a log's labels, without copying a wide table or its prose into every trace.
 _MOST_TAGS = 32
 _LONGEST_TAG = 200
 _GOLD_REASONING = {"goldreasoning", "expectedreasoning", "referencereasoning"}
@@ -52,7 +46,7 @@ class Taken:
 
 
 def is_export(record: Mapping[Any, Any]) -> bool:
-    return all(name in record for name in TRACE_FIELDS if name != "latency")
+    return record.keys() >= FIRST_FIELDS
 
 
 class Row:
@@ -204,9 +198,8 @@ class Row:
         for column in (*self._layout.others, *self._spare_ids(), *self.taken.doubts):
             cell = self._cells.get(column)
             claimed = plain(column) in self._claimed and column not in self.taken.doubts
-            # An id made from a row's content counts the column as a tag, as it always has.
-            is_latency = self.taken.columns.get(column) == "latency"
-            if claimed or values.is_null(cell) or (is_latency and has_id):
+            # A later field's column is a tag too where the row's id is made from its content.
+            if claimed or values.is_null(cell) or (has_id and column in self.taken.columns):
                 continue
             if plain(column) in _GOLD_REASONING:
                 tags["gold_reasoning"] = values.steps(cell)

@@ -16,7 +16,7 @@ from oodguard._trace.records import TRACE_FIELDS
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 # Best first. Names as vague as "text" and "message" are left out on purpose: in a mixed log
-# they would turn every "server started" into a prompt.
+# they would turn every "server started" into a prompt. A field not here goes by its own name.
 _USUAL = {
     "id": "id trace_id request_id call_id span_id run_id completion_id message_id uuid",
     "time": "timestamp time datetime created_at created start_time started_at ts event_time "
@@ -27,7 +27,6 @@ _USUAL = {
     "system": "system system_prompt system_message system_instruction",
     "reasoning": "reasoning thinking reasoning_content reasoning_text reasoning_trace "
     "chain_of_thought cot thought thoughts rationale scratchpad",
-    "reasoning_kind": "reasoning_kind",
     "reasoning_tokens": "reasoning_tokens thinking_tokens thoughts_token_count",
     "answer": "answer final_answer model_answer response output completion reply answer_text "
     "response_text output_text model_response model_output llm_response llm_output "
@@ -35,16 +34,13 @@ _USUAL = {
     "answers responses",
     "model": "model model_name model_id llm",
     "mode": "mode reasoning_mode",
-    "persona": "persona",
     "context": "context user_context user_profile",
     "session": "session session_id conversation_id thread_id chat_id",
     "user": "user user_id username end_user customer_id",
     "finish_reason": "finish_reason stop_reason done_reason",
     "status": "status status_code",
-    "tool_calls": "tool_calls",
     "input_tokens": "input_tokens prompt_tokens tokens_in prompt_token_count",
     "output_tokens": "output_tokens completion_tokens tokens_out candidates_token_count",
-    "tags": "tags",
     "expected": "expected expected_answer expected_output gold gold_answer ground_truth "
     "reference_answer correct_answer target",
     "correct": "correct is_correct was_correct answer_correct correctness is_right passed",
@@ -68,8 +64,8 @@ def plain(name: str) -> str:
 
 _RANKED = {
     plain(name): (target, rank)
-    for target, names in _USUAL.items()
-    for rank, name in enumerate(names.split())
+    for target in TRACE_FIELDS
+    for rank, name in enumerate(_USUAL.get(target, target).split())
 }
 
 

@@ -4,11 +4,13 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from typing import Any, cast, get_args
 
+from oodguard._trace.declaration import Field, Text
 from oodguard._trace.payloads.fields import from_json
 from oodguard._trace.records import ReasoningKind, Status
 
@@ -116,8 +118,8 @@ def count(value: object) -> int:
     if isinstance(value, str) and _GROUPED.fullmatch(spelt):
         return int("".join(filter(str.isdigit, spelt)))
     with suppress(ValueError):
-        if (number := float(spelt.replace(",", "."))) >= 0 and number.is_integer():
-            return int(number)
+        if (amount := float(spelt.replace(",", "."))) >= 0 and amount.is_integer():
+            return int(amount)
     raise ValueError("a whole number")
 
 
@@ -130,13 +132,13 @@ def seconds(value: object, column: str = "") -> float:
     if found := _DURATION.fullmatch(
         unicodedata.normalize("NFKC", text(value)[:40]).strip().lower()
     ):
-        number, unit = found.groups()
+        digits, unit = found.groups()
         named = _PER_SECOND.get("".join(_WORD.findall(column)[-1:]).lower(), 1.0)
         per_second = _PER_SECOND.get(unit) if unit else named
         # "1,250" is a count of milliseconds, but in seconds it could be either number.
-        is_grouped = "," in number and number[0] != "0" and _GROUPED.fullmatch(number)
+        is_grouped = "," in digits and digits[0] != "0" and _GROUPED.fullmatch(digits)
         if per_second and not (is_grouped and per_second == 1):
-            amount = float(number.replace(",", "" if is_grouped else "."))
+            amount = float(digits.replace(",", "" if is_grouped else "."))
             if math.isfinite(amount):
                 return amount / per_second
     raise ValueError("a certain length of time, such as 1.25 or 1250 ms")
@@ -186,6 +188,38 @@ def tags(value: object) -> dict[str, str]:
     items = given if isinstance(given, list | tuple) else text(given).split(",")
     pairs = (re.split("[:=]", text(item).strip(), maxsplit=1) for item in items)
     return {name: rest[0].strip() if rest else "true" for name, *rest in pairs if name}
+
+
+def number(value: object) -> float:
+    with suppress(ValueError):
+        if math.isfinite(amount := float(label(value))):
+            return amount
+    raise ValueError("a number")
+
+
+def reader_of(field: Field) -> Callable[[Any], Any]:
+    """The field's own reader if it has one, or else that of its type."""
+    by_name: dict[str, Callable[[Any], Any]] = {
+        "reasoning": steps,
+        "reasoning_kind": reasoning_kind,
+        "status": status,
+        "tool_calls": tool_calls,
+        "tags": tags,
+        "latency": seconds,
+    }
+    by_type: dict[object, Callable[[Any], Any]] = {
+        str: text if isinstance(field.holds, Text) else label,
+        int: count,
+        float: number,
+        bool: truth,
+    }
+    return by_name.get(field.name) or by_type.get(field.type) or partial(_as_declared, field)
+
+
+def _as_declared(field: Field, value: object) -> Any:
+    if not field.fits(parsed := structured(value)):
+        raise ValueError(f"what {field.name} holds")
+    return tuple(parsed) if field.container is tuple else parsed
 
 
 def _word(value: object) -> str:

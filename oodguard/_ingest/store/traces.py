@@ -11,8 +11,25 @@ import sqlalchemy as sa
 from oodguard._core.store import apps
 from oodguard._core.store.many import pages
 from oodguard._core.store.schema import Key, UtcTime, metadata, upsert, within
-from oodguard._trace.records import TRACE_FIELDS, Period, Trace, present_fields
+from oodguard._trace.declaration import Field
+from oodguard._trace.records import FIELDS, TRACE_FIELDS, Period, Trace, present_fields
 from oodguard._trace.textless import NOT_KEPT
+
+_TYPES: dict[object, Any] = {
+    int: sa.BigInteger,
+    float: sa.Double,
+    bool: sa.Boolean,
+    datetime: UtcTime,
+}
+
+
+def _column(field: Field) -> sa.Column[Any]:
+    if field.container:
+        return sa.Column(field.name, sa.JSON(none_as_null=True))
+    # A trace may come without an id or a time, but is given both before it is stored.
+    optional = field.absent is None and field.name not in ("id", "time")
+    return sa.Column(field.name, _TYPES.get(field.type, sa.Text), nullable=optional)
+
 
 table = sa.Table(
     "traces",
@@ -22,30 +39,8 @@ table = sa.Table(
     # What makes a repeat. The id alone cannot: many logs number their rows from 1 each day.
     sa.Column("identity", sa.LargeBinary, nullable=False, unique=True),
     sa.Column("received_at", UtcTime, nullable=False),
-    sa.Column("id", sa.Text, nullable=False, index=True),
-    sa.Column("time", UtcTime, nullable=False),
-    sa.Column("model", sa.Text),
-    sa.Column("mode", sa.Text),
-    sa.Column("persona", sa.Text),
-    sa.Column("session", sa.Text),
-    sa.Column("user", sa.Text),
-    sa.Column("finish_reason", sa.Text),
-    sa.Column("status", sa.Text, nullable=False),
-    sa.Column("reasoning_kind", sa.Text, nullable=False),
-    sa.Column("reasoning_tokens", sa.BigInteger),
-    sa.Column("input_tokens", sa.BigInteger),
-    sa.Column("output_tokens", sa.BigInteger),
-    sa.Column("correct", sa.Boolean),
-    sa.Column("tags", sa.JSON(none_as_null=True)),
-    # Long text comes last, because SQLite reads a row from its start.
-    sa.Column("prompt", sa.Text, nullable=False),
-    sa.Column("answer", sa.Text),
-    sa.Column("expected", sa.Text),
-    sa.Column("tool_calls", sa.JSON(none_as_null=True)),
-    sa.Column("context", sa.Text),
-    sa.Column("system", sa.Text),
-    sa.Column("reasoning", sa.Text),
-    sa.Column("latency", sa.Double),
+    *map(_column, FIELDS.values()),
+    sa.Index(None, "id"),
     sa.Index(None, "app", "time", "key"),
     sa.Index(None, "app", "received_at"),
     sqlite_autoincrement=True,  # A link to a deleted trace must never open another.
@@ -55,6 +50,7 @@ COLUMNS = (table.c.key, table.c.app, *(table.c[name] for name in TRACE_FIELDS))
 HAS_TEXT = table.c.prompt != NOT_KEPT
 STATED_TIME_TAG = "oodguard.stated_time"
 """Holds the time in the future that a trace stated, if it is stored under another."""
+# Rows held at once while streaming.
 _PAGE = 1_000
 
 
@@ -68,10 +64,8 @@ class StoredTrace:
 def from_row(row: sa.Row[Any]) -> StoredTrace:
     """Reads a row that starts with `COLUMNS`."""
     values: Sequence[Any] = row
-    given = {name: x for name, x in zip(TRACE_FIELDS, values[2:], strict=False) if x is not None}
-    if "tool_calls" in given:
-        given["tool_calls"] = tuple(given["tool_calls"])
-    return StoredTrace(values[0], values[1], Trace(**given))
+    trace = Trace.from_dict(dict(zip(TRACE_FIELDS, values[2:], strict=False)))
+    return StoredTrace(values[0], values[1], trace)
 
 
 def add(

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from oodguard._ingest.store import pending, totals
+from oodguard._ingest.store import pending, totals, traces
 from oodguard._scoring import baselines, bulk
 from oodguard._scoring.conformal import archive
 from oodguard._scoring.engines import ray_session
@@ -133,11 +133,13 @@ def test_ctrl_c_leaves_the_rest_in_the_queue_unclaimed(workspace, engine):
 
 
 def test_a_trace_that_raises_on_a_node_is_set_aside(workspace, engine, monkeypatch):
-    def unscorable(_, trace):
-        return replace(trace, prompt=None) if trace.id == "0-3" else trace
+    from_row = traces.from_row
 
-    monkeypatch.setattr(bulk, "prepare", unscorable)
-    monkeypatch.setattr("oodguard._scoring.assessing.prepare", unscorable)
+    def unscorable(row):
+        read = from_row(row)
+        return replace(read, trace=replace(read.trace, prompt=None)) if row.id == "0-3" else read
+
+    monkeypatch.setattr(traces, "from_row", unscorable)
     traffic.fit(workspace)
     traffic.store(workspace, traffic.usual(8))
     bulk.score_waiting(workspace, engine, "default", lambda _: None)
