@@ -1,7 +1,6 @@
 """What the baseline is about: clusters of prompts, named by keywords."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -10,7 +9,7 @@ import numpy as np
 
 from oodguard._core.vectors import Vectors
 from oodguard._scoring.conformal.units import Labels
-from oodguard._scoring.prompts.nearest import on_grid, unit_length
+from oodguard._scoring.prompts.nearest import cluster_centers
 from oodguard._scoring.text.keywords import keywords
 from oodguard._scoring.text.words import both_ends
 
@@ -34,7 +33,9 @@ def find_topics(
     vectors: Vectors, cores: Sequence[str], rng: np.random.Generator
 ) -> tuple[tuple[Topic, ...], Vectors]:
     """The topics and their centres. A prompt belongs to the centre with the largest cosine."""
-    centers = _centers(vectors[rng.permutation(len(vectors))[:_MOST_CLUSTERED]], rng)
+    sample = vectors[rng.permutation(len(vectors))[:_MOST_CLUSTERED]]
+    count = min(max(1, round(math.sqrt(len(sample) / 6))), _MOST_TOPICS)
+    centers = cluster_centers(sample, count, max_iter=30, random_state=int(rng.integers(2**31)))
     sizes = np.bincount((vectors @ centers.T).argmax(axis=1), minlength=len(centers))
     centers = centers[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
     cosines = vectors @ centers.T
@@ -56,18 +57,3 @@ def find_topics(
 def _examples(cores: Sequence[str], ranked: Labels) -> tuple[str, ...]:
     distinct = dict.fromkeys(cores[row] for row in ranked.tolist())
     return tuple(both_ends(core, 400).strip() for core in islice(distinct, _EXAMPLES))
-
-
-def _centers(vectors: Vectors, rng: np.random.Generator) -> Vectors:
-    # Imported here because scikit-learn takes a second to load, and scoring does not need it.
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-    from threadpoolctl import threadpool_limits
-
-    count = min(max(1, round(math.sqrt(len(vectors) / 6))), _MOST_TOPICS)
-    means = KMeans(count, n_init=1, max_iter=30, random_state=int(rng.integers(2**31)))
-    # One thread adds in one order, so that a rerun finds the same topics.
-    with warnings.catch_warnings(), threadpool_limits(1, user_api="openmp"):
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        means.fit(vectors)
-    return on_grid(unit_length(means.cluster_centers_))

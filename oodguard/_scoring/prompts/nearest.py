@@ -1,5 +1,6 @@
 """Nearest neighbours by cosine, with the same result in any batch."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -136,15 +137,24 @@ class _Sieve:
         return np.concatenate((heads, np.sqrt(rests + 1e-3)[:, None]), axis=1)
 
 
+def cluster_centers(vectors: Vectors, count: int, **options: object) -> Vectors:
+    """By k-means, as unit vectors on the grid. The options are scikit-learn's."""
+    # Imported here because scikit-learn takes a second to load, and scoring does not need it.
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from threadpoolctl import threadpool_limits
+
+    # One thread adds in one order, so that a rerun finds the same centres.
+    with warnings.catch_warnings(), threadpool_limits(1, user_api="openmp"):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        means = KMeans(count, n_init=1, **options).fit(vectors)
+    return on_grid(unit_length(means.cluster_centers_))
+
+
 def _cell_centers(vectors: Vectors, count: int) -> Vectors:
-    """A few rounds of k-means on an even sample. Exact sums make it repeatable."""
+    """A few rounds on an even sample will do, since a search reads many cells."""
     sample = vectors[:: max(1, len(vectors) // (60 * count))]
-    centers = sample[:: len(sample) // count][:count]
-    for _ in range(5):
-        cells = _search(sample, centers, 1)[0][:, 0]
-        sums = [sample[cells == cell].sum(axis=0) for cell in np.unique(cells)]
-        centers = on_grid(unit_length(np.array(sums)))
-    return centers
+    return cluster_centers(sample, count, init=sample[:: len(sample) // count][:count], max_iter=5)
 
 
 def _search(

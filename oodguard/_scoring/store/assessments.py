@@ -1,7 +1,7 @@
 """Stored assessments: each app's scored stream."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -9,15 +9,27 @@ from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from oodguard._core.scored import Scored
 from oodguard._core.store import apps
-from oodguard._core.store.many import execute_many, pages
+from oodguard._core.store.many import pages
 from oodguard._core.store.schema import Key, UtcTime, metadata, upsert, within
 from oodguard._core.vectors import Vectors
 from oodguard._ingest.store import traces
 from oodguard._scoring import prior
 from oodguard._trace.records import Assessment, AxisScore, Neighbor, Period, Reason, Shift, Trace
+
+
+class _Json(sa.TypeDecorator[Any]):
+    """Written by pydantic. With the standard library, storing a result takes 138 µs, not 97."""
+
+    impl = sa.JSON
+    cache_ok = True
+
+    def bind_processor(self, dialect: sa.Dialect) -> Callable[[Any], str | None]:
+        return lambda value: None if value is None else to_json(value).decode()
+
 
 table = sa.Table(
     "assessments",
@@ -40,11 +52,11 @@ table = sa.Table(
     sa.Column("topic", sa.Integer, nullable=False),
     # Uniform and fixed for each trace, so "draw < x" is a repeatable random sample.
     sa.Column("draw", sa.Double, nullable=False),
-    sa.Column("axes", sa.JSON, nullable=False),
-    sa.Column("reasons", sa.JSON, nullable=False),
-    sa.Column("shift", sa.JSON(none_as_null=True)),
-    sa.Column("neighbors", sa.JSON, nullable=False),
-    sa.Column("features", sa.JSON, nullable=False),
+    sa.Column("axes", _Json, nullable=False),
+    sa.Column("reasons", _Json, nullable=False),
+    sa.Column("shift", _Json),
+    sa.Column("neighbors", _Json, nullable=False),
+    sa.Column("features", _Json, nullable=False),
     sa.Column("vector", sa.LargeBinary, nullable=False),
     sa.UniqueConstraint("app", "position"),
     sa.Index(None, "app", "time", "draw"),
@@ -96,14 +108,15 @@ def add(connection: sa.Connection, app: str, by_key: Mapping[int, Scored]) -> No
         | _scored_columns(scored, digests)
         for position, (key, scored) in zip(positions, by_key.items(), strict=True)
     ]
-    execute_many(connection, table.insert(), rows)
+    connection.execute(table.insert(), rows)
 
 
 def revise(connection: sa.Connection, by_key: Mapping[int, Scored]) -> None:
     """Replaces the results of traces that are scored already. They keep their places."""
     digests = _quote(connection, by_key.values())
     rows = [{"key": key} | _scored_columns(by_key[key], digests) for key in sorted(by_key)]
-    execute_many(connection, _UPDATE, rows)
+    if rows:
+        connection.execute(_UPDATE, rows)
 
 
 def _quote(connection: sa.Connection, results: Iterable[Scored]) -> dict[str, str]:
@@ -111,7 +124,8 @@ def _quote(connection: sa.Connection, results: Iterable[Scored]) -> dict[str, st
     quoted = {n.prompt for scored in results for n in scored.assessment.neighbors}
     digests = {prompt: quote_digest(prompt) for prompt in sorted(quoted)}
     rows = [{"digest": digest, "prompt": prompt} for prompt, digest in digests.items()]
-    execute_many(connection, upsert(connection, quotes).on_conflict_do_nothing(), rows)
+    if rows:
+        connection.execute(upsert(connection, quotes).on_conflict_do_nothing(), rows)
     return digests
 
 
@@ -168,7 +182,8 @@ def set_risk(connection: sa.Connection, by_key: Mapping[int, Assessment]) -> Non
         {"key": key, "risk": assessment.risk, "priority": prior.priority(assessment)}
         for key, assessment in sorted(by_key.items())
     ]
-    execute_many(connection, _UPDATE, rows)
+    if rows:
+        connection.execute(_UPDATE, rows)
 
 
 def as_counted(connection: sa.Connection, key: int) -> tuple[prior.Stratum, float] | None:

@@ -168,7 +168,11 @@ def _bounded(p_value: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """A row is one unit's mean in one stratum and group, less the stratum's mean."""
+    """A row is one unit's mean in one stratum and group, less the stratum's mean.
+
+    The intervals and the spread need the inverse of the information matrix, which scikit-learn's
+    regressions do not give. With that in hand, the least squares are one product.
+    """
 
     memberships: Floats
     """A column for each group."""
