@@ -10,7 +10,7 @@ import streamlit as st
 from kit.words import share, when
 from oodguard._core.formatting import plain
 from oodguard._core.span import Span
-from oodguard._server.dashboard.timeline import Step, Timeline
+from oodguard._server.dashboard.timeline import TimeBucket, Timeline
 
 Spec = dict[str, Any]
 
@@ -118,7 +118,7 @@ def flag_rate(timeline: Timeline, height: int = 250) -> None:
 
 
 def volume(timeline: Timeline, height: int = 140) -> None:
-    def row(step: Step) -> Spec:
+    def row(step: TimeBucket) -> Spec:
         gap = (step.end - step.start) / 10
         ends = {"time": stamp(step.start + gap), "end": stamp(step.end - gap)}
         return ends | {"From": when(step.start), "Traces": step.counts["received"]}
@@ -172,7 +172,9 @@ def flags_by_axis(timeline: Timeline) -> None:
     draw(timeline.span, [lines], "The flag rate of each axis", 210)
 
 
-def each_step(timeline: Timeline, name: str, measure: Callable[[Step], float | None]) -> list[Spec]:
+def each_step(
+    timeline: Timeline, name: str, measure: Callable[[TimeBucket], float | None]
+) -> list[Spec]:
     return [
         {"time": middle(step.start, step.end), "From": when(step.start), name: measure(step)}
         for step in timeline.steps
@@ -239,7 +241,7 @@ def _end(time: datetime) -> Spec:
     }
 
 
-def _flag_row(step: Step) -> Spec:
+def _flag_row(step: TimeBucket) -> Spec:
     flagged, scored, limit = step.counts["flagged"], step.counts["scored"], step.expected_limit
     return {
         "time": middle(step.start, step.end),
@@ -252,5 +254,5 @@ def _flag_row(step: Step) -> Spec:
     }
 
 
-def _ratio(step: Step, part: str, whole: str, digits: int = 1) -> float | None:
+def _ratio(step: TimeBucket, part: str, whole: str, digits: int = 1) -> float | None:
     return round(step.counts[part] / step.counts[whole], digits) if step.counts[whole] else None

@@ -27,11 +27,11 @@ from oodguard._core.documents.blocks import (
     Bars,
     Block,
     Chart,
-    Details,
     Document,
     Examples,
     Facts,
     Figures,
+    Folded,
     Items,
     Range,
     Section,
@@ -78,7 +78,7 @@ def _block(document: Document, block: Block, app: str) -> Part:
             return _figures(block, document.last)
         case Table():
             return _table(block)
-        case Details():
+        case Folded():
             return tag("details", tag("summary", block.title), *map(_table, block.tables))
         case Bars():
             return _bars(block, document.as_table(block))

@@ -25,7 +25,7 @@ from kit.words import during, p_value, share, when
 from oodguard._core.documents.blocks import Tone
 from oodguard._core.formatting import number, plain
 from oodguard._core.span import Span
-from oodguard._drift.charting import Point
+from oodguard._drift.charting import MapPoint
 from oodguard._drift.comparison import Comparison, TopicShare
 from oodguard._drift.window.results import Cluster
 from oodguard._drift.window.verdict import Distances
@@ -100,7 +100,7 @@ def _distances(span: Span, measured: Sequence[tuple[Span, Distances]]) -> None:
             charts.draw(span, [chance, *values], f"{title} over time", 160)
 
 
-def _map(points: Sequence[Point]) -> None:
+def _map(points: Sequence[MapPoint]) -> None:
     left, right = st.columns([3, 2], gap="medium")
     with left:
         show(heading("Map of the prompts", "a sample; like ones lie together"))
@@ -130,11 +130,11 @@ def _map(points: Sequence[Point]) -> None:
         )
 
 
-def _inside(point: Point, area: dict[str, list[float]]) -> bool:
+def _inside(point: MapPoint, area: dict[str, list[float]]) -> bool:
     return all(min(area[n]) <= getattr(point, n) <= max(area[n]) for n in "xy" if n in area)
 
 
-def _map_spec(points: Sequence[Point]) -> charts.Spec:
+def _map_spec(points: Sequence[MapPoint]) -> charts.Spec:
     rows = [
         {
             "x": point.x,

@@ -25,7 +25,7 @@ from kit.page import Page, choose_app, days_of, header, lacking, linked_number, 
 from kit.words import when
 from oodguard._core.settings.access import Role
 from oodguard._core.span import Span
-from oodguard._incidents.incident import Incident
+from oodguard._incidents.incident import ENDINGS, Incident
 from oodguard._incidents.incidents import AffectedTrace, Details
 from oodguard._incidents.nearby_deploys import deploy_in_words
 from oodguard._server.dashboard.backend import Backend
@@ -34,9 +34,13 @@ from oodguard._trace.records import Period
 
 _SILENCES = {"1 hour": 1, "4 hours": 4, "1 day": 24, "1 week": 168}
 _LISTED = 200
+# Shown before the onset: a whole day's rhythm.
 _CONTEXT = timedelta(hours=24)
+# Calls that span longer are seen as well by the hour.
 _CLOSE_UP = timedelta(hours=12)
+# Fewer make no line.
 _LEAST_HOURS = 3
+# A log's times may be anything, and subtracting from the earliest would overflow.
 _EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 
 
@@ -110,7 +114,7 @@ def _facts(details: Details) -> str:
     incident, near = details.incident, details.deploys
     deploys = [deploy_in_words(deploy, incident) for deploy in near]
     acknowledged = f"{when(incident.acknowledged_at)}, by {incident.acknowledged_by}"
-    resolved = f"{when(incident.resolved_at)}, {(incident.resolution or '').replace('_', ' ')}"
+    resolved = f"{when(incident.resolved_at)}, {ENDINGS[incident.resolution]}"
     silenced = incident.status(datetime.now(UTC)) == "silenced"
     return facts(
         {

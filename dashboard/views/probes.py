@@ -137,7 +137,7 @@ def _kinds(found: Overview) -> str:
 
 
 def _day(check: DailyCheck) -> tuple[str, ...]:
-    if not (check.test.is_evidence or check.swapped):
+    if not check.conclusive:
         return check.day.isoformat(), pill("too few replies", "warning"), "", ""
     return (
         check.day.isoformat(),

@@ -18,8 +18,8 @@ from oodguard._server.dashboard.browsing import (
     LONGEST_SEARCH,
     MOST_EXPORTED,
     REACH,
-    Found,
-    Results,
+    FoundTrace,
+    SearchResults,
 )
 from oodguard._trace.errors import OodguardError
 from oodguard._trace.records import Assessment
@@ -110,14 +110,14 @@ def _export(backend: Backend, asked: Search) -> None:
             st.download_button(label, rows, f"traces.{form}", on_click="ignore", width="stretch")
 
 
-def _reach(results: Results) -> str | None:
+def _reach(results: SearchResults) -> str | None:
     if not (results.gave_up and results.onward):
         return None
     return f"Looked through {REACH:,} traces, back to {when(results.onward.time)}."
 
 
-def _listing(found: list[Found]) -> str:
-    def row(each: Found) -> tuple[str, ...]:
+def _listing(found: list[FoundTrace]) -> str:
+    def row(each: FoundTrace) -> tuple[str, ...]:
         trace, assessment = each.trace, each.assessment
         return (
             when(trace.time, seconds=True),
@@ -162,7 +162,7 @@ def _in_a_sentence(assessment: Assessment) -> str:
     return notice("Not flagged: this is like usual traffic.", "good")
 
 
-def _one(backend: Backend, found: Found) -> None:
+def _one(backend: Backend, found: FoundTrace) -> None:
     trace, assessment = found.trace, found.assessment
     where = together(link("Traces", "traces", app=found.app), plain(trace.id or ""), between=" / ")
     with header("Trace", evidence.standing(assessment), below=where):
@@ -212,7 +212,7 @@ def _history(history: tuple[Verdict, ...]) -> str:
     return table(["Time", "By", "Said", "~Remarks"], rows)
 
 
-def _about(found: Found) -> str:
+def _about(found: FoundTrace) -> str:
     trace = found.trace
     counts = {
         "in": trace.input_tokens,

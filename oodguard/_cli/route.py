@@ -13,7 +13,7 @@ from oodguard._trace.errors import InputError
 from oodguard._trace.records import DEFAULT_APP, Period
 
 if TYPE_CHECKING:
-    from oodguard._tuning.routing.bandit.replay import Estimate
+    from oodguard._tuning.routing.bandit.replay import PolicyValue
     from oodguard._tuning.routing.replaying import Replayed
     from oodguard._tuning.routing.showing import RouterView
 
@@ -108,7 +108,7 @@ def _print_replay(replayed: Replayed) -> None:
         out.print(line)
 
 
-def _figures(found: Estimate | None) -> tuple[str, str, str]:
+def _figures(found: PolicyValue | None) -> tuple[str, str, str]:
     if found is None:
         return "-", "-", "-"
     low, high = found.accuracy_interval

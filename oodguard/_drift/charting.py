@@ -29,7 +29,7 @@ _ENOUGH_SCORED = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Point:
+class MapPoint:
     x: float
     y: float
     prompt: str
@@ -74,7 +74,7 @@ def distances_in(workspace: Workspace, app: str, period: Period) -> Distances | 
     return measure_distances(baseline.fitted, scored, np.random.default_rng(0))
 
 
-def embedding_map(workspace: Workspace, app: str, period: Period) -> list[Point]:
+def embedding_map(workspace: Workspace, app: str, period: Period) -> list[MapPoint]:
     """Prompts of the baseline and of the period, laid out so that like ones lie together."""
     found = _of_one_baseline(workspace, draw_scored(workspace, app, period, _MAPPED))
     if found is None or len(found[1]) < _LEAST_MAPPED:
@@ -84,7 +84,7 @@ def embedding_map(workspace: Workspace, app: str, period: Period) -> list[Point]
     labels = [(fitted.members[member].prompt, None, False) for member in fitted.fit_rows[rows]]
     places = _flatten(np.vstack([fitted.fit_vectors[rows], *(s.scored.vector for s in ours)]))
     return [
-        Point(x, y, excerpt(fitted.core(prompt)), key, flagged)
+        MapPoint(x, y, excerpt(fitted.core(prompt)), key, flagged)
         for (x, y), (prompt, key, flagged) in zip(
             places,
             [*labels, *((s.scored.trace.prompt, s.key, s.scored.assessment.flagged) for s in ours)],

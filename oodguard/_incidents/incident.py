@@ -22,6 +22,12 @@ Kind = Literal[
 Severity = Literal["ticket", "page"]
 Status = Literal["firing", "acknowledged", "silenced", "resolved"]
 Resolution = Literal["recovered", "new_baseline", "by_hand"]
+ENDINGS: dict[Resolution | None, str] = {
+    "recovered": "recovered",
+    "new_baseline": "ended with a new baseline",
+    "by_hand": "was resolved by hand",
+    None: "was resolved",
+}
 
 # An incident takes the first of these that any of its signals has.
 PRECEDENCE: tuple[Kind, ...] = (

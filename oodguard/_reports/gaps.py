@@ -10,7 +10,9 @@ from oodguard._core.span import HOUR, Span
 
 # A gap counts if this many traces were expected in it: by chance, once in 500 million times.
 _MISSED = 20
+# An app whose first trace came this soon after those hours of the period before may have slept.
 _A_NIGHT = timedelta(hours=16)
+# No app is expected to rest so long, whatever the period before was like.
 _LONGER_THAN_A_WEEKEND = timedelta(days=3)
 
 

@@ -23,7 +23,9 @@ from oodguard._trace.errors import ConflictError, NotFoundError
 
 log = logging.getLogger(__name__)
 
+# Time to work off a restart's backlog. A worker that is stuck must not hold the report back.
 _WAIT_FOR_SCORING = timedelta(minutes=30)
+# Not all, since a trace that was set aside is never scored.
 _SCORED_ENOUGH = 0.99
 _QUOTES_IN_A_SUMMARY = 3
 

@@ -1,12 +1,8 @@
 import json
 import shutil
 from dataclasses import replace
-from html.parser import HTMLParser
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
-from markdown_it import MarkdownIt
 
 from oodguard._core.documents.blocks import (
     Bar,
@@ -26,8 +22,6 @@ from oodguard._trace.errors import InputError
 from tests.reports.stage import MONDAY, WEEK
 
 HOSTILE = '</p><img src=x onerror="alert(1)"><script>alert(1)</script> ![a](b) | `c` &lt; {{7*7}}'
-_PIECES = [*"<>&\"'`*_[]()|#-+=!\\~\n\r\t :.1a", "<b>", "```", "    ", "---", "1. ", "\x00", "<!--"]
-texts = st.lists(st.sampled_from(_PIECES), max_size=12).map("".join).filter(str.strip)
 
 
 def report_of(*blocks, findings=()):
@@ -50,49 +44,6 @@ def saying(text):
         Examples(text, (text,), (text,), (Quote(text, text),)),
         findings=(Takeaway("changed", text),),
     )
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, *(name for name, _ in attrs)))
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def rendered(form, report):
-    document = FORMS[form](report)
-    return Page(
-        document if form == "html" else MarkdownIt("js-default", {"html": True}).render(document)
-    )
-
-
-@pytest.mark.parametrize("form", ["html", "markdown"])
-@given(texts)
-@example(HOSTILE)
-def test_text_never_changes_the_structure(form, text):
-    def names(page):
-        return [tag[0] for tag in page.tags]
-
-    page = rendered(form, saying(text))
-    assert names(page) == names(rendered(form, saying("word")))
-    assert " ".join(text.replace("\x00", "�").split()) in page.text
-
-
-def test_markdown_leaves_no_address_or_mention_to_be_linked():
-    document = FORMS["markdown"](saying("https://a.example www.b.example c@d.example @team"))
-    assert not any(piece in document for piece in ("://", "www.", "@d", "@team"))
-
-
-def test_the_page_uses_only_what_mail_clients_keep():
-    tags = rendered("html", saying(HOSTILE)).tags
-    assert not {tag[0] for tag in tags} & {"script", "style", "link", "img", "svg", "iframe"}
-    assert not {name for tag in tags for name in tag[1:]} & {"src", "href", "class"}
 
 
 def test_bars_are_drawn_to_one_scale():

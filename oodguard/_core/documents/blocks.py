@@ -94,12 +94,12 @@ class Table:
 
 
 @dataclass(frozen=True, slots=True)
-class Details:
-    """Folded away on a page, and left out of the terminal."""
+class Folded:
+    """Tables that a page shows on a click, and the terminal leaves out."""
 
     title: str
     tables: tuple[Table, ...]
-    type: Literal["details"] = "details"
+    type: Literal["folded"] = "folded"
 
 
 Point = tuple[float, float]
@@ -177,7 +177,7 @@ class Examples:
         )
 
 
-Block = Sentence | Items | Facts | Figures | Table | Details | Bars | Chart | Examples
+Block = Sentence | Items | Facts | Figures | Table | Folded | Bars | Chart | Examples
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,11 +8,11 @@ from urllib.parse import quote
 from oodguard._core.documents.blocks import (
     Bars,
     Block,
-    Details,
     Document,
     Examples,
     Facts,
     Figures,
+    Folded,
     Items,
     Sentence,
     Table,
@@ -58,7 +58,7 @@ def _paragraphs(block: Block, document: Document) -> Iterator[str]:
             yield from _table(document.as_table(block))
         case Table():
             yield from _table(block)
-        case Details():
+        case Folded():
             yield from (paragraph for table in block.tables for paragraph in _table(table))
 
 

@@ -38,7 +38,7 @@ def print_conclusion(out: Console, document: Document) -> None:
     _print_lines(out, [document.headline], style=_STYLES[document.tone])
     width = max((len(each.label) for each in document.grounds), default=0)
     for each in document.grounds:
-        label = (f"  {each.label:<{width}}  ", _STYLES[each.tone]) if width else "- "
+        label = (f"  {plain(each.label):<{width}}  ", _STYLES[each.tone]) if width else "- "
         out.print(Text.assemble(label, plain(each.text, _LONGEST_LINE)), soft_wrap=True)
     _print_lines(out, document.notes, style="dim")
 

@@ -21,10 +21,15 @@ _FALSE_DISCOVERIES_IN_A_CHANGED_MIX = 0.2
 """Once the mix is known to have changed, the likeliest topics are better than none."""
 _UNFAMILIAR = 0.15
 """The share of usual prompts, by task score, among which new topics are looked for."""
+# The share of usual prompts, by task score, that count as far from every topic.
 _STRAY = 0.02
 _CLOSE = 0.8
 """Prompts of a new topic are this close, as a share of the usual distance between two prompts."""
+# Two like prompts may be one person rephrasing.
 _LEAST_MEMBERS = 3
+# A group of which the baseline has a fifth of the window's share is a known topic that grew.
+_NEW_FACTOR = 5
+# Average linkage holds the distance of every pair.
 _MOST_CLUSTERED = 1_500
 _MOST_NEW = 8
 _EXAMPLES = 3
@@ -68,8 +73,7 @@ def _new_topics(sides: Sides) -> Iterator[tuple[Rows, float]]:
     excess = [g for g in np.flatnonzero(_discoveries(p_values)) if counts[g] >= _LEAST_MEMBERS]
     usual_vectors = vectors_of(sides.usual)
     usual_shares = {group: _share_near(inside[group], usual_vectors) for group in excess}
-    # A group that the baseline has a fair part of is a known topic that grew.
-    new = [group for group in excess if counts[group] / len(window) > 5 * usual_shares[group]]
+    new = [g for g in excess if counts[g] / len(window) > _NEW_FACTOR * usual_shares[g]]
     chosen = sorted(new, key=lambda group: -counts[group])[:_MOST_NEW]
     yield from ((inside[group], usual_shares[group]) for group in chosen)
 

@@ -44,7 +44,9 @@ _OTHER_SIDE_HALTED = Failure("stopped", "not sent, because the other side had st
 _MOST_MODELS = 5
 _LIBRARIES = ("rapidfuzz", "sacrebleu", "numpy", "scipy")
 
+# Fewer cannot show what the usual form is.
 _LEAST_PROMPTS = 30
+# Enough to tell the oddest band, under 1%, and each one must be embedded.
 _MOST_FITTED = 1_000
 _KEYWORDS = 3
 

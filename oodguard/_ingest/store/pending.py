@@ -113,7 +113,7 @@ def scorable(
         traces.HAS_TEXT,
         stored.key.not_in(sa.select(table.c.trace).where(table.c.app == app, ~_waiting)),
     )
-    return ((row[0], row[1]) for row in traces.in_time_order(connection, query))
+    return ((row.key, row.session) for row in traces.in_time_order(connection, query))
 
 
 def set_aside_reasons(connection: sa.Connection, app: str, limit: int) -> list[tuple[str, str]]:

@@ -13,6 +13,7 @@ from oodguard._trace.records import AXES
 # Sessions and retries make counts vary far more than a binomial test allows for. So the flag rate
 # is called high only at this many times the promised rate.
 _EXCESS = 3
+# On a thin day, one odd session could make fewer.
 _LEAST_FLAGS = 10
 _MOST_CHECKS = 8
 _CHECK = "check."  # The start of a check's name among the hourly totals.

@@ -15,7 +15,7 @@ from oodguard._core.documents.blocks import (
 from oodguard._core.formatting import counted
 from oodguard._core.periods import span_in_words
 from oodguard._incidents.alerts import incident_link
-from oodguard._incidents.incident import Incident
+from oodguard._incidents.incident import ENDINGS, Incident
 from oodguard._incidents.incidents import details
 from oodguard._incidents.nearby_deploys import deploy_in_words
 from oodguard._incidents.store import incidents
@@ -24,12 +24,6 @@ from oodguard._reports.scope import ReportScope
 _MOST_SHOWN = 6
 _MOST_NAMED = 3
 _QUOTES = 2
-_ENDINGS = {
-    "recovered": "recovered",
-    "new_baseline": "ended with a new baseline",
-    "by_hand": "was resolved by hand",
-    None: "was resolved",
-}
 
 
 def section(scope: ReportScope) -> Section:
@@ -64,7 +58,7 @@ def _describe(scope: ReportScope, incident: Incident) -> Examples:
     course = "is still open"
     if incident.resolved_at:
         length = span_in_words(incident.resolved_at - incident.onset)
-        course = f"{_ENDINGS[incident.resolution]} after {length}"
+        course = f"{ENDINGS[incident.resolution]} after {length}"
     lines = (
         f"{incident.severity.capitalize()}. Began {scope.span.when(incident.onset)} and {course}.",
         evidence.size,

@@ -59,7 +59,7 @@ def _details(found: Overview) -> Iterator[Block]:
 
 
 def _daily(found: Overview) -> Iterator[Block]:
-    if days := len({check.day for check in found.daily if check.swapped or check.test.is_evidence}):
+    if days := len({check.day for check in found.daily if check.conclusive}):
         swapped = sum(check.swapped for check in found.daily)
         outcome = f"differed from the first ones on {swapped}" if swapped else "showed no change"
         yield Sentence(f"The daily set was asked on {counted(days, 'day')}. Its replies {outcome}.")

@@ -24,8 +24,11 @@ from oodguard._scoring.store import baselines
 from oodguard._trace.records import Period
 
 _MOST_GAPS = 5
+# In hours, when the clocks change.
 _SHORTEST_DAY, _LONGEST_DAY = 23, 25
+# An all-clear must speak for nearly all of the traffic, and the queue may hold the newest.
 _LEAST_SCORED_SHARE = 0.9
+# As many as the default flag rate: fewer could hide little.
 _MOST_LOST_SHARE = 0.01
 
 

@@ -16,19 +16,24 @@ from oodguard._review.risk_model.features import (
     prompt_features,
 )
 from oodguard._review.risk_model.model import Predictor, RiskModel
-from oodguard._review.risk_model.regression import Design, logistic
+from oodguard._review.risk_model.regression import FeatureMatrix, logistic
 from oodguard._scoring.conformal.units import Labels, duplicate_labels, unit_labels
 
+# With fewer, a fold is too small to show that a model beats chance.
 LEAST_VERDICTS = 40
 LEAST_OF_EACH = 8
 """The fewest right answers, and the fewest wrong ones, on distinct prompts."""
 
+# Each fit sees four fifths of the verdicts, and every fold still gets both outcomes.
 _FOLDS = 5
 _BINS = 10
 # Standard errors by which a model must beat chance. Strict, because it is retried at each refit.
 _CLEARLY_BETTER = 2.5
+# A smaller gain is not worth a model that changes at each refit.
 _TIED_AUROC = 0.005
+# The weighted verdicts must be worth about as many as a fit needs at all.
 _LEAST_EFFECTIVE = 50
+# A weak prior: the slope should be near 1, and this only keeps it finite.
 _CALIBRATION_SLOPE = np.array([3.0])
 
 
@@ -70,7 +75,9 @@ def _fit(
     if min(distinct) < LEAST_OF_EACH:
         return replace(unused, why="the verdicts are on too few distinct prompts and sessions")
     weights = _flattened(np.array([example.weight for example in examples]))
-    design = Design.of([(prompt_features if prompt_only else all_features)(s) for s in scored])
+    design = FeatureMatrix.of(
+        [(prompt_features if prompt_only else all_features)(s) for s in scored]
+    )
     # A pick weighs 1 and a sampled item hundreds, yet picks teach much about the slopes. So the
     # slopes are fitted with milder weights, and the calibration with the full ones.
     mild = _normalised(np.sqrt(weights))

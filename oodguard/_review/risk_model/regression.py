@@ -12,7 +12,9 @@ from oodguard._core.intervals import Floats
 from oodguard._review.risk_model.features import Features
 from oodguard._review.risk_model.model import Term
 
+# A rarer feature could only memorise its traces.
 _LEAST_SEEN = 3
+# Columns. Newton's method costs their square, and words must not crowd out the measurements.
 _MOST_WORDS = 150
 _MOST_OTHERS = 150
 # How large an effect is expected before any verdict, in log odds: for one standard deviation
@@ -23,7 +25,7 @@ _STRONG_EFFECT = {"axis.probe": 1.0, "probe_disagreement": 1.0}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Design:
+class FeatureMatrix:
     """Features as a matrix, scaled so that one penalty suits every column. It reads no verdict."""
 
     names: list[str]

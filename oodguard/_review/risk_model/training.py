@@ -8,6 +8,7 @@ from oodguard._review.rules.error_rates import Count
 from oodguard._review.rules.weights import Selected, random_sample
 from oodguard._trace.verdicts import Source
 
+# Fewer sampled verdicts say too little of the traces that have none.
 _LEAST_SAMPLE = 20
 
 

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from oodguard._core.intervals import Floats, Interval, clopper_pearson, effective_size, weighted_sum
-from oodguard._review.rules.weights import Sample, Selected, random_sample
+from oodguard._review.rules.weights import RandomSample, Selected, random_sample
 from oodguard._scoring.prior import STRATA, Stratum
 from oodguard._trace.verdicts import Source
 
@@ -121,7 +121,7 @@ def estimate(counts: Sequence[Count], items: Sequence[Selected], undrawn: float 
     )
 
 
-def _part(stratum: Stratum, counts: Sequence[Count], sample: Sample) -> _Part:
+def _part(stratum: Stratum, counts: Sequence[Count], sample: RandomSample) -> _Part:
     own = [count for count in counts if count.stratum == stratum]
     traces, unjudged = sum(c.traces for c in own), sum(c.traces for c in own if not c.source)
     drawn = [(i.wrong, i.forecast, weight) for i, weight in sample.weighted if i.stratum == stratum]
@@ -199,7 +199,7 @@ def _compare(flagged: Rate, unflagged: Rate, ratio: float | None) -> tuple[Flags
     return "unknown", f"There is no clear sign yet that flags predict errors: {rates}."
 
 
-def _notes(overall: Rate, from_feedback: int, sample: Sample, undrawn: float) -> list[str]:
+def _notes(overall: Rate, from_feedback: int, sample: RandomSample, undrawn: float) -> list[str]:
     traces, judged = overall.traces, overall.judged
     if not traces:
         return ["No trace of this period has been scored."]

@@ -31,7 +31,7 @@ class Selected:
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class RandomSample:
     weighted: list[tuple[Selected, float]]
     """The judged items that stand for the traces with no verdict."""
     unreached: float
@@ -40,7 +40,7 @@ class Sample:
     """Sampled items that a reviewer saw and left undecided."""
 
 
-def random_sample(items: Sequence[Selected]) -> Sample:
+def random_sample(items: Sequence[Selected]) -> RandomSample:
     """Finds the verdicts that exist only because of the random draw, and weighs them.
 
     Any other verdict counts for its own trace alone. That includes a sampled item that also
@@ -63,7 +63,7 @@ def random_sample(items: Sequence[Selected]) -> Sample:
         weighted += [(item, weight * len(day) / len(judged)) for item, weight in judged]
         unreached += 0 if judged else sum(weight for _, weight in day)
     seen = (item.skipped or item.reviewed_at for item, _ in drawn if item.wrong is None)
-    return Sample(weighted, unreached, sum(map(bool, seen)))
+    return RandomSample(weighted, unreached, sum(map(bool, seen)))
 
 
 class _Reach:

@@ -13,6 +13,7 @@ from oodguard._scoring.prompts.nearest import cluster_centers
 from oodguard._scoring.text.keywords import keywords
 from oodguard._scoring.text.words import both_ends
 
+# As many as a person reads through, and some 200 of the clustered prompts to each.
 _MOST_TOPICS = 24
 _MOST_CLUSTERED = 5_000
 _EXAMPLES = 3

@@ -21,6 +21,7 @@ from oodguard._trace.records import Assessment, Trace
 PAGE = 25
 REACH = 20_000
 """How many traces one search looks through."""
+# An export is built in the dashboard's memory, while someone waits.
 MOST_EXPORTED = 10_000
 EXPORT_REACH = 200_000
 LONGEST_SEARCH = 200
@@ -32,7 +33,7 @@ Form = Literal["csv", "jsonl"]
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class FoundTrace:
     key: int
     app: str
     trace: Trace
@@ -41,14 +42,16 @@ class Found:
 
 
 @dataclass(frozen=True, slots=True)
-class Results:
-    found: list[Found]
+class SearchResults:
+    found: list[FoundTrace]
     onward: Place | None
     gave_up: bool
     """It looked through `REACH` traces, back to `onward`, and the page is not full."""
 
 
-def search_traces(workspace: Workspace, asked: Search, before: Place | None = None) -> Results:
+def search_traces(
+    workspace: Workspace, asked: Search, before: Place | None = None
+) -> SearchResults:
     """Newest first. A trace whose id is the text comes first, however old it is."""
     asked = _usable(asked)
     with workspace.database.read() as connection:
@@ -56,17 +59,17 @@ def search_traces(workspace: Workspace, asked: Search, before: Place | None = No
         keys = matches.keys
         if asked.text and not before and (named := traces.by_id(connection, asked.text, asked.app)):
             keys = list(dict.fromkeys([named.key, *keys]))
-        return Results(_load(connection, keys), matches.onward, matches.gave_up)
+        return SearchResults(_load(connection, keys), matches.onward, matches.gave_up)
 
 
-def trace_by_key(workspace: Workspace, key: int) -> Found:
+def trace_by_key(workspace: Workspace, key: int) -> FoundTrace:
     with workspace.database.read() as connection:
         if 0 < key < 2**63 and (found := _load(connection, [key])):
             return found[0]
     raise NotFoundError("That trace is not stored. It may have been deleted.")
 
 
-def trace_by_id(workspace: Workspace, trace_id: str, app: str | None) -> Found:
+def trace_by_id(workspace: Workspace, trace_id: str, app: str | None) -> FoundTrace:
     with workspace.database.read() as connection:
         if stored := traces.by_id(connection, storable_id(trace_id), app):
             return _load(connection, [stored.key])[0]
@@ -104,18 +107,18 @@ def _usable(asked: Search) -> Search:
     return replace(asked, **typed)  # type: ignore[arg-type]
 
 
-def _in_batches(connection: Connection, keys: Iterable[int]) -> Iterator[Found]:
+def _in_batches(connection: Connection, keys: Iterable[int]) -> Iterator[FoundTrace]:
     remaining = iter(keys)
     while batch := list(islice(remaining, _BATCH)):
         yield from _load(connection, batch)
 
 
-def _load(connection: Connection, keys: Sequence[int]) -> list[Found]:
+def _load(connection: Connection, keys: Sequence[int]) -> list[FoundTrace]:
     """In the order given."""
     found = {
-        each.key: Found(each.key, each.app, each.scored.trace, each.scored.assessment)
+        each.key: FoundTrace(each.key, each.app, each.scored.trace, each.scored.assessment)
         for each in assessments.by_keys(connection, keys)
     }
     for each in traces.by_keys(connection, set(keys) - set(found)):
-        found[each.key] = Found(each.key, each.app, each.trace, None)
+        found[each.key] = FoundTrace(each.key, each.app, each.trace, None)
     return [found[key] for key in keys if key in found]

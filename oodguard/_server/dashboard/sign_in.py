@@ -32,6 +32,7 @@ PATHS = ("/login", "/logout", "/oidc", CALLBACK)
 _FORM = Template(files(__package__).joinpath("sign_in.html").read_text("utf-8"), autoescape=True)
 _PAGE = re.compile(r"[a-z-]{0,40}(\?[!-~]{0,1500})?")
 _LONGEST_FORM = 16_384
+# Time to type a password and find a second factor.
 _SECONDS_AT_PROVIDER = 600
 
 

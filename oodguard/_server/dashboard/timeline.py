@@ -27,6 +27,7 @@ DEMO_MARKER = "SIMULATED"
 """A file of this name marks the demo's data folder."""
 BAND = 0.99
 """The share of quiet steps that stay inside the band, if calls are independent."""
+# Two years, which bounds the hourly totals that a page reads.
 LONGEST = timedelta(days=732)
 ZONE = ZoneInfo("UTC")
 """As in alerts and on the command line, so that a team across zones speaks of the same times."""
@@ -43,7 +44,7 @@ _A_MONDAY = datetime(1970, 1, 5, tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class TimeBucket:
     start: datetime
     end: datetime
     counts: Counter[str]
@@ -55,7 +56,7 @@ class Step:
 @dataclass(frozen=True, slots=True)
 class Timeline:
     span: Span
-    steps: list[Step]
+    steps: list[TimeBucket]
     counts: Counter[str]
     flag_rate: float | None
     """What the active baseline promises."""
@@ -97,7 +98,7 @@ def timeline(workspace: Workspace, app: str, span: Span) -> Timeline:
     for place, of_hour in zip(places, hours.values(), strict=True):
         counts[place].update(of_hour)
     steps = [
-        Step(part.since, part.until, summed, expected_limit(summed["scored"], rate))
+        TimeBucket(part.since, part.until, summed, expected_limit(summed["scored"], rate))
         for part, summed in zip(parts, counts, strict=True)
     ]
     return Timeline(span, steps, sum(counts, Counter()), rate, happened, deployed)
@@ -118,7 +119,9 @@ def close_up(workspace: Workspace, incident: Incident) -> Timeline | None:
         baseline = baselines.find(connection, incident.app)
         deployed = deploys.during(connection, incident.app, span.period)
     rate = baseline.flag_rate if baseline else None
-    steps = [Step(run.first, run.last, run.counts, expected_limit(size, rate)) for run in runs]
+    steps = [
+        TimeBucket(run.first, run.last, run.counts, expected_limit(size, rate)) for run in runs
+    ]
     counts = sum((run.counts for run in runs), Counter[str]())
     return Timeline(span, steps, counts, rate, [incident], deployed)
 

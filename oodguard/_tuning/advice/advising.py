@@ -16,6 +16,7 @@ from oodguard._tuning.advice.analysis.result import Advice
 from oodguard._tuning.advice.reading import read_judged, read_with_context
 from oodguard._tuning.advice.topics import USUAL_TAGS, find_topics
 
+# It gives an accuracy to half a point, and fits in a few hundred megabytes.
 MOST_READ = 50_000
 # Reading how a trace uses its context costs about ten times as much as reading its verdict.
 _JUDGED_PER_CONTEXT = 10

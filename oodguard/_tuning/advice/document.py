@@ -176,7 +176,7 @@ def _topics(advice: Advice) -> Section | None:
     ]
     if thin := len(advice.topics) - len(ranked):
         notes.append(f"Not shown: {counted(thin, 'topic')} with too few verdicts to compare.")
-    blocks = (table, *_f1_and_tokens(ranked, modes), _small_print(*notes))
+    blocks: tuple[Block, ...] = (table, *_f1_and_tokens(ranked, modes), _small_print(*notes))
     gist = f"from {source.get(advice.topics_from or '', 'clusters of the prompts')}"
     return Section("topics", "By topic", blocks, gist=gist)
 

@@ -20,6 +20,7 @@ from oodguard._tuning.advice.analysis.outcomes import Outcome, name_of
 from oodguard._tuning.advice.analysis.result import Basis
 from oodguard._tuning.advice.analysis.selection import Matching, like_traffic, sample_by_prompt
 
+# A sample is drawn from this many times its size of the newest, so that the time is bounded.
 _LOOKED_AT_PER_READ = 20
 _MOST_TAGS_LISTED = 20
 _LONGEST_TEXT = 8_000

@@ -19,9 +19,11 @@ from oodguard._tuning.advice.reading import Reading, read_traces
 
 USUAL_TAGS = ("topic", "task", "category", "intent", "subject", "domain")
 
+# Topics must come from a source that knows most of the traces.
 _LEAST_COVERED = 0.8
 # Values that hardly recur are ids or free text.
 _LEAST_A_VALUE = 5
+# A question's subject shows at its two ends.
 _CHARACTERS_CLUSTERED = 600
 
 

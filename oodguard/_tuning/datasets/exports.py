@@ -28,13 +28,15 @@ from oodguard._tuning.datasets.cases.cases import (
 from oodguard._tuning.datasets.cases.selection import diverse, held_out
 from oodguard._tuning.datasets.gathering import DatasetRequest, Gathered, gather, reviewers_verdict
 from oodguard._tuning.datasets.store import Candidate
-from oodguard._tuning.datasets.writing import Part, require_new, write_files
+from oodguard._tuning.datasets.writing import DatasetFile, require_new, write_files
 
 TRAIN, VALIDATION, AUDIT = "train.jsonl", "validation.jsonl", "audit.jsonl"
 
 _CHOICE = 5
 """How many times its size a patch set is chosen from."""
+# Enough to tell which words all users' contexts share.
 _MOST_CONTEXTS = 5_000
+# OpenAI's own limit.
 _OPENAI_LEAST = 10
 
 
@@ -91,9 +93,12 @@ def export_patch(
     train = [case for row, case in enumerate(found.cases) if row not in apart]
     test = [found.cases[row] for row in sorted(apart)]
     chat, notes = partial(chat_line, style=style), _too_few(len(train))
-    parts = {folder / TRAIN: Part(train, chat)}
+    parts = {folder / TRAIN: DatasetFile(train, chat)}
     if test:
-        parts |= {folder / VALIDATION: Part(test, chat), folder / AUDIT: Part(test, audit_line)}
+        parts |= {
+            folder / VALIDATION: DatasetFile(test, chat),
+            folder / AUDIT: DatasetFile(test, audit_line),
+        }
     if len(test) < (wanted := round(held_out_share * len(found.cases))):
         notes.append(
             f"Held out {len(test):,} of the {wanted:,} asked for: the other cases are tied to the "
@@ -118,7 +123,7 @@ def export_distillation(
         known = store.newest_contexts(connection, request.app, request.period, _MOST_CONTEXTS)
         make = partial(distilled_case, contexts=Contexts.of(map(redact.text, known)))
         found = _not_empty(gather(connection, request, redact, admit, make), request)
-    parts = {file: Part(found.cases, partial(chat_line, style=style))}
+    parts = {file: DatasetFile(found.cases, partial(chat_line, style=style))}
     return _written(workspace, file, parts, found, _too_few(len(found.cases)))
 
 
@@ -148,7 +153,7 @@ def export_regression(workspace: Workspace, file: Path, request: DatasetRequest)
             f"Not read: {counted(ungraded, 'trace')} with an answer that is missing or could not "
             "be compared with `expected`. They may be the failures: give `correct`."
         )
-    return _written(workspace, file, {file: Part(cases, audit_line)}, found, notes)
+    return _written(workspace, file, {file: DatasetFile(cases, audit_line)}, found, notes)
 
 
 def _prepare(
@@ -192,7 +197,7 @@ def _left_out(found: Gathered) -> list[LeftOut]:
 def _written(
     workspace: Workspace,
     output: Path,
-    parts: Mapping[Path, Part],
+    parts: Mapping[Path, DatasetFile],
     found: Gathered,
     notes: list[str],
 ) -> Written:

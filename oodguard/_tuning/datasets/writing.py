@@ -19,7 +19,7 @@ from oodguard._tuning.datasets.cases.cases import Case
 _LINE_ENDS = {ord(mark): f"\\u{ord(mark):04x}" for mark in "\x85\u2028\u2029"}
 
 
-class Part(NamedTuple):
+class DatasetFile(NamedTuple):
     cases: Sequence[Case]
     line: Callable[[Case], dict[str, Any]]
 
@@ -31,7 +31,7 @@ def require_new(output: Path) -> None:
         raise InputError(f"There is no folder {output.parent} to write in. Make it first.")
 
 
-def write_files(workspace: Workspace, output: Path, parts: Mapping[Path, Part]) -> None:
+def write_files(workspace: Workspace, output: Path, parts: Mapping[Path, DatasetFile]) -> None:
     """Each path is `output` itself, or a file in that folder. Only their owner can read them."""
     try:
         with tempfile.TemporaryDirectory(prefix=".oodguard-", dir=output.parent) as scratch:
@@ -44,7 +44,7 @@ def write_files(workspace: Workspace, output: Path, parts: Mapping[Path, Part]) 
         raise InputError(f"Cannot write {output}: {error.strerror}. Nothing was kept.") from None
 
 
-def _write(path: Path, part: Part) -> None:
+def _write(path: Path, part: DatasetFile) -> None:
     path.parent.mkdir(mode=0o700, exist_ok=True)
     path.touch(mode=0o600)
     with path.open("w", encoding="utf-8", newline="\n") as file:
@@ -54,7 +54,7 @@ def _write(path: Path, part: Part) -> None:
         os.fsync(file.fileno())
 
 
-def _record(workspace: Workspace, parts: Mapping[Path, Part]) -> None:
+def _record(workspace: Workspace, parts: Mapping[Path, DatasetFile]) -> None:
     """Before the files appear, so that `forget` either stops them or knows of them."""
     now = datetime.now(UTC)
     with workspace.database.write() as connection:

@@ -12,7 +12,12 @@ from oodguard._core.workspace import Workspace
 from oodguard._ingest.store import traces
 from oodguard._sdk.choice import routed_prompt
 from oodguard._trace.textless import has_text
-from oodguard._tuning.routing.bandit.experience import FORMAT_VERSION, WINDOW, Examples, Experience
+from oodguard._tuning.routing.bandit.experience import (
+    FORMAT_VERSION,
+    WINDOW,
+    Experience,
+    JudgedCalls,
+)
 from oodguard._tuning.routing.choosing import embed_prompts
 from oodguard._tuning.routing.store import routed, routers
 from oodguard._tuning.routing.store.routers import Router
@@ -58,7 +63,7 @@ def embed_before_text_goes(workspace: Workspace) -> int:
     return sum(map(len, waiting.values()))
 
 
-def recent_examples(workspace: Workspace, router: Router, limit: int) -> Examples:
+def recent_examples(workspace: Workspace, router: Router, limit: int) -> JudgedCalls:
     with workspace.database.read() as connection:
         outcomes = routed.outcomes(connection, router.app, router.field, limit)
         verdicts = {key: right for key, right, _ in outcomes}
@@ -100,9 +105,9 @@ def _embed(workspace: Workspace, router: Router, keys: Sequence[int]) -> None:
 
 def _examples(
     connection: Connection, router: Router, fingerprint: str, verdicts: dict[int, bool]
-) -> Examples:
+) -> JudgedCalls:
     rows = routed.embedded(connection, router.field, fingerprint, list(verdicts))
-    return Examples(
+    return JudgedCalls(
         contexts=np.array([np.frombuffer(row.vector, _STORED_AS) for row in rows], np.float32),
         choices=[row.choice for row in rows],
         right=np.array([verdicts[row.trace] for row in rows], np.float64),

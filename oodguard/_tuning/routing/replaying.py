@@ -19,7 +19,7 @@ from oodguard._tuning.advice.analysis.outcomes import spelt_alike
 from oodguard._tuning.advice.reading import Reading, read_judged, read_traces
 from oodguard._tuning.routing.bandit.cost import output_tokens
 from oodguard._tuning.routing.bandit.experience import WINDOW, Floats
-from oodguard._tuning.routing.bandit.replay import Estimate, History, estimate, replay
+from oodguard._tuning.routing.bandit.replay import History, PolicyValue, estimate, replay
 from oodguard._tuning.routing.choosing import embed_prompts
 
 # Half are for learning, and an accuracy on fewer than twenty says next to nothing.
@@ -35,7 +35,7 @@ class Alternative:
     name: str
     share: float
     """Of the router's picks."""
-    always: Estimate | None
+    always: PolicyValue | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,7 +48,7 @@ class Replayed:
     """`exact`, `logged` or `observed`."""
     prompts: int
     token_price: float
-    router: Estimate | None
+    router: PolicyValue | None
     choices: list[Alternative]
     notes: list[str]
 

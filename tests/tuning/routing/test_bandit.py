@@ -8,7 +8,7 @@ from statsmodels.stats.proportion import proportion_confint
 from oodguard._sdk.choice import Menu
 from oodguard._trace.errors import InputError
 from oodguard._tuning.routing.bandit import experience, regression
-from oodguard._tuning.routing.bandit.experience import Examples, Experience
+from oodguard._tuning.routing.bandit.experience import Experience, JudgedCalls
 from oodguard._tuning.routing.bandit.replay import History, estimate, replay
 from oodguard._tuning.routing.bandit.thompson import EXPLORATION, Bandit
 
@@ -28,7 +28,7 @@ def examples(history, names, seed=0):
     rows = np.arange(len(history.right))
     picks = np.random.default_rng([seed, 1]).integers(len(names), size=len(rows))
     chosen = [names[pick] for pick in picks]
-    return Examples(
+    return JudgedCalls(
         history.contexts, chosen, history.right[rows, picks], history.tokens[rows, picks]
     )
 
@@ -107,7 +107,7 @@ def test_every_listed_choice_has_a_chance_whatever_was_learned(count, names, pri
 def test_the_verdicts_decide_how_much_the_prompt_matters():
     def fitted(accuracy):
         factors = Experience.of(examples(world(3_000, accuracy)[0], "ab")).factors
-        return regression.Design(factors).likeliest_own_weight()
+        return regression.ChoiceMatrix(factors).likeliest_own_weight()
 
     assert fitted([[0.8, 0.6], [0.6, 0.4]] * 8) < fitted([[0.9, 0.1], [0.1, 0.9]] * 8)
 

@@ -13,9 +13,12 @@ from oodguard._evals.audit.marking.slices import Group, Indexes, Sheet
 Axis = Literal["task", "length", "format", "noise", "alignment", "style"]
 Key = TypeVar("Key", str, int, float)
 
+# Each slice widens the others' corrected intervals, and a tag with more values is likely an id.
 _MOST_TASKS = 40
+# Up to this many distinct lengths are a slice each. More are cut into bands of equal size.
 _MOST_LENGTHS = 8
 _LENGTH_BANDS = 5
+# The first is the default flag rate, so that its band holds what would be flagged.
 _ALIGNMENT_EDGES = (0.01, 0.1, 0.5)
 _ALIGNMENT_LABELS = ("under 0.01", "0.01 to 0.1", "0.1 to 0.5", "over 0.5")
 

@@ -29,7 +29,9 @@ _REASONING_CHECKS = ("false_step", "contradiction")
 _NUMBER = re.compile(rf"{NO_WORD_BEFORE}(?<!\.)-?[$€£¥]?\d+(?:,\d{{3}})*(?:\.\d+)?(?:/\d+)?%?")
 _WORD_OR_EQUATION = re.compile(r"[^\W\d_]{3}|[=\u0e00-\u9fff]")
 _ITEM = re.compile(r"[^\s,;]+")
+# Fewer words may be a name or a phrase, not a list.
 _LEAST_ITEMS = 4
+# Characters: a sentence or two, in which a wordy reply gives its result.
 _TAIL = 200
 _DIFFERS_FROM_GOLD = "its steps differ from the gold ones"
 

@@ -12,7 +12,9 @@ from scipy.special import chdtri
 
 from oodguard._core.intervals import LEVEL
 
+# The curve has three parameters.
 _LEAST_LENGTHS = 3
+# The fit's chi-squared limits need a fair number of observations.
 _LEAST_UNITS = 20
 # The range of widths that is searched, as multiples of the span of lengths.
 _NARROWEST, _WIDEST = 0.005, 20.0

@@ -11,6 +11,7 @@ from oodguard._evals.probes.perturbations.registry import PERTURBATIONS, chosen
 from oodguard._evals.targets.calls import TargetCall
 from oodguard._trace.errors import InputError
 
+# Of each row. All its copies are one observation, so more would cost calls and add little.
 _FORM_COPIES = 2
 _FAMILIES = ("noise", "form")
 

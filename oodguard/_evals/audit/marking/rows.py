@@ -20,6 +20,7 @@ WORDS = "words"
 
 TASK_COLUMNS = ("task", "variant", "category", "subject", "topic")
 _CALCULATOR_NOTE = re.compile(r"<<[^<>=]{1,80}=[^<>=]{1,40}>>")
+# A larger number is an id or a time, not a length.
 _LONGEST_LENGTH = 1e9
 
 Keyed = tuple[int | None, Trace]

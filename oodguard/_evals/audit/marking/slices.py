@@ -17,7 +17,7 @@ METRICS = ("exact_match", "edit_distance", "bleu")
 
 
 @dataclass(frozen=True, slots=True)
-class Measures:
+class SideScores:
     """What one side scored on one group of questions."""
 
     replies: int
@@ -37,7 +37,7 @@ class Slice:
     label: str
     position: float | None
     """Where it lies on an axis of numbers."""
-    sides: tuple[Measures | None, ...]
+    sides: tuple[SideScores | None, ...]
     """None for a side that gave no reply here."""
     difference: Estimate | None
     """The target's accuracy less the reference's, on the questions that both answered."""
@@ -106,7 +106,7 @@ class Sheet:
         sides = tuple(self._measures(side, group.indexes) for side in range(len(self.grades)))
         return Slice(group.label, group.position, sides, self.difference(group.indexes))
 
-    def _measures(self, side: int, indexes: Indexes) -> Measures | None:
+    def _measures(self, side: int, indexes: Indexes) -> SideScores | None:
         if not (accuracy := self.accuracy(side, indexes)):
             return None
         grades = self.graded(side, indexes)
@@ -114,7 +114,7 @@ class Sheet:
         varied = all(
             grade.question.change or grade.question.style != self._style for grade in grades
         )
-        return Measures(
+        return SideScores(
             replies=len(grades),
             accuracy=accuracy,
             change=self.change(side, indexes) if varied else None,

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from oodguard._core.documents.blocks import (
     Block,
-    Details,
     Document,
     Examples,
     Facts,
+    Folded,
     Ground,
     Quote,
     Range,
@@ -23,7 +23,7 @@ from oodguard._evals.audit.marking.grading import PARTS
 from oodguard._evals.audit.marking.judgement import GateStatus
 from oodguard._evals.audit.marking.length import LengthFit
 from oodguard._evals.audit.marking.result import SIDE_NAMES, AuditResult, WrongReply
-from oodguard._evals.audit.marking.slices import Measures, Slice
+from oodguard._evals.audit.marking.slices import SideScores, Slice
 from oodguard._evals.audit.output.charts import banded_chart, scaled_chart
 from oodguard._evals.audit.output.provenance import provenance, subject_of
 
@@ -161,7 +161,7 @@ def _slice_tables(
         for part in PARTS
         if (rows := [*_metric_rows(slices, side, part)])
     ]
-    yield Details("Exact match, edit distance and BLEU", tuple(tables))
+    yield Folded("Exact match, edit distance and BLEU", tuple(tables))
 
 
 def _accuracy_table(
@@ -187,7 +187,9 @@ def _accuracy_table(
         columns["Tokens"] = tokens
     labels = [each.label if axis else "All rows" for each in slices]
     rows = tuple(zip(labels, *columns.values(), strict=True))
-    marks = tuple(tuple(a and Range(a.value, a.low, a.high) for a in row) for row in accuracies)
+    marks = tuple(
+        tuple(Range(a.value, *a.bounds) if a else None for a in row) for row in accuracies
+    )
     ranges = Ranges(marks, ("0%", "100%"), SIDE_NAMES if result.paired else ()) if drawn else None
     return Table("", (heading, *columns), rows, numeric=True, minor=("Replies",), ranges=ranges)
 
@@ -202,7 +204,7 @@ def _metric_rows(slices: Sequence[Slice], side: int, part: str) -> Iterator[tupl
             yield each.label, *_metrics(measures, part)
 
 
-def _metrics(measures: Measures, part: str) -> tuple[str, str, str]:
+def _metrics(measures: SideScores, part: str) -> tuple[str, str, str]:
     found = measures.parts[part]
     return (
         as_percent(found["exact_match"]),

@@ -45,6 +45,11 @@ class DailyCheck:
     swapped: bool
     test: SwapTest
 
+    @property
+    def conclusive(self) -> bool:
+        """Whether the day says anything of the model: enough was asked, or a change showed."""
+        return self.swapped or self.test.is_evidence
+
 
 def first(connection: sa.Connection, app: str, setup: str) -> dict[int, dict[int, Reply | None]]:
     """By the row's place among the baseline's members, then by repeat."""

@@ -7,7 +7,7 @@ from oodguard._core.formatting import counted, number
 from oodguard._core.intervals import Bounds
 from oodguard._trace.records import DEFAULT_APP, Period
 from oodguard._tuning.advice.analysis.length import LengthResult
-from oodguard._tuning.advice.analysis.modes import FEWEST_UNITS, Comparison, Standings
+from oodguard._tuning.advice.analysis.modes import FEWEST_UNITS, ModePair, Standings
 from oodguard._tuning.advice.analysis.personas import PersonaSpread
 from oodguard._tuning.advice.analysis.result import Advice
 
@@ -16,7 +16,7 @@ _MOST_NAMED = 4
 # A cheaper mode is proposed where it saves this share of tokens, and loses at most this much.
 _WORTH_SAVING = 0.2
 _TOLERABLE_LOSS = 0.05
-_MOSTLY = 0.5
+# Leaving out more could move an accuracy by as much as modes usually differ.
 _MOST_UNGRADED = 0.1
 
 
@@ -179,12 +179,12 @@ def _on_personas(personas: PersonaSpread | None) -> str | None:
     )
 
 
-def _evidence(comparison: Comparison) -> str:
+def _evidence(comparison: ModePair) -> str:
     basis = f"{comparison.units:,} pairs" if comparison.paired else "within topics"
     return f"95% interval {_in_points(comparison.interval)}, {basis}"
 
 
-def _cost(table: Standings, comparison: Comparison) -> str:
+def _cost(table: Standings, comparison: ModePair) -> str:
     own, other = table.of(comparison.mode), table.of(comparison.against)
     if not own.output_tokens or not other.output_tokens:
         return ""
@@ -195,7 +195,7 @@ def _cost(table: Standings, comparison: Comparison) -> str:
     )
 
 
-def _saving(table: Standings, closest: Comparison) -> str:
+def _saving(table: Standings, closest: ModePair) -> str:
     if not (mode := _cheaper(table)):
         return ""
     loss = points(_loss(mode, closest))
@@ -213,13 +213,13 @@ def _cheaper(table: Standings) -> str | None:
     return cheap if saves and not beaten and _loss(cheap, closest) <= _TOLERABLE_LOSS else None
 
 
-def _loss(mode: str, comparison: Comparison) -> float:
+def _loss(mode: str, comparison: ModePair) -> float:
     low, high = comparison.interval
     return max(-low if mode == comparison.mode else high, 0)
 
 
 def _is_generic(advice: Advice) -> bool:
-    return advice.context_use is not None and advice.context_use.generic_interval[0] > _MOSTLY
+    return advice.context_use is not None and advice.context_use.generic_interval[0] > 0.5
 
 
 def _listed(names: Sequence[str], *, quoted: bool = False) -> str:

@@ -10,12 +10,16 @@ from oodguard._core.intervals import LEVEL, Bounds
 from oodguard._scoring.text.answers import same_answer
 from oodguard._tuning.advice.analysis.outcomes import Floats, Outcomes, first_rows
 
+# Room for the intents of a large assistant.
 _MOST_CLASSES = 200
 # More numbers than a rating scale has are results of sums.
 _MOST_NUMBERS = 11
+# Answers are classes if nearly all of them recur this often.
 _LEAST_A_CLASS = 3
 _NEARLY_ALL = 0.95
+# Comparisons of an oddly written answer with a class's name, which are slow.
 _MOST_READINGS = 4_000
+# Ten draws lie beyond each end of the interval.
 _DRAWS = 400
 _NO_CLASS = -1
 

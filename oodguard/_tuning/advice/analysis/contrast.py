@@ -38,7 +38,7 @@ class Contrast:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Design:
+class Stratification:
     """Which rows may be compared with which."""
 
     strata: Labels
@@ -48,7 +48,7 @@ class Design:
     """Whether the groups ran on different models, so that the model could not be held equal."""
 
 
-def design_for(outcomes: Outcomes, groups: Labels | Mask) -> Design:
+def stratify(outcomes: Outcomes, groups: Labels | Mask) -> Stratification:
     """Within questions where enough ran in several groups, else within topics. Reads no verdict."""
     asked = crossed(outcomes.question, groups)
     rows = first_rows(asked)
@@ -73,7 +73,7 @@ def design_for(outcomes: Outcomes, groups: Labels | Mask) -> Design:
             strata = finer
         else:
             given_up.append(name)
-    return Design(strata, paired, "model" in given_up)
+    return Stratification(strata, paired, "model" in given_up)
 
 
 def contrast(

@@ -13,6 +13,7 @@ from oodguard._scoring.text.answers import same_answer
 from oodguard._scoring.text.context_use import Contexts
 from oodguard._trace.records import Trace
 
+# A prompt is one observation, so more of its pairs would add little.
 _MOST_PAIRS_A_PROMPT = 20
 
 

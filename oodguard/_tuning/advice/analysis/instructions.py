@@ -16,6 +16,7 @@ from oodguard._scoring.text.words import both_ends, sentences, tokens
 _LONGEST_READ = 20_000
 # So many prompts must share a text, and so many must lack it where chance would have put it.
 _LEAST_PROMPTS = 8
+# What is set aside is no mere instruction if different questions become the same without it.
 _LEAST_TOLD_APART = 0.98
 # A bare number or name could be left of two different questions.
 _LEAST_TOKENS = 3

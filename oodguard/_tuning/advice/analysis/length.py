@@ -20,10 +20,14 @@ from oodguard._tuning.advice.analysis.outcomes import (
 
 Shape = Literal["inverted_u", "falls", "rises", "unclear"]
 
+# Ten to a band.
 FEWEST_UNITS = 50
+# The fewest that show a peak apart from its neighbours and both ends.
 _BINS = 5
+# Finer bands, once each would have 500 units.
 _FINE_BINS = 8
 _UNITS_FOR_FINE_BINS = 4_000
+# Repeats of a prompt are the better evidence, unless they speak for little of the traffic.
 _LEAST_REPEATED_SHARE = 0.2
 
 

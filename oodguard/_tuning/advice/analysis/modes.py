@@ -10,9 +10,10 @@ import numpy as np
 from oodguard._core.intervals import LEVEL, Bounds, clustered_mean, mean_of
 from oodguard._scoring.conformal.units import Labels
 from oodguard._tuning.advice.analysis.classes import Classes, classes_of, macro_f1
-from oodguard._tuning.advice.analysis.contrast import contrast, design_for, holm
+from oodguard._tuning.advice.analysis.contrast import contrast, holm, stratify
 from oodguard._tuning.advice.analysis.outcomes import Floats, Outcomes, commonest
 
+# Every pair is compared in every topic. A field with more values than these is free text.
 MOST_MODES = 12
 MOST_TOPICS = 100
 FEWEST_UNITS = 6
@@ -40,7 +41,7 @@ class ModeResult:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Comparison:
+class ModePair:
     """`mode` is the one that is ahead, so `difference` is never negative."""
 
     mode: str
@@ -63,7 +64,7 @@ class Standings:
     """The mode that is clearly ahead of every other."""
     modes: tuple[ModeResult, ...]
     """The most accurate first."""
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[ModePair, ...]
     no_macro_f1: str | None
     """The reason, where there is none."""
 
@@ -77,7 +78,7 @@ class Standings:
         return max(leads, key=leads.count)
 
     @property
-    def closest(self) -> Comparison | None:
+    def closest(self) -> ModePair | None:
         """The leader against its nearest rival."""
         ahead = (each for each in self.comparisons if each.mode == self.leader)
         return min(ahead, key=lambda each: each.difference, default=None)
@@ -143,16 +144,16 @@ def _result(
     )
 
 
-def _comparisons(outcomes: Outcomes, modes: list[str]) -> Iterator[Comparison]:
+def _comparisons(outcomes: Outcomes, modes: list[str]) -> Iterator[ModePair]:
     """With p-values that are not corrected yet."""
     for one, other in combinations(modes, 2):
         both = outcomes.where((outcomes.mode == one) | (outcomes.mode == other))
         first = both.mode == one
-        design = design_for(both, first)
+        design = stratify(both, first)
         if found := contrast(both.correct, first, design.strata, both.unit, paired=design.paired):
             low, high = found.interval
             ahead = found.difference >= 0
-            yield Comparison(
+            yield ModePair(
                 mode=one if ahead else other,
                 against=other if ahead else one,
                 difference=abs(found.difference),

@@ -7,10 +7,11 @@ import numpy as np
 
 from oodguard._core.intervals import LEVEL, Bounds
 from oodguard._tuning.advice.analysis.classes import classes_of, macro_f1
-from oodguard._tuning.advice.analysis.contrast import Effects, contrast, design_for
+from oodguard._tuning.advice.analysis.contrast import Effects, contrast, stratify
 from oodguard._tuning.advice.analysis.modes import accuracy_of
 from oodguard._tuning.advice.analysis.outcomes import Outcomes, commonest
 
+# The ranking is read by a person, and each persona is a column of the regression.
 MOST_PERSONAS = 100
 
 
@@ -46,7 +47,7 @@ def persona_spread(outcomes: Outcomes, rng: np.random.Generator) -> PersonaSprea
     numbers = {name: number for number, name in enumerate(names)}
     groups = np.array([numbers.get(persona, -1) for persona in outcomes.persona], np.intp)
     outcomes, groups = outcomes.where(groups >= 0), groups[groups >= 0]
-    design, classes = design_for(outcomes, groups), classes_of(outcomes)
+    design, classes = stratify(outcomes, groups), classes_of(outcomes)
     effects = Effects.of(outcomes.correct, groups, design.strata, outcomes.unit)
 
     ranking = []

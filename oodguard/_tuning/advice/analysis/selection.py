@@ -12,15 +12,19 @@ from oodguard._trace.records import Trace
 from oodguard._trace.textless import NOT_KEPT
 from oodguard._tuning.advice.analysis.outcomes import Outcome
 
+# A prompt keeps at least this many of its traces: several in each of a dozen modes.
 _LEAST_REPEATS = 64
+# Fibonacci hashing's multiplier, which scatters neighbouring numbers.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
+# With fewer, an accuracy's interval is some 30 points wide.
 LEAST_SAMPLED = 50
 # A few very heavy items would otherwise thin all the others away.
 _MOST_WEIGHT_TRIMMED = 0.05
 
 # Free text hardly ever matches its reference, so there a miss says nothing.
 _LEAST_MATCHING = 0.1
+# Matching misjudges a mode that wraps more of its answers in prose.
 _MOST_WORDY = 0.2
 # Where hardly any reply is there, they were not recorded. Else the model gave no answer.
 _MOST_SILENT = 0.9

@@ -8,7 +8,9 @@ from oodguard._scoring.conformal.topics import Topic, find_topics
 from oodguard._scoring.prompts.nearest import unit_length
 from oodguard._scoring.text.words import terms, tokens
 
+# Fewer leave no cluster large enough to compare modes in.
 FEWEST_PROMPTS = 40
+# These bound the time. There are two dimensions for each topic that may be found.
 _MOST_FITTED = 3_000
 _MOST_TERMS = 5_000
 _DIMENSIONS = 48

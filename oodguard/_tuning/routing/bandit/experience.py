@@ -26,6 +26,7 @@ WINDOW = 20_000
 _DIRECTIONS = 32
 # Beside a unit vector: a prompt seven times as long is about as far off as one on another subject.
 _LENGTH_WEIGHT = 0.25
+# Or the rounding among near-identical prompts would be blown up into features.
 _LEAST_SPREAD = 0.05
 
 
@@ -36,7 +37,7 @@ def contexts_of(prompts: Sequence[str], vectors: Vectors) -> Vectors:
 
 
 @dataclass(frozen=True, slots=True)
-class Examples:
+class JudgedCalls:
     """Judged calls, newest first."""
 
     contexts: Vectors
@@ -61,7 +62,7 @@ class Experience:
         return cls(np.zeros(0), np.zeros((0, 0)), {})
 
     @classmethod
-    def of(cls, examples: Examples) -> Self:
+    def of(cls, examples: JudgedCalls) -> Self:
         if not len(examples.choices):
             return cls.none()
         center = examples.contexts.mean(axis=0, dtype=np.float64)

@@ -17,6 +17,7 @@ from oodguard._tuning.routing.bandit.experience import Floats
 
 _LEVEL, _WEIGHT = 0.5, 0.4
 """Prior standard deviations in the shared part: of its level, and of each feature's weight."""
+# Before any verdict, a choice is expected within about 20 points of the average.
 _OWN_LEVEL = 0.2
 OWN_WEIGHTS = (0.3, 0.2, 0.12, 0.07)
 """How much the choices' merits vary with the prompt. The verdicts decide among these."""
@@ -29,7 +30,7 @@ SHARED = ""
 """Stands for the shared part where a choice is named."""
 
 
-class Design:
+class ChoiceMatrix:
     """The rows of all choices, as one regression's."""
 
     def __init__(self, factors: Mapping[str, Floats]) -> None:
@@ -61,7 +62,7 @@ class Design:
 class Regression:
     """river has one prior for all weights, so the inputs are scaled by their own."""
 
-    def __init__(self, design: Design, target: Floats, own_weight: float) -> None:
+    def __init__(self, design: ChoiceMatrix, target: Floats, own_weight: float) -> None:
         self._own_weight = own_weight
         self._model = BayesianLinearRegression(alpha=1, beta=_NOISE_PRECISION)
         if len(target):

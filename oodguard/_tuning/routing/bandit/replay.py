@@ -10,7 +10,7 @@ from oodguard._core.intervals import Bounds, clopper_pearson, effective_size
 from oodguard._core.vectors import Vectors
 from oodguard._sdk.choice import Menu
 from oodguard._trace.records import Advance
-from oodguard._tuning.routing.bandit.experience import WINDOW, Examples, Experience, Floats
+from oodguard._tuning.routing.bandit.experience import WINDOW, Experience, Floats, JudgedCalls
 from oodguard._tuning.routing.bandit.thompson import Bandit
 
 # The worker learns every few seconds. A replay does when this much is new, to stay quick.
@@ -62,16 +62,16 @@ def replay(
     return Run(picks, probabilities)
 
 
-def _seen(history: History, menu: Menu, picks: NDArray[np.intp]) -> Examples:
+def _seen(history: History, menu: Menu, picks: NDArray[np.intp]) -> JudgedCalls:
     known = np.isfinite(history.right[np.arange(len(picks)), picks])
     rows = np.flatnonzero(known)[::-1][:WINDOW]
     cells = (rows, picks[rows])
     names = [menu.names[pick] for pick in picks[rows]]
-    return Examples(history.contexts[rows], names, history.right[cells], history.tokens[cells])
+    return JudgedCalls(history.contexts[rows], names, history.right[cells], history.tokens[cells])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Estimate:
+class PolicyValue:
     accuracy: float
     accuracy_interval: Bounds
     output_tokens: float
@@ -79,7 +79,7 @@ class Estimate:
     """How many plain observations the weighted ones are worth."""
 
 
-def estimate(history: History, policy: Floats, logged: Floats) -> Estimate | None:
+def estimate(history: History, policy: Floats, logged: Floats) -> PolicyValue | None:
     """Self-normalised inverse propensity weighting. None if the policy agrees with no call.
 
     `policy` holds each choice's probability, row by row, and `logged` the probability with which
@@ -96,7 +96,7 @@ def estimate(history: History, policy: Floats, logged: Floats) -> Estimate | Non
     variance = float(np.square(gains - accuracy * weights).sum()) / total**2
     size = min(effective, accuracy * (1 - accuracy) / variance) if variance > 1e-12 else effective
     tokens = float((cells * np.nan_to_num(history.tokens)).sum()) / total
-    return Estimate(
+    return PolicyValue(
         accuracy=accuracy,
         accuracy_interval=clopper_pearson(accuracy, size).bounds,
         output_tokens=tokens,

@@ -16,7 +16,7 @@ from oodguard._tuning.routing.bandit.regression import (
     EVEN_ODDS,
     OWN_WEIGHTS,
     SHARED,
-    Design,
+    ChoiceMatrix,
     Regression,
 )
 
@@ -45,7 +45,7 @@ class Bandit:
 
     def __init__(self, experience: Experience) -> None:
         self._experience = experience
-        design = Design(experience.factors)
+        design = ChoiceMatrix(experience.factors)
         self._right = Regression(design, design.right, design.likeliest_own_weight())
         self._tokens = Regression(design, design.tokens, OWN_WEIGHTS[0])
 
