@@ -23,6 +23,7 @@ from oodguard._review.store.error_totals import Contribution
 from oodguard._scoring.assessing import counts_of, risk_model_for
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._scoring.bulk import assess_stored
+from oodguard._scoring.conformal.archive import MEASUREMENT
 from oodguard._scoring.engines.local import Engine
 from oodguard._scoring.prior import stratum_of
 from oodguard._scoring.store import assessments, baselines, stale
@@ -116,7 +117,7 @@ def _replace(
     rows = stale.lock(connection, baseline.version, by_key)
     old = {row.key: row.scored for row, _ in rows}
     new = {key: with_probe_of(old[key], by_key[key]) for key in old}
-    assessments.revise(connection, new)
+    assessments.revise(connection, new, MEASUREMENT)
     update_risk(connection, app, [key for key in new if new[key].assessment.axes.get("probe")])
 
     undone = [(time, name, -n) for each in old.values() for time, name, n in counts_of(each)]

@@ -21,6 +21,7 @@ from oodguard._drift.window.verdict import check_level, compare_window
 from oodguard._ingest.redaction import require_text
 from oodguard._ingest.store import pending, traces
 from oodguard._scoring.baselines import StoredBaseline, active_baseline
+from oodguard._scoring.conformal.archive import MEASUREMENT
 from oodguard._scoring.conformal.topics import Topic
 from oodguard._scoring.reassessing import as_scored_by
 from oodguard._scoring.store import assessments
@@ -117,7 +118,9 @@ def stored_window(workspace: Workspace, app: str, period: Period) -> Window:
         keys, rows = sample_window(pending.scorable(connection, app, period))
         found: dict[int, Trace | Scored] = {}
         for page in pages(keys):
-            found |= {each.key: each.scored for each in assessments.by_keys(connection, page)}
+            stored = assessments.by_keys(connection, page)
+            # Another release's scores would differ from the baseline's, and read as drift.
+            found |= {each.key: each.scored for each in stored if each.measurement == MEASUREMENT}
         for page in pages(set(keys) - set(found)):
             found |= {each.key: each.trace for each in traces.by_keys(connection, page)}
     sample = [found[key] for key in keys if key in found]

@@ -12,6 +12,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._ingest.intake import prepare
 from oodguard._ingest.store import pending, totals, traces
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for
+from oodguard._scoring.conformal.archive import MEASUREMENT
 from oodguard._scoring.store import assessments, baselines
 from oodguard._scoring.text.words import word_count
 from oodguard._trace.errors import DamagedError, OodguardError
@@ -210,7 +211,7 @@ def store_scored(
         # A fit that ended while these were being scored has passed them by.
         if (newer := workspace.hooks.risk_model(connection, app, baseline.version)) != model:
             results = {k: replace(s, assessment=with_risk(newer, s)) for k, s in results.items()}
-        assessments.add(connection, app, results)
+        assessments.add(connection, app, results, MEASUREMENT)
         workspace.hooks.on_scored(connection, app, results)
         totals.add(connection, app, (c for scored in results.values() for c in counts_of(scored)))
 

@@ -8,6 +8,8 @@ import pytest
 from oodguard._drift import comparison
 from oodguard._drift.sampling import sample_window
 from oodguard._ingest.store import pending
+from oodguard._scoring.conformal.archive import MEASUREMENT
+from oodguard._scoring.store import assessments
 from oodguard._trace.records import Period
 from tests import traffic
 from tests.dashboard.site import open_page
@@ -32,6 +34,7 @@ def under_a_new_baseline(workspace):
     traffic.fit(workspace, count=150)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stage", "verdict"),
     [(quiet, "stable"), (partly_unscored, "drift"), (under_a_new_baseline, "stable")],
@@ -54,6 +57,7 @@ def test_the_command_the_report_and_the_page_agree(run, workspace, monkeypatch, 
     assert all(test["message"] in drawn for test in found["tests"])
 
 
+@pytest.mark.slow
 def test_stored_scores_and_vectors_give_what_a_file_of_the_same_traces_gives(
     run, workspace, tmp_path
 ):
@@ -83,3 +87,13 @@ def test_a_trace_that_was_set_aside_is_not_scored_again(run, any_workspace):
     with any_workspace.database.write() as connection:
         pending.set_aside(connection, 1, "The worker died.")
     assert run("drift", *PERIOD, "--json").json["rows"] == 29
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("measurement", "verdict"), [(MEASUREMENT, "drift"), (None, "stable")])
+def test_only_this_releases_scores_are_taken_as_they_are(run, workspace, measurement, verdict):
+    quiet(workspace)
+    with workspace.database.write() as connection:
+        odd = {"task": [9.0, 0.001]}
+        connection.execute(assessments.table.update().values(axes=odd, measurement=measurement))
+    assert run("drift", *PERIOD, "--json").json["verdict"] == verdict

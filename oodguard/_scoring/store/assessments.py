@@ -58,6 +58,8 @@ table = sa.Table(
     sa.Column("neighbors", _Json, nullable=False),
     sa.Column("features", _Json, nullable=False),
     sa.Column("vector", sa.LargeBinary, nullable=False),
+    # A baseline keeps its number through an upgrade, so that alone does not make scores alike.
+    sa.Column("measurement", sa.Integer),
     sa.UniqueConstraint("app", "position"),
     sa.Index(None, "app", "time", "draw"),
     sa.Index(None, "app", "flagged", "time"),
@@ -94,16 +96,20 @@ class StoredScored:
     app: str
     position: int
     scored: Scored
+    measurement: int | None
+    """The `archive.MEASUREMENT` of the release that scored it. None for 0.1.0."""
 
 
-def add(connection: sa.Connection, app: str, by_key: Mapping[int, Scored]) -> None:
+def add(
+    connection: sa.Connection, app: str, by_key: Mapping[int, Scored], measurement: int
+) -> None:
     """Appends to the app's scored stream, in the order given."""
     if not by_key:
         return
     positions = apps.take_positions(connection, app, len(by_key))
     digests = _quote(connection, by_key.values())
     rows = [
-        {"trace": key, "app": app, "position": position}
+        {"trace": key, "app": app, "position": position, "measurement": measurement}
         | _fixed_columns(scored)
         | _scored_columns(scored, digests)
         for position, (key, scored) in zip(positions, by_key.items(), strict=True)
@@ -111,10 +117,16 @@ def add(connection: sa.Connection, app: str, by_key: Mapping[int, Scored]) -> No
     connection.execute(table.insert(), rows)
 
 
-def revise(connection: sa.Connection, by_key: Mapping[int, Scored]) -> None:
-    """Replaces the results of traces that are scored already. They keep their places."""
+def revise(
+    connection: sa.Connection, by_key: Mapping[int, Scored], measurement: int | None = None
+) -> None:
+    """Replaces the results of traces that are scored already. They keep their places.
+
+    `measurement` is given where they were scored anew, and not merely added to.
+    """
+    anew = {"measurement": measurement} if measurement else {}
     digests = _quote(connection, by_key.values())
-    rows = [{"key": key} | _scored_columns(by_key[key], digests) for key in sorted(by_key)]
+    rows = [{"key": key} | anew | _scored_columns(by_key[key], digests) for key in sorted(by_key)]
     if rows:
         connection.execute(_UPDATE, rows)
 
@@ -252,7 +264,7 @@ def _from_row(row: sa.Row[Any], prompts: Mapping[str, str]) -> StoredScored:
         topic=row.topic,
         features=row.features,
     )
-    return StoredScored(stored.key, stored.app, row.position, scored)
+    return StoredScored(stored.key, stored.app, row.position, scored, row.measurement)
 
 
 def _assessment(row: sa.Row[Any], prompts: Mapping[str, str]) -> Assessment:
