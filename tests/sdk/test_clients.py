@@ -121,7 +121,7 @@ def api(name, url):
 
 
 def assert_all_alike(count):
-    first, *others = (replace(trace, id=None, time=None) for trace in traces())
+    first, *others = (replace(trace, id=None, time=None, latency=None) for trace in traces())
     assert (first.prompt, first.system, first.model) == ("Sum?", "Be brief.", "m1")
     assert (first.reasoning, first.answer, first.status) == ("2 + 2", "Four", "ok")
     assert (first.input_tokens, first.output_tokens) == (3, 9)

@@ -19,7 +19,7 @@ def test_it_answers_as_score_does_and_stores_nothing(client, workspace, run, tmp
 
     odd = check(ODD).json()
     log = write_log(tmp_path / "log.jsonl", [Trace(prompt=ODD)])
-    assert odd == run("score", log, "--app", "bank", "--json").json
+    assert odd == run("score", log, "--app", "bank", "--json").json | {"id": None}
     assert odd["score"] > check(usual(1)[0].prompt).json()["score"]
     assert check([{"role": "user", "content": ODD}]).json() == odd
     assert check([{"role": "assistant", "content": "Hello"}]).status_code == 422

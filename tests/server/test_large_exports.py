@@ -24,6 +24,7 @@ from tests.server.otlp import both_encodings, call, decoded, export, span
 SMALL = {"max_body_bytes": 100_000}
 
 
+@pytest.mark.slow
 def test_a_stock_exporters_batch_of_long_chats_and_photos(workspace, port, tmp_path):
     photo = base64.b64encode(random.Random(0).randbytes(4 * 2**20)).decode()
     earlier = [{"role": role, "content": "word " * 5_000} for role in ("user", "assistant")]

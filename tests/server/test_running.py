@@ -70,6 +70,7 @@ def test_the_opentelemetry_sdk_exports_and_no_secret_is_logged(api, workspace):
     assert "Traceback" not in api.output
 
 
+@pytest.mark.slow
 def test_the_page_works_in_a_browser_and_asks_no_other_host(api, workspace):
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
