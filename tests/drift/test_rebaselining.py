@@ -53,13 +53,15 @@ def test_a_period_that_is_all_incident_names_the_way_out(run, workspace):
 
 def test_a_preview_takes_the_candidates_own_members_for_new_traffic(run, workspace):
     prompts = [row["prompt"] for row in shared_rows("clinc150") if row["split"] == "train"]
-    calls = [Trace(id=p, prompt=p) for p in random.Random(0).sample(prompts, 900)]
-    scored(workspace, spread(calls[:500], MONDAY, DAY))
+    calls = [Trace(id=p, prompt=p) for p in random.Random(0).sample(prompts, 500)]
+    scored(workspace, spread(calls, MONDAY, DAY))
     run("baseline", "fit", "--candidate", "--flag-rate", 0.3)
     found = run("baseline", "preview", "--json").json
     candidate = baselines.load_baseline(workspace, "default", 2).fitted
-    fresh = [each.assessment.flagged for each in candidate.assess(calls[500:], workspace.embedder)]
-    assert found["would_flag"] / 500 == pytest.approx(sum(fresh) / 400, abs=0.06)
+    as_members = [each.assessment.flagged for each in candidate.assess(calls, workspace.embedder)]
+    # New traffic is flagged at the threshold's rate. Each member finds itself as a neighbour.
+    assert sum(as_members) / 500 < candidate.threshold.p_value - 0.05
+    assert found["would_flag"] / 500 == pytest.approx(candidate.threshold.p_value, abs=0.03)
 
 
 def test_a_new_topic_is_previewed_accepted_and_rolled_back(run, workspace):
