@@ -66,7 +66,7 @@ class Timed:
 
 def ingest(workspace: Workspace, app: str, path: Path) -> int:
     """What `oodguard ingest` does. Gives the number of rows."""
-    added = ingest_files(workspace, app, [str(path)]).tally.added
+    added = ingest_files(workspace, app, [str(path)]).counts.added
     if not added or score_pending(workspace, app) != added:
         raise RuntimeError("Not every row was scored, so the time means nothing.")
     return added

@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.profiles import profiled
 from oodguard import Trace
 from oodguard._core.workspace import Workspace
-from oodguard._ingest.intake import Admitted, admit
+from oodguard._ingest.intake import RowCounts, admit
 from oodguard._scoring import baselines
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._scoring.embedding.loading import load_embedder
@@ -40,7 +40,7 @@ def _sum(rng: random.Random) -> dict[str, Any]:
     }
 
 
-def store(workspace: Workspace, traces: Iterable[Trace], app: str = "default") -> Admitted:
+def store(workspace: Workspace, traces: Iterable[Trace], app: str = "default") -> RowCounts:
     with workspace.database.write() as connection:
         return admit(workspace, connection, app, traces)
 

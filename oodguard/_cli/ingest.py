@@ -86,10 +86,10 @@ def ingest(
         commentary.close()
         for error in result.errors:
             note(f"Error: {error}")
-        stored = result.tally.added + result.tally.repeated
+        stored = result.counts.added + result.counts.repeated
         if stored or not result.errors:
-            _finish(workspace, app, result.tally, opened, as_json=as_json)
-    if result.errors or (result.tally.rejected and not stored):
+            _finish(workspace, app, result.counts, opened, as_json=as_json)
+    if result.errors or (result.counts.rejected and not stored):
         raise typer.Exit(UNUSABLE)
 
 
@@ -150,8 +150,8 @@ def retry(
     from oodguard._scoring.bulk import open_engine
 
     with open_workspace() as workspace, open_engine(workspace, "local") as engine:
-        tally = retry_rejected(workspace, app, field_map)
-        _finish(workspace, app, tally, engine if score else None, as_json=as_json)
+        counts = retry_rejected(workspace, app, field_map)
+        _finish(workspace, app, counts, engine if score else None, as_json=as_json)
 
 
 @rejected.command()
@@ -169,7 +169,7 @@ def clear(app: App = DEFAULT_APP, as_json: Json = False) -> None:
 
 
 def _finish(
-    workspace: Workspace, app: str, tally: RowCounts, engine: Engine | None, *, as_json: bool
+    workspace: Workspace, app: str, counts: RowCounts, engine: Engine | None, *, as_json: bool
 ) -> None:
     """Says what was stored, before the scoring that may take long or fail."""
     from oodguard._core.apps import app_flag
@@ -178,10 +178,10 @@ def _finish(
 
     in_app = app_flag(app)
     if not as_json:
-        repeats = f"; {tally.repeated:,} already stored" if tally.repeated else ""
-        out.print(f"Added {counted(tally.added, 'trace')} to {app!r}{repeats}.", soft_wrap=True)
-        if tally.rejected:
-            kept = counted(tally.rejected, "bad row")
+        repeats = f"; {counts.repeated:,} already stored" if counts.repeated else ""
+        out.print(f"Added {counted(counts.added, 'trace')} to {app!r}{repeats}.", soft_wrap=True)
+        if counts.rejected:
+            kept = counted(counts.rejected, "bad row")
             out.print(f"Kept {kept}. See: oodguard rejected list{in_app}", soft_wrap=True)
     waiting = waiting_to_be_scored(workspace, app) if engine else 0
     scored = 0
@@ -189,10 +189,10 @@ def _finish(
         with progress("Scoring", waiting) as advance:
             scored = score_waiting(workspace, engine, app, advance)
     if as_json:
-        print_json({"app": app, **asdict(tally), "scored": scored})
+        print_json({"app": app, **asdict(counts), "scored": scored})
     elif scored:
         out.print(
             f"Scored {counted(scored, 'trace')}. See: oodguard status{in_app}", soft_wrap=True
         )
-    elif waiting is None and tally.added:
+    elif waiting is None and counts.added:
         note(f"They will be scored once there is a baseline: oodguard baseline fit{in_app}")

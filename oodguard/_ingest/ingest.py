@@ -17,7 +17,7 @@ from oodguard._core.store import apps, heartbeats
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.discovery import build_source
 from oodguard._ingest.files.opening import STDIN
-from oodguard._ingest.files.source import FileSource, leftovers, read_file, source_name
+from oodguard._ingest.files.source import FileSource, file_batches, leftovers, source_name
 from oodguard._ingest.following.source import FollowSource
 from oodguard._ingest.intake import RowCounts, as_rejected, store_rows
 from oodguard._ingest.known_logs import key_if_known, recognise
@@ -35,9 +35,13 @@ from oodguard._trace.records import Trace
 
 log = logging.getLogger(__name__)
 
+# A heartbeat is a write, which an idle source should not make at every batch.
 _BEAT_SECONDS = 5
+# How soon a source that is back is read again. Trying costs little.
 _LONGEST_REST_SECONDS = 5
-_RECOVERED_SECONDS = 15
+# Three rests, so that a source that fails at each start never looks well between them.
+_RECOVERED_SECONDS = 3 * _LONGEST_REST_SECONDS
+# So that `worker --once` ends even if a source is never idle.
 _ONCE_SECONDS = 300
 _MISDATED = (
     "rows that are dated in the future get the time of ingest, and keep their own in the tag "
@@ -47,7 +51,7 @@ _MISDATED = (
 
 @dataclass(frozen=True, slots=True)
 class Ingested:
-    tally: RowCounts
+    counts: RowCounts
     errors: tuple[str, ...]
     """One for each file that could not be read to its end."""
 
@@ -61,16 +65,16 @@ def ingest_files(
 ) -> Ingested:
     """Commits a batch at a time, so an interrupted run is finished by running it again."""
     parsed, unpaired = FieldMap.parse(field_map), Unpaired()
-    readings = [(path, read_file(path, parsed, unpaired)) for path in paths]
-    tally, errors = RowCounts(), []
+    readings = [(path, file_batches(path, parsed, unpaired)) for path in paths]
+    counts, errors = RowCounts(), []
     for path, batches in [*readings, ("", leftovers(unpaired))]:
         try:
             for batch, stored in _store_log(workspace, app, path, batches):
-                tally += stored
+                counts += stored
                 on_batch(batch)
         except InputError as error:
             errors.append(str(error))
-    return Ingested(tally, tuple(errors))
+    return Ingested(counts, tuple(errors))
 
 
 def waiting_to_be_scored(workspace: Workspace, app: str) -> int | None:
@@ -220,7 +224,7 @@ def _store_source(workspace: Workspace, name: str) -> Generator[Batch, None, Non
 
 def _ingested_as(workspace: Workspace, app: str, path: Path, field_map: FieldMap) -> str | None:
     with suppress(InputError):  # Following it will say what is wrong.
-        first = next(read_file(str(path), field_map, Unpaired()))
+        first = next(file_batches(str(path), field_map, Unpaired()))
         return key_if_known(
             workspace, app, str(path.absolute()), first.rows, _written_at(str(path))
         )

@@ -1,4 +1,4 @@
-"""The one door through which traces enter the store."""
+"""The one door to the store, for traces and for the rows that could not be read."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -23,9 +23,15 @@ from oodguard._trace.records import Trace, valid_app_name
 
 
 @dataclass(frozen=True, slots=True)
-class Admitted:
-    added: int
-    repeated: int
+class RowCounts:
+    added: int = 0
+    repeated: int = 0
+    rejected: int = 0
+
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(
+            self.added + other.added, self.repeated + other.repeated, self.rejected + other.rejected
+        )
 
 
 def admit(
@@ -35,7 +41,7 @@ def admit(
     incoming: Iterable[Trace],
     *,
     backfill: bool = False,
-) -> Admitted:
+) -> RowCounts:
     """Stores traces in the caller's transaction, and queues them for scoring.
 
     A trace with the same id, stated time and content as a stored one is a repeat, and adds
@@ -44,7 +50,7 @@ def admit(
     """
     now, given = datetime.now(UTC), list(incoming)
     if not given:
-        return Admitted(0, 0)
+        return RowCounts()
     living = living_arrivals(workspace, connection, arrivals(connection, app, given))
     apps.ensure(connection, valid_app_name(app), now)
     redact = redactor(workspace).trace
@@ -58,7 +64,7 @@ def admit(
     admitted = {key: fresh[identity] for identity, key in keys.items()}
     # Last, since it may lock the app: every writer takes this total's row before that lock.
     workspace.hooks.on_admitted(connection, app, admitted)
-    return Admitted(added=len(keys), repeated=len(given) - len(keys))
+    return RowCounts(added=len(keys), repeated=len(given) - len(keys))
 
 
 def prepare(workspace: Workspace, trace: Trace) -> Trace:
@@ -68,18 +74,6 @@ def prepare(workspace: Workspace, trace: Trace) -> Trace:
 
 def _dated(trace: Trace, now: datetime) -> Trace:
     return redated(trace, now) if trace.time else replace(trace, time=now)
-
-
-@dataclass(frozen=True, slots=True)
-class RowCounts:
-    added: int = 0
-    repeated: int = 0
-    rejected: int = 0
-
-    def __add__(self, other: "RowCounts") -> "RowCounts":
-        return RowCounts(
-            self.added + other.added, self.repeated + other.repeated, self.rejected + other.rejected
-        )
 
 
 def as_rejected(row: BadRow) -> Rejected:
@@ -112,7 +106,7 @@ def store_rows(
     admitted = admit(workspace, connection, app, traces, backfill=backfill)
     living = living_rejected(connection, bad)
     rejected.keep(connection, app, [_as_kept(workspace, row) for row in living])
-    return RowCounts(admitted.added, admitted.repeated, len(bad))
+    return replace(admitted, rejected=len(bad))
 
 
 def _as_kept(workspace: Workspace, row: Rejected) -> Rejected:

@@ -36,7 +36,7 @@ class MessageReader:
         None can be left waiting, since what is committed is not read again.
         """
         every = [*rows, *self._reader.unpaired.leftovers()]
-        return Batch(rows=every, notes=self._reader.report.pop_notes(), position=position)
+        return Batch(rows=every, notes=self._reader.notes.take(), position=position)
 
 
 def _records(message: bytes, line: int | None) -> list[Record]:

@@ -14,7 +14,7 @@ from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.drops import Drops, record_drops
 from oodguard._ingest.intake import store_rows
-from oodguard._ingest.otlp.spans import Call, decode_pieces, resource_app
+from oodguard._ingest.otlp.spans import SpanCall, decode_pieces, resource_app
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.rows.ids import RowIds
 from oodguard._ingest.sources import read_records
@@ -49,8 +49,8 @@ def receive_rows(
     with workspace.database.write() as connection:
         if rows and not _with_room(workspace, connection, [app]):
             raise InputError(_no_room(workspace, app))
-        tally = store_rows(workspace, connection, app, rows)
-    return Received(tally.added, tally.repeated, [row for row in rows if isinstance(row, BadRow)])
+        counts = store_rows(workspace, connection, app, rows)
+    return Received(counts.added, counts.repeated, [row for row in rows if isinstance(row, BadRow)])
 
 
 def receive_spans(workspace: Workspace, spans: Spans, *, default_app: str) -> tuple[int, str]:
@@ -73,7 +73,7 @@ def receive_spans(workspace: Workspace, spans: Spans, *, default_app: str) -> tu
 
 
 def _store_calls(
-    workspace: Workspace, calls: Sequence[Call], ids: RowIds, default_app: str
+    workspace: Workspace, calls: Sequence[SpanCall], ids: RowIds, default_app: str
 ) -> list[str]:
     """Returns a reason for each call that was not stored."""
     reasons = []

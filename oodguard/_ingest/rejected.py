@@ -16,6 +16,7 @@ from oodguard._ingest.store import rejected
 from oodguard._ingest.store.rejected import Rejected
 from oodguard._trace.records import Trace
 
+# Few, since one rejected row may take megabytes.
 _PAGE = 200
 
 
@@ -34,7 +35,7 @@ def retry_rejected(workspace: Workspace, app: str, field_map: list[str] | None =
     reader = RowReader(FieldMap.parse(field_map))
     # The ids that `ingest` would give, so that ingesting the file with this map adds nothing.
     ids_in = lru_cache(maxsize=64)(RowIds)
-    tally = RowCounts()
+    counts = RowCounts()
     for page in _pages(workspace, app):
         rows: list[Trace | Rejected] = []
         done = []
@@ -46,9 +47,9 @@ def retry_rejected(workspace: Workspace, app: str, field_map: list[str] | None =
             else:
                 rows.append(replace(kept, reason=storable_text(reason)))
         with workspace.database.write() as connection:
-            tally += store_rows(workspace, connection, app, rows)
+            counts += store_rows(workspace, connection, app, rows)
             rejected.remove(connection, done)
-    return tally
+    return counts
 
 
 def _read_again(reader: RowReader, kept: Rejected) -> tuple[list[Trace], str | None]:

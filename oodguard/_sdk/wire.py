@@ -1,10 +1,8 @@
 """What the spool holds and the server is sent: traces, verdicts and counts of drops."""
 
 import json
-import json.encoder
 import os
 import re
-from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -24,12 +22,15 @@ Its `time` and what it `took` are in nanoseconds. It may hold nulls, and it may 
 still to be split. `took` is text, for the reason that `numbered` gives.
 """
 
+# About two million tokens of text. A larger call is dropped and counted.
 LARGEST_RECORD = 8 * 2**20
 
 _CALL = ord("c")
 """Tells a line of this kind from the others."""
 _PLACE = re.compile(rb',"place":"(\d{1,6})"}]\n')
 _EPOCH = datetime.fromtimestamp(0, UTC)
+# It writes ASCII: a lone surrogate has no UTF-8 form, and must not cost the whole record.
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Record(NamedTuple):
@@ -52,22 +53,8 @@ def drops_record(app: str, reason: str, count: int) -> Record:
     return Record("drops", app, {"id": new_id(), "time": now(), "reason": reason, "count": count})
 
 
-def _json_encoder() -> Callable[[Entry, int], Iterable[str]]:
-    """Writes ASCII: a lone surrogate has no UTF-8 form, and must not cost the whole record."""
-    public = json.JSONEncoder(separators=(",", ":"))
-    try:
-        # What `json.dumps` builds anew for each value, at a third of its cost.
-        make, quote = vars(json.encoder)["c_make_encoder"], json.encoder.encode_basestring_ascii
-        return make(None, public.default, quote, None, ":", ",", False, False, True)  # type: ignore[no-any-return]
-    except (KeyError, TypeError):
-        return lambda entry, _: [public.encode(entry)]
-
-
-_to_json = _json_encoder()
-
-
 def encode(entry: Entry) -> bytes:
-    return ("".join(_to_json(entry, 0)) + "\n").encode()
+    return (_to_json(entry) + "\n").encode()
 
 
 def numbered(line: bytes, place: int) -> bytes:

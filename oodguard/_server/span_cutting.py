@@ -20,6 +20,7 @@ Keep = Callable[[Iterator[bytes]], None]
 _MOST_ENVELOPES = 200_000
 _RESOURCE_SPANS, _RESOURCE, _SCOPE_SPANS, _SPANS = 1, 1, 2, 2
 _LENGTH_DELIMITED = 2
+# The bracket that opens a span: {"resourceSpans": [{"scopeSpans": [{"spans": [{
 _SPAN_DEPTH = 7
 _SPANS_KEY = re.compile(rb'"spans"\s*:\s*\Z')
 _IS_MARK = STEPS.astype(bool)

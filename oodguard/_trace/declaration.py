@@ -16,7 +16,7 @@ _IN_JSON: dict[object, Any] = {float: (int, float), datetime: str, Any: object}
 
 
 @dataclass(frozen=True, slots=True)
-class Text:
+class UserText:
     """Users' words: masked, redacted, and dropped where no text is kept."""
 
     leaves_mark: bool = False
@@ -40,11 +40,11 @@ class Fact:
     """A number, or a name that a program chose. It is kept as it came."""
 
 
-Holds = Text | Label | Owner | Fact
+Holds = UserText | Label | Owner | Fact
 
 
 @dataclass(frozen=True, slots=True)
-class Field:
+class TraceField:
     name: str
     type: Any
     """Of a value that is there, so without None."""
@@ -63,15 +63,15 @@ class Field:
         return _checker(self.type)(value)
 
 
-def declared_fields(record: type[Any]) -> Iterator[Field]:
+def declared_fields(record: type[Any]) -> Iterator[TraceField]:
     for each in dataclasses.fields(record):
         if get_origin(each.type) is not Annotated:
-            raise TypeError(f"Say what {each.name} holds, as in Annotated[str | None, Text()].")
+            raise TypeError(f"Say what {each.name} holds, as in Annotated[str | None, UserText()].")
         kind, holds = get_args(each.type)
         if get_origin(kind) in (UnionType, Union):
             (kind,) = set(get_args(kind)) - {NoneType}
         absent = each.default_factory() if callable(each.default_factory) else each.default
-        yield Field(each.name, kind, holds, absent)
+        yield TraceField(each.name, kind, holds, absent)
 
 
 def texts_in(value: object, key: str | None = None) -> Iterator[tuple[str | None, str]]:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 
-from oodguard._trace.declaration import Fact, Holds, Label, Owner, Text, declared_fields
+from oodguard._trace.declaration import Fact, Holds, Label, Owner, UserText, declared_fields
 from oodguard._trace.errors import InputError
 
 ReasoningKind = Literal["raw", "summary", "hidden", "none"]
@@ -56,31 +56,31 @@ class Trace:
     id: Annotated[str | None, Fact()] = None
     time: Annotated[datetime | None, Fact()] = None
     """In UTC. A trace stored without one gets the time of ingest."""
-    prompt: Annotated[str, Text(leaves_mark=True)]
-    system: Annotated[str | None, Text()] = None
-    reasoning: Annotated[str | None, Text(leaves_mark=True)] = None
+    prompt: Annotated[str, UserText(leaves_mark=True)]
+    system: Annotated[str | None, UserText()] = None
+    reasoning: Annotated[str | None, UserText(leaves_mark=True)] = None
     reasoning_kind: Annotated[ReasoningKind, Fact()] = "none"
     """Left at "none", it follows from `reasoning` and `reasoning_tokens`."""
     reasoning_tokens: Annotated[int | None, Fact()] = None
-    answer: Annotated[str | None, Text(leaves_mark=True)] = None
+    answer: Annotated[str | None, UserText(leaves_mark=True)] = None
     """None where the reply was not recorded; empty where the model gave no answer."""
     model: Annotated[str | None, Fact()] = None
     mode: Annotated[str | None, Fact()] = None
     persona: Annotated[str | None, Label()] = None
-    context: Annotated[str | None, Text()] = None
+    context: Annotated[str | None, UserText()] = None
     """What is known of the user."""
     session: Annotated[str | None, Owner()] = None
     user: Annotated[str | None, Owner()] = None
     finish_reason: Annotated[str | None, Fact()] = None
     status: Annotated[Status, Fact()] = "ok"
     tool_calls: Annotated[
-        tuple[Mapping[str, str], ...], Text(leaves_mark=True, names=("name",))
+        tuple[Mapping[str, str], ...], UserText(leaves_mark=True, names=("name",))
     ] = ()
     """Each has a `name` and its `arguments` as text. A tool call counts as an answer."""
     input_tokens: Annotated[int | None, Fact()] = None
     output_tokens: Annotated[int | None, Fact()] = None
     tags: Annotated[Mapping[str, str], Label()] = field(default_factory=dict)
-    expected: Annotated[str | None, Text()] = None
+    expected: Annotated[str | None, UserText()] = None
     correct: Annotated[bool | None, Fact()] = None
     latency: Annotated[float | None, Fact()] = None
     """Seconds from the request to the end of the reply."""
@@ -101,7 +101,9 @@ class Trace:
         given = {name: data[name] for name in TRACE_FIELDS if data.get(name) is not None}
         if isinstance(given.get("time"), str):
             given["time"] = datetime.fromisoformat(given["time"])
-        return cls(**given | {name: tuple(given[name]) for name in _LISTS if name in given})
+        for name in _LISTS:
+            given[name] = tuple(given.get(name, ()))
+        return cls(**given)
 
 
 FIELDS = {each.name: each for each in declared_fields(Trace)}
@@ -112,7 +114,9 @@ FIRST_FIELDS = frozenset(
     | {"status", "tool_calls", "input_tokens", "output_tokens", "tags", "expected", "correct"}
 )
 """Those of 0.1.0, and never more: every export has them, and rows' ids are made from them alone."""
-TEXT_FIELDS = {name: each.holds for name, each in FIELDS.items() if isinstance(each.holds, Text)}
+TEXT_FIELDS = {
+    name: each.holds for name, each in FIELDS.items() if isinstance(each.holds, UserText)
+}
 field_values: Callable[[Trace], tuple[Any, ...]] = attrgetter(*TRACE_FIELDS)
 
 _LISTS = [name for name, each in FIELDS.items() if each.container is tuple]

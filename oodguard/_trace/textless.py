@@ -35,7 +35,8 @@ def without_text(trace: Trace) -> Trace:
         for name, holds in TEXT_FIELDS.items()
     }
     kept |= {name: _only_labels(getattr(trace, name)) for name in _LABEL_FIELDS}
-    return replace(trace, **kept | {"prompt": NOT_KEPT})  # Even if empty, for `has_text`.
+    kept["prompt"] = NOT_KEPT  # Even if it was empty, for `has_text`.
+    return replace(trace, **kept)
 
 
 def _only_labels(value: Any) -> Any:

@@ -132,8 +132,8 @@ def test_an_interrupted_run_is_finished_by_the_next(workspace, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         ingest_files(workspace, "default", [str(path)], on_batch=interrupt)
     append(path, lines("q0"))
-    tally = ingest_files(workspace, "default", [str(path)]).tally
-    assert (tally.added, tally.repeated) == (501, 1000)
+    counts = ingest_files(workspace, "default", [str(path)]).counts
+    assert (counts.added, counts.repeated) == (501, 1000)
 
 
 def test_kept_rows_can_be_listed_retried_and_cleared(any_workspace, run, added, tmp_path):

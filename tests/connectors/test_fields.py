@@ -5,7 +5,7 @@ import pytest
 
 from oodguard import Trace
 from oodguard._ingest.sources import read_records
-from oodguard._trace.errors import InputError
+from tests import seams
 from tests.connectors.logs import lines, notes_on, outline, rows_in, write
 
 CHAT = [
@@ -112,7 +112,7 @@ def test_map_reaches_nested_values_and_beats_usual_names(tmp_path):
     ],
 )
 def test_a_wrong_map_is_explained(pair, message, tmp_path):
-    with pytest.raises(InputError, match=message):
+    with seams.refused(message):
         rows_in(write(tmp_path / "a", "prompt,text\na,b\n"), pair)
 
 

@@ -18,6 +18,7 @@ from oodguard._ingest.rows.reader import _by_column
 from oodguard._ingest.rows.record import LONGEST_ROW
 from oodguard._ingest.sources import read_file, read_files
 from oodguard._trace.errors import InputError
+from tests import seams
 from tests.connectors.logs import (
     batch_input,
     batch_output,
@@ -191,7 +192,7 @@ def test_a_row_over_the_limit_is_refused_alone(form, tmp_path):
     ids=lambda value: str(value)[:20],
 )
 def test_an_unusable_file_gets_the_cause_and_the_mend(content, words, tmp_path):
-    with pytest.raises(InputError) as refusal:
+    with seams.refused() as refusal:
         rows_in(write(tmp_path / "a", content))
     assert all(word in str(refusal.value) for word in words), refusal.value
 
@@ -207,7 +208,7 @@ def test_rows_before_the_cut_of_a_gzip_file_are_read(tmp_path):
     packed = gzip.compress(lines(*(f"Question {n}" for n in range(500))))
     batches = read_file(write(tmp_path / "a", packed[:-100]))
     assert len(next(batches).rows) > 300
-    with pytest.raises(InputError, match="cut short"):
+    with seams.refused("cut short"):
         next(batches)
 
 

@@ -7,13 +7,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from oodguard._core.settings.settings import load_settings
 from oodguard._core.store import heartbeats
 from oodguard._ingest import ingest
 from oodguard._ingest.discovery import build_source, source_classes
 from oodguard._ingest.store import rejected
-from oodguard._trace.errors import InputError, UnavailableError
-from oodguard._wiring import workspace_for
+from oodguard._trace.errors import UnavailableError
+from tests import seams
 from tests.connectors.logs import append, batch_input, batch_output, lines, stored
 
 
@@ -52,7 +51,7 @@ def running(workspace):
 
 
 def configured(kind, options):
-    return workspace_for(load_settings(connectors={"calls": {"type": kind, **options}}))
+    return seams.open_workspace(connectors={"calls": {"type": kind, **options}})
 
 
 def last_error(workspace):
@@ -102,7 +101,7 @@ def test_it_reads_every_format_and_comes_to_rest(kind, request):
 
 @pytest.mark.parametrize("kind", FEEDS)
 def test_a_wrong_option_is_named_and_its_value_is_not(kind):
-    with pytest.raises(InputError, match=f"pasword: unexpected.* A {kind} source takes") as refusal:
+    with seams.refused(f"pasword: unexpected.* A {kind} source takes") as refusal:
         build_source(kind, {"pasword": "hunter2"})
     assert "hunter2" not in str(refusal.value)
 

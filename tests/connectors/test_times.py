@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oodguard._ingest.rows.times import parse_time
-from oodguard._trace.errors import InputError
+from tests import seams
 from tests.connectors.logs import lines, notes_on, outline, rows_in, write
 
 MOMENT = datetime(2026, 1, 31, 14, 30, tzinfo=UTC)
@@ -80,7 +80,7 @@ def test_a_pipe_is_settled_by_its_rows_at_hand(monkeypatch):
 
 def test_an_order_that_nothing_settles_is_asked_for(tmp_path):
     path = write(tmp_path / "a", dated("01/02/2026"))
-    with pytest.raises(InputError, match=r"line 1: .*'01/02/2026'.*date_order=dmy"):
+    with seams.refused(r"line 1: .*'01/02/2026'.*date_order=dmy"):
         rows_in(path)
     assert rows_in(path, "date_order=mdy")[0].time.month == 1
     write(path, dated("13/02/2026", "01/02/2026", "02/13/2026"))

@@ -7,11 +7,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from oodguard import Trace
-from oodguard._ingest.intake import Admitted
+from oodguard._ingest.intake import RowCounts
 from oodguard._ingest.store import pending, totals, traces
-from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
-from tests import traffic
+from tests import seams, traffic
 
 NOON = datetime(2026, 3, 29, 12, 30, 15, 250, tzinfo=UTC)
 
@@ -56,9 +55,9 @@ def test_every_field_comes_back_as_it_went_in(any_workspace):
 
 def test_a_repeat_adds_nothing(any_workspace):
     timed, untimed = Trace(id="1", time=NOON, prompt="a"), Trace(id="2", prompt="b")
-    assert store(any_workspace, timed, untimed, timed) == Admitted(added=2, repeated=1)
-    assert store(any_workspace, untimed, timed) == Admitted(added=0, repeated=2)
-    assert store(any_workspace, *stored(any_workspace)) == Admitted(added=0, repeated=2)
+    assert store(any_workspace, timed, untimed, timed) == RowCounts(added=2, repeated=1)
+    assert store(any_workspace, untimed, timed) == RowCounts(added=0, repeated=2)
+    assert store(any_workspace, *stored(any_workspace)) == RowCounts(added=0, repeated=2)
     with any_workspace.database.read() as connection:
         assert pending.backlog(connection, "default").waiting == 2
         assert totals.summed(connection, "default", Period()) == {"received": 2}
@@ -135,5 +134,5 @@ def test_a_period_holds_its_start_and_not_its_end(any_workspace):
 
 
 def test_an_unusable_app_name_is_refused(workspace):
-    with pytest.raises(InputError, match="cannot name an app"):
+    with seams.refused("cannot name an app"):
         store(workspace, Trace(prompt="a"), app="<b>")

@@ -30,7 +30,9 @@ def test_a_column_is_read_in_the_unit_that_it_names(any_workspace, exported):
         {"Latency (s)": "1,25"},
         {"latency_ms": 1250},
         {"durationMs": "1,250"},
-        {"latency": "1250 ms"},
+        {"latency": "1 250 ms"},
+        {"latency_ms": "1.250,0"},
+        {"latency_ms": "1,250.0"},
         {"latency_ms": "1.25s"},
         {"metadata": {"elapsed_seconds": "1.25"}},
     ]
@@ -48,6 +50,12 @@ def test_what_is_no_certain_latency_stays_a_tag(exported):
     found = exported(*({"prompt": "Why?", "latency": cell} for cell in cells))
     assert [each["latency"] for each in found] == [None] * len(cells)
     assert [each["tags"] for each in found] == [{"latency": cell} for cell in cells]
+
+
+def test_a_point_that_may_mark_thousands_is_not_guessed_at(exported, run, tmp_path):
+    table = write(tmp_path / "a.csv", "prompt;latency_ms\nWhy?;1.250\nHow?;80,5\n")
+    assert "'1.250' is not a certain length of time" in run("ingest", table).err
+    assert [each["latency"] for each in exported()] == [None, 0.0805]
 
 
 def test_a_row_has_the_same_id_whether_or_not_its_latency_is_read(exported):

@@ -12,7 +12,6 @@ from oodguard._review import reviewing
 from oodguard._review.verdicts import record_feedback
 from oodguard._scoring import baselines, sampling
 from oodguard._scoring.assessing import assess
-from oodguard._trace.errors import InputError
 from oodguard._trace.verdicts import Verdict
 from tests import seams, traffic
 from tests.conftest import shared_rows
@@ -258,7 +257,7 @@ def test_a_tag_is_known_by_its_name():
 
 @pytest.mark.parametrize("pattern", [r"(a)\1", "(?=a)b", "a*", "("])
 def test_an_unusable_pattern_is_refused_by_name(pattern):
-    with pytest.raises(InputError, match=r"privacy\.patterns\.order"):
+    with seams.refused(r"privacy\.patterns\.order"):
         load_settings(privacy={"patterns": {"order": pattern}})
 
 

@@ -12,14 +12,14 @@ import oodguard
 from oodguard import Trace
 from oodguard._ingest.spool import drain_spool
 from oodguard._sdk import call, outbox
-from oodguard._trace.declaration import Label, Text, declared_fields
+from oodguard._trace.declaration import Label, UserText, declared_fields
 from oodguard._trace.records import FIELDS, FIRST_FIELDS, TEXT_FIELDS, fields_holding
 from tests import seams, traffic
 from tests.connectors.logs import lines, write
 
 SECRET = "4242 4242 4242 4242"
 MARKER = "zqxmarker"
-WORDED = fields_holding(Text, Label)
+WORDED = fields_holding(UserText, Label)
 PLAIN = {int: 7, float: 1.5, bool: True, datetime: datetime.now(UTC).isoformat()}
 
 

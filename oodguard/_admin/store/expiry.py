@@ -19,6 +19,7 @@ from oodguard._trace.records import fields_holding
 from oodguard._trace.textless import without_text
 from oodguard._tuning.routing.store import routed
 
+# Each page is one transaction, for which ingest may have to wait.
 PAGE = 500
 _traces, _scored, _verdicts = traces.table.c, assessments.table.c, verdicts.table.c
 _NO_VECTOR = b""

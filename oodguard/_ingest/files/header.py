@@ -17,6 +17,7 @@ ONE_COLUMN = "\x1f"
 
 _SEPARATORS = (",", "\t", ";", "|", ONE_COLUMN)
 _NAME = re.compile(r"[^,;|\t]{1,100}")
+# Room for a title block, with enough rows below it to show the table's shape.
 _ROWS_LOOKED_AT = 60
 
 

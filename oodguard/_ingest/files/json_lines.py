@@ -21,6 +21,7 @@ _DECODER = json.JSONDecoder(strict=False)
 _FILLER = " \t\r\n,\x00\x1a\x1e\ufeff\xa0"
 _GAP = re.compile(f"[{_FILLER}]*")
 _SPARE_COMMA = re.compile(r",\s*[\]}]")
+# Each one costs another parse of the row.
 _MOST_SPARE_COMMAS = 20
 REMARKS = ("#", "//", "```")
 

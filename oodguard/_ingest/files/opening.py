@@ -19,6 +19,7 @@ from oodguard._trace.errors import InputError
 STDIN = "-"
 GZIP_MAGIC = b"\x1f\x8b"
 
+# The kind, encoding and header are told from this much, which holds many rows of a usual log.
 _HEAD_BYTES = 2**18
 _OTHER_KINDS = {
     b"PK\x03\x04": "a zip archive or a workbook. Unzip it, or save the sheet as CSV",

@@ -21,6 +21,7 @@ from oodguard._ingest.rows.record import (
 from oodguard._trace.errors import InputError
 
 MAGIC = b"PAR1"
+# What a batch may take in memory if each of its rows is as large as the whole row group.
 _LARGEST_BATCH_BYTES = 2**27
 
 

@@ -20,7 +20,7 @@ _SEPARATOR = re.compile(r"[,;\t|]")
 _JSON_START = re.compile(r'\{\s*(?:["}\']|$)|\[\s*(?:[{\["\]]|$)')
 
 
-def read_records(
+def records_in(
     path: str, field_map: FieldMap, is_row: Callable[[Any], bool], note: Callable[[str], None]
 ) -> Iterator[Record]:
     with open_bytes(path) as stream:

@@ -7,14 +7,14 @@ from itertools import chain
 from pathlib import Path
 
 from oodguard._ingest.files.opening import STDIN
-from oodguard._ingest.files.sniffing import read_records
+from oodguard._ingest.files.sniffing import records_in
 from oodguard._ingest.protocols import BadRow, Batch
 from oodguard._ingest.rows.layout import find
 from oodguard._ingest.rows.names import FieldMap
+from oodguard._ingest.rows.notes import listed
 from oodguard._ingest.rows.pairing import Unpaired
 from oodguard._ingest.rows.reader import RowReader
 from oodguard._ingest.rows.record import BATCH_ROWS, Record, in_chunks
-from oodguard._ingest.rows.report import listed
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Trace
 
@@ -33,7 +33,7 @@ class FileSource:
 def read_files(paths: Iterable[str], field_map: FieldMap) -> Iterator[Batch]:
     unpaired = Unpaired()
     for path in paths:
-        yield from read_file(path, field_map, unpaired)
+        yield from file_batches(path, field_map, unpaired)
     yield from leftovers(unpaired)
 
 
@@ -52,7 +52,7 @@ def source_name(path: str) -> str:
     return "standard input" if path == STDIN else path
 
 
-def read_file(path: str, field_map: FieldMap, unpaired: Unpaired) -> Iterator[Batch]:
+def file_batches(path: str, field_map: FieldMap, unpaired: Unpaired) -> Iterator[Batch]:
     """Raises `InputError` if the file cannot be read, or if nothing at its head can."""
     name = source_name(path)
     try:
@@ -74,13 +74,13 @@ class _File:
             rows = [row for record in chunk for row in self._reader.rows(record, name)]
             if number == 0:
                 self._check_head(rows)
-            yield Batch(rows=rows, notes=self._reader.notes(name))
+            yield Batch(rows=rows, notes=self._reader.new_notes(name))
         if not self._chunk:
             yield Batch(notes=[f"{name}: it has no rows"])
 
     def _records(self) -> Iterator[Record]:
         reader = self._reader
-        return read_records(self._path, reader.field_map, reader.is_row, reader.report.note)
+        return records_in(self._path, reader.field_map, reader.is_row, reader.notes.add)
 
     def _records_again(self) -> Iterator[Record]:
         """A pipe cannot be read twice, so there only the rows at hand are looked through."""
@@ -105,7 +105,7 @@ class _File:
                 if len(self._chunk) < BATCH_ROWS:
                     columns = dict.fromkeys(chain.from_iterable(records))
                     raise InputError(f"{problem}. The columns are {listed(columns)}")
-                self._reader.report.note(f"{problem} in the first {BATCH_ROWS:,} rows")
+                self._reader.notes.add(f"{problem} in the first {BATCH_ROWS:,} rows")
 
 
 def _has(record: Mapping[str, object], column: str) -> bool:

@@ -127,6 +127,7 @@ def _record(cells: list[str], header: Header, lines: _Lines) -> Record:
     else:
         # A table cannot tell an empty value from an absent one.
         row = islice(zip_longest(header.columns, cells[:width]), len(cells) + _MOST_PADDING)
-        return Record({column: cell or None for column, cell in row}, lines.number)
+        value = {column: cell or None for column, cell in row}
+        return Record(value, lines.number, semicolons=header.separator == ";")
     problem = f"the row has {len(cells)} cells and the header {width}. {mend}"
     return unparsed("".join(lines.row).rstrip("\n"), lines.number, problem)

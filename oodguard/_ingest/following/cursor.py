@@ -15,6 +15,7 @@ from typing import IO, cast
 from oodguard._ingest.files.opening import GZIP_MAGIC
 from oodguard._ingest.rows.record import BATCH_CHARACTERS, BATCH_ROWS, LONGEST_ROW, longest_row
 
+# Stored positions hold a digest of this much, so another value would have every log read again.
 HEAD_BYTES = 2**16
 SETTLED_SECONDS = 2.0
 """How long a file that can only be read whole must have been left alone."""

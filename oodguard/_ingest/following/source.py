@@ -11,7 +11,7 @@ from typing import IO
 
 from oodguard._ingest.files.json_lines import parse_line
 from oodguard._ingest.files.opening import STRAY_BYTES
-from oodguard._ingest.files.source import read_file
+from oodguard._ingest.files.source import file_batches
 from oodguard._ingest.following.cursor import (
     HEAD_BYTES,
     SETTLED_SECONDS,
@@ -31,6 +31,7 @@ from oodguard._ingest.rows.reader import RowReader
 from oodguard._trace.errors import InputError, UnavailableError
 from oodguard._trace.records import Trace
 
+# Within the second in which an idle source owes the worker a batch.
 POLL_SECONDS = 0.5
 
 IngestedAs = Callable[[Path, FieldMap], str | None]
@@ -89,7 +90,7 @@ class FollowSource:
                     for rows in new_rows(path, inode, cursor, reader, ingested):
                         # A restart must read again the requests that still wait for replies.
                         position = None if reader.unpaired.waiting else tracker.position
-                        yield Batch(rows=rows, notes=reader.notes(str(path)), position=position)
+                        yield Batch(rows=rows, notes=reader.new_notes(str(path)), position=position)
             except OSError as error:  # The other files are still read.
                 failure = error
         if changed:
@@ -184,7 +185,7 @@ def _by_place(cursor: Cursor) -> _Name:
 def _whole_file(path: Path, cursor: Cursor, reader: RowReader) -> Iterator[list[Trace | BadRow]]:
     ids = RowIds(cursor.key, RereadId)
     try:
-        for batch in read_file(str(path), reader.field_map, reader.unpaired):
+        for batch in file_batches(str(path), reader.field_map, reader.unpaired):
             yield [ids.named(row) if isinstance(row, Trace) else row for row in batch.rows]
     except InputError as error:
         yield [BadRow(source=str(path), line=None, reason=str(error), text="")]

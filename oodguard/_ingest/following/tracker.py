@@ -29,7 +29,9 @@ IN_MOTION = (FileNotFoundError, EOFError, BadGzipFile, zlib.error)
 
 _VERSION = 1
 _USUAL_PATTERNS = ("*.jsonl", "*.ndjson", "*.log", "*.json", "*.csv", "*.tsv", "*.parquet")
+# A file that has gone may come back compressed. Each one remembered lengthens the stored position.
 _GONE_REMEMBERED = 20
+# A fresh, short file beside a known log may be a copy of it that is still being written.
 _COPY_SECONDS = 1
 
 

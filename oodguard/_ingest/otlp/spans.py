@@ -17,13 +17,14 @@ from oodguard._trace.records import Trace
 _APP = "oodguard.app"
 _HEX = re.compile(r"[0-9a-f]+")
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
+# Deeper than any tracer nests its messages, and far from Python's limit on recursion.
 _DEEPEST_VALUE = 32
 MOST_SPANS = 20_000
 """In one request. Resources and scopes that hold no span count as one each."""
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class SpanCall:
     """A trace, with what its span says of where it belongs."""
 
     trace: Trace
@@ -35,7 +36,7 @@ class Call:
 class Export:
     """The model calls of one request. Spans of other kinds are neither here nor rejected."""
 
-    calls: Sequence[Call]
+    calls: Sequence[SpanCall]
     rejected: int
     reason: str | None
     """Why the first rejected span could not be read."""
@@ -113,7 +114,9 @@ def _export(spans: Iterable[_Span], shared: _Shared) -> Export:
         except ValueError as error:
             reasons.append(str(error))
         else:
-            calls.append(Call(trace, label(span.attributes.get(_APP) or span.resource.get(_APP))))
+            calls.append(
+                SpanCall(trace, label(span.attributes.get(_APP) or span.resource.get(_APP)))
+            )
     return Export(calls, len(reasons), reasons[0] if reasons else None)
 
 

@@ -11,13 +11,13 @@ from oodguard._core.settings.ingest import Sensitive
 from oodguard._ingest.privacy.echoes import echoes, spellings
 from oodguard._ingest.privacy.rule import Rule
 from oodguard._ingest.privacy.rules import RULES
-from oodguard._trace.declaration import Label, Text, rewritten, texts_in
+from oodguard._trace.declaration import Label, UserText, rewritten, texts_in
 from oodguard._trace.records import Trace, fields_holding
 from oodguard._trace.textless import NOT_KEPT
 
 _LABEL = re.compile(r"\[redacted:([a-z_]{1,30})\]")
 _ALL_OF_IT = "[redacted:text]"
-_REDACTED_FIELDS = fields_holding(Text, Label)
+_REDACTED_FIELDS = fields_holding(UserText, Label)
 
 # One search is linear, but each may read to the end of the text, as `a*b|a` does. So the number of
 # searches for a user's pattern is bounded, and past the bound the rest of the text goes.

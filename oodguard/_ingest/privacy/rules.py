@@ -20,8 +20,10 @@ _ISSUED = re.compile(
     re.VERBOSE,
 )
 
+# The ways in which cards of 14 to 19 digits are printed.
 _GROUPINGS = ((4, 4, 4, 4, 3), (4, 4, 4, 4), (4, 6, 5), (4, 6, 4), (4, 4, 4, 3))
 _DIGITS = re.compile(r"[0-9]+")
+# Characters before a number in which a sign of arithmetic is looked for.
 _NEARBY = 12
 # A number that has decimals, is the decimals of another, or stands in a calculation.
 _SUM_BEFORE = re.compile(r"(?:\d\.|[\d)}] ?(?:[*×÷+^=≈]|\\times|\\cdot) ?\\?\$?|[\d)] [-/x] )\Z")

@@ -19,6 +19,7 @@ with that id can be told from it.
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
+# A longer piece is prose, and each piece costs a digest and a look-up.
 _LONGEST_NAME = 500
 _DELIMITERS = [re.compile(each) for each in ('"', r"""["',;\t\n{}\[\]]""", r"[^\w@.+-]+")]
 

@@ -18,6 +18,7 @@ from oodguard._trace.payloads.split import split_reply
 _BODY_COLUMNS = ("messages", "conversation", "conversations", "request", "inputs")
 _CHAT = re.compile(r"""\s{0,9}\[\s{0,99}\{.{0,20000}?["'](?:role|from)["']\s?:""", re.DOTALL)
 _PROVIDER_KEYS = {"choices", "candidates", "role", "usage", "done", "generations"}
+# Python's parser takes many times the size of its input in memory.
 _LONGEST_LITERAL = 2**18
 
 

@@ -20,6 +20,7 @@ _MASKS = frozenset(
     | {"<fully masked due to failed mask function>"}
 )
 _LONGEST_MASK = max(map(len, _MASKS))
+# A message that starts with this many masks is taken as masked, and not split further.
 _MOST_MASKED_BLOCKS = 100
 _MESSAGES_START = re.compile(r'\[{0,2}\s*\{\s*"(?:role|messages|choices)"')
 _NOTHING: tuple[object, ...] = (None, "", "null", {}, [])

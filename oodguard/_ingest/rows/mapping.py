@@ -53,11 +53,17 @@ class Row:
     """One record, seen through the usual names and the user's map."""
 
     def __init__(
-        self, record: Mapping[Any, Any], field_map: FieldMap, parse_time: Callable[[Any], datetime]
+        self,
+        record: Mapping[Any, Any],
+        field_map: FieldMap,
+        parse_time: Callable[[Any], datetime],
+        *,
+        semicolons: bool = False,
     ) -> None:
         self._record = record
         self._mapped = field_map.columns
         self._parse_time = parse_time
+        self._semicolons = semicolons
         # Our own export is taken as it is, so that it gives the traces that it came from.
         self._exported = is_export(record)
         self._cells = _exported_cells(record) if self._exported else cells_of(record)
@@ -104,7 +110,7 @@ class Row:
     def _read(self, name: str, column: str, cell: Any) -> Any:
         reader = _READERS[name]
         if reader is values.seconds:
-            return values.seconds(cell, column)
+            return values.seconds(cell, column, semicolons=self._semicolons)
         return values.text(cell) if self._exported and reader is values.label else reader(cell)
 
     def candidates(self, name: str) -> Iterator[tuple[str, Any]]:

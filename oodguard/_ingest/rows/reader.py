@@ -13,9 +13,9 @@ from oodguard._ingest.rows import values
 from oodguard._ingest.rows.layout import cells_of, find, layout_of
 from oodguard._ingest.rows.mapping import NoPromptError, Row, is_export
 from oodguard._ingest.rows.names import DateOrder, FieldMap
+from oodguard._ingest.rows.notes import Notes, no_prompt
 from oodguard._ingest.rows.pairing import Unpaired
 from oodguard._ingest.rows.record import DEEPEST_NESTING, TOO_DEEP, TOO_INTRICATE, Record, unparsed
-from oodguard._ingest.rows.report import Report, no_prompt
 from oodguard._ingest.rows.times import AmbiguousDateError, order_shown_by, parse_time
 from oodguard._trace.payloads.fields import has_too_many_brackets
 from oodguard._trace.records import Trace
@@ -38,7 +38,7 @@ class RowReader:
     ) -> None:
         self.field_map = field_map
         self.unpaired = unpaired or Unpaired()
-        self.report = Report()
+        self.notes = Notes()
         self.understood = False
         """Whether any record was readable, even if it held no call."""
         self._formats = {} if "prompt" in field_map.columns else formats()
@@ -55,9 +55,9 @@ class RowReader:
             return [BadRow(source=source, line=record.line, reason=problem, text=text)]
         return list(self._rows(record, source))
 
-    def notes(self, source: str) -> list[str]:
+    def new_notes(self, source: str) -> list[str]:
         """What there is to tell that has not been told yet."""
-        return [f"{source}: {note}" for note in self.report.pop_notes()]
+        return [f"{source}: {note}" for note in self.notes.take()]
 
     def is_row(self, value: Any) -> bool:
         """Whether a value is one record, and not something wrapped around many."""
@@ -83,6 +83,7 @@ class RowReader:
             for each in self._read(record):
                 self.understood = True
                 if isinstance(each, Trace):
+                    self.notes.check_decoding(each, record.line)
                     yield each
                 elif whole := self.unpaired.join(each, _bad(record, source, "")):
                     yield whole
@@ -98,12 +99,12 @@ class RowReader:
             raise ValueError(f"a row must be an object, not {values.text(value)[:40]}")
         if name := self._format_of(value):
             return self._in_format(name, value)
-        row = Row(value, self.field_map, self._parse_time)
+        row = Row(value, self.field_map, self._parse_time, semicolons=record.semicolons)
         try:
             trace = row.trace()
         except NoPromptError:
             raise ValueError(no_prompt(value, self.field_map.columns.get("prompt"))) from None
-        self.report.took(row.taken, record.line)
+        self.notes.add_columns(row.taken, record.line)
         return [trace]
 
     def _format_of(self, value: Mapping[str, Any]) -> str | None:
@@ -112,7 +113,7 @@ class RowReader:
         return next((name for name, f in self._formats.items() if _recognises(f, value)), None)
 
     def _in_format(self, name: str, value: Mapping[str, Any]) -> Iterator[Trace | Half]:
-        self.report.note(f"recognised the {name} format")
+        self.notes.add(f"recognised the {name} format")
         is_mapped, each = bool(self.field_map.columns), None
         mapped = Row(value, self.field_map, self._parse_time).mapped_fields() if is_mapped else {}
         try:
@@ -122,7 +123,7 @@ class RowReader:
             cause = error if isinstance(error, ValueError) else repr(error)
             raise ValueError(f"not a readable {name} record: {cause}") from None
         if each is None:
-            self.report.note("passed over records that hold no model call")
+            self.notes.add("passed over records that hold no model call")
 
     def _unwrapped(self, value: Any) -> list[Any] | None:
         """The records in an array, in an object around one, or in a table kept by column."""
@@ -157,7 +158,7 @@ class RowReader:
         if len(shown) != 1:
             return None
         [(order, (cell, line))] = shown.items()
-        self.report.note(f"read dates {_ORDER_WORDS[order]}, as {cell!r} in line {line} must be")
+        self.notes.add(f"read dates {_ORDER_WORDS[order]}, as {cell!r} in line {line} must be")
         return order
 
 

@@ -11,6 +11,7 @@ LONGEST_ROW = 16 * 2**20
 """In characters. It leaves room for a chat with a few inlined images."""
 LONGEST_EXPORT = 256 * 2**20
 """An OTLP export is one row of a file, but a batch of hundreds of calls."""
+# Far beyond any real record, and well within Python's limit on recursion.
 DEEPEST_NESTING = 100
 MOST_LINES = 1_000_000
 """In one row of a table. A quote that is still open by then is taken to be a stray."""
@@ -19,6 +20,7 @@ MOST_INFLATION = 500
 ALWAYS_INFLATED = 64 * 2**20
 """Below this many bytes any ratio is harmless."""
 
+# A batch is one transaction, for which other writers wait, and is held in memory.
 BATCH_ROWS = 1_000
 BATCH_CHARACTERS = 16 * 2**20
 
@@ -47,6 +49,8 @@ class Record:
     """As it was written, where that was JSON or could not be parsed."""
     problem: str | None = None
     """Why it could not be parsed. There is then no value."""
+    semicolons: bool = False
+    """Whether they part its cells, as where numbers have a decimal comma."""
 
     @property
     def size(self) -> int:

@@ -12,6 +12,7 @@ from dateutil import parser
 from oodguard._ingest.rows.names import DateOrder
 from oodguard._trace.records import as_utc
 
+# No way of writing a time is this long, and a lenient parser is slow on prose.
 _LONGEST = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001 - a spreadsheet counts wall-clock days

@@ -10,7 +10,7 @@ from datetime import date
 from functools import partial
 from typing import Any, cast, get_args
 
-from oodguard._trace.declaration import Field, Text
+from oodguard._trace.declaration import TraceField, UserText
 from oodguard._trace.payloads.fields import from_json
 from oodguard._trace.records import ReasoningKind, Status
 
@@ -49,7 +49,8 @@ _STATUSES: dict[str, Status] = {
     **dict.fromkeys(["aborted", "abandoned", "cancelled", "canceled", "interrupted"], "aborted"),
 }
 _GROUPED = re.compile(r"\d{1,3}(?:[,. ']\d{3}){1,4}")
-_DURATION = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?([a-zμ]*)")
+_DURATION = re.compile(r"([\d., ']{0,30}\d(?:e[-+]?\d{1,3})?) ?([a-zμ]{0,12})")
+_LONE_MARK = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _PER_SECOND = {
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
     **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 1e3),
@@ -123,25 +124,33 @@ def count(value: object) -> int:
     raise ValueError("a whole number")
 
 
-def seconds(value: object, column: str = "") -> float:
+def seconds(value: object, column: str = "", *, semicolons: bool = False) -> float:
     """In the unit that the value names, or else the column, or else in seconds.
+
+    `semicolons` part the cells of its table, as they do where a point may mark thousands.
 
     >>> seconds("1,5"), seconds("250 ms"), seconds(250, "tookMs"), seconds("1,250", "latency (ms)")
     (1.5, 0.25, 0.25, 1.25)
     """
-    if found := _DURATION.fullmatch(
-        unicodedata.normalize("NFKC", text(value)[:40]).strip().lower()
-    ):
-        digits, unit = found.groups()
-        named = _PER_SECOND.get("".join(_WORD.findall(column)[-1:]).lower(), 1.0)
-        per_second = _PER_SECOND.get(unit) if unit else named
-        # "1,250" is a count of milliseconds, but in seconds it could be either number.
-        is_grouped = "," in digits and digits[0] != "0" and _GROUPED.fullmatch(digits)
-        if per_second and not (is_grouped and per_second == 1):
-            amount = float(digits.replace(",", "" if is_grouped else "."))
-            if math.isfinite(amount):
-                return amount / per_second
+    spelt = unicodedata.normalize("NFKC", text(value)[:40]).strip().lower()
+    named = _PER_SECOND.get("".join(_WORD.findall(column)[-1:]).lower(), 1.0)
+    with suppress(KeyError, ValueError):
+        if found := _DURATION.fullmatch(spelt):
+            per_second = _PER_SECOND[found[2]] if found[2] else named
+            # Calls take thousands of milliseconds, but hardly thousands of seconds.
+            marks = {",": "", ".": "."} if per_second > 1 else {".": "."}
+            return _amount(found[1], {} if semicolons and per_second > 1 else marks) / per_second
     raise ValueError("a certain length of time, such as 1.25 or 1250 ms")
+
+
+def _amount(digits: str, lone_marks: Mapping[str, str]) -> float:
+    """`lone_marks` says what the mark in 1,250 or 1.250 stands for. Any other is a `KeyError`."""
+    digits = re.sub("[ ']", "", digits)
+    if lone := _LONE_MARK.fullmatch(digits):
+        return number(digits.replace(lone[1], lone_marks[lone[1]]))
+    # With marks of both kinds, the last is the decimal point.
+    thousands = "," if digits.rfind(".") > digits.rfind(",") else "."
+    return number(digits.replace(thousands, "").replace(",", "."))
 
 
 def truth(value: object) -> bool:
@@ -197,7 +206,7 @@ def number(value: object) -> float:
     raise ValueError("a number")
 
 
-def reader_of(field: Field) -> Callable[[Any], Any]:
+def reader_of(field: TraceField) -> Callable[[Any], Any]:
     """The field's own reader if it has one, or else that of its type."""
     by_name: dict[str, Callable[[Any], Any]] = {
         "reasoning": steps,
@@ -208,7 +217,7 @@ def reader_of(field: Field) -> Callable[[Any], Any]:
         "latency": seconds,
     }
     by_type: dict[object, Callable[[Any], Any]] = {
-        str: text if isinstance(field.holds, Text) else label,
+        str: text if isinstance(field.holds, UserText) else label,
         int: count,
         float: number,
         bool: truth,
@@ -216,7 +225,7 @@ def reader_of(field: Field) -> Callable[[Any], Any]:
     return by_name.get(field.name) or by_type.get(field.type) or partial(_as_declared, field)
 
 
-def _as_declared(field: Field, value: object) -> Any:
+def _as_declared(field: TraceField, value: object) -> Any:
     if not field.fits(parsed := structured(value)):
         raise ValueError(f"what {field.name} holds")
     return tuple(parsed) if field.container is tuple else parsed

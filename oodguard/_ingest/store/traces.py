@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from oodguard._core.store import apps
 from oodguard._core.store.many import pages
 from oodguard._core.store.schema import Key, UtcTime, metadata, upsert, within
-from oodguard._trace.declaration import Field
+from oodguard._trace.declaration import TraceField
 from oodguard._trace.records import FIELDS, TRACE_FIELDS, Period, Trace, present_fields
 from oodguard._trace.textless import NOT_KEPT
 
@@ -23,7 +23,7 @@ _TYPES: dict[object, Any] = {
 }
 
 
-def _column(field: Field) -> sa.Column[Any]:
+def _column(field: TraceField) -> sa.Column[Any]:
     if field.container:
         return sa.Column(field.name, sa.JSON(none_as_null=True))
     # A trace may come without an id or a time, but is given both before it is stored.

@@ -16,6 +16,7 @@ from oodguard._trace.records import DEFAULT_APP, valid_app_name
 
 router = guarded_router(Scope.INGEST)
 
+# A request is one transaction, for which other writers wait.
 MAX_ROWS = 20_000
 _MOST_ERRORS = 100
 _ROWS = {

@@ -13,6 +13,7 @@ from opentelemetry.trace import StatusCode
 
 from oodguard._ingest.otlp.spans import decode_export
 from oodguard._trace.errors import InputError
+from tests import seams
 from tests.connectors.formats import samples
 from tests.connectors.formats.samples import GENAI, any_value, export, parts, span
 
@@ -240,7 +241,7 @@ def test_an_empty_request_is_fine():
     ids=range(6),
 )
 def test_what_is_no_request_is_refused(body, protobuf):
-    with pytest.raises(InputError, match="The body"):
+    with seams.refused("The body"):
         decode_export(body, protobuf=protobuf)
 
 

@@ -5,31 +5,41 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from oodguard._ingest.rows.mapping import Taken
-from oodguard._trace.records import TRACE_FIELDS
+from oodguard._trace.records import TRACE_FIELDS, Trace
 
+# A log whose every row has new columns must not flood the terminal or the memory.
 _MOST_REMEMBERED = 200
 _MOST_LISTED = 30
+_UNDECODED = "\N{REPLACEMENT CHARACTER}"
 
 
-class Report:
+class Notes:
     def __init__(self) -> None:
         self._told: set[object] = set()
         self._notes: list[str] = []
         self._fields: list[tuple[str, str]] = []
 
-    def note(self, message: str, about: object = None) -> None:
+    def add(self, message: str, about: object = None) -> None:
         if self._is_new(about or message):
             self._notes.append(message)
 
-    def took(self, taken: Taken, line: int | None) -> None:
+    def add_columns(self, taken: Taken, line: int | None) -> None:
         self._fields += filter(self._is_new, taken.columns.items())
         where = f" in line {line}" if line else ""
         for name, column in taken.missing.items():
-            self.note(f"found no {column!r}{where}, so such rows have no {name}", ("missing", name))
+            self.add(f"found no {column!r}{where}, so such rows have no {name}", ("missing", name))
         for column, doubt in taken.doubts.items():
-            self.note(f"{column!r}{where}: {doubt}, so such values are kept as tags", column)
+            self.add(f"{column!r}{where}: {doubt}, so such values are kept as tags", column)
 
-    def pop_notes(self) -> list[str]:
+    def check_decoding(self, trace: Trace, line: int | None) -> None:
+        if _UNDECODED in trace.prompt or _UNDECODED in (trace.answer or ""):
+            self.add(
+                f"line {line} has {_UNDECODED}, the mark of bytes that could not be decoded. If "
+                "the encoding is wrong, name another with --map encoding=NAME",
+                _UNDECODED,
+            )
+
+    def take(self) -> list[str]:
         ordered = sorted(self._fields, key=lambda pair: TRACE_FIELDS.index(pair[1]))
         parts = [
             name if name == column else f"{name} from {column!r}"
