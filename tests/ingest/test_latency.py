@@ -7,6 +7,7 @@ import pytest
 
 import oodguard
 from oodguard._ingest.spool import drain_spool
+from tests import seams
 from tests.connectors.formats import samples
 from tests.connectors.logs import write
 
@@ -37,7 +38,7 @@ def test_a_column_is_read_in_the_unit_that_it_names(any_workspace, exported):
         {"metadata": {"elapsed_seconds": "1.25"}},
     ]
     found = exported(*({"id": n, "prompt": "Why?"} | each for n, each in enumerate(columns)))
-    assert [(each["latency"], each["tags"]) for each in found] == [(1.25, None)] * len(columns)
+    assert [each["latency"] for each in found] == [1.25] * len(columns)
 
 
 def test_a_mapped_column_names_its_unit_too(exported):
@@ -58,11 +59,11 @@ def test_a_point_that_may_mark_thousands_is_not_guessed_at(exported, run, tmp_pa
     assert [each["latency"] for each in exported()] == [None, 0.0805]
 
 
-def test_a_row_has_the_same_id_whether_or_not_its_latency_is_read(exported):
-    row = {"prompt": "Why?", "latency_ms": 20}
-    exported(row, options=["--map", "latency="])
-    [found] = exported(row)
-    assert found["latency"] is None
+def test_a_log_that_was_stored_without_latencies_adds_nothing(exported):
+    rows = [{"id": 1, "prompt": "How?", "latency": 2.5}, {"prompt": "Why?", "latency_ms": 20}]
+    before = exported(*rows, options=["--map", "latency="])
+    assert exported(*rows) == before
+    assert [each["latency"] for each in before] == [None, None]
 
 
 @pytest.mark.parametrize(("end", "latency"), [(1.5, 1.5), (-1, None)])
@@ -75,6 +76,11 @@ def test_tracers_give_it_by_their_start_and_end(exported, end, latency):
         samples.export(samples.span(samples.GENAI, endTimeUnixNano=str(int(end * 1e3) * 10**6))),
     )
     assert [each["latency"] for each in found] == [latency] * 4
+
+
+def test_what_the_sdk_ships_gains_no_tag(workspace, exported):
+    seams.api_client(workspace).post("/v1/ingest", json=[{"id": "1", "prompt": "Q", "latency": 2}])
+    assert [(each["latency"], each["tags"]) for each in exported()] == [(2, None)]
 
 
 def test_the_decorator_times_a_call_to_the_end_of_its_reply(workspace, exported, monkeypatch):

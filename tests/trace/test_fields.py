@@ -47,7 +47,12 @@ REDACTED = json.loads(json.dumps(SAID).replace(SECRET, "[redacted:card]"))
 
 
 def exported(run):
-    return [{name: each[name] for name in FIELDS} for each in run("export").json_lines]
+    """Without the tags that a file's columns leave beside the later fields."""
+    rows = [{name: each[name] for name in FIELDS} for each in run("export").json_lines]
+    for each in rows:
+        for name in FIELDS.keys() - FIRST_FIELDS:
+            (each["tags"] or {}).pop(name, None)
+    return rows
 
 
 @pytest.fixture(params=["file", "api", "spool"])

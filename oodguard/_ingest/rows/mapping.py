@@ -71,11 +71,17 @@ class Row:
         self._claimed = {plain(column) for column in self._mapped.values()}
         self.taken = Taken()
 
-    def trace(self) -> Trace:
+    def trace(self, *, in_log: bool) -> Trace:
+        """A row in a log, or with no id, is known by its first fields, and its tags are one.
+
+        So there the column of a later field stays a tag as well, as it was before that field.
+        """
         fields = self._fields(_READERS)
         request, reply = self._call(fields)
         fields["time"] = self._time()
-        fields["tags"] = self._spare_tags(has_id=bool(fields.get("id"))) | fields.get("tags", {})
+        fields["tags"] = self._spare_tags(by_content=in_log or not fields.get("id")) | fields.get(
+            "tags", {}
+        )
         if fields.get("reasoning") and reply.reasoning_kind == "hidden":
             fields.setdefault("reasoning_kind", "raw")
         if not values.is_null(error := self._cells.get("error")) and error and not reply.answer:
@@ -198,14 +204,13 @@ class Row:
             return time
         return None
 
-    def _spare_tags(self, *, has_id: bool) -> dict[str, str]:
+    def _spare_tags(self, *, by_content: bool) -> dict[str, str]:
         """Short, simple values that no field took, and gold reasoning of any length."""
         tags: dict[str, str] = {}
         for column in (*self._layout.others, *self._spare_ids(), *self.taken.doubts):
             cell = self._cells.get(column)
             claimed = plain(column) in self._claimed and column not in self.taken.doubts
-            # A later field's column is a tag too where the row's id is made from its content.
-            if claimed or values.is_null(cell) or (has_id and column in self.taken.columns):
+            if claimed or values.is_null(cell) or (column in self.taken.columns and not by_content):
                 continue
             if plain(column) in _GOLD_REASONING:
                 tags["gold_reasoning"] = values.steps(cell)

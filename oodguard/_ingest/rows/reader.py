@@ -35,6 +35,8 @@ class RowReader:
         field_map: FieldMap,
         unpaired: Unpaired | None = None,
         all_records: Callable[[], Iterable[Record]] = tuple,
+        *,
+        in_log: bool = True,
     ) -> None:
         self.field_map = field_map
         self.unpaired = unpaired or Unpaired()
@@ -43,6 +45,7 @@ class RowReader:
         """Whether any record was readable, even if it held no call."""
         self._formats = {} if "prompt" in field_map.columns else formats()
         self._all_records = all_records
+        self._in_log = in_log
         self._date_order = cache(self._find_date_order)
 
     def rows(self, record: Record, source: str) -> list[Trace | BadRow]:
@@ -101,7 +104,7 @@ class RowReader:
             return self._in_format(name, value)
         row = Row(value, self.field_map, self._parse_time, semicolons=record.semicolons)
         try:
-            trace = row.trace()
+            trace = row.trace(in_log=self._in_log)
         except NoPromptError:
             raise ValueError(no_prompt(value, self.field_map.columns.get("prompt"))) from None
         self.notes.add_columns(row.taken, record.line)
