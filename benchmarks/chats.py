@@ -3,7 +3,7 @@
 import argparse
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from statistics import median
 from typing import Any
@@ -13,12 +13,14 @@ import numpy as np
 from benchmarks.data import cached_embedder, rows
 from benchmarks.streams import CALLS_A_MONTH, START
 from benchmarks.table import Row, print_table
+from oodguard._core.scored import Scored
 from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.monitors.base import State
-from oodguard._drift.monitors.observations import Ints, Observations
+from oodguard._drift.monitors.observations import Observations
 from oodguard._drift.monitors.observer import Observer
 from oodguard._drift.monitors.rhythm import MONTH
 from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.measures.table import Ints
 from oodguard._scoring.text.words import sentences
 from oodguard._trace.records import Trace
 
@@ -96,19 +98,23 @@ class Setting:
         )
 
     @cached_property
+    def _unharmed(self) -> list[Scored]:
+        return self._score(lambda trace, _: trace)
+
+    @property
     def usual(self) -> Observations:
-        return self._observe(lambda trace, _: trace)
+        return self._observe(self._unharmed)
 
     def beside(self, harm: Harm) -> Observations:
         """The pool as it is, and then harmed."""
-        both = (self.usual, self._observe(harm))
-        names = [column.name for column in fields(Observations)]
-        return Observations(**{n: np.concatenate([getattr(x, n) for x in both]) for n in names})
+        return self._observe(self._unharmed + self._score(harm))
 
-    def _observe(self, harm: Harm) -> Observations:
+    def _score(self, harm: Harm) -> list[Scored]:
         rng = np.random.default_rng(0)
         traces = [harm(t, rng) for chat in self.pool for t in chat]
-        scored = self.observer.baseline.assess(traces, cached_embedder())
+        return self.observer.baseline.assess(traces, cached_embedder())
+
+    def _observe(self, scored: Sequence[Scored]) -> Observations:
         return self.observer.observe(scored, range(1, len(scored) + 1))
 
     def draw(self, count: int, rng: np.random.Generator, lengths: Ints | None = None) -> list[Ints]:

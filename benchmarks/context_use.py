@@ -13,13 +13,14 @@ from benchmarks.profiles import FORMS, LANGUAGES, profiled
 from benchmarks.table import Row, print_table
 from oodguard._drift.monitors.base import Monitor, State
 from oodguard._drift.monitors.observations import Observations, Usual
-from oodguard._drift.monitors.registry import MONITORS
+from oodguard._drift.monitors.registry import monitors
+from oodguard._scoring.measures.table import Table
 from oodguard._scoring.text.context_use import Contexts
 from oodguard._trace.records import Trace
 from tests.drift.monitors import synthetic
 
 _BAR = 0.9
-_ENTRY = MONITORS["generic"]
+_ENTRY = monitors()["generic"]
 _MONTH, _STEP = 1_000_000, 100_000
 _BASELINES = 25
 
@@ -93,7 +94,8 @@ def on_profiles(language: str, count: int = 300) -> tuple[Separation, Separation
 
 
 def _at_rate(calls: Observations, rate: float, rng: np.random.Generator) -> Observations:
-    return replace(calls, generic=(rng.random(len(calls)) < rate).astype(np.float64))
+    generic = (rng.random(len(calls)) < rate).astype(np.float64)
+    return replace(calls, columns=Table({"reasoning_generic": generic}, np.arange(len(calls))))
 
 
 def _monitor(size: int, rate: float, rng: np.random.Generator) -> Monitor:

@@ -17,7 +17,7 @@ from benchmarks.table import Row, print_table
 from oodguard._core.scored import Scored
 from oodguard._drift.episodes.episodes import Episode
 from oodguard._drift.monitors.base import State
-from oodguard._drift.monitors.observations import Ints
+from oodguard._scoring.measures.table import Ints
 from oodguard._trace.records import Trace
 
 LEAD_IN, CHANGED = 500, 2_000

@@ -9,10 +9,11 @@ import numpy as np
 from benchmarks.data import cached_embedder
 from oodguard._core.scored import Scored
 from oodguard._drift.episodes.engine import MonitorEngine
-from oodguard._drift.monitors.observations import Floats, Ints, Mask, Observations
+from oodguard._drift.monitors.observations import Observations
 from oodguard._drift.monitors.observer import Observer
 from oodguard._drift.monitors.rhythm import DAY, MONTH, WEEK
 from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.measures.table import Floats, Ints, Mask
 from oodguard._trace.records import Trace
 
 CALLS_A_MONTH = 1_000_000

@@ -17,7 +17,7 @@ from oodguard._drift.store import monitor_states
 from oodguard._ingest.redaction import require_text
 from oodguard._ingest.store import totals
 from oodguard._ingest.store.traces import StoredTrace
-from oodguard._review.risk import model_in_force, update_risk, with_probe_of
+from oodguard._review.risk import model_in_force, update_risk
 from oodguard._review.store import current_verdicts, error_totals, queue
 from oodguard._review.store.error_totals import Contribution
 from oodguard._scoring.assessing import counts_of, risk_model_for
@@ -25,6 +25,7 @@ from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedde
 from oodguard._scoring.bulk import assess_stored
 from oodguard._scoring.conformal.archive import MEASUREMENT
 from oodguard._scoring.engines.local import Engine
+from oodguard._scoring.measures.late import with_late_results
 from oodguard._scoring.prior import stratum_of
 from oodguard._scoring.store import assessments, baselines, stale
 from oodguard._trace.errors import ConflictError
@@ -116,7 +117,7 @@ def _replace(
         raise ConflictError("The active baseline has changed meanwhile. Run this again.")
     rows = stale.lock(connection, baseline.version, by_key)
     old = {row.key: row.scored for row, _ in rows}
-    new = {key: with_probe_of(old[key], by_key[key]) for key in old}
+    new = {key: with_late_results(old[key], by_key[key]) for key in old}
     assessments.revise(connection, new, MEASUREMENT)
     update_risk(connection, app, [key for key in new if new[key].assessment.axes.get("probe")])
 

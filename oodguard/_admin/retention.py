@@ -49,7 +49,7 @@ def _expire_traces(workspace: Workspace, app: str, cutoff: datetime, settled: da
         old = expiry.expired(connection, app, cutoff, settled, read_to)
         # An item that nobody got to still sets the weight of those that were reviewed.
         items = [key for key, queued in old.items() if queued]
-        expiry.drop_text(connection, assessments.by_keys(connection, items), {})
+        expiry.drop_text(connection, assessments.by_keys(connection, items))
         expiry.anonymise(connection, items)
         expiry.delete_traces(connection, old.keys() - set(items))
     return len(old)

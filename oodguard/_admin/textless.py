@@ -1,22 +1,20 @@
 """The mode that keeps scores but no text: text goes as soon as the monitors have read it."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from oodguard._admin.retention import GRACE
 from oodguard._admin.store import expiry
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
-from oodguard._drift.monitoring import tracker_for
-from oodguard._drift.monitors.observer import REMEMBERED
 from oodguard._drift.store import monitor_states
 from oodguard._ingest.store import positions
 from oodguard._scoring.baselines import load_baseline
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
 from oodguard._trace.errors import NoBaselineError
-from oodguard._trace.textless import OBSERVED, has_text
+from oodguard._trace.textless import has_text
 
 
 def drop_text(workspace: Workspace, now: datetime | None = None) -> int:
@@ -46,33 +44,26 @@ def _drop_read(workspace: Workspace, app: str, given_up: datetime) -> int:
     if not (read := [row for row in batch if row.position <= last]):
         return 0
     rows = [row for row in read if has_text(row.scored.trace)]
-    observed = _observed(workspace, app, progress.baseline, rows)
+    measured = _measured(workspace, app, progress.baseline, rows)
     with workspace.database.write() as connection:
         apps.lock(connection, app)
         if positions.of(connection, cursor) == done:  # Else another worker was quicker.
-            expiry.drop_text(connection, rows, observed)
+            expiry.drop_text(connection, measured)
             positions.move(connection, cursor, done, str(read[-1].position))
     return len(read)
 
 
-def _observed(
+def _measured(
     workspace: Workspace, app: str, version: int | None, rows: Sequence[StoredScored]
-) -> dict[int, dict[str, float]]:
-    """What an incident's description will need of each reply, by key."""
-    rows = [row for row in rows if row.scored.assessment.baseline == version]
+) -> Sequence[StoredScored]:
+    """With the columns that an incident's description will need, while there is text to measure."""
     try:
-        observer = tracker_for(workspace, load_baseline(workspace, app, version)).observer
+        baseline = load_baseline(workspace, app, version).fitted
     except NoBaselineError:
-        return {}
-    seen = observer.observe([row.scored for row in rows], [row.position for row in rows])
-    return {
-        row.key: {
-            OBSERVED + name: value
-            for name in REMEMBERED
-            if math.isfinite(value := float(getattr(seen, name)[n]))
-        }
-        for n, row in enumerate(rows)
-    }
+        return rows
+    ours = {row.key: row.scored for row in rows if row.scored.assessment.baseline == version}
+    measured = dict(zip(ours, baseline.measured([*ours.values()]), strict=True))
+    return [replace(row, scored=measured.get(row.key, row.scored)) for row in rows]
 
 
 def _drop_unscored(workspace: Workspace, app: str, given_up: datetime) -> int:

@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 
 from oodguard._trace.records import Assessment, Trace
 
+Row = Mapping[str, float | str]
+"""A call's value in each column: a finite number, or a style vector packed as text. One that does
+not apply is left out."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Scored:
@@ -20,8 +24,12 @@ class Scored:
     """The prompt's unit vector, with template text set aside."""
     topic: int
     """The nearest of the baseline's topics."""
-    features: Mapping[str, float]
-    """Named, finite measurements. One that does not apply to the trace is left out."""
+    features: Row
+
+
+def numbers_in(row: Row) -> dict[str, float]:
+    """Without the style vectors, which tell some of a reply's words."""
+    return {name: value for name, value in row.items() if not isinstance(value, str)}
 
 
 class RiskPredictor(Protocol):

@@ -5,20 +5,12 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, Self
 
+from oodguard._scoring.measures.base import Ticket
+from oodguard._scoring.measures.registry import MEASURES
 from oodguard._trace.records import Period
 
-Kind = Literal[
-    "input_drift",
-    "reasoning_collapse",
-    "reasoning_drift",
-    "answer_drift",
-    "generic_reasoning",
-    "call_failures",
-    "capture_lost",
-    "no_data",
-    "backlog",
-    "model_swap",
-]
+Kind = str
+"""One of `TITLES`, or of the tickets that a measure declares, such as `latency_drift`."""
 Severity = Literal["ticket", "page"]
 Status = Literal["firing", "acknowledged", "silenced", "resolved"]
 Resolution = Literal["recovered", "new_baseline", "by_hand"]
@@ -29,7 +21,7 @@ ENDINGS: dict[Resolution | None, str] = {
     None: "was resolved",
 }
 
-# An incident takes the first of these that any of its signals has.
+# An incident takes the first of these that any of its signals has. A measure's ticket comes last.
 PRECEDENCE: tuple[Kind, ...] = (
     "reasoning_collapse",
     "call_failures",
@@ -112,6 +104,18 @@ EXPLAINED_STEP = (
 )
 
 
+def precedence(kind: Kind) -> int:
+    return (*PRECEDENCE, kind).index(kind)
+
+
+def next_step(kind: Kind) -> str:
+    return NEXT_STEPS.get(kind) or _ticket(kind).next_step
+
+
+def _ticket(kind: Kind) -> Ticket:
+    return {k: ticket for each in MEASURES.values() for k, ticket in each.tickets.items()}[kind]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Evidence:
     """What was seen. `keywords` comes from the text of prompts, and `involved` from tags."""
@@ -169,7 +173,7 @@ class Incident:
 
     @property
     def title(self) -> str:
-        return TITLES[self.kind]
+        return TITLES.get(self.kind) or _ticket(self.kind).title
 
     @property
     def period(self) -> Period:
@@ -189,7 +193,7 @@ class Incident:
     def is_graver_than(self, old: "Incident") -> bool:
         if self.kind == old.kind or self.severity != old.severity:
             return (self.severity, old.severity) == ("page", "ticket")
-        return PRECEDENCE.index(self.kind) < PRECEDENCE.index(old.kind)
+        return precedence(self.kind) < precedence(old.kind)
 
     def status(self, now: datetime) -> Status:
         if self.resolved_at:

@@ -25,6 +25,7 @@ from oodguard._review.store import current_verdicts, error_totals, queue, risk_m
 from oodguard._review.store.risk_models import ModelRow
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for, load_baseline
 from oodguard._scoring.conformal.baseline import FittedBaseline, as_if_new
+from oodguard._scoring.measures.late import with_late_results
 from oodguard._scoring.reassessing import vector_serves
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
@@ -176,7 +177,7 @@ def _against(
     for row, each in enumerate(stored):
         assessment = each.scored.assessment
         if row in own:
-            results[each.key] = with_probe_of(each.scored, own[row])
+            results[each.key] = with_late_results(each.scored, own[row])
         elif assessment.baseline == baseline.version:
             results[each.key] = each.scored
         elif has_text(each.scored.trace):
@@ -199,21 +200,7 @@ def _rescored(
         (again,) = fitted.rescore([trace], scored.vector[None])
     else:
         (again,) = fitted.assess([trace], embedder_for(workspace, new))
-    return with_probe_of(scored, again)
-
-
-def with_probe_of(old: Scored, new: Scored) -> Scored:
-    """Probes cost money, and what they found of the reply does not depend on the baseline."""
-    if not (axis := old.assessment.axes.get("probe")):
-        return new
-    reasons = (reason for reason in old.assessment.reasons if reason.axis == "probe")
-    features = {name: x for name, x in old.features.items() if name.startswith("probe_")}
-    assessment = replace(
-        new.assessment,
-        axes={**new.assessment.axes, "probe": axis},
-        reasons=(*new.assessment.reasons, *reasons),
-    )
-    return replace(new, assessment=assessment, features={**new.features, **features})
+    return with_late_results(scored, again)
 
 
 def _apply(workspace: Workspace, app: str, baseline: int) -> int:

@@ -12,7 +12,8 @@ from oodguard._trace.errors import InputError
 
 ReasoningKind = Literal["raw", "summary", "hidden", "none"]
 Status = Literal["ok", "failed", "aborted"]
-AxisName = Literal["task", "length", "format", "reasoning", "probe"]
+AxisName = str
+"""One of `AXES`, or an axis that a measure declares, such as `latency`."""
 
 # Told how many more items are done, so that a caller can draw a progress bar.
 Advance = Callable[[int], None]
@@ -159,7 +160,8 @@ class AxisScore:
 class Reason:
     """One plain statement of what is unusual or wrong."""
 
-    axis: AxisName | Literal["check"]
+    axis: AxisName
+    """Or `check`."""
     code: str
     message: str
 
@@ -201,7 +203,7 @@ class Assessment:
     neighbors: tuple[Neighbor, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        """Every field as JSON values, with all five axes."""
+        """Every field as JSON values, with each of `AXES` and any other axis that applies."""
         return {
             "id": self.id,
             "baseline": self.baseline,
@@ -209,7 +211,7 @@ class Assessment:
             "p_value": self.p_value,
             "flagged": self.flagged,
             "risk": self.risk,
-            "axes": {name: _dict_or_none(self.axes.get(name)) for name in AXES},
+            "axes": {name: _dict_or_none(self.axes.get(name)) for name in (*AXES, *self.axes)},
             "reasons": [asdict(reason) for reason in self.reasons],
             "shift": _dict_or_none(self.shift),
             "neighbors": [asdict(neighbor) for neighbor in self.neighbors],

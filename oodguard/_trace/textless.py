@@ -8,8 +8,6 @@ from oodguard._trace.declaration import Label, rewritten
 from oodguard._trace.records import FIELDS, TEXT_FIELDS, Trace, fields_holding
 
 NOT_KEPT = "[not kept]"
-OBSERVED = "observed."
-"""Starts the names of features that hold what the monitors measured in text that has gone."""
 # Room for a SHA-256 in hex. A longer value is taken for free text.
 LONGEST_LABEL = 64
 ROUTED_PROMPT_TAGS = {"mode": "oodguard.mode.prompt", "persona": "oodguard.persona.prompt"}

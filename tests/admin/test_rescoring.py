@@ -8,12 +8,12 @@ import pytest
 
 from oodguard._admin import rescoring
 from oodguard._core.workspace import Workspace
-from oodguard._evals.probes.store import probes
 from oodguard._ingest.store import totals
 from oodguard._review import selection
 from oodguard._review.store import error_totals, queue
 from oodguard._scoring import baselines, bulk, sampling
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.measures.late import LateResult
 from oodguard._scoring.store import assessments
 from oodguard._trace.errors import ConflictError
 from oodguard._trace.records import AxisScore, Period, Reason
@@ -133,7 +133,9 @@ def test_probes_and_review_items_are_kept(any_workspace):
     key, probe = rows(workspace)[0].key, AxisScore(2.0, 0.01)
     reason = Reason("probe", "unsteady", "The answer changed.")
     with workspace.database.write() as connection:
-        probes.set_axis(connection, key, probe, [reason], {"probe_flips": 0.5})
+        assessments.add_late(
+            connection, key, LateResult("probe", probe, [reason], {"probe_flips": 0.5})
+        )
     selection.fill_queue(workspace, "default", START + timedelta(hours=1), np.random.default_rng(0))
 
     def items():

@@ -46,6 +46,15 @@ def test_generic_reasoning(run, backtest, tmp_path):
     assert backtest(mixed_up) == [("generic_reasoning", "page")]
 
 
+def test_latency_drift(run, backtest, tmp_path):
+    run(
+        "baseline",
+        "fit",
+        traffic.write_log(tmp_path / "usual.jsonl", traffic.usual(200, latency=1.0)),
+    )
+    assert backtest(traffic.usual(60, seed=1, latency=3.0)) == [("latency_drift", "ticket")]
+
+
 # No command can set the clock, so the kinds that take hours or days go through the seams.
 
 

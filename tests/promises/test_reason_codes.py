@@ -19,7 +19,7 @@ CHAINS = ["[F1] [F1]", "[F1] [F2]", "[F2] [F1]"]
 
 
 def sums(rng):
-    return traffic.usual(400, seed=99, system=SYSTEM)
+    return traffic.usual(400, seed=99, system=SYSTEM, latency=1.0)
 
 
 def templated(rng):
@@ -78,6 +78,7 @@ CASES = {
     "reasoning long_reasoning": replied(reasoning=" ".join(t.reasoning for t in traffic.usual(6))),
     "reasoning repetitive_reasoning": replied(reasoning="Wait, let me see. " * 6 + "It is 8."),
     "reasoning odd_reasoning": replied(reasoning=USUAL.reasoning.replace(" ", "\n")),
+    "latency slow_reply": replied(latency=30.0),
     "check failed": replied(status="failed"),
     "check aborted": replied(status="aborted"),
     "check cut_off": replied(finish_reason="length"),

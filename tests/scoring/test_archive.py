@@ -111,7 +111,7 @@ def test_any_plain_value_is_encoded_exactly():
 
 def test_an_array_that_is_off_the_grid_is_not_rounded(baseline):
     exact = np.float32([1e-9, 1 / 3, 1e9])
-    assert (from_bytes(to_bytes(replace(baseline, oddness=exact))).oddness == exact).all()
+    assert (from_bytes(to_bytes(replace(baseline, unusualness=exact))).unusualness == exact).all()
 
 
 def test_a_newer_format_asks_for_an_upgrade(baseline):

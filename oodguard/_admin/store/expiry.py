@@ -6,6 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from oodguard._core.scored import numbers_in
 from oodguard._evals.probes.store import probes
 from oodguard._evals.targets.store import replies
 from oodguard._incidents.store import outbox
@@ -59,12 +60,8 @@ def delete_traces(connection: sa.Connection, keys: Collection[int]) -> None:
     connection.execute(traces.table.delete().where(_traces.key.in_(keys)))
 
 
-def drop_text(
-    connection: sa.Connection,
-    rows: Sequence[StoredScored],
-    more_features: Mapping[int, Mapping[str, float]],
-) -> None:
-    """From the traces and the rows that belong to them. `more_features` is by key."""
+def drop_text(connection: sa.Connection, rows: Sequence[StoredScored]) -> None:
+    """From the traces and the rows that belong to them."""
     if not rows:
         return
     stripped, scores = [], []
@@ -77,7 +74,7 @@ def drop_text(
             {
                 "row": row.key,
                 "reasons": [[r.axis, r.code, r.code.replace("_", " ")] for r in reasons],
-                "features": {**row.scored.features, **more_features.get(row.key, {})},
+                "features": numbers_in(row.scored.features),
             }
         )
     this, keys = sa.bindparam("row", type_=sa.BigInteger), [row.key for row in rows]

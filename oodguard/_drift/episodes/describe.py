@@ -9,10 +9,13 @@ import numpy as np
 from oodguard._core.scored import Scored
 from oodguard._drift.episodes.episodes import Episode
 from oodguard._drift.episodes.suspects import suspects
-from oodguard._drift.episodes.symptoms import Symptom, symptom_of, topic_shares
-from oodguard._drift.monitors.observations import INPUT_AXES, Floats, Observations
+from oodguard._drift.monitors.mix import topic_shares
+from oodguard._drift.monitors.observations import Observations
 from oodguard._drift.monitors.observer import Observer
-from oodguard._incidents.incident import EXPLAINED_STEP, MIX_STEP, NEXT_STEPS, Evidence
+from oodguard._drift.monitors.registry import symptom_of
+from oodguard._incidents.incident import EXPLAINED_STEP, Evidence, next_step
+from oodguard._scoring.measures.stored import PROMPT_AXES
+from oodguard._scoring.measures.table import Floats
 from oodguard._scoring.text.keywords import keywords
 from oodguard._scoring.text.words import word_count
 from oodguard._trace.records import Trace
@@ -20,9 +23,11 @@ from oodguard._trace.textless import has_text
 
 _EXAMPLES = 5
 _MOST_COMPARED = 500
+# Fewer unaffected calls give no shares to set a suspect against, so the baseline's are added.
 _LEAST_OTHERS = 20
+# A median length that has moved by less than a quarter is not worth a line in an alert.
 _LEVEL_MOVED = 1.25
-
+# ADWIN cannot tell a step in fewer, and is slow to import.
 _LEAST_VALUES = 20
 
 
@@ -36,9 +41,9 @@ def describe(
     usual, lead = observer.usual.seen, _short(episode.lead)
     calls = observer.observe(list(around.values()), list(around))
     onset = episode.lead_onset
-    symptom = symptom_of(lead, calls[calls.rows >= onset], usual)
-    shown = symptom.shows(calls)
-    if lead == "mix" or lead.endswith("_style"):
+    symptom, changed = symptom_of(episode.lead), calls[calls.rows >= onset]
+    shown = symptom.shows(calls, changed, usual)
+    if symptom.by_window:
         known = ~np.isnan(shown)
         if (step := locate_onset(shown[known])) is not None and calls.rows[0] <= onset:
             onset = min(int(calls.rows[known][step]), episode.row)
@@ -47,20 +52,23 @@ def describe(
     since, rows = calls[inside], calls.rows[inside & (shown == 1)].tolist()
     during, affected = [around[row] for row in since.rows.tolist()], [around[row] for row in rows]
 
-    size = of_lead = _share(symptom, since, usual, observer.usual.failure_rate * (lead == "failed"))
-    if lead in INPUT_AXES:
+    # Failed calls are part of usual traffic, but not of the baseline.
+    left_out = observer.usual.failure_rate * (lead == "failed")
+    usually = left_out + _share(symptom.shows(usual, changed, usual))
+    size = of_lead = _counted(shown[inside], symptom.phrase, usually)
+    if lead in PROMPT_AXES:
         flagged = np.array([each.assessment.flagged for each in during], np.float64)
         size = _counted(flagged, "flagged", observer.baseline.flag_rate)
-    signals = {_short(signal): began for signal, began in episode.signals.items()}
+    signals = {_short(signal): (signal, began) for signal, began in episode.signals.items()}
     if "collapsed" in signals:  # Which says the same, and more.
         signals.pop("shorter_reasoning", None)
-    lines = {name: _since_its_onset(name, calls, began, usual) for name, began in signals.items()}
+    lines = {name: _since_its_onset(*each, calls, usual) for name, each in signals.items()}
     lines[lead] = of_lead if affected else None
     moved = [line for line in lines.values() if line]
     if not affected and moved:  # The lead has recovered, and other signals keep it open.
         size = moved[0]
     moved += _topic_moves(since, usual) if "mix" in signals else []
-    moved += _reason_codes(affected) if lead in INPUT_AXES else []
+    moved += _reason_codes(affected) if lead in PROMPT_AXES else []
     moved += _levels([each.trace for each in during if has_text(each.trace)], observer.traces)
 
     others = [around[row].trace for row in calls.rows[(shown == 0) & ~inside].tolist()]
@@ -96,21 +104,20 @@ def _last_row(calls: Observations, shown: Floats, onset: int, opened: int) -> in
 
 
 def _since_its_onset(
-    signal: str, calls: Observations, onset: int, usual: Observations
+    signal: str, onset: int, calls: Observations, usual: Observations
 ) -> str | None:
     """A signal may begin and end at other calls than the lead. None if none of these show it."""
-    symptom = symptom_of(signal, calls[calls.rows >= onset], usual)
-    shown = symptom.shows(calls)
+    symptom, changed = symptom_of(signal), calls[calls.rows >= onset]
+    shown, usually = (symptom.shows(each, changed, usual) for each in (calls, usual))
     inside = (calls.rows >= onset) & (calls.rows <= _last_row(calls, shown, onset, onset))
-    return _share(symptom, calls[inside], usual) if (shown[inside] == 1).any() else None
+    if not (shown[inside] == 1).any():
+        return None
+    return _counted(shown[inside], symptom.phrase, _share(usually))
 
 
-def _share(symptom: Symptom, since: Observations, usual: Observations, left_out: float = 0) -> str:
-    """`left_out` is the share of usual traffic that showed it, and that the baseline lacks."""
-    before = symptom.shows(usual)
-    known = before[~np.isnan(before)]
-    usually = left_out + (known.mean() if len(known) else 0.0)
-    return _counted(symptom.shows(since), symptom.phrase, usually)
+def _share(shown: Floats) -> float:
+    known = shown[~np.isnan(shown)]
+    return float(known.mean()) if len(known) else 0.0
 
 
 def _counted(shown: Floats, phrase: str, usually: float) -> str:
@@ -136,7 +143,7 @@ def _reason_codes(affected: Sequence[Scored]) -> list[str]:
         reason.code
         for scored in affected
         for reason in scored.assessment.reasons
-        if reason.axis in INPUT_AXES
+        if reason.axis in PROMPT_AXES
     )
     common = ", ".join(f"{code} ({count:,})" for code, count in codes.most_common(3))
     return [f"commonest reasons: {common}"] if common else []
@@ -176,7 +183,7 @@ def _examples(rows: Sequence[int], around: Mapping[int, Scored]) -> tuple[int, .
 def _next_step(episode: Episode) -> str:
     if episode.kind == "reasoning_collapse" and "harm" not in episode.families:
         return EXPLAINED_STEP
-    return MIX_STEP if _short(episode.lead) == "mix" else NEXT_STEPS[episode.kind]
+    return symptom_of(episode.lead).next_step or next_step(episode.kind)
 
 
 def locate_onset(values: Floats) -> int | None:

@@ -7,10 +7,11 @@ import numpy as np
 
 from oodguard._drift.episodes.episodes import Change, Episode, Episodes
 from oodguard._drift.monitors.base import RELAPSE_ROWS, SignalChange, State
-from oodguard._drift.monitors.observations import INPUT_AXES, Floats, Mask, Observations, Usual
+from oodguard._drift.monitors.observations import Observations, Usual
 from oodguard._drift.monitors.pace import calls_a_month
-from oodguard._drift.monitors.registry import MONITORS, Cohort
+from oodguard._drift.monitors.registry import DAILY_SET_SHARE, Cohort, monitors
 from oodguard._drift.monitors.turns import REPEAT, count_turns
+from oodguard._scoring.measures.table import Floats, Mask
 
 FORMAT = 2
 """Of the state. Raise it whenever a monitor would misread what an older release stored."""
@@ -18,6 +19,7 @@ FORMAT = 2
 # Task scores: nine in ten usual prompts are below the first, and half below the second.
 _FAMILIAR = 1.0
 _TYPICAL = 0.3
+# About 3% of usual prompts are odd on some axis, so 4 of the last 32 seldom are.
 _RECENT = 32
 _ODD_AMONG_RECENT = 4
 
@@ -28,11 +30,16 @@ class MonitorEngine:
     def __init__(self, usual: Usual, *, budget: float = 1.0, provisional: bool = False) -> None:
         """`budget` is in false incidents a month."""
         self._budget, self._provisional = budget, provisional
+        self._entries = monitors()
         self._monitors = {
-            name: entry.build(own)
-            for name, entry in MONITORS.items()
+            name: monitor
+            for name, entry in self._entries.items()
             if len((own := usual.only(entry.reads(usual.seen))).seen)
+            if not (monitor := entry.build(own)).is_blind
         }
+        # A new measure takes from the others only where together they would overspend.
+        claimed = sum(self._entries[name].share for name in self._monitors)
+        self._overdraft = max(claimed / (1 - DAILY_SET_SHARE), 1)
         self._known_sessions = len(set(usual.seen.sessions.tolist()))
         self._stock_prompts = usual.stock_prompts
 
@@ -89,18 +96,18 @@ class MonitorEngine:
         self, state: State, units: Observations, cohorts: dict[Cohort, Mask], rarity: Floats
     ) -> list[SignalChange]:
         found = []
-        for reads in dict.fromkeys(MONITORS[name].reads for name in self._monitors):
+        for reads in dict.fromkeys(self._entries[name].reads for name in self._monitors):
             rows = np.flatnonzero(reads(units))
             read = units if len(rows) == len(units) else units[rows]
             found += [
                 replace(finding, signal=f"{name}.{finding.signal}")
                 for name, monitor in self._monitors.items()
-                if (entry := MONITORS[name]).reads is reads and len(read)
+                if (entry := self._entries[name]).reads is reads and len(read)
                 for finding in monitor.update(
                     state["monitors"].setdefault(name, {}),
                     read,
                     cohorts[entry.cohort][rows],
-                    rarity[rows] - np.log(entry.share),
+                    rarity[rows] - np.log(entry.share / self._overdraft),
                 )
             ]
         return sorted(found, key=lambda finding: finding.row)
@@ -157,7 +164,7 @@ def _cohorts(state: State, units: Observations) -> dict[Cohort, Mask]:
     state["recent"] = recent[-_RECENT:].tolist()
     totals = np.cumsum(recent)
     shifting = totals[_RECENT:] - totals[:-_RECENT] >= _ODD_AMONG_RECENT
-    task = units.oddness[:, INPUT_AXES.index("task")]
+    task = units.columns["axis.task"]
     return {
         "all": np.ones(len(units), np.bool_),
         "familiar": ~odd & (task < np.where(shifting, _TYPICAL, _FAMILIAR)),

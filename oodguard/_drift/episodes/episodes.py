@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 from oodguard._drift.monitors.base import SignalChange, State
-from oodguard._drift.monitors.registry import CHANGED_INPUTS, entry_of
-from oodguard._incidents.incident import HARM, PRECEDENCE, Kind, Severity
+from oodguard._drift.monitors.registry import CHANGED_INPUTS, entry_of, symptom_of
+from oodguard._incidents.incident import HARM, Kind, Severity, precedence
 
 # In rows: onsets this close are one, and a signal that rises this fast has a sharp onset.
 _SAME_ONSET = 150
@@ -46,7 +46,7 @@ class Episode:
         """As it would be if no other signal had seen it."""
         onset = finding.onset_row or self.onset_row
         alone = replace(self, lead=finding.signal, signals={finding.signal: onset})
-        return replace(alone, kind=finding.kind, row=finding.row, onset_row=onset)
+        return replace(alone, kind=kind_of(finding), row=finding.row, onset_row=onset)
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
@@ -67,6 +67,10 @@ class Change:
     episode: Episode
     new_harm: SignalChange | None = None
     """A harm that those who know of the episode have not been told of."""
+
+
+def kind_of(finding: SignalChange) -> Kind:
+    return symptom_of(finding.signal).kind
 
 
 def family(kind: Kind) -> str:
@@ -98,14 +102,14 @@ class Episodes:
         self._count += 1
         self.open[self._count] = episode = Episode(
             number=self._count,
-            kind=finding.kind,
+            kind=kind_of(finding),
             severity=self._severity(finding),
             row=finding.row,
             onset_row=onset,
             lead=finding.signal,
             signals={finding.signal: onset},
             up=(finding.signal,),
-            kinds=(finding.kind,),
+            kinds=(kind_of(finding),),
         )
         return [Change("opened", finding.row, episode)]
 
@@ -116,11 +120,11 @@ class Episodes:
     def _severity(self, finding: SignalChange) -> Severity:
         """A provisional baseline has not seen a whole week, so what drifts from it may be usual."""
         sure = entry_of(finding.signal).outright or not self._provisional
-        return "page" if finding.kind in HARM and sure else "ticket"
+        return "page" if kind_of(finding) in HARM and sure else "ticket"
 
     def _episode_for(self, finding: SignalChange, onset: int) -> Episode | None:
         """The newest open episode that began with it, or else that it may be a late sign of."""
-        failing = finding.kind == "call_failures"
+        failing = kind_of(finding) == "call_failures"
         newest_first = [e for e in self.open.values() if (e.kind == "call_failures") == failing]
         newest_first.reverse()
         slack = _SAME_ONSET + (finding.row - onset)
@@ -128,24 +132,25 @@ class Episodes:
         related = [
             each
             for each in newest_first
-            if family(finding.kind) in each.families and not _is_later_change(finding, onset, each)
+            if family(kind_of(finding)) in each.families
+            and not _is_later_change(finding, onset, each)
         ]
         return next(iter([e for e in together if e in related] + together + related), None)
 
     def _join(self, episode: Episode, finding: SignalChange, onset: int) -> list[Change]:
         joined = replace(
             episode,
-            kind=min(episode.kind, finding.kind, key=PRECEDENCE.index),
+            kind=min(episode.kind, kind_of(finding), key=precedence),
             severity="page" if episode.severity == "page" else self._severity(finding),
             signals=_with_onset(episode, finding, onset),
             up=tuple(dict.fromkeys((*episode.up, finding.signal))),
-            kinds=tuple(dict.fromkeys((*episode.kinds, finding.kind))),
+            kinds=tuple(dict.fromkeys((*episode.kinds, kind_of(finding)))),
         )
         return self._replace(episode, joined, finding, _is_new_harm(finding, onset, episode))
 
     def _explain(self, episode: Episode, finding: SignalChange, onset: int) -> list[Change]:
         """Harm that came with changed inputs neither pages nor keeps the episode open."""
-        kind = finding.kind if finding.kind == "reasoning_collapse" else episode.kind
+        kind = kind_of(finding) if kind_of(finding) == "reasoning_collapse" else episode.kind
         told = replace(episode, kind=kind, signals=_with_onset(episode, finding, onset))
         return self._replace(episode, told, finding, new_harm=False)
 
@@ -170,11 +175,11 @@ class Episodes:
 
 def _is_new_harm(finding: SignalChange, onset: int, episode: Episode) -> bool:
     """Most harm also changes the length and style of replies, and that is nothing new."""
-    if finding.kind not in HARM or finding.signal in episode.signals:
+    if kind_of(finding) not in HARM or finding.signal in episode.signals:
         return False
     if entry_of(finding.signal).outright:
         return onset > episode.row or finding.row - episode.row > _SUDDEN
-    return onset > max(episode.row, episode.harm_row) and finding.kind not in episode.kinds
+    return onset > max(episode.row, episode.harm_row) and kind_of(finding) not in episode.kinds
 
 
 def _is_later_change(finding: SignalChange, onset: int, episode: Episode) -> bool:

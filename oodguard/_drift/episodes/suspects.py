@@ -10,6 +10,7 @@ from oodguard._trace.records import Trace
 from oodguard._trace.textless import has_text, label_tags
 
 _MOST = 4
+# Two calls may share a value by chance, and so may a few points more of the calls.
 _LEAST_CALLS = 3
 _LEAST_EXCESS = 0.3
 # A longer value is free text, which must not reach an alert.

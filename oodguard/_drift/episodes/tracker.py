@@ -13,12 +13,11 @@ from oodguard._core.scored import Scored
 from oodguard._drift.episodes.describe import describe
 from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.episodes.episodes import Change, Episode
-from oodguard._drift.episodes.symptoms import symptom_of
 from oodguard._drift.episodes.worsening import worsening
 from oodguard._drift.monitors.base import SignalChange, State
 from oodguard._drift.monitors.observations import Observations
 from oodguard._drift.monitors.observer import Observer
-from oodguard._drift.monitors.registry import entry_of
+from oodguard._drift.monitors.registry import entry_of, symptom_of
 from oodguard._incidents.incident import Incident
 from oodguard._scoring.conformal.baseline import FittedBaseline
 
@@ -100,10 +99,10 @@ class Tracker:
             for signal in (each for each in episode.up if entry_of(each).outright):
                 spread = state["spread"][signal] = known.get(signal, {})
                 since = calls[calls.rows >= episode.signals[signal]]
-                symptom = symptom_of(signal.partition(".")[2], since, self.observer.usual.seen)
-                if worse := worsening(spread, since.rows, symptom.shows(since)):
+                shown = symptom_of(signal).shows(since, since, self.observer.usual.seen)
+                if worse := worsening(spread, since.rows, shown):
                     onset, row = worse
-                    finding = SignalChange(signal, episode.kind, row, onset)
+                    finding = SignalChange(signal, row, onset)
                     yield Change("raised", row, episode, finding)
 
     def latest_news(self, state: State, episode: Episode, stream: Stream) -> News:

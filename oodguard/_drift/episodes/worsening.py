@@ -3,7 +3,7 @@
 import numpy as np
 
 from oodguard._drift.monitors.base import State
-from oodguard._drift.monitors.observations import Floats, Ints
+from oodguard._scoring.measures.table import Floats, Ints
 
 # Fifty calls of a steady share stray 40 points from it less than once in ten million times.
 _NEWEST, _RISE = 50, 0.4

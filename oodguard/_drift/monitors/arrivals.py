@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from oodguard._drift.monitors.base import State
-from oodguard._drift.monitors.observations import Floats, Ints, Mask
 from oodguard._drift.monitors.rhythm import DAY, HOUR, WEEK, weekday
+from oodguard._scoring.measures.table import Floats, Ints, Mask
 
 HISTORY = 4 * WEEK
 LEAST_MISSING = 20

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from oodguard._drift.monitors.observations import Floats, Mask, Observations
-from oodguard._incidents.incident import Kind
+from oodguard._drift.monitors.observations import Observations
+from oodguard._scoring.measures.table import Floats, Mask
 
 State = dict[str, Any]
 """Plain JSON values. A monitor starts from an empty one, and changes it in place.
@@ -22,7 +22,6 @@ class SignalChange:
     """A signal, which is one test of a monitor, has gone up (fired) or come down (recovered)."""
 
     signal: str
-    kind: Kind
     row: int
     onset_row: int | None
     """Where the change seems to have begun. None when the signal comes down."""
@@ -32,6 +31,10 @@ class SignalChange:
 
 class Monitor(Protocol):
     """Built from `Usual`, and unchanged afterwards: all that it learns goes into the state."""
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the baseline says too little for it ever to fire."""
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats

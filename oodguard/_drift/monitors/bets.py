@@ -16,9 +16,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from oodguard._drift.monitors.base import State
-from oodguard._drift.monitors.cusum import STEPS_A_NAT
-from oodguard._drift.monitors.observations import Floats, Ints, Observations
+from oodguard._drift.monitors.observations import Observations
 from oodguard._drift.monitors.turns import SESSION_MEMORY
+from oodguard._scoring.measures.table import Floats, Ints
+
+STEPS_A_NAT = 4_096
+"""The fixed-point scale: this many steps are 1 in the natural log of a likelihood ratio."""
+
+
+def cusum(start: Ints, steps: Ints) -> Ints:
+    """Page's CUSUM for each row, from its `start`. In whole numbers, no cut changes a sum.
+
+    >>> cusum(np.array([1]), np.array([[2, -5, 1, 1]])).tolist()
+    [[3, 0, 1, 2]]
+    """
+    sums = np.cumsum(steps, axis=1)
+    sums += start[:, None]
+    lowest = np.minimum.accumulate(sums, axis=1)
+    sums -= np.minimum(lowest, 0, out=lowest)
+    return sums
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +63,12 @@ _LEAST_GAIN = 2.5
 _MOST_STAKED = 1.2
 
 
+def _lone_steps(sizes: Floats, e_values: Floats, most_gain: float) -> Ints:
+    """By stake and outcome, the change in log wealth from a call that is in no session."""
+    gains = np.minimum(1 + sizes * (e_values - 1), most_gain)
+    return np.pad(np.floor(np.log(gains) * STEPS_A_NAT).astype(np.int64), ((0, 0), (0, 1)))
+
+
 class Bets:
     """An outcome is a place in `e_values`. The one past its end is a call that says nothing."""
 
@@ -60,13 +82,13 @@ class Bets:
         ).T[..., None]
         self._costs = np.ceil(sizes * STEPS_A_NAT).astype(np.int64)
 
-        gains = np.minimum(1 + sizes * (e_values - 1), most_gain)
-        steps = np.pad(np.floor(np.log(gains) * STEPS_A_NAT).astype(np.int64), ((0, 0), (0, 1)))
-        self._first_steps = steps * (self._first_turns == 1)
+        self._first_steps = _lone_steps(sizes, e_values, most_gain) * (self._first_turns == 1)
         self._wins = np.append(e_values > 0, False)
         self._winnings: list[list[float]] = (sizes * e_values / (1 + margins * e_values)).T.tolist()
 
-        self.smallest: Ints = steps[len(_DEEP)]
+        # Never the boldest, or a change that only just raises the signal would soon lower it too.
+        least = min(self._stakes[len(_DEEP)].size, _BROAD[-2].size)
+        self.smallest: Ints = _lone_steps(np.array([[least]]), e_values, most_gain)[0]
         """By outcome, the step of a lone call under the stake on the smallest change."""
         self.handicaps: Floats = np.log(sizes * claims.sum() / (share * claims)) * STEPS_A_NAT
         """What each stake adds to the threshold, so that it keeps to its share of false alarms."""

@@ -1,22 +1,13 @@
 """How often usual traffic may pass a mark, allowing for the luck of a finite baseline."""
 
 import numpy as np
-from scipy.special import bdtrc, betaincinv
+from scipy.special import bdtrc
 
-from oodguard._drift.monitors.observations import Floats, Ints, Mask
+from oodguard._core.intervals import upper_bound
+from oodguard._scoring.measures.table import Floats, Ints, Mask
 
-CONFIDENCE = 0.95
+# Only one baseline in ten thousand is unluckier.
 _ALL_BUT_SURE = 0.9999
-
-
-def upper_bound(rate: float, count: float, confidence: float = CONFIDENCE) -> float:
-    """Clopper and Pearson's one-sided bound.
-
-    >>> round(upper_bound(0, 300), 4)
-    0.0099
-    """
-    hits = rate * count
-    return float(betaincinv(hits + 1, count - hits, confidence)) if hits < count else 1.0
 
 
 def rate_bound(rate: float, independent: float, confidence: float) -> float:

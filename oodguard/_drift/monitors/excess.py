@@ -5,107 +5,113 @@ the stake `s` a call, so on usual traffic it takes (w - 1) / s calls on average 
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 
 from oodguard._drift.monitors import bounds, rhythm
 from oodguard._drift.monitors.base import RELAPSE_ROWS, SignalChange, State
-from oodguard._drift.monitors.bets import Bets
-from oodguard._drift.monitors.cusum import STEPS_A_NAT, cusum
-from oodguard._drift.monitors.observations import DEPTHS, Floats, Ints, Mask, Observations, Usual
-from oodguard._incidents.incident import Kind
+from oodguard._drift.monitors.bets import STEPS_A_NAT, Bets, cusum
+from oodguard._drift.monitors.observations import DEPTHS, Observations, Usual
+from oodguard._scoring.measures.base import Excess
+from oodguard._scoring.measures.table import Floats, Ints, Mask
 
+# With fewer values the bound on a rate is near a half, and nothing could pass it.
 _LEAST_USUAL = 5
 
 # A signal comes down once usual traffic is e**6 times as likely as the smallest change.
 _RECOVERY = 6 * STEPS_A_NAT
 # A call with no value counts a little, so that a signal with nothing to read comes down.
 _SILENT_RECOVERY = _RECOVERY // 4_000
+# Each relapse doubles the calm that is needed. More doublings would hold an incident open for good.
 _MOST_RELAPSES = 4
+# A change to a tenth of the calls shows in about this many, so a slower one is fainter.
 _SLOW_ROWS = 120
+# Few enough that the sums of every stake stay in the processor's cache.
 _MOST_AT_ONCE = 8_192
 # An abrupt end: half of one window of first turns show the change, and the next looks usual.
 _WINDOW = 64
 _ABRUPT_RECOVERY = STEPS_A_NAT
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Signal:
-    name: str
-    kind: Kind
-    read: Callable[[Observations], Floats]
-    """Higher is worse; NaN where it does not apply."""
-    least: float = 0.5
-    """A value up to this is no harm, however rare."""
-    tails: Sequence[float] = (1.0,)
-    """The marks, as shares of usual traffic above them. Falling."""
-    floor: float = 0.005
-    """The rate that is allowed even where the baseline has none."""
-    stated_rate: bool = False
-    """Whether `floor` is the allowed rate itself, since the baseline holds no such calls."""
-    confidence: float = bounds.CONFIDENCE
-    """In the bound on each mark's usual rate."""
-    most_gain: float = 8.0
-    """What one session may multiply the wealth by, so that a handful cannot raise the signal."""
-    by_topic: bool = True
-    """Whether a topic that is worse in the baseline may be worse live."""
-    weight: float = 1.0
-    """Its share of the monitor's false alarms, relative to the other signals'."""
-
-
 class ExcessMonitor:
-    """A monitor of some signals. One that the baseline says too little of is left out."""
+    """Some tests, by signal. One that the baseline says too little of is left out."""
 
-    def __init__(self, usual: Usual, signals: Sequence[Signal]) -> None:
-        known = [s for s in signals if (~np.isnan(s.read(usual.seen))).sum() >= _LEAST_USUAL]
-        total = sum(signal.weight for signal in known)
-        self._tests = [_Test(signal, usual, signal.weight / total) for signal in known]
+    def __init__(self, usual: Usual, tests: Mapping[str, Excess]) -> None:
+        known = {
+            name: test
+            for name, test in tests.items()
+            if (~np.isnan(usual.seen.columns[test.column])).sum() >= _LEAST_USUAL
+        }
+        total = sum(test.weight for test in known.values())
+        self._tests = [
+            _Test(name, each, usual, each.weight / total) for name, each in known.items()
+        ]
+        self.is_blind = not known
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
     ) -> list[SignalChange]:
-        return [
-            finding
-            for test in self._tests
-            for finding in test.update(state.setdefault(test.name, {}), units, watched, rarity)
-        ]
+        findings = []
+        for test in self._tests:
+            counted = watched & _after_a_sound_call(state, test.name, test.params, units)
+            findings += test.update(state.setdefault(test.name, {}), units, counted, rarity)
+        return findings
+
+
+def passes(test: Excess, mark: float | None, calls: Observations, *_: Observations) -> Floats:
+    """1 for each call that is past the mark, which by default is the least that the test counts."""
+    values = _values(test, calls)
+    return np.where(np.isnan(values), np.nan, values > (test.least if mark is None else mark))
+
+
+def _values(test: Excess, calls: Observations) -> Floats:
+    return test.sign * calls.columns[test.column]
+
+
+def _after_a_sound_call(state: State, name: str, test: Excess, calls: Observations) -> Mask | bool:
+    """Remembered apart from the signal's evidence, which is cleared with its incident."""
+    if not test.after_a_sound_call or state.get(key := f"{name} was sound"):
+        return True
+    after = np.logical_or.accumulate(_values(test, calls) <= test.least)
+    state[key] = bool(after.any())
+    return after
 
 
 class _Test:
     """The test of one signal. While it is down it `_watch`es, and while up it `_recover`s."""
 
-    def __init__(self, signal: Signal, usual: Usual, share: float) -> None:
-        self.name, self._signal = signal.name, signal
-        values = signal.read(usual.seen)
+    def __init__(self, name: str, params: Excess, usual: Usual, share: float) -> None:
+        self.name, self.params = name, params
+        values = _values(params, usual.seen)
         known = ~np.isnan(values)
         values, units, seen = values[known], usual.units[known], usual.seen[known]
-        quantiles = np.quantile(values, 1 - np.array(signal.tails), method="higher")
-        self._marks = np.maximum(quantiles, signal.least)
+        quantiles = np.quantile(values, 1 - np.array(params.tails), method="higher")
+        self._marks = np.maximum(quantiles, params.least)
         independent = bounds.independent_count(values, units)
         shares = (values > self._marks[:, None]).mean(axis=1)
-        rates = np.array([bounds.rate_bound(s, independent, signal.confidence) for s in shares])
-        rates = np.full_like(rates, signal.floor) if signal.stated_rate else rates
+        rates = np.array([bounds.rate_bound(s, independent, params.confidence) for s in shares])
+        rates = np.full_like(rates, params.floor) if params.stated_rate else rates
         factors, self._groups = self._allowances(values, seen)
-        rates = np.clip(factors[:, None] * rates, signal.floor, 1)
+        rates = np.clip(factors[:, None] * rates, params.floor, 1)
 
         # By group and by the number of marks passed.
         e_values = np.pad(np.cumsum(1 / rates, axis=1) / len(self._marks), ((0, 0), (1, 0)))
-        self._bets, self._silent = Bets(e_values.ravel(), signal.most_gain, share), e_values.size
+        self._bets, self._silent = Bets(e_values.ravel(), params.most_gain, share), e_values.size
         self._recovery = np.append(-self._bets.smallest[:-1], _SILENT_RECOVERY)
 
     def _allowances(self, values: Floats, seen: Observations) -> tuple[Floats, Ints]:
         """Some hours, topics and turns are worse than the average, in the baseline as well.
 
         Gives the distinct factors on the usual rates, and which is for each slot, topic and depth.
+        A slot needs stronger evidence than the others, since there are many and few calls in each.
         """
         by_slot, by_topic, by_depth = map(np.ones, (rhythm.SLOTS, seen.topics.max() + 2, DEPTHS))
         for hits in (values > self._marks[0], values > np.quantile(values, 0.9)):
             if rhythm.covers_a_day(seen.times):
                 found = bounds.group_factors(hits, seen.slots, len(by_slot), 0.01)
                 by_slot = np.maximum(by_slot, found)
-            if self._signal.by_topic:
+            if self.params.by_topic:
                 found = bounds.group_factors(hits, seen.topics, len(by_topic), 0.1)
                 by_topic = np.maximum(by_topic, found)
             by_depth = np.maximum(by_depth, bounds.group_factors(hits, seen.depths, DEPTHS, 0.1))
@@ -137,7 +143,7 @@ class _Test:
         return bets | {"calm": 0, "last": [], "quiet": False, "fading": False}
 
     def _outcomes(self, units: Observations, watched: Mask) -> Ints:
-        values = self._signal.read(units)
+        values = _values(self.params, units)
         passed = sum((values > mark for mark in self._marks), np.zeros(len(units), np.int64))
         if self._groups.any():
             topics = units.topics.clip(max=self._groups.shape[1] - 1)
@@ -168,7 +174,7 @@ class _Test:
         # A change that was slow to show is also easy to miss for a while.
         doublings = state["relapses"] + 1 if relapsed else int(row - onset > _SLOW_ROWS)
         state |= {"up": True, "relapses": min(doublings, _MOST_RELAPSES), "runs": {}}
-        return read, SignalChange(self.name, self._signal.kind, row, onset)
+        return read, SignalChange(self.name, row, onset)
 
     def _likeliest_onset(self, state: State) -> int:
         """That of the boldest stake among those that are near their threshold."""
@@ -194,9 +200,7 @@ class _Test:
             return len(rows), None
         at = int((over | stopped).argmax())
         state |= {"up": False, "came_down": int(rows[at])} | self._fresh_state()
-        return at + 1, SignalChange(
-            self.name, self._signal.kind, int(rows[at]), None, bool(stopped[at])
-        )
+        return at + 1, SignalChange(self.name, int(rows[at]), None, bool(stopped[at]))
 
     def _stopped(self, state: State, outcomes: Ints, speaks: Mask) -> Mask:
         """For each call, whether a large change has just stopped. Also sets `quiet`."""

@@ -7,21 +7,38 @@ from scipy.special import chdtri
 
 from oodguard._drift.monitors import rhythm
 from oodguard._drift.monitors.base import SignalChange, State
-from oodguard._drift.monitors.observations import Floats, Mask, Observations, Usual
+from oodguard._drift.monitors.observations import Observations, Usual
+from oodguard._scoring.measures.table import Floats, Mask
 
+# Enough calls for a chi-square test of a few dozen topics.
 WINDOW = 300
+# So that one client's burst is not a change.
 _WINDOWS_IN_A_ROW = 2
 # The share of traffic that must have moved to other topics, beyond what chance moves.
 _LEAST_MOVED = 0.15
+# With fewer calls, the mix of an hour or a weekday is chance, and would excuse anything.
 _LEAST_IN_A_PROFILE = 10
 # Fewer distinct times than this in a window are times of ingest, which show no rhythm.
 _LEAST_TIMES = 7
+# A topic has grown if by this factor, which chance seldom gives a common one in two windows.
+_GROWN = 1.3
+
+
+def topic_shares(calls: Observations, usual: Observations) -> Floats:
+    count = int(usual.topics.max()) + 1
+    return np.bincount(calls.topics, minlength=count)[:count] / max(len(calls), 1)
+
+
+def in_a_grown_topic(calls: Observations, since: Observations, usual: Observations) -> Floats:
+    grown = np.flatnonzero(topic_shares(since, usual) > _GROWN * topic_shares(usual, usual))
+    return np.isin(calls.topics, grown).astype(np.float64)
 
 
 class MixMonitor:
     def __init__(self, usual: Usual) -> None:
         seen = usual.seen
         self._topics = int(seen.topics.max()) + 1
+        self.is_blind = self._topics < 2
         parts = [np.ones(len(seen), np.bool_)]
         # Where the baseline cannot show the rhythm, a change must outlast it to count.
         self._must_last = 3 * rhythm.DAY if np.isnan(seen.times).all() else rhythm.DAY
@@ -77,12 +94,12 @@ class MixMonitor:
         if state["run"] < _WINDOWS_IN_A_ROW or not (state["up"] or lasted):
             return []
         state |= {"up": not state["up"], "run": 0, "since": None}
-        return [SignalChange("mix", "input_drift", row, onset if state["up"] else None)]
+        return [SignalChange("mix", row, onset if state["up"] else None)]
 
     def _test(self, counts: Floats, rarity: float) -> tuple[bool, bool]:
         """Whether the mix has changed, and whether it is calm. Between them lies hysteresis."""
         size = counts.sum()
-        if size < WINDOW / 4 or self._topics < 2:
+        if size < WINDOW / 4 or self.is_blind:
             return False, True
         mix = counts / size
         if np.abs(mix - self._profiles[0]).sum() < _LEAST_MOVED:

@@ -1,6 +1,6 @@
 """The scored stream as columns of numbers, which is all that a monitor sees."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,27 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodguard._drift.monitors import rhythm
-from oodguard._trace.records import AxisName
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Mask = NDArray[np.bool_]
-Styles = NDArray[np.int8]
-
-INPUT_AXES: tuple[AxisName, ...] = ("task", "length", "format")
-CHECKS = ("cut_off", "no_answer", "refusal", "loop", "failed")
+from oodguard._scoring.measures.stored import PROMPT_AXES
+from oodguard._scoring.measures.table import Floats, Ints, Mask, Table
 
 DEPTHS = 6
 """A baseline has too few turns past the 16th to tell them apart."""
 ODD = 2.0
-"""The score on an input axis that one usual prompt in a hundred reaches."""
-VANISHED = -10.0
-"""The `reasoning_ratio` of a reply that is known to have had no reasoning."""
+"""The score on a prompt's axis that one usual prompt in a hundred reaches."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Observations:
-    """One entry for each call. A measurement that does not apply to a call is NaN."""
+    """One entry for each call: where it stands in the stream, and what was measured of it."""
 
     rows: Ints
     """Rising places in the stream, from 1."""
@@ -41,22 +32,24 @@ class Observations:
     prompts: Ints
     """A hash of the prompt."""
     topics: Ints
-    oddness: Floats
-    """A score for each of `INPUT_AXES`."""
-    checks: Floats
-    """For each of `CHECKS`, 1 if it failed."""
-    reasoning_ratio: Floats
-    """The log of the reasoning's length over that which similar prompts get."""
-    answer_ratio: Floats
-    lost: Floats
-    """1 where similar prompts come with reasoning and this one hides it or does not say."""
-    generic: Floats
-    """1 where the reasoning makes no use of the user's context."""
-    replied: Mask
-    """Whether anything of the reply was recorded."""
-    reasoning_style: Styles
-    """How the wording departs from that for similar prompts. All zero where there is none."""
-    answer_style: Styles
+    columns: Table
+
+    @classmethod
+    def of(cls, columns: Table, first_row: int = 1) -> Self:
+        """Independent calls of one topic, at unknown times."""
+        rows, zeros = (
+            first_row + np.arange(len(columns.rows)),
+            np.zeros(len(columns.rows), np.int64),
+        )
+        return cls(
+            rows=rows,
+            times=np.full(len(rows), np.nan),
+            sessions=zeros,
+            turns=zeros + 1,
+            prompts=rows,
+            topics=zeros,
+            columns=columns,
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -64,7 +57,9 @@ class Observations:
     def __getitem__(self, which: slice | NDArray[Any]) -> Self:
         if isinstance(which, np.ndarray) and which.dtype == np.bool_:
             which = np.flatnonzero(which)
-        return type(self)(**{f.name: getattr(self, f.name)[which] for f in fields(self)})
+        names = ("rows", "times", "sessions", "turns", "prompts", "topics")
+        places = {name: getattr(self, name)[which] for name in names}
+        return type(self)(**places, columns=self.columns.take(which))
 
     @cached_property
     def slots(self) -> Ints:
@@ -75,18 +70,15 @@ class Observations:
         """Turns in groups that double: 1, 2, 3 to 4, 5 to 8, and so on up to `DEPTHS`."""
         return np.ceil(np.log2(self.turns)).astype(np.int64).clip(max=DEPTHS - 1)
 
-    @property
-    def unrecorded(self) -> Floats:
-        return np.logical_not(self.replied).astype(np.float64)
-
     @cached_property
     def failed(self) -> Mask:
-        return np.asarray(self.checks[:, CHECKS.index("failed")] == 1)
+        return np.asarray(self.columns["check.failed"] == 1)
 
     @cached_property
     def odd(self) -> Mask:
         """Whether the prompt is unusual, whatever the reply."""
-        return np.asarray((self.oddness >= ODD).any(axis=1))
+        scores = np.array([self.columns[f"axis.{name}"] for name in PROMPT_AXES])
+        return np.asarray((scores >= ODD).any(axis=0))
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,11 +3,14 @@
 import numpy as np
 
 from oodguard._drift.monitors.base import State
-from oodguard._drift.monitors.observations import Floats
 from oodguard._drift.monitors.rhythm import MONTH
+from oodguard._scoring.measures.table import Floats
 
 ASSUMED_CALLS_A_MONTH = 1e6
+"""Where the times say nothing: a busy app's, since too low a guess would overspend the budget."""
+# A lull must not bring the threshold within a few calls' reach, nor a burst put it out of reach.
 _LIMITS = (1e4, 1e9)
+# Enough calls to tell the pace to about an eighth, which moves a threshold by a tenth of a nat.
 _STRETCH = 128
 
 

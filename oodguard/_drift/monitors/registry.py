@@ -1,28 +1,32 @@
-"""Every monitor of the scored stream. Adding one is a file and a line here."""
+"""Every monitor of the scored stream: its detector, the calls it watches, and what it means."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from oodguard._core.intervals import upper_bound
+from oodguard._drift.monitors import excess, mix, style
 from oodguard._drift.monitors.base import Monitor
-from oodguard._drift.monitors.capture import CaptureMonitor
-from oodguard._drift.monitors.collapse import collapse_monitor
-from oodguard._drift.monitors.faults import check_monitor, failure_monitor
-from oodguard._drift.monitors.generic import generic_monitor
-from oodguard._drift.monitors.inputs import input_monitor
-from oodguard._drift.monitors.lengths import length_monitor
-from oodguard._drift.monitors.mix import MixMonitor
-from oodguard._drift.monitors.observations import Mask, Observations, Usual
-from oodguard._drift.monitors.style import StyleMonitor
+from oodguard._drift.monitors.observations import ODD, Observations, Usual
 from oodguard._drift.monitors.turns import is_drawn
+from oodguard._incidents.incident import MIX_STEP, Kind
+from oodguard._scoring.measures.base import Excess, Watch
+from oodguard._scoring.measures.lengths import COLLAPSED
+from oodguard._scoring.measures.registry import MEASURES
+from oodguard._scoring.measures.stored import PROMPT_AXES
+from oodguard._scoring.measures.table import Floats, Mask
 
 Cohort = Literal["all", "familiar", "reshaped", "odd"]
 """Which prompts a monitor watches. `reshaped` ones are usual tasks in an unusual form."""
 
 CHANGED_INPUTS: tuple[Cohort, ...] = ("reshaped", "odd")
+
+DAILY_SET_SHARE = 0.02
+"""Of the budget, for the daily set of probes, which reads no stream."""
 
 Selection = Callable[[Observations], Mask]
 
@@ -45,42 +49,172 @@ def _later_turns(calls: Observations) -> Mask:
 
 
 @dataclass(frozen=True, slots=True)
+class Symptom:
+    """What a signal means to the people who are told of it."""
+
+    kind: Kind
+    phrase: str
+    """Follows the percentage of calls that show it."""
+    shows: Callable[[Observations, Observations, Observations], Floats]
+    """1, 0 or NaN for each of some calls, given those since the onset and the baseline's."""
+    next_step: str | None = None
+    """Where that of its kind will not do."""
+    by_window: bool = False
+    """Whether its detector places the onset only to within a window."""
+
+
+@dataclass(frozen=True, slots=True)
 class Entry:
     build: Callable[[Usual], Monitor]
-    cohort: Cohort
+    symptoms: Mapping[str, Symptom]
+    """By signal."""
     share: float
-    """Of the budget of false incidents. With `DAILY_SET_SHARE`, the shares add up to 1."""
+    """Its claim on the budget of false incidents. It buys speed only by its logarithm."""
+    cohort: Cohort = "familiar"
     reads: Selection = _replies
     """The calls that it is given, of the baseline and of live traffic alike."""
     outright: bool = False
     """What it finds is a fault in any traffic, where drift is one only against a fair baseline."""
 
 
-DAILY_SET_SHARE = 0.02
-"""For the daily set of probes, which reads no stream."""
+def _rates(watches: Mapping[str, Watch], share: float, *, mark: float | None = None) -> Entry:
+    """A call shows a signal if it passes `mark`, or else the least value that the test counts."""
+    tests = {name: watch.test for name, watch in watches.items()}
+    symptoms = {
+        name: Symptom(each.kind, each.phrase, partial(excess.passes, each.test, mark))
+        for name, each in watches.items()
+    }
+    return Entry(partial(excess.ExcessMonitor, tests=tests), symptoms, share)
 
-_reasoning_style = partial(StyleMonitor, part="reasoning")
-_answer_style = partial(StyleMonitor, part="answer")
 
-MONITORS: Mapping[str, Entry] = {
-    "inputs": Entry(input_monitor, "all", 0.50, _every_call),
-    "mix": Entry(MixMonitor, "all", 0.02, _first_turns),
-    "later_mix": Entry(MixMonitor, "all", 0.01, _later_turns),
-    "collapse": Entry(collapse_monitor, "familiar", 0.10, outright=True),
-    "lengths": Entry(length_monitor, "familiar", 0.05),
-    "checks": Entry(check_monitor, "familiar", 0.06, outright=True),
-    "reasoning_style": Entry(_reasoning_style, "familiar", 0.11, _first_turns),
-    "answer_style": Entry(_answer_style, "familiar", 0.03, _first_turns),
-    "later_reasoning_style": Entry(_reasoning_style, "familiar", 0.01, _later_turns),
-    "later_answer_style": Entry(_answer_style, "familiar", 0.01, _later_turns),
-    "generic": Entry(generic_monitor, "familiar", 0.02),
-    "capture": Entry(CaptureMonitor, "familiar", 0.02),
-    "failures": Entry(failure_monitor, "all", 0.02, _every_call, outright=True),
-    "collapse_on_changed": Entry(collapse_monitor, "reshaped", 0.01),
-    "checks_on_changed": Entry(check_monitor, "odd", 0.01),
+def _style(column: str, floor: float, kind: Kind, of: str, share: float, reads: Selection) -> Entry:
+    shows = partial(style.leans_with_the_change, column)
+    symptom = Symptom(kind, f"with {of} in a new style", shows, by_window=True)
+    build = partial(style.StyleMonitor, column=column, floor=floor)
+    return Entry(build, {column: symptom}, share, reads=reads)
+
+
+def _mix(share: float, reads: Selection) -> Entry:
+    phrase = "in the topics that grew"
+    symptom = Symptom("input_drift", phrase, mix.in_a_grown_topic, MIX_STEP, by_window=True)
+    return Entry(mix.MixMonitor, {"mix": symptom}, share, "all", reads)
+
+
+def _unusual_prompts(axis: str) -> Watch:
+    test = Excess(
+        column=f"axis.{axis}",
+        # A near topic passes only the first mark, and a far one wins most at the last.
+        tails=(0.04, 0.015, 0.005, 0.002),
+        confidence=0.97,
+        floor=0.002,
+        most_gain=20,
+        by_topic=False,  # A new topic lands in the loosest of the known ones.
+    )
+    if axis == "task":  # A new topic must be found soonest, and this bound has the most rows.
+        test = replace(test, confidence=0.8, weight=6)
+    return Watch(test, "input_drift", f"unusual on the {axis} axis")
+
+
+def _length(part: str, times: float, phrase: str) -> Watch:
+    test = Excess(
+        column=f"{part}_ratio",
+        sign=1 if times > 1 else -1,
+        least=abs(math.log(times)),
+        tails=(0.05, 0.005),
+        floor=0.01,
+        # Slower than the collapse monitor, so that a collapse is not first announced as drift.
+        most_gain=3,
+    )
+    return Watch(test, f"{part}_drift", phrase)
+
+
+def _check(code: str, kind: Kind, phrase: str) -> Watch:
+    return Watch(Excess(column=f"check.{code}"), kind, phrase)
+
+
+def _failure_monitor(usual: Usual) -> Monitor:
+    # The baseline keeps the few calls that failed with no error but their finish reason.
+    rate = min(usual.failure_rate + float(usual.seen.failed.mean()), 1)
+    # Many logs hold only the calls that succeeded, and every provider drops a few. But an outage
+    # must page even if the baseline was fitted during one.
+    allowed = min(max(upper_bound(rate, len(usual.seen)), 0.015), 0.25)
+    test = replace(_FAILED.test, floor=allowed, stated_rate=True)
+    return excess.ExcessMonitor(usual, {"failed": test})
+
+
+COLLAPSE = Excess(
+    column="reasoning_ratio",
+    sign=-1,
+    least=COLLAPSED,
+    # Where lengths vary so much that many usual replies pass that mark, a second one is rarer.
+    tails=(1.0, 0.03),
+    # A terser model puts a few replies under the mark. That is drift, and is reported as such.
+    floor=0.06,
+)
+
+_INPUTS = {axis: _unusual_prompts(axis) for axis in PROMPT_AXES}
+_COLLAPSE = {
+    "collapsed": Watch(COLLAPSE, "reasoning_collapse", "with under a third of the reasoning")
 }
+_LENGTHS = {
+    "longer_reasoning": _length("reasoning", 2, "with over twice the reasoning"),
+    # Short of a half, so that reasoning which is halved passes it more often than not.
+    "shorter_reasoning": _length("reasoning", 1 / 1.7, "with far less reasoning"),
+    "longer_answers": _length("answer", 2, "with an answer over twice the length"),
+    "shorter_answers": _length("answer", 1 / 2, "with an answer under half the length"),
+}
+_CHECKS = {
+    "loop": _check("loop", "reasoning_drift", "stuck in a loop"),
+    "cut_off": _check("cut_off", "answer_drift", "cut off"),
+    "no_answer": _check("no_answer", "answer_drift", "with no answer"),
+    "refusal": _check("refusal", "answer_drift", "refused"),
+}
+_FAILED = _check("failed", "call_failures", "failed")
+# A path or a host that records less than the rest is no loss of sight.
+_LOST = Excess(column="reasoning_lost", floor=0.05)
+_UNRECORDED = replace(_LOST, column="unrecorded", after_a_sound_call=True)
+_CAPTURE = {
+    "lost": Watch(_LOST, "capture_lost", "with reasoning hidden or absent"),
+    "unrecorded": Watch(_UNRECORDED, "capture_lost", "with no reply recorded"),
+}
+# An answer has fewer habits, which follow the question more, so it must move further.
+_reasoning_style = partial(_style, "reasoning_style", 0.012, "reasoning_drift", "reasoning")
+_answer_style = partial(_style, "answer_style", 0.04, "answer_drift", "answers")
+
+_BUILT_IN: Mapping[str, Entry] = {
+    "inputs": replace(_rates(_INPUTS, 0.50, mark=ODD - 1e-9), cohort="all", reads=_every_call),
+    "mix": _mix(0.02, _first_turns),
+    "later_mix": _mix(0.01, _later_turns),
+    "collapse": replace(_rates(_COLLAPSE, 0.10), outright=True),
+    "lengths": _rates(_LENGTHS, 0.05),
+    "checks": replace(_rates(_CHECKS, 0.06), outright=True),
+    "reasoning_style": _reasoning_style(0.11, _first_turns),
+    "answer_style": _answer_style(0.03, _first_turns),
+    "later_reasoning_style": _reasoning_style(0.01, _later_turns),
+    "later_answer_style": _answer_style(0.01, _later_turns),
+    "capture": _rates(_CAPTURE, 0.02),
+    "failures": replace(
+        _rates({"failed": _FAILED}, 0.02),
+        build=_failure_monitor,
+        cohort="all",
+        reads=_every_call,
+        outright=True,
+    ),
+    "collapse_on_changed": replace(_rates(_COLLAPSE, 0.01), cohort="reshaped"),
+    "checks_on_changed": replace(_rates(_CHECKS, 0.01), cohort="odd"),
+}
+
+
+def monitors() -> dict[str, Entry]:
+    """Those above, and one for each measure that declares `watches`. Stored states name them."""
+    declared = {name: _rates(m.watches, m.share) for name, m in MEASURES.items() if m.watches}
+    return {**_BUILT_IN, **declared}
 
 
 def entry_of(signal: str) -> Entry:
     """A signal is named `MONITOR.SIGNAL`."""
-    return MONITORS[signal.partition(".")[0]]
+    return monitors()[signal.partition(".")[0]]
+
+
+def symptom_of(signal: str) -> Symptom:
+    return entry_of(signal).symptoms[signal.partition(".")[2]]

@@ -8,6 +8,7 @@ DAY = 24 * HOUR
 WEEK = 7 * DAY
 MONTH = 30 * DAY
 
+# Short enough to tell night from morning, and long enough for a small baseline to fill.
 _SLOT_HOURS = 3
 _SLOTS_A_DAY = 24 // _SLOT_HOURS
 UNTIMED = 2 * _SLOTS_A_DAY

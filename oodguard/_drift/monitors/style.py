@@ -1,49 +1,60 @@
 """Replies are worded in another way, as after a silent change of model.
 
-Style vectors average zero on usual traffic, so the squared length of a window's mean is about a
-scaled chi-square. Its mean and spread are worked out for the window's own mix of topics, and
-include the error in the baseline's means.
+Style vectors have uncorrelated parts, so the squared gap between a window's mean and the usual one
+is about a scaled chi-square. Its mean and spread are worked out for the window's own mix of topics,
+and include the error in the baseline's means.
 """
-
-from typing import Literal
 
 import numpy as np
 
 from oodguard._drift.monitors.base import RELAPSE_ROWS, SignalChange, State
-from oodguard._drift.monitors.collapse import COLLAPSED
-from oodguard._drift.monitors.observations import Floats, Ints, Mask, Observations, Usual
-from oodguard._drift.monitors.word_use import FULL_LENGTH
-from oodguard._incidents.incident import Kind
+from oodguard._drift.monitors.observations import Observations, Usual
+from oodguard._scoring.measures.lengths import COLLAPSED
+from oodguard._scoring.measures.style import FULL_LENGTH
+from oodguard._scoring.measures.table import Floats, Ints, Mask
 
-Part = Literal["reasoning", "answer"]
-
+# Calls are summed in blocks, which keeps the state small and costs at most this much delay.
 _BLOCK = 16
 _WINDOWS = np.array([3, 6, 16, 64])
-"""In blocks."""
+"""In blocks: the shortest is for a swap of every call, the longest for a faint change."""
+# As long as the third window, which must be calm too before the signal comes down.
 _CALM_BLOCKS = 16
 # An abrupt end: the shortest window is past its threshold for this many blocks in a row, and
 # within as many again the next longer one is calm.
 _ABRUPT_BLOCKS = 8
+# Half of the shortest window. The mean of fewer vectors is not near enough to normal.
 _LEAST_IN_A_WINDOW = 24
-_LEAST_IN_A_TOPIC = 8
-# The smallest change that matters. Answers have fewer habits, which follow the question more.
-_FLOORS: dict[Part, float] = {"reasoning": 0.012, "answer": 0.04}
-_KINDS: dict[Part, Kind] = {"reasoning": "reasoning_drift", "answer": "answer_drift"}
+# Fewer units give no covariance to bound a window by: of the whole baseline, and of one topic.
+_LEAST_IN_ALL, _LEAST_IN_A_TOPIC = 60, 8
 # The tail is longer than that of the chi-square with the same two moments.
 _TAIL_CAUTION = 2.5
 
 
+def leans_with_the_change(
+    column: str, calls: Observations, since: Observations, usual: Observations
+) -> Floats:
+    """1 for each call that lies further towards the changed style than 95% of usual ones."""
+    width = usual.columns.styles(column).shape[1]
+    now, before, asked = (each.columns.styles(column, width) for each in (since, usual, calls))
+    before = before[before.any(axis=1)]
+    direction = now.sum(axis=0) - now.any(axis=1).sum() * before.mean(axis=0)
+    leans = asked @ direction > np.quantile(before @ direction, 0.95)
+    return np.where(asked.any(axis=1), leans, np.nan)
+
+
 class StyleMonitor:
-    def __init__(self, usual: Usual, part: Part) -> None:
-        self._part, self._name = part, f"{part}_style"
-        styles = getattr(usual.seen, self._name) / FULL_LENGTH
-        known = styles.any(axis=1) & ~(usual.seen.reasoning_ratio < -COLLAPSED)
+    def __init__(self, usual: Usual, column: str, floor: float) -> None:
+        """`floor` is the least change that matters, as the squared length of the mean's shift."""
+        self._column, self._floor = column, floor
+        styles = usual.seen.columns.styles(column) / FULL_LENGTH
+        known = styles.any(axis=1) & ~_collapsed(usual.seen)
         styles, topics, units = styles[known], usual.seen.topics[known], usual.units[known]
         self._width = styles.shape[1]
         self._topics = int(usual.seen.topics.max()) + 2  # The last stands for any other.
         groups = [topics == topic for topic in range(self._topics)]
         self._sizes = np.array([len(set(units[group])) for group in groups])
         self._known = self._sizes >= _LEAST_IN_A_TOPIC
+        self.is_blind = len(set(units)) < _LEAST_IN_ALL or not self._known.any()
         self._means = np.zeros((self._topics, self._width))
         spreads = np.zeros((self._topics, self._width**2))
         for topic in np.flatnonzero(self._known):
@@ -55,7 +66,7 @@ class StyleMonitor:
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
     ) -> list[SignalChange]:
-        if not self._known.any() or not len(units):
+        if self.is_blind or not len(units):
             return []
         if not state:
             empty = [[0] * (self._width + self._topics)] * (_WINDOWS[-1] + 1)
@@ -71,10 +82,9 @@ class StyleMonitor:
         self, state: State, units: Observations, watched: Mask, ends: Ints
     ) -> tuple[Ints, Ints]:
         """The sums and first rows of the remembered blocks, and then of those just finished."""
-        styles, topics = getattr(units, self._name), units.topics.clip(max=self._topics - 1)
-        # A collapse changes the style too, and must not first be announced as that.
-        collapsed = units.reasoning_ratio < -COLLAPSED
-        counted = watched & ~collapsed & styles.any(axis=1) & self._known[topics]
+        styles = units.columns.styles(self._column, self._width)
+        topics = units.topics.clip(max=self._topics - 1)
+        counted = watched & ~_collapsed(units) & styles.any(axis=1) & self._known[topics]
         padded = np.zeros(((len(ends) + 1) * _BLOCK, self._width + self._topics), np.int8)
         places = state["filled"] + np.flatnonzero(counted)
         padded[places, : self._width] = styles[counted]
@@ -107,7 +117,7 @@ class StyleMonitor:
                     end, reach = block + 1 + _WINDOWS[-1], 2 * _WINDOWS[raising.argmax()]
                     window = slice(end - min(reach, _WINDOWS[-1]), end)
                     onset = int(starts[window][self._likeliest_onset(sums[window])])
-                    findings.append(SignalChange(self._name, _KINDS[self._part], row, onset))
+                    findings.append(SignalChange(self._column, row, onset))
                 continue
             quiet = calm[: max(state["raised_by"], 1) + 1, block].all()
             state["calm"] = 0 if over[:2, block].any() else state["calm"] + bool(quiet)
@@ -115,7 +125,7 @@ class StyleMonitor:
             stopped = self._stopped(state, number, over[:, block], calm[:, block])
             if stopped or (state["calm"] >= _CALM_BLOCKS and calm[2, block]):
                 state |= {"raised_by": None, "came_down": number}
-                findings.append(SignalChange(self._name, _KINDS[self._part], row, None, stopped))
+                findings.append(SignalChange(self._column, row, None, stopped))
         return findings
 
     def _stopped(self, state: State, number: int, over: Mask, calm: Mask) -> bool:
@@ -133,7 +143,7 @@ class StyleMonitor:
         totals = np.cumsum(sums, axis=0)
         # A normal deviate whose tail is at most the chance that one test is allowed.
         deviate = np.sqrt(2 * np.maximum(rarity + np.log(len(_WINDOWS) / _BLOCK) - 2, 1))
-        floor, over, calm = _FLOORS[self._part], [], []
+        floor, over, calm = self._floor, [], []
         for blocks in _WINDOWS:
             window = totals[_WINDOWS[-1] :] - totals[_WINDOWS[-1] - blocks : len(totals) - blocks]
             gap, count, shares = self._gap(window)
@@ -157,7 +167,12 @@ class StyleMonitor:
 
     def _likeliest_onset(self, sums: Ints) -> int:
         gap, count, _ = self._gap(np.cumsum(sums[::-1], axis=0))
-        return len(sums) - 1 - int((count * ((gap**2).sum(axis=1) - _FLOORS[self._part])).argmax())
+        return len(sums) - 1 - int((count * ((gap**2).sum(axis=1) - self._floor)).argmax())
+
+
+def _collapsed(calls: Observations) -> Mask:
+    """A collapse changes the style too, and must not first be announced as that."""
+    return calls.columns["reasoning_ratio"] < -COLLAPSED
 
 
 def _chi_square_tail(deviate: Floats, freedom: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from oodguard._drift.monitors.base import State
-from oodguard._drift.monitors.observations import Ints, Mask
+from oodguard._scoring.measures.table import Ints, Mask
 
 REPEAT = 0
 """The turn of a call that is no new evidence."""

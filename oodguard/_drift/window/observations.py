@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.optimize import brentq
 
-from oodguard._core.scored import Scored
+from oodguard._core.scored import Row, Scored
 from oodguard._core.vectors import Vectors
 from oodguard._drift.window.permutation import Floats
 from oodguard._drift.window.results import ExamplePrompt
@@ -29,11 +29,13 @@ class Observation:
     topic: int
     assessment: Assessment | None
     """None for the baseline's fit part, whose scores would look too usual."""
+    columns: Row = field(default_factory=dict)
+    """Empty for the fit part too."""
 
     @classmethod
     def of(cls, scored: Scored) -> "Observation":
-        trace = scored.trace
-        return cls(trace, prompt_key(trace.prompt), scored.vector, scored.topic, scored.assessment)
+        trace, key = scored.trace, prompt_key(scored.trace.prompt)
+        return cls(trace, key, scored.vector, scored.topic, scored.assessment, scored.features)
 
     @property
     def task_score(self) -> float:
@@ -69,7 +71,9 @@ def members_of(baseline: FittedBaseline) -> Sequence[Observation]:
         places = {keys[row]: (vector, topic) for row, vector, topic in fitted}
         places |= {keys[row]: (each.vector, each.topic) for row, each in by_row.items()}
         _members[baseline] = [
-            Observation(trace, key, *places[key], by_row[row].assessment if row in by_row else None)
+            Observation.of(by_row[row])
+            if row in by_row
+            else Observation(trace, key, *places[key], None)
             for row, (trace, key) in enumerate(zip(baseline.members, keys, strict=True))
         ]
     return _members[baseline]

@@ -14,16 +14,23 @@ from oodguard._drift.window.crowding import compare_crowding
 from oodguard._drift.window.observations import Observation, vectors_of
 from oodguard._drift.window.permutation import Floats
 from oodguard._drift.window.results import Part
-from oodguard._drift.window.texts import format_traits, length_traits, wording
+from oodguard._drift.window.texts import format_traits, length_traits
+from oodguard._scoring.conformal.scorer import FLAGGING
+from oodguard._scoring.measures.style import answer_text
+from oodguard._scoring.measures.table import Table
+from oodguard._scoring.prompts.nearest import unit_length
 from oodguard._trace.records import Trace
 
 LEAST_UNITS = 10
+"""With fewer on a side, there are too few ways to shuffle the rows to reach a small p-value."""
 MOST_UNITS = 2_000
-"""On each side of a test that compares rows with rows."""
+"""On each side of a test that compares rows with rows, whose time grows with their square."""
 
 # Past five baseline rows to each window row, more cost time and add next to no power.
 _USUAL_PER_WINDOW_ROW = 5
 _ENOUGH_USUAL = 500
+
+_STYLES: dict[Part, str] = {"reasoning": "reasoning_style", "answers": "answer_style"}
 
 Rows = Sequence[Observation]
 
@@ -66,8 +73,7 @@ def text_of(trace: Trace, part: Part) -> str | None:
         return None
     if part == "reasoning":
         return trace.reasoning
-    calls = (f"{call.get('name')}({call.get('arguments', '')})" for call in trace.tool_calls)
-    return trace.answer or "\n".join(calls) or trace.answer
+    return answer_text(trace) or trace.answer
 
 
 def plan_tests(sides: Sides, parts: Sequence[Part]) -> Plan:
@@ -75,6 +81,7 @@ def plan_tests(sides: Sides, parts: Sequence[Part]) -> Plan:
     for part in parts:
         planned = len(plan.tests)
         if part == "prompts":
+            _plan_vectors(plan, part, sides.usual, sides.window, vectors_of)
             _plan_texts(plan, part, sides.usual, sides.window)
             plan.tests += _novelty(sides)
         else:
@@ -93,6 +100,7 @@ def _plan_replies(plan: Plan, part: Part, sides: Sides) -> None:
         usual = [row for row in usual if row.trace.reasoning_kind == kind]
         window = [row for row in window if row.trace.reasoning_kind == kind]
     if min(len(usual), len(window)) >= LEAST_UNITS:
+        _plan_styles(plan, part, usual, window)
         _plan_texts(plan, part, usual, window)
         if missing := len(sides.window) - len(window):
             plan.notes.append(
@@ -121,14 +129,33 @@ def worth_comparing(usual: Rows, window: Rows) -> tuple[Rows, Rows]:
     return usual[: against(window)], window[: against(usual)]
 
 
+def _plan_styles(plan: Plan, part: Part, usual: Rows, window: Rows) -> None:
+    """Against held-out rows only, since the style vectors are fitted to the others."""
+    column = _STYLES[part]
+
+    def styles_of(rows: Rows) -> Vectors:
+        return unit_length(
+            Table.of([row.columns for row in rows]).styles(column).astype(np.float32)
+        )
+
+    usual, window = ([row for row in rows if column in row.columns] for rows in (usual, window))
+    if min(len(usual), len(window)) >= LEAST_UNITS:
+        _plan_vectors(plan, part, usual, window, styles_of)
+
+
+def _plan_vectors(
+    plan: Plan, part: Part, usual: Rows, window: Rows, read: Callable[[Rows], Vectors]
+) -> None:
+    usual, window = worth_comparing(usual, window)
+    plan.vectors[part] = vectors = read(usual), read(window)
+    plan.tests.append(Planned(part, "mmd", window, partial(comparisons.compare_mmd, *vectors)))
+
+
 def _plan_texts(plan: Plan, part: Part, usual: Rows, window: Rows) -> None:
     usual, window = worth_comparing(usual, window)
     rows = [*usual, *window]
     texts = [text_of(row.trace, part) or "" for row in rows]
-    pooled = vectors_of(rows) if part == "prompts" else wording(texts)
-    plan.vectors[part] = pooled[: len(usual)], pooled[len(usual) :]
     runs = {
-        "mmd": partial(comparisons.compare_mmd, *plan.vectors[part]),
         "length": partial(comparisons.compare_traits, length_traits(texts), len(usual)),
         "format": partial(comparisons.compare_traits, format_traits(texts), len(usual)),
     }
@@ -180,6 +207,7 @@ def _flagged_for(row: Observation) -> Part | None:
     """A flag counts against the part with the highest axis."""
     if not (row.assessment and row.assessment.flagged):
         return None
-    scores = {name: axis.score for name, axis in row.assessment.axes.items() if axis}
-    scores.pop("probe", None)
+    scores = {
+        name: axis.score for name, axis in row.assessment.axes.items() if axis and name in FLAGGING
+    }
     return "reasoning" if max(scores, key=scores.__getitem__) == "reasoning" else "prompts"

@@ -1,19 +1,15 @@
-"""Cheap measurements of text: hashed wording, and traits of length and format."""
+"""Traits of length and format that a test's message can name, for prompts and replies alike."""
 
 import re
-import zlib
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
-from oodguard._core.vectors import Vectors
 from oodguard._drift.window.permutation import Floats
-from oodguard._scoring.text.words import UNSPACED, both_ends, word_count
+from oodguard._scoring.text.words import both_ends, word_count
 
+# In characters. It bounds the time, and shares have settled long before.
 _READ = 3_000
-_DIMENSIONS = 512
-_PIECE = re.compile(rf"[^\W{UNSPACED}]+|[^ ]")
 _NUMBER = re.compile(r"\d+")
 _CHARACTER_KINDS = {
     "capital letters": re.compile("[A-Z\u00c0-\u00de\u0391-\u03a9\u0410-\u042f]"),
@@ -27,21 +23,6 @@ _CHARACTER_KINDS = {
     "markup signs": re.compile(r"[*#`_|\\~^]"),
     "non-ASCII characters": re.compile(r"[^\x00-\x7f]"),
 }
-
-
-def wording(texts: Sequence[str]) -> Vectors:
-    """Unit vectors of the words, signs and neighbouring pairs in each text, hashed.
-
-    They show style, which is what another model changes, and they need no embedding model.
-    """
-    vectors = np.zeros((len(texts), _DIMENSIONS), dtype=np.float32)
-    for row, text in enumerate(texts):
-        pieces = _PIECE.findall(both_ends(text, _READ))
-        grams = {*pieces, *map(" ".join, pairwise(pieces))}
-        hashes = np.array([zlib.crc32(gram.encode(errors="replace")) for gram in grams], np.int64)
-        vectors[row] = np.bincount(hashes % _DIMENSIONS, np.sign(hashes - 2**31), _DIMENSIONS)
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)
-    return vectors
 
 
 def length_traits(texts: Sequence[str]) -> dict[str, Floats]:

@@ -97,7 +97,7 @@ def _sides(
     notes = []
     rows: Rows = [
         Observation.of(scored)
-        for scored in window
+        for scored in baseline.measured(window)
         if scored.trace.prompt.strip() and np.isfinite(scored.vector).all()
     ]
     if left_out := len(window) - len(rows):

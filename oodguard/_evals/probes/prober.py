@@ -32,6 +32,8 @@ from oodguard._ingest.tombstones import erasures_so_far
 from oodguard._review.risk import update_risk
 from oodguard._scoring.baselines import StoredBaseline, active_baseline
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.measures.late import LateResult
+from oodguard._scoring.store import assessments
 from oodguard._trace.errors import NotFoundError
 from oodguard._trace.records import Advance, Trace
 
@@ -208,7 +210,8 @@ def record(prober: Prober, by_key: Mapping[int, ProbeResult]) -> int:
             )
             # The baseline's rows had all their repeats, so fewer could not be ranked among them.
             if result.axis and result.complete:
-                probes.set_axis(connection, key, result.axis, reasons(result), features(result))
+                late = LateResult("probe", result.axis, reasons(result), features(result))
+                assessments.add_late(connection, key, late)
             kept.append(key)
         update_risk(connection, prober.app, kept)
     return len(kept)

@@ -4,16 +4,17 @@ import math
 import re
 import zlib
 
-from oodguard._core.scored import Scored
+from oodguard._core.scored import Scored, numbers_in
+from oodguard._scoring.measures.late import late_axis_of
+from oodguard._scoring.measures.registry import MEASURES, declared_columns
+from oodguard._scoring.measures.stored import FORMER_NAMES, PROMPT_AXES
 from oodguard._scoring.text.words import both_ends
-from oodguard._trace.records import AxisName, Trace
-from oodguard._trace.textless import OBSERVED
+from oodguard._trace.records import AXES, Trace
 
 Features = dict[str, float]
 """By name. One with `=` in its name is an indicator and 0 if absent; others are then unknown."""
 
-_PROMPT_AXES: tuple[AxisName, ...] = ("task", "length", "format")
-_AFTER_THE_CALL = ("reasoning", "answer", "probe", OBSERVED)
+# These bound the time, and hold the last sentence or two, where reasoning states its result.
 _CHARACTERS_READ = 4_000
 _CONCLUSION_CHARACTERS = 200
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
@@ -21,6 +22,7 @@ _PLAIN_NUMBER = re.compile(
     r"[$€£]?(-?)[$€£]?\d[\d,]{0,40}(\.\d{1,40}|/\d{1,40})?(?:%| [^\d]{1,30})?"
 )
 _TERM = re.compile(r"[^\W\d]+|[^\w\s]")
+# Enough letters to tell most words apart, and few enough to join their endings.
 _STEM = 5
 _LONG_DECIMAL = re.compile(r"\d\.\d{3}")
 _DOUBT = re.compile(
@@ -42,18 +44,19 @@ def has_reply(trace: Trace) -> bool:
 def prompt_features(scored: Scored) -> Features:
     """The features that are known before the model is called."""
     axes = scored.assessment.axes
-    features = {f"axis.{name}": axis.score for name in _PROMPT_AXES if (axis := axes.get(name))}
-    features |= {
-        n: value for n, value in scored.features.items() if not n.startswith(_AFTER_THE_CALL)
-    }
+    features = {f"axis.{name}": axis.score for name in PROMPT_AXES if (axis := axes.get(name))}
+    of_reply = declared_columns() | FORMER_NAMES.keys()
+    measured = numbers_in(scored.features).items()
+    features |= {n: x for n, x in measured if n not in of_reply and not late_axis_of(n)}
     return _compressed(features) | {f"topic={scored.topic}": 1.0}
 
 
 def all_features(scored: Scored) -> Features:
     trace, assessment = scored.trace, scored.assessment
-    features = {f"axis.{name}": axis.score for name, axis in assessment.axes.items() if axis}
+    features = {f"axis.{name}": axis.score for name in AXES if (axis := assessment.axes.get(name))}
     features |= {"score": assessment.score, **_reply_features(trace)}
-    features |= {n: value for n, value in scored.features.items() if not n.startswith(OBSERVED)}
+    unread = _not_for_risk()
+    features |= {name: x for name, x in numbers_in(scored.features).items() if name not in unread}
     facts = [f"check={reason.code}" for reason in assessment.reasons if reason.axis == "check"]
     facts += [f"topic={scored.topic}", f"answer={_answer_kind(trace.answer)}"]
     facts += [f"{n}={value[:100]}" for n in ("model", "mode") if (value := getattr(trace, n))]
@@ -68,7 +71,12 @@ def plain_score(scored: Scored, *, prompt_only: bool) -> float:
     if not prompt_only or not has_reply(scored.trace):
         return scored.assessment.score
     axes = scored.assessment.axes
-    return max((axis.score for name in _PROMPT_AXES if (axis := axes.get(name))), default=0.0)
+    return max((axis.score for name in PROMPT_AXES if (axis := axes.get(name))), default=0.0)
+
+
+def _not_for_risk() -> set[str]:
+    offered = {column for measure in MEASURES.values() for column in measure.for_risk}
+    return (declared_columns() - offered) | FORMER_NAMES.keys()
 
 
 def _compressed(features: Features) -> Features:

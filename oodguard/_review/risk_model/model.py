@@ -12,6 +12,7 @@ from oodguard._review.risk_model.features import Features, all_features, has_rep
 FORMAT = 1
 """Raise it when a feature changes its meaning: older models are then ignored and fitted again."""
 
+# About one in a thousand: no number of verdicts that a team gives could bear out more.
 _LARGEST_LOG_ODDS = 7.0
 
 

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import ClassVar, NamedTuple, Self
 
-from oodguard._scoring.axes.base import Reading, Signal
-from oodguard._scoring.axes.shapes import kinds, outline, script_of, shares
+from oodguard._scoring.axes.base import Reading
 from oodguard._scoring.axes.spelling import Spelling, WordOrder
-from oodguard._scoring.axes.usual import count_units, counted, span, unseen, usual_ranges
+from oodguard._scoring.axes.usual import count_units, unseen, usual_ranges
+from oodguard._scoring.measures.base import Signal
 from oodguard._scoring.prompts.query import Query
 from oodguard._scoring.prompts.templates import undated
-from oodguard._scoring.text.words import both_ends, quoted, sentences
+from oodguard._scoring.text.shapes import kinds, outline, script_of, shares
+from oodguard._scoring.text.words import both_ends, counted, quoted, sentences, span
 from oodguard._trace.records import AxisName
 
 _BLANK = r"\s\x00-\x08\u00ad\u200b-\u200f\u2060\ufeff"
@@ -152,12 +153,12 @@ class FormatAxis:
     def _wording(self, query: Query, noise: float) -> dict[str, float]:
         """A new topic brings new words too. Those are the task axis's to report."""
         oddities, distinct = self.spelling.oddities(query), len(set(query.terms))
-        oddness = sum(oddities.values()) / (distinct + 10)
+        misspelt = sum(oddities.values()) / (distinct + 10)
         foreign = len(oddities) >= max(_FOREIGN_WORDS, _FOREIGN_SHARE * distinct)
         on_topic = query.similarities[0] >= self.least_similarity
         return {
-            "other_language": oddness if foreign else 0.0,
-            "odd_spelling": oddness if on_topic and not foreign else 0.0,
+            "other_language": misspelt if foreign else 0.0,
+            "odd_spelling": misspelt if on_topic and not foreign else 0.0,
             "noise_words": noise if on_topic and not foreign else -1.0,
         }
 

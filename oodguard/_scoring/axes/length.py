@@ -6,10 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from oodguard._scoring.axes.base import Reading, Signal
-from oodguard._scoring.axes.usual import Expectation, counted, span, usual_ranges
+import numpy as np
+
+from oodguard._scoring.axes.base import Reading
+from oodguard._scoring.axes.usual import usual_ranges
+from oodguard._scoring.measures.base import Signal
+from oodguard._scoring.measures.expectation import Expectation
+from oodguard._scoring.measures.table import Floats
 from oodguard._scoring.prompts.query import Query
-from oodguard._scoring.text.words import sentences, words
+from oodguard._scoring.text.words import counted, sentences, span, words
 from oodguard._trace.records import AxisName
 
 _QUESTION = re.compile(r"[?？؟]+(?!\w*=)")
@@ -34,17 +39,16 @@ class LengthAxis:
 
     @classmethod
     def fit(cls, queries: Sequence[Query]) -> Self:
-        sizes = [[math.log1p(query.words)] for query in queries]
         return cls(
             ranges=usual_ranges(map(_sizes, queries)),
-            similar=Expectation.fit(queries, sizes, resolution=0.05, by_size=False),
+            similar=Expectation.fit(queries, _log_words(queries), sizes=[0] * len(queries)),
         )
 
     def measure(self, queries: Sequence[Query]) -> list[Reading]:
         if not self.similar:
             return [_read(query, None) for query in queries]
-        deviations = self.similar.deviations(queries, [[math.log1p(q.words)] for q in queries])
-        return [_read(query, each) for query, (each,) in zip(queries, deviations, strict=True)]
+        expected, spread = _for_topic(self.similar, queries)
+        return [*map(_read, queries, ((_log_words(queries) - expected) / spread).tolist())]
 
     def explain(self, query: Query, code: str) -> str:
         sizes = _sizes(query)
@@ -54,7 +58,8 @@ class LengthAxis:
 
         match code:
             case "long_for_topic" | "short_for_topic" if self.similar:
-                usual = self.similar.usual_count(query)
+                expected, spread = _for_topic(self.similar, [query])
+                usual = span(*np.expm1(np.r_[expected - 2 * spread, expected + 2 * spread]).clip(0))
                 return f"{counted(query.words, 'word')}; similar prompts have {usual}"
             case "long_prompt" if sizes["prompt_characters"] / 12 > query.words:
                 return against_usual("prompt_characters", "character")
@@ -74,6 +79,15 @@ class LengthAxis:
                 return f"a number with {against_usual('significant_digits', 'significant digit')}"
             case _:
                 return against_usual("prompt_words", "word")
+
+
+def _log_words(queries: Sequence[Query]) -> Floats:
+    return np.array([math.log1p(query.words) for query in queries])
+
+
+def _for_topic(similar: Expectation, queries: Sequence[Query]) -> tuple[Floats, Floats]:
+    """Lengths within about 5% are alike. A prompt's own size cannot help to foretell it."""
+    return similar.predict_one(queries, resolution=0.05, sizes=[0] * len(queries))
 
 
 def _read(query: Query, deviation: float | None) -> Reading:

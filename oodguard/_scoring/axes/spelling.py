@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oodguard._scoring.axes.usual import Floats, count_units
+from oodguard._scoring.axes.usual import count_units
+from oodguard._scoring.measures.table import Floats
 from oodguard._scoring.prompts.query import Query
 
 _Integers = NDArray[np.int64]

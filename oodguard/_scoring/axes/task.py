@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodguard._core.vectors import Vectors
-from oodguard._scoring.axes.base import Reading, Signal
+from oodguard._scoring.axes.base import Reading
 from oodguard._scoring.axes.usual import count_units, unseen
+from oodguard._scoring.measures.base import Signal
 from oodguard._scoring.prompts.middles import ODD_PASSAGE, ODD_QUESTION, STRAY_QUESTION
 from oodguard._scoring.prompts.nearest import on_grid, unit_length
 from oodguard._scoring.prompts.query import NEIGHBORS, Query

@@ -40,7 +40,7 @@ def failed_checks(
     if answers_recorded and trace.answer is None and replied:
         trace = replace(trace, answer="")
     checks = CHECKS
-    if contexts:
+    if contexts and trace.context:
         checks = {**CHECKS, "generic_reasoning": partial(generic_reasoning, usual=contexts)}
     return [
         Reason("check", code, message)

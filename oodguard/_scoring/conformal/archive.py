@@ -1,7 +1,8 @@
 """A baseline as bytes: a zip of JSON and plain arrays, with no pickle in it.
 
 `members.jsonl` and `recipe.json` are what a baseline is, and every later release reads them.
-`derived.json` only saves a fit, and is passed over by a release that measures differently.
+`derived.json` and `usual.json` only save work, and are passed over by a release that measures
+differently.
 """
 
 import io
@@ -28,7 +29,7 @@ from oodguard._trace.records import Trace
 
 FORMAT_VERSION = 2
 """Of the members and the recipe. Every released format must still be read."""
-MEASUREMENT = 2
+MEASUREMENT = 3
 """Raised once in any release that fits or scores differently. The release tests see to that."""
 
 _FAILED_NOTE = re.compile(r"Left out [\d,]+ of ([\d,]+) traces:.{0,80}? ([\d,]+) failed")
@@ -65,6 +66,7 @@ def to_bytes(baseline: FittedBaseline) -> bytes:
             for each in fields(baseline)
             if each.name != "members"
         },
+        "usual.json": encode(baseline.usual, number_of),
     }
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -119,6 +121,8 @@ class Archive:
             derived = self._json("derived.json")
             items = {name: decode(value, self._array) for name, value in derived.items()}
             fitted: FittedBaseline = build(FittedBaseline, items | {"members": self._members})
+            # Seeds the cached property, which a changed copy of the baseline then works out anew.
+            vars(fitted)["usual"] = decode(self._json("usual.json"), self._array)
         except Exception:  # A class has moved or changed, or the bytes have. Nothing is lost.
             return None
         return fitted

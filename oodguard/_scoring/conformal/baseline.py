@@ -8,17 +8,18 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from oodguard._core.scored import Scored
+from oodguard._core.scored import Scored, numbers_in
 from oodguard._core.vectors import Embedder, Vectors
-from oodguard._scoring.checks.generic_reasoning import UsualContexts
 from oodguard._scoring.checks.registry import failed_checks
 from oodguard._scoring.conformal.calibration import Threshold
 from oodguard._scoring.conformal.scorer import Judgement, Scorer
 from oodguard._scoring.conformal.screen import Screen
 from oodguard._scoring.conformal.shift import ShiftMeter
 from oodguard._scoring.conformal.topics import Topic
-from oodguard._scoring.conformal.units import Labels
+from oodguard._scoring.conformal.units import Labels, prompt_key
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
+from oodguard._scoring.measures.registry import STAMP, Measures, declared_columns
+from oodguard._scoring.measures.stored import UsualRows, table_of
 from oodguard._scoring.prompts.middles import Middle, Middles, is_long
 from oodguard._scoring.prompts.nearest import Index, on_grid, unit_length
 from oodguard._scoring.prompts.query import Query, in_batches, prepare
@@ -26,11 +27,14 @@ from oodguard._scoring.prompts.templates import Parts, Templates
 from oodguard._scoring.text.words import both_ends
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, Assessment, Neighbor, Reason, Shift, Trace
+from oodguard._trace.textless import has_text
 
 _BATCH = 2_048
 _EMBEDDED_AT_ONCE = 8_192
 _NEIGHBORS_SHOWN = 3
 _EXCERPT = 400
+# More of the fit part would lengthen a fit, and hardly tighten the monitors' bounds.
+_MOST_USUAL_FIT_ROWS = 3_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,8 +48,8 @@ class FittedBaseline:
     stock_prompts: bool
     """Whether a few prompts are asked over and over. A repeat is then an observation of its own,
     with its own row in either part."""
-    oddness: NDArray[np.float64]
-    """Each member's combined statistic, with its own unit left out."""
+    unusualness: NDArray[np.float64]
+    """Each member's axes combined into one statistic, with its own unit left out."""
     stand_ins: Labels
     """For each member, the row of the index with its prompt; -1 if the prompt is held out."""
     fit_rows: Labels
@@ -60,6 +64,7 @@ class FittedBaseline:
     templates: Templates
     middles: Middles | None
     """None where few prompts are long."""
+    measures: Measures
     scorer: Scorer
     threshold: Threshold
     shift: ShiftMeter
@@ -95,8 +100,20 @@ class FittedBaseline:
         return self.rescore(traces, (self.screen or self).calibration_vectors)
 
     @cached_property
-    def contexts(self) -> UsualContexts:
-        return UsualContexts.of(self.members)
+    def usual(self) -> UsualRows:
+        """What the monitors take their bounds from. The archive keeps it, once worked out."""
+        held = self._held_out_without_repeats()
+        fit = np.random.default_rng(0).permutation(len(self.fit_rows))[:_MOST_USUAL_FIT_ROWS]
+        scored = [self.calibration[row] for row in held] + self.left_out(fit)
+        columns = table_of(scored)
+        for axis in ("length", "format"):  # Partly fitted to these very rows, which flatters them.
+            columns.whole[f"axis.{axis}"][len(held) :] = np.nan
+        return UsualRows(
+            members=np.append(self.calibration_rows[held], self.fit_rows[fit]),
+            units=np.append(self.calibration_groups[held], self.index.units[fit]),
+            topics=np.array([each.topic for each in scored]),
+            columns=columns,
+        )
 
     def core(self, prompt: str) -> str:
         """The prompt with its template set aside."""
@@ -138,9 +155,33 @@ class FittedBaseline:
         """As `assess`, from vectors that this baseline's embedder and templates gave before."""
         return [*self._score(self._queries(traces, on_grid(vectors)))]
 
+    def measured(self, scored: Sequence[Scored]) -> list[Scored]:
+        """The same calls, with this baseline's columns. Nothing is embedded, and no score changes.
+
+        Only one that another release or fit has measured is measured again. If its text or its
+        vector will not do for that, it keeps its numbers, and loses its style vectors.
+        """
+        results, again = [*scored], []
+        for row, each in enumerate(scored):
+            if each.features.get(STAMP) != self.measures.stamp:
+                results[row] = replace(each, features=numbers_in(each.features))
+                if has_text(each.trace) and each.vector.shape == self.topic_centers.shape[1:]:
+                    again.append(row)
+        if again:
+            traces, declared = [scored[row].trace for row in again], declared_columns()
+            vectors = on_grid(np.nan_to_num([scored[row].vector for row in again]))
+            for batch in in_batches(self._queries(traces, vectors)):
+                self.measures.fill(batch)
+                for query in batch:
+                    old = scored[row := again[query.row]]
+                    others = {name: x for name, x in old.features.items() if name not in declared}
+                    results[row] = replace(old, features=others | query.columns)
+        return results
+
     def explain(self, trace: Trace, vector: Vectors) -> list[Reason]:
         """The ways in which a trace is most unusual: at least one, even if it is not flagged."""
         (query,) = self._queries([trace], on_grid(vector[None]))
+        self.measures.fill([query])
         (judgement,) = self.scorer.judge([query])
         return self.scorer.reasons(query, judgement, at_least_one=True)
 
@@ -153,7 +194,7 @@ class FittedBaseline:
     def oddest(self, count: int) -> Sequence[Scored]:
         """The members least like the rest, oddest first, one for each prompt."""
         found: dict[str, Scored] = {}
-        for row in np.argsort(-self.oddness, kind="stable").tolist():
+        for row in np.argsort(-self.unusualness, kind="stable").tolist():
             if len(found) >= count:
                 break
             if (trace := self.members[row]).prompt not in found:
@@ -181,6 +222,17 @@ class FittedBaseline:
             advance(len(traces) - len(odd))
         return results
 
+    def _held_out_without_repeats(self) -> list[int]:
+        """The calibration rows that would count in live traffic: a prompt's first call or run."""
+        asked_in: dict[bytes, object] = {}
+        return [
+            row
+            for row, trace in enumerate(each.trace for each in self.calibration)
+            if self.stock_prompts
+            or asked_in.setdefault(prompt_key(trace.prompt), trace.session or row)
+            == (trace.session or row)
+        ]
+
     def _place_of(self, member: int) -> tuple[Vectors, Labels | None]:
         """A member's vector, and the unit to leave out if its prompt is in the fit part."""
         if (row := self.stand_ins[member]) >= 0:
@@ -206,6 +258,7 @@ class FittedBaseline:
 
     def _score(self, queries: Iterator[Query], *, explain: bool = False) -> Iterator[Scored]:
         for batch in in_batches(queries):
+            self.measures.fill(batch)
             vectors = np.array([query.vector for query in batch])
             topics = (vectors @ self.topic_centers.T).argmax(axis=1).tolist()
             shifts = self.shift.measure(batch, vectors)
@@ -217,7 +270,7 @@ class FittedBaseline:
                     assessment=self._assessment(query, judgement, shift, explain=explain),
                     vector=vector,
                     topic=topic,
-                    features=judgement.features,
+                    features=query.columns | judgement.features,
                 )
 
     def _assessment(
@@ -225,7 +278,7 @@ class FittedBaseline:
     ) -> Assessment:
         flagged = judgement.p_value <= self.threshold.p_value
         reasons = self.scorer.reasons(query, judgement, at_least_one=flagged or explain)
-        contexts = self.contexts if query.trace.context else None
+        contexts = self.measures.fitted["generic"]
         checks = failed_checks(
             query.trace, answers_recorded=self.answers_recorded, contexts=contexts
         )

@@ -10,13 +10,12 @@ import numpy as np
 
 from oodguard._core.scored import Scored
 from oodguard._core.vectors import Embedder, Vectors
-from oodguard._scoring.axes.registry import AXIS_TYPES
+from oodguard._scoring.axes.registry import fit_axes
 from oodguard._scoring.axes.task import TaskAxis
-from oodguard._scoring.axes.usual import counted
 from oodguard._scoring.conformal.baseline import FittedBaseline, embed_cores
 from oodguard._scoring.conformal.calibration import LEAST_BLOCKS, units_needed
 from oodguard._scoring.conformal.ranking import combine
-from oodguard._scoring.conformal.scorer import ScaledAxis, Scorer
+from oodguard._scoring.conformal.scorer import FLAGGING, ScaledAxis, Scorer
 from oodguard._scoring.conformal.screen import Screen
 from oodguard._scoring.conformal.shift import ShiftMeter
 from oodguard._scoring.conformal.topics import find_topics
@@ -30,15 +29,19 @@ from oodguard._scoring.conformal.units import (
     unit_labels,
 )
 from oodguard._scoring.embedding.vocabulary import Vocabulary
+from oodguard._scoring.measures.registry import Measures
 from oodguard._scoring.prompts.middles import Middles
 from oodguard._scoring.prompts.nearest import Index
 from oodguard._scoring.prompts.query import Query, in_batches, prepare
 from oodguard._scoring.prompts.templates import Templates
+from oodguard._scoring.text.words import counted
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, AxisName, Trace
 
 LEAST_PROMPTS = 10
+# With its own unit left out, a row of the fit part still has two others to be compared with.
 _LEAST_FIT_UNITS = 3
+# An outage of under half the log then misses the median stretch.
 _STRETCHES, _LEAST_STRETCH = 10, 20
 # The threshold is set on enough units to expect this many at the flag rate. It is then about the
 # fifth oddest, which leaves a turn for each axis.
@@ -105,7 +108,9 @@ def fit_baseline(
     held_queries = queries(held, held_vectors, None)
     copy_queries = queries(copies, vectors[stand_ins[copies]], index.units[stand_ins[copies]])
     index.shrink()
-    fitted = [ScaledAxis.fit(kind, fit_queries) for kind in AXIS_TYPES]
+    measures = Measures.fit(fit_queries)
+    measures.fill([*held_queries, *copy_queries])
+    fitted = [ScaledAxis.fit(axis, fit_queries) for axis in fit_axes(fit_queries, measures)]
     axes = [scaled for scaled, _ in fitted]
     del fit_queries
 
@@ -122,9 +127,9 @@ def fit_baseline(
     if threshold.flag_rate > flag_rate:
         notes.append(_small_note(threshold.flag_rate, flag_rate, len(set(units)), weights.units))
 
-    oddness = np.full(len(members), -np.inf)
-    oddness[np.concatenate([fit, held, copies])] = [
-        combine(row, [*row]) for row in (*left_out, *held_out, *_strengths(axes, copy_queries))
+    unusualness = np.full(len(members), -np.inf)
+    unusualness[np.concatenate([fit, held, copies])] = [
+        combine(row, FLAGGING) for row in (*left_out, *held_out, *_strengths(axes, copy_queries))
     ]
 
     topics, centers = find_topics(index.vectors, cores[: len(fit)], rng)
@@ -137,7 +142,7 @@ def fit_baseline(
         members=tuple(members),
         stock_prompts=stock,
         failure_rate=_failure_rate(traces),
-        oddness=oddness,
+        unusualness=unusualness,
         stand_ins=stand_ins,
         fit_rows=fit,
         index=index,
@@ -147,6 +152,7 @@ def fit_baseline(
         answers_recorded=_answers_recorded(members),
         templates=templates,
         middles=middles,
+        measures=measures,
         scorer=scorer,
         threshold=threshold,
         shift=ShiftMeter.fit(index.vectors, rng),

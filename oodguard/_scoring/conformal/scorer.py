@@ -11,14 +11,19 @@ import numpy as np
 
 from oodguard._scoring.axes.base import Axis, Reading
 from oodguard._scoring.axes.task import FAR, NEW_TERMS
-from oodguard._scoring.axes.usual import Floats
 from oodguard._scoring.conformal.calibration import Tail
 from oodguard._scoring.conformal.ranking import Ranking, Strengths, pool
 from oodguard._scoring.conformal.units import numbered
+from oodguard._scoring.measures.table import Floats
 from oodguard._scoring.prompts.query import Query, in_batches
 from oodguard._trace.records import AxisName, AxisScore, Reason
 
+FLAGGING: tuple[AxisName, ...] = ("task", "length", "format", "reasoning")
+"""The axes that the score and the flag rest on. Any other is only ranked and explained."""
+
+# Spaced geometrically from the far end, these keep a p-value to within about 2%.
 _TAIL_POINTS = 600
+# Near the flag rate, where the axes compete, and still some rows from the end of a small fit part.
 _ALIGNED_AT = 0.03
 # Enough that scales without one fold are nearly those of the whole fit part.
 _FOLDS = 16
@@ -48,9 +53,8 @@ class ScaledAxis:
     """Lines the axes up: in the fit part, 3% of the rows reach the same strength on each."""
 
     @classmethod
-    def fit(cls, kind: type[Axis], queries: Sequence[Query]) -> tuple[Self, list[float | None]]:
+    def fit(cls, axis: Axis, queries: Sequence[Query]) -> tuple[Self, list[float | None]]:
         """Also gives each query's strength, on scales that its own unit had no part in."""
-        axis = kind.fit(queries)
         # By signal, and NaN where it does not apply: a dict for each row takes ten times the room.
         columns = defaultdict[str, Floats](lambda: np.full(len(queries), np.nan))
         readings = (reading for batch in in_batches(queries) for reading in axis.measure(batch))
@@ -153,6 +157,7 @@ class Scorer:
             if held := [row for row in known if row < held_out]:
                 shares = [weights[row] for row in held]
                 by_axis[name] = Tail.of([known[row] for row in held], 1.0, shares)
+            if held and name in FLAGGING:
                 borrowed = rng.choice([*known.values()], len(usual)).tolist()
                 for row, each in enumerate(filled):
                     each[name] = known.get(row, borrowed[row])
@@ -167,24 +172,43 @@ class Scorer:
         ]
 
     def _join(self, evidence: dict[AxisName, AxisEvidence]) -> Judgement:
-        axes: dict[AxisName, AxisScore | None] = dict.fromkeys(evidence)
+        axes: dict[AxisName, AxisScore | None] = dict.fromkeys(FLAGGING)
         for name, tail in self.by_axis.items():
             if (strength := evidence[name].strength) is not None:
                 axes[name] = AxisScore(round(tail.score(strength), 4), tail.p_value(strength))
-        rank = self.overall.rank({name: evidence[name].strength for name in self.by_axis})
+        rank = self.overall.rank({name: evidence[name].strength for name in self._ranked})
         return Judgement(round(rank.score, 4), rank.p_value, rank.leader, axes, evidence)
 
     def reasons(self, query: Query, judgement: Judgement, *, at_least_one: bool) -> list[Reason]:
-        """From each remarkable axis, strongest first."""
+        """From each remarkable axis, strongest first, and those that cannot flag last."""
+        return self._for_the_score(query, judgement, at_least_one) + [
+            reason
+            for scaled in self.axes
+            if (name := scaled.axis.name) not in FLAGGING
+            if (axis := judgement.axes.get(name)) and axis.score >= _REMARKABLE
+            for reason in scaled.reasons(query, judgement.evidence[name])
+        ]
+
+    @cached_property
+    def _ranked(self) -> list[AxisName]:
+        return [name for name in self.by_axis if name in FLAGGING]
+
+    def _for_the_score(
+        self, query: Query, judgement: Judgement, at_least_one: bool
+    ) -> list[Reason]:
         if not at_least_one and all(a.score < _REMARKABLE for a in judgement.axes.values() if a):
             return []
-        strengths = {name: judgement.evidence[name].strength or 0.0 for name in self.by_axis}
+        strengths = {name: judgement.evidence[name].strength or 0.0 for name in self._ranked}
         least = _BESIDE_STRONGEST * max(strengths.values())
         telling = [
             name
-            for name, axis in judgement.axes.items()
+            for name in self._ranked
             if (at_least_one and name == judgement.leader)
-            or (axis and axis.score >= _REMARKABLE and strengths[name] >= least)
+            or (
+                (axis := judgement.axes[name])
+                and axis.score >= _REMARKABLE
+                and strengths[name] >= least
+            )
         ]
         axes = {scaled.axis.name: scaled for scaled in self.axes}
         found = [

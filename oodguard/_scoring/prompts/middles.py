@@ -146,11 +146,11 @@ def _pick(core: str, counts: dict[str, int], units: int, *, own: bool) -> list[s
         for term, used in uses.items()
     }
 
-    def oddness(sentence: str) -> float:
+    def foreignness(sentence: str) -> float:
         terms = sentences[sentence]
         return math.fsum(map(foreign.__getitem__, terms)) / (len(terms) + _LEAST_TERMS)
 
-    ranked = sorted(sentences, key=oddness, reverse=True)
+    ranked = sorted(sentences, key=foreignness, reverse=True)
     questions = [*filter(asks, ranked)][:_PICKED]
     return questions + [sentence for sentence in ranked if not asks(sentence)][:_PICKED]
 

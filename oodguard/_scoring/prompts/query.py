@@ -1,7 +1,7 @@
-"""A trace, made ready for the axes to measure."""
+"""A trace, made ready for the measures and the axes to read."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -38,6 +38,10 @@ class Query:
     similarities: NDArray[np.float32]
     unit: int
     """Set for a row of the fit part, which is measured as if its own unit were not there."""
+    row: int
+    """Its place among those prepared with it. While fitting, that is its row of the index."""
+    columns: dict[str, float | str] = field(default_factory=dict)
+    """What the measures have found of it."""
 
     @property
     def in_fit(self) -> bool:
@@ -85,4 +89,5 @@ def prepare(
             neighbors=neighbors[row, : found[row]],
             similarities=similarities[row, : found[row]],
             unit=NO_UNIT if units is None else int(units[row]),
+            row=row,
         )

@@ -18,6 +18,7 @@ from oodguard._core.store.schema import Key, UtcTime, metadata, upsert, within
 from oodguard._core.vectors import Vectors
 from oodguard._ingest.store import traces
 from oodguard._scoring import prior
+from oodguard._scoring.measures.late import LateResult
 from oodguard._trace.records import Assessment, AxisScore, Neighbor, Period, Reason, Shift, Trace
 
 
@@ -129,6 +130,13 @@ def revise(
     rows = [{"key": key} | anew | _scored_columns(by_key[key], digests) for key in sorted(by_key)]
     if rows:
         connection.execute(_UPDATE, rows)
+
+
+def add_late(connection: sa.Connection, key: int, result: LateResult) -> None:
+    """Adds it to a trace's assessment, if the trace has one."""
+    query = select_scored().where(table.c.trace == key).with_for_update(of=table)
+    for stored in fetch(connection, query):
+        revise(connection, {key: result.added_to(stored.scored)})
 
 
 def _quote(connection: sa.Connection, results: Iterable[Scored]) -> dict[str, str]:

@@ -88,3 +88,15 @@ def quoted(parts: list[str], most: int = 4) -> str:
         repr(part if len(part) <= 40 else part[:39] + "…")
         for part in [*dict.fromkeys(parts)][:most]
     )
+
+
+def span(low: float, high: float, spec: str = ",.0f") -> str:
+    """
+    >>> span(20, 1950), span(0, 0.001, ".0%")
+    ('20 to 1,950', '0%')
+    """
+    return " to ".join(dict.fromkeys((format(low, spec), format(high, spec))))
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"

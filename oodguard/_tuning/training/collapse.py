@@ -6,10 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from oodguard._drift.monitors.base import Monitor, State
-from oodguard._drift.monitors.collapse import COLLAPSED, collapse_monitor
-from oodguard._drift.monitors.observations import CHECKS, INPUT_AXES, Floats, Observations, Usual
+from oodguard._drift.monitors.excess import ExcessMonitor
+from oodguard._drift.monitors.observations import Observations, Usual
+from oodguard._drift.monitors.registry import COLLAPSE
+from oodguard._scoring.measures.lengths import COLLAPSED
+from oodguard._scoring.measures.table import Table
 from oodguard._trace.errors import InputError
 
+# With fewer, the bound on the usual rate of short replies is too loose to see a collapse soon.
 LEAST_REFERENCE = 20
 # On a steady run, at most one false alarm in this many prompts.
 _RARITY = math.log(1e7)
@@ -42,16 +46,17 @@ class CollapseWatch:
         watched, rarity = np.ones(len(seen), np.bool_), np.full(len(seen), _RARITY)
         for finding in self._monitor.update(self._state, seen, watched, rarity):
             self.collapsed = finding.onset_row is not None
-        return float(np.mean(-seen.reasoning_ratio > COLLAPSED))
+        return float(np.mean(-seen.columns[COLLAPSE.column] > COLLAPSED))
 
     def _begin(self) -> None:
         self.usual = float(np.median(self.reference))
         seen = self._observed(self.reference)
-        self._monitor = collapse_monitor(Usual(seen, np.arange(len(seen))))
+        self._monitor = ExcessMonitor(Usual(seen, np.arange(len(seen))), {"collapsed": COLLAPSE})
 
     def _observed(self, lengths: Sequence[float]) -> Observations:
         first, self._rows = self._rows + 1, self._rows + len(lengths)
-        return _only_lengths(first, np.log1p(lengths) - math.log1p(self.usual or 0))
+        ratios = np.log1p(lengths) - math.log1p(self.usual or 0)
+        return Observations.of(Table({COLLAPSE.column: ratios}, np.arange(len(ratios))), first)
 
 
 def _valid(reference: Sequence[float]) -> list[float]:
@@ -65,25 +70,3 @@ def _valid(reference: Sequence[float]) -> list[float]:
             "prompts. Leave it out to take it from the first steps."
         )
     return lengths
-
-
-def _only_lengths(first_row: int, ratios: Floats) -> Observations:
-    count = len(ratios)
-    unknown, none = np.full(count, np.nan), np.zeros(count, np.int64)
-    return Observations(
-        rows=np.arange(first_row, first_row + count),
-        times=unknown,
-        sessions=none,
-        turns=np.ones(count, np.int64),
-        prompts=none,
-        topics=none,
-        oddness=np.full((count, len(INPUT_AXES)), np.nan),
-        checks=np.full((count, len(CHECKS)), np.nan),
-        reasoning_ratio=ratios,
-        answer_ratio=unknown,
-        lost=unknown,
-        generic=unknown,
-        replied=np.ones(count, np.bool_),
-        reasoning_style=np.zeros((count, 0), np.int8),
-        answer_style=np.zeros((count, 0), np.int8),
-    )

@@ -6,31 +6,44 @@ from functools import cache
 import numpy as np
 
 from oodguard._drift.episodes.engine import MonitorEngine
-from oodguard._drift.monitors.observations import CHECKS, Observations, Usual
+from oodguard._drift.monitors.observations import Observations, Usual
 from oodguard._drift.monitors.rhythm import MONTH
+from oodguard._scoring.measures.table import Table
 
 TOPICS = 6
+AXES = ["axis.task", "axis.length", "axis.format"]
+CHECKS = [f"check.{code}" for code in ("cut_off", "no_answer", "refusal", "loop", "failed")]
 
 
 def calls(count, seed=0, seconds_apart=MONTH / 1e6):
     rng = np.random.default_rng(seed)
-    return Observations(
-        rows=np.arange(1, count + 1),
-        times=np.arange(count) * float(seconds_apart),
-        sessions=np.zeros(count, np.int64),
-        turns=np.ones(count, np.int64),
-        prompts=rng.integers(1, 2**48, count),
-        topics=rng.integers(TOPICS, size=count),
-        oddness=-np.log10(rng.random((count, 3))),
-        checks=(rng.random((count, len(CHECKS))) < 0.004) * 1.0,
-        reasoning_ratio=rng.normal(0, 0.3, count),
-        answer_ratio=rng.normal(0, 0.3, count),
-        lost=np.zeros(count),
-        generic=(np.random.default_rng([seed, 1]).random(count) < 0.03) * 1.0,
-        replied=np.ones(count, np.bool_),
-        reasoning_style=rng.normal(0, 22, (count, 30)).clip(-99, 99).astype(np.int8),
-        answer_style=rng.normal(0, 30, (count, 12)).clip(-99, 99).astype(np.int8),
-    )
+    prompts, topics = rng.integers(1, 2**48, count), rng.integers(TOPICS, size=count)
+    columns = {
+        **dict(zip(AXES, -np.log10(rng.random((count, 3)).T), strict=True)),
+        **dict(zip(CHECKS, (rng.random((count, len(CHECKS))).T < 0.004) * 1.0, strict=True)),
+        "reasoning_ratio": rng.normal(0, 0.3, count),
+        "answer_ratio": rng.normal(0, 0.3, count),
+        "reasoning_lost": np.zeros(count),
+        "reasoning_generic": (np.random.default_rng([seed, 1]).random(count) < 0.03) * 1.0,
+        "unrecorded": np.zeros(count),
+        "reasoning_style": rng.normal(0, 22, (count, 30)).clip(-99, 99).astype(np.int8),
+        "answer_style": rng.normal(0, 30, (count, 12)).clip(-99, 99).astype(np.int8),
+        "latency_ratio": rng.normal(0, 0.3, count),
+    }
+    seen = Observations.of(Table(columns, np.arange(count)))
+    times = np.arange(count) * float(seconds_apart)
+    return replace(seen, times=times, prompts=prompts, topics=topics)
+
+
+def in_sessions(lengths, seed=0, at_once=1):
+    sessions = np.repeat(np.arange(len(lengths)), lengths)
+    turns = np.arange(len(sessions)) - np.searchsorted(sessions, sessions) + 1
+    order = np.lexsort((turns, sessions // at_once))
+    return replace(calls(len(order), seed), sessions=sessions[order] + 1, turns=turns[order])
+
+
+def without_columns(seen):
+    return replace(seen, columns=Table({}, np.arange(len(seen))))
 
 
 def untimed(seen):
@@ -53,7 +66,9 @@ def engine(**options):
 
 def changed(stream, where, *changes):
     """A copy, with the changes made to the calls that `where` picks."""
-    copy = stream[np.arange(len(stream))]
+    every, table = np.arange(len(stream)), stream.columns
+    own = {name: column[table.rows] for name, column in table.whole.items()}
+    copy = replace(stream[every], columns=Table(own, every))
     for change in changes:
         change(copy, where)
     return copy
@@ -61,20 +76,23 @@ def changed(stream, where, *changes):
 
 def setting(column, value, part=None):
     def change(stream, where):
-        getattr(stream, column)[where if part is None else (where, part)] = value
+        values = stream.columns.whole.get(column, getattr(stream, column, None))
+        values[where if part is None else (where, part)] = value
 
     return change
 
 
-new_topic = setting("oddness", 5, 0)
-new_format = setting("oddness", 5, 2)
+new_topic = setting("axis.task", 5)
+new_format = setting("axis.format", 5)
 one_topic = setting("topics", 0)
 collapse = setting("reasoning_ratio", np.log(0.2))
 runaway = setting("reasoning_ratio", np.log(5))
-cut_off = setting("checks", 1, CHECKS.index("cut_off"))
-failure = setting("checks", 1, CHECKS.index("failed"))
-generic = setting("generic", 1)
-hidden = setting("lost", 1)
+cut_off = setting("check.cut_off", 1)
+failure = setting("check.failed", 1)
+generic = setting("reasoning_generic", 1)
+hidden = setting("reasoning_lost", 1)
+unrecorded = setting("unrecorded", 1)
+slow = setting("latency_ratio", np.log(4))
 new_reasoning_style = setting("reasoning_style", 50, 0)
 new_answer_style = setting("answer_style", 70, 0)
 

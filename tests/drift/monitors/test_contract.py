@@ -1,6 +1,7 @@
 """What every monitor promises."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oodguard._drift.monitors.registry import MONITORS
+from oodguard._drift.monitors.registry import monitors
 from tests.drift.monitors import synthetic as s
 
 CHANGES = {
@@ -23,12 +24,14 @@ CHANGES = {
     "later_reasoning_style": (s.new_reasoning_style, "reasoning_drift"),
     "later_answer_style": (s.new_answer_style, "answer_drift"),
     "generic": (s.generic, "generic_reasoning"),
+    "latency": (s.slow, "latency_drift"),
     "capture": (s.hidden, "capture_lost"),
     "failures": (s.failure, "call_failures"),
     "collapse_on_changed": (s.collapse, "reasoning_collapse"),
     "checks_on_changed": (s.cut_off, "answer_drift"),
 }
 
+MONITORS = monitors()
 pytestmark = pytest.mark.parametrize("name", MONITORS)
 
 
@@ -43,7 +46,7 @@ def with_change(name):
 
 def test_it_goes_up_once_at_its_change_and_comes_down_after(name):
     up, down = feed(MONITORS[name].build(s.usual()), {}, with_change(name))
-    assert up.kind == CHANGES[name][1]
+    assert MONITORS[name].symptoms[up.signal].kind == CHANGES[name][1]
     assert abs(up.onset_row - 601) <= 32
     assert up.onset_row <= up.row <= 1_200
     assert (down.signal, down.onset_row) == (up.signal, None)
@@ -75,3 +78,62 @@ def test_its_state_does_not_grow(name):
     state = {}
     feed(MONITORS[name].build(s.usual()), state, s.calls(20_000))
     assert len(json.dumps(state)) < 20_000
+
+
+def given_to(name, stream):
+    return stream[MONITORS[name].reads(stream)]
+
+
+def in_chats(name):
+    seen = given_to(name, s.untimed(s.in_sessions([4] * 1_500, seed=99)))
+    return MONITORS[name].build(replace(s.as_usual(seen), units=seen.sessions))
+
+
+def test_a_change_in_many_sessions_raises_it_once(name):
+    stream = s.untimed(s.in_sessions([4] * 1_500, at_once=20))
+    stream = s.changed(stream, stream.sessions > 300, CHANGES[name][0])
+    (up,) = feed(in_chats(name), {}, given_to(name, stream))
+    assert up.row > 1_200
+
+
+def test_a_few_long_sessions_raise_nothing_however_changed(name):
+    stream = s.untimed(s.in_sessions([4] * 600 + [300] * 3 + [4] * 600, at_once=20))
+    stream = s.changed(stream, np.isin(stream.sessions, [601, 602, 603]), CHANGES[name][0])
+    assert feed(in_chats(name), {}, given_to(name, stream)) == []
+
+
+def test_a_lasting_change_to_some_of_the_calls_raises_it_once_and_is_shown(name):
+    # Half, but for the monitor that puts a slow half of the calls down to the provider's load.
+    share, stream = (0.7 if name == "latency" else 0.5), s.untimed(s.calls(6_000))
+    where = (stream.rows > 600) & (np.random.default_rng(0).random(6_000) < share)
+    stream = s.changed(stream, where, CHANGES[name][0])
+    (up,) = feed(MONITORS[name].build(s.usual()), {}, stream)
+    assert 600 < up.row <= 2_000
+    shown = MONITORS[name].symptoms[up.signal].shows(stream, stream[600:], s.usual().seen)
+    assert shown[where].mean() > 0.5 > shown[~where].mean()
+
+
+def test_columns_that_the_baseline_lacks_raise_nothing_when_they_appear(name):
+    monitor = MONITORS[name].build(s.as_usual(s.without_columns(s.usual().seen)))
+    assert monitor.is_blind != name.endswith("mix")  # A topic is no column: every call has one.
+    assert feed(monitor, {}, s.changed(with_change(name), slice(None), usual_topics)) == []
+
+
+def usual_topics(stream, where):
+    stream.topics[where] = stream.rows[where] % s.TOPICS
+
+
+def test_columns_that_vanish_raise_nothing_and_are_watched_when_they_return(name):
+    monitor, state = MONITORS[name].build(s.usual()), {}
+    stream = s.changed(s.untimed(s.calls(3_000)), slice(2_100, None), CHANGES[name][0])
+    assert feed(monitor, state, stream[:600]) == []
+    assert feed(monitor, state, s.without_columns(stream[600:1_800])) == []
+    (up,) = feed(monitor, state, stream[1_800:])
+    assert abs(up.onset_row - 2_101) <= 32
+
+
+def test_a_signal_whose_column_has_vanished_does_not_stay_up_for_good(name):
+    monitor, state, stream = MONITORS[name].build(s.usual()), {}, s.untimed(s.calls(12_000))
+    (up,) = feed(monitor, state, s.changed(stream[:900], slice(None), CHANGES[name][0]))
+    (down,) = feed(monitor, state, s.without_columns(stream[900:]))
+    assert (down.signal, down.onset_row) == (up.signal, None)

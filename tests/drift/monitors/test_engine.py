@@ -8,8 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oodguard._drift.episodes.engine import MonitorEngine
-from oodguard._drift.monitors.registry import DAILY_SET_SHARE, MONITORS
+from oodguard._drift.monitors.excess import ExcessMonitor
+from oodguard._drift.monitors.mix import MixMonitor
+from oodguard._drift.monitors.registry import DAILY_SET_SHARE, monitors
 from oodguard._drift.monitors.rhythm import DAY, HOUR, WEEK
+from oodguard._drift.monitors.style import StyleMonitor
+from oodguard._scoring.measures.registry import MEASURES
 from tests.drift.monitors import synthetic as s
 
 
@@ -17,8 +21,21 @@ def found(stream, **options):
     return [(e.kind, e.severity) for e in s.incidents(s.engine(**options).update({}, stream))]
 
 
-def test_the_monitors_share_the_whole_budget():
-    assert sum(entry.share for entry in MONITORS.values()) == pytest.approx(1 - DAILY_SET_SHARE)
+@pytest.mark.parametrize("share", [0.01, 5])
+def test_the_monitors_together_keep_to_the_budget(share, monkeypatch):
+    rarities = []
+
+    def note(self, state, units, watched, rarity):
+        rarities.append(rarity[0])
+        return []
+
+    for detector in (ExcessMonitor, MixMonitor, StyleMonitor):
+        monkeypatch.setattr(detector, "update", note)
+    monkeypatch.setitem(MEASURES, "latency", replace(MEASURES["latency"], share=share))
+    stream = s.untimed(s.in_sessions([3] * 600))
+    MonitorEngine(s.as_usual(stream)).update({}, stream)
+    assert len(rarities) == len(monitors())
+    assert 1e6 * np.exp(-np.array(rarities)).sum() == pytest.approx(1 - DAILY_SET_SHARE)
 
 
 def test_a_change_on_several_axes_is_one_ticket_that_resolves():
@@ -91,7 +108,7 @@ def test_an_apps_usual_failures_page_nobody(usually):
 
 def test_a_slow_decay_is_one_incident_whose_kind_is_raised():
     stream = s.calls(3_000)
-    stream.reasoning_ratio[500:] -= np.linspace(0, 2, 2_500)
+    stream.columns.whole["reasoning_ratio"][500:] -= np.linspace(0, 2, 2_500)
     changes = [c for c in s.engine().update({}, stream) if c.event != "joined"]
     assert [(c.event, c.episode.number, c.episode.kind) for c in changes] == [
         ("opened", 1, "reasoning_drift"),
@@ -178,14 +195,14 @@ def test_constant_session_ids_or_a_few_stock_prompts_blind_nothing(key, values):
 
 
 def test_an_app_that_only_ever_sent_prompts_has_lost_nothing():
-    stream = s.changed(s.calls(700), slice(None), s.hidden, s.setting("replied", False))
+    stream = s.changed(s.calls(700), slice(None), s.unrecorded)
     assert found(stream) == []
-    stream.replied[:50] = True
+    stream.columns.whole["unrecorded"][:50] = 0
     assert found(stream) == [("capture_lost", "ticket")]
 
 
 def test_replies_that_stop_being_recorded_are_a_ticket():
-    stream = s.changed(s.calls(700), slice(500, None), s.setting("replied", False))
+    stream = s.changed(s.calls(700), slice(500, None), s.unrecorded)
     assert found(stream) == [("capture_lost", "ticket")]
 
 
@@ -194,7 +211,7 @@ def with_rhythm(seen):
     night, weekend = seen.times % DAY < 6 * HOUR, (seen.times // DAY + 3) % 7 >= 5
     seen = s.changed(seen, weekend & (seen.rows % 3 > 0), s.setting("topics", 1))
     seen = s.changed(seen, night & (seen.rows % 4 > 0), s.one_topic)
-    seen.oddness[night, 0] *= 2.5
+    seen.columns.whole["axis.task"][night] *= 2.5
     return seen
 
 

@@ -11,18 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oodguard._drift.episodes.engine import MonitorEngine
-from oodguard._drift.monitors.bets import Bets
-from oodguard._drift.monitors.cusum import STEPS_A_NAT
-from oodguard._drift.monitors.registry import MONITORS
+from oodguard._drift.monitors.bets import STEPS_A_NAT, Bets
+from oodguard._drift.monitors.registry import monitors
 from oodguard._drift.monitors.turns import is_drawn
 from tests.drift.monitors import synthetic as s
-
-
-def in_sessions(lengths, seed=0, at_once=1):
-    sessions = np.repeat(np.arange(len(lengths)), lengths)
-    turns = np.arange(len(sessions)) - np.searchsorted(sessions, sessions) + 1
-    order = np.lexsort((turns, sessions // at_once))
-    return replace(s.calls(len(order), seed), sessions=sessions[order] + 1, turns=turns[order])
+from tests.drift.monitors.synthetic import in_sessions
 
 
 @cache
@@ -94,7 +87,9 @@ def test_harm_that_strikes_deep_in_long_sessions_pages_at_once(harm, turn):
 
 @pytest.mark.parametrize(("length", "within"), [(4, 300), (12, 300), (30, 700)])
 def test_an_eighth_of_calls_failing_pages_however_few_sessions_the_baseline_has(length, within):
-    seen = s.changed(in_sessions([length] * (1_000 // length)), slice(None), s.setting("checks", 0))
+    seen = s.changed(
+        in_sessions([length] * (1_000 // length)), slice(None), *[s.setting(c, 0) for c in s.CHECKS]
+    )
     engine = MonitorEngine(replace(s.as_usual(seen), units=seen.sessions))
     for seed in range(5):
         stream = in_sessions([length] * 100, seed, at_once=20)[:within]
@@ -148,11 +143,8 @@ def test_false_alarms_keep_to_the_allowance_with_very_unequal_sessions(name, ali
         lengths = 1 + np.random.default_rng(seed).pareto(1, 800).clip(max=900).astype(int)
         stream = in_sessions(lengths, seed, at_once=20)
         if alike:
-            columns = ("oddness", "reasoning_ratio", "answer_ratio")
-            stream = replace(
-                stream, **{c: getattr(stream, c)[stream.sessions - 1] for c in columns}
-            )
-        monitor, count = MONITORS[name].build(s.usual(1_000, seed=100 + seed)), len(stream)
+            stream = replace(stream, columns=stream.columns.take(stream.sessions - 1))
+        monitor, count = monitors()[name].build(s.usual(1_000, seed=100 + seed)), len(stream)
         found = monitor.update({}, stream, np.ones(count, bool), np.full(count, np.log(between)))
         calls, alarms = calls + count, alarms + sum(each.onset_row is not None for each in found)
     assert alarms <= calls / between

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from oodguard._drift.monitors import bounds
-from oodguard._drift.monitors.cusum import cusum
+from oodguard._drift.monitors.bets import cusum
 from oodguard._drift.monitors.pace import calls_a_month
-from oodguard._drift.monitors.registry import MONITORS
+from oodguard._drift.monitors.registry import monitors
 from oodguard._drift.monitors.rhythm import MONTH
 from tests.drift.monitors import synthetic as s
 
@@ -39,7 +39,7 @@ def test_turns_that_repeat_their_session_add_no_certainty():
 def test_false_alarms_keep_to_the_allowance_over_lucky_and_unlucky_baselines(name, size):
     count, between, alarms = 5_000, 5_000, 0
     for seed in range(12):
-        monitor = MONITORS[name].build(s.usual(size, seed=100 + seed))
+        monitor = monitors()[name].build(s.usual(size, seed=100 + seed))
         found = monitor.update(
             {}, s.calls(count, seed), np.ones(count, bool), np.full(count, np.log(between))
         )
@@ -69,7 +69,7 @@ def test_a_topic_that_is_worse_in_the_baseline_too_is_no_harm():
     def with_a_hard_topic(seen):
         return s.changed(seen, (seen.topics == 0) & (seen.rows % 5 == 0), s.cut_off)
 
-    monitor = MONITORS["checks"].build(s.as_usual(with_a_hard_topic(s.calls(2_000, 99))))
+    monitor = monitors()["checks"].build(s.as_usual(with_a_hard_topic(s.calls(2_000, 99))))
     watched, rarity = np.ones(3_000, bool), np.full(3_000, 14.0)
     hard = with_a_hard_topic(replace(s.calls(3_000), topics=np.zeros(3_000, int)))
     assert monitor.update({}, hard, watched, rarity) == []

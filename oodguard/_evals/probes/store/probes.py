@@ -1,7 +1,7 @@
 """Probe results of stored traces, and the probed baseline rows that they are calibrated on."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -13,7 +13,7 @@ from oodguard._evals.probes.stability.results import ProbeResult
 from oodguard._ingest.store import traces
 from oodguard._ingest.store.traces import StoredTrace
 from oodguard._scoring.store import assessments
-from oodguard._trace.records import AxisScore, Period, Reason
+from oodguard._trace.records import Period
 
 table = sa.Table(
     "probes",
@@ -83,29 +83,6 @@ def save(
     replaces = None if result.complete else ~table.c.finished
     connection.execute(
         insert.on_conflict_do_update(index_elements=["trace"], set_=again, where=replaces)
-    )
-
-
-def set_axis(
-    connection: sa.Connection,
-    key: int,
-    axis: AxisScore,
-    reasons: Sequence[Reason],
-    features: Mapping[str, float],
-) -> None:
-    """Replaces the probe's part of a trace's assessment, and leaves its score and flag alone."""
-    query = sa.select(_scored.axes, _scored.reasons, _scored.features).where(_scored.trace == key)
-    if not (row := connection.execute(query.with_for_update()).first()):
-        return
-    others = {name: value for name, value in row.features.items() if not name.startswith("probe_")}
-    connection.execute(
-        assessments.table.update().where(_scored.trace == key),
-        {
-            "axes": row.axes | {"probe": astuple(axis)},
-            "reasons": [each for each in row.reasons if each[0] != "probe"]
-            + [astuple(reason) for reason in reasons],
-            "features": others | dict(features),
-        },
     )
 
 

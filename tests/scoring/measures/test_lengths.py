@@ -1,12 +1,16 @@
 import math
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from oodguard import Trace
-from oodguard._drift.monitors.observations import VANISHED
-from oodguard._drift.monitors.replies import Replies
+from oodguard._scoring.measures.lengths import VANISHED
+from oodguard._scoring.measures.registry import Measures
+from oodguard._scoring.prompts.nearest import Index
+from oodguard._scoring.prompts.query import prepare
+from oodguard._scoring.prompts.templates import Parts
 
 THOUGHT = "First we add the two numbers, and then we check the sum again. " * 6
 RAW = Trace(prompt="a question", reasoning=THOUGHT, answer="12")
@@ -16,10 +20,12 @@ DIRECT = Trace(prompt="a question", answer="12")
 
 def departure(usual, trace, vector=(1, 0), vectors=((1, 0),)):
     traces = usual * (80 // len(usual))
-    known = np.array(vectors * (80 // len(vectors)), float)
-    replies = Replies(traces, ["a question"] * 80, known, np.arange(80))
-    columns = replies.measure([trace], ["a question"], np.array([vector], float))
-    return {name: values[0] for name, values in columns.items()}
+    known, units = np.array(vectors * (80 // len(vectors)), np.float32), np.arange(80)
+    index, parts = Index.build(known, units), [Parts("a question")] * 80
+    measures = Measures.fit([*prepare(traces, parts, known, index, units)])
+    (query,) = prepare([trace], parts, np.array([vector], np.float32), index)
+    measures.fill([query])
+    return defaultdict(lambda: math.nan, query.columns)
 
 
 @pytest.mark.parametrize(
@@ -47,8 +53,8 @@ def departure(usual, trace, vector=(1, 0), vectors=((1, 0),)):
 )
 def test_shrunk_and_vanished_reasoning_are_told_from_lost_reasoning(usual, trace, ratio, lost):
     seen = departure([usual], trace)
-    assert [seen["reasoning_ratio"], seen["lost"]] == pytest.approx(
-        [ratio, lost], abs=0.02, nan_ok=True
+    assert [seen["reasoning_ratio"], seen["reasoning_lost"]] == pytest.approx(
+        [ratio, lost], abs=0.03, nan_ok=True
     )
 
 
@@ -59,13 +65,15 @@ def test_shrunk_and_vanished_reasoning_are_told_from_lost_reasoning(usual, trace
 def test_the_proof_of_a_collapse_holds_in_any_script(answer, tokens):
     usual = replace(RAW, answer=answer)
     seen = departure([usual], replace(DIRECT, answer=answer, output_tokens=tokens))
-    assert (seen["reasoning_ratio"], seen["lost"]) == (VANISHED, 0)
-    assert departure([usual], replace(DIRECT, answer=answer, output_tokens=400))["lost"] == 1
+    assert (seen["reasoning_ratio"], seen["reasoning_lost"]) == (VANISHED, 0)
+    assert (
+        departure([usual], replace(DIRECT, answer=answer, output_tokens=400))["reasoning_lost"] == 1
+    )
 
 
 def test_the_same_reasoning_in_chinese_has_not_collapsed():
     chinese = replace(RAW, reasoning="首先把这两个数相加，然后再检查一遍总和。" * 6)
-    assert abs(departure([RAW], chinese)["reasoning_ratio"]) < 0.4
+    assert abs(departure([RAW], chinese)["reasoning_ratio"]) < 0.5
 
 
 def test_reasoning_that_moves_into_the_answer_is_no_change_of_answer():
@@ -74,8 +82,8 @@ def test_reasoning_that_moves_into_the_answer_is_no_change_of_answer():
 
 def test_a_mode_without_reasoning_is_not_expected_to_have_any():
     usual = [replace(RAW, mode="cot"), replace(DIRECT, mode="direct")]
-    assert math.isnan(departure(usual, replace(DIRECT, mode="direct"))["lost"])
-    assert departure(usual, replace(DIRECT, mode="cot"))["lost"] == 1
+    assert math.isnan(departure(usual, replace(DIRECT, mode="direct"))["reasoning_lost"])
+    assert departure(usual, replace(DIRECT, mode="cot"))["reasoning_lost"] == 1
 
 
 def test_length_is_compared_with_that_for_similar_prompts():

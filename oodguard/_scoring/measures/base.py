@@ -1,0 +1,120 @@
+"""What a measure declares: its columns, which of them are scored, and which are monitored."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from oodguard._scoring.measures.table import Columns
+from oodguard._scoring.prompts.query import Query
+from oodguard._trace.records import AxisName, Trace, answered_by_fallback
+
+Fitted = TypeVar("Fitted")
+"""What a measure learns. For the archive, it is made of plain values and scoring's dataclasses."""
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    """One thing that an axis measures. Its code is the code of the reason that it gives."""
+
+    resolution: float
+    """A change that plainly matters, even where the baseline never varies."""
+    weight: float = 1.0
+    """Its claim on the axis's false flags, from 0 to 1."""
+    strays: float = 0.001
+    """The share of the fit part that may be extreme on it without hiding a real shift."""
+    fallback: bool = False
+    """Gives a reason only where no plainer signal of the axis does."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scoring(Generic[Fitted]):
+    """Ranks a column among the baseline's values, and gives a reason where it stands out."""
+
+    axis: AxisName
+    """`reasoning` takes part in the score and the flag. An axis of a new name does not."""
+    column: str
+    sign: int = 1
+    """-1 where it is low values that are unusual."""
+    least: float = float("-inf")
+    """Values up to this all rank as usual, however rare."""
+    signal: Signal
+    explain: Callable[[Fitted, Query], str]
+    """One line on what was seen, and what is usual."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Excess:
+    """The parameters of a sequential test that too many of a column's values pass a mark."""
+
+    column: str
+    sign: int = 1
+    """-1 where it is low values that pass."""
+    least: float = 0.5
+    """A value up to this is no harm, however rare. The default suits a column of 0 and 1."""
+    tails: Sequence[float] = (1.0,)
+    """The marks, as shares of usual traffic above them, falling. None is below `least`."""
+    floor: float = 0.005
+    """The rate that is allowed even where the baseline has none."""
+    stated_rate: bool = False
+    """Whether `floor` is the allowed rate itself, since the baseline holds no such calls."""
+    confidence: float = 0.95
+    """In the bound on each mark's usual rate."""
+    most_gain: float = 8.0
+    """What one session may multiply the wealth by, so that a handful cannot raise the signal."""
+    by_topic: bool = True
+    """Whether a topic that is worse in the baseline may be worse live."""
+    after_a_sound_call: bool = False
+    """Whether it waits for a live call that is under the mark: what never was has not been lost."""
+    weight: float = 1.0
+    """Its share of the monitor's false alarms, relative to the other signals'."""
+
+
+@dataclass(frozen=True, slots=True)
+class Watch:
+    """A test, and what people are told when it fires."""
+
+    test: Excess
+    kind: str
+    """Of the incident: one of `_incidents.incident`, or of the measure's `tickets`."""
+    phrase: str
+    """Follows the percentage of calls that pass `least`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """A kind of incident that only its measure opens. It pages nobody."""
+
+    title: str
+    next_step: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Measure(Generic[Fitted]):
+    applies: Callable[[Query], bool]
+    """The other calls are shown to neither function, and have none of its columns."""
+    fit: Callable[[Sequence[Query]], Fitted]
+    """Learns from the baseline's fit part. It may be given no calls at all."""
+    measure: Callable[[Fitted, Sequence[Query]], Columns]
+    """No value may depend on the other calls. `Query.columns` has those of earlier measures."""
+    columns: Sequence[str]
+    for_risk: Sequence[str] = ()
+    """The columns that the risk model may learn from. Stored models name them, so they stay."""
+    scorings: Mapping[str, Scoring[Fitted]] = field(default_factory=dict)
+    """By the code of the reason."""
+    watches: Mapping[str, Watch] = field(default_factory=dict)
+    """The signals of a monitor of its own, by name."""
+    share: float = 0.01
+    """That monitor's claim on the budget of false incidents."""
+    tickets: Mapping[str, Ticket] = field(default_factory=dict)
+    """By kind."""
+
+
+def completed(trace: Trace) -> bool:
+    """Whether the model itself replied to the end. A guard's fallback is not the model."""
+    return trace.status == "ok" and not answered_by_fallback(trace)
+
+
+def replied(trace: Trace) -> bool:
+    """Whether anything of the reply was recorded."""
+    parts = (trace.reasoning, trace.answer, trace.finish_reason, trace.reasoning_tokens)
+    return bool(trace.tool_calls) or any(part is not None for part in parts)

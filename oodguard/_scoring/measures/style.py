@@ -1,0 +1,212 @@
+"""The style of a text: its mix of characters, its common words and marks, its start and end.
+
+What is measured is how these traits depart from those for similar prompts. How far they do is
+scored. In which direction, as a vector, is what shows that many replies have changed alike.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from oodguard._scoring.measures.base import Measure, Scoring, Signal, completed
+from oodguard._scoring.measures.expectation import Expectation
+from oodguard._scoring.measures.table import Columns, Floats
+from oodguard._scoring.prompts.query import Query, in_batches
+from oodguard._scoring.text.shapes import shares
+from oodguard._scoring.text.words import UNSPACED, both_ends, quoted
+from oodguard._trace.records import Trace
+
+FULL_LENGTH = 127
+"""No style vector is longer, so that no one text can move a window far. It fits a byte."""
+
+# In characters. A longer text would use nearly every common word, and so say less.
+_READ = 2_000
+_TOKEN = re.compile(rf"[{UNSPACED}]|[^\W\d_{UNSPACED}]{{1,20}}|\d+|\*\*|\n\n|[^\w ]")
+# A habit is in this share of the texts, or a window of a few dozen calls would not have it once.
+_LEAST_SHARE = 0.04
+# Enough texts to tell that share, and habits few enough for a small baseline to tell their ties.
+_MOST_TEXTS, _MOST_HABITS = 1_000, 96
+# A word that comes with the prompt's more often than this tells the topic, and not the style.
+_MOST_ECHOED = 0.6
+# A model that never used these marks would otherwise show nothing when its successor does.
+_LAYOUT = ("\n", "\n\n", "**", "#", "\\", "`", "-", ":", "{", "!", "Step", "I")
+_CHARACTERS = {
+    "upper_share": "capitals",
+    "digit_share": "digits",
+    "symbol_share": "symbols",
+    "space_share": "spaces",
+    "line_share": "line breaks",
+    "non_ascii_share": "non-ASCII characters",
+}
+# A trait that the baseline never varies is taken to vary as a habit of one text in fifty does.
+_LEAST_VARIANCE = 0.02
+# Shares enter by their square roots, scaled so that the least deviation is 0.02 in the root.
+_ROOT_SCALE = math.sqrt(_LEAST_VARIANCE) / 0.02
+# Where the baseline's texts are all alike, one small slip must still not be a full-length vector.
+_LEAST_RADIUS = 2.0
+
+Text = Callable[[Trace], str]
+
+
+def habits(text: str) -> set[str]:
+    """
+    >>> sorted(habits("So: 12 eggs."))
+    ['.', '.$', '0', ':', 'So', '^So', 'eggs']
+    """
+    tokens = _TOKEN.findall(both_ends(text, _READ))
+    if not tokens:
+        return set()
+    found = {"0" if token[0].isdigit() else token for token in set(tokens)}
+    first, last = ("0" if token[0].isdigit() else token for token in (tokens[0], tokens[-1]))
+    return found | {f"^{first}", f"{last}$"}
+
+
+def reasoning_text(trace: Trace) -> str:
+    return (trace.reasoning or "").strip()
+
+
+def answer_text(trace: Trace) -> str:
+    """A tool call counts as an answer."""
+    calls = (f"{call.get('name')}({call.get('arguments', '')})" for call in trace.tool_calls)
+    return (trace.answer or "").strip() or "\n".join(calls)
+
+
+@dataclass(frozen=True, eq=False)
+class Style:
+    vocabulary: list[str]
+    norm: Expectation
+    deviations: Floats
+    """The standard deviation of each trait's error."""
+    whitening: Floats
+    radius: float
+    """The length of a whitened error that makes a full-length vector: the usual one."""
+
+    @classmethod
+    def fit(cls, queries: Sequence[Query], text: Text) -> Self | None:
+        vocabulary = _vocabulary(queries[:: len(queries) // _MOST_TEXTS + 1], text)
+        traits = _traits(queries, text, vocabulary)
+        if not (norm := Expectation.fit(queries, traits)):
+            return None
+        errors = traits - np.vstack([norm.predict(some)[0] for some in in_batches(queries)])
+        covariance = np.cov(errors, rowvar=False)
+        own = np.diag(covariance)
+        # With few texts for each trait, most correlations are noise.
+        trust = len(errors) / (len(errors) + 2 * len(own))
+        shrunk = trust * covariance + np.diag((1 - trust) * own + _LEAST_VARIANCE)
+        variances, axes = np.linalg.eigh(shrunk)
+        whitening = axes / np.sqrt(variances) @ axes.T
+        radius = float(np.median(np.linalg.norm(errors @ whitening, axis=1)))
+        deviations = np.sqrt(own + _LEAST_VARIANCE)
+        return cls(vocabulary, norm, deviations, whitening, max(radius, _LEAST_RADIUS))
+
+    def compare(self, queries: Sequence[Query], text: Text) -> tuple[Floats, Floats]:
+        """Each text's traits, and those for similar prompts."""
+        return _traits(queries, text, self.vocabulary), self.norm.predict(queries)[0]
+
+
+def _vocabulary(queries: Sequence[Query], text: Text) -> list[str]:
+    counts, echoes = Counter[str](), Counter[str]()
+    for query in queries:
+        used = habits(text(query.trace))
+        counts.update(used)
+        echoes.update(used & habits(query.text))
+    least = max(_LEAST_SHARE * len(queries), 2)
+    own = [h for h, count in counts.items() if count >= least and echoes[h] <= _MOST_ECHOED * count]
+    own.sort(key=lambda habit: (-counts[habit], habit))
+    return [*dict.fromkeys([*_LAYOUT, *own])][:_MOST_HABITS]
+
+
+def _traits(queries: Sequence[Query], text: Text, vocabulary: Sequence[str]) -> Floats:
+    """One for each of `_CHARACTERS`, and then 1 or 0 for each habit."""
+    places = {habit: n for n, habit in enumerate(vocabulary, len(_CHARACTERS))}
+    traits = np.zeros((len(queries), len(_CHARACTERS) + len(vocabulary)))
+    for row, query in zip(traits, queries, strict=True):
+        said = text(query.trace)
+        mix = shares(both_ends(said, _READ))
+        row[: len(_CHARACTERS)] = [_ROOT_SCALE * math.sqrt(mix[name]) for name in _CHARACTERS]
+        row[[places[habit] for habit in habits(said) & places.keys()]] = 1
+    return traits
+
+
+def _measure(style: Style | None, queries: Sequence[Query], part: str, text: Text) -> Columns:
+    if not style:
+        return {}
+    errors = np.subtract(*style.compare(queries, text))
+    white = errors @ style.whitening
+    lengths = np.maximum(np.linalg.norm(white, axis=1, keepdims=True), style.radius)
+    vectors = np.rint(white / lengths * FULL_LENGTH).astype(np.int8)
+    vectors[~vectors.any(axis=1), 0] = 1  # All zero is kept for "no text".
+    # Not whitened: that flatters the rows it was fitted to, and the flag's threshold may use them.
+    distances = np.linalg.norm(errors / style.deviations, axis=1)
+    return {f"{part}_style": vectors, f"{part}_style_distance": distances}
+
+
+def _explain(style: Style | None, query: Query) -> str:
+    assert style, "only then is there a distance to explain"
+    (traits,), (expected,) = style.compare([query], reasoning_text)
+    furthest = int((abs(traits - expected) / style.deviations).argmax())
+    seen, usual = traits[furthest], max(expected[furthest], 0)
+    if furthest < len(_CHARACTERS):
+        noun = [*_CHARACTERS.values()][furthest]
+        return (
+            f"the reasoning is built differently: {(seen / _ROOT_SCALE) ** 2:.1%} {noun}; "
+            f"similar prompts get about {(usual / _ROOT_SCALE) ** 2:.1%}"
+        )
+    habit = _in_words(style.vocabulary[furthest - len(_CHARACTERS)])
+    return (
+        f"the reasoning is worded differently: it does {'' if seen else 'not '}{habit}; "
+        f"for similar prompts about {min(usual, 1):.0%} do"
+    )
+
+
+def _in_words(habit: str) -> str:
+    """
+    >>> [*map(_in_words, ["^So", "0$", "$"])]
+    ["open with 'So'", 'end with a number', "use '$'"]
+    """
+    verb = "use"
+    if len(habit) > 1 and habit[0] == "^":
+        verb, habit = "open with", habit[1:]
+    elif len(habit) > 1 and habit[-1] == "$":
+        verb, habit = "end with", habit[:-1]
+    return f"{verb} {'a number' if habit == '0' else quoted([habit])}"
+
+
+def _has_reasoning(query: Query) -> bool:
+    """Text with no length beside the baseline's is of another kind, such as a new summary."""
+    return "reasoning_ratio" in query.columns and bool(reasoning_text(query.trace))
+
+
+def _has_answer(query: Query) -> bool:
+    """Lost reasoning may have moved into the answer, which then has no length of its own."""
+    swollen = query.columns.get("reasoning_lost") and "answer_ratio" not in query.columns
+    return completed(query.trace) and bool(answer_text(query.trace)) and not swollen
+
+
+REASONING_STYLE = Measure(
+    applies=_has_reasoning,
+    fit=partial(Style.fit, text=reasoning_text),
+    measure=partial(_measure, part="reasoning", text=reasoning_text),
+    columns=("reasoning_style", "reasoning_style_distance"),
+    scorings={
+        "odd_reasoning": Scoring(
+            axis="reasoning",
+            column="reasoning_style_distance",
+            signal=Signal(0.5, weight=0.2),
+            explain=_explain,
+        )
+    },
+)
+
+ANSWER_STYLE = Measure(
+    applies=_has_answer,
+    fit=partial(Style.fit, text=answer_text),
+    measure=partial(_measure, part="answer", text=answer_text),
+    columns=("answer_style", "answer_style_distance"),
+)
