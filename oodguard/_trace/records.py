@@ -102,7 +102,7 @@ class Trace:
         given = {name: data[name] for name in TRACE_FIELDS if data.get(name) is not None}
         if isinstance(given.get("time"), str):
             given["time"] = datetime.fromisoformat(given["time"])
-        for name in _LISTS:
+        for name in LIST_FIELDS:
             given[name] = tuple(given.get(name, ()))
         return cls(**given)
 
@@ -120,8 +120,8 @@ TEXT_FIELDS = {
 }
 field_values: Callable[[Trace], tuple[Any, ...]] = attrgetter(*TRACE_FIELDS)
 
-_LISTS = [name for name, each in FIELDS.items() if each.container is tuple]
-_MAPPINGS = [name for name, each in FIELDS.items() if each.container is Mapping]
+LIST_FIELDS = [name for name, each in FIELDS.items() if each.container is tuple]
+_MAPPING_FIELDS = [name for name, each in FIELDS.items() if each.container is Mapping]
 
 
 def fields_holding(*kinds: type[Holds]) -> tuple[str, ...]:
@@ -134,10 +134,10 @@ def present_fields(trace: Trace) -> dict[str, Any]:
     present = {name: value for name, value in pairs if value is not None}
     if trace.time:
         present["time"] = trace.time.isoformat()
-    for name in _LISTS:
+    for name in LIST_FIELDS:
         if items := present.pop(name, None):
             present[name] = [dict(each) if isinstance(each, Mapping) else each for each in items]
-    for name in _MAPPINGS:
+    for name in _MAPPING_FIELDS:
         if named := present.pop(name, None):
             present[name] = dict(named)
     return present

@@ -32,6 +32,7 @@ def test_a_column_is_read_in_the_unit_that_it_names(any_workspace, exported):
         {"latency_ms": 1250},
         {"durationMs": "1,250"},
         {"latency": "1 250 ms"},
+        {"latency": "1.250"},
         {"latency_ms": "1.250,0"},
         {"latency_ms": "1,250.0"},
         {"latency_ms": "1.25s"},

@@ -79,9 +79,8 @@ class Row:
         fields = self._fields(_READERS)
         request, reply = self._call(fields)
         fields["time"] = self._time()
-        fields["tags"] = self._spare_tags(by_content=in_log or not fields.get("id")) | fields.get(
-            "tags", {}
-        )
+        by_content = not self._exported and (in_log or not fields.get("id"))
+        fields["tags"] = self._spare_tags(by_content=by_content) | fields.get("tags", {})
         if fields.get("reasoning") and reply.reasoning_kind == "hidden":
             fields.setdefault("reasoning_kind", "raw")
         if not values.is_null(error := self._cells.get("error")) and error and not reply.answer:

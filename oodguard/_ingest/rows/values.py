@@ -3,11 +3,12 @@
 import json
 import math
 import re
+import sys
 import unicodedata
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, cast, get_args
 
 from oodguard._trace.declaration import TraceField, UserText
@@ -132,8 +133,10 @@ def seconds(value: object, column: str = "", *, semicolons: bool = False) -> flo
     >>> seconds("1,5"), seconds("250 ms"), seconds(250, "tookMs"), seconds("1,250", "latency (ms)")
     (1.5, 0.25, 0.25, 1.25)
     """
+    named = _per_second_in(column)
+    if (type(value) is int or type(value) is float) and 0 <= value <= sys.float_info.max:
+        return value / named
     spelt = unicodedata.normalize("NFKC", text(value)[:40]).strip().lower()
-    named = _PER_SECOND.get("".join(_WORD.findall(column)[-1:]).lower(), 1.0)
     with suppress(KeyError, ValueError):
         if found := _DURATION.fullmatch(spelt):
             per_second = _PER_SECOND[found[2]] if found[2] else named
@@ -141,6 +144,11 @@ def seconds(value: object, column: str = "", *, semicolons: bool = False) -> flo
             marks = {",": "", ".": "."} if per_second > 1 else {".": "."}
             return _amount(found[1], {} if semicolons and per_second > 1 else marks) / per_second
     raise ValueError("a certain length of time, such as 1.25 or 1250 ms")
+
+
+@lru_cache(maxsize=256)
+def _per_second_in(column: str) -> float:
+    return _PER_SECOND.get("".join(_WORD.findall(column)[-1:]).lower(), 1.0)
 
 
 def _amount(digits: str, lone_marks: Mapping[str, str]) -> float:

@@ -12,7 +12,7 @@ from oodguard._core.store import apps
 from oodguard._core.store.many import pages
 from oodguard._core.store.schema import Key, UtcTime, metadata, upsert, within
 from oodguard._trace.declaration import TraceField
-from oodguard._trace.records import FIELDS, TRACE_FIELDS, Period, Trace, present_fields
+from oodguard._trace.records import FIELDS, LIST_FIELDS, TRACE_FIELDS, Period, Trace, present_fields
 from oodguard._trace.textless import NOT_KEPT
 
 _TYPES: dict[object, Any] = {
@@ -64,8 +64,10 @@ class StoredTrace:
 def from_row(row: sa.Row[Any]) -> StoredTrace:
     """Reads a row that starts with `COLUMNS`."""
     values: Sequence[Any] = row
-    trace = Trace.from_dict(dict(zip(TRACE_FIELDS, values[2:], strict=False)))
-    return StoredTrace(values[0], values[1], trace)
+    given = {name: x for name, x in zip(TRACE_FIELDS, values[2:], strict=False) if x is not None}
+    for name in LIST_FIELDS:
+        given[name] = tuple(given.get(name, ()))
+    return StoredTrace(values[0], values[1], Trace(**given))
 
 
 def add(
