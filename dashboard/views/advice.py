@@ -4,7 +4,7 @@ import streamlit as st
 
 from kit.documents import draw_section, grounds
 from kit.keeping import kept
-from kit.markup import heading, show
+from kit.markup import empty, heading, show
 from kit.page import Page, choose_app, header
 from oodguard._core.periods import parse_span
 from oodguard._server.dashboard.backend import Backend
@@ -44,7 +44,11 @@ def draw(backend: Backend) -> None:
         worth_keeping=lambda found: found.basis.used,
     )
     document = document_of(advice)
-    show(heading(document.headline, document.subject), grounds(document))
+    if advice.basis.used:
+        show(heading(document.headline, document.subject), grounds(document))
+    else:
+        first, *more = (each.text for each in document.grounds)
+        show(empty(first, " ".join(more)))
     # What qualifies the advice stands next to it, and the evidence follows.
     sections = sorted(document.sections, key=lambda each: each.key not in _FIRST)
     narrow = [each for each in sections if each.key in _NARROW]

@@ -1,8 +1,8 @@
 """The rows of a window that are tested."""
 
-import hashlib
 import heapq
 import random
+import zlib
 from collections.abc import Iterable
 from itertools import chain, islice
 from typing import TypeVar
@@ -47,5 +47,5 @@ def sample_window(
 
 
 def _place_in_line(session: str) -> float:
-    digest = hashlib.blake2b(session.encode(errors="replace"), digest_size=6).digest()
-    return int.from_bytes(digest) / 2**48
+    # Quicker than a cryptographic hash. The multiplier breaks up its linearity.
+    return zlib.crc32(session.encode(errors="replace")) * 0x9E3779B1 % 2**32 / 2**32

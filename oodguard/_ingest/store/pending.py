@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import sqlalchemy as sa
 
@@ -113,7 +113,7 @@ def scorable(
         traces.HAS_TEXT,
         stored.key.not_in(sa.select(table.c.trace).where(table.c.app == app, ~_waiting)),
     )
-    return ((row.key, row.session) for row in traces.in_time_order(connection, query))
+    return cast("Iterator[tuple[int, str | None]]", traces.in_time_order(connection, query))
 
 
 def set_aside_reasons(connection: sa.Connection, app: str, limit: int) -> list[tuple[str, str]]:

@@ -15,9 +15,9 @@ from oodguard._scoring.assessing import score_pending
 from oodguard._trace.records import GUARD_TAG, Period, Trace
 from oodguard._tuning.advice.advising import advise
 from oodguard._tuning.advice.analysis.caveats import caveats
-from tests import traffic
+from tests import seams, traffic
 from tests.conftest import shared_rows
-from tests.review import conftest as queues
+from tests.review import support as queues
 from tests.scoring import hashed
 
 NAMED = {"multistep_arithmetic_two": "cot", "word_sorting": "direct", "formal_fallacies": None}
@@ -260,7 +260,7 @@ def test_the_review_queues_verdicts_are_used_only_for_want_of_others(workspace, 
 
 def test_the_queues_random_sample_gives_the_accuracy_of_the_traffic(workspace, monkeypatch):
     monkeypatch.setattr(Workspace, "embedder", hashed.HASHED)
-    queues.configure(workspace, daily_budget=400)
+    seams.configure(workspace, review={"daily_budget": 400})
     queues.arrive(workspace, traffic.usual(1_300, mode="cot") + queues.odd(100, mode="cot"))
     queues.fill(workspace)
     for item in reviewing.list_items(workspace, queues.ALL, limit=400):
