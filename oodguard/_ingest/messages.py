@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from oodguard._ingest.files.json_lines import parse_line
-from oodguard._ingest.files.opening import STRAY_BYTES
 from oodguard._ingest.otlp.spans import from_protobuf
 from oodguard._ingest.protocols import BadRow, Batch
 from oodguard._ingest.rows.names import FieldMap
@@ -27,7 +26,7 @@ class MessageReader:
 
     def rows(self, message: bytes, source: str, line: int | None = None) -> list[Trace | BadRow]:
         """From JSON, JSON Lines or OTLP's protobuf. `source` and `line` label its bad rows."""
-        records = _records(message, line)
+        records = _records(message, line, self._reader.field_map)
         return [row for record in records for row in self._reader.rows(record, source)]
 
     def batch(self, rows: Iterable[Trace | BadRow], position: str | None = None) -> Batch:
@@ -39,10 +38,10 @@ class MessageReader:
         return Batch(rows=every, notes=self._reader.notes.take(), position=position)
 
 
-def _records(message: bytes, line: int | None) -> list[Record]:
+def _records(message: bytes, line: int | None, field_map: FieldMap) -> list[Record]:
     # The OpenTelemetry Collector writes protobuf by default, and an export's first byte is this.
     if message.startswith(b"\n") and len(message) <= LONGEST_ROW:
         with suppress(InputError):
             if export := from_protobuf(message):
                 return [Record(export, line)]
-    return parse_line(message.decode("utf-8", STRAY_BYTES), line)
+    return parse_line(field_map.decoded(message), line)

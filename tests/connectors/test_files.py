@@ -106,6 +106,19 @@ def test_other_scripts_in_legacy_encodings(encoding, prompt, tmp_path):
     assert f"read as {encoding}" in notes_on(path)
 
 
+@pytest.mark.parametrize("prompt", ["é", "ÀÉÎÕÜ àéîõü", "∀x∈ℝ: x²≥0", "\x1b[31mred", "Ã©"])
+@pytest.mark.parametrize("rows_before", [0, 600])
+def test_utf8_is_read_as_utf8_however_odd_or_late(prompt, rows_before, tmp_path):
+    path = write(tmp_path / "a.csv", "prompt\n" + ("word " * 99 + "\n") * rows_before + prompt)
+    assert outline(rows_in(path))[-1] == prompt
+
+
+def test_a_late_byte_that_does_not_fit_is_pointed_out(tmp_path):
+    path = write(tmp_path / "a.csv", b"prompt\n" + (b"word " * 99 + b"\n") * 1200 + b"caf\xe9\n")
+    assert "line 1202 has \N{REPLACEMENT CHARACTER}" in notes_on(path)
+    assert outline(rows_in(path, "encoding=cp1252"))[-1] == "café"
+
+
 def test_an_encoding_can_be_named(tmp_path):
     path = write(
         tmp_path / "a.csv", "prompt\nCzy to jest łatwe zadanie dla ucznia\n".encode("cp1250")

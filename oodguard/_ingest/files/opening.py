@@ -1,9 +1,7 @@
 """Opening a file or standard input as bytes and as text, whatever it is called."""
 
-import codecs
 import gzip
 import io
-import json
 import sys
 import zlib
 from collections.abc import Iterator
@@ -11,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
+import chardet
 
 from oodguard._ingest.rows.record import ALWAYS_INFLATED, LONGEST_ROW, MOST_INFLATION, longest_row
 from oodguard._trace.errors import InputError
@@ -31,8 +29,12 @@ _OTHER_KINDS = {
     b"%PDF": "a PDF, not a log",
     b"\x89PNG": "an image, not a log",
 }
-_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1255", "cp1256"]
-_WIDE_CODE_PAGES = ["cp932", "gb18030", "cp949", "big5"]
+# Unicode and Windows' code pages. Given every encoding that it knows, chardet errs more often.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("ascii", "cp1250", "cp1251", "cp1252", "cp1253", "cp1255", "cp1256"),
+    *("cp932", "gb18030", "cp949", "big5hkscs"),
+)
 
 
 class Peeked(io.RawIOBase):
@@ -99,34 +101,15 @@ def _open(path: str) -> IO[bytes]:
 
 
 def encoding_of(head: bytes) -> str:
-    unicode = json.detect_encoding(head)
-    if unicode != "utf-8":
-        return unicode
-    text = codecs.getincrementaldecoder("utf-8")("replace").decode(head)
-    invalid = text.count("\N{REPLACEMENT CHARACTER}")
-    if invalid * 2 <= len(text) - len(text.encode("ascii", "ignore")):
-        return "utf-8"
-    # With a few accents among ASCII every code page fits, and a guess would be a coin toss.
-    if invalid * 10 < len(text):
-        return "cp1252"
-    whole_lines = head[: head.rfind(b"\n") + 1] or head
-    guess = charset_normalizer.from_bytes(whole_lines, cp_isolation=_CODE_PAGES + _WIDE_CODE_PAGES)
-    return best.encoding if (best := guess.best()) else "cp1252"
-
-
-def _as_western(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-# A file whose head is ASCII may turn out not to be UTF-8 only far into it.
-STRAY_BYTES = "oodguard.western"
-codecs.register_error(STRAY_BYTES, _as_western)
+    found = chardet.detect(
+        head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS, compat_names=False
+    )
+    name = found["encoding"]
+    return "utf-8" if name is None or name == "ascii" else name  # An ASCII head says nothing yet.
 
 
 def open_text(stream: Peeked, encoding: str) -> IO[str]:
-    errors = STRAY_BYTES if encoding.startswith("utf-8") else "replace"
-    return io.TextIOWrapper(io.BufferedReader(stream, 2**16), encoding, errors)
+    return io.TextIOWrapper(io.BufferedReader(stream, 2**16), encoding, "replace")
 
 
 def bounded_lines(text: IO[str]) -> Iterator[str]:

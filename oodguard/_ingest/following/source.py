@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import IO
 
 from oodguard._ingest.files.json_lines import parse_line
-from oodguard._ingest.files.opening import STRAY_BYTES
 from oodguard._ingest.files.source import file_batches
 from oodguard._ingest.following.cursor import (
     HEAD_BYTES,
@@ -161,7 +160,7 @@ def _new_lines(
             return
         rows: list[Trace | BadRow] = []
         for line, end in lines:
-            records = parse_line(line.decode("utf-8", STRAY_BYTES), cursor.line + 1)
+            records = parse_line(reader.field_map.decoded(line), cursor.line + 1)
             is_whole = line.endswith(b"\n") or (records and isinstance(records[-1].value, dict))
             if not (is_whole or is_abandoned):
                 break

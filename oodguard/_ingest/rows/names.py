@@ -91,6 +91,10 @@ class FieldMap:
     encoding: str | None = None
     timezone: tzinfo = UTC
 
+    def decoded(self, line: bytes) -> str:
+        """One line or message is too little to tell an encoding by."""
+        return line.decode(self.encoding or "utf-8", "replace")
+
     @classmethod
     def parse(cls, pairs: Iterable[str] | None) -> Self:
         """From `FIELD=COLUMN` arguments."""
