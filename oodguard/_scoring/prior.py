@@ -16,6 +16,7 @@ _CHECKS = {"no_answer": 3.0, "cut_off": 2.5, "loop": 2.5, "false_step": 2.5}
 # An answer that would suit anyone is seldom wrong for that alone.
 _CHECKS["generic_reasoning"] = 0.0
 _OTHER_CHECK = 1.0
+# A probe's p-value. At this, one steady trace in twenty is queued too.
 _UNSTEADY = 0.05
 
 

@@ -22,6 +22,7 @@ from oodguard._trace.records import Trace
 from oodguard._trace.textless import has_text
 
 _EXAMPLES = 5
+# Enough calls to tell shares to a few points. An open incident is described again and again.
 _MOST_COMPARED = 500
 # Fewer unaffected calls give no shares to set a suspect against, so the baseline's are added.
 _LEAST_OTHERS = 20

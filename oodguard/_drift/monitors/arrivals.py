@@ -9,6 +9,7 @@ from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.rhythm import DAY, HOUR, WEEK, weekday
 from oodguard._scoring.measures.table import Floats, Ints, Mask
 
+# So that a holiday has ordinary weeks to be compared with.
 HISTORY = 4 * WEEK
 LEAST_MISSING = 20
 """Chance alone leaves a stretch that should have had this many calls empty once in 500 million."""
@@ -21,6 +22,7 @@ _LIVE_WITHIN = HOUR
 # An app is live once fresh traces have arrived this many times, some minutes apart.
 _VISITS = 4
 _BETWEEN_VISITS = 300
+# A daily job may run a little late, and a weekly rhythm must come round before it is forgotten.
 _LONGEST_PAUSE = 26 * HOUR
 _PAUSE_MEMORY = 8 * DAY
 

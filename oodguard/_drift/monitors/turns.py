@@ -10,11 +10,14 @@ REPEAT = 0
 
 # All are counts of calls. A prompt that has counted "rests" before it counts again.
 SESSION_MEMORY = 5_000
+# An id on more calls is a constant, such as a worker's, and no conversation.
 _LONGEST_SESSION = 1_000
+# So a popular prompt is at most 1% of the evidence, and a storm far less.
 _REST_FOR_EACH_REPEAT = 100
 _LONGEST_REST = 2_000
 _STRETCH = 100
 _SWEEP = 2_000
+# Fewer prompts that fill all traffic are a storm, and not the app's stock.
 _FEWEST_STOCK_PROMPTS = 8
 _NOT_A_SESSION = -1
 

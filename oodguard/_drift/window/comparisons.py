@@ -12,7 +12,9 @@ from oodguard._drift.window.distances import kl_divergence, sliced_wasserstein
 from oodguard._drift.window.mmd import PooledKernels, mmd_test
 from oodguard._drift.window.permutation import Distance, Floats, Splits, permutation_p_value
 
+# Denser towards both ends, where a small new group shows.
 _CUTS = (0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99)
+# The share of unfamiliar prompts that the novelty test is tuned for.
 _TAIL = 0.01
 
 

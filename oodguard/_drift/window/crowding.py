@@ -12,6 +12,7 @@ from oodguard._core.vectors import Vectors
 from oodguard._drift.window.comparisons import Difference
 from oodguard._drift.window.permutation import Floats, Splits, permutation_p_value
 
+# From about the fewest that can be significant, in steps small enough to fit any small topic.
 _SIZES = (8, 12, 16, 24, 32)
 _ROWS_AT_ONCE = 500
 

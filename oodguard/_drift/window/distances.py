@@ -9,8 +9,10 @@ from scipy.special import rel_entr
 from oodguard._core.vectors import Vectors
 from oodguard._drift.window.permutation import Distance, Floats, Splits, splits
 
+# These sizes are only shown, so they need to be right to a figure or two.
 _DIRECTIONS = 64
 _RANDOM_SPLITS = 40
+# Emptier cells would add more bias to the divergence than detail.
 _MOST_CELLS = 30
 _ROWS_IN_A_CELL = 10
 

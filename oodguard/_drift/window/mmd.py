@@ -21,6 +21,7 @@ from oodguard._drift.window.permutation import (
 )
 from oodguard._scoring.conformal.shift import SHARPNESS, median_squared_distance
 
+# For `beats_all`: 128**8 splits to draw from, out of 36 tables that each fit the cache.
 _PIECES = 8
 _HANDS = 128
 _CHOICES_AT_ONCE = 20_000
@@ -33,6 +34,7 @@ Forms = Callable[[slice, slice], Iterable[Vectors]]
 BLOCK = 5_000
 _TILE = 400
 _ROWS_FOR_THE_MEDIAN = 400
+# The shortcut tries this many splits for each permutation, so it adds a twentieth to the p-value.
 _ASSEMBLED_FOR_EACH = 20
 
 

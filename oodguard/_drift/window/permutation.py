@@ -10,6 +10,8 @@ Floats = NDArray[np.float64]
 # One row for each way to split the pooled sample: True where a row falls in the window.
 Splits = NDArray[np.bool_]
 
+# Most windows are quiet, and ten splits as extreme, which end a test, come within the first
+# hundred.
 _FIRST_BATCH = 100
 _MOST_CELLS_IN_A_BATCH = 8_000_000
 _ENOUGH_AS_EXTREME = 10

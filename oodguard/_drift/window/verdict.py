@@ -29,7 +29,9 @@ from oodguard._drift.window.results import PARTS, Carrier, DriftResult, DriftSta
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._trace.errors import InputError
 
+# A smaller one takes tens of millions of permutations.
 SMALLEST_LEVEL = 1e-5
+# With fewer, only a change to most of the calls could have shown, which is no all-clear.
 LEAST_UNITS_FOR_STABLE = 20
 
 # Shares of the level. A small new topic or a changed mix is the faintest signal worth finding.

@@ -28,6 +28,7 @@ _NUMBER_OR_ID = re.compile(r"(?<![\da-fA-F-])[a-fA-F-]*+\d[\da-fA-F-]*+")
 _COMMON = 0.05
 # Even on a new topic, a prompt shares its small words with a baseline in the same language.
 _FOREIGN_WORDS = 6
+# Typos leave most words known. Another language leaves only names and a few chance matches.
 _FOREIGN_SHARE = 0.7
 _SCRIPT_NAMES = {"LATIN": "accented", "CJK": "Chinese or Japanese"}
 

@@ -17,8 +17,11 @@ from oodguard._scoring.prompts.query import Query
 
 _Integers = NDArray[np.int64]
 
+# A token of fewer units has too few pairs to learn from.
 _LEAST_UNITS = 4
+# Kneser and Ney's, near the 0.75 that is usual for bigrams.
 _DISCOUNT = 0.8
+# The share of words that is assumed to be noise. It bounds what one word can count against it.
 _NOISE_RATE = 0.1
 # Tokens too rare to have statistics of their own are pooled.
 _EDGE, _NUMBER, _RARE_WORD, _RARE_NAME, _RARE_MARK = range(5)

@@ -23,7 +23,9 @@ from oodguard._trace.records import AxisName
 FAR = "far_from_baseline"
 NEW_TERMS = "new_terms"
 
+# The nearest mean is almost always that of a near row, so the rest need not be tried.
 _CANDIDATES = 10
+# Small, so that rare words rank prompts at a like distance and do not outweigh it.
 _OFF_TOPIC_WEIGHT = 0.15
 # Repeats of a prompt are at most this far apart, and none of them is odder than another.
 _ROUNDING = 0.002

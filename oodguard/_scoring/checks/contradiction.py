@@ -9,6 +9,7 @@ from oodguard._scoring.checks.arithmetic.units import UNNAMED_CONVERSIONS, conve
 from oodguard._scoring.text.answers import LEAD_IN, same_answer
 from oodguard._trace.records import Trace
 
+# In characters: the last two sentences, and an answer that is a value and not prose.
 _TAIL = 400
 _LONGEST_ANSWER = 200
 

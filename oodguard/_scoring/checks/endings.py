@@ -41,6 +41,7 @@ _SPELLINGS: dict[Ending, Collection[str]] = {
 _ENDINGS = {name.replace("_", ""): kind for kind, names in _SPELLINGS.items() for name in names}
 _NOT_LETTERS = re.compile("[^a-z]+")
 _TOOL = re.compile(r"(?:tool|function)_?(?:call|use)", re.IGNORECASE)
+# A longer finish reason is free text, and no provider's code.
 _LONGEST = 80
 
 

@@ -15,6 +15,7 @@ from oodguard._trace.records import Trace
 
 # Some 40,000 tokens, which is more than reasoning models are usually allowed.
 _LONGEST_READ = 150_000
+# Each is a search of the text for its retraction, so this bounds the time.
 _MOST_SUSPECTS = 10
 _SENTENCE = 100
 _LONGEST_SHOWN = 60

@@ -8,6 +8,7 @@ from oodguard._scoring.checks.endings import ending
 from oodguard._scoring.text.context_use import Contexts, ContextUse
 from oodguard._trace.records import Trace, answered_by_fallback
 
+# Enough to tell which terms most users share, and then whether most reasoning uses the rest.
 _MOST_READ = 1_000
 _LEAST_TO_TELL = 10
 

@@ -2,15 +2,18 @@
 
 from oodguard._trace.records import Trace
 
+# Sound reasoning may restate a passage two or three times, and a short phrase more often.
 _MIN_REPEATS = 4
 _MIN_SPAN = 300
 # Rules, tables and rows of zeros repeat for good reasons, so they must run on for longer.
 _MIN_SPAN_WITHOUT_LETTERS = 1500
+# How far back a repeat is sought, which bounds the time.
 _MAX_PASSAGE = 4000
 
 # A loop is looked for at a few places, so that the cost stays low whatever the length. Any loop
 # that runs to the end of the text, or fills a fifth of it, passes through one of them.
 _PLACES = 6
+# In characters: long enough that prose seldom repeats it by chance.
 _PROBE = 40
 # The probe may recur within one passage, so a few earlier matches are tried.
 _MATCHES = 8

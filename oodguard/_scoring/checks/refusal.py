@@ -11,6 +11,7 @@ from oodguard._trace.records import Trace
 # caveat is an answer.
 _OPENING = 300
 _OPENING_SENTENCES = 3
+# A longer reply has given some help, whatever it opens with.
 _MOST_TOKENS = 300
 # After "however", a referral or an offer of other help fits in this many words. More is an answer.
 _LONGEST_REFERRAL = 25

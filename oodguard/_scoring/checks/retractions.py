@@ -12,6 +12,7 @@ from oodguard._scoring.checks.arithmetic.tokens import BAR, NUMBER, Number, Toke
 
 # In characters: the rest of the step's sentence and the next one; and a short paragraph.
 _AT_ONCE = 160
+# In characters: the few sentences in which a doubted step is worked again.
 _NEARBY = 300
 # A reasoning model doubts itself every few lines, so the first ones after a step are enough.
 _MOST_DOUBTS = 50

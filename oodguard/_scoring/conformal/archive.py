@@ -36,6 +36,7 @@ _FAILED_NOTE = re.compile(r"Left out [\d,]+ of ([\d,]+) traces:.{0,80}? ([\d,]+)
 _LARGEST = 500 * 2**20
 """Neither database can hand back a value that is much larger."""
 _LARGEST_INFLATED = 4 * _LARGEST
+# Deflate can reach about 1,000 to 1, which only a zip bomb or a small, uniform log comes near.
 _MOST_INFLATION, _ALWAYS_INFLATED = 500, 64 * 2**20
 
 

@@ -29,6 +29,7 @@ from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, Assessment, Neighbor, Reason, Shift, Trace
 from oodguard._trace.textless import has_text
 
+# These two bound the memory, and leave the embedder enough texts to sort by length.
 _BATCH = 2_048
 _EMBEDDED_AT_ONCE = 8_192
 _NEIGHBORS_SHOWN = 3

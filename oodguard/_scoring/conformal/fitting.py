@@ -38,6 +38,7 @@ from oodguard._scoring.text.words import counted
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, AxisName, Trace
 
+# Even ten can promise only to flag at most a third of usual traffic.
 LEAST_PROMPTS = 10
 # With its own unit left out, a row of the fit part still has two others to be compared with.
 _LEAST_FIT_UNITS = 3

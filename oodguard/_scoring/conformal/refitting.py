@@ -16,6 +16,7 @@ from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, Trace
 
+# A tiny baseline may have promised more than `fit_baseline` can be asked for.
 _HIGHEST_RATE = 0.49
 
 

@@ -12,7 +12,9 @@ from oodguard._scoring.conformal.units import Labels
 from oodguard._scoring.embedding.vocabulary import Vocabulary
 from oodguard._scoring.prompts.nearest import Index, on_grid, unit_length
 
+# The share of usual prompts that is embedded: far over the flag rate, since a sketch ranks roughly.
 _SENT_ON = 0.15
+# Several, so that one stray of the baseline does not vouch for its like.
 _NEIGHBORS = 5
 _STEP = 4_096
 

@@ -15,6 +15,7 @@ from oodguard._trace.records import Shift
 # power of the one before, which saves the test two of three exponentials.
 SHARPNESS = (0.5, 2.0, 8.0)
 
+# Each costs a product for every call, and their mean has settled by then. The manual states both.
 _LANDMARKS = 256
 _DESTINATIONS = 5
 

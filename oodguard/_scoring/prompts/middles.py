@@ -24,6 +24,7 @@ from oodguard._scoring.text import words as text
 _LONG, _END = 200, 75
 # Characters in one passage. In a longer one, an odd clause would vanish.
 _LONGEST = 240
+# A shorter sentence, such as a heading, is too little to have a topic.
 _LEAST_TERMS = 4
 # Of questions, and again of other sentences. Together they cost about as much as the two ends.
 _PICKED = 2

@@ -13,6 +13,8 @@ from oodguard._scoring.conformal.units import Labels
 
 _GRID = 2.0**11
 _BLOCK_VALUES = 2_000_000
+# The default `max_size`, so that search is exact unless a user raises that. A larger index is cut
+# into cells, and a query reads about half as many rows as this.
 _LARGEST_WHOLE = 20_000
 _CELL_ROWS = 500
 _PROBES = 20

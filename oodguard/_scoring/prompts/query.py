@@ -15,6 +15,7 @@ from oodguard._scoring.prompts.templates import Parts
 from oodguard._scoring.text import words as text
 from oodguard._trace.records import Trace
 
+# Enough for a steady mean, and few enough to stay within one topic of a small baseline.
 NEIGHBORS = 20
 NO_UNIT = -1
 

@@ -30,10 +30,12 @@ _DATE = re.compile(rf"(?=[\dADFJM-OSTW{MARK}])(?:{_ONE}|{MARK})")
 _LONG = 40
 # A shorter run is a template only if nearly every prompt has it.
 _NEARLY_ALL = 0.95
+# An app may have many templates, each rare. Under four units, a shared start is coincidence.
 _LEAST_SHARE = 0.005
 _LEAST_UNITS = 4
 # Inside a prompt, a sentence is template text if this share of prompts have it.
 _INNER_SHARE = 0.4
+# In characters. It bounds the time on a prompt that holds whole documents.
 _SEARCH_LIMIT = 64_000
 
 

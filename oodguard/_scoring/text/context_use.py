@@ -24,8 +24,10 @@ _DIGIT_WEIGHT = 0.25
 
 # Weights are in rare terms: one that no other context holds weighs 1.
 _LEAST_TO_USE = 0.5
+# Reasoning is personal if it has two rare terms' worth, or twice what other users' contexts get.
 _TOO_MUCH_FOR_CHANCE = 2.0
 _TIMES_CHANCE = 2.0
+# In stems. Shorter reasoning has no room for the user, and is for the length to find.
 _LEAST_REASONING = 5
 
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")

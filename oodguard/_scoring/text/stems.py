@@ -7,6 +7,7 @@ from functools import lru_cache
 from oodguard._scoring.text.words import both_ends
 
 _LONGEST_READ = 50_000
+# Enough letters to tell most words apart, and few enough to join their endings in any language.
 _STEM = 6
 
 _HAN = "\u3400-\u9fff"

@@ -3,6 +3,7 @@
 import re
 import sys
 
+# In characters. It bounds the time, and a text's form has shown itself long before.
 READ_LIMIT = 4_000
 _BYTES_A_TOKEN = 4
 

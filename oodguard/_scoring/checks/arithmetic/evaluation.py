@@ -14,6 +14,7 @@ FRACTIONS_FIRST: Precedence = {**USUAL, BAR: 3}
 DIVISION_LAST: Precedence = {**USUAL, "*": 3}
 LEFT_TO_RIGHT: Precedence = {**USUAL, "+": 2, "-": 2}
 
+# A tower of powers must not stall the worker, and no reply works out so large a one.
 _MOST_BITS = 1000
 
 

@@ -37,6 +37,7 @@ _LATEX = [
         (r"\\[dt]?frac" + _GROUP * 2, r" ((\1) / (\2))"),
     )
 ]
+# Each level is a pass over the text, and fractions are seldom nested deeper.
 _NESTING = 3
 _SUPERSCRIPT = re.compile("⁻?[⁰¹²³⁴-⁹]+")
 _POWER = re.compile(r"(?<=[\d)])(?:\*\*| \*\* )(?=[\d(])")

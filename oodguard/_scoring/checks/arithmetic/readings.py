@@ -17,6 +17,7 @@ from oodguard._scoring.checks.arithmetic.steps import Step
 from oodguard._scoring.checks.arithmetic.tokens import NUMBER, Number, Token
 from oodguard._scoring.checks.arithmetic.units import UNNAMED_CONVERSIONS, conversions
 
+# A result that is called approximate may be rounded to a figure or two.
 _ROUGH = Fraction(1, 10)
 # Past four figures, a long decimal that is worked out by hand is as good as right.
 _FINE = Fraction(1, 10_000)

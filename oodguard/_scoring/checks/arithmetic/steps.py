@@ -18,6 +18,7 @@ from oodguard._scoring.checks.arithmetic.tokens import (
     tokenize,
 )
 
+# These two bound the time on a runaway reply.
 _MOST_STEPS = 1_000
 _LONGEST_SIDE = 200
 
