@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import count
 from statistics import median
 
 import numpy as np
@@ -72,12 +73,17 @@ def rows_for(provider: Provider, traces: list[Trace], days: int, runs: int) -> I
         )
     ]
     observer = Observer(fit_baseline(members, cached_embedder()))
-    pool = observer.baseline.assess([*map(taking, traces[BASELINE:])], cached_embedder())
+    hours = (datetime.fromtimestamp(START + (n % 24 + 0.5) * HOUR, UTC) for n in count())
+    unseen = [replace(taking(t), time=next(hours)) for t in traces[BASELINE:]]
+    pool = observer.baseline.assess(unseen, cached_embedder())
     seen, engine = observer.observe(pool, range(len(pool))), MonitorEngine(observer.usual)
 
     def stream(slowing: Floats) -> Observations:
         """Only latency is watched, and its ratio is a log, to which a call's factor adds."""
-        calls = in_order(seen, rng.integers(len(seen), size=len(slowing)), rng)
+        calls = in_order(seen, np.zeros(len(slowing), np.int64), rng)
+        picks = 24 * rng.integers(len(seen) // 24, size=len(calls)) + calls.times % DAY // HOUR
+        like = seen[picks.astype(np.int64)]
+        calls = replace(calls, topics=like.topics, columns=like.columns)
         ratios = calls.columns["latency_ratio"] + provider.log_factors(calls.times, rng) + slowing
         columns = {"latency_ratio": ratios, "axis.task": calls.columns["axis.task"].clip(max=1)}
         return replace(calls, columns=Table(columns, np.arange(len(calls))))

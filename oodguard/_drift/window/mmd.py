@@ -34,7 +34,7 @@ Forms = Callable[[slice, slice], Iterable[Vectors]]
 BLOCK = 5_000
 _TILE = 400
 _ROWS_FOR_THE_MEDIAN = 400
-# The shortcut tries this many splits for each permutation, so it adds a twentieth to the p-value.
+# The shortcut tries this many splits for each permutation, so that it is seldom wrong.
 _ASSEMBLED_FOR_EACH = 20
 
 

@@ -1,4 +1,4 @@
-"""How long a call took, beside what a reply of its length usually takes.
+"""How long a call took, beside what a reply of its length usually takes at that time of day.
 
 A provider's load moves latency by the hour, and says nothing of the answer. So latency has an axis
 of its own, which no flag rests on, and only a lasting change of several times opens a ticket.
@@ -24,6 +24,7 @@ from oodguard._scoring.measures.expectation import Expectation
 from oodguard._scoring.measures.table import Columns, Floats
 from oodguard._scoring.prompts.query import Query
 from oodguard._scoring.text.words import estimated_tokens
+from oodguard._trace.records import Trace
 
 # Between a provider's busy hour, which may double latency, and a tripling, which must be seen.
 _SLOW = 2.5
@@ -39,16 +40,16 @@ class Latency:
 
     @classmethod
     def fit(cls, queries: Sequence[Query]) -> Self | None:
-        if not (norm := Expectation.fit(queries, _log_seconds(queries), _log_tokens(queries))):
+        if not (norm := Expectation.fit(queries, _log_seconds(queries), _given(queries))):
             return None
         return cls(norm, float(np.median(cls(norm, 0).ratios(queries))))
 
     def ratios(self, queries: Sequence[Query]) -> Floats:
         """The log of each latency over the expected one."""
-        sizes = _log_tokens(queries)
-        expected = self.norm.predict(queries, sizes)[0][:, 0] + self.median_error
+        given = _given(queries)
+        expected = self.norm.predict(queries, given)[0][:, 0] + self.median_error
         # A call that is larger than any of the baseline's may be slower in proportion.
-        beyond = (sizes - self.norm.trend.highs).clip(0).max(axis=1)
+        beyond = (given - self.norm.trend.highs)[:, :2].clip(0).max(axis=1)
         return np.asarray(_log_seconds(queries) - expected - beyond)
 
 
@@ -56,19 +57,24 @@ def _log_seconds(queries: Sequence[Query]) -> Floats:
     return np.log([max(query.trace.latency or 0, _INSTANT) for query in queries])
 
 
-def _log_tokens(queries: Sequence[Query]) -> Floats:
-    """Written and read. The text's own length serves whether or not the provider counts them."""
+def _given(queries: Sequence[Query]) -> Floats:
+    """The logs of the tokens written and read, and the time of day as a point on a circle."""
+    return np.array([(*_log_tokens(query.trace), *_on_the_clock(query.trace)) for query in queries])
 
-    def of(query: Query) -> tuple[float, float]:
-        trace = query.trace
-        arguments = (call.get("arguments") for call in trace.tool_calls)
-        thought = max(trace.reasoning_tokens or 0, estimated_tokens(trace.reasoning))
-        written = max(
-            trace.output_tokens or 0, thought + estimated_tokens(trace.answer, *arguments)
-        )
-        return math.log(1 + written), math.log(1 + estimated_tokens(trace.system, trace.prompt))
 
-    return np.array([*map(of, queries)])
+def _log_tokens(trace: Trace) -> tuple[float, float]:
+    """The text's own length serves whether or not the provider counts them."""
+    arguments = (call.get("arguments") for call in trace.tool_calls)
+    thought = max(trace.reasoning_tokens or 0, estimated_tokens(trace.reasoning))
+    written = max(trace.output_tokens or 0, thought + estimated_tokens(trace.answer, *arguments))
+    return math.log(1 + written), math.log(1 + estimated_tokens(trace.system, trace.prompt))
+
+
+def _on_the_clock(trace: Trace) -> tuple[float, float]:
+    if not trace.time:
+        return 0, 0
+    angle = math.tau * (trace.time.hour + trace.time.minute / 60) / 24
+    return math.cos(angle), math.sin(angle)
 
 
 def _measure(latency: Latency | None, queries: Sequence[Query]) -> Columns:
