@@ -111,9 +111,9 @@ def test_one_whose_model_is_gone_opens_from_its_own_vectors(workspace):
     assert baselines.active_baseline(workspace, "default").fitted.oddest(1)
 
 
-def test_one_that_needs_a_model_that_is_gone_can_be_fitted_with_todays(workspace):
-    fitted = hashed.fit(traffic.usual(60))
-    save_outdated(workspace, replace(fitted, embedder_name="./gone", screen=fitted.threshold))
+def test_one_that_needs_a_model_that_is_gone_can_be_fitted_with_todays(workspace, embedder):
+    fitted = with_screen(traffic.fitted(60), vocabulary_of(embedder))
+    save_outdated(workspace, replace(fitted, embedder_name="./gone", fingerprint="another"))
     with pytest.raises(InputError, match=r"no model folder at './gone'.*baseline fit --refit"):
         baselines.active_baseline(workspace, "default")
     new = baselines.fit(workspace, "default", baselines.sample_members(workspace, "default"))
