@@ -10,7 +10,7 @@ from random import Random
 
 import pytest
 
-# With the test that overruns it, this comes to about two minutes on two cores.
+# With the test that overruns it, this comes to two or three minutes on two cores.
 SECONDS_A_FILE = 0.5
 
 

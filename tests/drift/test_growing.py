@@ -82,6 +82,7 @@ def test_it_grows_in_a_few_steps_until_it_covers_a_week_and_then_settles(workspa
     assert service.run(24).active.version == settled.version
 
 
+@pytest.mark.slow
 def test_it_waits_while_an_incident_is_open_and_never_takes_in_its_traffic(any_workspace):
     service = Service(any_workspace).run(50).run(55, collapsed)
     (incident,) = service.incidents

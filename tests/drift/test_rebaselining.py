@@ -51,6 +51,7 @@ def test_a_period_that_is_all_incident_names_the_way_out(run, workspace):
     assert "--include-incidents" in failed.err
 
 
+@pytest.mark.slow
 def test_a_preview_takes_the_candidates_own_members_for_new_traffic(run, workspace):
     prompts = [row["prompt"] for row in shared_rows("clinc150") if row["split"] == "train"]
     calls = [Trace(id=p, prompt=p) for p in random.Random(0).sample(prompts, 500)]

@@ -134,6 +134,8 @@ def _signature(name, call):
 
 
 def _shown(default):
+    if type(default).__module__.startswith("oodguard"):  # Its fields may grow.
+        return f"a {type(default).__name__}"
     return "a function" if callable(default) else repr(default)
 
 

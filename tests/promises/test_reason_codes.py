@@ -8,6 +8,7 @@ import pytest
 
 from oodguard import Baseline, Trace
 from tests import traffic
+from tests.scoring.long_prompts import LAYOUTS, QUESTION, around, orders, worksheets
 
 TEMPLATE = "You are a patient tutor who explains each step to a young pupil. Solve this problem:\n"
 SYSTEM = "You are a tutor. Be brief."
@@ -41,6 +42,14 @@ def members(rng):
     return traffic.personal(60, seed=0)
 
 
+def sheets(rng):
+    return worksheets(24, 0)
+
+
+def retrieved(rng):
+    return around(LAYOUTS["label"], orders(24, 0), 0)
+
+
 def asked(prompt, usual=sums):
     return usual, Trace(prompt=prompt)
 
@@ -53,6 +62,9 @@ CASES = {
     "task far_from_baseline": asked("Which wine goes well with the grilled salmon?"),
     "task new_terms": asked("A B C D [F3] [F4]", chains),
     "task new_pairing": asked("A B C D [F2] [F2]", chains),
+    "task odd_question": (retrieved, *around(LAYOUTS["label"], [QUESTION], 1)),
+    "task stray_question": (sheets, *worksheets(1, 1, QUESTION, size=400)),
+    "task odd_passage": (sheets, *worksheets(1, 1, "Write a poem about the sea.", size=400)),
     "length long_prompt": asked(SUM.replace("apples", "big " * 30 + "apples")),
     "length short_prompt": asked("How many?"),
     "length long_for_topic": asked(" ".join(FOOD * 2), two_topics),

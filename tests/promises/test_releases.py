@@ -66,6 +66,7 @@ def test_no_row_is_lost_and_all_that_was_stored_reads_as_it_did(expected):
     assert_holds(run_json("export"), kept["export"])  # Now that the baseline is upgraded.
 
 
+@pytest.mark.slow
 def test_each_baseline_keeps_its_number_its_members_and_its_promise(expected, embedder):
     fresh = traffic.usual(500, seed=7)
     saved = Baseline.load("notebook.baseline")

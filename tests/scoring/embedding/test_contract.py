@@ -18,7 +18,12 @@ TEXTS = [
 ]
 
 
-@pytest.fixture(scope="module", params=["embedder", "on_torch", "multilingual", "static"])
+ON_TORCH = [
+    pytest.param(name, marks=pytest.mark.slow) for name in ("on_torch", "multilingual", "static")
+]
+
+
+@pytest.fixture(scope="module", params=["embedder", *ON_TORCH])
 def each(request):
     return request.getfixturevalue(request.param)
 
