@@ -12,6 +12,7 @@ from pkgutil import iter_modules
 
 import oodguard
 from oodguard._core.settings.settings import Settings
+from oodguard._ingest.discovery import _OWN
 from tests import seams
 from tests.promises.tour import ROOT_COMMAND
 
@@ -259,4 +260,5 @@ def _extras():
     yield from (
         f"extra {name}" for name in project["optional-dependencies"].keys() - for_contributors
     )
-    yield from (f"connector {name}" for name in project["entry-points"]["oodguard.connectors"])
+    connectors = [*project["entry-points"]["oodguard.connectors"], *(each.name for each in _OWN)]
+    yield from (f"connector {name}" for name in connectors)

@@ -111,6 +111,7 @@ def baselines():
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("reason codes")
+@pytest.mark.filterwarnings("ignore:This baseline is small")
 @pytest.mark.parametrize("name", CASES)
 def test_a_trace_earns_its_code(baselines, name):
     usual, trace = CASES[name]
