@@ -59,7 +59,7 @@ class Lengths:
         """A `_ratio` is the log of a length over the expected one; a `_z`, in deviations."""
         traces, sizes = [query.trace for query in queries], _sizes(queries)
         expected, spread = self._predict(queries)
-        ratio, z, z_of_none, usual = np.full((4, len(queries)), np.nan)
+        ratio = z = z_of_none = usual = np.full(len(queries), np.nan)
         for kind in _KINDS:
             departure = sizes[kind] - expected[kind]
             is_empty = np.array([_is_empty(trace, kind) for trace in traces])
