@@ -97,8 +97,10 @@ def test_complaints_alone_teach_no_risk(workspace):
 def test_a_batch_that_a_fit_overtakes_gets_the_new_risk(any_workspace, monkeypatch):
     workspace, batch = any_workspace, usual(3, seed=7)
     arrive(workspace, labelled(150))
-    scored = after_first_call(monkeypatch, assessing, "_assessed", lambda: fit_risk(workspace, APP))
+    scored = after_first_call(
+        monkeypatch, assessing, "_assess_each", lambda: fit_risk(workspace, APP)
+    )
     arrive(workspace, batch)
-    assert [each.assessment.risk for each in scored[0]] == [None] * 3
+    assert [each.assessment.risk for each in scored[0].values()] == [None] * 3
     assert None not in stored_risks(workspace)
     assert stored_risks(workspace)[-3:] == risks(workspace, batch)

@@ -263,17 +263,9 @@ def test_a_baseline_with_too_few_members_left_is_erased(workspace, run, home):
 def test_work_in_flight_brings_nothing_back(workspace, home, monkeypatch):
     before = fit(workspace, traffic.usual(50) + theirs(30, 1))
     traffic.store(workspace, traffic.usual(30, seed=1))
-    assess = assessing._assessed
-
-    def assess_and_be_overtaken(*arguments, **options):
-        monkeypatch.setattr(assessing, "_assessed", assess)
-        scored = assess(*arguments, **options)
-        assert MARKER in json.dumps([each.assessment.to_dict() for each in scored])
-        forget(workspace)
-        return scored
-
-    monkeypatch.setattr(assessing, "_assessed", assess_and_be_overtaken)
+    held = seams.after_first_call(monkeypatch, assessing, "_assess_each", lambda: forget(workspace))
     seams.score(workspace)
+    assert MARKER in json.dumps([each.assessment.to_dict() for each in held[0].values()])
     with pytest.raises(ConflictError):
         baselines.save(workspace, APP, before.fitted, "fitted before the erasure")
     assert_gone(workspace, home)
