@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from oodguard._core.store.many import pages
 from oodguard._core.workspace import Workspace
 from oodguard._drift.sampling import sample_window
 from oodguard._drift.window.results import DriftResult
-from oodguard._drift.window.verdict import check_level, compare_window
+from oodguard._drift.window.verdict import check_level, compare_window, compares_by_session
 from oodguard._ingest.redaction import require_text
 from oodguard._ingest.store import pending, traces
 from oodguard._scoring.baselines import StoredBaseline, active_baseline
@@ -27,6 +28,8 @@ from oodguard._scoring.reassessing import as_scored_by
 from oodguard._scoring.store import assessments
 from oodguard._trace.errors import InputError, NoBaselineError, UnavailableError
 from oodguard._trace.records import Advance, Period, Trace
+
+_Row = TypeVar("_Row")
 
 _DEFAULT_SPAN = timedelta(days=7)
 # With a screen, every tested prompt is embedded. This much takes a core under half a minute.
@@ -115,7 +118,7 @@ def stored_window(workspace: Workspace, app: str, period: Period) -> Window:
     with workspace.database.read() as connection:
         if not period.since and (newest := traces.newest_time(connection, app, period)):
             period = replace(period, since=newest - _DEFAULT_SPAN)
-        keys, rows = sample_window(pending.scorable(connection, app, period))
+        keys, rows = _sample(pending.scorable(connection, app, period), baseline)
         found: dict[int, Trace | Scored] = {}
         for page in pages(keys):
             stored = assessments.by_keys(connection, page)
@@ -144,7 +147,16 @@ def file_window(
     if period != Period():
         incoming = (trace for trace in incoming if _within(trace, period, source))
         source = f"{source} {periods.describe(period)}"
-    return Window(baseline, *sample_window((trace, trace.session) for trace in incoming), source)
+    sample, rows = _sample(((trace, trace.session) for trace in incoming), baseline)
+    return Window(baseline, sample, rows, source)
+
+
+def _sample(
+    rows: Iterable[tuple[_Row, str | None]], baseline: StoredBaseline
+) -> tuple[list[_Row], int]:
+    """Where the test ignores sessions, one turn of each would leave it next to nothing."""
+    by_session = compares_by_session(baseline.fitted.in_full)
+    return sample_window(rows if by_session else ((row, None) for row, _ in rows))
 
 
 def compare(workspace: Workspace, window: Window, advance: Advance | None = None) -> Comparison:

@@ -1,6 +1,7 @@
 """One period has one verdict, wherever it is asked for."""
 
 import html
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -70,6 +71,20 @@ def test_stored_scores_and_vectors_give_what_a_file_of_the_same_traces_gives(
         for ours, theirs in zip(stored["tests"], file["tests"], strict=True):
             assert ours["value"] == pytest.approx(theirs["value"], rel=0.02, abs=0.002)
         traffic.fit(workspace, count=150)
+
+
+@pytest.mark.usefixtures("hashed_words")
+def test_a_large_window_is_sampled_by_row_where_the_test_ignores_sessions(
+    run, workspace, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(comparison, "sample_window", partial(sample_window, most=90))
+    usual = traffic.usual(150, seed=99, session="nightly")
+    run("baseline", "fit", traffic.write_log(tmp_path / "usual.jsonl", usual))
+    traces = spread([replace(each, session="nightly") for each in travel(120)], MONDAY)
+    traffic.store(workspace, traces)
+    for source in (PERIOD, [traffic.write_log(tmp_path / "week.jsonl", traces)]):
+        found = run("drift", *source, "--json").json
+        assert (found["verdict"], found["notes"][0]) == ("drift", "Tested a random 90 of 120 rows.")
 
 
 def test_a_new_baseline_needs_no_model_for_what_was_embedded(workspace):

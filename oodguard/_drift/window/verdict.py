@@ -93,6 +93,14 @@ def measure_distances(
     return Distances(mmd, sliced_wasserstein(usual, ours, rng), len(sides.whole_window))
 
 
+def compares_by_session(baseline: FittedBaseline) -> bool:
+    """Not if it has too few, as where `session` names a nightly job and no conversation."""
+    members = members_of(baseline)
+    if baseline.stock_prompts:
+        members = _each_its_own(members)
+    return len(Units.of(members, np.random.default_rng(0)).rows) >= LEAST_UNITS
+
+
 def _sides(
     baseline: FittedBaseline, window: Sequence[Scored], rng: np.random.Generator
 ) -> tuple[Sides, list[str]]:
@@ -111,11 +119,9 @@ def _sides(
         rows = fresh
     if baseline.stock_prompts:
         members, rows = _each_its_own(members), _each_its_own(rows)
-    usual = Units.of(members, rng)
-    by_session = len(usual.rows) >= LEAST_UNITS
-    if not by_session:
+    if not (by_session := compares_by_session(baseline)):
         notes.append("Sessions were ignored, because the baseline has too few to compare with.")
-        usual = Units.of(members, rng, by_session=False)
+    usual = Units.of(members, rng, by_session=by_session)
     ours = Units.of(rows, rng, by_session=by_session)
     held_out = Units.of([row for row in members if row.assessment], rng, by_session=by_session)
     if not baseline.stock_prompts and (shared := _shared_calls(members, rows)):
