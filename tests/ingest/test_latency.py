@@ -31,6 +31,8 @@ def test_a_column_is_read_in_the_unit_that_it_names(any_workspace, exported):
         {"Latency (s)": "1,25"},
         {"latency_ms": 1250},
         {"durationMs": "1,250"},
+        {"latencyms": 1250},
+        {"RESPONSETIMEMS": 1250},
         {"latency": "1 250 ms"},
         {"latency": "1.250"},
         {"latency_ms": "1.250,0"},

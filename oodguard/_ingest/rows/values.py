@@ -59,6 +59,8 @@ _PER_SECOND = {
     **dict.fromkeys(["ns", "nanos", "nanoseconds"], 1e9),
 }
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+# A database that folds names makes one word of latencyMs.
+_BEFORE_UNIT = re.compile(r".*(?:latency|duration|elapsed|time)")
 
 _FORMULA = re.compile(r"'*+(?:[\t\r]|\s*+[=+\-@＝＋－＠])")
 _NUMBER = re.compile(r"[-+]\d+(?:\.\d+)?")
@@ -148,7 +150,8 @@ def seconds(value: object, column: str = "", *, semicolons: bool = False) -> flo
 
 @lru_cache(maxsize=256)
 def _per_second_in(column: str) -> float:
-    return _PER_SECOND.get("".join(_WORD.findall(column)[-1:]).lower(), 1.0)
+    last_word = "".join(_WORD.findall(column)[-1:]).lower()
+    return _PER_SECOND.get(_BEFORE_UNIT.sub("", last_word), 1.0)
 
 
 def _amount(digits: str, lone_marks: Mapping[str, str]) -> float:
