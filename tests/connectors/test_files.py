@@ -119,6 +119,13 @@ def test_a_late_byte_that_does_not_fit_is_pointed_out(tmp_path):
     assert outline(rows_in(path, "encoding=cp1252"))[-1] == "café"
 
 
+def test_damaged_utf8_is_named_as_a_cause_with_its_mend(tmp_path):
+    whole = '{"prompt": "Как сбросить пароль?"}'.encode()
+    path = write(tmp_path / "a.jsonl", lines(whole, whole[:-4], whole))
+    assert "give --map encoding=utf-8" in notes_on(path)
+    assert outline(rows_in(path, "encoding=utf-8"))[::2] == ["Как сбросить пароль?"] * 2
+
+
 def test_an_encoding_can_be_named(tmp_path):
     path = write(
         tmp_path / "a.csv", "prompt\nCzy to jest łatwe zadanie dla ucznia\n".encode("cp1250")

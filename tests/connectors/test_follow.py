@@ -141,3 +141,9 @@ def test_a_folder_takes_tables_batch_pairs_and_no_other_files(log):
 def test_a_missing_path_is_named(tmp_path):
     with pytest.raises(UnavailableError, match=r"nowhere\.log does not exist"):
         Follower(tmp_path / "nowhere.log").news()
+
+
+def test_how_a_table_was_read_is_told(tmp_path):
+    table = aged(write(tmp_path / "day.csv", "question\nOù est le café ?\n".encode("cp1252")))
+    notes = next(batch.notes for batch in FollowSource(str(table)).read() if batch.rows)
+    assert any(note.startswith(f"{table}: not valid UTF-8, so read as cp1252") for note in notes)

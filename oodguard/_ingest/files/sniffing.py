@@ -29,7 +29,10 @@ def records_in(
             return
         encoding = field_map.encoding or encoding_of(stream.head)
         if not (field_map.encoding or encoding.startswith("utf")):
-            note(f"not UTF-8, so read as {encoding}. Name another with --map encoding=NAME")
+            note(
+                f"not valid UTF-8, so read as {encoding}. If it is UTF-8 with a damaged byte, as "
+                "in a line that was cut short, give --map encoding=utf-8. Or name another"
+            )
         head = _head_text(stream, encoding)
         text = open_text(stream, encoding)
         match _kind_of(head, note):

@@ -185,6 +185,8 @@ def _whole_file(path: Path, cursor: Cursor, reader: RowReader) -> Iterator[list[
     ids = RowIds(cursor.key, RereadId)
     try:
         for batch in file_batches(str(path), reader.field_map, reader.unpaired):
+            for note in batch.notes:
+                reader.notes.add(note.removeprefix(f"{path}: "))
             yield [ids.named(row) if isinstance(row, Trace) else row for row in batch.rows]
     except InputError as error:
         yield [BadRow(source=str(path), line=None, reason=str(error), text="")]

@@ -33,8 +33,9 @@ class Notes:
 
     def check_decoding(self, trace: Trace, line: int | None) -> None:
         if _UNDECODED in trace.prompt or _UNDECODED in (trace.answer or ""):
+            where = f"line {line}" if line else "a row"
             self.add(
-                f"line {line} has {_UNDECODED}, the mark of bytes that could not be decoded. If "
+                f"{where} has {_UNDECODED}, the mark of bytes that could not be decoded. If "
                 "the encoding is wrong, name another with --map encoding=NAME",
                 _UNDECODED,
             )
