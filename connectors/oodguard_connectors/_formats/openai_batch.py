@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from oodguard.connectors import Half, LoggedCall
-from oodguard_connectors._formats.reading import mapping, text
+from oodguard_connectors._formats.reading import first, mapping, text
+
+_REPLIES = ("choices", "output")
 
 
 class OpenAIBatchFormat:
@@ -19,12 +21,17 @@ class OpenAIBatchFormat:
             raise ValueError("the line has no custom_id, so it cannot be matched with its pair")
         if _is_input(record):
             if text(record["url"]).endswith(("/completions", "/responses")):
+                # Not the body itself if it asks nothing: that would be taken for a prompt of data.
+                body = mapping(record["body"])
+                request = body if first(body, "messages", "input", "prompt") else None
                 hint = "A batch's input file has the whole request under 'body'."
-                call = LoggedCall(request=record["body"], id=key, no_prompt_hint=hint)
+                call = LoggedCall(request=request, id=key, no_prompt_hint=hint)
                 yield Half(key=key, side="request", trace=call.trace())
             return
         body, failed = reply_body(record), has_failed(record)
-        if failed or "choices" in body or "output" in body:  # Not embeddings or images.
+        if failed or body.keys() & _REPLIES:  # Not embeddings or images.
+            if not (failed or body.get("error") or isinstance(first(body, *_REPLIES), list)):
+                raise ValueError("its 'choices' or 'output' is not a list")
             call = LoggedCall(reply=None if failed else body, id=key, failed=failed)
             yield Half(key=key, side="reply", trace=call.trace())
 

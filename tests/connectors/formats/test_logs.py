@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from oodguard import Trace
 from oodguard.connectors import BadRow
 from tests.conftest import shared_path
 from tests.connectors.formats import samples
@@ -49,6 +50,18 @@ def test_batch_files_are_joined_in_any_order(tmp_path, run):
         "b": ("2 + 2?", None, "failed"),
         "c": ("2 + 2?", None, "failed"),
     }
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered"), [({"model": "m"}, RESPONSE), (REQUEST, RESPONSE | {"choices": None})]
+)
+def test_a_batch_body_with_no_prompt_or_reply_is_not_taken_for_one(rows, asked, answered):
+    found = rows(
+        samples.BATCH_INPUT | {"body": asked},
+        samples.BATCH_OUTPUT | {"response": {"status_code": 200, "body": answered}},
+    )
+    assert "not a readable openai-batch record" in found[0].reason
+    assert not any("{" in row.prompt + (row.answer or "") for row in found if type(row) is Trace)
 
 
 @pytest.mark.parametrize(
