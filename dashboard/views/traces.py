@@ -234,6 +234,7 @@ def _about(found: FoundTrace) -> str:
             "Session": others("session"),
             "User": others("user"),
             "Ended": ", ".join(filter(None, (trace.status, trace.finish_reason))),
+            "Latency": None if trace.latency is None else f"{trace.latency:,.2f} s",
             "Tokens": ", ".join(f"{n:,} {name}" for name, n in counts.items() if n is not None),
             "Tags": evidence.tags(trace),
         }

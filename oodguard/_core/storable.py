@@ -14,7 +14,6 @@ from oodguard._trace.records import TRACE_FIELDS, Trace, field_values
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # An id is indexed, and PostgreSQL cannot index a long value.
 _LONGEST_ID = 500
-# Past this, a reader of JSON loses digits.
 # Past this, a reader of JSON that has only floats rounds it.
 _LARGEST_COUNT = 2**53
 

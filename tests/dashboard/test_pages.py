@@ -130,6 +130,11 @@ def test_a_search_ignores_case_in_any_script(workspace):
     assert re.findall(r"key=(\d+)", written(page)) == ["1"]
 
 
+def test_a_trace_shows_its_latency(workspace):
+    traffic.store(workspace, [Trace(prompt="Why?", latency=1.25)])
+    assert "Latency 1.25 s" in text(open_page(workspace, "traces?key=1"))
+
+
 def test_no_page_keeps_what_has_been_forgotten(site, run):
     page = open_page(site, "drift")
     assert "leak1" in text(page)
