@@ -205,9 +205,9 @@ def test_a_row_over_the_limit_is_refused_alone(form, tmp_path):
         (lines({"body": {"said": "book a table"}, "n": 1}), ["--map prompt=body.said"]),
         (b"PK\x03\x04....", ["save the sheet as CSV"]),
         (bytes(range(1, 256)) * 9, ["not text"]),
-        (gzip.compress(lines(*ROWS))[:12], ["cut short"]),
+        (gzip.compress(lines(*ROWS), mtime=0)[:12], ["cut short"]),
         (FORMS["parquet"][:-9], ["damaged"]),
-        (gzip.compress(b"x" * 2**20) * 80, ["inflates more than 500 times"]),
+        (gzip.compress(b"x" * 2**20, mtime=0) * 80, ["inflates more than 500 times"]),
     ],
     ids=lambda value: str(value)[:20],
 )
