@@ -71,13 +71,15 @@ class Lengths:
         moved = np.exp(sizes["answer"]) - np.exp(expected["answer"]) > usual / 2
         due = expected["reasoned"] > _DUE
         vanished = due & ~moved & np.array([*map(self._proves_no_reasoning, traces)], np.bool_)
-        hidden = (expected["visible"] > _DUE) & (sizes["visible"] == 0)
+        comparable = np.array([t.reasoning_kind in self.norms and bool(_text(t)) for t in traces])
+        hidden = (expected["visible"] > _DUE) & ~comparable
         lost = due & ~vanished & (hidden | np.isnan(ratio))
         answer_ratio = sizes["answer"] - expected["answer"]
         return {
             "reasoning_ratio": np.where(vanished, VANISHED, ratio),
             "reasoning_length_z": np.where(vanished, z_of_none, z),
             "reasoning_lost": np.where(due, lost.astype(float), np.nan),
+            "reasoning_comparable": np.where(comparable, 1, np.nan),
             "answer_ratio": np.where(lost & moved, np.nan, answer_ratio),
             "answer_length_z": answer_ratio / spread["answer"],
             **_counts(traces),
@@ -85,11 +87,9 @@ class Lengths:
 
     def explain(self, query: Query) -> str:
         trace, sizes = query.trace, _sizes([query])
-        kind = next(
-            kind
-            for kind in _KINDS
-            if kind in self.norms and (not np.isnan(sizes[kind][0]) or _is_empty(trace, kind))
-        )
+        known = [kind for kind in _KINDS if kind in self.norms]
+        sized = [kind for kind in known if not np.isnan(sizes[kind][0])]
+        kind, *_ = sized or [kind for kind in known if _is_empty(trace, kind)]
         noun, count, words = "word", word_count(_text(trace)), 1.0
         if kind == "tokens":
             noun, count, words = "token", _tokens(trace), _WORDS_A_TOKEN
@@ -112,6 +112,11 @@ class Lengths:
             # Twice the estimate and more, since digits, code and rare scripts take more tokens.
             return trace.output_tokens <= 10 + 2 * estimated_tokens(trace.answer)
         return trace.reasoning is not None or (self.trusts_zero and trace.reasoning_tokens == 0)
+
+
+def has_comparable_reasoning(query: Query) -> bool:
+    """Whether it has text of a kind that the baseline has. A new summary is no change of style."""
+    return "reasoning_comparable" in query.columns
 
 
 def _sizes(queries: Sequence[Query]) -> dict[str, Floats]:
@@ -189,7 +194,13 @@ LENGTHS = Measure(
     applies=lambda query: completed(query.trace) and replied(query.trace),
     fit=Lengths.fit,
     measure=Lengths.measure,
-    columns=("reasoning_ratio", "reasoning_lost", "answer_ratio", *_FOR_RISK),
+    columns=(
+        "reasoning_ratio",
+        "reasoning_lost",
+        "reasoning_comparable",
+        "answer_ratio",
+        *_FOR_RISK,
+    ),
     for_risk=_FOR_RISK,
     scorings={
         # Most baselines hold a few replies that were cut short, which must not hide a collapse.

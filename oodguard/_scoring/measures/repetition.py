@@ -6,6 +6,7 @@ import numpy as np
 
 from oodguard._scoring.measures.base import Measure, Scoring, Signal, completed
 from oodguard._scoring.measures.expectation import Expectation
+from oodguard._scoring.measures.lengths import has_comparable_reasoning
 from oodguard._scoring.measures.table import Columns, Floats
 from oodguard._scoring.prompts.query import Query
 from oodguard._scoring.text.words import both_ends, words
@@ -37,8 +38,7 @@ def _measure(norm: Expectation | None, queries: Sequence[Query]) -> Columns:
     columns = {"reasoning_repetition": roots**2}
     if norm:
         expected, spread = norm.predict_one(queries, _RESOLUTION)
-        # Without a length, it is another kind of text than the baseline's.
-        comparable = ["reasoning_ratio" in query.columns for query in queries]
+        comparable = [*map(has_comparable_reasoning, queries)]
         columns["reasoning_repetition_z"] = np.where(
             comparable, (roots - expected) / spread, np.nan
         )

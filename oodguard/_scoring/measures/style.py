@@ -16,6 +16,7 @@ import numpy as np
 
 from oodguard._scoring.measures.base import Measure, Scoring, Signal, completed
 from oodguard._scoring.measures.expectation import Expectation
+from oodguard._scoring.measures.lengths import has_comparable_reasoning
 from oodguard._scoring.measures.table import Columns, Floats
 from oodguard._scoring.prompts.query import Query, in_batches
 from oodguard._scoring.text.shapes import shares
@@ -178,11 +179,6 @@ def _in_words(habit: str) -> str:
     return f"{verb} {'a number' if habit == '0' else quoted([habit])}"
 
 
-def _has_reasoning(query: Query) -> bool:
-    """Text with no length beside the baseline's is of another kind, such as a new summary."""
-    return "reasoning_ratio" in query.columns and bool(reasoning_text(query.trace))
-
-
 def _has_answer(query: Query) -> bool:
     """Lost reasoning may have moved into the answer, which then has no length of its own."""
     swollen = query.columns.get("reasoning_lost") and "answer_ratio" not in query.columns
@@ -190,7 +186,7 @@ def _has_answer(query: Query) -> bool:
 
 
 REASONING_STYLE = Measure(
-    applies=_has_reasoning,
+    applies=has_comparable_reasoning,
     fit=partial(Style.fit, text=reasoning_text),
     measure=partial(_measure, part="reasoning", text=reasoning_text),
     columns=("reasoning_style", "reasoning_style_distance"),

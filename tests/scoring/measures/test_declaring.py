@@ -106,6 +106,17 @@ def test_a_call_is_measured_again_only_by_another_fit():
             assert again.features[name] == expected.features[name]
 
 
+def test_a_new_summary_beside_a_token_count_is_lost_capture_and_no_page(workspace, embedder):
+    def counted(count, seed, **fields):
+        return traffic.usual(count, seed, reasoning_tokens=30, **fields)
+
+    baselines.save(workspace, "default", fit_baseline(counted(300, 0), embedder), "test traffic")
+    summaries = counted(120, 2, reasoning="**Adding**\n\nI'm summing!", reasoning_kind="summary")
+    assert sum(each.assessment.flagged for each in assess(workspace, "default", summaries)) < 6
+    found = opened(workspace, summaries)
+    assert [(each.kind, each.severity) for each in found] == [("capture_lost", "ticket")]
+
+
 def served(count, seed, load=1.0, thoughts=1):
     """Latency follows the reply's length, with jitter."""
     rng, calls = Random(seed), traffic.usual(count, seed)
