@@ -159,24 +159,30 @@ def _explain(style: Style | None, query: Query) -> str:
             f"the reasoning is built differently: {(seen / _ROOT_SCALE) ** 2:.1%} {noun}; "
             f"similar prompts get about {(usual / _ROOT_SCALE) ** 2:.1%}"
         )
-    habit = _in_words(style.vocabulary[furthest - len(_CHARACTERS)])
+    habit = _in_words(style.vocabulary[furthest - len(_CHARACTERS)], seen=bool(seen))
     return (
-        f"the reasoning is worded differently: it does {'' if seen else 'not '}{habit}; "
+        f"the reasoning is worded differently: it does {habit}; "
         f"for similar prompts about {min(usual, 1):.0%} do"
     )
 
 
-def _in_words(habit: str) -> str:
-    """
-    >>> [*map(_in_words, ["^So", "0$", "$"])]
-    ["open with 'So'", 'end with a number', "use '$'"]
+def _in_words(habit: str, *, seen: bool) -> str:
+    """A word that the text lacks is another user's, and a quote of it would outlive `forget`.
+
+    >>> [_in_words(habit, seen=True) for habit in ("^So", "0$")]
+    ["open with 'So'", 'end with a number']
+    >>> [_in_words(habit, seen=False) for habit in ("$", "^Ana")]
+    ["not use '$'", 'not open with a certain word']
     """
     verb = "use"
     if len(habit) > 1 and habit[0] == "^":
         verb, habit = "open with", habit[1:]
     elif len(habit) > 1 and habit[-1] == "$":
         verb, habit = "end with", habit[:-1]
-    return f"{verb} {'a number' if habit == '0' else quoted([habit])}"
+    what = "a number" if habit == "0" else quoted([habit])
+    if seen:
+        return f"{verb} {what}"
+    return f"not {verb} {'a certain word' if habit.isalpha() else what}"
 
 
 def _has_answer(query: Query) -> bool:

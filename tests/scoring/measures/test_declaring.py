@@ -117,6 +117,17 @@ def test_a_new_summary_beside_a_token_count_is_lost_capture_and_no_page(workspac
     assert [(each.kind, each.severity) for each in found] == [("capture_lost", "ticket")]
 
 
+def test_a_reason_quotes_no_word_of_another_users_reasoning():
+    named = [
+        replace(t, reasoning=t.reasoning.replace("two", "Zuzanna")) for t in traffic.usual(200)
+    ]
+    baseline = hashed.fit(named)
+    found = hashed.assess(baseline, traffic.usual(20, 1))
+    said = " ".join(r.message for each in found for r in each.reasons if r.code == "odd_reasoning")
+    assert "does not" in said
+    assert "Zuzanna" not in said
+
+
 def served(count, seed, load=1.0, thoughts=1):
     """Latency follows the reply's length, with jitter."""
     rng, calls = Random(seed), traffic.usual(count, seed)
