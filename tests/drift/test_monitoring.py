@@ -170,7 +170,8 @@ def test_a_fault_that_spreads_is_told_through_a_silence_once(workspace):
     traffic.fit(workspace)
     (incident,) = work(workspace, timed(failing(120, one_in=6, seed=2)))
     incidents.silence(workspace, incident.id, timedelta(days=2))
-    work(workspace, timed(failing(60, one_in=6, seed=3), 120))
+    retries = [replace(t, prompt="Why?") for t in failing(30, one_in=1, seed=5)]
+    work(workspace, timed(retries + failing(30, one_in=6, seed=3), 120))
     assert events(workspace) == ["opened", "silenced"]
     (incident,) = work(workspace, timed(failing(100, one_in=1, seed=4), 180))
     assert events(workspace) == ["opened", "silenced", "raised"]

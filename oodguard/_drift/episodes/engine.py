@@ -45,14 +45,22 @@ class MonitorEngine:
 
     def update(self, state: State, calls: Observations) -> list[Change]:
         """Reads the next calls into `state`, which starts empty and stays fit for JSON."""
-        paces = calls_a_month(state.setdefault("pace", {}), calls.times)
+        return self.read(state, self.with_turns(state, calls))
+
+    def with_turns(self, state: State, calls: Observations) -> Observations:
+        """The first half of `update`: each call gets its turn, or is marked as a repeat."""
         prompts = calls.rows if self._stock_prompts else calls.prompts
         turns = count_turns(
             state.setdefault("turns", {}), calls.sessions, prompts, self._known_sessions
         )
-        if not (counted := turns != REPEAT).any():
+        return replace(calls, turns=turns)
+
+    def read(self, state: State, calls: Observations) -> list[Change]:
+        """The second half, for calls that have their turns."""
+        paces = calls_a_month(state.setdefault("pace", {}), calls.times)
+        if not (counted := calls.turns != REPEAT).any():
             return []
-        units, rarity = replace(calls, turns=turns)[counted], np.log(paces[counted] / self._budget)
+        units, rarity = calls[counted], np.log(paces[counted] / self._budget)
         state["replies"] = state.get("replies", 0) + int((~units.failed).sum())
         cohorts, changes = _cohorts(state, units), []
         while len(units):
@@ -85,14 +93,14 @@ class MonitorEngine:
         The other signals are then looked at as they stood at that row, however the batch is cut.
         """
         before = json.dumps(state.setdefault("monitors", {}))
-        found = self._read(state, units, cohorts, rarity)
+        found = self._signal_changes(state, units, cohorts, rarity)
         end = next((finding.row for finding in found if finding.abrupt), units.rows[-1])
         if (count := int((units.rows <= end).sum())) < len(units):
             state["monitors"] = json.loads(before)
-            found = self._read(state, units[:count], cohorts, rarity[:count])
+            found = self._signal_changes(state, units[:count], cohorts, rarity[:count])
         return count, found
 
-    def _read(
+    def _signal_changes(
         self, state: State, units: Observations, cohorts: dict[Cohort, Mask], rarity: Floats
     ) -> list[SignalChange]:
         found = []

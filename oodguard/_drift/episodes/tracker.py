@@ -90,17 +90,19 @@ class Tracker:
         first = state.get("rows", 0) + 1
         state |= {"rows": first - 1 + len(scored), "places": [*state.get("places", ()), *scored]}
         calls = self.observer.observe(list(scored.values()), range(first, first + len(scored)))
-        return [*self.engine.update(state, calls), *self._worsened(state, calls)]
+        calls = self.engine.with_turns(state, calls)
+        return [*self.engine.read(state, calls), *self._worsened(state, calls)]
 
     def _worsened(self, state: State, calls: Observations) -> Iterator[Change]:
         """Only outright faults: whether a call shows one is a fact, and needs no baseline."""
         known, state["spread"] = state.get("spread", {}), {}
         for episode in self.engine.open_episodes(state):
             for signal in (each for each in episode.up if entry_of(each).outright):
-                spread = state["spread"][signal] = known.get(signal, {})
+                key = f"{episode.number} {signal}"
+                spread = state["spread"][key] = known.get(key, {})
                 since = calls[calls.rows >= episode.signals[signal]]
                 shown = symptom_of(signal).shows(since, since, self.observer.usual.seen)
-                if worse := worsening(spread, since.rows, shown):
+                if worse := worsening(spread, since, shown):
                     onset, row = worse
                     finding = SignalChange(signal, row, onset)
                     yield Change("raised", row, episode, finding)
