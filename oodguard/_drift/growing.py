@@ -114,7 +114,9 @@ class _Vetting:
     def of(cls, connection: Connection, info: BaselineInfo, read: int) -> "_Vetting":
         times = assessments.times_after(connection, info.app, 0, _CALLS_THAT_TELL_THE_TIME)
         now = min(median_low(times), datetime.now(UTC)) if times else info.created_at
-        known = [i for i in incidents.during(connection, info.app, Period()) if i.onset_row]
+        every = incidents.during(connection, info.app, Period())
+        # A measure's ticket, such as latency's, leaves the prompts and the replies as usual.
+        known = [each for each in every if each.onset_row and each.kind in incident.PRECEDENCE]
         if not known:
             return cls(read, now)
         rhythm = DailyRhythm(totals.by_hour(connection, info.app, Period()), info.flag_rate)

@@ -93,6 +93,15 @@ def test_it_waits_while_an_incident_is_open_and_never_takes_in_its_traffic(any_w
     assert "Sum." not in {member.reasoning for member in members}
 
 
+def test_a_slow_provider_does_not_keep_it_provisional(workspace):
+    service = Service(workspace).run(12, lambda t: replace(t, latency=1.0))
+    service.run(20, lambda t: replace(t, latency=4.0))
+    assert [(each.kind, each.resolved_at) for each in service.incidents] == [
+        ("latency_drift", None)
+    ]
+    assert service.run(40, lambda t: replace(t, latency=4.0)).active.version == 2
+
+
 def test_it_waits_until_the_monitors_have_told_what_a_late_log_shows(workspace, monkeypatch):
     monkeypatch.setattr(monitoring, "_BATCH", 900)
     service = Service(workspace).run(10)
