@@ -23,6 +23,7 @@ from oodguard._review.store.queue import Item, Selection
 from oodguard._review.verdicts import full_history, settle
 from oodguard._scoring.baselines import load_baseline
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.scorer import FLAGGING
 from oodguard._scoring.store import assessments
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError
 from oodguard._trace.records import Assessment, Neighbor, Reason, Shift, Trace
@@ -228,9 +229,11 @@ def baseline_behind(
 def _case(workspace: Workspace, item: Item, scored: Scored) -> ReviewCase:
     assessment = scored.assessment
     unusual = [reason for reason in assessment.reasons if reason.axis != "check"]
-    if not unusual and (baseline := baseline_behind(workspace, item.app, assessment)):
+    explained = any(reason.axis in FLAGGING for reason in unusual)
+    if not explained and (baseline := baseline_behind(workspace, item.app, assessment)):
         # Only flagged traces always have a reason, so showing none would reveal a sampled item.
-        unusual = baseline.explain(scored.trace, scored.vector)
+        strongest = baseline.explain(scored.trace, scored.vector)
+        unusual = [reason for reason in strongest if reason.axis in FLAGGING] + unusual
     return ReviewCase(
         item=item,
         trace=scored.trace,

@@ -8,9 +8,11 @@ import pytest
 from oodguard._review import reviewing
 from oodguard._review.json_output import ItemHistory, ItemToReview
 from oodguard._review.rules.filters import Filter
+from oodguard._scoring import baselines
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError
 from tests import seams
 from tests.review.support import ALL, arrive, fill, odd, selections
+from tests.scoring import hashed
 from tests.traffic import usual
 
 
@@ -31,6 +33,24 @@ def test_reviewers_at_once_never_share_an_item(any_workspace):
     assert len(keys) == len(set(keys)) == 16
     assert seams.error_rates(any_workspace).overall.wrong == 16
     assert len(reviewing.list_items(any_workspace, ALL, reviewed=True)) == 16
+
+
+def test_a_slow_provider_does_not_reveal_the_sampled_items(workspace):
+    baselines.save(workspace, "default", hashed.fit(usual(300, 9, latency=1.0)), "test traffic")
+    seams.configure(workspace, review={"daily_budget": 10})
+    arrive(workspace, usual(60, latency=9.0))
+    fill(workspace)
+    cases = list(iter(lambda: judged_next(workspace), None))
+    assert cases
+    for case in cases:
+        first, *_, last = (reason.axis for reason in case.reasons)
+        assert first != last == "latency"
+
+
+def judged_next(workspace):
+    if case := reviewing.next_item(workspace, "ana", ALL):
+        reviewing.give_verdict(workspace, case.item.key, "ana", correct=True)
+    return case
 
 
 def test_nothing_tells_a_sampled_item_from_a_pick_before_the_verdict(queued):
