@@ -159,7 +159,7 @@ def print_incident(name: str, found: Details, facts: dict[str, str], examples: i
 
 
 def _example_lines(example: AffectedTrace, *, with_replies: bool) -> dict[str, str]:
-    lines = {"AffectedTrace": one_line(example.trace.id or f"row {example.row}")}
+    lines = {"Example": one_line(example.trace.id or f"row {example.row}")}
     for label, excerpt in (("{}", example.trace), ("usual {}", example.neighbor)):
         for part in ("prompt", "reasoning", "answer") if with_replies else ("prompt",):
             if excerpt:

@@ -22,7 +22,7 @@ from oodguard._cli.options import (
     open_workspace,
 )
 from oodguard._cli.output import note, one_line, out, print_json, progress
-from oodguard._trace.records import DEFAULT_APP, Assessment, Period, Trace
+from oodguard._trace.records import AXES, DEFAULT_APP, Assessment, Period, Trace
 
 commands = typer.Typer()
 
@@ -114,7 +114,7 @@ def print_assessment(trace: Trace, assessment: Assessment) -> None:
     details = [
         f"{reason.axis}: {one_line(reason.message, 300)}"
         for reason in assessment.reasons
-        if assessment.flagged or reason.axis == "check"
+        if assessment.flagged or reason.axis not in AXES
     ]
     if details and assessment.risk is not None:
         details.append(f"risk: {assessment.risk:.0%} that the answer is wrong")
@@ -128,7 +128,7 @@ def print_assessment(trace: Trace, assessment: Assessment) -> None:
 def _counted_as(assessment: Assessment) -> set[str]:
     if not assessment.flagged:
         return {"rows"}
-    return {"rows", "flagged"} | {r.axis for r in assessment.reasons if r.axis != "check"}
+    return {"rows", "flagged"} | {r.axis for r in assessment.reasons if r.axis in AXES}
 
 
 def _summarise(tally: Counter[str], version: int, flag_rate: float) -> str:

@@ -21,7 +21,7 @@ ENDINGS: dict[Resolution | None, str] = {
     None: "was resolved",
 }
 
-# An incident takes the first of these that any of its signals has. A measure's ticket comes last.
+# An incident takes the first of these that any of its signals has.
 PRECEDENCE: tuple[Kind, ...] = (
     "reasoning_collapse",
     "call_failures",

@@ -11,6 +11,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._incidents.incident import Incident
 from oodguard._scoring.assessing import counts_of
 from oodguard._scoring.store import history
+from oodguard._trace.records import AXES
 
 NEWEST = 30
 """How many calls say how things are now."""
@@ -24,6 +25,8 @@ class Calls:
     last: datetime
     counts: Counter[str]
     """Named as in `_ingest.store.totals`."""
+    remarks: Counter[str]
+    """By code, the reasons that neither flag nor fail a call, such as `slow_reply`."""
 
     @classmethod
     def of(cls, calls: Sequence[Scored]) -> "Calls":
@@ -31,7 +34,9 @@ class Calls:
         for time, name, value in (count for each in calls for count in counts_of(each)):
             times.append(time)
             counts[name] += value
-        return cls(min(times), max(times), counts + Counter(received=len(calls)))
+        reasons = (reason for each in calls for reason in each.assessment.reasons)
+        remarks = Counter(reason.code for reason in reasons if reason.axis not in (*AXES, "check"))
+        return cls(min(times), max(times), counts + Counter(received=len(calls)), remarks)
 
     def __str__(self) -> str:
         counts = self.counts
@@ -39,6 +44,7 @@ class Calls:
         named = ((name.partition("check.")[2], n) for name, n in counts.most_common())
         if checks := [f"{code}: {n:,}" for code, n in named if code]:
             parts[-1] += f" ({', '.join(checks)})"
+        parts += [f"{count:,} with {code}" for code, count in self.remarks.items()]
         if reasoned := counts["with_reasoning"]:
             words = counted(round(counts["reasoning_words"] / reasoned), "word")
             parts.append(f"a mean of {words} of reasoning")

@@ -16,7 +16,7 @@ from oodguard._scoring.conformal.archive import MEASUREMENT
 from oodguard._scoring.store import assessments, baselines
 from oodguard._scoring.text.words import word_count
 from oodguard._trace.errors import DamagedError, OodguardError
-from oodguard._trace.records import Advance, Trace
+from oodguard._trace.records import AXES, Advance, Trace
 
 log = logging.getLogger(__name__)
 
@@ -225,7 +225,7 @@ def counts_of(scored: Scored) -> Iterator[tuple[datetime, str, int]]:
     for reason in assessment.reasons:
         if reason.axis == "check":
             names |= {"failed_check", f"check.{reason.code}"}
-        elif assessment.flagged:
+        elif assessment.flagged and reason.axis in AXES:
             names.add(f"flagged.{reason.axis}")
     assert trace.time, "a stored trace has a time"
     yield from ((trace.time, name, 1) for name in names)

@@ -13,6 +13,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._ingest.drops import MENDS, is_lost, known_reason
 from oodguard._ingest.store import drops, rejected, traces
 from oodguard._scoring.baselines import active_baseline, embedder_for
+from oodguard._scoring.store import history
 from oodguard._trace.records import Period
 
 # Long enough to cover what was tried just before asking.
@@ -108,3 +109,17 @@ def baseline(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
                 if app.baseline.provisional
                 else CheckResult("ok", message)
             )
+            yield from _unwatched_latency(workspace, app.app, now)
+
+
+def _unwatched_latency(workspace: Workspace, app: str, now: datetime) -> Iterator[CheckResult]:
+    if active_baseline(workspace, app).fitted.measures.fitted.get("latency"):
+        return
+    with workspace.database.read() as connection:
+        newest = history.newest(connection, app, now, None, 1)
+    if any(each.scored.trace.latency is not None for each in newest):
+        yield CheckResult(
+            "note",
+            f"The latency of app '{app}' is not watched, since its baseline has too little of it.",
+            f"Fit one to newer traffic: `oodguard baseline fit --since 7d{app_flag(app)}`.",
+        )

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from oodguard._drift.monitors.base import SignalChange, State
 from oodguard._drift.monitors.registry import CHANGED_INPUTS, entry_of, symptom_of
-from oodguard._incidents.incident import HARM, Kind, Severity, precedence
+from oodguard._incidents.incident import HARM, PRECEDENCE, Kind, Severity, precedence
 
 # In rows: onsets this close are one, and a signal that rises this fast has a sharp onset.
 _SAME_ONSET = 150
@@ -78,6 +78,11 @@ def family(kind: Kind) -> str:
     return "harm" if kind in HARM and kind != "call_failures" else kind
 
 
+def _apart(kind: Kind) -> Kind | None:
+    """Failing calls and a measure's ticket may outlast a change, and must not keep it open."""
+    return kind if kind == "call_failures" or kind not in PRECEDENCE else None
+
+
 class Episodes:
     def __init__(self, state: State, *, provisional: bool) -> None:
         self._provisional = provisional
@@ -124,8 +129,8 @@ class Episodes:
 
     def _episode_for(self, finding: SignalChange, onset: int) -> Episode | None:
         """The newest open episode that began with it, or else that it may be a late sign of."""
-        failing = kind_of(finding) == "call_failures"
-        newest_first = [e for e in self.open.values() if (e.kind == "call_failures") == failing]
+        apart = _apart(kind_of(finding))
+        newest_first = [each for each in self.open.values() if _apart(each.kind) == apart]
         newest_first.reverse()
         slack = _SAME_ONSET + (finding.row - onset)
         together = [each for each in newest_first if abs(onset - each.onset_row) <= slack]

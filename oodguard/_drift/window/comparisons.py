@@ -140,6 +140,7 @@ def _moved_trait(
         amount = f"{'some' if rose else 'no'} {name.removeprefix('% ')}"
     else:
         number = f"{cut:.2g}" if cut < 10 else f"{cut:,.0f}"
-        amount = f"{'over' if rose else 'at most'} {number} {name}".replace(" %", "%")
+        unit = name.removesuffix("s") if number == "1" else name
+        amount = f"{'over' if rose else 'at most'} {number} {unit}".replace(" %", "%")
     message = f"{share:.1%} have {amount}, usually {usual_share:.1%}"
     return Difference(share, usual_share, message, p_value, beyond * (1 + np.abs(window - cut)))

@@ -18,6 +18,7 @@ from oodguard._scoring.prompts.middles import ODD_PASSAGE, ODD_QUESTION, STRAY_Q
 from oodguard._scoring.prompts.nearest import Index
 from oodguard._scoring.prompts.query import prepare
 from oodguard._scoring.prompts.templates import Parts
+from oodguard._trace.records import AXES
 from tests.scoring.hashed import HASHED
 from tests.traffic import ODD, usual
 
@@ -109,7 +110,9 @@ def test_a_fit_row_is_not_excused_by_its_own_presence(axis, fit_part):
     odd = fit_part[-1]
     (repeat,) = live([replace(odd.trace, id="again")])
     left_out, counted = (reading.signals for reading in axis.measure([odd, repeat]))
-    assert max(left_out[code] - counted[code] for code in counted) > 0
+    excess = max(left_out[code] - counted[code] for code in counted)
+    # A measure's own axis may be a plain count, which no neighbour can excuse.
+    assert excess > 0 if axis.name in AXES else excess >= 0
 
 
 def test_every_reason_code_is_documented(axis):
