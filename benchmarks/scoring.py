@@ -365,12 +365,7 @@ def reasoning() -> Iterator[Row]:
         gsm = traces([row for row in own if row["task"] == "gsm"])
         baseline = fit(gsm[:900])
         foreign.append(flagged(assess(baseline, traces([r for r in own if r["task"] != "gsm"]))))
-        short = [
-            replace(t, reasoning=t.reasoning[: len(t.reasoning) // 5])
-            for t in gsm[900:]
-            if t.reasoning
-        ]
-        found = assess(baseline, short)
+        found = assess(baseline, _cut_to_a_fifth(gsm[900:]))
         cut.append(flagged(found))
         cut_axis.append(
             np.mean([any(r.code == "short_reasoning" for r in a.reasons) for a in found])
@@ -378,6 +373,26 @@ def reasoning() -> Iterator[Row]:
     yield share_row("zeroeval gsm baseline, flagged: math-l5 and crux", min(foreign), None)
     yield share_row("Reasoning cut to a fifth: flagged", min(cut), None)
     yield share_row("Reasoning cut to a fifth: `short_reasoning` given", float(min(cut_axis)), None)
+
+
+def reasoning_on_random_splits() -> Iterator[Row]:
+    """The oddest few rows of a baseline set its threshold, so one split says little."""
+    cut, usual = [], []
+    for number, model in enumerate(sorted({row["model"] for row in rows("zeroeval")})):
+        own = traces([r for r in rows("zeroeval") if (r["model"], r["task"]) == (model, "gsm")])
+        for seed in range(3):
+            random.Random(10 * number + seed).shuffle(gsm := own.copy())
+            baseline = fit(gsm[:900])
+            cut.append(flagged(assess(baseline, _cut_to_a_fifth(gsm[900:1_050]))))
+            usual.append(flagged(assess(baseline, gsm[900:])))
+    figure = f"{np.mean(cut):.1%} ({min(cut):.0%} to {max(cut):.0%}); {np.mean(usual):.2%}"
+    yield Row("Reasoning cut to a fifth, 12 random splits: flagged; usual flagged", figure)
+
+
+def _cut_to_a_fifth(calls: Sequence[Trace]) -> list[Trace]:
+    return [
+        replace(t, reasoning=t.reasoning[: len(t.reasoning) // 5]) for t in calls if t.reasoning
+    ]
 
 
 def symbols() -> Iterator[Row]:
@@ -435,6 +450,7 @@ PARTS = {
         topics,
         forms,
         reasoning,
+        reasoning_on_random_splits,
         symbols,
         strays,
         questions,
