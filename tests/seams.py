@@ -13,7 +13,7 @@ from fastapi.testclient import TestClient
 
 from oodguard._admin import status as admin_status
 from oodguard._admin import textless, tokens
-from oodguard._admin.store.catalog import all_tables
+from oodguard._admin.store.copying import all_tables
 from oodguard._core.settings.access import Scope
 from oodguard._core.settings.settings import load_settings
 from oodguard._drift.monitoring import run_monitors

@@ -155,7 +155,7 @@ def _run(
     workspace: Workspace, job: Audit, outputs: Outputs, store: str | None, *, as_json: bool
 ) -> GateStatus:
     from oodguard._cli.audit_output import print_audit
-    from oodguard._evals.audit.output import json_output
+    from oodguard._evals.audit.output import machine_readable
     from oodguard._evals.audit.running import run_audit, store_traces
 
     targets = ", ".join(side.target.shown_name for side in job.sides)
@@ -163,7 +163,7 @@ def _run(
     with progress("Asking", len(job.questions) * len(job.sides)) as advance:
         audited = run_audit(workspace, job, advance)
     if as_json:
-        print_json(json_output.as_json(audited.result))
+        print_json(machine_readable.as_json(audited.result))
     else:
         print_audit(audited.result)
     for problem in audited.problems:

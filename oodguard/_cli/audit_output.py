@@ -9,7 +9,7 @@ from oodguard._core.documents.html import to_page
 from oodguard._core.documents.terminal import print_conclusion, print_sections
 from oodguard._evals.audit.marking.result import AuditResult
 from oodguard._evals.audit.output.certificate import certificate_of
-from oodguard._evals.audit.output.junit import to_junit
+from oodguard._evals.audit.output.machine_readable import to_junit
 from oodguard._trace.errors import InputError
 
 

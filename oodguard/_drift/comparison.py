@@ -14,7 +14,7 @@ import numpy as np
 from oodguard._core import periods
 from oodguard._core.formatting import listed
 from oodguard._core.scored import Scored
-from oodguard._core.store.many import pages
+from oodguard._core.store.schema import pages
 from oodguard._core.workspace import Workspace
 from oodguard._drift.sampling import sample_window
 from oodguard._drift.window.results import DriftResult

@@ -5,7 +5,7 @@ import pytest
 import sqlalchemy as sa
 
 from oodguard._admin.backups import back_up
-from oodguard._admin.store.catalog import all_tables
+from oodguard._admin.store.copying import all_tables
 from tests import seams
 from tests.traffic import fit, store, usual
 

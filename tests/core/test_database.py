@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from oodguard._admin.store.catalog import all_tables
+from oodguard._admin.store.copying import all_tables
 from oodguard._core.store import database as database_module
 from oodguard._core.store.database import Database
 from oodguard._trace.errors import InputError, UnavailableError

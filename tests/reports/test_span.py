@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from oodguard._core.settings.alerts import DAYS, ReportSettings
 from oodguard._core.span import HOUR, WEEK, Span
-from oodguard._reports.gaps import find_gaps
+from oodguard._reports.sections.volume import find_gaps
 from oodguard._reports.sending import latest_run
 from oodguard._trace.records import Period
 from tests.reports.stage import MONDAY

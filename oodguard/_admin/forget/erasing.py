@@ -11,7 +11,7 @@ from oodguard._admin.forget.members import Holding
 from oodguard._admin.store import erasure
 from oodguard._core.storable import storable_id, storable_text
 from oodguard._core.store import apps
-from oodguard._core.store.many import pages
+from oodguard._core.store.schema import pages
 from oodguard._core.workspace import DATABASE_FILE, Workspace
 from oodguard._ingest import tombstones
 from oodguard._ingest.privacy.subject import Kind, Mark, Subject, names_in

@@ -1,16 +1,18 @@
 """Copying every table from one database to another, of either kind."""
 
+import importlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
 
 from oodguard._admin.store import responses
-from oodguard._admin.store.catalog import all_tables
 from oodguard._core.store import apps, heartbeats, leases
 from oodguard._core.store.damage import Row, Salvage
+from oodguard._core.store.schema import metadata
 from oodguard._ingest.store import pending, traces
 from oodguard._scoring.store import assessments, baselines
 from oodguard._trace.records import Advance
@@ -18,6 +20,13 @@ from oodguard._trace.records import Advance
 # They tell of the processes that ran on a database, not of its data.
 _NOT_COPIED = (heartbeats.table, leases.table, responses.table)
 _PAGE = 500
+
+
+def all_tables() -> sa.MetaData:
+    root = Path(__file__).parents[2]
+    for path in [*root.rglob("store.py"), *root.rglob("store/[!_]*.py")]:
+        importlib.import_module(".".join(path.relative_to(root.parent).with_suffix("").parts))
+    return metadata
 
 
 def _tables() -> list[sa.Table]:

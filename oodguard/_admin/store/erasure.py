@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from oodguard._core.store.many import pages
+from oodguard._core.store.schema import pages
 from oodguard._drift.store import monitor_states
 from oodguard._evals.probes.store import daily_set, probes
 from oodguard._evals.targets.store import replies

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from oodguard._core.store.many import pages
+from oodguard._core.store.schema import pages
 from oodguard._core.vectors import Vectors
 from oodguard._review.store import queue
 from oodguard._scoring.store import assessments

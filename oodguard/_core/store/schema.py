@@ -1,6 +1,8 @@
-"""What every table is built from, so that one schema serves SQLite and PostgreSQL."""
+"""What every table and query is built from, so that one schema serves SQLite and PostgreSQL."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -18,6 +20,9 @@ metadata = sa.MetaData(
 
 # SQLite numbers rows by itself only in a column declared as plain INTEGER, which has 64 bits.
 Key = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+# Old builds of SQLite take 999 parameters in a statement.
+_KEYS_A_PAGE = 500
 
 
 class UtcTime(sa.TypeDecorator[datetime]):
@@ -45,3 +50,9 @@ def within(time: sa.ColumnElement[datetime], period: Period) -> sa.ColumnElement
         time >= period.since if period.since else sa.true(),
         time < period.until if period.until else sa.true(),
     )
+
+
+def pages(keys: Iterable[Any]) -> Iterator[list[Any]]:
+    """Lists short enough for an IN clause. Sorted, so that writers lock rows in one order."""
+    ordered = sorted(keys)
+    return (ordered[at : at + _KEYS_A_PAGE] for at in range(0, len(ordered), _KEYS_A_PAGE))

@@ -8,8 +8,10 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import bdtrc
 
-from oodguard._drift.monitors import bounds, rhythm
+from oodguard._core.intervals import upper_bound
+from oodguard._drift.monitors import rhythm
 from oodguard._drift.monitors.base import RELAPSE_ROWS, SignalChange, State
 from oodguard._drift.monitors.bets import STEPS_A_NAT, Bets, cusum
 from oodguard._drift.monitors.observations import DEPTHS, Observations, Usual
@@ -32,6 +34,9 @@ _MOST_AT_ONCE = 8_192
 # An abrupt end: half of one window of first turns show the change, and the next looks usual.
 _WINDOW = 64
 _ABRUPT_RECOVERY = STEPS_A_NAT
+
+# Only one baseline in ten thousand is unluckier.
+_ALL_BUT_SURE = 0.9999
 
 
 class ExcessMonitor:
@@ -88,9 +93,9 @@ class _Test:
         values, units, seen = values[known], usual.units[known], usual.seen[known]
         quantiles = np.quantile(values, 1 - np.array(params.tails), method="higher")
         self._marks = np.maximum(quantiles, params.least)
-        independent = bounds.independent_count(values, units)
+        independent = independent_count(values, units)
         shares = (values > self._marks[:, None]).mean(axis=1)
-        rates = np.array([bounds.rate_bound(s, independent, params.confidence) for s in shares])
+        rates = np.array([rate_bound(s, independent, params.confidence) for s in shares])
         rates = np.full_like(rates, params.floor) if params.stated_rate else rates
         factors, self._groups = self._allowances(values, seen)
         rates = np.clip(factors[:, None] * rates, params.floor, 1)
@@ -109,12 +114,12 @@ class _Test:
         by_slot, by_topic, by_depth = map(np.ones, (rhythm.SLOTS, seen.topics.max() + 2, DEPTHS))
         for hits in (values > self._marks[0], values > np.quantile(values, 0.9)):
             if rhythm.covers_a_day(seen.times):
-                found = bounds.group_factors(hits, seen.slots, len(by_slot), 0.01)
+                found = group_factors(hits, seen.slots, len(by_slot), 0.01)
                 by_slot = np.maximum(by_slot, found)
             if self.params.by_topic:
-                found = bounds.group_factors(hits, seen.topics, len(by_topic), 0.1)
+                found = group_factors(hits, seen.topics, len(by_topic), 0.1)
                 by_topic = np.maximum(by_topic, found)
-            by_depth = np.maximum(by_depth, bounds.group_factors(hits, seen.depths, DEPTHS, 0.1))
+            by_depth = np.maximum(by_depth, group_factors(hits, seen.depths, DEPTHS, 0.1))
         table = np.maximum.outer(np.maximum.outer(by_slot, by_topic), by_depth)
         factors, groups = np.unique(table, return_inverse=True)
         return factors, groups.reshape(table.shape)
@@ -218,3 +223,31 @@ class _Test:
             len(earlier) :
         ]
         return stopped
+
+
+def rate_bound(rate: float, independent: float, confidence: float) -> float:
+    # The stakes lose unless the odds about treble and the rate gains a point or two. This keeps
+    # even a very unlucky baseline short of that.
+    worst = upper_bound(rate, independent, _ALL_BUT_SURE) - 0.01
+    return max(upper_bound(rate, independent, confidence), worst / (worst + 3 * (1 - worst)))
+
+
+def independent_count(values: Floats, units: Ints) -> float:
+    """How many independent values these are worth, given how alike those of one unit are."""
+    labels = np.unique(units, return_inverse=True)[1]
+    high = values > np.quantile(values, 0.8)
+    if not high.any():
+        return float(labels.max() + 1)
+    centered = high - high.mean()
+    design_effect = (np.bincount(labels, centered) ** 2).sum() / (centered**2).sum()
+    return float(np.clip(len(values) / max(design_effect, 1), labels.max() + 1, len(values)))
+
+
+def group_factors(hits: Mask, groups: Ints, count: int, level: float) -> Floats:
+    """For each group: how many times more hits it may have, where it has more than by chance."""
+    factors, rate = np.ones(count), hits.mean()
+    for group in np.unique(groups[hits]):
+        here = hits[groups == group]
+        if bdtrc(here.sum() - 1, len(here), rate) < level:
+            factors[group] = upper_bound(here.mean(), len(here)) / upper_bound(rate, len(hits))
+    return np.maximum(factors, 1)

@@ -8,8 +8,7 @@ from typing import Any, Literal, cast
 import sqlalchemy as sa
 
 from oodguard._core.store import damage
-from oodguard._core.store.many import pages
-from oodguard._core.store.schema import Key, UtcTime, metadata, within
+from oodguard._core.store.schema import Key, UtcTime, metadata, pages, within
 from oodguard._ingest.store import traces
 from oodguard._trace.records import Period
 

@@ -6,8 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from oodguard._core.store.many import pages
-from oodguard._core.store.schema import UtcTime, metadata, upsert
+from oodguard._core.store.schema import UtcTime, metadata, pages, upsert
 
 table = sa.Table(
     "tombstones",

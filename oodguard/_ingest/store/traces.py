@@ -9,8 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from oodguard._core.store import apps
-from oodguard._core.store.many import pages
-from oodguard._core.store.schema import Key, UtcTime, metadata, upsert, within
+from oodguard._core.store.schema import Key, UtcTime, metadata, pages, upsert, within
 from oodguard._trace.declaration import TraceField
 from oodguard._trace.records import FIELDS, LIST_FIELDS, TRACE_FIELDS, Period, Trace, present_fields
 from oodguard._trace.textless import NOT_KEPT

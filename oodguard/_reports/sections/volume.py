@@ -1,6 +1,10 @@
 """How much arrived, what is missing, and whether that is enough to judge by."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from itertools import pairwise
 from operator import itemgetter
 
 from oodguard._core.documents.blocks import (
@@ -18,10 +22,16 @@ from oodguard._core.periods import span_in_words
 from oodguard._core.span import HOUR, Span
 from oodguard._ingest.drops import is_lost
 from oodguard._ingest.store import drops, traces
-from oodguard._reports.gaps import Gap, find_gaps
 from oodguard._reports.scope import LEAST_SCORED, ReportScope, ratio
 from oodguard._scoring.store import baselines
 from oodguard._trace.records import Period
+
+# A gap counts if this many traces were expected in it: by chance, once in 500 million times.
+_MISSED = 20
+# An app whose first trace came this soon after those hours of the period before may have slept.
+_A_NIGHT = timedelta(hours=16)
+# No app is expected to rest so long, whatever the period before was like.
+_LONGER_THAN_A_WEEKEND = timedelta(days=3)
 
 _MOST_GAPS = 5
 # In hours, when the clocks change.
@@ -30,6 +40,48 @@ _SHORTEST_DAY, _LONGEST_DAY = 23, 25
 _LEAST_SCORED_SHARE = 0.9
 # As many as the default flag rate: fewer could hide little.
 _MOST_LOST_SHARE = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    span: Span
+    before: int | None
+    """Traces in the same hours of the period before. None if the app is newer than that."""
+
+    @property
+    def length(self) -> timedelta:
+        return self.span.until - self.span.since
+
+    @property
+    def unusual(self) -> bool:
+        return self.length > _LONGER_THAN_A_WEEKEND or (self.before or 0) >= _MISSED
+
+
+def find_gaps(received: Mapping[datetime, int], span: Span, now: datetime) -> list[Gap]:
+    """The gaps, longest first. Lulls in thin traffic and recurring ones such as nights are not.
+
+    `received` has the hours with traffic, in this span and the one before.
+    """
+    known = sorted(received)
+    hours = known[bisect_left(known, span.since) :]
+    if not hours:
+        return []
+    first = known[0]
+    start = span.since if first < span.since else first
+    end = min(span.until, now.replace(minute=0, second=0, microsecond=0))
+    hourly = sum(received[hour] for hour in hours) / max((end - start) / HOUR, 1)
+    gaps = []
+    for busy, until in pairwise([start - HOUR, *hours, end]):
+        empty = replace(span, since=busy + HOUR, until=min(until, end))
+        if empty.since >= empty.until:
+            continue
+        earlier = span.earlier(empty)
+        same_hours = known[bisect_left(known, earlier.since) : bisect_left(known, earlier.until)]
+        before = sum(received[hour] for hour in same_hours)
+        gap = Gap(empty, before if first < earlier.until + _A_NIGHT else None)
+        if gap.unusual or (gap.before is None and hourly * (gap.length / HOUR) >= _MISSED):
+            gaps.append(gap)
+    return sorted(gaps, key=lambda gap: -gap.length)
 
 
 def section(scope: ReportScope) -> Section:

@@ -6,8 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from oodguard._core.store.many import pages
-from oodguard._core.store.schema import Key, UtcTime, metadata, upsert
+from oodguard._core.store.schema import Key, UtcTime, metadata, pages, upsert
 from oodguard._ingest.store import traces
 from oodguard._trace.verdicts import Verdict
 

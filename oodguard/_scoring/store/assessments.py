@@ -13,8 +13,7 @@ from pydantic_core import to_json
 
 from oodguard._core.scored import Scored
 from oodguard._core.store import apps
-from oodguard._core.store.many import pages
-from oodguard._core.store.schema import Key, UtcTime, metadata, upsert, within
+from oodguard._core.store.schema import Key, UtcTime, metadata, pages, upsert, within
 from oodguard._core.vectors import Vectors
 from oodguard._ingest.store import traces
 from oodguard._scoring import prior

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from oodguard._core.store.many import pages
-from oodguard._core.store.schema import within
+from oodguard._core.store.schema import pages, within
 from oodguard._ingest.store import traces
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored

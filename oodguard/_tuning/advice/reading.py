@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from sqlalchemy import Connection
 
-from oodguard._core.store.many import pages
+from oodguard._core.store.schema import pages
 from oodguard._ingest.store import traces
 from oodguard._ingest.store.traces import StoredTrace
 from oodguard._review.rules.weights import random_sample

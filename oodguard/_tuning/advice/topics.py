@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from oodguard._core.store.many import pages
+from oodguard._core.store.schema import pages
 from oodguard._core.workspace import Workspace
 from oodguard._scoring.baselines import load_baseline
 from oodguard._scoring.text.words import both_ends

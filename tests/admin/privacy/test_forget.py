@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from oodguard import Trace
 from oodguard._admin.forget import erasing, members
 from oodguard._admin.store import erasure
-from oodguard._admin.store.catalog import all_tables
+from oodguard._admin.store.copying import all_tables
 from oodguard._core.workspace import Workspace
 from oodguard._evals.probes.stability.results import ProbeResult, VariantResult
 from oodguard._evals.probes.store import daily_set, probes

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from oodguard._drift.monitors import bounds
+from oodguard._drift.monitors import excess
 from oodguard._drift.monitors.bets import cusum
 from oodguard._drift.monitors.pace import calls_a_month
 from oodguard._drift.monitors.registry import monitors
@@ -25,13 +25,13 @@ def test_cusum_is_pages_recursion(start, steps):
 @pytest.mark.parametrize(("hits", "count"), [(0, 30), (3, 300), (50, 100), (7, 7)])
 def test_the_bound_is_scipys_exact_interval(hits, count):
     exact = stats.binomtest(hits, count, alternative="less").proportion_ci(0.95).high
-    assert bounds.upper_bound(hits / count, count) == pytest.approx(exact)
+    assert excess.upper_bound(hits / count, count) == pytest.approx(exact)
 
 
 def test_turns_that_repeat_their_session_add_no_certainty():
     rng, units = np.random.default_rng(0), np.repeat(np.arange(400), 5)
-    assert bounds.independent_count(rng.random(400)[units], units) == pytest.approx(400)
-    assert bounds.independent_count(rng.random(2_000), units) > 1_600
+    assert excess.independent_count(rng.random(400)[units], units) == pytest.approx(400)
+    assert excess.independent_count(rng.random(2_000), units) > 1_600
 
 
 @pytest.mark.parametrize("name", ["inputs", "lengths", "reasoning_style", "answer_style"])

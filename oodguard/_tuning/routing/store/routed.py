@@ -7,8 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from oodguard._core.store.many import pages
-from oodguard._core.store.schema import Key, metadata, within
+from oodguard._core.store.schema import Key, metadata, pages, within
 from oodguard._ingest.store import traces
 from oodguard._review.store import current_verdicts, queue
 from oodguard._scoring.store import assessments

@@ -1,14 +1,21 @@
-"""An audit as JSON. Its keys are public, so they are kept apart from the result's own layout."""
+"""An audit as JSON and as JUnit XML. The keys are public, and so apart from the result's own."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import zip_longest
 from typing import Any
+from xml.etree import ElementTree
 
+from oodguard._core.formatting import plain
 from oodguard._evals.audit.marking.result import SIDE_NAMES, AuditResult
 from oodguard._evals.audit.marking.slices import Slice
+from oodguard._evals.audit.output.provenance import provenance
 
 Json = dict[str, Any]
+
+# An inconclusive gate is an error, because CI systems show a skipped test as green.
+_ELEMENTS = {"fail": "failure", "inconclusive": "error"}
+_NOT_XML = dict.fromkeys((0xFFFE, 0xFFFF), "\N{REPLACEMENT CHARACTER}")
 
 
 def as_json(result: AuditResult) -> Json:
@@ -54,3 +61,33 @@ def _measured(part: Slice) -> Json:
 def _by_side(values: Sequence[Json | None]) -> Json:
     """The keys `target` and `reference`. With no reference, that one is null."""
     return dict(zip_longest((name.lower() for name in SIDE_NAMES), values))
+
+
+def to_junit(result: AuditResult) -> str:
+    verdicts = [gate.verdict for gate in result.gates]
+    totals = {
+        "name": "oodguard audit",
+        "tests": str(len(verdicts)),
+        "failures": str(verdicts.count("fail")),
+        "errors": str(verdicts.count("inconclusive")),
+        "time": f"{result.record.seconds:.3f}",
+    }
+    root = ElementTree.Element("testsuites", totals)
+    started = f"{result.record.started_at:%Y-%m-%dT%H:%M:%S}"
+    suite = ElementTree.SubElement(root, "testsuite", totals, skipped="0", timestamp=started)
+    properties = ElementTree.SubElement(suite, "properties")
+    for name, value in provenance(result).items():
+        ElementTree.SubElement(properties, "property", name=name, value=_text(value))
+    for gate in result.gates:
+        case = ElementTree.SubElement(suite, "testcase", classname="oodguard.audit", name=gate.name)
+        message = _text(gate.message)
+        if element := _ELEMENTS.get(gate.verdict):
+            ElementTree.SubElement(case, element, type=gate.verdict, message=message).text = message
+        else:
+            ElementTree.SubElement(case, "system-out").text = message
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _text(text: str) -> str:
+    return plain(text).translate(_NOT_XML)
