@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from oodguard._scoring.measures.base import Ticket
-from oodguard._scoring.measures.registry import MEASURES
 from oodguard._trace.records import Period
+
+if TYPE_CHECKING:
+    from oodguard._scoring.measures.base import Ticket
 
 Kind = str
 """One of `TITLES`, or of the tickets that a measure declares, such as `latency_drift`."""
@@ -112,7 +113,10 @@ def next_step(kind: Kind) -> str:
     return NEXT_STEPS.get(kind) or _ticket(kind).next_step
 
 
-def _ticket(kind: Kind) -> Ticket:
+def _ticket(kind: Kind) -> "Ticket":
+    # The measures need numpy, which `--help` and most incidents do not.
+    from oodguard._scoring.measures.registry import MEASURES
+
     return {k: ticket for each in MEASURES.values() for k, ticket in each.tickets.items()}[kind]
 
 

@@ -43,7 +43,7 @@ _STAND_IN = re.compile(
 )
 _EXPRESSION = re.compile(
     r"""
-      (?: [A-Za-z_]{3,} | [A-Za-z_$]\w*(?:[._]|::|->)[\w.:>-]* | [a-z]+\d+[a-z]* )
+      (?: [A-Za-z_]{3,} | [A-Za-z_$][^\W_]*(?:[._]|::|->)[\w.:>-]* | [a-z]+\d+[a-z]* )
         [(\[<] [\w.,:=()\[\]<>+*'"-]*                                         # A call or an index
     | [(\[{] [A-Za-z_.'"()$]*                                                  # A collection
     | [A-Za-z.]+(?:Str|String|Field|Input)                                     # A type
