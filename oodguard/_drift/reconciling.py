@@ -32,6 +32,8 @@ OVER_AFTER = timedelta(hours=2)
 """Harm is over once the app's traffic has gone on this long past it. Hourly uploads fit within."""
 # The monitors find most changes in fewer calls, and would have claimed the incident.
 _CALLS_TO_CLEAR = 500
+# It bounds the state. Far fewer incidents end within one that lasts.
+_MOST_ENDED = 50
 
 
 def fresh_tracks() -> State:
@@ -72,8 +74,10 @@ class Reconciler:
             record(self.workspace, self.connection, old, new, self.now, news.new_harm)
             if track == "replay":
                 set_expiry(self.state, new, news.last_shown.timestamp(), news.episode.signals)
-        if news.episode.resolved_row:
-            self.state["expiries"].pop(str(claims.pop(number, None)), None)
+        if news.episode.resolved_row and (key := claims.pop(number, None)):
+            self.state["expiries"].pop(str(key), None)
+            ended = self.state[track].get("ended", [])
+            self.state[track]["ended"] = [*ended, key][-_MOST_ENDED:]
 
     def end(self, key: int, time: datetime, row: int | None, resolution: Resolution) -> None:
         if old := self._unresolved(key):
@@ -93,8 +97,10 @@ class Reconciler:
         """The stored incident that is the same change. One that has ended cannot take a page."""
         found = news.incident
         period = Period(found.onset - OVER_AFTER, news.as_of + OVER_AFTER)
+        # Two episodes of one reading are two changes, even where they overlap.
+        own = {*self.state[track]["incidents"].values(), *self.state[track].get("ended", ())}
         for each in incidents.during(self.connection, found.app, period)[::-1]:
-            if each.kind != found.kind or each.id in self.state[track]["incidents"].values():
+            if each.kind != found.kind or each.id in own:
                 continue
             if self._has_untold_harm(news, each):
                 continue

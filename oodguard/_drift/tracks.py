@@ -57,7 +57,7 @@ class Step:
             if abs(gap) > DAY:
                 track = self.state["replay"] = {"incidents": {}}
             elif gap < -LATE_AFTER:
-                track["incidents"] = {}
+                track |= {"incidents": {}, "ended": []}
                 for episode in self.tracker.engine.open_episodes(track):
                     self.tracker.engine.dismiss(track, episode.number)
         track["clock"] = _seconds(batch[-1])

@@ -56,6 +56,15 @@ def test_a_second_hosts_log_shows_a_collapse_that_goes_on(any_workspace):
     assert (ended.id, ended.resolution) == (incident.id, "recovered")
 
 
+def test_two_changes_in_one_late_log_are_two_incidents(workspace):
+    traffic.fit(workspace)
+    work(workspace, ending(0, quiet(10)))
+    log = collapsed(30) + quiet(200, seed=3) + collapsed(30, seed=4) + quiet(300, seed=5)
+    found = work(workspace, ending(24, log, apart=timedelta(seconds=1)))
+    assert states(found) == OVER * 2
+    assert sorted(each.onset_row for each in found) == pytest.approx([11, 241], abs=3)
+
+
 @pytest.mark.parametrize(("order", "live_first"), [(1, False), (-1, False), (-1, True)])
 def test_harm_that_is_over_is_a_ticket(workspace, order, live_first):
     traffic.fit(workspace)

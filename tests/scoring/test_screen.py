@@ -190,8 +190,7 @@ def test_a_screened_baseline_that_is_too_large_is_refused_before_it_is_fitted(tm
 
 
 def test_a_runtime_without_token_vectors_is_refused_and_loses_nothing(screening):
-    screening.embedder = Counting()
-    screening.embedder.fingerprint = "another model"
+    screening.embedder = HashedWords()
     with pytest.raises(InputError, match="The screen works only with"):
         score_pending(screening)
     screening.embedder = Counting()

@@ -60,7 +60,7 @@ _PER_SECOND = {
 }
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # A database that folds names makes one word of latencyMs.
-_BEFORE_UNIT = re.compile(r".*(?:latency|duration|elapsed|time)")
+_BEFORE_UNIT = re.compile(r"^.*(?:latency|duration|elapsed|time)")
 
 _FORMULA = re.compile(r"'*+(?:[\t\r]|\s*+[=+\-@＝＋－＠])")
 _NUMBER = re.compile(r"[-+]\d+(?:\.\d+)?")
