@@ -6,7 +6,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from typing import TypeVar
 
 import numpy as np
@@ -31,7 +30,6 @@ from oodguard._trace.records import Advance, Period, Trace
 
 _Row = TypeVar("_Row")
 
-_DEFAULT_SPAN = timedelta(days=7)
 # With a screen, every tested prompt is embedded. This much takes a core under half a minute.
 _EMBEDDED_CHARACTERS = 500_000
 # The model reads 256 tokens of a prompt.
@@ -116,8 +114,7 @@ def stored_window(workspace: Workspace, app: str, period: Period) -> Window:
     require_text(workspace, "Test a file instead, or see `oodguard incident list`.")
     baseline = _baseline(workspace, app)
     with workspace.database.read() as connection:
-        if not period.since and (newest := traces.newest_time(connection, app, period)):
-            period = replace(period, since=newest - _DEFAULT_SPAN)
+        period = traces.with_a_start(connection, app, period)
         keys, rows = _sample(pending.scorable(connection, app, period), baseline)
         found: dict[int, Trace | Scored] = {}
         for page in pages(keys):

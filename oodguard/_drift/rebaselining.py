@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import timedelta
+from dataclasses import dataclass
 
 from oodguard._core import periods
 from oodguard._core.formatting import counted
@@ -30,8 +29,6 @@ from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, Period, Trace
 from oodguard._trace.textless import has_text
 
-# A whole week has every rhythm of the traffic.
-_RECENT = timedelta(days=7)
 # Each may be embedded again while someone waits. It tells a flag rate to about half a point.
 _MOST_TRACES = 2_000
 _MOST_TOPICS = 6
@@ -117,8 +114,7 @@ def preview(
 def _recent(workspace: Workspace, app: str, period: Period) -> tuple[Period, list[StoredScored]]:
     require_text(workspace, "Try the candidate on a file with `oodguard score`.")
     with workspace.database.read() as connection:
-        if not period.since and (newest := traces.newest_time(connection, app, period)):
-            period = replace(period, since=newest - _RECENT)
+        period = traces.with_a_start(connection, app, period)
         drawn = assessments.scored(connection, app, period, _MOST_TRACES)
     stored = [each for each in drawn if has_text(each.scored.trace)]
     if not stored:

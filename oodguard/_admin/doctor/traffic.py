@@ -102,19 +102,19 @@ def arrivals(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
 def baseline(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     for app in status(workspace).apps:
         if app.baseline:
-            embedder_for(workspace, active_baseline(workspace, app.app))
+            active = active_baseline(workspace, app.app)
+            embedder_for(workspace, active)
             message = f"App '{app.app}' is scored against baseline {app.baseline.version}."
             yield (
                 CheckResult("note", message, _GROWING)
                 if app.baseline.provisional
                 else CheckResult("ok", message)
             )
-            yield from _unwatched_latency(workspace, app.app, now)
+            if not active.fitted.measures.fitted.get("latency"):
+                yield from _unwatched_latency(workspace, app.app, now)
 
 
 def _unwatched_latency(workspace: Workspace, app: str, now: datetime) -> Iterator[CheckResult]:
-    if active_baseline(workspace, app).fitted.measures.fitted.get("latency"):
-        return
     with workspace.database.read() as connection:
         newest = history.newest(connection, app, now, None, 1)
     if any(each.scored.trace.latency is not None for each in newest):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain
 from typing import Any
 
@@ -138,6 +138,13 @@ def last_received(connection: sa.Connection, app: str) -> datetime | None:
     query = sa.select(sa.func.max(table.c.received_at)).where(table.c.app == app)
     last: datetime | None = connection.scalar(query)
     return last
+
+
+def with_a_start(connection: sa.Connection, app: str, period: Period) -> Period:
+    """Without one, the week up to its newest trace, which has every rhythm of the traffic."""
+    if not period.since and (newest := newest_time(connection, app, period)):
+        return Period(newest - timedelta(days=7), period.until)
+    return period
 
 
 def newest_time(connection: sa.Connection, app: str, period: Period) -> datetime | None:

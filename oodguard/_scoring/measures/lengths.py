@@ -52,7 +52,8 @@ class Lengths:
             if norm := Expectation.fit([queries[row] for row in known], values[known]):
                 norms[name] = norm
         return cls(
-            norms, not any(q.trace.reasoning_tokens == 0 and _text(q.trace) for q in queries)
+            norms,
+            not any(q.trace.reasoning_tokens == 0 and reasoning_text(q.trace) for q in queries),
         )
 
     def measure(self, queries: Sequence[Query]) -> Columns:
@@ -71,7 +72,9 @@ class Lengths:
         moved = np.exp(sizes["answer"]) - np.exp(expected["answer"]) > usual / 2
         due = expected["reasoned"] > _DUE
         vanished = due & ~moved & np.array([*map(self._proves_no_reasoning, traces)], np.bool_)
-        comparable = np.array([t.reasoning_kind in self.norms and bool(_text(t)) for t in traces])
+        comparable = np.array(
+            [t.reasoning_kind in self.norms and bool(reasoning_text(t)) for t in traces]
+        )
         hidden = (expected["visible"] > _DUE) & ~comparable
         lost = due & ~vanished & (hidden | np.isnan(ratio))
         answer_ratio = sizes["answer"] - expected["answer"]
@@ -90,7 +93,7 @@ class Lengths:
         known = [kind for kind in _KINDS if kind in self.norms]
         sized = [kind for kind in known if not np.isnan(sizes[kind][0])]
         kind, *_ = sized or [kind for kind in known if _is_empty(trace, kind)]
-        noun, count, words = "word", word_count(_text(trace)), 1.0
+        noun, count, words = "word", word_count(reasoning_text(trace)), 1.0
         if kind == "tokens":
             noun, count, words = "token", _tokens(trace), _WORDS_A_TOKEN
         expected, spread = self.norms[kind].predict_one([query], _RESOLUTION)
@@ -106,7 +109,7 @@ class Lengths:
 
     def _proves_no_reasoning(self, trace: Trace) -> bool:
         """Absence proves nothing: it takes an empty text, or token counts that leave no room."""
-        if _text(trace) or trace.reasoning_tokens or trace.reasoning_kind == "hidden":
+        if reasoning_text(trace) or trace.reasoning_tokens or trace.reasoning_kind == "hidden":
             return False
         if trace.output_tokens and trace.answer is not None and not trace.tool_calls:
             # Twice the estimate and more, since digits, code and rare scripts take more tokens.
@@ -123,7 +126,7 @@ def _sizes(queries: Sequence[Query]) -> dict[str, Floats]:
     """Logs of lengths in words, and 1 or 0 for whether reasoning was `visible` or done at all."""
 
     def of(trace: Trace) -> dict[str, float]:
-        text, tokens, answer = _text(trace), _tokens(trace), (trace.answer or "").strip()
+        text, tokens, answer = reasoning_text(trace), _tokens(trace), (trace.answer or "").strip()
         sizes = {"visible": float(bool(text)), "reasoned": float(bool(text or tokens))}
         if text:
             sizes[trace.reasoning_kind] = math.log(_words(text))
@@ -155,10 +158,12 @@ def _is_empty(trace: Trace, kind: str) -> bool:
     """Whether it states a length of nothing in that kind, and so can be scored as short."""
     if kind == "tokens":
         return trace.reasoning_tokens == 0 and trace.reasoning_kind == "none"
-    return trace.reasoning_kind == kind and trace.reasoning is not None and not _text(trace)
+    return (
+        trace.reasoning_kind == kind and trace.reasoning is not None and not reasoning_text(trace)
+    )
 
 
-def _text(trace: Trace) -> str:
+def reasoning_text(trace: Trace) -> str:
     return (trace.reasoning or "").strip()
 
 

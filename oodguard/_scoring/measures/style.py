@@ -16,7 +16,7 @@ import numpy as np
 
 from oodguard._scoring.measures.base import Measure, Scoring, Signal, completed
 from oodguard._scoring.measures.expectation import Expectation
-from oodguard._scoring.measures.lengths import has_comparable_reasoning
+from oodguard._scoring.measures.lengths import has_comparable_reasoning, reasoning_text
 from oodguard._scoring.measures.table import Columns, Floats
 from oodguard._scoring.prompts.query import Query, in_batches
 from oodguard._scoring.text.shapes import shares
@@ -66,10 +66,6 @@ def habits(text: str) -> set[str]:
     found = {"0" if token[0].isdigit() else token for token in set(tokens)}
     first, last = ("0" if token[0].isdigit() else token for token in (tokens[0], tokens[-1]))
     return found | {f"^{first}", f"{last}$"}
-
-
-def reasoning_text(trace: Trace) -> str:
-    return (trace.reasoning or "").strip()
 
 
 def answer_text(trace: Trace) -> str:
