@@ -1,5 +1,6 @@
 """The field types that requests share."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -16,7 +17,15 @@ from pydantic import (
 from oodguard._core.storable import storable_text
 from oodguard._trace.records import Trace, as_utc, valid_app_name
 
-TRACE_SCHEMA = TypeAdapter(Trace).json_schema()
+
+@dataclass(frozen=True, kw_only=True)
+class Row(Trace):
+    """One model call. Only `prompt` is required. `history` may be in any provider's spelling."""
+
+    history: tuple[Any, ...] = ()
+
+
+TRACE_SCHEMA = TypeAdapter(Row).json_schema()
 
 
 class Schema(BaseModel):

@@ -5,12 +5,21 @@ of rows and export all follow from that. A new field needs only its line there a
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+    is_typeddict,
+)
 
 _IN_JSON: dict[object, Any] = {float: (int, float), datetime: str, Any: object}
 
@@ -106,7 +115,14 @@ def _checker(kind: Any) -> Callable[[object], bool]:
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Literal:
         return lambda value: value in parts
-    if origin is tuple:
+    if is_typeddict(kind):
+        checks = {name: _checker(each) for name, each in get_type_hints(kind).items()}
+        return lambda value: (
+            isinstance(value, dict)
+            and kind.__required_keys__ <= value.keys() <= checks.keys()
+            and all(checks[name](each) for name, each in value.items())
+        )
+    if origin in (tuple, Sequence):
         fits = _checker(parts[0])
         return lambda value: isinstance(value, list) and all(map(fits, value))
     if origin is Mapping:

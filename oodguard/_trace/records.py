@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from oodguard._trace.declaration import Fact, Holds, Label, Owner, UserText, declared_fields
 from oodguard._trace.errors import InputError
+from oodguard._trace.history import NAMES, Message
 
 ReasoningKind = Literal["raw", "summary", "hidden", "none"]
 Status = Literal["ok", "failed", "aborted"]
@@ -18,7 +19,15 @@ AxisName = str
 # Told how many more items are done, so that a caller can draw a progress bar.
 Advance = Callable[[int], None]
 
-AXES: tuple[AxisName, ...] = ("task", "length", "format", "reasoning", "probe")
+AXES: tuple[AxisName, ...] = (
+    "task",
+    "length",
+    "format",
+    "reasoning",
+    "probe",
+    "tools",
+    "retrieval",
+)
 DEFAULT_APP = "default"
 GUARD_TAG = "oodguard.guard"
 
@@ -85,6 +94,18 @@ class Trace:
     correct: Annotated[bool | None, Fact()] = None
     latency: Annotated[float | None, Fact()] = None
     """Seconds from the request to the end of the reply."""
+    cost: Annotated[float | None, Fact()] = None
+    """In any one currency."""
+    history: Annotated[tuple[Message, ...], UserText(leaves_mark=True, names=NAMES)] = ()
+    """The request's earlier messages, with tool calls and their results."""
+    tools: Annotated[tuple[Mapping[str, str], ...], UserText(names=("name",))] = ()
+    """Those on offer. Each has a `name`, and may have a `description` and `parameters` as text."""
+    passages: Annotated[tuple[str, ...], UserText(leaves_mark=True)] = ()
+    """What was retrieved for the model to answer from."""
+    response_id: Annotated[str | None, Fact()] = None
+    """The provider's id of the reply."""
+    previous_response_id: Annotated[str | None, Fact()] = None
+    """The reply that this call goes on from, where the provider keeps the history."""
 
     def __post_init__(self) -> None:
         if self.time is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from oodguard._trace.history import Message
 from oodguard._trace.payloads.fields import (
     Fields,
     fields_of,
@@ -43,6 +44,10 @@ class Request(NamedTuple):
     prompt: str
     system: str | None = None
     model: str | None = None
+    history: tuple[Message, ...] = ()
+    tools: tuple[dict[str, str], ...] = ()
+    passages: tuple[str, ...] = ()
+    previous_response_id: str | None = None
 
 
 def read_request(value: object) -> Request:
@@ -51,8 +56,8 @@ def read_request(value: object) -> Request:
     The prompt is what the user said in their last turn: its text, or else a mark for each image,
     sound or file. Raises ValueError if they said nothing.
 
-    >>> read_request({"model": "m", "messages": [("system", "Be brief."), ("user", "Why?")]})
-    Request(prompt='Why?', system='Be brief.', model='m')
+    >>> read_request({"model": "m", "messages": [("system", "Be brief."), ("user", "Why?")]})[:3]
+    ('Why?', 'Be brief.', 'm')
     """
     if type(value) is str:
         return Request(without_media(value))
@@ -62,9 +67,11 @@ def read_request(value: object) -> Request:
         request = None
     if request is None:
         raise ValueError("the request has no user message with text or media")
-    prompt, system, model = request
+    prompt, system = request[:2]
     if ";" in prompt or (system and ";" in system):
-        return Request(without_media(prompt), system and without_media(system), model)
+        return request._replace(
+            prompt=without_media(prompt), system=system and without_media(system)
+        )
     return request
 
 
