@@ -22,17 +22,24 @@ ENDINGS: dict[Resolution | None, str] = {
     None: "was resolved",
 }
 
-# An incident takes the first of these that any of its signals has.
+# An incident takes the first of these that any of its signals has, so a cause stands before its
+# effects: a broken tool makes an agent retry, and with no passages a model has little to say.
 PRECEDENCE: tuple[Kind, ...] = (
+    "tool_failures",
+    "retrieval_failure",
+    "agent_loop",
     "reasoning_collapse",
     "call_failures",
+    "ungrounded_answers",
     "generic_reasoning",
+    "tool_drift",
     "reasoning_drift",
     "answer_drift",
     "input_drift",
     "capture_lost",
 )
-HARM = PRECEDENCE[:5]
+HARM = frozenset(PRECEDENCE) - {"tool_drift", "input_drift", "capture_lost"}
+"""These page. The others may well be meant, or leave the answers as they were."""
 
 TAG = "tag."
 """Starts the name of a tag among the fields that are involved."""
@@ -45,6 +52,11 @@ TITLES: Mapping[Kind, str] = {
     "answer_drift": "The answers have changed",
     "generic_reasoning": "The reasoning ignores the user's context",
     "call_failures": "Model calls are failing",
+    "tool_failures": "The agent's tools are failing",
+    "agent_loop": "The agent is going in circles",
+    "tool_drift": "The agent uses its tools differently",
+    "retrieval_failure": "Retrieval is failing",
+    "ungrounded_answers": "The passages do not support the answers",
     "capture_lost": "Reasoning or replies are no longer captured",
     "no_data": "No traces are arriving",
     "backlog": "Scoring has fallen behind",
@@ -77,6 +89,26 @@ NEXT_STEPS: Mapping[Kind, str] = {
         "system prompt, and roll back."
     ),
     "call_failures": "Check the provider's status, your quota and your credentials.",
+    "tool_failures": (
+        "Check the service, the credentials and the quota behind the tool that is named. If it is "
+        "sound and rejects the arguments, look for a change of model or schema at the onset."
+    ),
+    "agent_loop": (
+        "Cap the steps of a run, since each one costs. Then check that the named tool's results "
+        "still reach the model, and look for a change of model or system prompt at the onset."
+    ),
+    "tool_drift": (
+        "Look for a change of tools, model or system prompt at the onset, and check that runs "
+        f"still succeed. If the change is meant, {_ACCEPT}."
+    ),
+    "retrieval_failure": (
+        "Ask the index one of the examples' questions. Check that it is up, full and fresh, and "
+        "that its embedding model and filters are still those of the queries."
+    ),
+    "ungrounded_answers": (
+        "Read the examples beside their passages. Check that the passages still reach the model "
+        "whole, then look for a change of model, template or cache at the onset."
+    ),
     "capture_lost": (
         "The model may be fine, but what is missing cannot be watched. Check whether a change of "
         "client, tags or logging drops it, or the provider now hides its reasoning."

@@ -1,7 +1,7 @@
 """Puts an episode into words, from the traces around it."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import median
 
@@ -91,7 +91,8 @@ def describe(
         Evidence(
             size=size,
             moved=tuple(line for line in moved if line != size),
-            involved=suspects(traces, others[:_MOST_COMPARED], observer.baseline),
+            involved=_blamed(episode.lead, traces, observer.baseline)
+            | suspects(traces, others[:_MOST_COMPARED], observer.baseline),
             keywords=_keywords(traces, observer) if episode.kind == "input_drift" else (),
             examples=_examples(rows, around),
             next_step=_next_step(episode),
@@ -220,6 +221,21 @@ def _best_split(values: Floats) -> int:
     before = np.arange(1, len(values))
     shortfall = -np.cumsum(values - values.mean())[:-1]
     return int((shortfall / np.sqrt(before * (len(values) - before))).argmax()) + 1
+
+
+def _blamed(signal: str, affected: Sequence[Trace], baseline: FittedBaseline) -> dict[str, str]:
+    """By field, the commonest of what the signal's own measure names, such as the failing tools."""
+    watch, counts = signal.partition(".")[0], defaultdict[str, Counter[str]](Counter)
+    for trace in affected:
+        for field, value in sorted(baseline.measures.involved(watch, trace)):
+            counts[field][value] += 1
+    lines = {}
+    for field, values in counts.items():
+        named, shares = zip(*values.most_common(_MOST), strict=True)
+        more = f" and {len(values) - _MOST} more" if len(values) > _MOST else ""
+        percents = ", ".join(f"{count / len(affected):.0%}" for count in shares)
+        lines[field] = f"{', '.join(named)}{more}: {percents} of these calls"
+    return lines
 
 
 def suspects(

@@ -9,8 +9,9 @@ from oodguard._drift.episodes.episodes import Change, Episode, Episodes
 from oodguard._drift.monitors.base import RELAPSE_ROWS, SignalChange, State
 from oodguard._drift.monitors.observations import Observations, Usual
 from oodguard._drift.monitors.pace import calls_a_month
-from oodguard._drift.monitors.registry import DAILY_SET_SHARE, Cohort, monitors
+from oodguard._drift.monitors.registry import DAILY_SET_SHARE, monitors
 from oodguard._drift.monitors.turns import REPEAT, count_turns
+from oodguard._scoring.measures.base import Cohort
 from oodguard._scoring.measures.table import Floats, Mask
 
 FORMAT = 2

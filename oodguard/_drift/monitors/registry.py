@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
@@ -14,14 +13,11 @@ from oodguard._drift.monitors.base import Monitor
 from oodguard._drift.monitors.observations import ODD, Observations, Usual
 from oodguard._drift.monitors.turns import is_drawn
 from oodguard._incidents.incident import MIX_STEP, Kind
-from oodguard._scoring.measures.base import Excess, Watch
+from oodguard._scoring.measures.base import Cohort, Excess, Watch
 from oodguard._scoring.measures.lengths import COLLAPSED
 from oodguard._scoring.measures.registry import MEASURES
 from oodguard._scoring.measures.stored import PROMPT_AXES
 from oodguard._scoring.measures.table import Floats, Mask
-
-Cohort = Literal["all", "familiar", "reshaped", "odd"]
-"""Which prompts a monitor watches. `reshaped` ones are usual tasks in an unusual form."""
 
 CHANGED_INPUTS: tuple[Cohort, ...] = ("reshaped", "odd")
 
@@ -74,7 +70,7 @@ class Entry:
     reads: Selection = _replies
     """The calls that it is given, of the baseline and of live traffic alike."""
     outright: bool = False
-    """What it finds is a fault in any traffic, where drift is one only against a fair baseline."""
+    """As for a `Watch`."""
 
 
 def _rates(watches: Mapping[str, Watch], share: float, *, mark: float | None = None) -> Entry:
@@ -206,8 +202,12 @@ _BUILT_IN: Mapping[str, Entry] = {
 
 
 def monitors() -> dict[str, Entry]:
-    """Those above, and one for each measure that declares `watches`. Stored states name them."""
-    declared = {name: _rates(m.watches, m.share) for name, m in MEASURES.items() if m.watches}
+    """Those above, and one for each watch that a measure declares. Stored states name them."""
+    declared = {
+        name: replace(_rates({name: w}, measure.share), cohort=w.cohort, outright=w.outright)
+        for measure in MEASURES.values()
+        for name, w in measure.watches.items()
+    }
     return {**_BUILT_IN, **declared}
 
 

@@ -52,7 +52,7 @@ def _voices(strengths: Strengths, axes: Sequence[AxisName]) -> dict[AxisName, fl
     return {
         name: strength if name == "task" else strength - _LAG
         for name in axes
-        if (strength := strengths[name]) is not None and (name == "task" or strength >= gate)
+        if (strength := strengths.get(name)) is not None and (name == "task" or strength >= gate)
     }
 
 

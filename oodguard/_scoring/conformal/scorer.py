@@ -18,7 +18,7 @@ from oodguard._scoring.measures.table import Floats
 from oodguard._scoring.prompts.query import Query, in_batches
 from oodguard._trace.records import AxisName, AxisScore, Reason
 
-FLAGGING: tuple[AxisName, ...] = ("task", "length", "format", "reasoning")
+FLAGGING: tuple[AxisName, ...] = ("task", "length", "format", "reasoning", "tools", "retrieval")
 """The axes that the score and the flag rest on. Any other is only ranked and explained."""
 
 # Spaced geometrically from the far end, these keep a p-value to within about 2%.

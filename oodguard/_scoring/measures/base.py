@@ -1,8 +1,8 @@
 """What a measure declares: its columns, which of them are scored, and which are monitored."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from oodguard._scoring.measures.table import Columns
 from oodguard._scoring.prompts.query import Query
@@ -10,6 +10,13 @@ from oodguard._trace.records import AxisName, Trace, answered_by_fallback
 
 Fitted = TypeVar("Fitted")
 """What a measure learns. For the archive, it is made of plain values and scoring's dataclasses."""
+
+Cohort = Literal["all", "familiar", "reshaped", "odd"]
+"""Which prompts a monitor watches. `reshaped` ones are usual tasks in an unusual form."""
+
+Involves = Callable[[Any, Trace], Iterable[tuple[str, str]]]
+"""From what the measure learned and a call that shows a change, pairs such as ("tool", "search").
+They go into alerts, so they are names and never users' text. The call may have kept none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +38,7 @@ class Scoring(Generic[Fitted]):
     """Ranks a column among the baseline's values, and gives a reason where it stands out."""
 
     axis: AxisName
-    """`reasoning` takes part in the score and the flag. An axis of a new name does not."""
+    """One of `FLAGGING` takes part in the score and the flag. An axis of a new name does not."""
     column: str
     sign: int = 1
     """-1 where it is low values that are unusual."""
@@ -78,6 +85,11 @@ class Watch:
     """Of the incident: one of `_incidents.incident`, or of the measure's `tickets`."""
     phrase: str
     """Follows the percentage of calls that pass `least`."""
+    cohort: Cohort = "familiar"
+    """`all` is for a fault that a new topic cannot explain."""
+    outright: bool = False
+    """What it finds is a fault in any traffic, where drift is one only against a fair baseline."""
+    involves: Involves | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,9 +114,9 @@ class Measure(Generic[Fitted]):
     scorings: Mapping[str, Scoring[Fitted]] = field(default_factory=dict)
     """By the code of the reason."""
     watches: Mapping[str, Watch] = field(default_factory=dict)
-    """The signals of a monitor of its own, by name."""
+    """Each is a monitor of that name."""
     share: float = 0.01
-    """That monitor's claim on the budget of false incidents."""
+    """Each of those monitors' claim on the budget of false incidents."""
     tickets: Mapping[str, Ticket] = field(default_factory=dict)
     """By kind."""
 

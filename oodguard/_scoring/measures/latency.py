@@ -102,7 +102,7 @@ LATENCY = Measure(
         )
     },
     watches={
-        "slow": Watch(
+        "latency": Watch(
             # Jitter in a busy hour puts a quarter of the calls past the mark. With that allowed,
             # the test fires only where over half of them are.
             Excess(column="latency_ratio", least=math.log(_SLOW), floor=0.25),

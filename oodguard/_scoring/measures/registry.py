@@ -10,6 +10,7 @@ from oodguard._scoring.measures import generic, latency, lengths, repetition, st
 from oodguard._scoring.measures.base import Measure
 from oodguard._scoring.measures.table import cells
 from oodguard._scoring.prompts.query import Query, in_batches
+from oodguard._trace.records import Trace
 
 MEASURES: dict[str, Measure[Any]] = {
     "lengths": lengths.LENGTHS,
@@ -50,6 +51,15 @@ class Measures:
                 _fill(measure, self.fitted[name], queries)
         for query in queries:
             query.columns[STAMP] = self.stamp
+
+    def involved(self, watch: str, trace: Trace) -> set[tuple[str, str]]:
+        """What the watch of that name finds to blame in a call. Nothing, for any other monitor."""
+        return {
+            pair
+            for name, measure in MEASURES.items()
+            if watch in measure.watches and (involves := measure.watches[watch].involves)
+            for pair in involves(self.fitted[name], trace)
+        }
 
 
 def declared_columns() -> set[str]:
