@@ -17,6 +17,7 @@ from oodguard._cli import (
     deploy,
     doctor,
     drift,
+    drill,
     incidents,
     ingest,
     lab,
@@ -38,7 +39,7 @@ from oodguard._version import __version__
 # Tracebacks stay plain: the pretty kind can print local variables, which may hold secrets.
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _PANELS = {
-    "Score a log": (demo, baseline, score, drift, ingest, backtest),
+    "Score a log": (demo, baseline, score, drift, ingest, backtest, drill),
     "Watch live traffic": (serve, status, doctor, incidents, alerts, deploy, report),
     "Find wrong answers": (review, risk, probe, audit, lab),
     "Decide what to do": (advise, route, dataset),

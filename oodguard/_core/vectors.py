@@ -25,3 +25,22 @@ class Embedder(Protocol):
 
     def embed(self, texts: Sequence[str], advance: Advance | None = None) -> Vectors:
         """One unit row for each text, in order. A row never depends on the other texts."""
+
+
+class Remembering:
+    """Embeds no text twice. It forgets none, so it is for one bounded job."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self.name, self.fingerprint = embedder.name, embedder.fingerprint
+        self.dimensions = embedder.dimensions
+        self.vocabulary = getattr(embedder, "vocabulary", None)
+        self._embedder = embedder
+        self._known: dict[str, Vectors] = {}
+
+    def embed(self, texts: Sequence[str], advance: Advance | None = None) -> Vectors:
+        new = [text for text in dict.fromkeys(texts) if text not in self._known]
+        self._known.update(zip(new, self._embedder.embed(new, advance), strict=True))
+        if advance:
+            advance(len(texts) - len(new))
+        vectors = np.array([self._known[text] for text in texts], dtype=np.float32)
+        return vectors.reshape(len(texts), self.dimensions)

@@ -1,18 +1,15 @@
 """Running the simulated fortnight through the real pipeline, in a data folder of its own."""
 
 import shutil
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
-
-import numpy as np
 
 from oodguard._cli.simulation.simulator import Simulation
 from oodguard._core.settings.monitoring import DriftSettings
 from oodguard._core.settings.server import DashboardSettings
 from oodguard._core.settings.settings import Settings
-from oodguard._core.vectors import Embedder, Vectors
+from oodguard._core.vectors import Remembering
 from oodguard._core.workspace import Workspace
 from oodguard._drift import rebaselining
 from oodguard._incidents.deploys import mark_deploy
@@ -25,7 +22,7 @@ from oodguard._review.rules.filters import Filter
 from oodguard._scoring import sampling
 from oodguard._server.dashboard.timeline import DEMO_MARKER
 from oodguard._trace.errors import InputError
-from oodguard._trace.records import DEFAULT_APP, Advance, Period
+from oodguard._trace.records import DEFAULT_APP, Period
 from oodguard._wiring import workspace_for
 
 APP = DEFAULT_APP
@@ -56,7 +53,8 @@ def demo_workspace(users: Settings) -> Workspace:
     workspace = workspace_for(
         Settings(home=home, embedding=users.embedding, dashboard=_ON_A_FREE_PORT, drift=_QUICK)
     )
-    workspace.embedder = _Remembering(workspace.embedder)
+    # The first week is both fitted and scored. Embedding it once saves a third of the time.
+    workspace.embedder = Remembering(workspace.embedder)
     return workspace
 
 
@@ -89,22 +87,3 @@ def publish_report(workspace: Workspace) -> Path:
     publish(workspace, report)
     path.write_text(to_html(report), encoding="utf-8")
     return path
-
-
-class _Remembering:
-    """The first week is both fitted and scored. Embedding it once saves a third of the time."""
-
-    def __init__(self, embedder: Embedder) -> None:
-        self.name, self.fingerprint = embedder.name, embedder.fingerprint
-        self.dimensions = embedder.dimensions
-        self.vocabulary = getattr(embedder, "vocabulary", None)
-        self._embedder = embedder
-        self._known: dict[str, Vectors] = {}
-
-    def embed(self, texts: Sequence[str], advance: Advance | None = None) -> Vectors:
-        new = [text for text in dict.fromkeys(texts) if text not in self._known]
-        self._known.update(zip(new, self._embedder.embed(new, advance), strict=True))
-        if advance:
-            advance(len(texts) - len(new))
-        vectors = np.array([self._known[text] for text in texts], dtype=np.float32)
-        return vectors.reshape(len(texts), self.dimensions)

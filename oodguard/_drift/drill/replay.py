@@ -4,13 +4,13 @@ import math
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, chain, count, islice
 
 import numpy as np
 
 from oodguard._core.scored import Scored
-from oodguard._core.vectors import Embedder, Vectors
+from oodguard._core.vectors import Embedder, Remembering
 from oodguard._drift.drill.faults import Fault, Session, Stage
 from oodguard._drift.drill.topics import TOPICS
 from oodguard._drift.episodes.episodes import Change
@@ -18,7 +18,7 @@ from oodguard._drift.episodes.tracker import Tracker
 from oodguard._drift.monitors.base import State
 from oodguard._incidents.incident import Kind, Severity
 from oodguard._scoring.conformal.baseline import FittedBaseline
-from oodguard._trace.records import Advance, Trace
+from oodguard._trace.records import Trace
 
 # Usual sessions come first, since some monitors wait for a sound call.
 _LEAD_IN = 30
@@ -47,8 +47,9 @@ class Replay:
         self, tracker: Tracker, embedder: Embedder, pool: Sequence[Session], *, seed: int = 0
     ) -> None:
         self._tracker, self._pool, self._seed = tracker, pool, seed
-        self._baseline, self._embedder = tracker.observer.baseline, _Remembering(embedder)
+        self._baseline, self._embedder = tracker.observer.baseline, Remembering(embedder)
         self._harmed: dict[Fault, list[list[Scored]]] = {}
+        self._quiet = cache(lambda share: self._play(self.usual, share))
 
     @cached_property
     def usual(self) -> list[list[Scored]]:
@@ -61,7 +62,7 @@ class Replay:
 
     def false_alarms(self, share: float) -> list[Alarm]:
         """What opens with no fault, in a replay as long as that share's."""
-        return _alarms(*self._play(self.usual, share))
+        return _alarms(*self._quiet(share))
 
     def alarms(self, fault: Fault, share: float) -> list[Alarm]:
         """Earliest first, with the fault in that share of the sessions."""
@@ -70,7 +71,7 @@ class Replay:
             self._harmed = {fault: self._score([fault.inject(each, stage) for each in self._pool])}
         changes, ends = self._play(self._harmed[fault], share)
         # What would have fired anyway has not found the fault.
-        noise = {change.episode.lead for change in self._play(self.usual, share)[0]}
+        noise = {change.episode.lead for change in self._quiet(share)[0]}
         return _alarms([each for each in changes if each.episode.lead not in noise], ends)
 
     def _play(self, harmed: list[list[Scored]], share: float) -> tuple[list[Change], list[int]]:
@@ -141,18 +142,3 @@ def _alarms(changes: Sequence[Change], ends: Sequence[int]) -> list[Alarm]:
             yield Alarm(episode.kind, episode.severity, row - ends[_LEAD_IN - 1], sessions)
 
     return sorted(since_the_fault(), key=lambda alarm: alarm.calls)
-
-
-class _Remembering:
-    """Most faults leave most texts as they were."""
-
-    def __init__(self, embedder: Embedder) -> None:
-        self.name, self.fingerprint = embedder.name, embedder.fingerprint
-        self.dimensions = embedder.dimensions
-        self.vocabulary = getattr(embedder, "vocabulary", None)
-        self._embedder, self._known = embedder, dict[str, Vectors]()
-
-    def embed(self, texts: Sequence[str], advance: Advance | None = None) -> Vectors:
-        if missing := [text for text in dict.fromkeys(texts) if text not in self._known]:
-            self._known.update(zip(missing, self._embedder.embed(missing), strict=True))
-        return np.array([self._known[text] for text in texts]).reshape(-1, self.dimensions)
