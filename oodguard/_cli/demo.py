@@ -12,6 +12,7 @@ import typer
 from oodguard._cli.options import Json
 from oodguard._cli.output import note, out, print_json, progress, table, waiting, when
 from oodguard._cli.score import print_assessment
+from oodguard._trace.records import DEFAULT_APP
 
 if TYPE_CHECKING:
     from oodguard._cli.simulation.results import EpisodeResult
@@ -35,21 +36,25 @@ def demo(
     from oodguard._scoring import baselines
     from oodguard._server.worker.loop import run_once
 
-    note("This is SIMULATED traffic: two weeks at the support assistant of an imaginary shop.")
+    note("This is SIMULATED traffic: two weeks at an imaginary shop with three apps.")
     with staging.demo_workspace(load_settings()) as workspace:
         with waiting("Simulating"):
             simulation = simulate(datetime.now(UTC))
             staging.store_traffic(workspace, simulation)
         usual = staging.quiet_week(workspace, simulation)
-        note(f"Fitting a baseline to the quiet first week ({len(usual.traces):,} traces).")
-        with progress("Fitting", len(usual.traces)) as advance:
-            baselines.fit(workspace, staging.APP, usual, advance=advance)
-        note(f"Scoring and monitoring all {len(simulation.traces):,} traces.")
-        with progress("Scoring", len(simulation.traces)) as advance:
+        count = sum(len(each.traces) for each in usual.values())
+        note(f"Fitting baselines to the quiet first week ({count:,} traces).")
+        with progress("Fitting", count) as advance:
+            for app, sample in usual.items():
+                baselines.fit(workspace, app, sample, advance=advance)
+        count = sum(map(len, (simulation.traces, *simulation.services.values())))
+        note(f"Scoring and monitoring all {count:,} traces.")
+        with progress("Scoring", count) as advance:
             run_once(workspace, advance)
-        with waiting("Reviewing some cases, and writing the weekly report"):
+        with waiting("Reviewing some cases, and writing the weekly reports"):
             staging.review_some(workspace, simulation)
-            found, report = findings(workspace, simulation.story), staging.publish_report(workspace)
+            found = findings(workspace, simulation.story)
+            reports = [staging.publish_report(workspace, app) for app in usual]
         if as_json:
             episodes = [finding.to_dict() for finding in found]
             print_json(
@@ -57,7 +62,7 @@ def demo(
             )
             return
         _print_story(workspace, found)
-        out.print(f"The weekly report is in {report}", soft_wrap=True)
+        out.print("The weekly reports:", *reports, sep="\n  ", soft_wrap=True)
         if serve and sys.stdout.isatty():
             from oodguard._server.dashboard.run import run_dashboard
 
@@ -70,7 +75,10 @@ def _print_story(workspace: Workspace, found: list[EpisodeResult]) -> None:
         "From", "What was simulated", "Flagged", "What oodguard said", title="\nThe second week"
     )
     for finding in found:
-        story.add_row(when(finding.onset), finding.summary, finding.size, finding.said)
+        summary = (
+            finding.summary if finding.app == DEFAULT_APP else f"{finding.app}: {finding.summary}"
+        )
+        story.add_row(when(finding.onset), summary, finding.size, finding.said)
     out.print(story)
     for finding in found:
         if finding.example:
@@ -79,6 +87,7 @@ def _print_story(workspace: Workspace, found: list[EpisodeResult]) -> None:
     out.print(
         f"\nTo look around the simulated data:\n  export OODGUARD_HOME={home}\n"
         "  oodguard status; oodguard incident list; oodguard drift; oodguard baseline show\n"
+        "  oodguard drill --app orders-agent\n"
         "  oodguard serve --only dashboard",
         soft_wrap=True,
     )

@@ -1,10 +1,10 @@
 """Who writes in, and how they type."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from oodguard._cli.simulation.phrases import Intent, say, wording
+from oodguard._cli.simulation.phrases import say, wording
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +40,19 @@ def draw_facts(customer: Customer, rng: Random) -> dict[str, object]:
 
 
 def ask(
-    customer: Customer, intent: Intent, facts: Mapping[str, object], rng: Random, *, first: bool
+    customer: Customer,
+    prompts: Sequence[str],
+    facts: Mapping[str, object],
+    rng: Random,
+    *,
+    first: bool = True,
 ) -> str:
     def sometimes(kind: str, chance: float) -> str:
         patterns = wording("voice")["customer"][kind]
         return say(rng.choice(patterns), facts, rng) if rng.random() < chance else ""
 
     opening = sometimes("greeting", 0.25) if first else sometimes("follow_up", 0.5)
-    question = say(rng.choice(intent.prompts), facts, rng)
+    question = say(rng.choice(prompts), facts, rng)
     if opening and opening[-1] not in ".!" and not question.startswith(("I ", "I'")):
         question = question[0].lower() + question[1:]
     parts = (opening, question, sometimes("aside", 0.1), sometimes("closing", 0.15))

@@ -6,6 +6,7 @@ from typing import Any
 
 from oodguard._cli.simulation.staging import APP
 from oodguard._cli.simulation.story import Story
+from oodguard._core.formatting import labelled
 from oodguard._core.scored import Scored
 from oodguard._core.workspace import Workspace
 from oodguard._incidents.incident import Incident
@@ -19,6 +20,7 @@ _ALL = 100_000
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EpisodeResult:
+    app: str
     summary: str
     onset: datetime
     traces: int
@@ -33,35 +35,41 @@ class EpisodeResult:
 
     @property
     def said(self) -> str:
-        lines = [f"{each.severity}: {each.title}\n{each.kind}" for each in self.incidents]
-        return "\n".join(lines) or "nothing"
+        return "\n".join(map(_in_brief, self.incidents)) or "nothing"
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in ("summary", "onset", "traces", "flagged")}
+        names = ("app", "summary", "onset", "traces", "flagged")
+        plain = {name: getattr(self, name) for name in names}
         return plain | {"incidents": [each.kind for each in self.incidents]}
+
+
+def _in_brief(incident: Incident) -> str:
+    tool = incident.evidence.involved.get("tool", "").partition(": ")[0]
+    return f"{incident.severity}: {incident.title}\n{labelled(incident.kind, tool)}"
 
 
 def findings(workspace: Workspace, story: Story) -> list[EpisodeResult]:
     quiet = Period(story.baseline.until, story.new_topic.onset)
     return [
-        _finding(workspace, "Traffic like the first week's", quiet, with_example=False),
+        _finding(workspace, APP, "Traffic like the first week's", quiet, with_example=False),
         *(
-            _finding(workspace, episode.summary, Period(episode.onset, episode.end))
+            _finding(workspace, episode.app, episode.summary, Period(episode.onset, episode.end))
             for episode in story.episodes
         ),
     ]
 
 
 def _finding(
-    workspace: Workspace, summary: str, period: Period, *, with_example: bool = True
+    workspace: Workspace, app: str, summary: str, period: Period, *, with_example: bool = True
 ) -> EpisodeResult:
     assert period.since
     with workspace.database.read() as connection:
-        scored = [each.scored for each in assessments.scored(connection, APP, period, _ALL)]
-        overlapping = incidents.during(connection, APP, period)
+        scored = [each.scored for each in assessments.scored(connection, app, period, _ALL)]
+        overlapping = incidents.during(connection, app, period)
     flagged = [each for each in scored if each.assessment.flagged]
     flagged.sort(key=lambda each: each.assessment.score)
     return EpisodeResult(
+        app=app,
         summary=summary,
         onset=period.since,
         traces=len(scored),

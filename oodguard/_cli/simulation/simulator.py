@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from random import Random
@@ -10,11 +10,12 @@ from random import Random
 from oodguard._cli.simulation.assistant import Effort, draw_numbers, reply
 from oodguard._cli.simulation.customers import Customer, ask, draw_customer, draw_facts
 from oodguard._cli.simulation.phrases import intents, wording
-from oodguard._cli.simulation.story import Story, story_until
+from oodguard._cli.simulation.services import Service, answer_from_articles, run_errand, visit
+from oodguard._cli.simulation.story import StagedChange, Story, story_until
 from oodguard._trace.records import Trace, as_utc
 
 # The imaginary shop. It has traffic enough to show each change, and little enough for a demo.
-_SESSIONS = 4400
+_SESSIONS, _VISITS = 4400, 400
 _CUSTOMERS = 2500
 _TURNS = (1,) * 15 + (2,) * 3 + (3,) * 2
 _DIRECT_SHARE = 0.12
@@ -30,6 +31,8 @@ _CONFUSION_IF_WRAPPED = 0.2
 class Simulation:
     traces: tuple[Trace, ...]
     """In order of time. Each holds the truth about its answer, in `expected` and `correct`."""
+    services: Mapping[str, Sequence[Trace]]
+    """The traffic of the shop's other apps, by name."""
     story: Story
 
 
@@ -49,7 +52,7 @@ def simulate(end: datetime, seed: int = 0) -> Simulation:
     story = story_until(end)
     customers = [draw_customer(number, end.year, rng) for number in range(_CUSTOMERS)]
     calls: list[tuple[datetime, Trace]] = []
-    arrivals = sorted(_arrivals(story.start, end, rng))
+    arrivals = sorted(_arrivals(_SESSIONS, story.start, end, rng))
     for number, time in enumerate(arrivals, 1):
         # Seeded apart from the clock, so that the same things are said whenever the demo is run.
         rng = Random(f"{seed}/{number}")
@@ -60,12 +63,30 @@ def simulate(end: datetime, seed: int = 0) -> Simulation:
             time += timedelta(seconds=rng.randint(25, 240))
     calls.sort(key=lambda call: call[0])
     traces = (replace(trace, id=f"t{number:04d}") for number, (_, trace) in enumerate(calls, 1))
-    return Simulation(tuple(traces), story)
+    faults = {run_errand: story.broken_tool, answer_from_articles: story.stale_index}
+    services = {
+        fault.app: [*_visits(service, fault, customers, story.start, end, seed)]
+        for service, fault in faults.items()
+    }
+    return Simulation(tuple(traces), services, story)
 
 
-def _arrivals(start: datetime, end: datetime, rng: Random) -> Iterator[datetime]:
+def _visits(
+    service: Service,
+    fault: StagedChange,
+    customers: Sequence[Customer],
+    start: datetime,
+    end: datetime,
+    seed: int,
+) -> Iterator[Trace]:
+    for number, time in enumerate(sorted(_arrivals(_VISITS, start, end, Random(seed)))):
+        rng = Random(f"{seed}/{fault.app}/{number}")
+        yield from visit(service, rng.choice(customers), time, fault, rng)
+
+
+def _arrivals(count: int, start: datetime, end: datetime, rng: Random) -> Iterator[datetime]:
     seconds = int((end - start).total_seconds())
-    for _ in range(_SESSIONS):
+    for _ in range(count):
         time = start + timedelta(seconds=rng.randrange(seconds))
         while rng.random() > _busyness(time):
             time = start + timedelta(seconds=rng.randrange(seconds))
@@ -100,7 +121,7 @@ def _call(session: _Session, time: datetime, story: Story, rng: Random, *, first
         table = "stray"
     (intent,) = rng.choices(intents(table), [each.weight for each in intents(table)])
     numbers = draw_numbers(intent, rng)
-    prompt = ask(customer, intent, {**session.facts, **numbers}, rng, first=first)
+    prompt = ask(customer, intent.prompts, {**session.facts, **numbers}, rng, first=first)
 
     confusion = _CONFUSION[table]
     if customer.channel == "mobile" and story.template_change.covers(time):

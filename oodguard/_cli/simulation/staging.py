@@ -68,10 +68,14 @@ def store_traffic(workspace: Workspace, simulation: Simulation) -> None:
     ]
     with workspace.database.write() as connection:
         admit(workspace, connection, APP, traces, backfill=True)
+        for app, calls in simulation.services.items():
+            admit(workspace, connection, app, calls, backfill=True)
 
 
-def quiet_week(workspace: Workspace, simulation: Simulation) -> sampling.Sample:
-    return rebaselining.sample_period(workspace, APP, simulation.story.baseline)
+def quiet_week(workspace: Workspace, simulation: Simulation) -> dict[str, sampling.Sample]:
+    week = simulation.story.baseline
+    apps = (APP, *simulation.services)
+    return {app: rebaselining.sample_period(workspace, app, week) for app in apps}
 
 
 def review_some(workspace: Workspace, simulation: Simulation) -> None:
@@ -81,9 +85,10 @@ def review_some(workspace: Workspace, simulation: Simulation) -> None:
         reviewing.give_verdict(workspace, item.key, "simulation", correct=truth[item.trace_id])
 
 
-def publish_report(workspace: Workspace) -> Path:
+def publish_report(workspace: Workspace, app: str) -> Path:
     """Stores the second week's report for the dashboard, and returns a copy to open."""
-    report, path = report_on(workspace, APP, Period()), workspace.settings.home / "report.html"
+    report = report_on(workspace, app, Period())
+    path = workspace.settings.home / ("report.html" if app == APP else f"report-{app}.html")
     publish(workspace, report)
     path.write_text(to_html(report), encoding="utf-8")
     return path

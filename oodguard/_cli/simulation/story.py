@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from oodguard._trace.records import AxisName, Period
+from oodguard._trace.records import DEFAULT_APP, AxisName, Period
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -11,6 +11,7 @@ class StagedChange:
     """One change in the traffic."""
 
     name: str
+    app: str = DEFAULT_APP
     summary: str
     axis: AxisName
     """Where it should show."""
@@ -37,11 +38,19 @@ class Story:
     new_topic: StagedChange
     template_change: StagedChange
     collapse: StagedChange
+    broken_tool: StagedChange
+    stale_index: StagedChange
     deploys: tuple[StagedDeploy, ...]
 
     @property
     def episodes(self) -> tuple[StagedChange, ...]:
-        return self.new_topic, self.template_change, self.collapse
+        return (
+            self.new_topic,
+            self.template_change,
+            self.collapse,
+            self.broken_tool,
+            self.stale_index,
+        )
 
     def release_at(self, time: datetime) -> str:
         return next(each.version for each in reversed(self.deploys) if each.time <= time)
@@ -76,6 +85,22 @@ def story_until(end: datetime) -> Story:
             summary="A fine-tuned model goes out, and its reasoning shrinks to a few words",
             axis="reasoning",
             onset=collapsed,
+            end=None,
+        ),
+        broken_tool=StagedChange(
+            name="broken_tool",
+            app="orders-agent",
+            summary="The carrier's gateway goes down, and with it one of the agent's six tools",
+            axis="tools",
+            onset=ago(4),
+            end=None,
+        ),
+        stale_index=StagedChange(
+            name="stale_index",
+            app="help-center",
+            summary="The search index is restored from an old snapshot, and the answers go on",
+            axis="retrieval",
+            onset=ago(2),
             end=None,
         ),
         deploys=(
