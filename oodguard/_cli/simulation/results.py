@@ -54,7 +54,7 @@ def findings(workspace: Workspace, story: Story) -> list[EpisodeResult]:
         _finding(workspace, APP, "Traffic like the first week's", quiet, with_example=False),
         *(
             _finding(workspace, episode.app, episode.summary, Period(episode.onset, episode.end))
-            for episode in story.episodes
+            for episode in (*story.episodes, story.broken_tool, story.stale_index)
         ),
     ]
 

@@ -44,13 +44,8 @@ class Story:
 
     @property
     def episodes(self) -> tuple[StagedChange, ...]:
-        return (
-            self.new_topic,
-            self.template_change,
-            self.collapse,
-            self.broken_tool,
-            self.stale_index,
-        )
+        """Those of the support assistant."""
+        return self.new_topic, self.template_change, self.collapse
 
     def release_at(self, time: datetime) -> str:
         return next(each.version for each in reversed(self.deploys) if each.time <= time)
