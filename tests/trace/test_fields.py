@@ -28,6 +28,16 @@ def sample(kind, text):
     origin, parts = get_origin(kind), get_args(kind)
     if kind is FIELDS["tool_calls"].type:
         return [{"name": "pay", "arguments": text}]
+    if kind is FIELDS["tools"].type:
+        return [{"name": "pay", "description": text, "parameters": text}]
+    if kind is FIELDS["history"].type:
+        calls = [{"name": "pay", "arguments": text, "id": "c1"}]
+        return [
+            {"role": "user", "content": text},
+            {"role": "assistant", "content": "", "tool_calls": calls},
+            {"role": "tool", "content": text, "name": "pay", "tool_call_id": "c1", "error": True},
+            {"role": "assistant", "content": text},
+        ]
     if origin is tuple:
         return [sample(parts[0], text)]
     if origin is Mapping:
