@@ -30,7 +30,7 @@ class Observations:
     turns: Ints
     """The place in the session, from 1. The engine counts them, since that takes memory."""
     prompts: Ints
-    """A hash of the prompt."""
+    """A hash that a call shares with its retries."""
     topics: Ints
     columns: Table
 
@@ -73,6 +73,11 @@ class Observations:
     @cached_property
     def failed(self) -> Mask:
         return np.asarray(self.columns["check.failed"] == 1)
+
+    @cached_property
+    def asks(self) -> Mask:
+        """Whether the prompt is news. An agent's later steps only carry it along."""
+        return np.asarray((self.columns["step"] != 1) | (self.turns == 1))
 
     @cached_property
     def odd(self) -> Mask:

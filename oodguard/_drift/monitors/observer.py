@@ -11,7 +11,7 @@ from oodguard._core.scored import Scored
 from oodguard._drift.monitors.observations import Observations, Usual
 from oodguard._drift.monitors.turns import count_turns
 from oodguard._scoring.conformal.baseline import FittedBaseline
-from oodguard._scoring.conformal.units import prompt_key
+from oodguard._scoring.conformal.units import call_key
 from oodguard._scoring.measures.stored import table_of
 from oodguard._scoring.measures.table import Floats, Ints, Table
 from oodguard._trace.records import Trace
@@ -39,7 +39,7 @@ def _placed(traces: Sequence[Trace], topics: Ints, columns: Table) -> Observatio
         Observations.of(columns),
         times=_times(traces),
         sessions=_sessions(traces),
-        prompts=_keys([prompt_key(trace.prompt) for trace in traces]),
+        prompts=_keys([*map(call_key, traces)]),
         topics=topics,
     )
 

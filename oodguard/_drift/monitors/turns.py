@@ -25,7 +25,7 @@ _NOT_A_SESSION = -1
 def count_turns(state: State, sessions: Ints, prompts: Ints, known_sessions: int) -> Ints:
     """Each call's turn, from 1, or `REPEAT` where its prompt has just been counted.
 
-    An agent's steps all have the user's last prompt, so within a session that is no repeat.
+    Steps with no history all have the user's last prompt, so within a session that is no repeat.
 
     >>> count_turns({}, np.array([7, 7, 0, 8, 8, 7]), np.array([1, 1, 2, 2, 3, 4]), 0).tolist()
     [1, 2, 1, 0, 2, 3]

@@ -16,7 +16,7 @@ from oodguard._scoring.conformal.scorer import Judgement, Scorer
 from oodguard._scoring.conformal.screen import Screen
 from oodguard._scoring.conformal.shift import ShiftMeter
 from oodguard._scoring.conformal.topics import Topic
-from oodguard._scoring.conformal.units import Labels, prompt_key
+from oodguard._scoring.conformal.units import Labels, call_key
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._scoring.measures.registry import STAMP, Measures, declared_columns
 from oodguard._scoring.measures.stored import UsualRows, table_of
@@ -230,8 +230,7 @@ class FittedBaseline:
             row
             for row, trace in enumerate(each.trace for each in self.calibration)
             if self.stock_prompts
-            or asked_in.setdefault(prompt_key(trace.prompt), trace.session or row)
-            == (trace.session or row)
+            or asked_in.setdefault(call_key(trace), trace.session or row) == (trace.session or row)
         ]
 
     def _place_of(self, member: int) -> tuple[Vectors, Labels | None]:
@@ -343,6 +342,6 @@ def as_if_new(baseline: FittedBaseline, traces: Sequence[Trace]) -> dict[int, Sc
     return {row: replace(each, trace=traces[row]) for row, each in zip(own, results, strict=True)}
 
 
-def _call(trace: Trace) -> tuple[str | None, ...]:
+def _call(trace: Trace) -> tuple[object, ...]:
     """Many logs number their rows from 1 each day, so an id is not enough."""
-    return trace.id, trace.prompt, trace.reasoning, trace.answer
+    return trace.id, trace.prompt, trace.reasoning, trace.answer, len(trace.history)

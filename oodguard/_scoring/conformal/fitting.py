@@ -23,6 +23,7 @@ from oodguard._scoring.conformal.units import (
     Labels,
     Split,
     Weights,
+    call_labels,
     duplicate_labels,
     numbered,
     split,
@@ -36,6 +37,7 @@ from oodguard._scoring.prompts.query import Query, in_batches, prepare
 from oodguard._scoring.prompts.templates import Templates
 from oodguard._scoring.text.words import counted
 from oodguard._trace.errors import InputError
+from oodguard._trace.history import is_step
 from oodguard._trace.records import Advance, AxisName, Trace
 
 # Even ten can promise only to flag at most a third of usual traffic.
@@ -74,13 +76,13 @@ def fit_baseline(
     if not can_fit(members):
         raise InputError(" ".join([_too_few(members), *notes]))
     prompts = duplicate_labels(members)
-    if stock := _is_stock(prompts):
+    if stock := _is_stock(members):
         # Held-out prompts would all look new, so it is calls that are held out.
         duplicates = np.arange(len(members))
         sessions = numbered(member.session or row for row, member in enumerate(members))
         notes.append(_stock_note(prompts.max() + 1))
     else:
-        duplicates, sessions = prompts, unit_labels(members)
+        duplicates, sessions = call_labels(members), unit_labels(members)
     units, parts = _split_members(sessions, duplicates, rng, notes)
     fit, held = parts.fit, parts.calibration
 
@@ -168,8 +170,10 @@ def can_fit(traces: Sequence[Trace]) -> bool:
     return len(usable) >= _LEAST_STOCK_CALLS or len(set(duplicate_labels(usable))) >= LEAST_PROMPTS
 
 
-def _is_stock(prompts: Labels) -> bool:
-    asked = np.bincount(prompts)
+def _is_stock(members: Sequence[Trace]) -> bool:
+    """A run asks its prompt once, however many steps it takes."""
+    prompts = duplicate_labels(members)
+    asked = np.bincount(prompts, [not is_step(member.history) for member in members])
     repeated = len(asked) <= _LARGEST_STOCK and np.median(asked) >= _STOCK_REPEATS
     return len(asked) < LEAST_PROMPTS or bool(repeated)
 

@@ -10,18 +10,31 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from oodguard._trace.history import is_step
 from oodguard._trace.records import Trace
 
 Labels = NDArray[np.intp]
 
 # One or two endless sessions, such as a load test's, count for only so many times the next longest.
 _GIANTS, _GIANT_RATIO = 2, 10
+# Of a history, so many last messages and so many characters of each tell its call from others.
+_LAST_MESSAGES, _CHARACTERS = 4, 400
 
 
 def prompt_key(prompt: str) -> bytes:
     """Equal for prompts that differ only in letter case and spacing."""
     plain = " ".join(prompt.casefold().split())
     return hashlib.blake2b(plain.encode(errors="replace"), digest_size=12).digest()
+
+
+def call_key(trace: Trace) -> bytes:
+    """Equal for a call and its retry. An agent's steps share a prompt, as many a follow-up does
+    across conversations, and it is what came just before that sets them apart."""
+    parts = [trace.prompt, str(len(trace.history))] if is_step(trace.history) else [trace.prompt]
+    # The model's own wording is chance, and would tell a retried conversation from the first.
+    given = (each for each in trace.history[-_LAST_MESSAGES:] if each["role"] != "assistant")
+    parts += [each["content"][:_CHARACTERS] for each in given]
+    return prompt_key("\0".join(parts))
 
 
 def text_digest(text: str) -> str:
@@ -32,6 +45,11 @@ def text_digest(text: str) -> str:
 def duplicate_labels(traces: Sequence[Trace]) -> Labels:
     """The same label for traces with the same prompt, counting from 0 in order of appearance."""
     return numbered(prompt_key(trace.prompt) for trace in traces)
+
+
+def call_labels(traces: Sequence[Trace]) -> Labels:
+    """As `duplicate_labels`, by `call_key`."""
+    return numbered(map(call_key, traces))
 
 
 def unit_labels(traces: Sequence[Trace]) -> Labels:
@@ -61,10 +79,10 @@ def unit_labels(traces: Sequence[Trace]) -> Labels:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Split:
-    """Row numbers of the two parts. No unit and no prompt is in both."""
+    """Row numbers of the two parts. No unit is in both, and no call with its repeat."""
 
     fit: Labels
-    """One row for each prompt."""
+    """One row for a call and its repeats."""
     calibration: Labels
 
 

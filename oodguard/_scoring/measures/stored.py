@@ -8,6 +8,7 @@ from oodguard._scoring.checks.registry import CHECKS
 from oodguard._scoring.measures.base import completed, replied
 from oodguard._scoring.measures.registry import declared_columns
 from oodguard._scoring.measures.table import Ints, Table
+from oodguard._trace.history import is_step
 from oodguard._trace.records import AxisName
 
 PROMPT_AXES: tuple[AxisName, ...] = ("task", "length", "format")
@@ -32,7 +33,8 @@ class UsualRows:
 
 
 def table_of(scored: Sequence[Scored]) -> Table:
-    """The measures' columns, each prompt axis's score, 1 or 0 for each check, and `unrecorded`."""
+    """The measures' columns, each prompt axis's score, and 1 or 0 for each check, for
+    `unrecorded` and for an agent's `step`."""
     names = {name: name for name in declared_columns()} | FORMER_NAMES
     measured = ({names[n]: x for n, x in each.features.items() if n in names} for each in scored)
     return Table.of(
@@ -46,4 +48,4 @@ def _assessed(scored: Scored) -> Row:
     failed = {reason.code for reason in scored.assessment.reasons if reason.axis == "check"}
     judged = completed(trace) and replied(trace) and "failed" not in failed
     row |= {f"check.{code}": code in failed for code in (CHECKS if judged else ["failed"])}
-    return row | {"unrecorded": not replied(trace)}
+    return row | {"unrecorded": not replied(trace), "step": is_step(trace.history)}
