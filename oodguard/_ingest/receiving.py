@@ -1,6 +1,7 @@
 """Storing what arrives over HTTP. Each returns only once its whole batch is committed."""
 
 import hashlib
+import json
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,6 +19,8 @@ from oodguard._ingest.otlp.spans import SpanCall, decode_pieces, resource_app
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.rows.ids import RowIds
 from oodguard._ingest.sources import read_records
+from oodguard._ingest.spool import checked_trace
+from oodguard._sdk import packing
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Trace, valid_app_name
 
@@ -45,12 +48,27 @@ def receive_rows(
 ) -> Received:
     """`batch` is the same on a retry. Without it, rows with no id and no time are new."""
     log = hashlib.sha256(batch).hexdigest() if batch else uuid.uuid4().hex
-    rows = list(read_records(records, "HTTP", log=log))
+    rows = list(read_records(_unpacked(records), "HTTP", log=log))
     with workspace.database.write() as connection:
         if rows and not _with_room(workspace, connection, [app]):
             raise InputError(_no_room(workspace, app))
         counts = store_rows(workspace, connection, app, rows)
     return Received(counts.added, counts.repeated, [row for row in rows if isinstance(row, BadRow)])
+
+
+def _unpacked(records: Sequence[Any]) -> list[Any]:
+    """The SDK sends each message once in a batch. Such rows need none of the row reader."""
+    unpacker, rows = packing.Unpacker(), list(records)
+    for place, row in enumerate(records):
+        if packing.is_packed(row):
+            try:
+                rows[place] = checked_trace(unpacker.unpack(row))
+            except packing.TooManyItemsError as error:
+                raise InputError(f"The batch has {error}. Send smaller ones.") from None
+            except ValueError as error:
+                text = json.dumps(row)
+                rows[place] = BadRow(source="HTTP", line=place + 1, reason=str(error), text=text)
+    return rows
 
 
 def receive_spans(workspace: Workspace, spans: Spans, *, default_app: str) -> tuple[int, str]:

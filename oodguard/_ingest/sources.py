@@ -40,7 +40,7 @@ def _read_records(records: Iterable[Any], source: str) -> Iterator[Trace | BadRo
     at_hand = records if isinstance(records, list | tuple) else ()
     reader = RowReader(FieldMap(), all_records=lambda: map(Record, at_hand), in_log=False)
     for number, value in enumerate(records, start=1):
-        if isinstance(value, Trace):
+        if isinstance(value, Trace | BadRow):
             yield value
         else:
             yield from reader.rows(Record(value, number), source)

@@ -1,7 +1,7 @@
 """Moves what the SDK left in the local spool into the store."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -79,14 +79,24 @@ def _unreadable(record: Record) -> Trace | Verdict | Drops:
         return _parse(wire.unreadable(record.body["id"]))
 
 
+def checked_trace(body: Mapping[str, Any]) -> Trace:
+    """From a trace as the SDK writes it. Raises ValueError for anything else."""
+    for name, value in body.items():
+        # JSON has no tuples: this one was unpacked, and each item checked when it first came.
+        if name in FIELDS and type(value) is not tuple and not FIELDS[name].fits(value):
+            raise ValueError(f"{name} has the wrong type")
+    try:
+        return Trace.from_dict(body)
+    except (TypeError, OverflowError):
+        raise ValueError("it has no prompt, or its time is out of range") from None
+
+
 def _parse(record: Record) -> Trace | Verdict | Drops:
     kind, app, body = record
     if app is not None:
         valid_app_name(app)
     if kind == "trace":
-        if not all(FIELDS[name].fits(value) for name, value in body.items() if name in FIELDS):
-            raise TypeError
-        return Trace.from_dict(body)
+        return checked_trace(body)
     if not all(isinstance(value, _NOT_TEXT.get(name, str)) for name, value in body.items()):
         raise TypeError
     fields: dict[str, Any] = body | {"app": app, "time": datetime.fromisoformat(body["time"])}

@@ -16,10 +16,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
-from oodguard._sdk import damage, locks, wire
+from oodguard._sdk import damage, locks, packing, wire
 from oodguard._sdk.wire import Record
 
 SUFFIX = ".v1.jsonl"
+_V2_SUFFIX = ".v2.jsonl"
 _FIRST_SIZE = re.compile(r"-[0-9a-f]{8}-([1-9]\d{0,8})\.")
 # A short question with a few paragraphs of reasoning, for a segment whose name states no size.
 _USUAL_SIZE = 1000
@@ -50,7 +51,7 @@ def folders(home: Path) -> list[Path]:
 def waiting(folder: Path) -> list[Path]:
     """Oldest first. Files of another format version are left for the oodguard that knows it."""
     try:
-        return sorted(path for path in folder.iterdir() if path.name.endswith(SUFFIX))
+        return sorted(path for path in folder.iterdir() if path.name.endswith((SUFFIX, _V2_SUFFIX)))
     except (FileNotFoundError, NotADirectoryError):
         return []
 
@@ -86,11 +87,12 @@ def backlog(home: Path) -> list[SpoolBacklog]:
 class OpenSegment:
     """A new segment, as its one writer sees it."""
 
-    def __init__(self, folder: Path, first_size: int) -> None:
+    def __init__(self, folder: Path, first_size: int, is_v2: bool) -> None:
         # The first record's size is all there is to go by if the whole file is damaged.
-        path = folder / f"{time.time_ns():016x}-{os.urandom(4).hex()}-{first_size}{SUFFIX}"
+        name = f"{time.time_ns():016x}-{os.urandom(4).hex()}-{first_size}"
+        path = folder / (name + (_V2_SUFFIX if is_v2 else SUFFIX))
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL
-        self.path = path
+        self.path, self.is_v2 = path, is_v2
         self._descriptor = locks.open_private(path, flags)
         self._inode = os.fstat(self._descriptor).st_ino
         self._trusted_until = 0.0
@@ -130,13 +132,13 @@ class OpenSegment:
         locks.disown(self._descriptor)
 
 
-def start_segment(folder: Path, lines: bytes) -> OpenSegment:
+def start_segment(folder: Path, lines: bytes, *, is_v2: bool = False) -> OpenSegment:
     for private in (folder.parent.parent, folder.parent, folder):
         private.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A reader may take a segment in the instant before its first line.
     for _ in range(_LOCK_TRIES):
         with ExitStack() as on_failure:
-            segment = OpenSegment(folder, lines.find(b"\n") + 1)
+            segment = OpenSegment(folder, lines.find(b"\n") + 1, is_v2)
             on_failure.callback(_remove_quietly, segment.path)
             on_failure.callback(segment.close)
             if segment.append(lines):
@@ -156,14 +158,19 @@ class Segment:
     def read(self) -> list[Record]:
         stated = _FIRST_SIZE.search(name := self._path.name)
         with open(self._descriptor, "rb", closefd=False) as file:
-            return damage.read_records(
-                _lines(file), name, int(stated[1]) if stated else _USUAL_SIZE
-            )
+            usual_size = int(stated[1]) if stated else _USUAL_SIZE
+            return list(_unpacked(damage.read_records(_lines(file), name, usual_size)))
 
     def keep_only(self, records: Sequence[Record]) -> None:
         """Killed midway, this leaves records in two files; their ids make them repeats."""
         if records:
-            start_segment(self._path.parent, b"".join(map(wire.encode, records))).close()
+            pack = (
+                packing.Packer().pack
+            )  # Afresh, as a record that goes may be what others build on.
+            lines = b"".join(wire.encode((kind, app, pack(body))) for kind, app, body in records)
+            start_segment(
+                self._path.parent, lines, is_v2=self._path.name.endswith(_V2_SUFFIX)
+            ).close()
         # Emptied as well as removed: its writer may hold it open, and with it the text.
         os.ftruncate(self._descriptor, 0)
         self.emptied = True
@@ -192,6 +199,16 @@ def claim(path: Path) -> Iterator[Segment | None]:
         locks.close(descriptor)
         if segment.emptied and os.name == "nt":
             _remove_quietly(path)
+
+
+def _unpacked(records: list[Record]) -> Iterator[Record]:
+    unpacker = packing.Unpacker()
+    for record in records:
+        try:
+            is_packed = packing.is_packed(record.body)
+            yield record._replace(body=unpacker.unpack(record.body)) if is_packed else record
+        except ValueError:
+            yield wire.unreadable(record.body["id"], record.app)
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from oodguard._sdk import segments, transport, wire
+from oodguard._sdk import packing, segments, transport, wire
 from oodguard._sdk.safety import shielded, warn
 from oodguard._sdk.wire import Kind, Record
 from oodguard._trace.errors import UnavailableError
@@ -94,7 +94,8 @@ class Delivery:
 
     def _post(self, like: Record, batch: list[Record]) -> transport.Response:
         path, key = _ROUTES[like.kind]
-        payload = {"app": like.app, key: [record.body for record in batch]}
+        pack = packing.Packer().pack
+        payload = {"app": like.app, key: [pack(record.body) for record in batch]}
         return transport.post(self._url, path, payload, _TIMEOUT)
 
 

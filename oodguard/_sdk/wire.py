@@ -4,9 +4,9 @@ import json
 import os
 import re
 from datetime import UTC, datetime, timedelta
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
+from oodguard._sdk.packing import INCOMPLETE_TAG
 from oodguard._sdk.safety import shielded
 from oodguard._trace.payloads.build import trace_fields
 from oodguard._trace.payloads.reply import Reply, read_reply
@@ -19,14 +19,15 @@ Entry = tuple[Kind | Literal["call"], str | None, dict[str, Any]]
 """A Record, or a `call`: a trace whose reader is left to do what need not delay the caller.
 
 Its `time` and what it `took` are in nanoseconds. It may hold nulls, and it may have a `reply`: text
-still to be split. `took` is text, for the reason that `numbered` gives.
+still to be split. `took` is text, for the reason that `encode` gives.
 """
 
 # About two million tokens of text. A larger call is dropped and counted.
 LARGEST_RECORD = 8 * 2**20
 
-_CALL = ord("c")
-"""Tells a line of this kind from the others."""
+SINCE_V2 = frozenset({"history", "tools", "passages", "cost"})
+"""A reader of version 1 would drop a record that has one of these."""
+
 _PLACE = re.compile(rb',"place":"(\d{1,6})"}]\n')
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # It writes ASCII: a lone surrogate has no UTF-8 form, and must not cost the whole record.
@@ -53,21 +54,25 @@ def drops_record(app: str, reason: str, count: int) -> Record:
     return Record("drops", app, {"id": new_id(), "time": now(), "reason": reason, "count": count})
 
 
-def encode(entry: Entry) -> bytes:
-    return (_to_json(entry) + "\n").encode()
-
-
-def numbered(line: bytes, place: int) -> bytes:
-    """A call's line with its place in the segment, by which a reader counts those that it lost.
+def encode(entry: Entry, place: int = 0) -> bytes:
+    """A call's line states its place in the segment, by which a reader counts those that it lost.
 
     As text, because a reader that knows nothing of it passes over text and refuses a number.
     """
-    return line[:-3] + _ending(place) if line[2] == _CALL else line
+    if place and entry[0] == "call":
+        return f'{_to_json(entry)[:-2]},"place":"{place}"}}]\n'.encode()
+    return f"{_to_json(entry)}\n".encode()
 
 
-@cache  # A segment has room for about 10,000 lines.
-def _ending(place: int) -> bytes:
-    return b',"place":"%d"}]\n' % place
+def lightened(entry: Entry) -> Entry | None:
+    """A call that is too large, without the half of a list that matters least. None at the end."""
+    kind, app, body = entry
+    if not (lists := [name for name in ("history", "passages", "tools") if body.get(name)]):
+        return None
+    name = max(lists, key=lambda name: len(_to_json(body[name])))
+    half = len(body[name]) // 2
+    kept = body[name][len(body[name]) - half :] if name == "history" else body[name][:half]
+    return kind, app, body | {name: kept, "tags": body.get("tags", {}) | {INCOMPLETE_TAG: name}}
 
 
 def place_of(line: bytes) -> int | None:
@@ -100,7 +105,8 @@ def _trace_of(app: str, call: dict[str, Any]) -> Record | None:
     call.pop("place", None)
     if isinstance(text := call.pop("reply", None), str):
         request = Request(call["prompt"], call.get("system"), call.get("model"))
-        call |= trace_fields(request, _read_reply(text, request.model) or Reply(answer=text))
+        told = trace_fields(request, _read_reply(text, request.model) or Reply(answer=text))
+        call |= {name: value for name, value in told.items() if value not in (None, ())}
     stated = {name: value for name, value in call.items() if value not in (None, (), [])}
     return Record("trace", app, stated)
 

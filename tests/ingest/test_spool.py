@@ -108,7 +108,7 @@ def test_damaged_lines_are_counted_and_a_torn_last_line_is_passed_over(workspace
 def test_a_later_format_is_left_alone(workspace):
     ask("Why?")
     [path] = spool_files()
-    later = path.rename(str(path).replace(".v1.", ".v2."))
+    later = path.rename(str(path).replace(".v1.", ".v9."))
     assert (drain_spool(workspace), later.exists()) == (0, True)
 
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import dedent
 
 from oodguard import Trace
-from oodguard._sdk import segments, wire
+from oodguard._sdk import segments
 from oodguard._sdk.environment import default_home
 
 PATIENCE = 120
@@ -34,7 +34,10 @@ def spool_text():
 
 
 def spooled(kind):
-    records = (wire.decode(line.encode()) for line in spool_text().splitlines())
+    records = []
+    for path in spool_files():
+        with path.open("rb") as file:  # Not claimed: a reader may hold it.
+            records += segments.Segment(path, file.fileno()).read()
     return [record for record in records if record.kind == kind]
 
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import oodguard
-from oodguard._sdk import outbox, segments, wire
+from oodguard._sdk import segments, wire, writer
 from tests.sdk.support import ASK, drops, run_script, spool_files, traces
 
 ask = oodguard.watch(lambda question: "an answer")
@@ -135,7 +135,7 @@ def test_a_folder_removed_under_a_running_process_is_made_again(home, monkeypatc
 
 def test_a_full_spool_counts_what_it_drops_and_recovers(home, monkeypatch, caplog):
     monkeypatch.setenv("OODGUARD_SPOOL_MB", "0.02")
-    monkeypatch.setattr(outbox, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(writer, "_RETRY_SECONDS", 0)
     for number in range(500):
         ask(str(number))
     assert drops() == {"spool_full": 500 - len(traces())}

@@ -160,7 +160,9 @@ def test_a_stream_collected_during_another_write_does_not_deadlock(monkeypatch):
 
     streams = [oodguard.watch(pieces)("collected")]
     start = segments.start_segment
-    monkeypatch.setattr(segments, "start_segment", lambda *a: streams.clear() or start(*a))
+    monkeypatch.setattr(
+        segments, "start_segment", lambda *a, **k: streams.clear() or start(*a, **k)
+    )
     oodguard.watch(lambda question: "a")("written")
     assert [trace.prompt for trace in traces()] == ["written", "collected"]
 
