@@ -108,9 +108,7 @@ def test_gemini_requests():
     config = types.GenerateContentConfig(system_instruction="Be brief.")
     part = types.Part(text="Why?")
     for contents in (part, [part], [types.UserContent("Hi"), types.UserContent("Why?")]):
-        assert read_request({"contents": contents, "config": config}) == Request(
-            "Why?", "Be brief."
-        )
+        assert read_request({"contents": contents, "config": config})[:2] == ("Why?", "Be brief.")
 
 
 @pytest.mark.parametrize("name", names("ollama"))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oodguard._trace.payloads.request import Request, read_request
+from oodguard._trace.payloads.request import read_request
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:"}}
 SYSTEM = {"role": "system", "content": "Be brief."}
@@ -41,7 +41,7 @@ EARLIER = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "
     ],
 )
 def test_finds_the_prompt_and_the_system_text(value):
-    assert read_request(value) == Request("Why?", "Be brief.")
+    assert read_request(value)[:3] == ("Why?", "Be brief.", None)
 
 
 @pytest.mark.parametrize("name", ["model", "modelId"])

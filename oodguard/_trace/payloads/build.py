@@ -23,6 +23,11 @@ def trace_fields(request: Request, reply: Reply) -> dict[str, Any]:
         "tool_calls": reply.tool_calls,
         "input_tokens": reply.input_tokens,
         "output_tokens": reply.output_tokens,
+        "history": request.history,
+        "tools": request.tools,
+        "passages": request.passages,
+        "response_id": reply.id,
+        "previous_response_id": request.previous_response_id,
     }
 
 

@@ -185,5 +185,9 @@ def kind_given_by(model: str | None) -> ReasoningKind:
 
 
 def _tool_call(name: str, pieces: list[str]) -> dict[str, str]:
-    # Streamed arguments are spaced as the model wrote them, and parsed ones are not.
-    return {"name": name, "arguments": without_media(as_json(from_json("".join(pieces) or "{}")))}
+    return {"name": name, "arguments": arguments_text("".join(pieces))}
+
+
+def arguments_text(written: str) -> str:
+    """Streamed arguments are spaced as the model wrote them, and parsed ones are not."""
+    return without_media(as_json(from_json(written or "{}")))

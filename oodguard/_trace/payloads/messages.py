@@ -3,6 +3,8 @@
 Wrappers and tracers pass a provider's blocks on as they are, so one reader knows them all.
 """
 
+from collections.abc import Sequence
+
 from oodguard._trace.payloads.draft import Draft, Passage
 from oodguard._trace.payloads.fields import (
     Fields,
@@ -95,14 +97,21 @@ def _read_block(value: object, draft: Draft, with_calls: bool) -> list[tuple[Pas
         return [(draft.reasoning, _reasoning_text(block)), (draft.summary, summary)]
     if kind == "message" and text(block.get("phase")) != "commentary":
         return [(draft.answer, visible_text(block.get("content")))]
-    if kind in _BUILT_IN_CALLS and with_calls:
-        draft.add_call(kind.removesuffix("_call"), first(block, "action", "actions", "operation"))
-    call = block if kind in _CALLS else fields_of(first(block, *_NESTED_CALLS))
-    if with_calls and (name := first_text(call, "name", "toolName")):
-        draft.add_call(name, first(call, "arguments", "input", "args"))
+    if with_calls and (call := call_in(block)):
+        draft.add_call(*call[:2])
     # A picture for an answer is no empty answer.
     draft.unread |= kind == "image_generation_call" or bool(media_mark(value))
     return []
+
+
+def call_in(block: Fields) -> tuple[str, object, Fields] | None:
+    """Of a block that calls a tool: the name, the arguments and the fields that hold its id."""
+    kind = text(block.get("type"))
+    if kind in _BUILT_IN_CALLS:
+        return kind.removesuffix("_call"), first(block, "action", "actions", "operation"), block
+    call = block if kind in _CALLS else fields_of(first(block, *_NESTED_CALLS))
+    name = first_text(call, "name", "toolName")
+    return (name, first(call, "arguments", "input", "args"), call) if name else None
 
 
 def _reasoning_text(block: Fields) -> str:
@@ -139,6 +148,11 @@ def role_of(message: Fields) -> str | None:
 
 def content_of(message: Fields) -> object:
     return first(message, "content", "parts", "value", "text")
+
+
+def parts_of(message: Fields) -> Sequence[object]:
+    content = content_of(message)
+    return items(content) if is_list(content) else [content]
 
 
 def text_of(message: Fields) -> str:

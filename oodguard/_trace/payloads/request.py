@@ -1,11 +1,12 @@
-"""Finding the prompt in a request of any known shape."""
+"""Finding the prompt, and all that was sent with it, in a request of any known shape."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from oodguard._trace.history import Message
 from oodguard._trace.payloads.fields import (
     Fields,
+    dig,
     fields_of,
     first,
     first_text,
@@ -17,6 +18,9 @@ from oodguard._trace.payloads.fields import (
 )
 from oodguard._trace.payloads.media import media_mark, without_media
 from oodguard._trace.payloads.messages import content_of, message_of, role_of, text_of, visible_text
+from oodguard._trace.payloads.passages import PASSAGE_NAMES, read_passages
+from oodguard._trace.payloads.tools import read_tools
+from oodguard._trace.payloads.transcript import Transcript, marks_of
 
 _PROMPT = (
     "messages",
@@ -34,8 +38,10 @@ _PROMPT = (
     "args",
 )
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
-_NOTHING_SAID = "[empty]"
 _MODEL = ("model", "modelId", "model_id")
+_HISTORY = ("history", "chat_history")
+
+Transcribe = Callable[[Sequence[object]], Transcript]
 
 
 class Request(NamedTuple):
@@ -50,11 +56,12 @@ class Request(NamedTuple):
     previous_response_id: str | None = None
 
 
-def read_request(value: object) -> Request:
+def read_request(value: object, transcribe: Transcribe = Transcript) -> Request:
     """Read text, a message, a list of messages or parts, or a provider's request body.
 
     The prompt is what the user said in their last turn: its text, or else a mark for each image,
-    sound or file. Raises ValueError if they said nothing.
+    sound or file. Raises ValueError if they said nothing, and no tool did. `transcribe` is given
+    each list of messages, and may go on with a transcript that it has kept of their start.
 
     >>> read_request({"model": "m", "messages": [("system", "Be brief."), ("user", "Why?")]})[:3]
     ('Why?', 'Be brief.', 'm')
@@ -62,7 +69,7 @@ def read_request(value: object) -> Request:
     if type(value) is str:
         return Request(without_media(value))
     try:
-        request = (type(value) is list and _read_usual(value)) or _read(value)
+        request = _read(value, transcribe)
     except RecursionError:
         request = None
     if request is None:
@@ -75,19 +82,35 @@ def read_request(value: object) -> Request:
     return request
 
 
+def read_history(value: object) -> tuple[Message, ...]:
+    """Earlier messages that are kept apart from the prompt, or pairs of question and answer.
+
+    >>> [message["role"] for message in read_history([["Hi", "Hello"]])]
+    ['user', 'assistant']
+    """
+    return Transcript(each for turn in items(value) for each in _messages_in(turn)).whole()
+
+
+def _messages_in(turn: object) -> Sequence[object]:
+    message = message_of(turn)
+    if is_list(turn) and len(items(turn)) == 2 and not message:
+        return list(zip(("user", "assistant"), items(turn), strict=True))
+    if (role := role_of(message)) and (said := first_text(message, "message")):  # Cohere's.
+        return [(role, said)]
+    return [turn]
+
+
 def _read_usual(messages: list[object]) -> Request | None:
-    """A short cut for the commonest request: OpenAI's messages, ending with the user's text."""
+    """A short cut for the commonest request: the user's text, perhaps after the system's."""
+    if not 0 < len(messages) < 3:
+        return None
     system = None
     role = content = None
     for message in messages:
-        if type(message) is not dict or len(message) != 2:
+        if type(message) is not dict or len(message) != 2 or role not in (None, "system"):
             return None
-        role, content = message.get("role"), message.get("content")
-        if type(content) is not str:
-            return None
-        if role == "system" and system is None:
-            system = content
-        elif role != "user" and role != "assistant":
+        system, role, content = content, message.get("role"), message.get("content")
+        if type(content) is not str or role is None:
             return None
     return (
         Request(content, system or None)
@@ -96,34 +119,47 @@ def _read_usual(messages: list[object]) -> Request | None:
     )
 
 
-def _read(value: object) -> Request | None:
+def _read(value: object, transcribe: Transcribe) -> Request | None:
+    if type(value) is list and (usual := _read_usual(value)):
+        return usual
     if is_a(value, str):
         return Request(text(value)) if value.strip() else None
     message = message_of(value)
     if role_of(message):
-        return _read_messages([value])
+        return _read_messages([value], transcribe)
     if is_list(value):
-        return _read_messages(items(value))
-    return _read_body(message) or (Request(mark) if (mark := media_mark(value)) else None)
+        return _read_messages(items(value), transcribe)
+    request = _read_body(message, transcribe)
+    return request or (Request(mark) if (mark := media_mark(value)) else None)
 
 
-def _read_body(body: Fields) -> Request | None:
+def _read_body(body: Fields, transcribe: Transcribe) -> Request | None:
     for name in _PROMPT:
-        if (value := body.get(name)) is not None and (inner := _read(value)):
+        if (value := body.get(name)) is not None and (inner := _read(value, transcribe)):
             break
     else:
         # A Batch line and Bedrock's InvokeModel hold the real request under `body`.
         wrapped = from_json(body.get("body"))
-        inner = _read(wrapped if is_a(wrapped, dict) else text_of(body)) or _read(_marks(body))
+        inner = _read(wrapped if is_a(wrapped, dict) else text_of(body), transcribe)
+        inner = inner or _read(marks_of(body), transcribe)
     if inner is None:
         return None
+    config = fields_of(body.get("config"))
     system = first(body, *_SYSTEM)
     if system is None:
-        system = first(fields_of(body.get("config")), *_SYSTEM)
+        system = first(config, *_SYSTEM)
+    earlier, passages = first(body, *_HISTORY), first(body, *PASSAGE_NAMES)
+    tools = (
+        first(body, "tools", "functions") or config.get("tools") or dig(body, "toolConfig", "tools")
+    )
     return Request(
         inner.prompt,
         _system_text(system) or inner.system,
         first_text(body, *_MODEL) or inner.model,
+        inner.history if earlier is None else read_history(earlier) + inner.history,
+        inner.tools if tools is None else read_tools(tools),
+        inner.passages if passages is None else read_passages(passages),
+        text(body.get("previous_response_id")) or inner.previous_response_id,
     )
 
 
@@ -133,63 +169,25 @@ def _system_text(system: object) -> str:
     return visible_text(system) or visible_text(content_of(fields_of(system)))
 
 
-def _read_messages(values: Sequence[object]) -> Request | None:
-    messages = [message_of(value) for value in values]
-    roles = [role_of(message) or _implied_role(message) for message in messages]
-    parts = [value for value, role in zip(values, roles, strict=True) if role is None]
-    prompt = _last_turn(values, messages, roles) if "user" in roles else ""
-    if not prompt:
-        prompt = said if (said := visible_text(parts)).strip() else _marks({"parts": parts})
-    if prompt:
-        system = (text_of(m) for m, role in zip(messages, roles, strict=True) if role == "system")
-        return Request(prompt, "\n\n".join(filter(None, system)) or None)
+def _read_messages(values: Sequence[object], transcribe: Transcribe) -> Request | None:
+    transcript = transcribe(values)
+    if request := request_of(transcript):
+        return request
+    parts = transcript.loose
+    if prompt := said if (said := visible_text(parts)).strip() else marks_of({"parts": parts}):
+        return Request(prompt, _system_of(transcript))
     # LangChain nests one conversation in a list of them, and tracers wrap a call's arguments.
-    return next(filter(None, (_read(part) for part in parts if part is not None)), None)
+    return next(filter(None, (_read(part, transcribe) for part in parts if part is not None)), None)
 
 
-def _implied_role(message: Fields) -> str | None:
-    return "user" if message.get("parts") is not None else None  # As in Gemini's contents.
+def request_of(transcript: Transcript) -> Request | None:
+    """The call that the messages so far make, if they ask anything."""
+    if not (prompt := transcript.prompt()):
+        return None
+    return Request(
+        prompt, _system_of(transcript), None, transcript.history(), (), transcript.passages
+    )
 
 
-def _last_turn(
-    values: Sequence[object], messages: Sequence[Fields], roles: Sequence[str | None]
-) -> str:
-    """A turn is the user's messages since the assistant's last. Tools' results make no turn."""
-    marks: list[str] = []
-    blank = is_earlier = False
-    for value, message, role in zip(values[::-1], messages[::-1], roles[::-1], strict=True):
-        if role == "assistant":
-            if marks:
-                break
-            is_earlier = blank
-        elif role == "user" and (said := text_of(message)).strip():
-            return _NOTHING_SAID if is_earlier else said
-        elif role == "user" and (attached := _marks(message)):
-            marks.append(attached)
-        elif role == "user":
-            blank = blank or all(map(_is_blank, _parts(message)))
-        elif role is None and (attached := media_mark(value)):
-            marks.append(attached)
-    return _NOTHING_SAID if is_earlier and marks else " ".join(reversed(marks))
-
-
-def _marks(message: Fields) -> str:
-    """For a message that holds media and nothing else, such as a tool's result."""
-    marks = [media_mark(part) for part in _parts(message) if not _is_blank(part)]
-    marks += ["[image]"] * len(items(message.get("images")))  # Ollama's are beside the content.
-    return " ".join(marks) if all(marks) else ""
-
-
-def _parts(message: Fields) -> Sequence[object]:
-    content = content_of(message)
-    return items(content) if is_list(content) else [content]
-
-
-def _is_blank(part: object) -> bool:
-    if part is None or is_a(part, str):
-        return not text(part).strip()
-    block = fields_of(part)
-    if block.get("cachePoint") is not None:  # Bedrock's note to its cache.
-        return True
-    is_text = text(block.get("type")) in ("text", "input_text") or block.get("text") is not None
-    return is_text and not visible_text([part]).strip() and not media_mark(part)
+def _system_of(transcript: Transcript) -> str | None:
+    return "\n\n".join(filter(None, transcript.system)) or None
