@@ -100,7 +100,8 @@ class Reconciler:
         # Two episodes of one reading are two changes, even where they overlap.
         own = {*self.state[track]["incidents"].values(), *self.state[track].get("ended", ())}
         for each in incidents.during(self.connection, found.app, period)[::-1]:
-            if each.kind != found.kind or each.id in own:
+            # One with no row is of the daily probes, which open and end their own.
+            if each.kind != found.kind or each.id in own or not each.row:
                 continue
             if self._has_untold_harm(news, each):
                 continue

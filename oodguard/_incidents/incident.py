@@ -32,13 +32,14 @@ PRECEDENCE: tuple[Kind, ...] = (
     "call_failures",
     "ungrounded_answers",
     "generic_reasoning",
+    "model_swap",
     "tool_drift",
     "reasoning_drift",
     "answer_drift",
     "input_drift",
     "capture_lost",
 )
-HARM = frozenset(PRECEDENCE) - {"tool_drift", "input_drift", "capture_lost"}
+HARM = frozenset(PRECEDENCE) - {"model_swap", "tool_drift", "input_drift", "capture_lost"}
 """These page. The others may well be meant, or leave the answers as they were."""
 
 TAG = "tag."
@@ -60,7 +61,7 @@ TITLES: Mapping[Kind, str] = {
     "capture_lost": "Reasoning or replies are no longer captured",
     "no_data": "No traces are arriving",
     "backlog": "Scoring has fallen behind",
-    "model_swap": "The model behind the target has changed",
+    "model_swap": "The model has changed",
 }
 
 # A plain fit would leave the incident's traffic out, and so accept nothing.
@@ -130,6 +131,10 @@ NEXT_STEPS: Mapping[Kind, str] = {
 MIX_STEP = (
     "The prompts are familiar, but their mix is not. Find which client or feature sends the "
     f"topics that grew; if the new mix is here to stay, {_ACCEPT}."
+)
+NEW_MODEL_STEP = (
+    "Find the deploy, router or provider's alias that chose this model, and pin or roll it back. "
+    f"If the change is meant, run `oodguard audit`, then {_ACCEPT}."
 )
 EXPLAINED_STEP = (
     "The replies changed together with the prompts' form. Look for a change of template or "

@@ -1,8 +1,9 @@
 """Puts an episode into words, from the traces around it."""
 
 import hashlib
+import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
 import numpy as np
@@ -38,6 +39,15 @@ _LEAST_CALLS = 3
 _LEAST_EXCESS = 0.3
 # A longer value is free text, which must not reach an alert.
 _LONGEST_VALUE = 64
+# A version or a temperature takes a few values around one incident, and a measurement many.
+_MOST_SETTINGS = 5
+_NUMBER = re.compile(r"[-+$]?[\d.,]+(?:e-?\d+)?")
+_OUTCOME = re.compile(
+    r"(?:cost|price|latency|duration|elapsed|tokens|length|score|reward|rating|success|correct"
+    r"|outcome|\bok)(?:_[a-z]{1,7})?\Z",
+    re.IGNORECASE,
+)
+_SETTING = re.compile(r"max|limit|budget|version|threshold|tier|model|mode", re.IGNORECASE)
 
 
 def describe(
@@ -76,6 +86,7 @@ def describe(
     moved = [line for line in lines.values() if line]
     if not affected and moved:  # The lead has recovered, and other signals keep it open.
         size = moved[0]
+    moved += _new_models(during, observer.traces) if "new_model" in signals else []
     moved += _topic_moves(since, usual) if "mix" in signals else []
     moved += _reason_codes(affected) if lead in PROMPT_AXES else []
     moved += _levels([each.trace for each in during if has_text(each.trace)], observer.traces)
@@ -138,6 +149,15 @@ def _counted(shown: Floats, phrase: str, usually: float) -> str:
     hits, count = int(np.nansum(shown)), int((~np.isnan(shown)).sum())
     rate = f"{usually:.1%}" if 0 < usually < 0.0095 else f"{usually:.0%}"
     return f"{hits / max(count, 1):.0%} {phrase}, usually {rate}; {hits:,} of {count:,}"
+
+
+def _new_models(during: Sequence[Scored], usual: Sequence[Trace]) -> list[str]:
+    def commonest(traces: Iterable[Trace]) -> str:
+        counts = Counter(trace.model for trace in traces if trace.model)
+        return ", ".join(name[:_LONGEST_VALUE] for name, _ in counts.most_common(_MOST))
+
+    new = commonest(each.trace for each in during if each.features.get("new_model"))
+    return [f"model: {new}, usually {commonest(usual)}"] if new else []
 
 
 def _topic_moves(since: Observations, usual: Observations) -> list[str]:
@@ -246,10 +266,11 @@ def suspects(
         Counter(label for trace in traces for label in _labels(trace, baseline))
         for traces in (affected, others)
     )
+    effects = _effects(inside.keys() | outside.keys())
     shares = {
         label: (count / len(affected), outside[label] / max(len(others), 1))
         for label, count in inside.items()
-        if count >= _LEAST_CALLS
+        if count >= _LEAST_CALLS and label[0] not in effects
     }
     found: dict[str, str] = {}
     for (field, value), (here, elsewhere) in sorted(
@@ -260,6 +281,19 @@ def suspects(
                 field, f"{value}: {here:.0%} of these calls, {elsewhere:.0%} of others"
             )
     return found
+
+
+def _effects(labels: Iterable[tuple[str, str]]) -> set[str]:
+    """The tags that measure a call, and so follow from a change without having caused it.
+
+    >>> tags = [("tag.eur", f"0.{n}") for n in range(9)] + [("tag.build", "7"), ("tag.ok", "no")]
+    >>> sorted(_effects([*tags, ("tag.usage.totalTokens", "9"), ("tag.max_tokens", "64")]))
+    ['tag.eur', 'tag.ok', 'tag.usage.totalTokens']
+    """
+    tags = [(field, value) for field, value in labels if field.startswith(TAG)]
+    numbers = Counter(field for field, value in tags if _NUMBER.fullmatch(value))
+    named = {field for field, _ in tags if _OUTCOME.search(field) and not _SETTING.search(field)}
+    return named | {field for field, count in numbers.items() if count > _MOST_SETTINGS}
 
 
 def _labels(trace: Trace, baseline: FittedBaseline) -> list[tuple[str, str]]:

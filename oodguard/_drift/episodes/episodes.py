@@ -75,12 +75,18 @@ def kind_of(finding: SignalChange) -> Kind:
 
 def family(kind: Kind) -> str:
     """Kinds of one family may be signs of the same change. Failing calls have their own causes."""
-    return "harm" if kind in HARM and kind != "call_failures" else kind
+    return "harm" if kind in {*HARM, "model_swap"} - {"call_failures"} else kind
 
 
 def _apart(kind: Kind) -> Kind | None:
     """Failing calls and a measure's ticket may outlast a change, and must not keep it open."""
     return kind if kind == "call_failures" or kind not in PRECEDENCE else None
+
+
+def _may_join(kind: Kind, episode: Episode) -> bool:
+    """Another model has its own speed and price, which go when it does."""
+    comes_with_a_swap = "model_swap" in episode.kinds and kind != "call_failures"
+    return comes_with_a_swap or _apart(kind) == _apart(episode.kind)
 
 
 class Episodes:
@@ -129,8 +135,9 @@ class Episodes:
 
     def _episode_for(self, finding: SignalChange, onset: int) -> Episode | None:
         """The newest open episode that began with it, or else that it may be a late sign of."""
-        apart = _apart(kind_of(finding))
-        newest_first = [each for each in self.open.values() if _apart(each.kind) == apart]
+        if own := [each for each in self.open.values() if finding.signal in each.up]:
+            return own[0]
+        newest_first = [each for each in self.open.values() if _may_join(kind_of(finding), each)]
         newest_first.reverse()
         slack = _SAME_ONSET + (finding.row - onset)
         together = [each for each in newest_first if abs(onset - each.onset_row) <= slack]
@@ -180,6 +187,8 @@ class Episodes:
 
 def _is_new_harm(finding: SignalChange, onset: int, episode: Episode) -> bool:
     """Most harm also changes the length and style of replies, and that is nothing new."""
+    if kind_of(finding) == "model_swap":
+        return True
     if kind_of(finding) not in HARM or finding.signal in episode.signals:
         return False
     if entry_of(finding.signal).outright:
@@ -189,7 +198,8 @@ def _is_new_harm(finding: SignalChange, onset: int, episode: Episode) -> bool:
 
 def _is_later_change(finding: SignalChange, onset: int, episode: Episode) -> bool:
     """Whether it began sharply, well after the episode opened, and so has another cause."""
-    return finding.row - onset <= _SUDDEN and onset > episode.row + _SAME_ONSET
+    sharp = finding.row - onset <= _SUDDEN or kind_of(finding) == "model_swap"
+    return sharp and onset > episode.row + _SAME_ONSET
 
 
 def _with_onset(episode: Episode, finding: SignalChange, onset: int) -> dict[str, int]:

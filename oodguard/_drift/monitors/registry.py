@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from oodguard._core.intervals import upper_bound
-from oodguard._drift.monitors import excess, mix, style
+from oodguard._drift.monitors import excess, mix, models, style
 from oodguard._drift.monitors.base import Monitor
 from oodguard._drift.monitors.observations import ODD, Observations, Usual
 from oodguard._drift.monitors.turns import is_drawn
-from oodguard._incidents.incident import MIX_STEP, Kind
+from oodguard._incidents.incident import MIX_STEP, NEW_MODEL_STEP, Kind
 from oodguard._scoring.measures.base import Cohort, Excess, Watch
 from oodguard._scoring.measures.lengths import COLLAPSED
 from oodguard._scoring.measures.registry import MEASURES
@@ -173,6 +173,7 @@ _CAPTURE = {
     "lost": Watch(_LOST, "capture_lost", "with reasoning hidden or absent"),
     "unrecorded": Watch(_UNRECORDED, "capture_lost", "with no reply recorded"),
 }
+_NEW_MODEL = Symptom("model_swap", "from a new model", models.is_new, NEW_MODEL_STEP)
 # An answer has fewer habits, which follow the question more, so it must move further.
 _reasoning_style = partial(_style, "reasoning_style", 0.012, "reasoning_drift", "reasoning")
 _answer_style = partial(_style, "answer_style", 0.04, "answer_drift", "answers")
@@ -196,6 +197,7 @@ _BUILT_IN: Mapping[str, Entry] = {
         reads=_every_call,
         outright=True,
     ),
+    "model": Entry(models.ModelMonitor, {models.COLUMN: _NEW_MODEL}, 0.005, "all"),
     "collapse_on_changed": replace(_rates(_COLLAPSE, 0.01), cohort="reshaped"),
     "checks_on_changed": replace(_rates(_CHECKS, 0.01), cohort="odd"),
 }

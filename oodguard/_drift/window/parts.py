@@ -16,7 +16,7 @@ from oodguard._drift.window.permutation import Floats
 from oodguard._drift.window.results import Part
 from oodguard._drift.window.texts import format_traits, length_traits
 from oodguard._scoring.conformal.scorer import FLAGGING
-from oodguard._scoring.measures.style import answer_text
+from oodguard._scoring.measures.lengths import answer_text
 from oodguard._scoring.measures.table import Table
 from oodguard._scoring.prompts.nearest import unit_length
 from oodguard._trace.records import Trace

@@ -140,7 +140,8 @@ def _open_or_resolve(
     new_models: str | None,
 ) -> None:
     workspace, now, test = prober.workspace, check.time, check.test
-    unresolved = incidents.unresolved(connection, prober.app)
+    # One with a row is the monitors', who have seen a new model's name in the traffic.
+    unresolved = [each for each in incidents.unresolved(connection, prober.app) if not each.row]
     if found := next((each for each in unresolved if each.kind == "model_swap"), None):
         old = incidents.find(connection, found.id, lock=True)
         accepted = last is not None and last.setup != check.setup

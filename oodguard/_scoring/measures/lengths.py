@@ -13,6 +13,7 @@ import numpy as np
 
 from oodguard._scoring.measures.base import Measure, Scoring, Signal, completed, replied
 from oodguard._scoring.measures.expectation import Expectation
+from oodguard._scoring.measures.prose import reply_of
 from oodguard._scoring.measures.table import Columns, Floats
 from oodguard._scoring.prompts.query import Query
 from oodguard._scoring.text.words import counted, estimated_tokens, span, word_count
@@ -47,7 +48,7 @@ class Lengths:
     @classmethod
     def fit(cls, queries: Sequence[Query]) -> Self:
         norms = {}
-        for name, values in _sizes(queries).items():
+        for name, values in _sizes([*map(reply_of, queries)]).items():
             known = np.flatnonzero(~np.isnan(values)).tolist()
             if norm := Expectation.fit([queries[row] for row in known], values[known]):
                 norms[name] = norm
@@ -58,7 +59,8 @@ class Lengths:
 
     def measure(self, queries: Sequence[Query]) -> Columns:
         """A `_ratio` is the log of a length over the expected one; a `_z`, in deviations."""
-        traces, sizes = [query.trace for query in queries], _sizes(queries)
+        traces = [*map(reply_of, queries)]
+        sizes = _sizes(traces)
         expected, spread = self._predict(queries)
         ratio = z = z_of_none = usual = np.full(len(queries), np.nan)
         for kind in _KINDS:
@@ -77,11 +79,13 @@ class Lengths:
         )
         hidden = (expected["visible"] > _DUE) & ~comparable
         lost = due & ~vanished & (hidden | np.isnan(ratio))
+        # Prose that leads up to no verdict is all there, and only cannot be divided.
+        undivided = moved & np.array(["verdict_at" in query.columns for query in queries])
         answer_ratio = sizes["answer"] - expected["answer"]
         return {
             "reasoning_ratio": np.where(vanished, VANISHED, ratio),
             "reasoning_length_z": np.where(vanished, z_of_none, z),
-            "reasoning_lost": np.where(due, lost.astype(float), np.nan),
+            "reasoning_lost": np.where(due, lost & ~undivided, np.nan),
             "reasoning_comparable": np.where(comparable, 1, np.nan),
             "answer_ratio": np.where(lost & moved, np.nan, answer_ratio),
             "answer_length_z": answer_ratio / spread["answer"],
@@ -89,7 +93,7 @@ class Lengths:
         }
 
     def explain(self, query: Query) -> str:
-        trace, sizes = query.trace, _sizes([query])
+        sizes = _sizes([trace := reply_of(query)])
         known = [kind for kind in _KINDS if kind in self.norms]
         sized = [kind for kind in known if not np.isnan(sizes[kind][0])]
         kind, *_ = sized or [kind for kind in known if _is_empty(trace, kind)]
@@ -122,11 +126,11 @@ def has_comparable_reasoning(query: Query) -> bool:
     return "reasoning_comparable" in query.columns
 
 
-def _sizes(queries: Sequence[Query]) -> dict[str, Floats]:
+def _sizes(traces: Sequence[Trace]) -> dict[str, Floats]:
     """Logs of lengths in words, and 1 or 0 for whether reasoning was `visible` or done at all."""
 
     def of(trace: Trace) -> dict[str, float]:
-        text, tokens, answer = reasoning_text(trace), _tokens(trace), (trace.answer or "").strip()
+        text, tokens, answer = reasoning_text(trace), _tokens(trace), answer_text(trace)
         sizes = {"visible": float(bool(text)), "reasoned": float(bool(text or tokens))}
         if text:
             sizes[trace.reasoning_kind] = math.log(_words(text))
@@ -136,7 +140,7 @@ def _sizes(queries: Sequence[Query]) -> dict[str, Floats]:
             sizes["answer"] = math.log(_words(answer) + _ANSWER_SLACK)
         return sizes
 
-    rows = [of(query.trace) for query in queries]
+    rows = [*map(of, traces)]
     return {name: np.array([row.get(name, np.nan) for row in rows]) for name in _SIZES}
 
 
@@ -165,6 +169,12 @@ def _is_empty(trace: Trace, kind: str) -> bool:
 
 def reasoning_text(trace: Trace) -> str:
     return (trace.reasoning or "").strip()
+
+
+def answer_text(trace: Trace) -> str:
+    """A tool call counts as an answer."""
+    calls = (f"{call.get('name')}({call.get('arguments', '')})" for call in trace.tool_calls)
+    return (trace.answer or "").strip() or "\n".join(calls)
 
 
 def _tokens(trace: Trace) -> float:

@@ -6,19 +6,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from oodguard._scoring.measures import generic, latency, lengths, repetition, style
+from oodguard._scoring.measures import generic, latency, lengths, models, prose, repetition, style
 from oodguard._scoring.measures.base import Measure
 from oodguard._scoring.measures.table import cells
 from oodguard._scoring.prompts.query import Query, in_batches
 from oodguard._trace.records import Trace
 
 MEASURES: dict[str, Measure[Any]] = {
+    "prose": prose.PROSE,
     "lengths": lengths.LENGTHS,
     "repetition": repetition.REPETITION,
     "reasoning_style": style.REASONING_STYLE,
     "answer_style": style.ANSWER_STYLE,
     "generic": generic.GENERIC,
     "latency": latency.LATENCY,
+    "models": models.MODELS,
 }
 """In the order in which they are measured."""
 

@@ -7,6 +7,7 @@ import numpy as np
 from oodguard._scoring.measures.base import Measure, Scoring, Signal, completed
 from oodguard._scoring.measures.expectation import Expectation
 from oodguard._scoring.measures.lengths import has_comparable_reasoning
+from oodguard._scoring.measures.prose import reply_of
 from oodguard._scoring.measures.table import Columns, Floats
 from oodguard._scoring.prompts.query import Query
 from oodguard._scoring.text.words import both_ends, words
@@ -19,7 +20,7 @@ _RESOLUTION = 0.02
 
 
 def _roots(queries: Sequence[Query]) -> Floats:
-    return np.sqrt([_repeated_share(query.trace.reasoning or "") for query in queries])
+    return np.sqrt([_repeated_share(reply_of(query).reasoning or "") for query in queries])
 
 
 def _repeated_share(text: str) -> float:
@@ -55,7 +56,7 @@ def _explain(norm: Expectation | None, query: Query) -> str:
 
 
 REPETITION = Measure(
-    applies=lambda query: completed(query.trace) and bool(query.trace.reasoning),
+    applies=lambda query: completed(query.trace) and bool(reply_of(query).reasoning),
     fit=lambda queries: Expectation.fit(queries, _roots(queries)),
     measure=_measure,
     columns=("reasoning_repetition", "reasoning_repetition_z"),

@@ -16,7 +16,8 @@ import numpy as np
 
 from oodguard._scoring.measures.base import Measure, Scoring, Signal, completed
 from oodguard._scoring.measures.expectation import Expectation
-from oodguard._scoring.measures.lengths import has_comparable_reasoning, reasoning_text
+from oodguard._scoring.measures.lengths import answer_text, has_comparable_reasoning, reasoning_text
+from oodguard._scoring.measures.prose import reply_of
 from oodguard._scoring.measures.table import Columns, Floats
 from oodguard._scoring.prompts.query import Query, in_batches
 from oodguard._scoring.text.shapes import shares
@@ -68,12 +69,6 @@ def habits(text: str) -> set[str]:
     return found | {f"^{first}", f"{last}$"}
 
 
-def answer_text(trace: Trace) -> str:
-    """A tool call counts as an answer."""
-    calls = (f"{call.get('name')}({call.get('arguments', '')})" for call in trace.tool_calls)
-    return (trace.answer or "").strip() or "\n".join(calls)
-
-
 @dataclass(frozen=True, eq=False)
 class Style:
     vocabulary: list[str]
@@ -110,7 +105,7 @@ class Style:
 def _vocabulary(queries: Sequence[Query], text: Text) -> list[str]:
     counts, echoes = Counter[str](), Counter[str]()
     for query in queries:
-        used = habits(text(query.trace))
+        used = habits(text(reply_of(query)))
         counts.update(used)
         echoes.update(used & habits(query.text))
     least = max(_LEAST_SHARE * len(queries), 2)
@@ -124,7 +119,7 @@ def _traits(queries: Sequence[Query], text: Text, vocabulary: Sequence[str]) -> 
     places = {habit: n for n, habit in enumerate(vocabulary, len(_CHARACTERS))}
     traits = np.zeros((len(queries), len(_CHARACTERS) + len(vocabulary)))
     for row, query in zip(traits, queries, strict=True):
-        said = text(query.trace)
+        said = text(reply_of(query))
         mix = shares(both_ends(said, _READ))
         row[: len(_CHARACTERS)] = [_ROOT_SCALE * math.sqrt(mix[name]) for name in _CHARACTERS]
         row[[places[habit] for habit in habits(said) & places.keys()]] = 1
@@ -139,9 +134,11 @@ def _measure(style: Style | None, queries: Sequence[Query], part: str, text: Tex
     lengths = np.maximum(np.linalg.norm(white, axis=1, keepdims=True), style.radius)
     vectors = np.rint(white / lengths * FULL_LENGTH).astype(np.int8)
     vectors[~vectors.any(axis=1), 0] = 1  # All zero is kept for "no text".
+    if part == "answer":  # No single answer is scored on its style.
+        return {"answer_style": vectors}
     # Not whitened: that flatters the rows it was fitted to, and the flag's threshold may use them.
     distances = np.linalg.norm(errors / style.deviations, axis=1)
-    return {f"{part}_style": vectors, f"{part}_style_distance": distances}
+    return {"reasoning_style": vectors, "reasoning_style_distance": distances}
 
 
 def _explain(style: Style | None, query: Query) -> str:
@@ -206,5 +203,5 @@ ANSWER_STYLE = Measure(
     applies=_has_answer,
     fit=partial(Style.fit, text=answer_text),
     measure=partial(_measure, part="answer", text=answer_text),
-    columns=("answer_style", "answer_style_distance"),
+    columns=("answer_style",),
 )

@@ -28,6 +28,7 @@ def calls(count, seed=0, seconds_apart=MONTH / 1e6):
         "unrecorded": np.zeros(count),
         "reasoning_style": rng.normal(0, 22, (count, 30)).clip(-99, 99).astype(np.int8),
         "answer_style": rng.normal(0, 30, (count, 12)).clip(-99, 99).astype(np.int8),
+        "new_model": np.zeros(count),
         "latency_ratio": rng.normal(0, 0.3, count),
     }
     seen = Observations.of(Table(columns, np.arange(count)))
@@ -92,6 +93,7 @@ failure = setting("check.failed", 1)
 generic = setting("reasoning_generic", 1)
 hidden = setting("reasoning_lost", 1)
 unrecorded = setting("unrecorded", 1)
+new_model = setting("new_model", 7)
 slow = setting("latency_ratio", np.log(4))
 new_reasoning_style = setting("reasoning_style", 50, 0)
 new_answer_style = setting("answer_style", 70, 0)

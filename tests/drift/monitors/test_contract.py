@@ -25,6 +25,7 @@ CHANGES = {
     "later_answer_style": (s.new_answer_style, "answer_drift"),
     "generic": (s.generic, "generic_reasoning"),
     "latency": (s.slow, "latency_drift"),
+    "model": (s.new_model, "model_swap"),
     "capture": (s.hidden, "capture_lost"),
     "failures": (s.failure, "call_failures"),
     "collapse_on_changed": (s.collapse, "reasoning_collapse"),
