@@ -33,6 +33,8 @@ NAMES = ("role", "name", "id", "tool_call_id")
 """The keys of a message that hold no words."""
 TOOL_RESULTS = "[tool results]"
 """The prompt of a step whose request has nothing else, where the user's words are not known."""
+MADE_SESSION = "oodguard-"
+"""Starts the name of a session that no one stated. One may be joined to another that it goes on."""
 
 
 class ToolUse(NamedTuple):
@@ -47,9 +49,18 @@ def is_step(history: History) -> bool:
     return bool(history) and history[-1]["role"] == "tool"
 
 
+def is_new_prompt(history: History, prompt: str) -> bool:
+    """Whether the prompt came after the history, as it may even after tools' results."""
+    if not is_step(history):
+        return True
+    said = (each["content"] for each in reversed(history) if each["role"] == "user")
+    return prompt not in (TOOL_RESULTS, next(said, prompt))
+
+
 def as_sent(history: History, prompt: str) -> list[Message]:
     """All that the model was shown after the system message."""
-    return [*history] if is_step(history) else [*history, {"role": "user", "content": prompt}]
+    asked: Message = {"role": "user", "content": prompt}
+    return [*history, asked] if is_new_prompt(history, prompt) else [*history]
 
 
 def latest_uses(history: History) -> list[ToolUse]:
@@ -58,6 +69,15 @@ def latest_uses(history: History) -> list[ToolUse]:
     while start and history[start - 1]["role"] == "tool":
         start -= 1
     return [*tool_uses(history[max(start - 1, 0) :])]
+
+
+def named_results(history: History) -> list[Message]:
+    """With its tool's name in each result that has none."""
+    names = (use.name for use in tool_uses(history))
+    return [
+        {**each, "name": name} if each["role"] == "tool" and (name := next(names)) else each
+        for each in history
+    ]
 
 
 def tool_uses(history: History) -> Iterator[ToolUse]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from oodguard._trace.declaration import Fact, Holds, Label, Owner, UserText, declared_fields
 from oodguard._trace.errors import InputError
-from oodguard._trace.history import NAMES, Message
+from oodguard._trace.history import MADE_SESSION, NAMES, Message
 
 ReasoningKind = Literal["raw", "summary", "hidden", "none"]
 Status = Literal["ok", "failed", "aborted"]
@@ -30,6 +30,8 @@ AXES: tuple[AxisName, ...] = (
 )
 DEFAULT_APP = "default"
 GUARD_TAG = "oodguard.guard"
+MOST_ITEMS = 50_000
+"""Of a call's messages, tools or passages: a context of a million tokens, at 20 for each."""
 
 _APP_NAME = re.compile(r"\w[\w .:@/-]{0,99}")
 
@@ -162,6 +164,19 @@ def present_fields(trace: Trace) -> dict[str, Any]:
         if named := present.pop(name, None):
             present[name] = dict(named)
     return present
+
+
+def stated_session(trace: Trace) -> str | None:
+    """None for one that oodguard made, which another copy of the call may not have."""
+    return None if (trace.session or "").startswith(MADE_SESSION) else trace.session
+
+
+def past_limit(trace: Trace) -> str | None:
+    """Why it is too large to take, if it is."""
+    for name in LIST_FIELDS:
+        if (count := len(getattr(trace, name))) > MOST_ITEMS:
+            return f"Its {name} has {count:,} items, over the limit of {MOST_ITEMS:,}. Send fewer."
+    return None
 
 
 def answered_by_fallback(trace: Trace) -> bool:

@@ -1,0 +1,1 @@
+"""Finding the session of a call that names none."""

@@ -1,0 +1,224 @@
+"""Joining calls into sessions, in whichever order they come.
+
+A call continues the one whose history, prompt and reply are its own history, or the one that its
+`previous_response_id` names. By its text, a call is continued once, and again only by a retry. So
+two strangers who both said "Hi" and got the same greeting each keep a first call of their own.
+"""
+
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice
+from operator import itemgetter
+from typing import Any, TypeVar, cast
+
+from oodguard._core.storable import digest
+from oodguard._ingest.sessions.endings import Ending, Sequel, ending_of, sequel_of
+from oodguard._trace.history import MADE_SESSION, TOOL_RESULTS, Message, as_sent, named_results
+from oodguard._trace.records import MOST_ITEMS, Trace, stated_session
+from oodguard._trace.textless import has_text
+
+_Row = TypeVar("_Row")
+
+MOST_ALIKE = 200
+"""Calls with one last exchange that are compared, newest first. It bounds the cost of a "Hi"."""
+# What `linked` keeps in memory: digests of so many calls, and so much whole.
+_MOST_KNOWN = 50_000
+_MOST_HELD_ROWS, _MOST_HELD_CHARACTERS = 5_000, 32 * 2**20
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Call:
+    """What linking knows of a call. Linking changes `session`, `ending` and `sequel`."""
+
+    name: bytes
+    """Unique. A session is named after its first call."""
+    time: datetime | None
+    user: str | None
+    session: str | None
+    response_id: str | None
+    previous_response_id: str | None
+    ending: Ending | None = None
+    sequel: Sequel | None = None
+    """Until the call before it is found."""
+    trace: Trace | None = None
+    """While it is at hand, for the next call to inherit from."""
+
+
+class Linker:
+    def __init__(self, secret: bytes = b"") -> None:
+        self._secret = secret
+        self._calls: dict[Hashable, dict[Call, None]] = {}
+        self.merged: dict[str, str] = {}
+        """Made sessions that turned out to be the rest of another."""
+
+    def add(self, trace: Trace, name: bytes) -> Call:
+        """Links it to the calls that are known, before it or after."""
+        call = Call(
+            name=name,
+            time=trace.time,
+            user=trace.user,
+            session=trace.session,
+            response_id=trace.response_id,
+            previous_response_id=trace.previous_response_id,
+            trace=trace,
+        )
+        by_text = not stated_session(trace)
+        if named := self._named(("response", call.previous_response_id), call)[:1]:
+            self._join(named[0], call)
+            call.trace = trace = _inheriting(trace, named[0].trace)
+            call.user = trace.user
+        elif by_text and (sequel := sequel_of(self._secret, trace)):
+            call.sequel = sequel
+            self._look_back(call, sequel)
+        for later in self._named(("previous", call.response_id), call):
+            self._join(call, later)
+        if by_text and (ending := ending_of(self._secret, trace)):
+            call.ending = ending
+            self._look_ahead(call, ending)
+        self.know(call)
+        return call
+
+    def know(self, call: Call) -> None:
+        for key in _keys(call):
+            self._calls.setdefault(key, {})[call] = None
+
+    def drop(self, call: Call) -> None:
+        for key in _keys(call):
+            alike = self._calls.get(key, {})
+            alike.pop(call, None)
+            if not alike:
+                self._calls.pop(key, None)
+
+    def session_of(self, call: Call) -> str | None:
+        while call.session in self.merged:
+            call.session = self.merged[call.session]
+        return call.session
+
+    def linked_trace(self, call: Call) -> Trace:
+        assert call.trace
+        session = self.session_of(call)
+        return call.trace if session == call.trace.session else replace(call.trace, session=session)
+
+    def _look_back(self, call: Call, sequel: Sequel) -> None:
+        for key in (sequel.ending.key, sequel.ending.key ^ sequel.asked):
+            if earlier := self._best((each, call) for each in self._newest(("ending", key))):
+                self._continue(*earlier, claim=key == sequel.ending.key)
+                return
+
+    def _look_ahead(self, call: Call, ending: Ending) -> None:
+        waiting = ("sequel", ending.key)
+        if waiting in self._calls and (
+            pair := self._best((call, c) for c in self._newest(waiting))
+        ):
+            self._continue(*pair, claim=True)
+
+    def _best(self, pairs: Iterable[tuple[Call, Call]]) -> tuple[Call, Call] | None:
+        """Of one run before any other, and with its whole history before a trimmed one."""
+        best, best_rank = None, -1
+        for earlier, later in pairs:
+            assert earlier.ending
+            assert later.sequel
+            if not later.sequel.ending.is_trimmed_from(earlier.ending):
+                continue
+            if earlier.time and later.time and earlier.time > later.time:
+                continue
+            same_run = bool(later.session) and self.session_of(earlier) == self.session_of(later)
+            rank = 2 * same_run + (later.sequel.ending.context == earlier.ending.context)
+            if rank > best_rank:
+                best, best_rank = (earlier, later), rank
+        return best
+
+    def _continue(self, earlier: Call, later: Call, *, claim: bool) -> None:
+        """Once it is claimed, an ending is known only to a call that says the same thing next."""
+        assert earlier.ending
+        assert later.sequel
+        self._join(earlier, later)
+        self.drop(earlier)
+        self.drop(later)
+        if claim:
+            earlier.ending = earlier.ending._replace(key=earlier.ending.key ^ later.sequel.asked)
+        later.sequel = None
+        self.know(earlier)
+        self.know(later)
+
+    def _join(self, earlier: Call, later: Call) -> None:
+        first, second = self.session_of(earlier), self.session_of(later)
+        earlier.session = first or second or MADE_SESSION + digest(earlier.name.hex())[:12].hex()
+        later.session = second or earlier.session
+        if later.session != earlier.session and later.session.startswith(MADE_SESSION):
+            self.merged[later.session] = earlier.session
+
+    def _named(self, key: tuple[str, str | None], call: Call) -> list[Call]:
+        """Never another user's call, whose text must go when they are forgotten."""
+        found = self._newest(key) if key in self._calls else ()
+        return [each for each in found if not call.user or each.user in (None, call.user)]
+
+    def _newest(self, key: Hashable) -> Iterator[Call]:
+        return islice(reversed(self._calls.get(key, {})), MOST_ALIKE)
+
+
+def linked(rows: Iterable[_Row]) -> Iterator[_Row]:
+    """The rows in their order, with each trace in its session. It needs no database.
+
+    Rows are held back for a while, since a first call has no session until the second is seen.
+    """
+    linker, known = Linker(), deque[Call]()
+    held, size = deque[tuple[_Row, Call | None, int]](), 0
+
+    def release() -> _Row:
+        nonlocal size
+        row, call, its_size = held.popleft()
+        size -= its_size
+        if call:
+            row, call.trace = cast("_Row", linker.linked_trace(call)), None
+        return row
+
+    for number, row in enumerate(rows):
+        if isinstance(row, Trace):
+            known.append(linker.add(row, f"{number} {row.id} {row.time}".encode(errors="replace")))
+            held.append((row, known[-1], _size(row)))
+            size += held[-1][2]
+        else:
+            held.append((row, None, 0))
+        while len(held) > _MOST_HELD_ROWS or (size > _MOST_HELD_CHARACTERS and len(held) > 1):
+            yield release()
+        if len(known) > _MOST_KNOWN:
+            linker.drop(known.popleft())
+        if len(linker.merged) > _MOST_KNOWN:
+            for call in known:
+                linker.session_of(call)
+            linker.merged.clear()
+    while held:
+        yield release()
+
+
+def _keys(call: Call) -> list[Hashable]:
+    keys = {
+        "ending": call.ending and call.ending.key,
+        "sequel": call.sequel and call.sequel.ending.key,
+        "response": call.response_id,
+        "previous": call.previous_response_id,
+    }
+    return [pair for pair in keys.items() if pair[1]]
+
+
+def _inheriting(trace: Trace, earlier: Trace | None) -> Trace:
+    """With the history that the provider kept for it, and the user whose words are in that."""
+    if not earlier or any(each["role"] == "assistant" for each in trace.history):
+        return trace  # It brought its own, as an export does.
+    reply: Any = {"role": "assistant", "content": earlier.answer or ""}
+    if earlier.tool_calls:
+        reply["tool_calls"] = [*map(dict, earlier.tool_calls)]
+    history: list[Message] = as_sent(earlier.history, earlier.prompt)
+    history += named_results([reply, *trace.history])
+    prompt = earlier.prompt if trace.prompt == TOOL_RESULTS and has_text(earlier) else trace.prompt
+    user = trace.user or earlier.user
+    return replace(trace, prompt=prompt, history=tuple(history[-MOST_ITEMS:]), user=user)
+
+
+def _size(trace: Trace) -> int:
+    own = (trace.prompt, trace.system, trace.reasoning, trace.answer, *trace.passages)
+    tools = (text for tool in trace.tools for text in tool.values())
+    return sum(map(len, filter(None, (*own, *tools, *map(itemgetter("content"), trace.history)))))
