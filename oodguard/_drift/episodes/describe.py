@@ -73,7 +73,8 @@ def describe(
 
     # Failed calls are part of usual traffic, but not of the baseline.
     left_out = observer.usual.failure_rate * (lead == "failed")
-    usually = left_out + _share(symptom.shows(usual, changed, usual))
+    before = symptom.shows(usual, changed, usual)
+    usually = left_out + _share(before)
     size = of_lead = _counted(shown[inside], symptom.phrase, usually)
     if lead in PROMPT_AXES:
         flagged = np.array([each.assessment.flagged for each in during], np.float64)
@@ -81,7 +82,10 @@ def describe(
     signals = {_short(signal): (signal, began) for signal, began in episode.signals.items()}
     if "collapsed" in signals:  # Which says the same, and more.
         signals.pop("shorter_reasoning", None)
-    lines = {name: _since_its_onset(*each, calls, usual) for name, each in signals.items()}
+    # A monitor's tests of single tools would each say the same.
+    told = {symptom_of(signal).phrase: name for name, (signal, _) in reversed(signals.items())}
+    kept = (told | {symptom.phrase: lead}).values()
+    lines = {n: _since_its_onset(*each, calls, usual) for n, each in signals.items() if n in kept}
     lines[lead] = of_lead if affected else None
     moved = [line for line in lines.values() if line]
     if not affected and moved:  # The lead has recovered, and other signals keep it open.
@@ -95,6 +99,7 @@ def describe(
     if len(others) < _LEAST_OTHERS:
         others += observer.traces
     traces = [each.trace for each in affected[:_MOST_COMPARED]]
+    expected = usually * len(traces) / (_share(shown[inside]) or 1)
     last = rows[-1] if rows else max(around, default=episode.row)
     return (
         min(onset, episode.onset_row) if episode.harm_row else onset,
@@ -102,7 +107,7 @@ def describe(
         Evidence(
             size=size,
             moved=tuple(line for line in moved if line != size),
-            involved=_blamed(episode.lead, traces, observer.baseline)
+            involved=_blamed(episode.lead, traces, expected, before, observer)
             | suspects(traces, others[:_MOST_COMPARED], observer.baseline),
             keywords=_keywords(traces, observer) if episode.kind == "input_drift" else (),
             examples=_examples(rows, around),
@@ -243,18 +248,30 @@ def _best_split(values: Floats) -> int:
     return int((shortfall / np.sqrt(before * (len(values) - before))).argmax()) + 1
 
 
-def _blamed(signal: str, affected: Sequence[Trace], baseline: FittedBaseline) -> dict[str, str]:
-    """By field, the commonest of what the signal's own measure names, such as the failing tools."""
-    watch, counts = signal.partition(".")[0], defaultdict[str, Counter[str]](Counter)
-    for trace in affected:
-        for field, value in sorted(baseline.measures.involved(watch, trace)):
-            counts[field][value] += 1
+def _blamed(
+    signal: str, affected: Sequence[Trace], expected: float, before: Floats, observer: Observer
+) -> dict[str, str]:
+    """By field, what the signal's own measure names in these calls, such as the failing tools.
+
+    `expected` of them would show it in usual traffic, and `before` says which of the baseline's
+    do. A tool that fails no more than it always has is not named.
+    """
+
+    def named(traces: Sequence[Trace]) -> Counter[tuple[str, str]]:
+        involved, watch = observer.baseline.measures.involved, signal.partition(".")[0]
+        return Counter(pair for trace in traces for pair in sorted(involved(watch, trace)))
+
+    usual = [observer.traces[row] for row in np.flatnonzero(before == 1)[:_MOST_COMPARED]]
+    now, always = named(affected), named(usual)
+    risen = [p for p, count in now.most_common() if count * len(usual) >= 2 * expected * always[p]]
+    by_field = defaultdict[str, list[str]](list)
+    for field, value in risen or [pair for pair, _ in now.most_common()]:
+        by_field[field].append(value)
     lines = {}
-    for field, values in counts.items():
-        named, shares = zip(*values.most_common(_MOST), strict=True)
+    for field, values in by_field.items():
         more = f" and {len(values) - _MOST} more" if len(values) > _MOST else ""
-        percents = ", ".join(f"{count / len(affected):.0%}" for count in shares)
-        lines[field] = f"{', '.join(named)}{more}: {percents} of these calls"
+        shares = ", ".join(f"{now[field, value] / len(affected):.0%}" for value in values[:_MOST])
+        lines[field] = f"{', '.join(values[:_MOST])}{more}: {shares} of these calls"
     return lines
 
 

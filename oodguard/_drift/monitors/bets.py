@@ -11,7 +11,7 @@ them again. So a change is seen as soon in the 300th turn as in the second.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,8 @@ class _Stake:
     first_turn: int = 1
     margin: float = 0.0
     """What it adds to the usual rate of every mark."""
+    caution: float = 1.0
+    """What it multiplies that rate by."""
 
 
 # Each tests that this share of traffic has changed. A large change needs little of the budget.
@@ -56,6 +58,10 @@ _DEEP = (
     _Stake(0.04, 0.025, first_turn=25, margin=0.12),
     _Stake(0.04, 0.025, first_turn=8, margin=0.06),
 )
+# A session pays a stake on every call, so where sessions are long the broad stakes lose more on
+# three sound ones than they may win on a fourth. This one is for a session in all, and is spread
+# over its calls. So small a stake gains from any rise, so it needs caution to spare a poor bound.
+_ON_A_SESSION = _Stake(0.2, 0.5, caution=1.5)
 # A broad stake on less than this rise in the rate would be a bet on the baseline's own error.
 _LEAST_GAIN = 2.5
 # Once a run has staked this, its bad calls neither win nor pay: they would pay more than they won.
@@ -72,22 +78,25 @@ def _lone_steps(sizes: Floats, e_values: Floats, most_gain: float) -> Ints:
 class Bets:
     """An outcome is a place in `e_values`. The one past its end is a call that says nothing."""
 
-    def __init__(self, e_values: Floats, most_gain: float, share: float) -> None:
-        """`share` is of the false alarms, and `most_gain` is what one session may win."""
+    def __init__(self, e_values: Floats, most_gain: float, share: float, calls: float = 1) -> None:
+        """`share` is of the false alarms, `most_gain` is what one session may win, and `calls` is
+        how many of a usual session's are bet on."""
         bold = [s for s in _BROAD if 1 - s.size + s.size * e_values.max() >= _LEAST_GAIN]
-        self._stakes = [*_DEEP, *(bold or _BROAD[-1:])]
+        bold, spread = bold or [_BROAD[-1]], replace(_ON_A_SESSION, size=_ON_A_SESSION.size / calls)
+        self._stakes = [*_DEEP, *[spread] * (calls >= 2 and spread.size < bold[0].size), *bold]
         self._cap = math.log(most_gain)
-        sizes, claims, self._first_turns, margins = np.array(
-            [[s.size, s.claim, s.first_turn, s.margin] for s in self._stakes]
+        sizes, claims, self._first_turns, margins, cautions = np.array(
+            [*map(astuple, self._stakes)]
         ).T[..., None]
+        cautious = e_values / cautions
         self._costs = np.ceil(sizes * STEPS_A_NAT).astype(np.int64)
 
-        self._first_steps = _lone_steps(sizes, e_values, most_gain) * (self._first_turns == 1)
+        self._first_steps = _lone_steps(sizes, cautious, most_gain) * (self._first_turns == 1)
         self._wins = np.append(e_values > 0, False)
-        self._winnings: list[list[float]] = (sizes * e_values / (1 + margins * e_values)).T.tolist()
+        self._winnings: list[list[float]] = (sizes * cautious / (1 + margins * cautious)).T.tolist()
 
         # Never the boldest, or a change that only just raises the signal would soon lower it too.
-        least = min(self._stakes[len(_DEEP)].size, _BROAD[-2].size)
+        least = min(bold[0].size, _BROAD[-2].size)
         self.smallest: Ints = _lone_steps(np.array([[least]]), e_values, most_gain)[0]
         """By outcome, the step of a lone call under the stake on the smallest change."""
         self.handicaps: Floats = np.log(sizes * claims.sum() / (share * claims)) * STEPS_A_NAT

@@ -46,7 +46,7 @@ class ExcessMonitor:
         known = {
             name: test
             for name, test in tests.items()
-            if (~np.isnan(usual.seen.columns[test.column])).sum() >= _LEAST_USUAL
+            if (~np.isnan(_values(test, usual.seen))).sum() >= _LEAST_USUAL
         }
         total = sum(test.weight for test in known.values())
         self._tests = [
@@ -71,7 +71,12 @@ def passes(test: Excess, mark: float | None, calls: Observations, *_: Observatio
 
 
 def _values(test: Excess, calls: Observations) -> Floats:
-    return test.sign * calls.columns[test.column]
+    values = calls.columns[test.column]
+    if test.equals is not None:
+        values = np.where(np.isnan(values), np.nan, values == test.equals)
+    if test.among:
+        values = np.where(calls.columns[test.among[0]] == test.among[1], values, np.nan)
+    return test.sign * values
 
 
 def _after_a_sound_call(state: State, name: str, test: Excess, calls: Observations) -> Mask | bool:
@@ -102,7 +107,8 @@ class _Test:
 
         # By group and by the number of marks passed.
         e_values = np.pad(np.cumsum(1 / rates, axis=1) / len(self._marks), ((0, 0), (1, 0)))
-        self._bets, self._silent = Bets(e_values.ravel(), params.most_gain, share), e_values.size
+        self._bets = Bets(e_values.ravel(), params.most_gain, share, _session_length(seen))
+        self._silent = e_values.size
         self._recovery = np.append(-self._bets.smallest[:-1], _SILENT_RECOVERY)
 
     def _allowances(self, values: Floats, seen: Observations) -> tuple[Floats, Ints]:
@@ -223,6 +229,12 @@ class _Test:
             len(earlier) :
         ]
         return stopped
+
+
+def _session_length(calls: Observations) -> float:
+    """The mean number of these calls in a session. A call in none is one by itself."""
+    named = calls.sessions[calls.sessions != 0]
+    return len(calls) / (len(calls) - len(named) + len(np.unique(named)))
 
 
 def rate_bound(rate: float, independent: float, confidence: float) -> float:

@@ -83,6 +83,12 @@ def _rates(watches: Mapping[str, Watch], share: float, *, mark: float | None = N
     return Entry(partial(excess.ExcessMonitor, tests=tests), symptoms, share)
 
 
+def _declared(name: str, watch: Watch, share: float) -> Entry:
+    others = {f"{name}_{n}": replace(watch, test=test) for n, test in enumerate(watch.also, 1)}
+    entry = _rates({name: watch} | others, share)
+    return replace(entry, cohort=watch.cohort, outright=watch.outright)
+
+
 def _style(column: str, floor: float, kind: Kind, of: str, share: float, reads: Selection) -> Entry:
     shows = partial(style.leans_with_the_change, column)
     symptom = Symptom(kind, f"with {of} in a new style", shows, by_window=True)
@@ -206,9 +212,9 @@ _BUILT_IN: Mapping[str, Entry] = {
 def monitors() -> dict[str, Entry]:
     """Those above, and one for each watch that a measure declares. Stored states name them."""
     declared = {
-        name: replace(_rates({name: w}, measure.share), cohort=w.cohort, outright=w.outright)
+        name: _declared(name, watch, measure.share)
         for measure in MEASURES.values()
-        for name, w in measure.watches.items()
+        for name, watch in measure.watches.items()
     }
     return {**_BUILT_IN, **declared}
 

@@ -54,6 +54,10 @@ class Excess:
     """The parameters of a sequential test that too many of a column's values pass a mark."""
 
     column: str
+    equals: int | None = None
+    """For a column of categories: this one is read as 1, and the others as 0."""
+    among: tuple[str, int] | None = None
+    """A column of categories, and the only one whose calls are read."""
     sign: int = 1
     """-1 where it is low values that pass."""
     least: float = 0.5
@@ -90,6 +94,8 @@ class Watch:
     outright: bool = False
     """What it finds is a fault in any traffic, where drift is one only against a fair baseline."""
     involves: Involves | None = None
+    also: Sequence[Excess] = ()
+    """More tests that mean the same, such as one for each tool. Each is a signal of its own."""
 
 
 @dataclass(frozen=True, slots=True)
