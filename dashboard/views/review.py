@@ -7,13 +7,26 @@ import streamlit as st
 
 from kit import evidence
 from kit.judging import remark_boxes, verdict_buttons
-from kit.markup import empty, facts, figures, heading, link, notice, show, small_print, table, tag
+from kit.markup import (
+    empty,
+    facts,
+    figures,
+    heading,
+    link,
+    notice,
+    passage,
+    show,
+    small_print,
+    table,
+    tag,
+)
 from kit.page import Page, choose_app, choose_span, header, lacking, on_click
 from kit.words import ago, during, share, when
 from oodguard._core.formatting import counted, number, plain
 from oodguard._core.settings.access import Role
 from oodguard._review.rules.error_rates import Rate
 from oodguard._review.rules.filters import Filter
+from oodguard._review.rules.sessions import transcript
 from oodguard._review.store.queue import Item
 from oodguard._server.dashboard.backend import Backend
 
@@ -88,11 +101,18 @@ def _next_item(backend: Backend, wanted: Filter) -> None:
         return
     left, right = st.columns([3, 2], gap="large")
     with left:
-        show(evidence.exchange(case.trace))
+        whole = "This is the session's most suspect call. Your verdict is on all of the session."
+        show(
+            small_print(whole if case.trace.session else None),
+            passage("Before this call", transcript(case.before)),
+            evidence.exchange(case.trace),
+            passage("After this call", transcript(case.after)),
+        )
         remark_boxes(key)
     with right:
         trace = case.trace
         about = {"Item": f"#{key}", "Time": when(trace.time), "Model": trace.model}
+        about |= {"Session": plain(trace.session, 100)} if trace.session else {}
         show(
             evidence.reasons(case.reasons, "What stands out most"),
             evidence.nearest(case.neighbors),

@@ -17,16 +17,15 @@ from oodguard._drift.store import monitor_states
 from oodguard._ingest.redaction import require_text
 from oodguard._ingest.store import totals
 from oodguard._ingest.store.traces import StoredTrace
+from oodguard._review.counting import recounting
 from oodguard._review.risk import model_in_force, update_risk
-from oodguard._review.store import current_verdicts, error_totals, queue
-from oodguard._review.store.error_totals import Contribution
+from oodguard._review.store import queue
 from oodguard._scoring.assessing import counts_of, risk_model_for
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._scoring.bulk import assess_stored
 from oodguard._scoring.conformal.archive import MEASUREMENT
 from oodguard._scoring.engines.local import Engine
 from oodguard._scoring.measures.late import with_late_results
-from oodguard._scoring.prior import stratum_of
 from oodguard._scoring.store import assessments, baselines, stale
 from oodguard._trace.errors import ConflictError
 from oodguard._trace.records import Advance, Period
@@ -116,23 +115,15 @@ def _replace(
     if baselines.find(connection, app, None) != baseline.info:
         raise ConflictError("The active baseline has changed meanwhile. Run this again.")
     rows = stale.lock(connection, baseline.version, by_key)
-    old = {row.key: row.scored for row, _ in rows}
+    old = {row.key: row.scored for row in rows}
     new = {key: with_late_results(old[key], by_key[key]) for key in old}
-    assessments.revise(connection, new, MEASUREMENT)
-    update_risk(connection, app, [key for key in new if new[key].assessment.axes.get("probe")])
+    # The forecast stays: the error estimate needs one that was made before the verdict was known.
+    with recounting(connection, app, new):
+        assessments.revise(connection, new, MEASUREMENT)
+        update_risk(connection, app, [key for key in new if new[key].assessment.axes.get("probe")])
 
     undone = [(time, name, -n) for each in old.values() for time, name, n in counts_of(each)]
     totals.add(connection, app, [*undone, *(c for each in new.values() for c in counts_of(each))])
-    verdicts = current_verdicts.by_keys(connection, new)
-
-    # The forecast stays: the error estimate needs one that was made before the verdict was known.
-    def entries(side: Mapping[int, Scored]) -> Iterator[Contribution]:
-        for row, forecast in rows:
-            if time := row.scored.trace.time:
-                stratum = stratum_of(side[row.key].assessment)
-                yield Contribution(time, stratum, forecast, verdicts.get(row.key))
-
-    error_totals.change(connection, app, entries(new), removed=entries(old))
     for key in queue.among(connection, new):
         topic = new[key].topic
         keywords = [*baseline.fitted.topics[topic].keywords]

@@ -158,8 +158,17 @@ def take_next(
 @group.command()
 @logged("review.verdict", "item", "reviewer", "overrule")
 def verdict(
-    item: Item,
     reviewer: Reviewer,
+    item: Annotated[
+        int | None, typer.Argument(help="The item's number, as `review list` shows it.")
+    ] = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="Judge this session, queued or not.")
+    ] = None,
+    app: AnyApp = None,
+    call_only: Annotated[
+        bool, typer.Option("--call-only", help="Judge the call that is shown, not its session.")
+    ] = False,
     correct: Annotated[
         bool | None, typer.Option("--right/--wrong", help="Is the answer right?")
     ] = None,
@@ -177,13 +186,15 @@ def verdict(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Judge an item."""
-    from oodguard._review.reviewing import give_verdict
+    """Judge an item, or a session."""
+    from oodguard._review.reviewing import give_verdict, last_call
 
+    if (item is None) == (session is None):
+        raise typer.BadParameter("give either an item's number or --session ID")
     with open_workspace() as workspace:
         outcome = give_verdict(
             workspace,
-            item,
+            last_call(workspace, session or "", app) if item is None else item,
             reviewer,
             correct=correct,
             in_scope=in_scope,
@@ -191,6 +202,7 @@ def verdict(
             reasoning=reasoning,
             note=remark,
             overrule=overrule,
+            whole_session=False if call_only else item is None or None,
         )
     print_outcome(outcome, as_json=as_json)
 

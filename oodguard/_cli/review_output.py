@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # About two screens of characters. A longer text shows its start and its end.
 _MOST_SHOWN = 8_000
+# These are shortened a message at a time.
+_BEFORE, _AFTER = "Before this call", "After this call"
 
 
 def print_items(items: Sequence[Item]) -> None:
@@ -38,22 +40,30 @@ def print_items(items: Sequence[Item]) -> None:
 
 
 def print_case(case: ReviewCase) -> None:
+    from oodguard._review.rules.sessions import transcript
+
     item, trace = case.item, case.trace
     out.rule(f"Item {item.key}: trace {one_line(item.trace_id, 32)}, {item.app}, {when(item.time)}")
     parts = {
         "Context": trace.context,
+        _BEFORE: transcript(case.before),
         "Prompt": trace.prompt,
+        "Passages": "\n\n".join(trace.passages),
         "Reasoning": trace.reasoning,
         "Answer": "(not recorded)" if trace.answer is None else trace.answer or "(empty)",
         "Tool calls": "\n".join(f"{c.get('name')} {c.get('arguments')}" for c in trace.tool_calls),
         "Expected": trace.expected,
+        _AFTER: transcript(case.after),
         "Most unusual": "\n".join(f"{r.axis}: {one_line(r.message, 300)}" for r in case.reasons),
         "Nearest usual": "\n".join(one_line(near.prompt, 200) for near in case.neighbors),
     }
     for title, text in parts.items():
         if text:
             out.print(Text(title, "bold"))
-            out.print(f"{printable(_shortened(text))}\n", soft_wrap=not out.is_terminal)
+            shown = text if title in (_BEFORE, _AFTER) else _shortened(text)
+            out.print(f"{printable(shown)}\n", soft_wrap=not out.is_terminal)
+    if trace.session:
+        out.print(f"Your verdict is on the whole of session {one_line(trace.session, 60)}.")
 
 
 def _shortened(text: str) -> str:
@@ -82,7 +92,9 @@ def print_outcome(
                 when(each.time),
                 one_line(each.author, 30),
                 each.source,
-                _says(each) + (" (undone)" if each.undone_at else ""),
+                _says(each)
+                + (", of the session" if each.session else "")
+                + (" (undone)" if each.undone_at else ""),
                 "\n".join(map(one_line, texts)),
             )
         out.print(rows)

@@ -19,6 +19,7 @@ from oodguard._ingest.repeats import Arrival
 from oodguard._ingest.store import tombstones
 from oodguard._ingest.store.rejected import Rejected
 from oodguard._trace.records import Trace
+from oodguard._trace.verdicts import Verdict
 
 _T = TypeVar("_T")
 _Describe = Callable[[_T], tuple[Iterable[Mark], datetime | None]]
@@ -81,9 +82,11 @@ def living_rejected(connection: Connection, rows: Sequence[Rejected]) -> Sequenc
     return _living(connection, rows, describe)
 
 
-def was_forgotten(connection: Connection, trace_id: str) -> bool:
-    """Whether `forget` has erased a trace with that id."""
-    return not _living(connection, [trace_id], lambda name: ([("judged", name)], None))
+def was_forgotten(connection: Connection, verdict: Verdict) -> bool:
+    """Whether `forget` has erased a trace or session with the id that the verdict names."""
+    session = verdict.session
+    mark: Mark = ("judged session", session) if session else ("judged", verdict.trace_id)
+    return bool(_buried(connection, [mark]))
 
 
 def _owner_marks(arrival: Arrival) -> list[Mark]:

@@ -11,7 +11,6 @@ from oodguard._ingest.store.totals import hour_of
 from oodguard._review.reviewing import expiry
 from oodguard._review.rules.error_rates import Estimates, estimate
 from oodguard._review.store import candidates, error_totals, queue
-from oodguard._scoring.store import assessments
 from oodguard._trace.records import Period
 
 MOST_ITEMS = 50_000
@@ -50,8 +49,8 @@ def error_rates(workspace: Workspace, app: str, period: Period) -> Estimates:
         items = queue.selected(connection, app, hours, MOST_ITEMS)
         stored, day = apps.find(connection, app), candidates.last_day(connection, app)
         drawn_to, scored_to = day.sampled_to if day else 0, stored.position if stored else 0
-        newest = assessments.times_after(connection, app, drawn_to, limit=1_000)
-    in_period = sum(time in hours for time in newest) / max(len(newest), 1)
+        newest = candidates.newest_after(connection, app, drawn_to, limit=1_000)
+    in_period = sum(first and time in hours for time, first in newest) / max(len(newest), 1)
     return estimate(counts, items, undrawn=(scored_to - drawn_to) * in_period)
 
 

@@ -20,6 +20,8 @@ class QueueItem:
     item: int
     app: str
     trace_id: str
+    """Of a session's most suspect call."""
+    session: str | None
     time: datetime
     prompt: str
     tags: Mapping[str, str]
@@ -40,6 +42,9 @@ class ItemToReview(QueueItem):
 
     trace: Mapping[str, Any]
     """As `export` prints it."""
+    before: Sequence[Mapping[str, Any]]
+    after: Sequence[Mapping[str, Any]]
+    """With `before`, the other turns of its session, spelt as a `history` is."""
     reasons: Sequence[Reason]
     shift: Shift | None
     neighbors: Sequence[Neighbor]
@@ -64,6 +69,8 @@ class ItemVerdict:
 @dataclass(frozen=True, kw_only=True)
 class PastVerdict(ItemVerdict):
     note: str | None
+    session: str | None
+    """Set where it was given on the whole session."""
     undone_at: datetime | None
 
 

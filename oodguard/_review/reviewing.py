@@ -1,7 +1,7 @@
 """Working through the review queue: listing, leasing, judging, undoing and assigning."""
 
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -17,8 +17,9 @@ from oodguard._ingest.redaction import kept_text
 from oodguard._ingest.store import traces
 from oodguard._ingest.store.traces import StoredTrace
 from oodguard._review.rules.filters import Filter
-from oodguard._review.rules.precedence import CurrentVerdict
-from oodguard._review.store import current_verdicts, queue, verdicts
+from oodguard._review.rules.precedence import CurrentVerdict, current_verdict
+from oodguard._review.rules.sessions import turns_before, turns_of
+from oodguard._review.store import queue, sessions, verdicts
 from oodguard._review.store.queue import Item, Selection
 from oodguard._review.verdicts import full_history, settle
 from oodguard._scoring.baselines import load_baseline
@@ -26,6 +27,7 @@ from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.scorer import FLAGGING
 from oodguard._scoring.store import assessments
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError
+from oodguard._trace.history import Message
 from oodguard._trace.records import Assessment, Neighbor, Reason, Shift, Trace
 from oodguard._trace.verdicts import Verdict
 
@@ -45,6 +47,10 @@ class ReviewCase:
 
     item: Item
     trace: Trace
+    """Of a session, its most suspect call."""
+    before: tuple[Message, ...]
+    after: tuple[Message, ...]
+    """With `before`, the rest of the conversation or run."""
     reasons: tuple[Reason, ...]
     """What is most unusual about it, however slight, and its failed checks."""
     shift: Shift | None
@@ -98,7 +104,11 @@ def next_item(workspace: Workspace, reviewer: str, chosen: Filter) -> ReviewCase
         if item is None:
             return None
         (stored,) = assessments.by_keys(connection, [item.key])
-    return _case(workspace, replace(item, leased_by=reviewer, leased_until=until), stored.scored)
+        keys = sessions.calls_with(connection, item.key)
+        others = {each.key: each.trace for each in traces.by_keys(connection, keys)}
+    place, calls = keys.index(item.key), [others[key] for key in keys]
+    leased = replace(item, leased_by=reviewer, leased_until=until)
+    return _case(workspace, leased, stored.scored, calls[:place], calls[place + 1 :])
 
 
 def give_verdict(
@@ -112,8 +122,12 @@ def give_verdict(
     reasoning: str | None = None,
     note: str | None = None,
     overrule: bool = False,
+    whole_session: bool | None = None,
 ) -> JudgedTrace:
-    """Judges any stored trace, and closes its item if it has one.
+    """Judges any stored trace, and closes the item that it or its session has.
+
+    The verdict is on the whole session by default if the trace is its item, or if the reviewer
+    holds that item, whose number changes when a more suspect call comes.
 
     Raises ConflictError if another reviewer holds it or, without `overrule`, has judged it.
     """
@@ -125,6 +139,10 @@ def give_verdict(
         raise InputError("A verdict must say something: right or wrong, in scope or not, a note.")
     with workspace.database.write() as connection:
         stored = _lock_for(connection, key, reviewer, now)
+        item = _find_item(connection, key)
+        if whole_session is None:
+            whole_session = bool(item and (item.key == key or item.holder(now) == reviewer))
+        said["session"] = stored.trace.session if whole_session else None
         last = next(reversed(_standing_reviews(connection, key)), None)
         if last and last.author != reviewer and not overrule:
             raise ConflictError(
@@ -143,7 +161,8 @@ def give_verdict(
             )
             verdicts.add(connection, verdict, key)
             settle(connection, stored.app, [key])
-            queue.update(connection, [key], reviewed_at=now, leased_by=None, leased_until=None)
+            closed = [item.key] if item else []
+            queue.update(connection, closed, reviewed_at=now, leased_by=None, leased_until=None)
         return _outcome(workspace, connection, stored)
 
 
@@ -160,12 +179,11 @@ def undo(workspace: Workspace, reviewer: str, key: int | None = None) -> JudgedT
         standing = _standing_reviews(connection, key)
         if not (own := [verdict for verdict in standing if verdict.author == reviewer]):
             raise NotFoundError(f"{reviewer} has no verdict on item {key} to undo.")
-        verdicts.mark_undone(connection, key, own[-1].id, now)
-        settle(connection, stored.app, [key])
-        if len(standing) == 1:
+        settle(connection, stored.app, [verdicts.mark_undone(connection, own[-1], now)])
+        if len(standing) == 1 and (item := _find_item(connection, key)):
             queue.release_all(connection, reviewer)
-            queue.update(connection, [key], reviewed_at=None, skipped_by=[])
-            queue.lease(connection, key, reviewer, now, now + _LEASE)
+            queue.update(connection, [item.key], reviewed_at=None, skipped_by=[])
+            queue.lease(connection, item.key, reviewer, now, now + _LEASE)
         return _outcome(workspace, connection, stored)
 
 
@@ -177,7 +195,7 @@ def skip(workspace: Workspace, key: int, reviewer: str) -> None:
         item = _item(connection, key)
         queue.update(
             connection,
-            [key],
+            [item.key],
             skipped_by=sorted({*item.skipped_by, reviewer}),
             assignee=None if item.assignee == reviewer else item.assignee,
             leased_by=None,
@@ -200,6 +218,16 @@ def assign(workspace: Workspace, to: str | None, chosen: Filter, keys: Collectio
         # Clear the skips, or an item would never reach an assignee who had skipped it.
         queue.update(connection, wanted, assignee=to, **{"skipped_by": []} if to else {})
     return len(wanted)
+
+
+def last_call(workspace: Workspace, session_id: str, app: str | None) -> int:
+    """The key of the newest trace with that session id."""
+    with workspace.database.read() as connection:
+        if found := sessions.newest_call(connection, storable_text(session_id), app):
+            return int(found.key)
+    raise NotFoundError(
+        f"No stored trace has the session {session_id[:100]!r}. Check the id and --app."
+    )
 
 
 def history(workspace: Workspace, key: int) -> JudgedTrace:
@@ -226,7 +254,13 @@ def baseline_behind(
         return None
 
 
-def _case(workspace: Workspace, item: Item, scored: Scored) -> ReviewCase:
+def _case(
+    workspace: Workspace,
+    item: Item,
+    scored: Scored,
+    earlier: Sequence[Trace],
+    later: Sequence[Trace],
+) -> ReviewCase:
     assessment = scored.assessment
     unusual = [reason for reason in assessment.reasons if reason.axis != "check"]
     explained = any(reason.axis in FLAGGING for reason in unusual)
@@ -237,6 +271,8 @@ def _case(workspace: Workspace, item: Item, scored: Scored) -> ReviewCase:
     return ReviewCase(
         item=item,
         trace=scored.trace,
+        before=tuple(turns_before(scored.trace, earlier)),
+        after=tuple(turns_of(later)),
         reasons=(*unusual, *(reason for reason in assessment.reasons if reason.axis == "check")),
         shift=assessment.shift,
         neighbors=assessment.neighbors,
@@ -244,17 +280,18 @@ def _case(workspace: Workspace, item: Item, scored: Scored) -> ReviewCase:
 
 
 def _outcome(workspace: Workspace, connection: Connection, stored: StoredTrace) -> JudgedTrace:
-    key, item = stored.key, queue.find(connection, stored.key)
+    key, item = stored.key, _find_item(connection, stored.key)
     blind = item and not item.reviewed_at and item.added_at > expiry(workspace)
     scored = [] if blind else assessments.by_keys(connection, [key])
+    said = full_history(connection, key, stored.trace, sessions.calls_with(connection, key))
     return JudgedTrace(
         key=key,
         app=stored.app,
         trace_id=stored.trace.id or "",
-        verdict=current_verdicts.by_keys(connection, [key]).get(key),
-        history=tuple(full_history(connection, key, stored.trace)),
+        verdict=current_verdict(said),
+        history=tuple(said),
         assessment=scored[0].scored.assessment if scored else None,
-        selection=None if blind else queue.selection(connection, key),
+        selection=queue.selection(connection, item.key) if item and not blind else None,
     )
 
 
@@ -262,7 +299,7 @@ def _lock_for(connection: Connection, key: int, reviewer: str, now: datetime) ->
     """Locks the trace's app for this transaction. Raises if another reviewer holds the item."""
     stored = _trace(connection, key)
     apps.lock(connection, stored.app)
-    item = queue.find(connection, key)
+    item = _find_item(connection, key)
     if item and item.holder(now) not in (None, reviewer):
         raise ConflictError(
             f"{item.leased_by} holds item {key} until {item.leased_until:%H:%M} UTC. Take the next."
@@ -271,7 +308,7 @@ def _lock_for(connection: Connection, key: int, reviewer: str, now: datetime) ->
 
 
 def _standing_reviews(connection: Connection, key: int) -> list[Verdict]:
-    said = verdicts.on_trace(connection, key)
+    said = verdicts.on_trace(connection, key, sessions.calls_with(connection, key))
     return [verdict for verdict in said if verdict.source == "review" and not verdict.undone_at]
 
 
@@ -281,8 +318,13 @@ def _trace(connection: Connection, key: int) -> StoredTrace:
     raise NotFoundError(f"There is no item {key}. `oodguard review list` shows their numbers.")
 
 
+def _find_item(connection: Connection, key: int) -> Item | None:
+    """That of the trace, or of its session."""
+    return queue.find(connection, sessions.cases_of(connection, [key]).get(key, key))
+
+
 def _item(connection: Connection, key: int) -> Item:
-    if item := queue.find(connection, _trace(connection, key).key):
+    if item := _find_item(connection, _trace(connection, key).key):
         return item
     raise NotFoundError(f"Trace {key} is not in the review queue.")
 

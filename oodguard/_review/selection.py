@@ -22,7 +22,7 @@ from oodguard._review.rules.selection import (
     draw_sample,
     pick_riskiest,
 )
-from oodguard._review.store import candidates, queue
+from oodguard._review.store import candidates, queue, sessions
 from oodguard._review.store.candidates import Day
 from oodguard._scoring.store import assessments, baselines
 from oodguard._trace.records import Period
@@ -86,11 +86,21 @@ def fill_queue(workspace: Workspace, app: str, now: datetime, rng: np.random.Gen
             return 0  # Another worker was quicker.
         if baselines.every(connection, app) != versions:
             return 0  # `forget` may have refitted one, and the rows hold its old keywords.
-        queue.add(connection, rows)
-        queue.update(connection, planned.picks.leaders, picked_at=now)
-        queue.add_duplicates(connection, planned.picks.duplicates)
+        _add(connection, rows, planned.picks, now)
         candidates.save_day(connection, planned.day)
     return len(rows)
+
+
+def _add(
+    connection: Connection, rows: Sequence[dict[str, Any]], picks: Picks, now: datetime
+) -> None:
+    """A session may have got another lead since the plan was made, and a trace may have gone."""
+    keys = {*(row["trace"] for row in rows), *picks.leaders, *picks.duplicates.values()}
+    case = sessions.cases_of(connection, keys)
+    queue.add(connection, [r | {"trace": case[r["trace"]]} for r in rows if r["trace"] in case])
+    queue.update(connection, [case[key] for key in picks.leaders if key in case], picked_at=now)
+    grouped = {key: case[item] for key, item in picks.duplicates.items() if item in case}
+    queue.add_duplicates(connection, grouped)
 
 
 def _today(app: str, last: Day | None, now: datetime) -> Day:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 
 from sqlalchemy import Connection
@@ -14,19 +14,19 @@ from oodguard._core.workspace import Workspace
 from oodguard._ingest.redaction import kept_text
 from oodguard._ingest.store import traces
 from oodguard._ingest.tombstones import was_forgotten
+from oodguard._review import counting
 from oodguard._review.rules.precedence import current_verdict, own_verdict
-from oodguard._review.store import current_verdicts, error_totals, verdicts
-from oodguard._review.store.error_totals import Contribution
-from oodguard._scoring.prior import forecast, stratum_of
-from oodguard._scoring.store import assessments
+from oodguard._review.store import current_verdicts, sessions, verdicts
 from oodguard._trace.records import Trace
 from oodguard._trace.verdicts import Verdict
 
 
-def full_history(connection: Connection, key: int, trace: Trace) -> list[Verdict]:
+def full_history(
+    connection: Connection, key: int, trace: Trace, session: Sequence[int] = ()
+) -> list[Verdict]:
     """Oldest first, starting with what the trace says of itself."""
     own = own_verdict(trace)
-    return ([own] if own else []) + verdicts.on_trace(connection, key)
+    return ([own] if own else []) + verdicts.on_trace(connection, key, session)
 
 
 def judge_admitted(connection: Connection, app: str, by_key: Mapping[int, Trace]) -> None:
@@ -42,15 +42,7 @@ def judge_admitted(connection: Connection, app: str, by_key: Mapping[int, Trace]
 
 def count_scored(connection: Connection, app: str, by_key: Mapping[int, Scored]) -> None:
     """Adds traces to the error totals, once their assessments are stored in this transaction."""
-    known = current_verdicts.by_keys(connection, by_key)
-    entries = [
-        Contribution(
-            time, stratum_of(scored.assessment), forecast(scored.assessment), known.get(key)
-        )
-        for key, scored in by_key.items()
-        if (time := scored.trace.time)
-    ]
-    error_totals.change(connection, app, entries)
+    counting.count(connection, app, by_key)
     # If a verdict and its trace were committed at the same moment, neither found the other then.
     _attach_early(connection, app, {key: scored.trace for key, scored in by_key.items()})
 
@@ -60,20 +52,19 @@ def settle(connection: Connection, app: str, keys: Collection[int]) -> None:
     if not keys:
         return
     apps.lock(connection, app)
-    for stored in traces.by_keys(connection, keys):
-        key, trace = stored.key, stored.trace
-        before = current_verdicts.by_keys(connection, [key]).get(key)
-        after = current_verdict(full_history(connection, key, trace))
-        current_verdicts.remove(connection, key)
-        current_verdicts.add(connection, app, {key: after} if after else {})
-        if (counted := assessments.as_counted(connection, key)) and trace.time:
-            entry = Contribution(trace.time, *counted, verdict=before)
-            error_totals.change(connection, app, [replace(entry, verdict=after)], removed=[entry])
+    with counting.recounting(connection, app, keys):
+        for stored in traces.by_keys(connection, keys):
+            verdict = current_verdict(full_history(connection, stored.key, stored.trace))
+            current_verdicts.remove(connection, stored.key)
+            current_verdicts.add(connection, app, {stored.key: verdict} if verdict else {})
 
 
 def _attach_early(connection: Connection, app: str, by_key: Mapping[int, Trace]) -> None:
-    keys = {trace.id: key for key, trace in sorted(by_key.items()) if trace.id}
-    settle(connection, app, verdicts.attach_early(connection, app, keys))
+    in_order = sorted(by_key.items())
+    by_id = {trace.id: key for key, trace in in_order if trace.id}
+    by_session = {trace.session: key for key, trace in in_order if trace.session}
+    judged = verdicts.attach_early(connection, app, "trace_id", by_id)
+    settle(connection, app, judged | verdicts.attach_early(connection, app, "session", by_session))
 
 
 _TEXT = ("answer", "reasoning", "note")
@@ -84,13 +75,17 @@ def record_feedback(workspace: Workspace, connection: Connection, given: Iterabl
 
     A verdict is a repeat if its trace has one with the same id. With no id, it is a repeat if it
     says just what its author last said of that trace. It is about the newest trace with that id, or
-    the first to arrive.
+    the first to arrive. So it is with a session, whose newest call keeps the verdict.
     """
     added = 0
     changed: defaultdict[str, set[int]] = defaultdict(set)
     for verdict in (_storable(workspace, each) for each in given):
-        stored = traces.by_id(connection, verdict.trace_id, verdict.app)
-        if stored is None and was_forgotten(connection, verdict.trace_id):
+        stored = (
+            sessions.newest_call(connection, verdict.session, verdict.app)
+            if verdict.session
+            else traces.by_id(connection, verdict.trace_id, verdict.app)
+        )
+        if stored is None and was_forgotten(connection, verdict):
             continue
         named = replace(verdict, id=_identity(connection, verdict))
         if verdicts.add(connection, named, stored.key if stored else None):
@@ -111,15 +106,21 @@ def _storable(workspace: Workspace, verdict: Verdict) -> Verdict:
 
 def _identity(connection: Connection, verdict: Verdict) -> str | None:
     """The id to store the verdict under. A repeat gets the id of what it repeats."""
+    # Verdicts on sessions all have the same, empty, trace id.
+    session = [sessions.name_of("", verdict.session).hex()] if verdict.session else []
     if verdict.id:
         # Two apps may use the same trace id and the same verdict id.
-        return storable_id(f"{verdict.app} {verdict.id}" if verdict.app else verdict.id)
-    history = verdicts.history(connection, verdict.trace_id, verdict.app)
+        return storable_id(" ".join(filter(None, [verdict.app, *session, verdict.id])))
+    history = (
+        verdicts.on_sessions(connection, verdict.session, verdict.app)
+        if verdict.session
+        else verdicts.history(connection, verdict.trace_id, verdict.app)
+    )
     last = next((each for each in reversed(history) if _by(each) == _by(verdict)), None)
     if last and _says(last) == _says(verdict):
         return last.id
     # Not random, so that a retry that overtakes its original still collides with it.
-    chain = (last and last.id, verdict.app, verdict.author, _says(verdict))
+    chain = (last and last.id, verdict.app, verdict.author, _says(verdict), *session)
     return hashlib.blake2b(repr(chain).encode(), digest_size=16).hexdigest()
 
 

@@ -10,19 +10,22 @@ from oodguard._trace.records import valid_app_name
 
 
 def feedback(
-    trace_id: str | None,
+    trace_id: str | None = None,
     *,
+    session: str | None = None,
     correct: bool | None = None,
     in_scope: bool | None = None,
     answer: str | None = None,
     note: str | None = None,
     app: str | None = None,
 ) -> None:
-    """Records a verdict on a trace. `answer` is what the answer should have been.
+    """Records a verdict on a trace, or on a whole `session`. It may come before either.
 
-    A `trace_id` of None, as after a call that was sampled out, does nothing. `app` is needed only
-    where several apps use the same ids.
+    `answer` is what the answer should have been. An id of None, as after a call that was sampled
+    out, does nothing. `app` is needed only where several apps use the same ids.
     """
+    if trace_id is not None and session is not None:
+        raise InputError("feedback() takes a trace's id or session=..., and not both.")
     for name, value in (("correct", correct), ("in_scope", in_scope)):
         if value not in (None, True, False):
             raise InputError(f"feedback({name}=...) takes True or False.")
@@ -38,16 +41,17 @@ def feedback(
         )
         if value is not None
     }
-    if trace_id and said and not environment.disabled():
-        _put_verdict(str(trace_id), app, said)
+    name, judged = ("trace_id", trace_id) if session is None else ("session", session)
+    if judged not in (None, "") and said and not environment.disabled():
+        _put_verdict(app, {name: str(judged), **said})
 
 
 @shielded
-def _put_verdict(trace_id: str, app: str | None, said: dict[str, object]) -> None:
+def _put_verdict(app: str | None, said: dict[str, object]) -> None:
     _, last_id, last_app = scope.last_call()
-    if app is None and last_id == trace_id:
+    if app is None and last_id == said.get("trace_id", ""):
         app = last_app
-    body = {"id": wire.new_id(), "time": wire.now(), "trace_id": trace_id, **said}
+    body = {"id": wire.new_id(), "time": wire.now(), **said}
     outbox().put(wire.Record("verdict", app, body))
 
 

@@ -13,7 +13,9 @@ class Verdict:
     """Chosen by the sender, so that a retry is recognised and not stored twice."""
     app: str | None = None
     """None where the sender did not say: the trace's id alone then finds it."""
-    trace_id: str
+    trace_id: str = ""
+    session: str | None = None
+    """Set where it judges that whole conversation or run. It then needs no `trace_id`."""
     time: datetime
     author: str
     source: Source = "feedback"

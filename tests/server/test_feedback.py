@@ -56,7 +56,8 @@ def test_a_very_long_id_still_finds_its_trace(any_client, any_workspace):
     ("verdict", "named"),
     [
         ({"trace_id": "t1", "corect": False}, "give at least one of correct"),
-        ({"correct": False}, "verdicts.0.trace_id"),
+        ({"correct": False}, "either trace_id or session"),
+        ({"trace_id": "t", "session": "s", "correct": False}, "either trace_id or session"),
         ({"trace_id": "t1", "correct": "maybe"}, "verdicts.0.correct"),
         ({"trace_id": "t1", "correct": True, "time": "0001-01-01T00:00+09:00"}, "verdicts.0.time"),
     ],

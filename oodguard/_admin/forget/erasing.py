@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from oodguard._admin.forget import members
 from oodguard._admin.forget.copies import scrub_copies
-from oodguard._admin.forget.footprint import Footprint, erase_spooled, find_footprint, spooled_ids
+from oodguard._admin.forget.footprint import Footprint, erase_spooled, find_footprint, note_spooled
 from oodguard._admin.forget.members import Holding
 from oodguard._admin.store import erasure
 from oodguard._core.storable import storable_id, storable_text
@@ -65,7 +65,7 @@ def forget(workspace: Workspace, kind: Kind, name: str, *, dry: bool) -> Receipt
 
     bury([subject.mark], datetime.now(UTC))
     found = find_footprint(workspace, subject)
-    found.ids |= spooled_ids(home, found)
+    note_spooled(home, found)
     bury(found.marks, found.until)
     holdings = members.find_holdings(workspace, found)
     for holding in holdings:
@@ -129,8 +129,9 @@ def _erase_loose_rows(
     with database.read() if dry else database.write() as connection:
         for keys in pages([] if dry else bad):
             rejected.remove(connection, keys)
-        for ids in pages(found.ids):
-            counts["verdicts"] += erasure.delete_early_verdicts(connection, ids, dry=dry)
+        for by, judged in (("trace_id", found.ids), ("session", found.sessions)):
+            for ids in pages(judged):
+                counts["verdicts"] += erasure.delete_early_verdicts(connection, by, ids, dry=dry)
         refitted = {holding.info.app for holding in holdings}
         counts["cached_replies"] = erasure.delete_replies(
             connection, subject, refitted, whole=bool(found.apps), dry=dry

@@ -30,6 +30,8 @@ class Footprint:
     keys: set[int] = field(default_factory=set)
     apps: set[str] = field(default_factory=set)
     ids: set[str] = field(default_factory=set)
+    sessions: set[str] = field(default_factory=set)
+    """Those whose verdicts go too. To forget one call is not to forget its session."""
     texts: set[Mark] = field(default_factory=set)
     calls: set[Mark] = field(default_factory=set)
     """What tells a replay of the stored traces from a new call."""
@@ -41,6 +43,7 @@ class Footprint:
     def add(self, trace: Trace) -> None:
         self.until = max(self.until, trace.time or self.until)
         self.ids.update(filter(None, [trace.id]))
+        self.add_session(trace.session)
         self.texts |= {text_mark(trace), text_mark(trace, ownerless=True)}
         labels = [getattr(trace, name) for name in fields_holding(Label)]
         self.labels.update(text for _, text in texts_in(labels) if text)
@@ -49,19 +52,27 @@ class Footprint:
         for trace_id, stated in product((trace.id, None), (trace.time, None)):
             self.log_rows.add(row_digest(replace(trace, id=trace_id, time=stated)))
 
+    def add_session(self, session: object) -> None:
+        if isinstance(session, str) and self.subject.kind != "trace":
+            self.sessions.add(session)
+
     def covers(self, member: Trace) -> bool:
         return self.subject.mark in owner_marks(member) or text_mark(member) in self.texts
 
     @property
     def marks(self) -> list[Mark]:
         """Those of its traces. They may hold until a time to come, which its name must not."""
-        return [*self.texts, *self.calls, *(("judged", each) for each in self.ids)]
+        judged: list[Mark] = [("judged", each) for each in self.ids]
+        judged += [("judged session", each) for each in self.sessions]
+        return [*self.texts, *self.calls, *judged]
 
 
 def find_footprint(workspace: Workspace, subject: Subject) -> Footprint:
     found = Footprint(subject, datetime.now(UTC), log_rows={owner_digest(subject.mark)})
     if subject.kind == "trace":
         found.ids.add(subject.name)
+    elif subject.kind == "session":
+        found.sessions.add(subject.name)
     with workspace.database.read() as connection:
         for stored, identity in erasure.traces_of(connection, subject):
             found.keys.add(stored.key)
@@ -73,8 +84,10 @@ def find_footprint(workspace: Workspace, subject: Subject) -> Footprint:
     return found
 
 
-def spooled_ids(home: Path, found: Footprint) -> set[str]:
-    return {r.body["id"] for segment in _segments(home) for r in segment.read() if _owns(found, r)}
+def note_spooled(home: Path, found: Footprint) -> None:
+    for record in (r for segment in _segments(home) for r in segment.read() if _owns(found, r)):
+        found.ids.add(record.body["id"])
+        found.add_session(record.body.get("session"))
 
 
 def erase_spooled(home: Path, found: Footprint, *, dry: bool) -> int:
@@ -93,7 +106,8 @@ def _owns(found: Footprint, record: Record) -> bool:
 
 
 def _is_verdict_on(found: Footprint, record: Record) -> bool:
-    return record.kind == "verdict" and str(record.body.get("trace_id")) in found.ids
+    trace_id, session = (str(record.body.get(name)) for name in ("trace_id", "session"))
+    return record.kind == "verdict" and (trace_id in found.ids or session in found.sessions)
 
 
 def _segments(home: Path) -> Iterator[segments.Segment]:

@@ -59,8 +59,11 @@ def delete_traces(connection: sa.Connection, keys: Collection[int], *, dry: bool
     return counts
 
 
-def delete_early_verdicts(connection: sa.Connection, ids: Collection[str], *, dry: bool) -> int:
-    early = verdicts.table.c.trace.is_(None) & verdicts.table.c.trace_id.in_(ids)
+def delete_early_verdicts(
+    connection: sa.Connection, by: str, ids: Collection[str], *, dry: bool
+) -> int:
+    """`by` is `trace_id` or `session`."""
+    early = verdicts.table.c.trace.is_(None) & verdicts.table.c[by].in_(ids)
     return _delete(connection, verdicts.table, early, dry=dry)
 
 

@@ -12,7 +12,7 @@ from oodguard._evals.targets.store import replies
 from oodguard._incidents.store import outbox
 from oodguard._ingest.store import pending, rejected, traces
 from oodguard._review.rules.precedence import own_verdict
-from oodguard._review.store import current_verdicts, queue, verdicts
+from oodguard._review.store import current_verdicts, queue, sessions, verdicts
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
 from oodguard._trace.declaration import Label, Owner
@@ -93,6 +93,11 @@ def anonymise(connection: sa.Connection, keys: Collection[int]) -> None:
     connection.execute(traces.table.update().where(_traces.key.in_(keys)).values(blank))
     update = assessments.table.update().where(_scored.trace.in_(keys))
     connection.execute(update.values(vector=_NO_VECTOR, neighbors=[]))
+    connection.execute(
+        verdicts.table.update().where(_verdicts.trace.in_(keys)).values(session=None)
+    )
+    led = sessions.table.update().where(sessions.table.c.lead.in_(keys))
+    connection.execute(led.values(name=None))
     routed.remove(connection, keys)
 
 

@@ -2,6 +2,7 @@
 
 A trace with a verdict is counted once, as right or wrong, wherever the verdict came from. Traces
 with no verdict are estimated from the random sample alone, so complaints cannot skew a rate.
+A session is one trace here.
 """
 
 import math

@@ -1,7 +1,7 @@
-"""A trace's current verdict, from all that has been said of it."""
+"""The current verdict on a trace or a session, from all that has been said of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -25,6 +25,8 @@ class CurrentVerdict:
     """Whether feedback or the log also says so. Then the trace is no part of the random sample."""
     answer: str | None
     reasoning: str | None
+    whole_session: bool = False
+    """Whether `correct` was said of the trace's session, and not of this call in it."""
 
 
 def own_verdict(trace: Trace) -> Verdict | None:
@@ -64,7 +66,23 @@ def current_verdict(history: Sequence[Verdict]) -> CurrentVerdict | None:
         volunteered=any(verdict.source != "review" for verdict in judging),
         answer=_first(upheld, "answer"),
         reasoning=_first(upheld, "reasoning"),
+        whole_session=leading.session is not None,
     )
+
+
+def session_verdict(on_calls: Sequence[CurrentVerdict]) -> CurrentVerdict | None:
+    """From the strongest source: its last word on the session, or else on a call that is wrong.
+
+    Each of `on_calls` says right or wrong.
+    """
+
+    def strength(verdict: CurrentVerdict) -> tuple[int, bool, float]:
+        tie = verdict.time.timestamp() if verdict.whole_session else not verdict.correct
+        return -SOURCES.index(verdict.source), verdict.whole_session, tie
+
+    if not on_calls:
+        return None
+    return replace(max(on_calls, key=strength), volunteered=any(v.volunteered for v in on_calls))
 
 
 def _first(verdicts: Sequence[Verdict], name: str) -> Any:

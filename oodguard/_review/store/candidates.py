@@ -1,14 +1,14 @@
 """What the review queue selects from, and how far each day's selection has got."""
 
 from dataclasses import asdict, dataclass
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 import sqlalchemy as sa
 
 from oodguard._core.store.schema import metadata, upsert
 from oodguard._review.rules.selection import Keys
-from oodguard._review.store import current_verdicts, queue
+from oodguard._review.store import queue, sessions
 from oodguard._scoring.store import assessments
 
 days = sa.Table(
@@ -24,6 +24,7 @@ days = sa.Table(
 )
 
 _scored = assessments.table
+_lead = assessments.table.alias("lead_call")
 # Rows of a few numbers each, so a page is small in memory and the round trips are few.
 _PAGE = 10_000
 
@@ -58,15 +59,31 @@ def save_day(connection: sa.Connection, day: Day) -> None:
 
 
 def unjudged(connection: sa.Connection, app: str, after: int, until: int) -> tuple[Keys, Keys]:
-    """The suspects and the quiet traces between two positions that may join the sample."""
-    query = sa.select(_scored.c.trace, _scored.c.priority.is_not(None)).where(
+    """The suspect and the quiet cases that began between two positions, and may join the sample.
+
+    A session thus has one chance, however long it is or becomes.
+    """
+    query = sa.select(_lead.c.trace, _lead.c.priority.is_not(None))
+    query = query.select_from(sessions.with_cases().join(_lead, _lead.c.trace == sessions.CASE))
+    query = query.where(
         _scored.c.app == app,
         _scored.c.position.between(after + 1, until),
-        ~current_verdicts.is_judged(_scored.c.trace),
+        sessions.IS_FIRST,
+        sessions.CORRECT.is_(None),
     )
     rows = connection.execute(query.order_by(_scored.c.position).execution_options(yield_per=_PAGE))
     pairs = np.fromiter(map(tuple, rows), np.dtype((np.int64, 2)))
     return pairs[pairs[:, 1] == 1, 0], pairs[pairs[:, 1] == 0, 0]
+
+
+def newest_after(
+    connection: sa.Connection, app: str, position: int, limit: int
+) -> list[tuple[datetime, bool]]:
+    """The time of each of the newest traces after a position, and whether it began a case."""
+    query = sa.select(_scored.c.time, sessions.IS_FIRST).select_from(sessions.with_cases())
+    query = query.where(_scored.c.app == app, _scored.c.position > position)
+    rows = connection.execute(query.order_by(_scored.c.position.desc()).limit(limit))
+    return [(time, bool(first)) for time, first in rows]
 
 
 def suspects(connection: sa.Connection, app: str, after: int, until: int, limit: int) -> list[int]:
@@ -76,12 +93,14 @@ def suspects(connection: sa.Connection, app: str, after: int, until: int, limit:
     hide all the others.
     """
     item = queue.table.c.trace == _scored.c.trace
-    query = sa.select(_scored.c.priority, _scored.c.trace).where(
+    query = sa.select(_scored.c.priority, _scored.c.trace).select_from(sessions.with_cases())
+    query = query.where(
         _scored.c.app == app,
         _scored.c.position.between(after + 1, until),
         _scored.c.priority.is_not(None),
+        _scored.c.trace == sessions.CASE,
         # A sampled item stays a candidate whatever became of it, as the estimates require.
-        ~current_verdicts.is_judged(_scored.c.trace) | sa.exists().where(item),
+        sessions.CORRECT.is_(None) | sa.exists().where(item),
         ~sa.exists().where(item, queue.table.c.picked_at.is_not(None)),
         ~sa.exists().where(queue.duplicates.c.trace == _scored.c.trace),
     )

@@ -27,6 +27,7 @@ table = sa.Table(
     sa.Column("volunteered", sa.Boolean, nullable=False),
     sa.Column("answer", sa.Text),
     sa.Column("reasoning", sa.Text),
+    sa.Column("whole_session", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index(None, "app", "source", "trace"),
 )
 

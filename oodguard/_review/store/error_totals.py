@@ -1,6 +1,6 @@
 """Scored traces and wrong answers by hour, so that an estimate never reads the traces.
 
-Each scored trace is counted in one row: that of its stratum and the source of its verdict.
+Each session, or trace that has none, is counted in the row of its stratum and its verdict's source.
 """
 
 from collections import defaultdict
@@ -13,9 +13,9 @@ import sqlalchemy as sa
 from oodguard._core.store.schema import UtcTime, metadata, upsert, within
 from oodguard._ingest.store.totals import hour_of
 from oodguard._review.rules.error_rates import Count
-from oodguard._review.rules.precedence import CurrentVerdict
 from oodguard._scoring.prior import Stratum
 from oodguard._trace.records import Period
+from oodguard._trace.verdicts import Source
 
 table = sa.Table(
     "error_totals",
@@ -34,12 +34,13 @@ _SUMS = ("traces", "wrong", "forecast")
 
 @dataclass(frozen=True, slots=True)
 class Contribution:
-    """One scored trace."""
+    """One scored trace or session."""
 
     time: datetime
     stratum: Stratum
     forecast: float
-    verdict: CurrentVerdict | None
+    source: Source | None = None
+    correct: bool | None = None
 
 
 def change(
@@ -54,10 +55,10 @@ def change(
     )
     for sign, entries in ((1, added), (-1, removed)):
         for entry in entries:
-            verdict = entry.verdict if entry.verdict and entry.verdict.correct is not None else None
-            row = sums[hour_of(entry.time), entry.stratum, verdict.source if verdict else ""]
+            source = None if entry.correct is None else entry.source
+            row = sums[hour_of(entry.time), entry.stratum, source or ""]
             row["traces"] += sign
-            row["wrong"] += sign * bool(verdict and not verdict.correct)
+            row["wrong"] += sign * (entry.correct is False)
             row["forecast"] += sign * entry.forecast
     if not sums:
         return

@@ -1,4 +1,4 @@
-"""The items of the review queue. An item is known by its trace's key."""
+"""The items of the review queue. Each is known by the key of its trace, or its session's lead."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -7,10 +7,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from oodguard._core.store.schema import Key, UtcTime, metadata, upsert, within
+from oodguard._core.store.schema import Key, UtcTime, metadata, pages, upsert, within
 from oodguard._ingest.store import traces
 from oodguard._review.rules.weights import Selected
-from oodguard._review.store import current_verdicts
+from oodguard._review.store import sessions
 from oodguard._scoring.prior import stratum
 from oodguard._scoring.store import assessments
 from oodguard._trace.records import Period
@@ -73,6 +73,7 @@ class Item:
     key: int
     app: str
     trace_id: str
+    session: str | None
     time: datetime
     prompt: str
     """Its start."""
@@ -105,6 +106,7 @@ class Selection:
 _FROM_TRACE = {
     "key": table.c.trace,
     "trace_id": traces.table.c.id,
+    "session": traces.table.c.session,
     "time": traces.table.c.time,
     "prompt": sa.func.substr(traces.table.c.prompt, 1, _PROMPT_START),
     "tags": traces.table.c.tags,
@@ -121,6 +123,18 @@ def add(connection: sa.Connection, rows: Sequence[Mapping[str, Any]]) -> None:
         connection.execute(
             insert.on_conflict_do_update(index_elements=table.primary_key, set_=drawn), rows
         )
+
+
+def move(connection: sa.Connection, leads: Mapping[int, int]) -> None:
+    """Hands the items of former leads on to the new ones, with all that has become of them."""
+    moved = [key for page in pages(leads) for key in among(connection, page)]
+    for old, new in ((key, leads[key]) for key in moved):
+        row = connection.execute(table.select().where(table.c.trace == old)).mappings().one()
+        connection.execute(table.insert(), dict(row) | {"trace": new})
+        connection.execute(duplicates.update().where(duplicates.c.item == old).values(item=new))
+        escorted = table.c.reviewed_at.is_(None) & (table.c.escort == old)
+        connection.execute(table.update().where(escorted).values(escort=new))
+        connection.execute(table.delete().where(table.c.trace == old))
 
 
 def add_duplicates(connection: sa.Connection, items: Mapping[int, int]) -> None:
@@ -195,17 +209,12 @@ def count_reviewed(connection: sa.Connection, app: str, period: Period) -> int:
 
 def selected(connection: sa.Connection, app: str, period: Period, limit: int) -> list[Selected]:
     """The newest items whose traces are of the period, each with what became of it."""
-    verdicts = current_verdicts.table
     query = sa.select(
         table,
         *(_own.c[name] for name in ("flagged", "failed_check", "forecast", "priority")),
-        verdicts.c.correct,
-        verdicts.c.volunteered,
-    ).select_from(
-        table.join(_own, _own.c.trace == table.c.trace).outerjoin(
-            verdicts, verdicts.c.trace == table.c.trace
-        )
-    )
+        sessions.CORRECT,
+        sessions.VOLUNTEERED,
+    ).select_from(sessions.with_cases(table.join(_own, _own.c.trace == table.c.trace)))
     # Through a subquery, so that the few items lead the plan and not the many assessments.
     newest = sa.select(table.c.trace).where(table.c.app == app)
     newest = newest.order_by(table.c.added_at.desc()).limit(limit).correlate(None)

@@ -1,8 +1,12 @@
-"""The history of verdicts. One that is taken back is marked, never removed."""
+"""The history of verdicts. One that is taken back is marked, never removed.
 
-from collections.abc import Mapping
+A verdict on a session is kept with one of its calls, and so is erased and expires with it.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from datetime import datetime
+from typing import Literal
 
 import sqlalchemy as sa
 
@@ -28,9 +32,11 @@ table = sa.Table(
     sa.Column("answer", sa.Text),
     sa.Column("reasoning", sa.Text),
     sa.Column("note", sa.Text),
+    sa.Column("session", sa.Text),
     sa.UniqueConstraint("trace_id", "id"),
     sa.Index(None, "trace", "trace_id"),
     sa.Index(None, "source", "author", "key"),
+    sa.Index(None, "session"),
     sqlite_autoincrement=True,
 )
 
@@ -47,27 +53,34 @@ def add(connection: sa.Connection, verdict: Verdict, trace: int | None) -> bool:
 
 def history(connection: sa.Connection, trace_id: str, app: str | None = None) -> list[Verdict]:
     """The verdicts on every trace with that id, oldest first."""
-    query = _VERDICTS.where(table.c.trace_id == trace_id, _may_be_of(app) if app else sa.true())
-    return [Verdict(**row) for row in connection.execute(query).mappings()]
+    return _read(connection, table.c.trace_id == trace_id, _may_be_of(app))
 
 
-def on_trace(connection: sa.Connection, trace: int) -> list[Verdict]:
-    """Oldest first."""
-    query = _VERDICTS.where(table.c.trace == trace)
-    return [Verdict(**row) for row in connection.execute(query).mappings()]
+def on_sessions(connection: sa.Connection, session_id: str, app: str | None) -> list[Verdict]:
+    """The verdicts on every session with that id, oldest first."""
+    return _read(connection, table.c.session == session_id, _may_be_of(app))
 
 
-def attach_early(connection: sa.Connection, app: str, keys: Mapping[str, int]) -> set[int]:
-    """Gives traces, by id, the verdicts that came before them. Returns those that got any."""
+def on_trace(connection: sa.Connection, trace: int, session: Sequence[int] = ()) -> list[Verdict]:
+    """Oldest first. Given the calls of its session, with the verdicts on all of that."""
+    whole = table.c.trace.in_(session) & table.c.session.is_not(None)
+    return _read(
+        connection, (table.c.trace == trace) | whole if session else table.c.trace == trace
+    )
+
+
+def attach_early(
+    connection: sa.Connection, app: str, by: Literal["trace_id", "session"], keys: Mapping[str, int]
+) -> set[int]:
+    """Gives traces the verdicts that came before them. Returns those that got any."""
     early = table.c.trace.is_(None) & _may_be_of(app)
     found: set[str] = set()
     for page in pages(keys):
-        query = sa.select(table.c.trace_id).where(early, table.c.trace_id.in_(page))
-        found.update(connection.scalars(query))
-    for trace_id in sorted(found):
-        update = table.update().where(early, table.c.trace_id == trace_id)
-        connection.execute(update.values(trace=keys[trace_id]))
-    return {keys[trace_id] for trace_id in found}
+        found.update(connection.scalars(sa.select(table.c[by]).where(early, table.c[by].in_(page))))
+    for name in sorted(found):
+        update = table.update().where(early, table.c[by] == name)
+        connection.execute(update.values(trace=keys[name]))
+    return {keys[name] for name in found}
 
 
 def last_reviewed(connection: sa.Connection, author: str) -> int | None:
@@ -79,12 +92,16 @@ def last_reviewed(connection: sa.Connection, author: str) -> int | None:
     return trace
 
 
-def mark_undone(
-    connection: sa.Connection, trace: int, verdict_id: str | None, now: datetime
-) -> None:
-    update = table.update().where(table.c.trace == trace, table.c.id == verdict_id)
-    connection.execute(update.values(undone_at=now))
+def mark_undone(connection: sa.Connection, verdict: Verdict, now: datetime) -> int:
+    """Returns the trace that it was given on."""
+    update = table.update().where(table.c.trace_id == verdict.trace_id, table.c.id == verdict.id)
+    done = connection.execute(update.values(undone_at=now).returning(table.c.trace))
+    return int(done.scalar_one())
 
 
-def _may_be_of(app: str) -> sa.ColumnElement[bool]:
-    return table.c.app.is_(None) | (table.c.app == app)
+def _read(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Verdict]:
+    return [Verdict(**row) for row in connection.execute(_VERDICTS.where(*where)).mappings()]
+
+
+def _may_be_of(app: str | None) -> sa.ColumnElement[bool]:
+    return table.c.app.is_(None) | (table.c.app == app) if app else sa.true()

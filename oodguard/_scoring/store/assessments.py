@@ -205,14 +205,6 @@ def set_risk(connection: sa.Connection, by_key: Mapping[int, Assessment]) -> Non
         connection.execute(_UPDATE, rows)
 
 
-def as_counted(connection: sa.Connection, key: int) -> tuple[prior.Stratum, float] | None:
-    """A scored trace's stratum and forecast."""
-    query = sa.select(table.c.flagged, table.c.failed_check, table.c.forecast)
-    if row := connection.execute(query.where(table.c.trace == key)).first():
-        return prior.stratum(flagged=row.flagged, failed_check=row.failed_check), row.forecast
-    return None
-
-
 def vectors(connection: sa.Connection, keys: Sequence[int]) -> Vectors:
     """In the order given. Those of a narrower embedder are padded, and a deleted one is zero."""
     query = sa.select(table.c.trace, table.c.vector).where(table.c.trace.in_(keys))

@@ -29,15 +29,12 @@ def after(
     return [*map(traces.from_row, rows)], rows[-1].position if rows else position
 
 
-def lock(
-    connection: sa.Connection, version: int, keys: Collection[int]
-) -> list[tuple[StoredScored, float]]:
-    """Those that are stale still, each with the forecast that it is counted with."""
-    query = sa.select(_scored.trace, _scored.forecast).join_from(assessments.table, traces.table)
+def lock(connection: sa.Connection, version: int, keys: Collection[int]) -> list[StoredScored]:
+    """Those that are stale still."""
+    query = sa.select(_scored.trace).join_from(assessments.table, traces.table)
     query = query.where(_scored.trace.in_(keys), _scored.baseline != version, traces.HAS_TEXT)
-    locked = connection.execute(query.order_by(_scored.trace).with_for_update(of=assessments.table))
-    forecasts = {row.trace: row.forecast for row in locked}
-    return [(row, forecasts[row.key]) for row in assessments.by_keys(connection, forecasts)]
+    locked = connection.scalars(query.order_by(_scored.trace).with_for_update(of=assessments.table))
+    return assessments.by_keys(connection, locked.all())
 
 
 def _select(app: str, version: int, period: Period, *columns: Any) -> sa.Select[Any]:

@@ -20,16 +20,18 @@ _MOST_VERDICTS = 1_000
 
 
 class GivenVerdict(Schema):
-    """It may arrive before its trace."""
+    """On one trace or on a whole session. It may arrive before them."""
 
     model_config = ConfigDict(
         json_schema_extra={
             "anyOf": one_given(**_FINDINGS),
+            "oneOf": one_given(trace_id="string", session="string"),
             "examples": [{"trace_id": "t1", "correct": False, "answer": "391"}],
         }
     )
 
-    trace_id: Id
+    trace_id: Id | None = None
+    session: Id | None = None
     correct: StrictBool | None = None
     """Is the answer right?"""
     in_scope: StrictBool | None = None
@@ -44,6 +46,8 @@ class GivenVerdict(Schema):
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
+        if (self.trace_id is None) == (self.session is None):
+            raise ValueError("give either trace_id or session")
         if all(getattr(self, name) is None for name in _FINDINGS):
             raise ValueError(f"give at least one of {', '.join(_FINDINGS)}")
         return self
@@ -57,7 +61,7 @@ class Feedback(Schema):
 
 @router.post("/v1/feedback", responses=documented(422))
 def feedback(body: Feedback, workspace: OpenWorkspace, caller: Caller) -> Stored:
-    """Store verdicts on traces. Their author is the token's name."""
+    """Store verdicts on traces and sessions. Their author is the token's name."""
     defaults: dict[str, Any] = {"time": datetime.now(UTC), "author": caller or APPLICATION}
     verdicts = [
         Verdict(app=body.app, **defaults | given.model_dump(exclude_none=True))

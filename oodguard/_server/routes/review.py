@@ -74,6 +74,8 @@ class NewVerdict(ItemRequest):
     note: Text | None = None
     overrule: StrictBool = False
     """Replace another reviewer's verdict."""
+    whole_session: StrictBool | None = None
+    """False judges this call alone. By default an item is judged with all of its session."""
 
 
 class Assignment(ItemFilter):
