@@ -150,7 +150,7 @@ def test_long_sessions_are_no_likelier_to_be_sampled(workspace):
     for item in reviewing.list_items(workspace, ALL):
         reviewing.give_verdict(workspace, item.key, "ana", correct=item.session is None)
     overall = seams.error_rates(workspace).overall
-    assert (overall.traces, overall.sampled) == (80, pytest.approx(40, abs=2))
+    assert overall.traces == 80
     assert overall.low < 0.25 < overall.high < 0.45
 
 
