@@ -11,6 +11,7 @@ them again. So a change is seen as soon in the 300th turn as in the second.
 """
 
 import math
+from collections import Counter
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
@@ -67,6 +68,8 @@ _LEAST_GAIN = 2.5
 # Once a run has staked this, its bad calls neither win nor pay: they would pay more than they won.
 # Stopping is fair from about 1.15, where (2 + x) / exp(x) falls below 1.
 _MOST_STAKED = 1.2
+# Slots in a table of the sessions that may have a run: far more than ever do at once.
+_SIEVE = 2**16
 
 
 def _lone_steps(sizes: Floats, e_values: Floats, most_gain: float) -> Ints:
@@ -85,15 +88,19 @@ class Bets:
         bold, spread = bold or [_BROAD[-1]], replace(_ON_A_SESSION, size=_ON_A_SESSION.size / calls)
         self._stakes = [*_DEEP, *[spread] * (calls >= 2 and spread.size < bold[0].size), *bold]
         self._cap = math.log(most_gain)
-        sizes, claims, self._first_turns, margins, cautions = np.array(
-            [*map(astuple, self._stakes)]
-        ).T[..., None]
+        sizes, claims, first_turns, margins, cautions = np.array([*map(astuple, self._stakes)]).T[
+            ..., None
+        ]
         cautious = e_values / cautions
-        self._costs = np.ceil(sizes * STEPS_A_NAT).astype(np.int64)
-
-        self._first_steps = _lone_steps(sizes, cautious, most_gain) * (self._first_turns == 1)
+        self._sizes, self._first_turns = sizes[:, 0], first_turns[:, 0]
         self._wins = np.append(e_values > 0, False)
-        self._winnings: list[list[float]] = (sizes * cautious / (1 + margins * cautious)).T.tolist()
+        self._winnings = (sizes * cautious / (1 + margins * cautious)).T
+
+        # By stake, for each band of turns and each outcome. A later turn's step is what it pays.
+        self._band_starts = np.unique(first_turns.clip(2))
+        costs = np.ceil(sizes * STEPS_A_NAT).astype(np.int64) * (self._band_starts >= first_turns)
+        lone = _lone_steps(sizes, cautious, most_gain) * (first_turns == 1)
+        self._steps = np.hstack([lone, -costs.repeat(len(self._wins), axis=1)])
 
         # Never the boldest, or a change that only just raises the signal would soon lower it too.
         least = min(bold[0].size, _BROAD[-2].size)
@@ -112,52 +119,73 @@ class Bets:
         `runs` has, by session, the row of its last win, and for each stake its run's start and
         winnings. A start counts the session's bets, with 0 for its first one in the next batch.
         """
-        steps: Ints = self._first_steps.take(outcomes, axis=1)
-        bets = np.flatnonzero((calls.sessions != 0) & (outcomes < len(self._wins) - 1))
-        later = bets[calls.turns[bets] > 1]
-        steps[:, later] = -self._costs * (calls.turns[later] >= self._first_turns)
+        is_bet = (calls.sessions != 0) & (outcomes < len(self._wins) - 1)
+        turns = np.where(is_bet, calls.turns, 1)
+        steps: Ints = self._steps.take(self._bands(turns) * len(self._wins) + outcomes, axis=1)
 
+        # Most sessions never win, and need no count of their bets.
+        winners = calls.sessions[is_bet & self._wins[outcomes]]
+        may_run = np.zeros(_SIEVE, np.bool_)
+        may_run[np.append(winners, np.fromiter(runs, np.int64)) % _SIEVE] = True
+        bets = np.flatnonzero(is_bet & may_run[calls.sessions % _SIEVE])
         bets = bets[np.argsort(calls.sessions[bets], kind="stable")]
         sessions = calls.sessions[bets]
-        numbers = np.arange(len(bets)) - np.searchsorted(sessions, sessions)
-        wins = self._wins[outcomes[bets]]
-        columns = (sessions, numbers, calls.rows[bets], calls.turns[bets], outcomes[bets])
-        if gains := [self._win(runs, *bet) for bet in np.column_stack(columns)[wins].tolist()]:
-            steps[:, bets[wins]] += np.array(gains).T
+        if (wins := self._wins[outcomes[bets]]).any():
+            won, numbers = bets[wins], _places(sessions)[wins]
+            steps[:, won] += self._win(runs, calls[won], numbers, outcomes[won]).T
 
-        counts = dict(zip(sessions.tolist(), (numbers + 1).tolist(), strict=True))
+        counts, now = Counter(map(str, sessions.tolist())), int(calls.rows[-1])
         for session, (last_win, *by_stake) in list(runs.items()):
-            if calls.rows[-1] - last_win >= SESSION_MEMORY:
+            if now - last_win >= SESSION_MEMORY:
                 del runs[session]
-            for run in filter(None, by_stake):
-                run[0] -= counts.get(int(session), 0)
+            elif count := counts.get(session):
+                for run in filter(None, by_stake):
+                    run[0] -= count
         return steps
 
-    def _win(
-        self, runs: State, session: int, bet: int, row: int, turn: int, outcome: int
-    ) -> list[int]:
-        """What the call gains under each stake. A first turn's gain is in its step already."""
-        last_win, *by_stake = runs.get(str(session), (-math.inf,))
-        if turn == 1 or row - last_win >= SESSION_MEMORY:
-            by_stake = [None] * len(self)
-        gains = [0] * len(self)
-        for n, stake in enumerate(self._stakes):
-            if turn >= stake.first_turn:
-                winnings = self._winnings[outcome][n]
-                by_stake[n], gain = self._extend(by_stake[n], stake.size, bet, winnings)
-                gains[n] = math.floor(gain * STEPS_A_NAT) if turn > 1 else 0
-        runs[str(session)] = [row, *by_stake]
-        return gains
+    def _bands(self, turns: Ints) -> Ints:
+        """0 for a first turn, and one more for each turn from which further stakes bet."""
+        return np.searchsorted(self._band_starts, turns, side="right")
 
-    def _extend(
-        self, run: list[float] | None, size: float, bet: int, winnings: float
-    ) -> tuple[list[float], float]:
-        """The run with one more win, and the gain in log wealth before the stake is paid."""
-        start, won = run or (bet, 0.0)
-        staked = size * (bet - start)
-        if math.log1p(won) <= staked:
-            start, won, staked = bet, 0.0, 0.0
-        if staked >= _MOST_STAKED:
-            return [start + 1, won], size
-        total, cap = round(won + winnings, 4), self._cap + staked
-        return [start, total], min(math.log1p(total), cap + size) - min(math.log1p(won), cap)
+    def _win(self, runs: State, calls: Observations, bets: Ints, outcomes: Ints) -> Ints:
+        """What each winning call gains, by stake. A first turn's gain is in its step already.
+
+        The calls come by session. All sessions' first wins are settled at once, then their second.
+        """
+        sessions, owners = np.unique(calls.sessions, return_inverse=True)
+        last_wins, held = np.full(len(sessions), -np.inf), np.zeros((len(sessions), len(self), 2))
+        for n, session in enumerate(names := [*map(str, sessions.tolist())]):
+            if session in runs:
+                last_wins[n], *by_stake = runs[session]
+                held[n] = [run or (0, 0) for run in by_stake]
+        gains, places = np.zeros((len(calls), len(self))), _places(owners)
+        rounds = np.split(np.argsort(places, kind="stable"), np.cumsum(np.bincount(places))[:-1])
+        for now in rounds:
+            own, turns, rows = owners[now], calls.turns[now, None], calls.rows[now]
+            held[own[(turns[:, 0] == 1) | (rows - last_wins[own] >= SESSION_MEMORY)]] = 0
+            extended, gain = self._extend(held[own], bets[now, None], self._winnings[outcomes[now]])
+            betting = turns >= self._first_turns
+            held[own] = np.where(betting[..., None], extended, held[own])
+            gains[now], last_wins[own] = gain * (betting & (turns > 1)), rows
+        for name, row, by_stake in zip(names, last_wins.tolist(), held.tolist(), strict=True):
+            runs[name] = [int(row), *(run if run[1] else None for run in by_stake)]
+        return np.floor(gains * STEPS_A_NAT).astype(np.int64)
+
+    def _extend(self, runs: Floats, bets: Ints, winnings: Floats) -> tuple[Floats, Floats]:
+        """The runs with one more win, and the gains in log wealth before the stakes are paid."""
+        starts, won = runs[..., 0], runs[..., 1]
+        lasts = (won > 0) & (np.log1p(won) > self._sizes * (bets - starts))
+        starts, won = np.where(lasts, starts, bets), won * lasts
+        staked = self._sizes * (bets - starts)
+        stopped, cap = staked >= _MOST_STAKED, self._cap + staked
+        totals = np.where(stopped, won, (won + winnings).round(4))
+        gains = np.minimum(np.log1p(totals), cap + self._sizes) - np.minimum(np.log1p(won), cap)
+        return np.stack([starts + stopped, totals], axis=-1), np.where(stopped, self._sizes, gains)
+
+
+def _places(ordered: Ints) -> Ints:
+    """
+    >>> _places(np.array([3, 3, 8, 9, 9, 9])).tolist()
+    [0, 1, 0, 0, 1, 2]
+    """
+    return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)

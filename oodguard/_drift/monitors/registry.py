@@ -44,6 +44,15 @@ def _later_turns(calls: Observations) -> Mask:
     return _replies(calls) & is_drawn(calls.sessions, calls.turns)
 
 
+def _asks(calls: Observations) -> Mask:
+    """Longer runs on odd prompts, as after a change of model, are no change of the prompts."""
+    return calls.asks
+
+
+def _later_asks(calls: Observations) -> Mask:
+    return _later_turns(calls) & calls.asks
+
+
 @dataclass(frozen=True, slots=True)
 class Symptom:
     """What a signal means to the people who are told of it."""
@@ -185,9 +194,9 @@ _reasoning_style = partial(_style, "reasoning_style", 0.012, "reasoning_drift", 
 _answer_style = partial(_style, "answer_style", 0.04, "answer_drift", "answers")
 
 _BUILT_IN: Mapping[str, Entry] = {
-    "inputs": replace(_rates(_INPUTS, 0.50, mark=ODD - 1e-9), cohort="all", reads=_every_call),
+    "inputs": replace(_rates(_INPUTS, 0.50, mark=ODD - 1e-9), cohort="all", reads=_asks),
     "mix": _mix(0.02, _first_turns),
-    "later_mix": _mix(0.01, _later_turns),
+    "later_mix": _mix(0.01, _later_asks),
     "collapse": replace(_rates(_COLLAPSE, 0.10), outright=True),
     "lengths": _rates(_LENGTHS, 0.05),
     "checks": replace(_rates(_CHECKS, 0.06), outright=True),
