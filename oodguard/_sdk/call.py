@@ -3,30 +3,30 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from oodguard._sdk import outbox, pending_choices, scope, wire
-from oodguard._sdk.choice import PROMPT_TAG
-from oodguard._sdk.prompts import PromptFinder
+from oodguard._sdk.masking import Mask, masked
+from oodguard._sdk.nesting import Nestable
+from oodguard._sdk.prompts import PromptFinder, query_of
 from oodguard._sdk.safety import place_of, report, shielded, warn
-from oodguard._trace.declaration import rewritten
+from oodguard._trace.history import MADE_SESSION
 from oodguard._trace.payloads.build import trace_fields
 from oodguard._trace.payloads.media import without_media
+from oodguard._trace.payloads.providers.openai_chat import litellm_cost
 from oodguard._trace.payloads.reply import Reply, read_reply
 from oodguard._trace.payloads.request import Request
 from oodguard._trace.payloads.stream import ReplyStream
-from oodguard._trace.records import TEXT_FIELDS, Status, Trace
-
-Mask = Callable[[str], str]
+from oodguard._trace.records import Status, Trace
 
 ERROR_TAG = "oodguard.error"
 
 # More than any model writes. A stream that never ends must not fill the memory.
 _MOST_CHUNKS = 1_000_000
 _MOST_STREAMED = 64 * 2**20
+
+_ONLY_A_PROMPT = Request("")[1:]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,76 +36,73 @@ class Recording:
     app: str
     finder: PromptFinder
     sample: float
-    mask: Mask | None
+    masks: tuple[Mask, ...]
 
 
-class Call:
+class Call(Nestable):
     """Recorded once, by whichever ending comes first. No method raises an Exception."""
 
     __slots__ = (
-        "_chunks",
-        "_fields",
-        "_last_chunk_at",
-        "_owners",
-        "_pid",
-        "_recording",
-        "_request",
-        "_started_at",
-        "_stream",
-        "choices",
-        "id",
-        "may_be_bypassed",
+        *("_chunks", "_last_chunk_at", "_loss", "_owners", "_pid", "_request", "_started_at"),
+        *("_stream", "_time", "choices", "may_be_bypassed"),
     )
 
     def __init__(
         self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any], guarded: bool
     ) -> None:
-        self._recording = recording
-        self._fields: dict[str, Any] | None = None
-        """What is known before the reply. None once nothing is left to record."""
+        self._key = key = wire.new_id()
+        self._unclaimed = [key]
+        self._stated = self.given = stated = scope.current_fields.get()
+        self.app, self.masks, self.tags = recording.app, recording.masks, scope.NOTHING
+        self.passages, self.retrieved = stated.get("passages", ()), ()
+        self.id = self.outer = self.host = self.hosted = None
+        self.ended = False
         self._request: Request | None = None
         self._stream: ReplyStream | None = None
-        self._chunks = 0
+        self._pid: int | None = None
+        self._time = self._chunks = self._owners = self._last_chunk_at = 0
+        """`_time` stays 0 for a call that is not to be recorded."""
+        self._loss: str | None = None
+        """Why it cannot be. That is no loss if it turns out to be a host."""
         self.may_be_bypassed = False
         """Its stream may have been read unseen, so that a lack of chunks says nothing."""
-        self._pid: int | None = None
-        self.id: str | None = None
-        self._owners = 0
-        given = scope.current_fields.get({})
-        sampled = not scope.probing.get() and (
-            recording.sample >= 1 or _chance(given.get("session")) < recording.sample
-        )
-        if sampled or guarded:
-            # Now, because many functions add their reply to the messages that they were given.
-            self._request = self._find_prompt(args, kwargs)
-        if sampled and self._request:
-            self.id = wire.new_id()
-            self._fields = {"id": self.id, "time": time.time_ns(), **given}
-        elif sampled:
-            outbox.count(recording.app, "no_prompt")
         self.choices: pending_choices.CallChoices | None = None
         """The router's choices that this call acts on."""
+        if scope.running.get():
+            self._join()
+        sampled = not scope.probing.get() and (
+            recording.sample >= 1
+            or _chance(self.given.get("session") or MADE_SESSION + key) < recording.sample
+        )
+        if sampled or guarded or pending_choices.in_use or recording.finder.takes_passages:
+            # Now, because many functions add their reply to the messages that they were given.
+            try:
+                self._request = request = recording.finder.find(args, kwargs)
+            except Exception as error:
+                request = None
+                warn("Reading the prompt failed, so the call is dropped: %s", place_of(error))
+            if request and request.passages:
+                self.passages = request.passages
+            if sampled and request:
+                self.id, self._time = key, time.time_ns()
+            elif sampled:
+                self._loss = "no_prompt"
+        if self.host:
+            self._announce(self.host, has_prompt=not self._loss)
         if pending_choices.in_use:
-            if not (sampled or guarded):  # To know which choice it uses up.
-                self._request = self._find_prompt(args, kwargs)
             prompt = self._request.prompt if self._request else ""
-            self.choices = _take_choices(recording.app, (*args, *kwargs.values()), prompt)
-        scope.remember(self.id, recording.app)
-        self._last_chunk_at = 0
+            hosts = self.host and self.host.choices
+            self.choices = _take_choices(self.app, (*args, *kwargs.values()), prompt, hosts or ())
+        scope.remember(self.id, self.app)
         self._started_at = time.perf_counter_ns()
 
     @property
-    def app(self) -> str:
-        return self._recording.app
-
-    def remember(self, in_task: bool = False) -> None:
-        scope.remember(self.id, self._recording.app, in_task)
+    def is_recorded(self) -> bool:
+        return self._time > 0
 
     def query(self) -> Trace | None:
         """What a guard is to check: masked, as the baseline's traffic was."""
-        if not self._request:
-            return None
-        texts = self._masked({"prompt": self._request.prompt, "system": self._request.system})
+        texts = self._request and masked(query_of(self._request, self.passages), self.masks)
         return Trace(**texts) if texts else None
 
     def restart_clock(self) -> None:
@@ -113,8 +110,7 @@ class Call:
         self._started_at = time.perf_counter_ns()
 
     def tag(self, name: str, value: str) -> None:
-        if self._fields is not None:
-            self._fields["tags"] = self._fields.get("tags", {}) | {name: value}
+        self.tags = {**self.tags, name: value}
 
     def returned(self, result: object) -> None:
         self._end(None, time.perf_counter_ns(), result)
@@ -128,7 +124,7 @@ class Call:
             self._end("aborted", self._last_chunk_at or time.perf_counter_ns())
 
     def add_chunk(self, chunk: object) -> None:
-        if self._fields is None:
+        if self.ended or not self._time:
             return
         self._chunks += 1
         self._last_chunk_at = time.perf_counter_ns()
@@ -163,90 +159,82 @@ class Call:
             outbox.open_streams.discard(self.abandoned)
             self.abandoned()
 
-    def _find_prompt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request | None:
-        try:
-            if request := self._recording.finder.find(args, kwargs):
-                return request
-            warn(
-                "Found no prompt in a call of app %r. Name it: watch(prompt=...).",
-                self._recording.app,
-            )
-        except Exception as error:
-            warn("Reading the prompt failed, so the call is dropped: %s", place_of(error))
-        return None
-
     def _end(self, status: Status | None, ended_at: int, result: object = None) -> None:
-        fields, self._fields = self._fields, None
-        if fields is None or (request := self._request) is None:
+        if self.ended:
             return
-        if ended_at:
-            fields["took"] = str(ended_at - self._started_at)
+        self.ended = True
+        # The tasks that it started hold on to it, and should not to its texts.
+        request, self._request = self._request, None
         try:
-            if self.choices:
-                self.choices.record(fields, request.prompt)
-            if type(result) is str and self._recording.mask is None:
-                fields["prompt"], fields["reply"] = request.prompt, without_media(result)
-                if request.system or request.model:
-                    fields["system"], fields["model"] = request.system, request.model
-            elif (fields := self._finished(fields, request, status, result)) is None:
-                self._drop("mask_failed")
+            fields = self._fields(request, status, result) if request and self._time else None
+            if self.host:
+                self._tell_host(fields)
+            if self.hosted and not (fields and self.hosted.leaves_out(status, fields)):
                 return
-            outbox.outbox().put(("call", self._recording.app, fields))
+            if fields is None or (self.masks and not (fields := masked(fields, self.masks))):
+                self._count_loss()
+                return
+            if self.hosted:
+                self._be_known_as(self._claim() or wire.new_id())
+            fields["id"] = self.id
+            if ended_at:
+                fields["took"] = str(ended_at - self._started_at)
+            outbox.outbox().put(("call", self.app, fields))
         except Exception as error:
-            self._drop("sdk_error")
+            outbox.count(self.app, "sdk_error")
             report(error)
 
-    def _finished(
-        self, fields: dict[str, Any], request: Request, status: Status | None, result: object
-    ) -> dict[str, Any] | None:
-        reply = self._reply(result, request.model)
-        fields |= trace_fields(request, reply)
-        # A reader that stops once the model has finished has abandoned nothing.
-        if status == "failed" or (status and reply.status == "ok" and not reply.finish_reason):
-            fields["status"] = status
-        return self._masked(fields)
+    def _fields(self, request: Request, status: Status | None, result: object) -> dict[str, Any]:
+        fields = {"id": None, "time": self._time, **self.given}
+        if self.tags:
+            fields["tags"] = {**fields.get("tags", {}), **self.tags}
+        if self.choices:
+            self.choices.record(fields, request.prompt)
+        if type(result) is str and not (self.masks or self.host):
+            fields["prompt"], fields["reply"] = request.prompt, without_media(result)
+            if request[1:] != _ONLY_A_PROMPT:
+                fields |= {name: value for name, value in request._asdict().items() if value}
+        else:
+            reply = self._reply(result, request.model)
+            for name, value in trace_fields(request, reply).items():
+                if value is not None and value != ():
+                    fields[name] = value
+            # A reader that stops once the model has finished has abandoned nothing.
+            if status == "failed" or (status and reply.status == "ok" and not reply.finish_reason):
+                fields["status"] = status
+        if passages := self.passages or self.retrieved:
+            fields["passages"] = passages
+        return fields
 
     def _reply(self, result: object, model: str | None) -> Reply:
         stream, self._stream = self._stream, None
         try:
-            return stream.reply(model) if stream else read_reply(result, model)
+            if stream:
+                return stream.reply(model)
+            reply = read_reply(result, model)
+            cost = None if type(result) is dict else litellm_cost(result)
+            return reply if cost is None else reply._replace(cost=cost)
         except Exception as error:  # The prompt alone is still worth scoring.
-            warn("A call is recorded without its reply, a %s: %s", type(result), place_of(error))
+            if not self.hosted:
+                warn(
+                    "A call is recorded without its reply, a %s: %s", type(result), place_of(error)
+                )
             return Reply(model=model)
 
-    def _masked(self, fields: dict[str, Any]) -> dict[str, Any] | None:
-        mask = self._recording.mask
-        if mask is None:
-            return fields
-        try:
-            texts = {
-                name: rewritten(fields[name], partial(_apply, mask), holds.names)
-                for name, holds in TEXT_FIELDS.items()
-                if fields.get(name)
-            }
-            tags = fields.get("tags", {})
-            routed = {tag: _apply(mask, tags[tag]) for tag in PROMPT_TAG.values() if tag in tags}
-        except Exception as error:
-            warn("The mask failed, so the call is dropped: %s", place_of(error))
-            return None
-        return fields | texts | ({"tags": tags | routed} if routed else {})
-
     def _drop(self, reason: str) -> None:
-        self._fields = self._stream = None
-        outbox.count(self._recording.app, reason)
+        self._time, self._stream, self._loss = 0, None, reason
+        self._end(None, 0)
+
+    def _count_loss(self) -> None:
+        if self._loss == "no_prompt":
+            warn("Found no prompt in a call of app %r. Name it: watch(prompt=...).", self.app)
+        if self._loss or self._time:
+            outbox.count(self.app, self._loss or "mask_failed")
 
 
 _take_choices = shielded(pending_choices.take)
 
 
-def _apply(mask: Mask, text: str) -> str:
-    masked = mask(text)
-    if not isinstance(masked, str):
-        raise TypeError("a mask must return text")
-    return masked
-
-
-def _chance(session: str | None) -> float:
+def _chance(session: str) -> float:
     """From 0 up to 1. The same for a session in every process, and no use of `random`'s state."""
-    seed = session.encode(errors="replace") if session else os.urandom(8)
-    return int.from_bytes(hashlib.sha256(seed).digest()[:6]) / 2**48
+    return int.from_bytes(hashlib.sha256(session.encode(errors="replace")).digest()[:6]) / 2**48

@@ -7,6 +7,7 @@ from inspect import isawaitable
 from types import MethodType
 from typing import Any
 
+from oodguard._sdk import scope
 from oodguard._sdk.call import Call
 from oodguard._sdk.streams import is_stream, pull_async, tap
 
@@ -42,7 +43,11 @@ class GeneratorFunction:
 
 def relay(call: Call, choose: Callable[[], Any]) -> Generator[Any, Any, Any]:
     try:
-        source = choose()
+        entered = scope.running.set(call)  # A fallback may be a watched function too.
+        try:
+            source = choose()
+        finally:
+            scope.running.reset(entered)
         return (yield from tap(call, iter(source if _has_chunks(source) else [source])))
     except BaseException as error:
         call.raised(error)
@@ -51,9 +56,13 @@ def relay(call: Call, choose: Callable[[], Any]) -> Generator[Any, Any, Any]:
 
 async def relay_async(call: Call, choose: Callable[[], Awaitable[Any]]) -> AsyncGenerator[Any, Any]:
     try:
-        source = await choose()
-        if isawaitable(source):
-            source = await source
+        entered = scope.running.set(call)
+        try:
+            source = await choose()
+            if isawaitable(source):
+                source = await source
+        finally:
+            scope.leave(entered)
         if not isinstance(source, AsyncGenerator):
             source = _as_async_generator(source)
         step = _first_step(source)

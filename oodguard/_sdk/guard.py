@@ -8,9 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from oodguard._sdk import environment, outbox
-from oodguard._sdk.prompts import read_prompt
+from oodguard._sdk.prompts import SENT_WITH_PROMPT, query_of, read_prompt
 from oodguard._sdk.safety import warn
-from oodguard._sdk.scope import in_event_loop
+from oodguard._sdk.scope import current_fields, in_event_loop
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import DEFAULT_APP, Assessment, Reason, Trace, valid_app_name
 
@@ -50,7 +50,8 @@ class Guard:
             app=self.app,
             answer_here=partial(_assess_here, self.app, query),
             path="/v1/check",
-            body={"prompt": query.prompt} | ({"system": query.system} if query.system else {}),
+            body={"prompt": query.prompt}
+            | {name: sent for name in SENT_WITH_PROMPT if (sent := getattr(query, name))},
             read_answer=Assessment.from_dict,
             timeout=self.timeout,
         )
@@ -72,6 +73,8 @@ def check(
 ) -> Assessment:
     """Assesses a prompt, as text or chat messages, against the app's baseline. Stores nothing.
 
+    The earlier messages are assessed with it, as are the passages of a `context` block around it.
+
     `timeout` is in seconds. By default it is one, but the first check may take longer, to load
     the model. A check that cannot be made raises nothing: it is counted, and gives an assessment
     with no `baseline` and the reason `unchecked`, flagged only if `fail_open` is False.
@@ -79,8 +82,8 @@ def check(
     guard = Guard(app, timeout, fail_open)
     if environment.disabled():
         return _unassessed("OODGUARD_DISABLED is set", flagged=False)
-    request = read_prompt(prompt)
-    return guard.rule(request and Trace(prompt=request.prompt, system=request.system)).assessment
+    request, passages = read_prompt(prompt), current_fields.get().get("passages", ())
+    return guard.rule(request and Trace(**query_of(request, passages))).assessment
 
 
 def check_timeout(timeout: float | None) -> None:

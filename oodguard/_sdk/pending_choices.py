@@ -1,7 +1,6 @@
 """Ties a router's choice to the watched call that acts on it."""
 
-import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -59,8 +58,8 @@ in_use = False
 def hold(app: str, field: Field, choice: Choice, prompt: str | None) -> Choice:
     global in_use
     in_use = True
-    made = PendingChoice(app, field, choice, prompt, scope.current_fields.get({}).get(field))
-    if call := next((call for call in _running_calls() if call.app == app), None):
+    made = PendingChoice(app, field, choice, prompt, scope.current_fields.get().get(field))
+    if call := next((call for call in scope.running_calls() if call.app == app), None):
         made.holder = call.choices = CallChoices() if call.choices is None else call.choices
         made.holder.append(made)
     untaken = [each for each in _waiting.get() if not each.taken]
@@ -70,14 +69,18 @@ def hold(app: str, field: Field, choice: Choice, prompt: str | None) -> Choice:
     return tracked
 
 
-def take(app: str, arguments: Iterable[object], prompt: str) -> CallChoices:
-    """For a call that is starting: a choice among its arguments, or else one that waits."""
+def take(
+    app: str, arguments: Iterable[object], prompt: str, hosts: Iterable[PendingChoice]
+) -> CallChoices:
+    """For a call that is starting: a choice among its arguments, one that waits, or its host's."""
     # `isinstance` would read `__class__`, which makes a lazy proxy load its object.
     passed = [each.pending for each in arguments if type(each) is TrackedChoice]
-    mine, given = CallChoices(), scope.current_fields.get({})
+    mine, given = CallChoices(), scope.current_fields.get()
     for field in FIELDS:
         found = next((each for each in passed if (each.app, each.field) == (app, field)), None)
-        if found := found or _best_waiting(app, field, prompt):
+        acted_on = (each for each in hosts if each.field == field and each.holder is hosts)
+        found = found or _best_waiting(app, field, prompt)
+        if found := found or next((each for each in acted_on if each.taken), None):
             if found.taken:  # Passed again, as in a retry. The earlier call keeps its own.
                 found = PendingChoice(app, field, found.choice, found.prompt, found.stated)
             found.holder, found.taken = mine, True
@@ -98,21 +101,5 @@ def _is_free(pending: PendingChoice) -> bool:
     if pending.taken:
         return False
     return pending.holder is None or any(
-        call.choices is pending.holder for call in _running_calls()
+        call.choices is pending.holder for call in scope.running_calls()
     )
-
-
-def _running_calls() -> Iterator[Any]:
-    """The watched calls that this code is inside, innermost first.
-
-    They are read off the stack. A context variable would slow every call, and could not tell a
-    generator that is running from one that is suspended.
-    """
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        watching = frame.f_globals.get("__name__") in _WRAPPERS
-        if watching and (call := frame.f_locals.get("call")):
-            yield call
-
-
-_WRAPPERS = {f"{__package__}.{module}" for module in ("watch", "generators", "results", "streams")}

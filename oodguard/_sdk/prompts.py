@@ -1,4 +1,4 @@
-"""Finding the prompt among a function's arguments, and reading no other."""
+"""Finding the request among a function's arguments, and reading no other."""
 
 import inspect
 import re
@@ -6,9 +6,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from oodguard._sdk.resent import transcribe
 from oodguard._trace.errors import InputError
-from oodguard._trace.payloads.fields import is_a, items
-from oodguard._trace.payloads.request import Request, read_request
+from oodguard._trace.payloads.fields import first, is_a, items
+from oodguard._trace.payloads.passages import PASSAGE_NAMES
+from oodguard._trace.payloads.request import HISTORY_NAMES, Request, messages_in, read_request
 
 _PROMPT_NAMES = (
     *("messages", "prompt", "user_prompt", "question", "query", "user_query", "user_message"),
@@ -20,7 +22,12 @@ _BESIDE_THE_PROMPT = {
     "instructions": "system",
     "model": "model",
     "modelId": "model",
+    **{name: name for name in ("tools", "functions", "toolConfig", "previous_response_id")},
+    **{name: name for name in PASSAGE_NAMES},
 }
+# Each is the prompt of a function that takes nothing likelier, such as one that summarises.
+_LAST_GUESSES = (*HISTORY_NAMES, *PASSAGE_NAMES, "functions")
+SENT_WITH_PROMPT = ("system", "history", "tools", "passages")
 _NEVER_A_PROMPT = re.compile(
     r"^(self|cls|user|username|session|tenant|client|mode|persona|context|system.*|model.*)$"
     r"|(^|_)(id|key|apikey|token|secret|password|auth|authorization|credentials?|headers|url|email)$",
@@ -31,9 +38,15 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 
 def read_prompt(value: object) -> Request | None:
     try:
-        return read_request(value)
+        return read_request(value, transcribe)
     except ValueError:
         return None
+
+
+def query_of(request: Request, passages: tuple[str, ...]) -> dict[str, Any]:
+    """The fields that a check is given. `passages` are for a request that has none of its own."""
+    sent = {name: getattr(request, name) for name in ("prompt", *SENT_WITH_PROMPT)}
+    return sent | {"passages": request.passages or passages}
 
 
 class PromptFinder:
@@ -62,7 +75,7 @@ class PromptFinder:
             if each.default is not each.empty
             and (each.name in self._prompt_names or each.name in _BESIDE_THE_PROMPT)
         }
-
+        self.takes_passages = not set(names).isdisjoint(PASSAGE_NAMES)
         self._sole = (
             len(names) == 1
             and bool(self._positional)
@@ -85,28 +98,35 @@ class PromptFinder:
             if type(value) is str and not value.strip() and items(images := named.get("images")):
                 value = {"images": images}  # As Ollama's `generate` takes them.
             if value is not None and (request := read_prompt(value)):
-                return request if len(named) < 2 else _with_neighbours(request, named)
+                return request if len(named) < 2 else _with_neighbours(request, named, value)
         return None
 
 
 def _guesses(named: dict[str, Any], unnamed: tuple[Any, ...]) -> list[Any]:
-    values = [value for name, value in named.items() if _may_be_a_prompt(name)]
-    values += unnamed
+    names = [name for name in named if _may_be_a_prompt(name)]
+    values = [*(named[name] for name in names if name not in _LAST_GUESSES), *unnamed]
+    values += [named[name] for name in names if name in _LAST_GUESSES]
     # Other objects, such as a web framework's request body, are looked into last.
     return sorted(values, key=lambda value: not is_a(value, (str, list, tuple, dict)))
 
 
 @lru_cache(maxsize=1024)
 def _may_be_a_prompt(name: str) -> bool:
-    return not _NEVER_A_PROMPT.search(name) and name not in _BESIDE_THE_PROMPT
+    return name in _LAST_GUESSES or not (_NEVER_A_PROMPT.search(name) or name in _BESIDE_THE_PROMPT)
 
 
-def _with_neighbours(request: Request, named: dict[str, Any]) -> Request:
-    beside = {
-        field: named[name]
-        for name, field in _BESIDE_THE_PROMPT.items()
-        if named.get(name) is not None
+def _with_neighbours(request: Request, named: dict[str, Any], prompt: object) -> Request:
+    given = {
+        name: each
+        for name, each in named.items()
+        if each is not None and not (each is prompt and name in _LAST_GUESSES)
     }
-    if not beside or not (found := read_prompt({"prompt": request.prompt, **beside})):
-        return request
-    return Request(request.prompt, request.system or found.system, request.model or found.model)
+    beside = {field: given[name] for name, field in _BESIDE_THE_PROMPT.items() if name in given}
+    if beside and (found := read_prompt({"prompt": request.prompt, **beside})):
+        request = Request._make(mine or its for mine, its in zip(request, found, strict=True))
+    if not request.history and (earlier := items(first(given, *HISTORY_NAMES))):
+        history = transcribe(earlier, messages_in).whole()
+        if history[-1:] == ({"role": "user", "content": request.prompt},):  # Added beforehand.
+            history = history[:-1]
+        request = request._replace(history=history)
+    return request

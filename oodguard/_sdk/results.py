@@ -4,9 +4,10 @@ import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, contextmanager
 from functools import lru_cache
-from types import CoroutineType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
+from oodguard._sdk import scope
 from oodguard._sdk.call import Call
 from oodguard._sdk.safety import report
 from oodguard._sdk.streams import abandon_with, is_stream, tap
@@ -14,12 +15,16 @@ from oodguard._sdk.streams import abandon_with, is_stream, tap
 _DECORATORS: tuple[Any, ...] = (contextmanager, asynccontextmanager)
 _MANAGERS = tuple(type(decorate(lambda: None)()) for decorate in _DECORATORS)
 """The classes of what those return, which have no public names."""
+_OWN_CODE = frozenset({GeneratorType, AsyncGeneratorType, CoroutineType})
 
 
 def follow(call: Call, result: Any) -> Any:
     """Returns what the caller is to get: `result`, or a stand-in that sees a stream go by."""
     try:
         kind: type = type(result)
+        # Only the application's own code can make calls inside one that is not recorded.
+        if not (call.is_recorded or kind in _OWN_CODE):
+            return _follow_reply(call, result)
         return _follower(kind)(call, result)
     except Exception as error:
         report(error)
@@ -27,14 +32,15 @@ def follow(call: Call, result: Any) -> Any:
 
 
 async def follow_awaited(call: Call, pending: Awaitable[Any]) -> Any:
+    entered = scope.running.set(call)
     try:
-        result = await pending
+        return follow(call, await pending)
     except BaseException as error:
         call.raised(error)
         raise
     finally:
-        call.remember(in_task=True)
-    return follow(call, result)
+        scope.leave(entered)
+        scope.remember(call.id, call.app, in_task=True)
 
 
 @lru_cache(maxsize=256)
@@ -121,11 +127,14 @@ class _ManagersGenerator:
             self._call.abandoned()
             return next(self._generator)
         self._entered = True
+        entered = scope.running.set(self._call)
         try:
             return follow(self._call, next(self._generator))
         except BaseException as error:
             self._call.raised(error)
             raise
+        finally:
+            scope.running.reset(entered)
 
     def __anext__(self) -> Any:
         if self._entered:

@@ -1,17 +1,23 @@
-"""What the caller says about its calls, and which call was its last."""
+"""What the caller says about its calls, which call it is inside, and which was its last."""
 
 import json
+import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, Token
 from itertools import count
+from types import MappingProxyType
 from typing import Any
 
 from oodguard._sdk.safety import shielded
+from oodguard._trace.payloads.passages import read_passages
 
-current_fields: ContextVar[Mapping[str, Any]] = ContextVar("oodguard_fields")
+NOTHING: Mapping[str, Any] = MappingProxyType({})
+current_fields: ContextVar[Mapping[str, Any]] = ContextVar("oodguard_fields", default=NOTHING)
+running: ContextVar[Any] = ContextVar("oodguard_running", default=None)
+"""The Call whose function this code runs in. A generator's is set for each step."""
 probing: ContextVar[bool] = ContextVar("oodguard_probing", default=False)
 """Set while a probe's target runs. Its calls are oodguard's own, and no traffic."""
 
@@ -25,14 +31,16 @@ def context(
     mode: str | None = None,
     persona: str | None = None,
     context: str | Mapping[str, object] | None = None,
+    passages: object = None,
 ) -> Iterator[None]:
     """Adds these fields to every watched call that starts inside the block.
 
     Blocks nest: inner values win, and tags are merged. `context` is what is known of the user.
+    `passages` is what was retrieved for the model: a list of texts or documents.
     """
-    outer = current_fields.get({})
+    outer = current_fields.get()
     given = {"session": session, "user": user, "mode": mode, "persona": persona}
-    current_fields.set(_merged(outer, given, tags, context) or outer)
+    current_fields.set(_merged(outer, given, tags, context, passages) or outer)
     try:
         yield
     finally:
@@ -46,6 +54,7 @@ def _merged(
     given: Mapping[str, object],
     tags: Mapping[str, object] | None,
     about_user: object,
+    passages: object,
 ) -> dict[str, Any]:
     fields = {**outer, **{name: str(value) for name, value in given.items() if value is not None}}
     if tags:
@@ -54,7 +63,33 @@ def _merged(
         about_user = json.dumps(dict(about_user), ensure_ascii=False, default=str)
     if about_user is not None:
         fields["context"] = str(about_user)
+    if passages is not None:
+        fields["passages"] = read_passages(passages)
+        if call := next(running_calls(), None):  # Which may be about to ask the model itself.
+            call.retrieved = fields["passages"]
     return fields
+
+
+def running_calls() -> Iterator[Any]:
+    """The watched calls that this code is inside, innermost first.
+
+    One that has ended is left out: a worker that a call happened to start is no part of that call.
+    """
+    call = running.get()
+    while call:
+        if not call.ended:
+            yield call
+        call = call.outer
+
+
+def leave(entered: Token[Any]) -> None:
+    """For a coroutine, which may be closed from another Context if it is collected."""
+    with suppress(ValueError):
+        running.reset(entered)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: running.set(None))
 
 
 LastCall = tuple[int, str | None, str | None]

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from types import AsyncGeneratorType, FunctionType, GeneratorType
 from typing import Any, ClassVar
 
+from oodguard._sdk import scope
 from oodguard._sdk.call import Call
 from oodguard._trace.payloads.fields import is_a
 
@@ -236,6 +237,7 @@ def _derived(stand_in: _StandIn, value: Any) -> Any:
 
 
 def _pull(call: Call, step: Callable[..., Any], *args: Any) -> Any:
+    entered = scope.running.set(call)
     try:
         chunk = step(*args)
     except StopIteration:
@@ -244,11 +246,14 @@ def _pull(call: Call, step: Callable[..., Any], *args: Any) -> Any:
     except BaseException as error:
         call.raised(error)
         raise
+    finally:
+        scope.running.reset(entered)
     call.add_chunk(chunk)
     return chunk
 
 
 async def pull_async(call: Call, step: Awaitable[Any]) -> Any:
+    entered = scope.running.set(call)
     try:
         chunk = await step
     except StopAsyncIteration:
@@ -257,5 +262,7 @@ async def pull_async(call: Call, step: Awaitable[Any]) -> Any:
     except BaseException as error:
         call.raised(error)
         raise
+    finally:
+        scope.leave(entered)
     call.add_chunk(chunk)
     return chunk

@@ -7,9 +7,10 @@ from functools import partial, wraps
 from typing import Any, TypeVar, overload
 
 from oodguard._sdk import environment, outbox, scope
-from oodguard._sdk.call import Call, Mask, Recording
+from oodguard._sdk.call import Call, Recording
 from oodguard._sdk.generators import GeneratorFunction, relay, relay_async
 from oodguard._sdk.guard import Guard, Ruling
+from oodguard._sdk.masking import Mask
 from oodguard._sdk.prompts import PromptFinder
 from oodguard._sdk.results import follow, follow_awaited
 from oodguard._sdk.streams import abandon_with
@@ -58,6 +59,8 @@ def watch(
 ) -> Any:
     """Records each call of a function that asks a model.
 
+    One that calls other watched functions is a run: those are its calls, and share a session.
+
     Args:
         app: The stream of traffic that the calls belong to.
         prompt: The name of the parameter that holds the prompt, or a function that takes the
@@ -81,7 +84,9 @@ def watch(
         if not callable(target):
             raise InputError("watch decorates a function. Name its options, as in app='support'.")
         outbox.prepare_for_sigterm()  # Now, as the calls may all be made off the main thread.
-        recording = Recording(app, PromptFinder(target, prompt), sample, mask)
+        recording = Recording(
+            app, PromptFinder(target, prompt), sample, () if mask is None else (mask,)
+        )
         return _Watched(target, recording, guard, fallback).wrapper()
 
     return decorate if function is None else decorate(function)
@@ -108,17 +113,20 @@ class _Watched:
         def watched(*args: Any, **kwargs: Any) -> Any:
             if not (call := self._begin(args, kwargs)):
                 return self.function(*args, **kwargs)
+            entered = scope.running.set(call)
             try:
                 result = (self._choose(call) if self.fallback else self.function)(*args, **kwargs)
             except BaseException as error:
                 call.raised(error)
                 raise
-            finally:
-                call.remember()
-            if type(result) is str:
+            else:
+                if type(result) is not str:
+                    return follow(call, result)
                 call.returned(result)
                 return result
-            return follow(call, result) if call.id else result
+            finally:
+                scope.running.reset(entered)
+                scope.remember(call.id, call.app)
 
         return watched
 

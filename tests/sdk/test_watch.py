@@ -246,11 +246,9 @@ def test_each_task_has_its_own_context_and_last_id():
     assert asyncio.run(main()) == [(trace.id, trace.session) for trace in traces()]
 
 
-def test_the_last_id_outlives_asyncio_run_and_is_the_outer_of_nested_calls():
+def test_the_last_id_outlives_asyncio_run():
     asyncio.run(oodguard.watch(coroutine)("a"))
     assert oodguard.last_trace_id() == traces()[-1].id
-    oodguard.watch(lambda question: ask("inner"))("outer")
-    assert {trace.id: trace.prompt for trace in traces()}[oodguard.last_trace_id()] == "outer"
 
 
 def test_feedback_follows_the_last_call_to_its_app():

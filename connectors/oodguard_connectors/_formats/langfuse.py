@@ -12,6 +12,7 @@ _TYPES = frozenset(
     {"GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR"}
     | {"EMBEDDING", "GUARDRAIL"}
 )
+_COST = ("totalCost", "total_cost", "calculatedTotalCost")
 # Among the attributes of a span, which Langfuse keeps in the metadata.
 _REASONING_TOKENS = re.compile(r"\.(?:usage|token_count)\.[\w.]{0,30}(?:reasoning|thoughts)")
 
@@ -52,7 +53,10 @@ def _type(observation: Mapping[str, Any]) -> str:
 
 def _call(observation: Mapping[str, Any], parent: Mapping[str, Any]) -> LoggedCall:
     usage = mapping(first(observation, "usageDetails", "usage_details", "usage"))
-    attributes = mapping(mapping(observation.get("metadata")).get("attributes"))
+    # Langfuse states 0 for a model that it has no price for.
+    costs = mapping(first(observation, "costDetails", "cost_details"))
+    metadata = mapping(observation.get("metadata"))
+    attributes = mapping(metadata.get("attributes"))
     reasoned = (n for name, n in attributes.items() if _REASONING_TOKENS.search(text(name)))
     return LoggedCall(
         request=observation.get("input"),
@@ -64,6 +68,8 @@ def _call(observation: Mapping[str, Any], parent: Mapping[str, Any]) -> LoggedCa
         model=first(observation, "model", "providedModelName", "provided_model_name"),
         failed=observation.get("level") == "ERROR",
         usage={"reasoning_tokens": next(reasoned, None), **usage},
+        cost=first(costs, "total") or first(observation, *_COST) or None,
+        tools=attributes.get("gen_ai.tool.definitions") or metadata.get("tools"),
         session=first(observation, "sessionId", "session_id") or parent.get("sessionId"),
         user=first(observation, "userId", "user_id") or parent.get("userId"),
         tags={"trace_id": first(observation, "traceId", "trace_id")},

@@ -40,7 +40,8 @@ def _runs(record: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
 
 
 def _call(run: Mapping[str, Any]) -> LoggedCall:
-    metadata = mapping(mapping(run.get("extra")).get("metadata"))
+    extra = mapping(run.get("extra"))
+    metadata = mapping(extra.get("metadata"))
     # The SDK's wrappers move a provider's usage here.
     usage = mapping(
         mapping(run.get("outputs")).get("usage_metadata") or metadata.get("usage_metadata")
@@ -60,6 +61,8 @@ def _call(run: Mapping[str, Any]) -> LoggedCall:
             "reasoning_tokens": mapping(usage.get("output_token_details")).get("reasoning")
             or mapping(run.get("completion_token_details")).get("reasoning"),
         },
+        cost=run.get("total_cost") or usage.get("total_cost"),
+        tools=mapping(extra.get("invocation_params")).get("tools"),
         # The run's own `session_id` names the project, and no conversation.
         session=first(metadata, "thread_id", "session_id", "conversation_id"),
         user=first(metadata, "user_id", "user"),

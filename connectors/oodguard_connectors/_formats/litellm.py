@@ -49,6 +49,9 @@ class LiteLLMFormat:
             model=record.get("model"),
             failed=failed,
             usage={n: record.get(n) or None for n in ("prompt_tokens", "completion_tokens")},
+            # A failure, an answer from the cache and a model with no price are all logged at 0.
+            cost=first(record, "response_cost", "spend") or None,
+            tools=mapping(record.get("model_parameters")).get("tools"),
             session=record.get("session_id") or metadata.get("session_id"),
             user=record.get("end_user") or metadata.get("user_api_key_end_user_id"),
             tags={
@@ -66,6 +69,10 @@ def _without_cut_marks(trace: Trace) -> Trace:
         for name in ("prompt", "system", "reasoning", "answer")
         if (written := getattr(trace, name)) and _CUT.search(written)
     }
+    if any(_CUT.search(message["content"]) for message in trace.history):
+        cut["history"] = tuple(
+            {**message, "content": _CUT.sub(" … ", message["content"])} for message in trace.history
+        )
     return replace(trace, **cut, tags={**trace.tags, "truncated": "true"}) if cut else trace
 
 

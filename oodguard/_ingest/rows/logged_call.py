@@ -9,9 +9,20 @@ from typing import Any
 from oodguard._ingest.rows.times import parse_time
 from oodguard._trace.payloads.build import make_trace
 from oodguard._trace.payloads.draft import Draft, Reply
-from oodguard._trace.payloads.fields import as_json, count, first, from_json, items, text, total
+from oodguard._trace.payloads.fields import (
+    amount,
+    as_json,
+    count,
+    first,
+    from_json,
+    items,
+    text,
+    total,
+)
+from oodguard._trace.payloads.passages import read_passages
 from oodguard._trace.payloads.reply import read_into
 from oodguard._trace.payloads.request import Request, read_request
+from oodguard._trace.payloads.tools import read_tools
 from oodguard._trace.payloads.wire import events_in
 from oodguard._trace.records import Trace
 
@@ -53,6 +64,12 @@ class LoggedCall:
     failed: bool = False
     usage: object = None
     """An object of token counts, such as `input_tokens`, `output_tokens`, `reasoning_tokens`."""
+    cost: object = None
+    tools: object = None
+    """The definitions of those on offer, where they are logged beside the request."""
+    passages: object = None
+    response_id: object = None
+    """The provider's id of the reply, where that is logged beside it."""
     session: object = None
     user: object = None
     tags: Mapping[str, object] = field(default_factory=dict)
@@ -71,6 +88,10 @@ class LoggedCall:
             id=label(self.id) or reply.id,
             time=start or _created(reply),
             latency=_latency(start, self.end_time),
+            cost=amount(self.cost),
+            tools=request.tools or read_tools([*map(from_json, items(from_json(self.tools)))]),
+            passages=request.passages or read_passages(from_json(self.passages)),
+            response_id=reply.id or label(self.response_id),
             status="aborted" if broke_off else None,
             session=label(self.session),
             user=label(self.user),

@@ -1,6 +1,5 @@
 """Scoring one query, before the model is called."""
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi.responses import JSONResponse
@@ -12,12 +11,15 @@ from oodguard._server.guarded import OpenWorkspace, guarded_router
 from oodguard._server.refusals import documented
 from oodguard._server.schemas import AppName, Schema, Text
 from oodguard._trace.errors import InputError, UnavailableError
-from oodguard._trace.payloads.request import read_request
-from oodguard._trace.records import DEFAULT_APP, Assessment, Trace
+from oodguard._trace.payloads.passages import read_passages
+from oodguard._trace.payloads.request import Request, read_history, read_request
+from oodguard._trace.payloads.tools import calls_in, read_tools
+from oodguard._trace.records import DEFAULT_APP, MOST_ITEMS, Assessment, Trace, past_limit
 
 router = guarded_router(Scope.CHECK)
 
 _Chat = Annotated[list[dict[str, Any]], Field(min_length=1)]
+_List = Annotated[list[Any], Field(max_length=MOST_ITEMS)]
 
 
 class Prompt(Schema):
@@ -26,14 +28,18 @@ class Prompt(Schema):
     """Text, or chat messages of which at least one is the user's."""
     system: Text | None = None
 
-    def to_trace(self) -> Trace:
-        if isinstance(self.prompt, str):
-            return Trace(prompt=self.prompt, system=self.system)
+    def request(self) -> Request:
         try:
-            request = read_request(self.prompt)
+            request = (
+                Request(self.prompt) if isinstance(self.prompt, str) else read_request(self.prompt)
+            )
         except ValueError as error:
             raise InputError(f"prompt: {error}") from None
-        return Trace(prompt=request.prompt, system=self.system or request.system)
+        return request._replace(system=self.system or request.system)
+
+    def to_trace(self) -> Trace:
+        request = self.request()
+        return Trace(prompt=request.prompt, system=request.system)
 
 
 class Query(Prompt):
@@ -42,12 +48,38 @@ class Query(Prompt):
     answer: Text | None = None
     id: Text | None = None
     """Given back in the assessment."""
+    history: _List | None = None
+    """The earlier messages, in any provider's spelling, where `prompt` is text."""
+    tools: _List | None = None
+    """The definitions of those on offer."""
+    passages: _List | None = None
+    """What was retrieved, as texts or documents."""
+    tool_calls: _List | None = None
+    """Those of the reply, each with a `name` and its `arguments`."""
+
+    def to_trace(self) -> Trace:
+        request = self.request()
+        calls = calls_in({"tool_calls": self.tool_calls})
+        trace = Trace(
+            id=self.id,
+            prompt=request.prompt,
+            system=request.system,
+            reasoning=self.reasoning,
+            answer=self.answer,
+            history=request.history or read_history(self.history),
+            tools=read_tools(self.tools),
+            passages=read_passages(self.passages) or request.passages,
+            tool_calls=tuple({"name": c["name"], "arguments": c["arguments"]} for c in calls),
+        )
+        if problem := past_limit(trace):
+            raise InputError(problem)
+        return trace
 
 
 @router.post("/v1/check", response_model=Assessment, responses=documented(409, 422))
 def check(query: Query, workspace: OpenWorkspace) -> JSONResponse:
     """Assess a query against the app's active baseline. Nothing is stored."""
-    trace = replace(query.to_trace(), id=query.id, reasoning=query.reasoning, answer=query.answer)
+    trace = query.to_trace()
     try:
         [scored] = assess(workspace, query.app, [trace])
     except InputError as error:  # Such as the wrong model: the server's fault, not the caller's.

@@ -23,6 +23,7 @@ def trace_fields(request: Request, reply: Reply) -> dict[str, Any]:
         "tool_calls": reply.tool_calls,
         "input_tokens": reply.input_tokens,
         "output_tokens": reply.output_tokens,
+        "cost": reply.cost,
         "history": request.history,
         "tools": request.tools,
         "passages": request.passages,

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from oodguard._trace.payloads.fields import as_json, count, from_json, text
+from oodguard._trace.payloads.fields import amount, as_json, count, from_json, text
 from oodguard._trace.payloads.media import without_media
 from oodguard._trace.payloads.split import split_marked, split_reply
 from oodguard._trace.records import ReasoningKind, Status
@@ -32,6 +32,7 @@ class Reply(NamedTuple):
     """The provider's own."""
     created: object = None
     """The provider's time of the call, as it was written."""
+    cost: float | None = None
 
 
 class Passage:
@@ -69,6 +70,7 @@ class Draft:
     input_tokens: int | None = None
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
+    cost: float | None = None
     failed = False
     reasoned = False
     """There was a reasoning block, even if it could not be read."""
@@ -115,6 +117,10 @@ class Draft:
         if (number := count(reasoning)) is not None:
             self.reasoning_tokens = number
 
+    def add_cost(self, stated: object) -> None:
+        if (cost := amount(stated)) is not None:
+            self.cost = cost
+
     def add_call(self, name: object, arguments: object, index: object = None) -> None:
         """Start a tool call. Its arguments may follow in pieces under the same index."""
         name, piece = text(name), as_json(arguments)
@@ -149,6 +155,7 @@ class Draft:
             self.reasoning_tokens,
             self.id,
             self.created,
+            self.cost,
         )
 
     def _own_reasoning(self, model: str | None) -> tuple[str | None, ReasoningKind]:

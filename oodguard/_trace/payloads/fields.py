@@ -5,6 +5,7 @@ from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from functools import lru_cache
+from numbers import Number
 from types import FunctionType, GetSetDescriptorType, MappingProxyType, MemberDescriptorType
 from typing import Any, NamedTuple, Protocol, TypeGuard, TypeVar, overload
 
@@ -183,6 +184,17 @@ def count(value: object) -> int | None:
     except ValueError:
         return None
     return int(number) if 0 <= number <= _MOST_TOKENS else None
+
+
+def amount(value: object) -> float | None:
+    """A cost, which exports often write as a string or a decimal."""
+    if not is_a(value, (str, Number)) or type(value) is bool:
+        return None
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if 0 <= number < float("inf") else None
 
 
 def total(base: object, *extras: object) -> int | None:

@@ -1,6 +1,6 @@
 """Finding the prompt, and all that was sent with it, in a request of any known shape."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from oodguard._trace.history import Message
@@ -39,7 +39,7 @@ _PROMPT = (
 )
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 _MODEL = ("model", "modelId", "model_id")
-_HISTORY = ("history", "chat_history")
+HISTORY_NAMES = ("history", "chat_history")
 
 Transcribe = Callable[[Sequence[object]], Transcript]
 
@@ -88,7 +88,11 @@ def read_history(value: object) -> tuple[Message, ...]:
     >>> [message["role"] for message in read_history([["Hi", "Hello"]])]
     ['user', 'assistant']
     """
-    return Transcript(each for turn in items(value) for each in _messages_in(turn)).whole()
+    return Transcript(messages_in(items(value))).whole()
+
+
+def messages_in(turns: Iterable[object]) -> Iterable[object]:
+    return (each for turn in turns for each in _messages_in(turn))
 
 
 def _messages_in(turn: object) -> Sequence[object]:
@@ -148,7 +152,7 @@ def _read_body(body: Fields, transcribe: Transcribe) -> Request | None:
     system = first(body, *_SYSTEM)
     if system is None:
         system = first(config, *_SYSTEM)
-    earlier, passages = first(body, *_HISTORY), first(body, *PASSAGE_NAMES)
+    earlier, passages = first(body, *HISTORY_NAMES), first(body, *PASSAGE_NAMES)
     tools = (
         first(body, "tools", "functions") or config.get("tools") or dig(body, "toolConfig", "tools")
     )

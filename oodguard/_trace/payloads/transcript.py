@@ -49,6 +49,14 @@ class Transcript:
         self._names: dict[str, str] = {}
         self.extend(values)
 
+    def copy(self) -> "Transcript":
+        """One that goes on from here by itself."""
+        other = Transcript.__new__(Transcript)
+        for name in self.__slots__:
+            value = getattr(self, name)
+            setattr(other, name, value.copy() if type(value) in (list, dict) else value)
+        return other
+
     def extend(self, values: Iterable[object]) -> None:
         for value in values:
             self.add(value)

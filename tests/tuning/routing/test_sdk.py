@@ -150,7 +150,15 @@ def test_an_inner_call_takes_the_choice_from_the_outer():
         return ask("step d")
 
     agent("task")
-    assert modes() == {"task": None, "step d": "direct"}
+    assert modes() == {"step d": "direct"}
+
+
+def test_the_calls_of_a_run_act_on_the_choice_that_it_was_given():
+    agent = oodguard.watch(lambda question: [ask("first"), ask("second")])
+    route("task d")
+    agent("task d")
+    ask("after")
+    assert modes() == {"first": "direct", "second": "direct", "after": None}
 
 
 def test_a_context_entered_after_the_choice_overrules_it():

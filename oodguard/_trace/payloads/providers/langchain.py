@@ -77,5 +77,6 @@ def _add_usage(usage: Fields, draft: Draft) -> None:
 def _describe(metadata: Fields, draft: Draft) -> None:
     finish = dig(metadata, "incomplete_details", "reason") or first(metadata, *_FINISH)
     draft.describe(model=first_text(metadata, *_MODEL), finish=finish)
+    draft.add_cost(dig(metadata, "token_usage", "cost"))
     if draft.output_tokens is None:
         read_usage(fields_of(metadata.get("token_usage")), draft)

@@ -3,6 +3,7 @@
 from oodguard._trace.payloads.draft import Draft, Reply, kind_given_by, settle
 from oodguard._trace.payloads.fields import (
     Fields,
+    amount,
     count,
     dig,
     fields_of,
@@ -65,6 +66,15 @@ def read_usage(usage: Fields, draft: Draft) -> None:
         usage.get("completion_tokens"),
         dig(usage, "completion_tokens_details", "reasoning_tokens"),
     )
+    draft.add_cost(usage.get("cost"))  # OpenRouter's.
+
+
+def litellm_cost(reply: object) -> float | None:
+    """LiteLLM adds it to the object that it returns, in a private attribute."""
+    fields = fields_of(reply)
+    if hasattr(type(reply), "__pydantic_private__") and not fields.get("_hidden_params"):
+        fields = fields_of(getattr(reply, "__pydantic_private__", None))
+    return amount(dig(fields, "_hidden_params", "response_cost"))
 
 
 def read_usual(fields: Fields, model: str | None) -> Reply | None:
@@ -99,4 +109,5 @@ def read_usual(fields: Fields, model: str | None) -> Reply | None:
         reasoning_tokens,
         text(fields.get("id")) or None,
         fields.get("created"),
+        None if (cost := usage.get("cost")) is None else amount(cost),
     )

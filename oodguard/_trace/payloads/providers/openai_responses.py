@@ -42,6 +42,7 @@ def _read_response(response: Fields, draft: Draft) -> None:
         usage.get("output_tokens"),
         dig(usage, "output_tokens_details", "reasoning_tokens"),
     )
+    draft.add_cost(usage.get("cost"))
 
 
 def _read_event(kind: str, event: Fields, draft: Draft) -> None:

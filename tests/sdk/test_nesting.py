@@ -1,0 +1,239 @@
+"""Watched calls inside a watched call share a session, and stand for it."""
+
+import asyncio
+import contextvars
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import pytest
+
+import oodguard
+from oodguard import Assessment
+from tests.sdk.support import ASK, PATIENCE, drops, only_trace, run_script, spool_text, traces
+
+ask = oodguard.watch(lambda question: "an answer")
+
+
+@oodguard.watch
+async def ask_async(question):
+    await asyncio.sleep(0)
+    return "an answer"
+
+
+@oodguard.watch
+def ask_streaming(question):
+    yield from ("an ", "answer")
+
+
+def completion(reply_id, answer):
+    return {"id": reply_id, "choices": [{"finish_reason": "stop", "message": {"content": answer}}]}
+
+
+def runs():
+    """The prompts of each session."""
+    found = {}
+    for trace in traces():
+        found.setdefault(trace.session, []).append(trace.prompt)
+    return sorted(map(sorted, found.values()))
+
+
+def plain(task):
+    return ask(f"{task} 1") + ask(f"{task} 2")
+
+
+async def tasks(task):
+    return await asyncio.gather(ask_async(f"{task} 1"), asyncio.to_thread(ask, f"{task} 2"))
+
+
+def generator(task):
+    yield ask(f"{task} 1")
+    yield from ask_streaming(f"{task} 2")
+
+
+async def async_generator(task):
+    yield await ask_async(f"{task} 1")
+    yield await ask_async(f"{task} 2")
+
+
+def threads(task):
+    with ThreadPoolExecutor(2) as pool:
+        sent = [pool.submit(contextvars.copy_context().run, ask, f"{task} {n}") for n in (1, 2)]
+    return sent[0].result()
+
+
+def returns_a_stream(task):
+    ask(f"{task} 1")
+    return ask_streaming(f"{task} 2")
+
+
+def deeper(task):
+    return oodguard.watch(plain)(task)
+
+
+@contextmanager
+def manager(task):
+    yield plain(task)
+
+
+async def finish(result):
+    if hasattr(result, "__aiter__"):
+        return [chunk async for chunk in result]
+    if hasattr(result, "__enter__"):
+        with result as reply:
+            return reply
+    return await result if hasattr(result, "__await__") else list(result)
+
+
+KINDS = [plain, tasks, generator, async_generator, threads, returns_a_stream, deeper, manager]
+KINDS += [lambda task: generator(task), lambda task: tasks(task)]
+
+
+@pytest.mark.parametrize("function", KINDS)
+def test_each_run_is_a_session_of_its_inner_calls(function):
+    async def main():
+        agent = oodguard.watch(function)
+        await asyncio.gather(finish(agent("a")), finish(agent("b")))
+        ask("alone")
+
+    asyncio.run(main())
+    assert runs() == [["a 1", "a 2"], ["alone"], ["b 1", "b 2"]]
+    assert [trace.prompt for trace in traces() if not trace.session] == ["alone"]
+    assert len({trace.id for trace in traces()}) == 5
+    assert drops() == {}
+
+
+def test_a_call_between_two_chunks_is_no_part_of_the_run():
+    with oodguard.context(session="s1", tags={"plan": "pro"}):
+        stream = oodguard.watch(generator)("a")
+    next(stream)
+    ask("between")
+    list(stream)
+    found = [(trace.prompt, trace.session, trace.tags.get("plan")) for trace in traces()]
+    assert found == [("a 1", "s1", "pro"), ("between", None, None), ("a 2", "s1", "pro")]
+
+
+def test_a_worker_that_outlives_the_call_that_started_it_is_on_its_own():
+    go = threading.Event()
+
+    @oodguard.watch
+    def first(question):
+        work = contextvars.copy_context().run, lambda: go.wait(PATIENCE) and ask("later")
+        return pool.submit(*work) and "an answer"
+
+    with ThreadPoolExecutor(1) as pool:
+        first("first")
+        go.set()
+    assert [(trace.prompt, trace.session) for trace in traces()] == [
+        ("first", None),
+        ("later", None),
+    ]
+
+
+def test_a_forked_child_takes_no_id_of_its_parents():
+    run_script(
+        ASK,
+        """
+        @oodguard.watch
+        def agent(task):
+            if os.fork() == 0:
+                ask("child")
+                os._exit(0)
+            os.wait()
+            return ask("parent")
+        agent("task")
+        """,
+    )
+    assert len({trace.id for trace in traces()}) == 2
+
+
+def test_the_last_id_is_that_of_the_last_call_and_an_early_one_is_not_lost():
+    oodguard.watch(deeper)("a")
+    assert oodguard.last_trace_id() == traces()[-1].id
+    stream = oodguard.watch(generator)("b")
+    early = oodguard.last_trace_id()
+    list(stream)
+    assert {trace.id: trace.prompt for trace in traces()}[early] == "b 1"
+
+
+@pytest.mark.parametrize("fails", ["outer", "inner"])
+def test_a_failure_shows_once(fails):
+    @oodguard.watch
+    def step(question):
+        return 1 / (fails == "outer") and "not JSON"
+
+    with pytest.raises((ValueError, ZeroDivisionError)):
+        oodguard.watch(lambda task: int(step("inner")))("outer")
+    [failed] = [trace for trace in traces() if trace.status == "failed"]
+    assert (failed.prompt, failed.id) == (fails, oodguard.last_trace_id())
+    assert len({trace.id for trace in traces()}) == len(traces())
+    assert len(runs()) == 1
+
+
+def test_an_outer_function_that_asks_a_model_itself_is_a_call_too():
+    rewrite = oodguard.watch(lambda question: completion("r1", "rewritten"))
+    oodguard.watch(lambda question: rewrite("inner") and completion("r2", "final"))("outer")
+    assert runs() == [["inner", "outer"]]
+    assert oodguard.last_trace_id() == traces()[-1].id != traces()[0].id
+    oodguard.watch(lambda question: rewrite("passed on"))("no call")
+    oodguard.watch(lambda question: completion("made up", ask("wrapped")))("no call")
+    assert "no call" not in spool_text()
+
+
+def test_an_outer_function_of_another_app_is_that_apps_call():
+    with oodguard.context(user="u1"):
+        oodguard.watch(app="agent")(plain)("a")
+    assert runs() == [["a", "a 1", "a 2"]]
+    assert len({trace.id for trace in traces()}) == 3
+
+
+def test_a_run_needs_no_prompt_and_a_helper_with_none_is_no_call(caplog):
+    oodguard.watch(lambda task_id: plain("a"))(7)
+    assert (runs(), drops(), caplog.text) == ([["a 1", "a 2"]], {}, "")
+    oodguard.watch(lambda question: str(oodguard.watch(lambda number: 2)(1)))("b")
+    assert (runs()[-1], drops()) == (["b"], {"no_prompt": 1})
+
+
+def test_passages_and_the_mask_of_a_run_reach_its_calls():
+    @oodguard.watch(mask=lambda text: text.replace("secret", "*"))
+    def answer(question, documents):
+        ask(question)
+        with oodguard.context(passages=["reranked"]):
+            ask("again")
+        return oodguard.watch(app="judge")(lambda question: "fine")("judged")
+
+    with oodguard.context(passages=["from further out"]):
+        answer("secret?", ["a secret"])
+    found = [trace.passages for trace in traces()]
+    assert found == [("a *",), ("reranked",), ("from further out",)]
+    assert "secret" not in spool_text()
+
+
+def test_a_run_is_sampled_whole():
+    step = oodguard.watch(sample=0.5)(lambda question: "an answer")
+    agent = oodguard.watch(sample=0.5)(lambda task: (step(task) for _ in range(3)))
+    for number in range(200):
+        list(agent(str(number)))
+    assert {len(run) for run in runs()} == {3}
+    assert 60 < len(runs()) < 140
+
+
+@pytest.mark.parametrize("function", [plain, generator])
+def test_a_watched_fallback_is_known_for_one(server, function):
+    flagged = Assessment(id=None, baseline=1, score=9, p_value=0, flagged=True).to_dict()
+    server.respond = lambda path, body: (200, flagged) if path == "/v1/check" else None
+    list(oodguard.watch(fallback=lambda task: ask(task), timeout=PATIENCE)(function)("odd"))
+    assert oodguard.flush(PATIENCE)
+    [trace] = server.received("traces")
+    assert (trace["prompt"], trace["tags"]) == ("odd", {"oodguard.guard": "fallback"})
+
+
+def test_a_run_that_is_cancelled_adds_no_call():
+    @oodguard.watch
+    async def agent(task):
+        ask("step")
+        await asyncio.sleep(PATIENCE)
+
+    with suppress(TimeoutError):
+        asyncio.run(asyncio.wait_for(agent("task"), 0.01))
+    assert only_trace().prompt == "step"
