@@ -9,7 +9,7 @@ from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._drift.store import monitor_states
 from oodguard._incidents.store import incidents
-from oodguard._ingest.store import drops
+from oodguard._ingest.store import drops, traces
 from oodguard._scoring.store import assessments
 
 # An old log that has just been loaded gets this long to be sampled for review and described.
@@ -45,13 +45,13 @@ def _expire_traces(workspace: Workspace, app: str, cutoff: datetime, settled: da
         if not expiry.expired(connection, app, cutoff, settled, read_to):
             return 0
     with workspace.database.write() as connection:
-        apps.lock(connection, app)  # Then look again: a trace may just have been reviewed.
+        erasure.lock(connection, app)  # Then look again: a trace may just have been reviewed.
         old = expiry.expired(connection, app, cutoff, settled, read_to)
         # An item that nobody got to still sets the weight of those that were reviewed.
         items = [key for key, queued in old.items() if queued]
         expiry.drop_text(connection, assessments.by_keys(connection, items))
         expiry.anonymise(connection, items)
-        expiry.delete_traces(connection, old.keys() - set(items))
+        traces.delete(connection, old.keys() - set(items))
     return len(old)
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from oodguard._admin.retention import GRACE
-from oodguard._admin.store import expiry
+from oodguard._admin.store import erasure, expiry
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._drift.store import monitor_states
-from oodguard._ingest.store import positions
+from oodguard._ingest.store import positions, traces
 from oodguard._scoring.baselines import load_baseline
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
@@ -46,7 +46,7 @@ def _drop_read(workspace: Workspace, app: str, given_up: datetime) -> int:
     rows = [row for row in read if has_text(row.scored.trace)]
     measured = _measured(workspace, app, progress.baseline, rows)
     with workspace.database.write() as connection:
-        apps.lock(connection, app)
+        erasure.lock(connection, app)
         if positions.of(connection, cursor) == done:  # Else another worker was quicker.
             expiry.drop_text(connection, measured)
             positions.move(connection, cursor, done, str(read[-1].position))
@@ -72,6 +72,6 @@ def _drop_unscored(workspace: Workspace, app: str, given_up: datetime) -> int:
         keys = expiry.unscored(connection, app, given_up)
     if keys:
         with workspace.database.write() as connection:
-            apps.lock(connection, app)
-            expiry.delete_traces(connection, expiry.unscored(connection, app, given_up))
+            erasure.lock(connection, app)
+            traces.delete(connection, expiry.unscored(connection, app, given_up))
     return len(keys)

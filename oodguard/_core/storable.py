@@ -8,19 +8,28 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from oodguard._trace.records import TRACE_FIELDS, Trace, field_values
+from oodguard._trace.memo import Memo
+from oodguard._trace.records import SHARED_FIELDS, TRACE_FIELDS, Trace, field_values
 
 # PostgreSQL refuses NUL, and neither database can encode half a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # An id is indexed, and PostgreSQL cannot index a long value.
 _LONGEST_ID = 500
+_INDEXED = ("response_id", "previous_response_id")
 # Past this, a reader of JSON that has only floats rounds it.
 _LARGEST_COUNT = 2**53
 
 
 def storable_trace(trace: Trace) -> Trace:
-    values = zip(TRACE_FIELDS, field_values(trace), strict=True)
-    changes = {name: clean for name, raw in values if raw and (clean := _storable(raw)) != raw}
+    """The calls of a session come out sharing their messages, even if each came with copies."""
+    changes: dict[str, Any] = {}
+    for name, raw in zip(TRACE_FIELDS, field_values(trace), strict=True):
+        if not raw:
+            continue
+        if name in SHARED_FIELDS:
+            changes[name] = _each_storable(raw)
+        elif (clean := (storable_id if name in _INDEXED else _storable)(raw)) != raw:
+            changes[name] = clean
     return replace(trace, **changes) if changes else trace
 
 
@@ -47,6 +56,9 @@ def _storable(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return type(value)(map(_storable, value))
     return value
+
+
+_each_storable = Memo(_storable)
 
 
 def digest(value: object) -> bytes:

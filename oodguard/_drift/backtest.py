@@ -1,6 +1,5 @@
 """Replaying a log through the monitors. Nothing is stored or sent."""
 
-import json
 from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from typing import IO, Any, Literal
 
 import numpy as np
 
+from oodguard._core.parts import PartFile
 from oodguard._core.scored import Scored
 from oodguard._core.workspace import Workspace
 from oodguard._drift.episodes.tracker import REMEMBERED
@@ -78,8 +78,12 @@ def backtest(
     baseline = load_baseline(workspace, app, version)
     tracker, state = tracker_for(workspace, baseline), State()
     found: dict[int, Details] = {}
-    with SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as spill:
-        replay = _Replay((trace and prepare(workspace, trace) for trace in log), spill)
+    with (
+        SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as spill,
+        SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as parts,
+    ):
+        prepared = (trace and prepare(workspace, trace) for trace in log)
+        replay = _Replay(prepared, spill, PartFile(parts))
         rows = replay.in_order_of_time()
         while traces := dict(islice(rows, _BATCH)):
             results = assess_prepared(workspace, baseline, [*traces.values()], advance)
@@ -105,8 +109,8 @@ def backtest(
 class _Replay:
     """A log that may not fit in memory: its traces are in `spill`, and the recent ones at hand."""
 
-    def __init__(self, log: Iterable[Trace | None], spill: IO[bytes]) -> None:
-        self.timed, self.unread = False, 0
+    def __init__(self, log: Iterable[Trace | None], spill: IO[bytes], parts: PartFile) -> None:
+        self.timed, self.unread, self._parts = False, 0, parts
         self._spill, self._times, self._offsets = spill, array("d"), array("q")
         self._recent: dict[int, Scored] = {}
         time = 0.0
@@ -117,13 +121,13 @@ class _Replay:
             time = stated.timestamp() if stated else time + MONTH / ASSUMED_CALLS_A_MONTH
             self._times.append(time)
             self._offsets.append(spill.tell())
-            spill.write(json.dumps(trace and trace.to_dict()).encode() + b"\n")
+            spill.write((parts.line_of(trace) if trace else b"") + b"\n")
 
     def in_order_of_time(self) -> Iterator[tuple[int, Trace]]:
         for index in np.argsort(self._times, kind="stable").tolist():
             self._spill.seek(self._offsets[index])
-            if fields := json.loads(self._spill.readline()):
-                yield index + 1, Trace.from_dict(fields)
+            if line := self._spill.readline().strip():
+                yield index + 1, self._parts.trace_of(line)
 
     def keep(self, scored: Mapping[int, Scored]) -> None:
         self._recent = dict(list(self._recent.items())[-REMEMBERED:]) | dict(scored)

@@ -1,5 +1,6 @@
 """The one door to the store, for traces and for the rows that could not be read."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -15,11 +16,12 @@ from oodguard._ingest.redaction import redactor
 from oodguard._ingest.repeats import arrivals, not_yet_stored
 from oodguard._ingest.rows.ids import digest
 from oodguard._ingest.rows.record import LONGEST_ROW
-from oodguard._ingest.store import pending, rejected, totals, traces
+from oodguard._ingest.sessions.stored import link
+from oodguard._ingest.store import links, parts, pending, rejected, totals, traces
 from oodguard._ingest.store.rejected import Rejected
 from oodguard._ingest.tombstones import living_arrivals, living_rejected
 from oodguard._trace.payloads.media import without_media
-from oodguard._trace.records import Trace, valid_app_name
+from oodguard._trace.records import SHARED_FIELDS, Trace, past_limit, present_fields, valid_app_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +44,7 @@ def admit(
     *,
     backfill: bool = False,
 ) -> RowCounts:
-    """Stores traces in the caller's transaction, and queues them for scoring.
+    """Stores traces in the caller's transaction, each in its session, and queues them for scoring.
 
     A trace with the same id, stated time and content as a stored one is a repeat, and adds
     nothing. One with no id is always new. One that has been forgotten counts as a repeat.
@@ -51,20 +53,36 @@ def admit(
     now, given = datetime.now(UTC), list(incoming)
     if not given:
         return RowCounts()
-    living = living_arrivals(workspace, connection, arrivals(connection, app, given))
+    arrived = arrivals(connection, app, [trace for trace in given if not past_limit(trace)])
+    living = living_arrivals(workspace, connection, arrived)
+    # Single calls neither share parts nor go on from one another, so their writers need not wait.
+    parts.lock(connection, app, shared=all(_is_single(each.trace) for each in living))
     apps.ensure(connection, valid_app_name(app), now)
+    new = not_yet_stored(connection, app, living)
+    calls = link(connection, app, {each.identity.stated: _dated(each.trace, now) for each in new})
     redact = redactor(workspace).trace
-    fresh = {
-        each.identity.stated: redact(_dated(each.trace, now))
-        for each in not_yet_stored(connection, app, living)
-    }
-    keys = traces.add(connection, app, fresh, now)
+    fresh = {call.name: redact(call.trace) for call in calls if call.trace}
+    keys = traces.add(connection, app, fresh, now, {c.name: links.columns(c) for c in calls})
     pending.add(connection, app, keys.values(), backfill=backfill)
     totals.add(connection, app, ((fresh[new].time or now, "received", 1) for new in keys))
     admitted = {key: fresh[identity] for identity, key in keys.items()}
     # Last, since it may lock the app: every writer takes this total's row before that lock.
     workspace.hooks.on_admitted(connection, app, admitted)
-    return RowCounts(added=len(keys), repeated=len(given) - len(keys))
+    counts = RowCounts(added=len(keys), repeated=len(arrived) - len(keys))
+    if len(arrived) < len(given):
+        counts += store_rows(workspace, connection, app, filter(None, map(_too_large, given)))
+    return counts
+
+
+def _is_single(trace: Trace) -> bool:
+    return not (trace.previous_response_id or any(getattr(trace, name) for name in SHARED_FIELDS))
+
+
+def _too_large(trace: Trace) -> BadRow | None:
+    if not (reason := past_limit(trace)):
+        return None
+    text = json.dumps(present_fields(trace), default=dict)
+    return BadRow(source=f"call {trace.id or 'with no id'}", line=None, reason=reason, text=text)
 
 
 def prepare(workspace: Workspace, trace: Trace) -> Trace:
@@ -106,7 +124,7 @@ def store_rows(
     admitted = admit(workspace, connection, app, traces, backfill=backfill)
     living = living_rejected(connection, bad)
     rejected.keep(connection, app, [_as_kept(workspace, row) for row in living])
-    return replace(admitted, rejected=len(bad))
+    return admitted + RowCounts(rejected=len(bad))
 
 
 def _as_kept(workspace: Workspace, row: Rejected) -> Rejected:

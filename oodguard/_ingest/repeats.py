@@ -14,16 +14,19 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from oodguard._core.parts import item_part
 from oodguard._core.storable import digest, storable_id, storable_trace
 from oodguard._ingest.privacy.redaction import is_redacted, may_stand_for
 from oodguard._ingest.rows.ids import MadeId, RereadId
 from oodguard._ingest.store import tombstones, traces
 from oodguard._ingest.store.traces import STATED_TIME_TAG
-from oodguard._trace.records import Trace
+from oodguard._trace.memo import Memo
+from oodguard._trace.records import SHARED_FIELDS, Trace, stated_session
 
 # No digest sorts after this but by a rare chance, so one look at the index shows whether any trace
 # of 0.1.0 is left. Where none is, its identities need not be worked out for every call.
 _KEYED = b"\xff\xff"
+_item_digests = Memo(lambda item: item_part(item)[0])
 
 
 class Identity(NamedTuple):
@@ -65,11 +68,12 @@ def arrivals(connection: Connection, app: str, incoming: Sequence[Trace]) -> lis
 
 
 def not_yet_stored(connection: Connection, app: str, arrived: Sequence[Arrival]) -> list[Arrival]:
-    """Plain repeats are left in, for the table's unique index to drop."""
-    timed = {each.identity.untimed for each in arrived if each.trace.time}
+    """One that comes twice, or by another writer too, is left for the unique index to drop."""
+    keyed = {each.identity.stated for each in arrived}
+    keyed |= {each.identity.untimed for each in arrived if each.trace.time}
     has_unkeyed = traces.has_identity_below(connection, _KEYED)
     first = {each.identity: each.first_identity for each in arrived} if has_unkeyed else {}
-    stored = traces.by_identity(connection, timed.union(*first.values()))
+    stored = traces.by_identity(connection, keyed.union(*first.values()))
 
     def matches(identity: Identity, time: datetime | None) -> list[Trace]:
         # An export states the time of ingest for a trace that came with none.
@@ -82,8 +86,9 @@ def not_yet_stored(connection: Connection, app: str, arrived: Sequence[Arrival])
         olds = matches(unkeyed, trace.time) if unkeyed else []
         return bool(matches(arrival.identity, trace.time)) or any(_may_be(o, trace) for o in olds)
 
-    new = (each for each in arrived if not (stored and is_stored(each)))
-    return [each for each in new if not _is_altered_export(connection, app, each.trace)]
+    new = [each for each in arrived if not (stored and is_stored(each))]
+    exported = _altered_exports(connection, app, [each for each in new if _may_be_altered(each)])
+    return [each for each in new if each.identity not in exported]
 
 
 def _arrival(key: bytes, app: str, given: Trace) -> Arrival:
@@ -111,28 +116,41 @@ def _circumstances(trace: Trace) -> list[object]:
     return [
         [sorted(call.items()) for call in trace.tool_calls],
         # A CSV export cannot tell an empty text from none.
-        [text or None for text in (trace.system, trace.context, trace.session, trace.user)],
+        [text or None for text in (trace.system, trace.context, stated_session(trace), trace.user)],
         trace.status,
         trace.input_tokens,
         trace.output_tokens,
+        *((name, _list_digest(items)) for name in SHARED_FIELDS if (items := getattr(trace, name))),
     ]
+
+
+def _list_digest(items: tuple[object, ...]) -> str:
+    return hashlib.blake2b(b"".join(_item_digests(items))).hexdigest()
 
 
 def _may_be(old: Trace, new: Trace) -> bool:
     """0.1.0's identity left the circumstances out, so they are compared with what it stored."""
     if len(old.tool_calls) != len(new.tool_calls):
         return False
-    pairs = [(getattr(old, n), getattr(new, n)) for n in ("system", "context", "session", "user")]
+    pairs = [(getattr(old, n), getattr(new, n)) for n in ("system", "context", "user")]
+    pairs.append((old.session, stated_session(new)))
     for old_call, new_call in zip(old.tool_calls, new.tool_calls, strict=True):
         pairs += [(text, new_call.get(name)) for name, text in old_call.items()]
     return all(may_stand_for(stored, given) for stored, given in pairs if stored and given)
 
 
-def _is_altered_export(connection: Connection, app: str, trace: Trace) -> bool:
-    """The export of a redacted or redated trace has another identity than the call had."""
-    if not (trace.time and (is_redacted(trace) or STATED_TIME_TAG in trace.tags)):
+def _may_be_altered(arrival: Arrival) -> bool:
+    """The export of a trace that was redacted, redated or given a history has another identity."""
+    trace = arrival.trace
+    if not (trace.time and arrival.has_own_id):
         return False
-    return any(
-        (_words(stored), _circumstances(stored)) == (_words(trace), _circumstances(trace))
-        for stored in traces.namesakes(connection, app, trace)
-    )
+    has_lists = any(getattr(trace, name) for name in SHARED_FIELDS)
+    return has_lists or STATED_TIME_TAG in trace.tags or is_redacted(trace)
+
+
+def _altered_exports(connection: Connection, app: str, arrived: Sequence[Arrival]) -> set[Identity]:
+    def content(trace: Trace) -> bytes:
+        return digest([trace.id, str(trace.time), _words(trace), _circumstances(trace)])
+
+    stored = {*map(content, traces.namesakes(connection, app, [each.trace for each in arrived]))}
+    return {each.identity for each in arrived if stored and content(each.trace) in stored}

@@ -32,6 +32,8 @@ class UserText:
     """Whether it still shows, once dropped, that there was some."""
     names: tuple[str, ...] = ()
     """The keys inside it that hold a name and no words. They are redacted, but stay."""
+    shared: bool = False
+    """A list whose items come again in call after call. Each is worked on and stored once."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +106,7 @@ def rewritten(value: Any, rewrite: Callable[[str], str], sparing: tuple[str, ...
     if isinstance(value, str):
         return rewrite(value)
     if isinstance(value, tuple | list):
-        return tuple(rewritten(each, rewrite, sparing) for each in value)
+        return type(value)(rewritten(each, rewrite, sparing) for each in value)
     if isinstance(value, Mapping):
         return {k: v if k in sparing else rewritten(v, rewrite, sparing) for k, v in value.items()}
     return value

@@ -1,7 +1,7 @@
 """The records that every layer speaks: a trace, and what scoring says of it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from operator import attrgetter
@@ -98,11 +98,15 @@ class Trace:
     """Seconds from the request to the end of the reply."""
     cost: Annotated[float | None, Fact()] = None
     """In any one currency."""
-    history: Annotated[tuple[Message, ...], UserText(leaves_mark=True, names=NAMES)] = ()
+    history: Annotated[
+        tuple[Message, ...], UserText(leaves_mark=True, names=NAMES, shared=True)
+    ] = ()
     """The request's earlier messages, with tool calls and their results."""
-    tools: Annotated[tuple[Mapping[str, str], ...], UserText(names=("name",))] = ()
+    tools: Annotated[
+        tuple[Mapping[str, str], ...], UserText(leaves_mark=True, names=("name",), shared=True)
+    ] = ()
     """Those on offer. Each has a `name`, and may have a `description` and `parameters` as text."""
-    passages: Annotated[tuple[str, ...], UserText(leaves_mark=True)] = ()
+    passages: Annotated[tuple[str, ...], UserText(leaves_mark=True, shared=True)] = ()
     """What was retrieved for the model to answer from."""
     response_id: Annotated[str | None, Fact()] = None
     """The provider's id of the reply."""
@@ -117,7 +121,9 @@ class Trace:
 
     def to_dict(self) -> dict[str, Any]:
         """Every field as JSON values, null where absent."""
-        return dict.fromkeys(TRACE_FIELDS) | present_fields(self)
+        present = present_fields(self)
+        shared = {name: _copied(present[name]) for name in SHARED_FIELDS if name in present}
+        return dict.fromkeys(TRACE_FIELDS) | present | shared
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -141,6 +147,7 @@ FIRST_FIELDS = frozenset(
 TEXT_FIELDS = {
     name: each.holds for name, each in FIELDS.items() if isinstance(each.holds, UserText)
 }
+SHARED_FIELDS = tuple(name for name, holds in TEXT_FIELDS.items() if holds.shared)
 field_values: Callable[[Trace], tuple[Any, ...]] = attrgetter(*TRACE_FIELDS)
 
 LIST_FIELDS = [name for name, each in FIELDS.items() if each.container is tuple]
@@ -152,18 +159,22 @@ def fields_holding(*kinds: type[Holds]) -> tuple[str, ...]:
 
 
 def present_fields(trace: Trace) -> dict[str, Any]:
-    """The fields that are not absent, as JSON values."""
+    """The fields that are not absent, as JSON values. Shared items are not copied."""
     pairs = zip(TRACE_FIELDS, field_values(trace), strict=True)
     present = {name: value for name, value in pairs if value is not None}
     if trace.time:
         present["time"] = trace.time.isoformat()
     for name in LIST_FIELDS:
         if items := present.pop(name, None):
-            present[name] = [dict(each) if isinstance(each, Mapping) else each for each in items]
+            present[name] = [*items] if name in SHARED_FIELDS else _copied(items)
     for name in _MAPPING_FIELDS:
         if named := present.pop(name, None):
             present[name] = dict(named)
     return present
+
+
+def _copied(items: Iterable[Any]) -> list[Any]:
+    return [each if isinstance(each, str) else dict(each) for each in items]
 
 
 def stated_session(trace: Trace) -> str | None:

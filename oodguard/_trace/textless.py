@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from oodguard._trace.declaration import Label, rewritten
+from oodguard._trace.memo import Memo
 from oodguard._trace.records import FIELDS, TEXT_FIELDS, Trace, fields_holding
 
 NOT_KEPT = "[not kept]"
@@ -25,9 +26,9 @@ def label_tags(trace: Trace) -> dict[str, str]:
 
 
 def without_text(trace: Trace) -> Trace:
-    """It still shows whether there was reasoning, an answer or a tool call."""
+    """It still shows whether there was reasoning, an answer or a tool call, and who spoke when."""
     kept: dict[str, Any] = {
-        name: rewritten(getattr(trace, name), lambda text: text and NOT_KEPT, holds.names)
+        name: (_each_blanked if holds.shared else _blanked)(getattr(trace, name), holds.names)
         if holds.leaves_mark
         else FIELDS[name].absent
         for name, holds in TEXT_FIELDS.items()
@@ -35,6 +36,13 @@ def without_text(trace: Trace) -> Trace:
     kept |= {name: _only_labels(getattr(trace, name)) for name in _LABEL_FIELDS}
     kept["prompt"] = NOT_KEPT  # Even if it was empty, for `has_text`.
     return replace(trace, **kept)
+
+
+def _blanked(value: Any, names: tuple[str, ...]) -> Any:
+    return rewritten(value, lambda text: text and NOT_KEPT, names)
+
+
+_each_blanked = Memo(_blanked)
 
 
 def _only_labels(value: Any) -> Any:

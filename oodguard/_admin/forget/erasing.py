@@ -10,7 +10,6 @@ from oodguard._admin.forget.footprint import Footprint, erase_spooled, find_foot
 from oodguard._admin.forget.members import Holding
 from oodguard._admin.store import erasure
 from oodguard._core.storable import storable_id, storable_text
-from oodguard._core.store import apps
 from oodguard._core.store.schema import pages
 from oodguard._core.workspace import DATABASE_FILE, Workspace
 from oodguard._ingest import tombstones
@@ -87,7 +86,7 @@ def forget(workspace: Workspace, kind: Kind, name: str, *, dry: bool) -> Receipt
     for keys in pages(found.keys):
         with database.read() if dry else database.write() as connection:
             for app in [] if dry else sorted(found.apps):
-                apps.lock(connection, app)  # As scoring does, or the two could deadlock.
+                erasure.lock(connection, app)
             counts.update(erasure.delete_traces(connection, keys, dry=dry))
     if not dry:
         _erase_late_copies(workspace, found, holdings)

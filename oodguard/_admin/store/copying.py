@@ -13,7 +13,7 @@ from oodguard._admin.store import responses
 from oodguard._core.store import apps, heartbeats, leases
 from oodguard._core.store.damage import Row, Salvage
 from oodguard._core.store.schema import metadata
-from oodguard._ingest.store import pending, traces
+from oodguard._ingest.store import parts, pending, traces
 from oodguard._scoring.store import assessments, baselines
 from oodguard._trace.records import Advance
 
@@ -57,6 +57,9 @@ def copy_all(source: sa.Connection, target: sa.Connection, advance: Advance | No
         _restore_positions(target)
     if pending.table.name in done.lost:
         _queue_unscored(target)
+    if done.lost.keys() & {traces.table.name, parts.table.name}:
+        # Else `forget` would leave the messages that a lost trace is counted as using.
+        parts.count_again(target, traces.every_root(target))
     return done
 
 

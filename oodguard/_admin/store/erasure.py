@@ -7,13 +7,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from oodguard._core.store import apps
 from oodguard._core.store.schema import pages
 from oodguard._drift.store import monitor_states
 from oodguard._evals.probes.store import daily_set, probes
 from oodguard._evals.targets.store import replies
 from oodguard._incidents.store import incidents, outbox
 from oodguard._ingest.privacy.subject import Subject
-from oodguard._ingest.store import logs, rejected, traces
+from oodguard._ingest.store import logs, parts, rejected, traces
 from oodguard._reports import store
 from oodguard._review.store import queue, verdicts
 from oodguard._scoring.store import assessments
@@ -36,6 +37,12 @@ _DOCUMENTS = {
 }
 
 
+def lock(connection: sa.Connection, app: str) -> None:
+    """Before its traces are deleted or rewritten. In this order, or a writer could deadlock."""
+    parts.lock(connection, app)
+    apps.lock(connection, app)
+
+
 def traces_of(
     connection: sa.Connection, subject: Subject
 ) -> Iterator[tuple[traces.StoredTrace, bytes]]:
@@ -53,9 +60,10 @@ def delete_traces(connection: sa.Connection, keys: Collection[int], *, dry: bool
             for name, table in _DEPENDENTS.items()
         }
     )
+    counts["traces"] = _delete(connection, traces.table, traces.table.c.key.in_(keys), dry=True)
     if not dry:
         routers.erase_learned_from(connection, keys)
-    counts["traces"] = _delete(connection, traces.table, traces.table.c.key.in_(keys), dry=dry)
+        traces.delete(connection, keys)
     return counts
 
 

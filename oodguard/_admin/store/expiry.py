@@ -1,7 +1,6 @@
 """Finding what has outlived its retention, and taking the text out of a trace that must stay."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -15,8 +14,8 @@ from oodguard._review.rules.precedence import own_verdict
 from oodguard._review.store import current_verdicts, queue, sessions, verdicts
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
-from oodguard._trace.declaration import Label, Owner
-from oodguard._trace.records import fields_holding
+from oodguard._trace.declaration import Label, Owner, UserText
+from oodguard._trace.records import fields_holding, present_fields
 from oodguard._trace.textless import without_text
 from oodguard._tuning.routing.store import routed
 
@@ -24,6 +23,7 @@ from oodguard._tuning.routing.store import routed
 PAGE = 500
 _traces, _scored, _verdicts = traces.table.c, assessments.table.c, verdicts.table.c
 _NO_VECTOR = b""
+_REWRITTEN = (*fields_holding(UserText, Label), "correct")
 
 
 def expired(
@@ -56,20 +56,16 @@ def unscored(connection: sa.Connection, app: str, received_before: datetime) -> 
     return connection.scalars(query.where(_traces.received_at < received_before)).all()
 
 
-def delete_traces(connection: sa.Connection, keys: Collection[int]) -> None:
-    connection.execute(traces.table.delete().where(_traces.key.in_(keys)))
-
-
 def drop_text(connection: sa.Connection, rows: Sequence[StoredScored]) -> None:
-    """From the traces and the rows that belong to them."""
+    """From the traces, which are of one app, and the rows that belong to them."""
     if not rows:
         return
-    stripped, scores = [], []
+    stripped, scores = {}, []
     for row in rows:
         trace, reasons = row.scored.trace, row.scored.assessment.reasons
         own = own_verdict(trace)  # It may rest on `expected`, which goes.
-        kept = replace(without_text(trace), correct=own.correct if own else None).to_dict()
-        stripped.append({name: kept[name] for name in kept if name != "time"} | {"row": row.key})
+        kept = present_fields(without_text(trace)) | {"correct": own.correct if own else None}
+        stripped[row.key] = {name: kept.get(name) for name in _REWRITTEN}
         scores.append(
             {
                 "row": row.key,
@@ -78,7 +74,7 @@ def drop_text(connection: sa.Connection, rows: Sequence[StoredScored]) -> None:
             }
         )
     this, keys = sa.bindparam("row", type_=sa.BigInteger), [row.key for row in rows]
-    connection.execute(traces.table.update().where(_traces.key == this), stripped)
+    traces.rewrite(connection, rows[0].app, stripped)
     connection.execute(assessments.table.update().where(_scored.trace == this), scores)
     for table in (verdicts.table, current_verdicts.table):
         texts = {name: None for name in ("answer", "reasoning", "note") if name in table.c}
@@ -89,7 +85,7 @@ def drop_text(connection: sa.Connection, rows: Sequence[StoredScored]) -> None:
 
 def anonymise(connection: sa.Connection, keys: Collection[int]) -> None:
     """After `drop_text`, this leaves only the figures that the error estimates read."""
-    blank = dict.fromkeys(fields_holding(Owner, Label))
+    blank = dict.fromkeys([*fields_holding(Owner, Label), "ending", "follows", "response_id"])
     connection.execute(traces.table.update().where(_traces.key.in_(keys)).values(blank))
     update = assessments.table.update().where(_scored.trace.in_(keys))
     connection.execute(update.values(vector=_NO_VECTOR, neighbors=[]))

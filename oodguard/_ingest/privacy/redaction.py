@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import overload
+from typing import Any, overload
 
 import re2
 
@@ -12,12 +12,15 @@ from oodguard._ingest.privacy.echoes import echoes, spellings
 from oodguard._ingest.privacy.rule import Rule
 from oodguard._ingest.privacy.rules import RULES
 from oodguard._trace.declaration import Label, UserText, rewritten, texts_in
-from oodguard._trace.records import Trace, fields_holding
+from oodguard._trace.memo import Memo
+from oodguard._trace.records import SHARED_FIELDS, Trace, fields_holding
 from oodguard._trace.textless import NOT_KEPT
 
 _LABEL = re.compile(r"\[redacted:([a-z_]{1,30})\]")
 _ALL_OF_IT = "[redacted:text]"
-_REDACTED_FIELDS = fields_holding(UserText, Label)
+_OWN_FIELDS = [name for name in fields_holding(UserText, Label) if name not in SHARED_FIELDS]
+# One of a few fixed words, which a password or a pattern may happen to match.
+_ROLE = "role"
 
 # One search is linear, but each may read to the end of the text, as `a*b|a` does. So the number of
 # searches for a user's pattern is bounded, and past the bound the rest of the text goes.
@@ -31,6 +34,9 @@ _Found = tuple[int, int, str]
 """The ends of what must go, and its label."""
 _Named = tuple[str | None, str]
 """A text, after the name of its tag or of its part in a tool call."""
+_Secrets = frozenset[tuple[str, str]]
+"""Spellings that would not be found on their own, each with its label."""
+_NONE: _Secrets = frozenset()
 
 
 class Redactor:
@@ -46,6 +52,7 @@ class Redactor:
         for finder in self._finders:
             self._any.Add(finder.rule.pattern)
         self._any.Compile()
+        self._each_alone, self._each_knowing = Memo(self._item), Memo(self._item)
 
     @overload
     def text(self, text: str) -> str: ...
@@ -56,7 +63,7 @@ class Redactor:
         >>> Redactor(["card"], {}).text("Bill 4242 4242 4242 4242 for 17 * 23.")
         'Bill [redacted:card] for 17 * 23.'
         """
-        return self._redact([(None, text)])[0] if text and self._occurring(text) else text
+        return self._redact([(None, text)])[0][0] if text and self._occurring(text) else text
 
     def together(self, *texts: str | None) -> list[str | None]:
         """A secret that is found in one of the texts goes from them all.
@@ -64,39 +71,65 @@ class Redactor:
         >>> Redactor(["credential"], {}).together("Pwd=tulip7;", "Is tulip7 right?")
         ['Pwd=[redacted:credential];', 'Is [redacted:credential] right?']
         """
-        redacted = iter(self._redact([(None, text) for text in texts if text]))
+        redacted = iter(self._redact([(None, text) for text in texts if text])[0])
         return [text and next(redacted) for text in texts]
 
     def trace(self, trace: Trace) -> Trace:
         """`id`, `session` and `user` stay, because `forget` finds traces by them."""
         given = [*_texts(trace)]
-        if not any(self._occurring(t) or (n and self._occurring(f"{n}={t}")) for n, t in given):
+        shared = {name: items for name in SHARED_FIELDS if (items := getattr(trace, name))}
+        if not shared and not any(self._may_hold_secret(*each) for each in given):
             return trace
-        if (redacted := self._redact(given)) == [text for _, text in given]:
-            return trace
-        new = iter(redacted)
-        fields = {
-            name: rewritten(getattr(trace, name), lambda _: next(new)) for name in _present(trace)
-        }
-        return replace(trace, **fields)
+        # Each message is searched once for a session, and again only when a new secret is known.
+        fields: dict[str, Any] = {}
+        secrets = _NONE
+        for name, items in shared.items():
+            fields[name], found = zip(*self._each_alone(items, _NONE), strict=True)
+            secrets = secrets.union(*filter(None, found))
+        redacted, secrets = self._redact(given, secrets)
+        for name, items in shared.items() if secrets else ():
+            fields[name], _ = zip(*self._each_knowing(items, secrets), strict=True)
+        if redacted != [text for _, text in given]:
+            new = iter(redacted)
+            fields |= {
+                n: rewritten(getattr(trace, n), lambda _: next(new)) for n in _present(trace)
+            }
+        return replace(trace, **fields) if fields else trace
 
-    def _redact(self, given: Sequence[_Named]) -> list[str]:
-        texts = [text for _, text in given]
+    def _item(self, item: Any, known: _Secrets) -> tuple[Any, _Secrets]:
+        given = [(name, text) for name, text in texts_in(item) if name != _ROLE]
+        redacted, secrets = self._redact(given, known)
+        if redacted == [text for _, text in given]:
+            return item, secrets
+        new = iter(redacted)
+        return rewritten(item, lambda _: next(new), sparing=(_ROLE,)), secrets
+
+    def _may_hold_secret(self, name: str | None, text: str) -> bool:
+        return bool(self._occurring(text) or (name and self._occurring(f"{name}={text}")))
+
+    def _redact(
+        self, given: Sequence[_Named], known: _Secrets = _NONE
+    ) -> tuple[list[str], _Secrets]:
+        """Also gives the secrets that were known, with those that it found."""
+        texts, every = [text for _, text in given], known
         # A label puts a word's edge where there was none, which can make a new match.
         for _ in range(_MOST_PASSES):
             found = [self._find_named(n, text) for (n, _), text in zip(given, texts, strict=True)]
-            if not any(found):
-                return texts
-            if len(secrets := self._needing_context(texts, found)) > MOST_ECHOED:
-                return [_ALL_OF_IT] * len(texts)
-            before = texts
+            if not (known or any(found)):
+                return texts, every
+            if len(known) <= MOST_ECHOED:
+                known = known.union(self._needing_context(texts, found).items())
+            every |= known
+            if len(known) > MOST_ECHOED:
+                return [_ALL_OF_IT] * len(texts), every
+            before, secrets, known = texts, dict(sorted(known)), _NONE
             texts = [
                 _labelled(text, [*spans, *echoes(text, secrets)])
                 for text, spans in zip(before, found, strict=True)
             ]
             if texts == before:
-                return texts
-        return [new if new == old else _ALL_OF_IT for new, old in zip(texts, before, strict=True)]
+                return texts, every
+        return [a if a == b else _ALL_OF_IT for a, b in zip(texts, before, strict=True)], every
 
     def _needing_context(
         self, texts: Sequence[str], found: Sequence[Sequence[_Found]]
@@ -145,6 +178,7 @@ def _labelled(text: str, spans: Sequence[_Found]) -> str:
 
 
 def is_redacted(trace: Trace) -> bool:
+    """In the call's own texts. The shared ones are not read."""
     return any(_LABEL.search(text) for _, text in _texts(trace))
 
 
@@ -166,7 +200,7 @@ def may_stand_for(stored: str, original: str) -> bool:
 
 
 def _present(trace: Trace) -> list[str]:
-    return [name for name in _REDACTED_FIELDS if getattr(trace, name)]
+    return [name for name in _OWN_FIELDS if getattr(trace, name)]
 
 
 def _texts(trace: Trace) -> Iterator[_Named]:

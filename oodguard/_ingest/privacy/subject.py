@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from oodguard._trace.records import Trace
+from oodguard._trace.records import Trace, stated_session
 
 Kind = Literal["user", "session", "trace"]
 Mark = tuple[Kind | Literal["text", "identity", "judged", "worded", "judged session"], str]
@@ -46,7 +46,7 @@ def owner_marks(trace: Trace) -> list[Mark]:
 
 def text_mark(trace: Trace, *, ownerless: bool = False) -> Mark:
     """A baseline's file may have other ids than the stored traffic, and no owners at all."""
-    owner = (None, None) if ownerless else (trace.user, trace.session)
+    owner = (None, None) if ownerless else (trace.user, stated_session(trace))
     spelt = json.dumps([*owner, trace.prompt, trace.reasoning, trace.answer])
     return "text", hashlib.blake2b(spelt.encode(), digest_size=16).hexdigest()
 

@@ -33,7 +33,7 @@ class Call:
     """What linking knows of a call. Linking changes `session`, `ending` and `sequel`."""
 
     name: bytes
-    """Unique. A session is named after its first call."""
+    """A digest. A session is named after its first call."""
     time: datetime | None
     user: str | None
     session: str | None
@@ -46,6 +46,21 @@ class Call:
     """While it is at hand, for the next call to inherit from."""
 
 
+def call_of(secret: bytes, trace: Trace, name: bytes) -> Call:
+    by_text = not stated_session(trace)
+    return Call(
+        name=name,
+        time=trace.time,
+        user=trace.user,
+        session=trace.session,
+        response_id=trace.response_id,
+        previous_response_id=trace.previous_response_id,
+        ending=ending_of(secret, trace) if by_text else None,
+        sequel=sequel_of(secret, trace) if by_text and trace.history else None,
+        trace=trace,
+    )
+
+
 class Linker:
     def __init__(self, secret: bytes = b"") -> None:
         self._secret = secret
@@ -53,32 +68,21 @@ class Linker:
         self.merged: dict[str, str] = {}
         """Made sessions that turned out to be the rest of another."""
 
-    def add(self, trace: Trace, name: bytes) -> Call:
-        """Links it to the calls that are known, before it or after."""
-        call = Call(
-            name=name,
-            time=trace.time,
-            user=trace.user,
-            session=trace.session,
-            response_id=trace.response_id,
-            previous_response_id=trace.previous_response_id,
-            trace=trace,
-        )
-        by_text = not stated_session(trace)
-        if named := self._named(("response", call.previous_response_id), call)[:1]:
+    def link(self, call: Call) -> None:
+        """To the calls that are known, before it or after."""
+        assert call.trace
+        if named := self._named(("response", call.previous_response_id), call):
             self._join(named[0], call)
-            call.trace = trace = _inheriting(trace, named[0].trace)
-            call.user = trace.user
-        elif by_text and (sequel := sequel_of(self._secret, trace)):
-            call.sequel = sequel
-            self._look_back(call, sequel)
+            call.trace = _inheriting(call.trace, named[0].trace)
+            call.user, call.sequel = call.trace.user, None
+            call.ending = call.ending and ending_of(self._secret, call.trace)
+        elif call.sequel:
+            self._look_back(call, call.sequel)
         for later in self._named(("previous", call.response_id), call):
             self._join(call, later)
-        if by_text and (ending := ending_of(self._secret, trace)):
-            call.ending = ending
-            self._look_ahead(call, ending)
+        if call.ending:
+            self._look_ahead(call, call.ending)
         self.know(call)
-        return call
 
     def know(self, call: Call) -> None:
         for key in _keys(call):
@@ -91,9 +95,13 @@ class Linker:
             if not alike:
                 self._calls.pop(key, None)
 
+    def name_now(self, session: str | None) -> str | None:
+        while session in self.merged:
+            session = self.merged[session]
+        return session
+
     def session_of(self, call: Call) -> str | None:
-        while call.session in self.merged:
-            call.session = self.merged[call.session]
+        call.session = self.name_now(call.session)
         return call.session
 
     def linked_trace(self, call: Call) -> Trace:
@@ -145,7 +153,7 @@ class Linker:
 
     def _join(self, earlier: Call, later: Call) -> None:
         first, second = self.session_of(earlier), self.session_of(later)
-        earlier.session = first or second or MADE_SESSION + digest(earlier.name.hex())[:12].hex()
+        earlier.session = first or second or MADE_SESSION + earlier.name[-12:].hex()
         later.session = second or earlier.session
         if later.session != earlier.session and later.session.startswith(MADE_SESSION):
             self.merged[later.session] = earlier.session
@@ -177,7 +185,8 @@ def linked(rows: Iterable[_Row]) -> Iterator[_Row]:
 
     for number, row in enumerate(rows):
         if isinstance(row, Trace):
-            known.append(linker.add(row, f"{number} {row.id} {row.time}".encode(errors="replace")))
+            known.append(call_of(b"", row, digest([number, row.id, str(row.time)])))
+            linker.link(known[-1])
             held.append((row, known[-1], _size(row)))
             size += held[-1][2]
         else:

@@ -3,15 +3,25 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import sqlalchemy as sa
 
+from oodguard._core.parts import Part, split
 from oodguard._core.store import apps
 from oodguard._core.store.schema import Key, UtcTime, metadata, pages, upsert, within
+from oodguard._ingest.store import parts
 from oodguard._trace.declaration import TraceField
-from oodguard._trace.records import FIELDS, LIST_FIELDS, TRACE_FIELDS, Period, Trace, present_fields
+from oodguard._trace.records import (
+    FIELDS,
+    LIST_FIELDS,
+    SHARED_FIELDS,
+    TRACE_FIELDS,
+    Period,
+    Trace,
+    present_fields,
+)
 from oodguard._trace.textless import NOT_KEPT
 
 _TYPES: dict[object, Any] = {
@@ -23,12 +33,23 @@ _TYPES: dict[object, Any] = {
 
 
 def _column(field: TraceField) -> sa.Column[Any]:
+    if field.name in SHARED_FIELDS:
+        return sa.Column(field.name, sa.LargeBinary)  # The root of its `parts`.
     if field.container:
         return sa.Column(field.name, sa.JSON(none_as_null=True))
     # A trace may come without an id or a time, but is given both before it is stored.
     optional = field.absent is None and field.name not in ("id", "time")
     return sa.Column(field.name, _TYPES.get(field.type, sa.Text), nullable=optional)
 
+
+def _index_where(condition: str, name: str) -> sa.Index:
+    where = sa.text(condition)
+    return sa.Index(f"ix_traces_{name}", name, "key", sqlite_where=where, postgresql_where=where)
+
+
+# PostgreSQL cannot index a long value, and a session's name is kept as it came.
+_LONGEST_INDEXED = 500
+_INDEXED_SESSION = f"length(session) <= {_LONGEST_INDEXED}"
 
 table = sa.Table(
     "traces",
@@ -39,6 +60,16 @@ table = sa.Table(
     sa.Column("identity", sa.LargeBinary, nullable=False, unique=True),
     sa.Column("received_at", UtcTime, nullable=False),
     *map(_column, FIELDS.values()),
+    # Digests of how its conversation stood after it, and before it while that call is not found.
+    sa.Column("ending", sa.BigInteger),
+    sa.Column("ending_context", sa.LargeBinary),
+    sa.Column("follows", sa.BigInteger),
+    sa.Column("follows_context", sa.LargeBinary),
+    *(
+        _index_where(f"{name} IS NOT NULL", name)
+        for name in ("ending", "follows", "response_id", "previous_response_id")
+    ),
+    _index_where(_INDEXED_SESSION, "session"),
     sa.Index(None, "id"),
     sa.Index(None, "app", "time", "key"),
     sa.Index(None, "app", "received_at"),
@@ -46,11 +77,13 @@ table = sa.Table(
 )
 
 COLUMNS = (table.c.key, table.c.app, *(table.c[name] for name in TRACE_FIELDS))
+ROOTS = [table.c[name] for name in SHARED_FIELDS]
 HAS_TEXT = table.c.prompt != NOT_KEPT
 STATED_TIME_TAG = "oodguard.stated_time"
 """Holds the time in the future that a trace stated, if it is stored under another."""
 # Rows held at once while streaming.
 _PAGE = 1_000
+_ROOT_PLACES = [(name, 2 + TRACE_FIELDS.index(name)) for name in SHARED_FIELDS]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,31 +93,105 @@ class StoredTrace:
     trace: Trace
 
 
-def from_row(row: sa.Row[Any]) -> StoredTrace:
-    """Reads a row that starts with `COLUMNS`."""
+def in_session(app: str, session: str) -> sa.ColumnElement[bool]:
+    """Spelt so that the sessions' index is used, which SQLite might pass over for the app's."""
+    indexed = [sa.text(_INDEXED_SESSION)] if len(session) <= _LONGEST_INDEXED else []
+    return sa.and_(table.c.session == session, table.c.app + "" == app, *indexed)
+
+
+def from_row(row: sa.Row[Any], **lists: tuple[Any, ...]) -> StoredTrace:
+    """Reads a row that starts with `COLUMNS`. For its history, tools and passages, see `whole`."""
     values: Sequence[Any] = row
     given = {name: x for name, x in zip(TRACE_FIELDS, values[2:], strict=False) if x is not None}
     for name in LIST_FIELDS:
-        given[name] = tuple(given.get(name, ()))
+        given[name] = lists.get(name, ()) if name in SHARED_FIELDS else tuple(given.get(name, ()))
     return StoredTrace(values[0], values[1], Trace(**given))
 
 
+def whole(
+    connection: sa.Connection, rows: Iterable[sa.Row[Any]]
+) -> Iterator[tuple[StoredTrace, sa.Row[Any]]]:
+    """Each row that starts with `COLUMNS`, after its trace with all that it shares."""
+    remaining = iter(rows)
+    while page := [*islice(remaining, _PAGE)]:
+        roots = [{name: row[at] for name, at in _ROOT_PLACES if row[at]} for row in page]
+        lists = parts.lists(connection, (root for each in roots for root in each.values()))
+        for row, its in zip(page, roots, strict=True):
+            yield from_row(row, **{name: lists[root].items for name, root in its.items()}), row
+
+
+def fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[StoredTrace]:
+    """Whole, from a query that starts with `COLUMNS`."""
+    return [stored for stored, _ in whole(connection, connection.execute(query).all())]
+
+
 def add(
-    connection: sa.Connection, app: str, by_identity: Mapping[bytes, Trace], now: datetime
+    connection: sa.Connection,
+    app: str,
+    by_identity: Mapping[bytes, Trace],
+    now: datetime,
+    links: Mapping[bytes, Mapping[str, Any]] | None = None,
 ) -> dict[bytes, int]:
     """Stores the traces that are not there yet, and returns their keys."""
     if not by_identity:
         return {}
-    given = [present_fields(trace) | {"time": trace.time} for trace in by_identity.values()]
+    fields = [present_fields(trace) | {"time": trace.time} for trace in by_identity.values()]
+    given, found = dict(zip(by_identity, fields, strict=True)), _split(connection, app, fields)
+    for identity, columns in (links or {}).items():
+        given[identity] |= columns
     # Each parameter takes time, and most logs fill few of the columns.
-    shared = dict.fromkeys(chain(*given)) | {"app": app, "received_at": now}
-    rows = [
-        shared | fields | {"identity": identity}
-        for identity, fields in zip(by_identity, given, strict=True)
-    ]
+    shared = dict.fromkeys(chain(*fields)) | {"app": app, "received_at": now}
+    rows = [shared | row | {"identity": identity} for identity, row in given.items()]
     insert = upsert(connection, table).on_conflict_do_nothing()
-    added = connection.execute(insert.returning(table.c.identity, table.c.key), rows)
-    return dict(added.all())
+    added = dict(connection.execute(insert.returning(table.c.identity, table.c.key), rows).all())
+    if found:
+        parts.add(connection, _roots(given[identity] for identity in added), found)
+    return added
+
+
+def rewrite(connection: sa.Connection, app: str, changes: Mapping[int, dict[str, Any]]) -> None:
+    """Sets the same fields of each, the shared ones among them. The caller holds `parts.lock`."""
+    query = sa.select(table.c.key, *ROOTS)
+    old = [
+        row._asdict()
+        for page in pages(changes)
+        for row in connection.execute(query.where(table.c.key.in_(page)))
+    ]
+    if not (rows := [changes[each["key"]] | {"row": each["key"]} for each in old]):
+        return
+    found = _split(connection, app, rows)
+    connection.execute(table.update().where(table.c.key == sa.bindparam("row")), rows)
+    parts.add(connection, _roots(rows), found)
+    parts.release(connection, _roots(old))
+
+
+def delete(connection: sa.Connection, keys: Collection[int]) -> int:
+    """With what they alone held, and says how many. The caller holds `parts.lock`."""
+    gone = connection.execute(table.delete().where(table.c.key.in_(keys)).returning(*ROOTS)).all()
+    parts.release(connection, filter(None, chain(*gone)))
+    return len(gone)
+
+
+def _split(connection: sa.Connection, app: str, rows: list[dict[str, Any]]) -> dict[bytes, Part]:
+    """Puts its root in the place of each shared list, and returns the parts."""
+    found: dict[bytes, Part] = {}
+    lists = [(row, name) for name in SHARED_FIELDS for row in rows if name in row]
+    key = parts.app_key(connection, app) if lists else b""
+    for row, name in lists:
+        row[name] = split(row[name], found, key) if row[name] else None
+    return found
+
+
+def _roots(rows: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
+    return (root for row in rows for name in SHARED_FIELDS if (root := row.get(name)))
+
+
+def every_root(connection: sa.Connection, *, newest_first: bool = False) -> Iterator[list[bytes]]:
+    """Those of all traces, a page at a time."""
+    query = sa.select(*ROOTS).where(sa.or_(*(column.is_not(None) for column in ROOTS)))
+    query = query.order_by(table.c.key.desc() if newest_first else table.c.key)
+    with connection.execute(query.execution_options(yield_per=_PAGE)) as result:
+        yield from ([*filter(None, chain(*rows))] for rows in result.partitions())
 
 
 def by_identity(connection: sa.Connection, identities: Collection[bytes]) -> dict[bytes, Trace]:
@@ -102,30 +209,38 @@ def has_identity_below(connection: sa.Connection, bound: bytes) -> bool:
     return least is not None and least < bound
 
 
-def namesakes(connection: sa.Connection, app: str, trace: Trace) -> list[Trace]:
-    """The stored traces with its id, time and prompt."""
-    same = (table.c[name] == getattr(trace, name) for name in ("id", "time", "prompt"))
-    found = map(from_row, connection.execute(sa.select(*COLUMNS).where(*same)))
-    return [stored.trace for stored in found if stored.app == app]
+def namesakes(connection: sa.Connection, app: str, given: Sequence[Trace]) -> Iterator[Trace]:
+    """The stored traces that have the id and time of one of these."""
+    wanted = {(app, trace.id, trace.time) for trace in given}
+    for page in pages(wanted):
+        _, ids, times = zip(*page, strict=True)
+        # The app is checked here: in the query, SQLite may prefer its index to the id's.
+        same = table.c.id.in_(ids) & table.c.time.between(min(times), max(times))
+        rows = connection.execute(sa.select(*COLUMNS).where(same).order_by(table.c.key))
+        matches = [row for row in rows if (row.app, row.id, row.time) in wanted]
+        yield from (stored.trace for stored, _ in whole(connection, matches))
 
 
-def by_keys(connection: sa.Connection, keys: Collection[int]) -> list[StoredTrace]:
+def by_keys(
+    connection: sa.Connection, keys: Collection[int], *, whole: bool = True
+) -> list[StoredTrace]:
+    """Unless `whole`, without their history, tools and passages."""
     query = sa.select(*COLUMNS).where(table.c.key.in_(keys)).order_by(table.c.key)
-    return [from_row(row) for row in connection.execute(query)]
+    return fetch(connection, query) if whole else [*map(from_row, connection.execute(query))]
 
 
 def by_id(connection: sa.Connection, trace_id: str, app: str | None = None) -> StoredTrace | None:
     """The newest trace with that id."""
     query = sa.select(*COLUMNS).where(table.c.id == trace_id).order_by(table.c.key.desc())
-    # The app is checked here: in the query, SQLite may prefer its index to the id's.
-    matches = map(from_row, connection.execute(query).all())
-    return next((match for match in matches if app in (None, match.app)), None)
+    # The app is checked here, as in `namesakes`.
+    newest = [row for row in connection.execute(query) if app in (None, row.app)][:1]
+    return next((stored for stored, _ in whole(connection, newest)), None)
 
 
 def stream(connection: sa.Connection, app: str, period: Period) -> Iterator[StoredTrace]:
     """Those that have their text, in order of time, in flat memory."""
     query = sa.select(*COLUMNS).where(table.c.app == app, within(table.c.time, period), HAS_TEXT)
-    return map(from_row, in_time_order(connection, query))
+    return (stored for stored, _ in whole(connection, in_time_order(connection, query)))
 
 
 def in_time_order(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[sa.Row[Any]]:

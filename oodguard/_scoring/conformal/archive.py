@@ -1,8 +1,8 @@
 """A baseline as bytes: a zip of JSON and plain arrays, with no pickle in it.
 
-`members.jsonl` and `recipe.json` are what a baseline is, and every later release reads them.
-`derived.json` and `usual.json` only save work, and are passed over by a release that measures
-differently.
+`members.jsonl`, the `parts` that they share and `recipe.json` are what a baseline is, and every
+later release reads them. `derived.json` and `usual.json` only save work, and are passed over by a
+release that measures differently.
 """
 
 import io
@@ -17,6 +17,7 @@ from typing import IO, Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from oodguard._core.parts import PartFile
 from oodguard._core.vectors import Embedder
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.encoding import build, decode, encode
@@ -69,15 +70,16 @@ def to_bytes(baseline: FittedBaseline) -> bytes:
         },
         "usual.json": encode(baseline.usual, number_of),
     }
-    buffer = io.BytesIO()
+    buffer, shared = io.BytesIO(), io.BytesIO()
+    parts = PartFile(shared)
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, document in documents.items():
             with archive.open(name, "w") as file:
                 file.write(json.dumps(document).encode())
         with archive.open("members.jsonl", "w", force_zip64=True) as file:
             for member in baseline.members:
-                given = {k: value for k, value in member.to_dict().items() if value is not None}
-                file.write(json.dumps(given).encode() + b"\n")
+                file.write(parts.line_of(member) + b"\n")
+        archive.writestr("parts", shared.getvalue())
         for number, array in arrays.values():
             # Stored as they are: vectors hardly compress, and inflating them would slow loading.
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as file:
@@ -110,7 +112,9 @@ class Archive:
                     f"This baseline has format {self._format}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade oodguard."
                 )
-            self._members = _Members(_read(self._zip, "members.jsonl").splitlines())
+            shared = _read(self._zip, "parts") if "parts" in self._zip.namelist() else b""
+            lines = _read(self._zip, "members.jsonl").splitlines()
+            self._members = _Members(lines, PartFile(io.BytesIO(shared)))
             self._stated = self._json("model.json" if self._format == 1 else "recipe.json")
             self.measurement = int(self._stated.get("measurement", 1))
 
@@ -254,14 +258,14 @@ def _read(archive: zipfile.ZipFile, name: str) -> bytes:
 class _Members(Sequence[Trace]):
     """Parses a member when it is asked for, since scoring reads very few of them."""
 
-    def __init__(self, lines: list[bytes]) -> None:
-        self._lines = lines
+    def __init__(self, lines: list[bytes], parts: PartFile) -> None:
+        self._lines, self._parts = lines, parts
 
     def __len__(self) -> int:
         return len(self._lines)
 
     def __iter__(self) -> Iterator[Trace]:
-        return (Trace.from_dict(json.loads(line)) for line in self._lines)
+        return map(self._parts.trace_of, self._lines)
 
     @overload
     def __getitem__(self, row: int) -> Trace: ...
@@ -269,5 +273,5 @@ class _Members(Sequence[Trace]):
     def __getitem__(self, row: slice) -> Sequence[Trace]: ...
     def __getitem__(self, row: int | slice) -> Trace | Sequence[Trace]:
         if isinstance(row, slice):
-            return _Members(self._lines[row])
-        return Trace.from_dict(json.loads(self._lines[row]))
+            return _Members(self._lines[row], self._parts)
+        return self._parts.trace_of(self._lines[row])

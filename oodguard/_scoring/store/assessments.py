@@ -134,7 +134,7 @@ def revise(
 def add_late(connection: sa.Connection, key: int, result: LateResult) -> None:
     """Adds it to a trace's assessment, if the trace has one."""
     query = select_scored().where(table.c.trace == key).with_for_update(of=table)
-    for stored in fetch(connection, query):
+    for stored in fetch(connection, query, whole=False):
         revise(connection, {key: result.added_to(stored.scored)})
 
 
@@ -157,14 +157,21 @@ def select_scored() -> sa.Select[Any]:
     return sa.select(*traces.COLUMNS, *_DETAIL).join_from(table, traces.table)
 
 
-def fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[StoredScored]:
+def fetch(
+    connection: sa.Connection, query: sa.Select[Any], *, whole: bool = True
+) -> list[StoredScored]:
+    """Unless `whole`, the traces come without their history, tools and passages."""
     rows = connection.execute(query).all()
     prompts = _quoted_in(connection, rows)
-    return [_from_row(row, prompts) for row in rows]
+    pairs = traces.whole(connection, rows) if whole else ((traces.from_row(r), r) for r in rows)
+    return [_from_row(stored, row, prompts) for stored, row in pairs]
 
 
-def by_keys(connection: sa.Connection, keys: Collection[int]) -> list[StoredScored]:
-    return fetch(connection, select_scored().where(table.c.trace.in_(keys)).order_by(table.c.trace))
+def by_keys(
+    connection: sa.Connection, keys: Collection[int], *, whole: bool = True
+) -> list[StoredScored]:
+    query = select_scored().where(table.c.trace.in_(keys)).order_by(table.c.trace)
+    return fetch(connection, query, whole=whole)
 
 
 def after(connection: sa.Connection, app: str, position: int, limit: int) -> list[StoredScored]:
@@ -190,9 +197,8 @@ def stream(
     rows = traces.in_time_order(connection, query.where(table.c.flagged) if flagged_only else query)
     while page := list(islice(rows, _PAGE)):
         prompts = _quoted_in(connection, page)
-        for row in page:
-            assessment = None if row.position is None else _assessment(row, prompts)
-            yield traces.from_row(row).trace, assessment
+        for stored, row in traces.whole(connection, page):
+            yield stored.trace, None if row.position is None else _assessment(row, prompts)
 
 
 def set_risk(connection: sa.Connection, by_key: Mapping[int, Assessment]) -> None:
@@ -254,8 +260,9 @@ def _scored_columns(scored: Scored, digests: Mapping[str, str]) -> dict[str, Any
     }
 
 
-def _from_row(row: sa.Row[Any], prompts: Mapping[str, str]) -> StoredScored:
-    stored = traces.from_row(row)
+def _from_row(
+    stored: traces.StoredTrace, row: sa.Row[Any], prompts: Mapping[str, str]
+) -> StoredScored:
     scored = Scored(
         trace=stored.trace,
         assessment=_assessment(row, prompts),

@@ -33,8 +33,8 @@ def stream(
     query = sa.select(*traces.COLUMNS, assessments.table.c.position)
     query = query.outerjoin_from(traces.table, assessments.table)
     query = query.where(traces.table.c.app == app, within(traces.table.c.time, period))
-    for row in traces.in_time_order(connection, query.where(traces.HAS_TEXT)):
-        yield traces.from_row(row).trace, row.position
+    rows = traces.in_time_order(connection, query.where(traces.HAS_TEXT))
+    return ((stored.trace, row.position) for stored, row in traces.whole(connection, rows))
 
 
 def at_one_end(connection: sa.Connection, app: str, count: int, *, newest: bool) -> list[Trace]:
@@ -42,7 +42,7 @@ def at_one_end(connection: sa.Connection, app: str, count: int, *, newest: bool)
     order = [each.desc() if newest else each for each in (_traces.time, _traces.key)]
     query = sa.select(*traces.COLUMNS).where(_traces.app == app, traces.HAS_TEXT)
     rows = connection.execute(query.order_by(*order).limit(count)).all()
-    return [traces.from_row(row).trace for row in (rows[::-1] if newest else rows)]
+    return [each.trace for each, _ in traces.whole(connection, rows[::-1] if newest else rows)]
 
 
 def calls(connection: sa.Connection, app: str, last: int) -> Iterator[ScoredCall]:

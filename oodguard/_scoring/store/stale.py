@@ -26,7 +26,8 @@ def after(
     query = _select(app, version, period, *traces.COLUMNS, _scored.position)
     query = query.where(_scored.position > position).order_by(_scored.position).limit(limit)
     rows = connection.execute(query).all()
-    return [*map(traces.from_row, rows)], rows[-1].position if rows else position
+    found = [stored for stored, _ in traces.whole(connection, rows)]
+    return found, rows[-1].position if rows else position
 
 
 def lock(connection: sa.Connection, version: int, keys: Collection[int]) -> list[StoredScored]:

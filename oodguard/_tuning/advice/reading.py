@@ -47,7 +47,7 @@ def read_judged(
     matching = Matching()
     for page in pages(keys):
         verdicts = current_verdicts.by_keys(connection, page)
-        for stored in traces.by_keys(connection, page):
+        for stored in traces.by_keys(connection, page, whole=False):
             key, trace, verdict = stored.key, stored.trace, verdicts.get(stored.key)
             if answered_by_fallback(trace):
                 continue
@@ -97,7 +97,9 @@ def read_with_context(connection: Connection, app: str, period: Period, most: in
 
 
 def read_traces(connection: Connection, keys: Sequence[int]) -> Iterator[StoredTrace]:
-    return (stored for page in pages(keys) for stored in traces.by_keys(connection, page))
+    return (
+        stored for page in pages(keys) for stored in traces.by_keys(connection, page, whole=False)
+    )
 
 
 def _instructions(connection: Connection, keys: Sequence[int]) -> Instructions:

@@ -71,8 +71,7 @@ def candidates(connection: sa.Connection, app: str, period: Period) -> Iterator[
         traces.table.join(current_verdicts.table).outerjoin(assessments.table)
     )
     query = query.where(traces.table.c.app == app, within(traces.table.c.time, period))
-    for row in traces.in_time_order(connection, query):
-        stored = traces.from_row(row)
+    for stored, row in traces.whole(connection, traces.in_time_order(connection, query)):
         judged = Judged(stored.key, stored.trace, current_verdicts.from_row(row))
         yield Candidate(judged, row.flagged, row.reviewed)
 

@@ -112,7 +112,7 @@ def newest_traces(
     if flagged_only:
         query = query.join_from(traces.table, assessments.table).where(_scored.flagged)
     query = query.order_by(stored.time.desc(), stored.key.desc()).limit(limit)
-    return [traces.from_row(row) for row in connection.execute(query)]
+    return traces.fetch(connection, query)
 
 
 def by_key(connection: sa.Connection, key: int, sample_rate: float) -> StoredProbe | None:
