@@ -15,7 +15,9 @@ from oodguard._drift.window.results import DriftResult
 from oodguard._drift.window.verdict import check_level, compare_window
 from oodguard._ingest.privacy.redaction import Redactor
 from oodguard._ingest.protocols import BadRow
+from oodguard._ingest.rows.calls import numbered_calls
 from oodguard._ingest.sources import read_records
+from oodguard._scoring.by_row import most_suspect_by_row
 from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
@@ -69,12 +71,18 @@ class Baseline:
         return cls(fitted, embedder)
 
     def score(self, traces: Traffic) -> list[Assessment]:
-        """One assessment for each row, in order. A row that cannot be read is an error."""
-        rows = _read(traces, self._redactor)
+        """One assessment for each row, in order. A row that cannot be read is an error.
+
+        A row that holds a whole conversation or run gets that of its most suspect call.
+        """
+        rows = _read(traces)
         if bad := [row for row in rows if isinstance(row, BadRow)]:
             raise InputError(f"{_describe(bad, len(rows))} Mend or drop them, and score again.")
-        readable = [row for row in rows if isinstance(row, Trace)]
-        return [scored.assessment for scored in self._fitted.assess(readable, self._embedder)]
+        assessed = most_suspect_by_row(
+            _calls(rows, self._redactor),
+            lambda calls: self._fitted.assess([*calls], self._embedder),
+        )
+        return [scored.assessment for scored, _ in assessed]
 
     def drift(self, traces: Traffic, *, level: float | None = None, seed: int = 0) -> DriftResult:
         """Tests a window of traffic. At most `level` of quiet windows are called drift."""
@@ -148,13 +156,13 @@ def _redactor() -> Redactor:
 
 
 def _readable(traffic: Traffic, redactor: Redactor) -> list[Trace]:
-    """The rows that can be read, with a warning about the others."""
-    rows = _read(traffic, redactor)
+    """The calls in the rows that can be read, with a warning about the others."""
+    rows = _read(traffic)
     if bad := [row for row in rows if isinstance(row, BadRow)]:
         if len(bad) == len(rows):
             raise InputError(_describe(bad, len(rows)))
         warnings.warn(f"{_describe(bad, len(rows))} They were left out.", stacklevel=3)
-    return [row for row in rows if isinstance(row, Trace)]
+    return [call for _, call in _calls(rows, redactor)]
 
 
 def _describe(bad: list[BadRow], total: int) -> str:
@@ -165,10 +173,14 @@ def _describe(bad: list[BadRow], total: int) -> str:
     )
 
 
-def _read(traffic: Any, redactor: Redactor) -> list[Trace | BadRow]:
+def _read(traffic: Any) -> list[Trace | BadRow]:
+    return list(read_records(_records(traffic), "the given rows"))
+
+
+def _calls(rows: list[Trace | BadRow], redactor: Redactor) -> list[tuple[int, Trace]]:
     """Members and queries are redacted alike, as they are on the command line."""
-    rows = read_records(_records(traffic), "the given rows")
-    return [redactor.trace(row) if isinstance(row, Trace) else row for row in rows]
+    calls = numbered_calls(rows)
+    return [(number, redactor.trace(call)) for number, call in calls if isinstance(call, Trace)]
 
 
 def _records(traffic: Any) -> list[Any]:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from datetime import datetime
 
     from oodguard._drift.backtest import Backtest
+    from oodguard._incidents.incidents import Details
 
 commands = typer.Typer()
 
@@ -36,12 +40,19 @@ def backtest(
 
     Exits with 1 if an incident would have opened, and 3 if the log is too short to say.
     """
-    from oodguard._cli.files import read_rows
+    from oodguard._cli.files import read_calls
     from oodguard._drift import backtest as use
 
+    rows = array("q")
+
+    def log() -> Iterator[Trace | None]:
+        for number, call in read_calls([file], field_map):
+            rows.append(number)
+            yield call if isinstance(call, Trace) else None
+
     with open_workspace() as workspace, progress("Replaying") as advance:
-        log = (row if isinstance(row, Trace) else None for row in read_rows([file], field_map))
-        result = use.backtest(workspace, app, log, version=version, advance=advance)
+        result = use.backtest(workspace, app, log(), version=version, advance=advance)
+    result = replace(result, incidents=tuple(_in_rows(each, rows) for each in result.incidents))
     if result.unread and not result.calls:
         raise InputError(f"No row of {file} could be read. Name its columns with --map.")
     if as_json:
@@ -49,6 +60,19 @@ def backtest(
     else:
         _print(result, use.LEAST_UNITS)
     raise typer.Exit(_EXIT_CODES[result.verdict])
+
+
+def _in_rows(found: Details, rows: Sequence[int]) -> Details:
+    """The monitors count calls, and a row of the file may hold many."""
+    from oodguard._incidents.incident import ROW_FIELDS
+
+    def row_of(call: int | None) -> Any:
+        return call and rows[call - 1]
+
+    incident = found.incident
+    places = {name: row_of(getattr(incident, name)) for name in ROW_FIELDS}
+    examples = tuple(replace(example, row=row_of(example.row)) for example in found.examples)
+    return replace(found, incident=replace(incident, **places), examples=examples)
 
 
 def _print(result: Backtest, least_units: int) -> None:

@@ -82,7 +82,16 @@ def read_rows(
     commentary.close()
 
 
+def read_calls(
+    paths: Iterable[str | PathLike[str]], field_map: list[str] | None
+) -> Iterator[tuple[int, Trace | BadRow]]:
+    """Each model call in the rows, with the number of its row."""
+    from oodguard._ingest.rows.calls import numbered_calls
+
+    return numbered_calls(read_rows(paths, field_map))
+
+
 def read_traces(
     paths: Iterable[str | PathLike[str]], field_map: list[str] | None
 ) -> Iterator[Trace]:
-    return (row for row in read_rows(paths, field_map) if isinstance(row, Trace))
+    return (call for _, call in read_calls(paths, field_map) if isinstance(call, Trace))

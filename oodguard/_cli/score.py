@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -39,24 +40,27 @@ def score(
 ) -> None:
     """Say which rows of a file are unlike the baseline, and why. Stores nothing.
 
-    A row with no id is known by its number. One that cannot be read is reported and skipped.
+    A row with no id is known by its number. One that cannot be read is reported and skipped. One
+    that holds a whole conversation or run is judged by its most suspect call.
     """
-    from oodguard._cli.files import read_rows
+    from oodguard._cli.files import read_calls
     from oodguard._scoring.baselines import load_baseline
     from oodguard._scoring.bulk import assess_all, open_engine
+    from oodguard._scoring.by_row import most_suspect_by_row
 
     tally: Counter[str] = Counter()
     with open_workspace() as workspace:
         baseline = load_baseline(workspace, app, version)
-        traces = (
-            row if row.id else replace(row, id=str(number))
-            for number, row in enumerate(read_rows([file], field_map), start=1)
-            if isinstance(row, Trace)
+        calls = (
+            (number, call if call.id else replace(call, id=str(number)))
+            for number, call in read_calls([file], field_map)
+            if isinstance(call, Trace)
         )
         with open_engine(workspace, engine) as opened, progress("Scoring") as advance:
-            for scored in assess_all(workspace, opened, baseline, traces):
+            assess = partial(assess_all, workspace, opened, baseline)
+            for scored, count in most_suspect_by_row(calls, assess):
                 advance(1)
-                tally.update(_counted_as(scored.assessment))
+                tally.update(_counted_as(scored.assessment), calls=count)
                 if flagged and not scored.assessment.flagged:
                     continue
                 if as_json:
@@ -133,8 +137,12 @@ def _counted_as(assessment: Assessment) -> set[str]:
 
 def _summarise(tally: Counter[str], version: int, flag_rate: float) -> str:
     rows, flagged = tally.pop("rows", 0), tally.pop("flagged", 0)
+    calls = tally.pop("calls", 0)
     axes = ", ".join(f"{axis} {count:,}" for axis, count in tally.most_common())
-    return (
+    summary = (
         f"Flagged {flagged:,} of {rows:,} ({flagged / max(rows, 1):.1%}); baseline {version} "
-        f"flags at most {flag_rate:.1%} of usual traffic." + (f" By axis: {axes}." if axes else "")
+        f"flags at most {flag_rate:.1%} of usual traffic."
     )
+    if calls > rows:
+        summary += f" That is of calls: these rows hold {calls:,}, and any one flags its row."
+    return summary + (f" By axis: {axes}." if axes else "")

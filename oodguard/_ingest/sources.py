@@ -38,7 +38,7 @@ def read_records(
 
 def _read_records(records: Iterable[Any], source: str) -> Iterator[Trace | BadRow]:
     at_hand = records if isinstance(records, list | tuple) else ()
-    reader = RowReader(FieldMap(), all_records=lambda: map(Record, at_hand), in_log=False)
+    reader = RowReader(FieldMap(), all_records=lambda: map(Record, at_hand))
     for number, value in enumerate(records, start=1):
         if isinstance(value, Trace | BadRow):
             yield value

@@ -84,10 +84,11 @@ class _File:
 
     def _records_again(self) -> Iterator[Record]:
         """A pipe cannot be read twice, so there only the rows at hand are looked through."""
-        yield from self._chunk
-        if self._path != STDIN and Path(self._path).is_file():
-            with suppress(InputError):  # The first reading will come to it in its turn.
-                yield from self._records()
+        if self._path == STDIN or not Path(self._path).is_file():
+            yield from self._chunk
+            return
+        with suppress(InputError):  # The first reading will come to it in its turn.
+            yield from self._records()
 
     def _check_head(self, rows: list[Trace | BadRow]) -> None:
         """Stops at what is a mistake about the file, and not a flaw in some of its rows."""

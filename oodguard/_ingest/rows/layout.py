@@ -33,6 +33,18 @@ _WRAPPERS = frozenset(
         "outputtokensdetails",
     ]
 )
+# Most of these mean something else in a log of single calls, so their values decide.
+_OF_RUNS = {
+    plain(name): part
+    for part, names in {
+        "turns": "steps intermediate_steps trajectory traj dialogue dialog turns transcript chat",
+        "task": "task goal objective",
+        "outcome": "success succeeded resolved solved",
+        "run": "run episode episode_id",
+        "conversation": "conversation",
+    }.items()
+    for name in names.split()
+}
 _SECRET = re.compile(r"(?:key|secret|password|passwd|token|authorization|cookie|credentials?)$")
 _STEP = re.compile(r"[^.\[\]]+")
 
@@ -43,6 +55,8 @@ class Layout:
     """By field, the columns with one of its usual names, best first."""
     others: tuple[str, ...]
     """The columns that may become tags."""
+    of_runs: Mapping[str, str]
+    """By what it may tell of a whole conversation or run, a column."""
 
 
 def cells_of(record: Mapping[Any, Any]) -> dict[str, Any]:
@@ -72,7 +86,8 @@ def layout_of(columns: tuple[str, ...]) -> Layout:
         if (not found or found[0] not in FIRST_FIELDS) and _is_taggable(column):
             others.append(column)
     candidates = {name: tuple(c for *_, c in sorted(found)) for name, found in ranked.items()}
-    return Layout(candidates, tuple(others))
+    of_runs = {_OF_RUNS[plain(c)]: c for c in reversed(columns) if plain(c) in _OF_RUNS}
+    return Layout(candidates, tuple(others), of_runs)
 
 
 def _is_taggable(column: str) -> bool:

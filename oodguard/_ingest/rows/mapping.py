@@ -1,8 +1,7 @@
 """Reading a trace from a record in no particular tool's format."""
 
-import ast
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,6 +10,7 @@ from typing import Any
 from oodguard._ingest.rows import values
 from oodguard._ingest.rows.layout import cells_of, find, layout_of
 from oodguard._ingest.rows.names import FieldMap, plain
+from oodguard._ingest.rows.runs import is_steps
 from oodguard._ingest.rows.times import NotATimeError, is_time_of_day
 from oodguard._ingest.rows.values import restore
 from oodguard._trace.payloads.build import make_trace
@@ -19,6 +19,7 @@ from oodguard._trace.payloads.messages import message_of, role_of
 from oodguard._trace.payloads.reply import read_reply
 from oodguard._trace.payloads.request import Request, read_request
 from oodguard._trace.payloads.split import split_reply
+from oodguard._trace.payloads.transcript import speaker_of
 from oodguard._trace.records import FIELDS, FIRST_FIELDS, TRACE_FIELDS, Trace
 
 # The prompt, the answer and the time may each take several columns, and are read apart.
@@ -27,6 +28,7 @@ _READERS = {
     for name, each in FIELDS.items()
     if name not in ("prompt", "answer", "time")
 }
+_AS_EXPORTED = ("history", "tools", "passages")
 _MAY_SAY_NONE = ("prompt", "answer", "expected", "reasoning_kind")
 # Enough for a log's labels, without copying a wide table or its prose into every trace.
 _MOST_TAGS = 32
@@ -36,8 +38,6 @@ _GOLD_REASONING = {"goldreasoning", "expectedreasoning", "referencereasoning"}
 _BODY_COLUMNS = ("messages", "conversation", "conversations", "request", "inputs")
 _CHAT = re.compile(r"""\s{0,9}\[\s{0,99}\{.{0,20000}?["'](?:role|from)["']\s?:""", re.DOTALL)
 _PROVIDER_KEYS = {"choices", "candidates", "role", "usage", "done", "generations"}
-# Python's parser takes many times the size of its input in memory.
-_LONGEST_LITERAL = 2**18
 
 
 class NoPromptError(ValueError):
@@ -80,23 +80,53 @@ class Row:
         self._cells = _exported_cells(record) if self._exported else cells_of(record)
         self._layout = layout_of(tuple(self._cells))
         self._claimed = {plain(column) for column in self._mapped.values()}
+        self._stated_tags: Mapping[str, str] = {}
         self.taken = Taken()
+        self.messages: Sequence[Any] = ()
+        """Those that the prompt was read from."""
 
-    def trace(self, *, in_log: bool) -> Trace:
-        """A row in a log, or with no id, is known by its first fields, and its tags are one.
-
-        So there the column of a later field stays a tag as well, as it was before that field.
-        """
+    def trace(self) -> Trace:
+        """The row as one call. Its tags help to name it, so they hold later fields' columns too."""
         fields = self._fields(_READERS)
         request, reply = self._call(fields)
         fields["time"] = self._time()
-        by_content = not self._exported and (in_log or not fields.get("id"))
-        fields["tags"] = self._spare_tags(by_content=by_content) | fields.get("tags", {})
+        spare = self._spare_tags()
+        self._stated_tags = fields.get("tags", {})
+        fields["tags"] = spare | self._stated_tags
         if fields.get("reasoning") and reply.reasoning_kind == "hidden":
             fields.setdefault("reasoning_kind", "raw")
         if not values.is_null(error := self._cells.get("error")) and error and not reply.answer:
             fields.setdefault("status", "failed")
+        if (history := fields.get("history")) and not self._exported:
+            self.messages = ()
+            if history[-1] == {"role": "user", "content": request.prompt}:
+                fields["history"] = history[:-1]
+        elif not history:
+            fields.pop("history", None)
         return make_trace(request, reply, **fields)
+
+    def only_tags(self, tags: Mapping[str, str]) -> Mapping[str, str]:
+        """Without the columns that a field took."""
+        taken = self.taken.columns
+        fields = {_tag_name(c) for c in self._layout.others if taken.get(c, "tags") != "tags"}
+        return {k: v for k, v in tags.items() if k not in fields or k in self._stated_tags}
+
+    def of_run(self, part: str) -> tuple[str, Any]:
+        """The column that may tell this of a whole run, and its value, if no field took it."""
+        column = self._layout.of_runs.get(part, "")
+        is_free = self.taken.columns.get(column, "tags") == "tags"
+        cell = self._cells.get(column) if is_free and plain(column) not in self._claimed else None
+        return column, None if values.is_null(cell) else cell
+
+    def has_column(self, name: str) -> bool:
+        return bool(self._columns(name))
+
+    def is_mapped(self, name: str) -> bool:
+        return name in self._mapped
+
+    def holds_run(self) -> bool:
+        """Whether it has a prompt, though no column is named like one."""
+        return bool(self._run_columns())
 
     def mapped_fields(self) -> dict[str, Any]:
         """Only what the user mapped, to lay over a trace that a format has read."""
@@ -127,6 +157,9 @@ class Row:
         reader = _READERS[name]
         if reader is values.seconds:
             return values.seconds(cell, column, semicolons=self._semicolons)
+        if self._exported and name in _AS_EXPORTED:
+            with suppress(ValueError):
+                return values.as_declared(FIELDS[name], cell)
         return values.text(cell) if self._exported and reader is values.label else reader(cell)
 
     def candidates(self, name: str) -> Iterator[tuple[str, Any]]:
@@ -155,6 +188,8 @@ class Row:
                 said = None if values.is_absent(answer) else values.text(answer)
                 return Request(values.text(prompt)), Reply(answer=said)
         request, reply = self._request()
+        if "history" not in self.taken.columns.values():  # That column was the whole conversation.
+            fields.pop("history", None)
         return request, self._reply(fields, fields.get("model", request.model)) or reply
 
     def _reply(self, fields: dict[str, Any], model: str | None) -> Reply | None:
@@ -171,22 +206,33 @@ class Row:
         return reply
 
     def _request(self) -> tuple[Request, Reply]:
-        columns = self._columns("prompt")
+        columns = self._columns("prompt") or self._run_columns()
         if not columns:
             raise NoPromptError
         problem = f"the prompt ({columns[0][0]!r}) is empty"
-        for column, cell in self.candidates("prompt"):
+        for column, cell in columns:
+            if values.is_absent(cell):
+                continue
             try:
-                request, reply = request_in(column, cell)
+                request, reply, messages = request_in(column, cell)
             except ValueError as error:
                 problem = f"{column!r} holds no prompt: {error}"
                 continue
             if request.prompt.strip():
-                self.taken.columns[column] = "prompt"
-                return self._with_input(request) if plain(
-                    column
-                ) == "instruction" else request, reply
+                self.taken.columns[column], self.messages = "prompt", messages
+                is_split = plain(column) == "instruction"
+                return self._with_input(request) if is_split else request, reply
         raise ValueError(problem)
+
+    def _run_columns(self) -> list[tuple[str, Any]]:
+        """A task beside its steps, or a conversation under a name that may mean other things."""
+        if "prompt" in self._mapped:
+            return []
+        turns, task = self.of_run("turns"), self.of_run("task")
+        if is_steps(turns[1]):
+            return [task] if isinstance(task[1], str) else []
+        chats = ((column, values.messages(c)) for column, c in [turns, *self._columns("history")])
+        return [(c, chat) for c, chat in chats if chat and speaker_of(message_of(chat[0]))][:1]
 
     def _with_input(self, request: Request) -> Request:
         """Instruction-tuning data keeps the two parts of a prompt apart."""
@@ -214,13 +260,13 @@ class Row:
             return time
         return None
 
-    def _spare_tags(self, *, by_content: bool) -> dict[str, str]:
+    def _spare_tags(self) -> dict[str, str]:
         """Short, simple values that no field took, and gold reasoning of any length."""
         tags: dict[str, str] = {}
         for column in (*self._layout.others, *self._spare_ids(), *self.taken.doubts):
             cell = self._cells.get(column)
             claimed = plain(column) in self._claimed and column not in self.taken.doubts
-            if claimed or values.is_null(cell) or (column in self.taken.columns and not by_content):
+            if claimed or values.is_null(cell) or (self._exported and column in self.taken.columns):
                 continue
             if plain(column) in _GOLD_REASONING:
                 tags["gold_reasoning"] = values.steps(cell)
@@ -230,7 +276,7 @@ class Row:
                 continue
             text = values.label(cell)
             if len(text) <= _LONGEST_TAG and "\n" not in text and len(tags) < _MOST_TAGS:
-                tags[column.strip().removeprefix("metadata.")] = text
+                tags[_tag_name(column)] = text
                 self.taken.columns.setdefault(column, "tags")
         return tags
 
@@ -245,21 +291,26 @@ def _exported_cells(record: Mapping[Any, Any]) -> dict[str, Any]:
     return {name: restore(c) if is_csv and isinstance(c, str) else c for name, c in cells}
 
 
-def request_in(column: str, cell: Any) -> tuple[Request, Reply]:
-    """What was asked, and the reply where the cell is a chat that ends with one."""
+def _tag_name(column: str) -> str:
+    return column.strip().removeprefix("metadata.")
+
+
+def request_in(column: str, cell: Any) -> tuple[Request, Reply, Sequence[Any]]:
+    """What was asked, the reply where the cell is a chat that ends with one, and its messages."""
     # A prompt that is merely JSON stays as it is: its wrapping is what the format axis looks at.
     if isinstance(cell, str) and (plain(column) in _BODY_COLUMNS or _CHAT.match(cell)):
-        parsed = values.structured(cell)
         with suppress(ValueError):
-            return _request_in(_literal(cell) if parsed is cell else parsed)
+            return _request_in(values.unquoted(cell))
     return _request_in(cell)
 
 
-def _request_in(cell: Any) -> tuple[Request, Reply]:
+def _request_in(cell: Any) -> tuple[Request, Reply, Sequence[Any]]:
     if isinstance(cell, bool):
         raise ValueError("it is true or false, not text")
+    if not isinstance(cell, str) and (array := values.listed(cell)):
+        cell = array
     if not isinstance(cell, Mapping | list | tuple):
-        return Request(values.text(cell)), Reply()
+        return Request(values.text(cell)), Reply(), ()
     try:
         request = read_request(cell)
     except ValueError:
@@ -267,10 +318,12 @@ def _request_in(cell: Any) -> tuple[Request, Reply]:
             raise
         return _request_in(inner)
     chat = cell.get("messages") if isinstance(cell, Mapping) else cell
-    if isinstance(chat, list | tuple) and chat and role_of(message_of(chat[-1])) == "assistant":
+    if not isinstance(chat, list | tuple) or not chat:
+        return request, Reply(), ()
+    if role_of(message_of(chat[-1])) == "assistant":
         with suppress(ValueError):
-            return request, read_reply(chat, request.model)
-    return request, Reply()
+            return request, read_reply(chat, request.model), chat
+    return request, Reply(), chat
 
 
 def reply_in(cell: Any, finish_reason: str | None, model: str | None, *, split: bool) -> Reply:
@@ -293,11 +346,3 @@ def _member(cell: Any, field: str) -> Any:
         return None
     names = layout_of(tuple(map(str, cell))).candidates.get(field, ())
     return cell.get(names[0]) if names else None
-
-
-def _literal(cell: str) -> Any:
-    """pandas writes a list of messages to CSV as Python source."""
-    if cell.startswith(("[{'", "{'")) and len(cell) < _LONGEST_LITERAL:
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return ast.literal_eval(cell)
-    return cell

@@ -48,6 +48,11 @@ _USUAL = {
     "latency": "latency latency_s latency_sec latency_seconds latency_ms latency_millis "
     "duration_sec duration_seconds duration_ms elapsed_s elapsed_seconds elapsed_ms "
     "response_time_s response_time_seconds response_time_ms",
+    "cost": "cost cost_usd total_cost total_cost_usd response_cost",
+    "history": "history chat_history conversation_history message_history previous_messages",
+    "tools": "tools available_tools tool_definitions functions",
+    "passages": "passages retrieved_contexts contexts documents retrieved_documents "
+    "retrieved_passages retrieved_docs retrieved_chunks source_documents retrieval_context",
 }
 _UNIT = re.compile(r"(?:utc|iso|ms|us|ns|s|millis|seconds|unix|epoch)$")
 

@@ -14,11 +14,13 @@ from oodguard._ingest.rows.layout import cells_of, find, layout_of
 from oodguard._ingest.rows.mapping import NoPromptError, Row, is_export
 from oodguard._ingest.rows.names import DateOrder, FieldMap
 from oodguard._ingest.rows.notes import Notes, no_prompt
+from oodguard._ingest.rows.overlap import Overlap
 from oodguard._ingest.rows.pairing import Unpaired
 from oodguard._ingest.rows.record import DEEPEST_NESTING, TOO_DEEP, TOO_INTRICATE, Record, unparsed
 from oodguard._ingest.rows.times import AmbiguousDateError, order_shown_by, parse_time
+from oodguard._ingest.rows.whole import with_its_calls
 from oodguard._trace.payloads.fields import has_too_many_brackets
-from oodguard._trace.records import Trace
+from oodguard._trace.records import Trace, past_limit
 
 _NESTED = (dict, list, tuple)
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first"}
@@ -27,7 +29,8 @@ _ORDER_WORDS = {"dmy": "day first", "mdy": "month first"}
 class RowReader:
     """Reads the records of one file or stream.
 
-    `all_records` goes through them afresh, to settle whether dates have the day or month first.
+    `all_records` goes through them afresh, to settle whether dates have the day or month first,
+    and which rows go on from others.
     """
 
     def __init__(
@@ -35,8 +38,6 @@ class RowReader:
         field_map: FieldMap,
         unpaired: Unpaired | None = None,
         all_records: Callable[[], Iterable[Record]] = tuple,
-        *,
-        in_log: bool = True,
     ) -> None:
         self.field_map = field_map
         self.unpaired = unpaired or Unpaired()
@@ -45,7 +46,7 @@ class RowReader:
         """Whether any record was readable, even if it held no call."""
         self._formats = {} if "prompt" in field_map.columns else formats()
         self._all_records = all_records
-        self._in_log = in_log
+        self._overlap = Overlap(self._survey)
         self._date_order = cache(self._find_date_order)
 
     def rows(self, record: Record, source: str) -> list[Trace | BadRow]:
@@ -75,7 +76,9 @@ class RowReader:
             return False
         cells = cells_of(value)
         prompts = layout_of(tuple(cells)).candidates.get("prompt", ())
-        return any(not self._holds_rows(cells[column]) for column in prompts)
+        if not prompts:
+            return Row(value, self.field_map, parse_time).holds_run()
+        return any(_is_chat(cells[c]) or not self._holds_rows(cells[c]) for c in prompts)
 
     def _rows(self, record: Record, source: str) -> Iterator[Trace | BadRow]:
         try:
@@ -86,6 +89,8 @@ class RowReader:
             for each in self._read(record):
                 self.understood = True
                 if isinstance(each, Trace):
+                    if why := past_limit(each):
+                        raise ValueError(why)
                     self.notes.check_decoding(each, record.line)
                     yield each
                 elif whole := self.unpaired.join(each, _bad(record, source, "")):
@@ -104,7 +109,7 @@ class RowReader:
             return self._in_format(name, value)
         row = Row(value, self.field_map, self._parse_time, semicolons=record.semicolons)
         try:
-            trace = row.trace(in_log=self._in_log)
+            trace = with_its_calls(row, self._overlap)
         except NoPromptError:
             raise ValueError(no_prompt(value, self.field_map.columns.get("prompt"))) from None
         self.notes.add_columns(row.taken, record.line)
@@ -150,6 +155,14 @@ class RowReader:
             return parse_time(value, self.field_map.date_order, self.field_map.timezone)
         except AmbiguousDateError:
             return parse_time(value, self._date_order(), self.field_map.timezone)
+
+    def _survey(self) -> Overlap:
+        untimed = replace(self.field_map, columns={**self.field_map.columns, "time": ""})
+        ahead = RowReader(untimed)
+        ahead._overlap = Overlap()
+        for record in self._all_records():
+            ahead.rows(record, "")
+        return ahead._overlap
 
     def _find_date_order(self) -> DateOrder | None:
         shown: dict[DateOrder, tuple[Any, int | None]] = {}

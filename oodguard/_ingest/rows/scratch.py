@@ -26,8 +26,11 @@ class Scratch:
         if self._database.execute("INSERT OR IGNORE INTO counts VALUES (?, 1)", [key]).rowcount:
             return 1
         self._database.execute("UPDATE counts SET count = count + 1 WHERE key = ?", [key])
-        found = self._database.execute("SELECT count FROM counts WHERE key = ?", [key])
-        return int(found.fetchone()[0])
+        return self.counted(key)
+
+    def counted(self, key: bytes) -> int:
+        found = self._database.execute("SELECT count FROM counts WHERE key = ?", [key]).fetchone()
+        return int(found[0]) if found else 0
 
     def push(self, key: str, value: str) -> None:
         self._database.execute("INSERT INTO queues VALUES (?, ?)", [ascii(key), value])

@@ -1,18 +1,25 @@
 """Reading one cell as the type that a field wants. Each reader raises `ValueError` if it cannot."""
 
+import ast
 import json
 import math
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache, partial
 from typing import Any, cast, get_args
 
 from oodguard._trace.declaration import TraceField, UserText
-from oodguard._trace.payloads.fields import from_json
+from oodguard._trace.history import Message
+from oodguard._trace.payloads.fields import first, from_json
+from oodguard._trace.payloads.messages import message_of, role_of
+from oodguard._trace.payloads.passages import read_passages
+from oodguard._trace.payloads.request import read_history
+from oodguard._trace.payloads.tools import read_tools
+from oodguard._trace.payloads.transcript import speaker_of
 from oodguard._trace.records import ReasoningKind, Status
 
 _NULLS = {"", "null", "none", "nil", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\\n", "-"}
@@ -62,6 +69,11 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # A database that folds names makes one word of latencyMs.
 _BEFORE_UNIT = re.compile(r"^.*(?:latency|duration|elapsed|time)")
 
+_ASKED = ("user", "human", "question", "prompt", "query", "input")
+_ANSWERED = ("assistant", "bot", "ai", "answer", "response", "reply", "output")
+# Python's parser takes many times the size of its input in memory.
+_LONGEST_LITERAL = 2**18
+
 _FORMULA = re.compile(r"'*+(?:[\t\r]|\s*+[=+\-@＝＋－＠])")
 _NUMBER = re.compile(r"[-+]\d+(?:\.\d+)?")
 
@@ -91,6 +103,22 @@ def _plain_value(value: object) -> object:
 def structured(value: Any) -> Any:
     """The object or array that a cell holds as JSON text; any other value as it is."""
     return from_json(value) if isinstance(value, str) else value
+
+
+def unquoted(value: Any) -> Any:
+    """Also from Python's own spelling, in which pandas writes a list to CSV."""
+    parsed = structured(value)
+    is_source = isinstance(parsed, str) and parsed.startswith(("[{'", "{'", "['", '["', "[[", "[("))
+    if is_source and len(parsed) < _LONGEST_LITERAL:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(parsed)
+    return parsed
+
+
+def listed(value: Any) -> Sequence[Any]:
+    """The items of a cell that holds a list, or NumPy's array of one. Otherwise none."""
+    parsed = value.tolist() if hasattr(value, "tolist") else unquoted(value)
+    return parsed if isinstance(parsed, list | tuple) else ()
 
 
 def text(value: object) -> str:
@@ -200,6 +228,55 @@ def tool_calls(value: object) -> tuple[dict[str, str], ...]:
     )
 
 
+def messages(value: object) -> list[Any]:
+    """From a list of them, or of exchanges such as `{"user": "Hi", "bot": "Hello"}`."""
+    return [message for turn in listed(value) for message in _exchange(turn) or [turn]]
+
+
+def _exchange(turn: object) -> list[dict[str, Any]]:
+    if isinstance(turn, Mapping) and not role_of(turn):
+        turn = first(turn, *_ASKED), first(turn, *_ANSWERED)
+    if not isinstance(turn, list | tuple) or len(turn) != 2 or message_of(turn):
+        return []
+    sides = zip(("user", "assistant"), turn, strict=True)
+    return [{"role": role, "content": said} for role, said in sides if isinstance(said, str)]
+
+
+def history(value: object) -> tuple[Message, ...]:
+    """A list may be empty, or hold only the system's message."""
+    given = messages(value)
+    if value == "[]" or any(speaker_of(message_of(m)) for m in given):
+        return read_history(given)
+    raise ValueError("a list of messages")
+
+
+def tools(value: object) -> tuple[dict[str, str], ...]:
+    if (found := read_tools(listed(value))) or value == "[]":
+        return found
+    raise ValueError("a list of tools")
+
+
+def passages(value: object) -> tuple[str, ...]:
+    """A lone word is more likely a name or a number of documents than one's text."""
+    is_one = isinstance(value, str) and (" " in value.strip() or not value.isascii())
+    given = listed(value) or (unquoted(value) if is_one or isinstance(value, Mapping) else ())
+    if (found := read_passages(given)) or value == "[]":
+        return found
+    raise ValueError("a list of texts or documents")
+
+
+def money(value: object) -> float:
+    """
+    >>> money("$0.25"), money("0,25 €")
+    (0.25, 0.25)
+    """
+    with suppress(KeyError, ValueError):
+        spelt = label(value).lower().removesuffix("usd").strip("$€£¥ \xa0")
+        if (amount := _amount(spelt, {".": "."})) >= 0:
+            return amount
+    raise ValueError("an amount, such as 0.0125")
+
+
 def tags(value: object) -> dict[str, str]:
     """From a mapping, or from a list such as `["beta", "region:eu"]`."""
     given = structured(value)
@@ -226,6 +303,10 @@ def reader_of(field: TraceField) -> Callable[[Any], Any]:
         "tool_calls": tool_calls,
         "tags": tags,
         "latency": seconds,
+        "cost": money,
+        "history": history,
+        "tools": tools,
+        "passages": passages,
     }
     by_type: dict[object, Callable[[Any], Any]] = {
         str: text if isinstance(field.holds, UserText) else label,
@@ -233,10 +314,10 @@ def reader_of(field: TraceField) -> Callable[[Any], Any]:
         float: number,
         bool: truth,
     }
-    return by_name.get(field.name) or by_type.get(field.type) or partial(_as_declared, field)
+    return by_name.get(field.name) or by_type.get(field.type) or partial(as_declared, field)
 
 
-def _as_declared(field: TraceField, value: object) -> Any:
+def as_declared(field: TraceField, value: object) -> Any:
     if not field.fits(parsed := structured(value)):
         raise ValueError(f"what {field.name} holds")
     return tuple(parsed) if field.container is tuple else parsed

@@ -1,0 +1,128 @@
+"""What the rows of one log show of each other: which of a row's earlier calls are not its own.
+
+A log may have a row for each call with all that came before, or start every row with the same
+worked examples. Either way a row looks like a whole conversation until it is seen beside others.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import takewhile
+from typing import NamedTuple
+
+from oodguard._ingest.rows.scratch import Scratch
+from oodguard._trace.history import is_step
+from oodguard._trace.records import Trace
+
+# An opening is worked examples once it leads to this many different prompts, or in a small log to
+# one in each row. In mtbench101 and taubench, no more than 3 conversations open alike.
+_EXAMPLE_PROMPTS = 5
+_FEWEST_EXAMPLE_PROMPTS = 3
+# Where fewer than one row in this many starts another, it is by chance, as once in mtbench101's
+# 1,388. In a log of growing rows nearly all do.
+_BY_CHANCE = 100
+# Many real conversations open with these, and are answered alike.
+_GREETING = re.compile(
+    r"\W{0,3}(?:hi|hello|hey|good \w{1,9}|start|help|hola|hallo|bonjour|你好)(?: there)?\W{0,3}",
+    re.IGNORECASE,
+)
+_LONG_ROWS, _OVERLAPS = b"rows of several calls", b"rows that start another"
+
+
+class _Point(NamedTuple):
+    """Digests of one call."""
+
+    asked: bytes
+    """With all that came before it."""
+    answered: bytes
+    alone: bytes
+    """Of this exchange only."""
+
+
+class Overlap:
+    """Remembers the rows so far. `survey` gives one that has seen every row, if the log allows."""
+
+    def __init__(self, survey: Callable[[], "Overlap | None"] = lambda: None) -> None:
+        self._seen = Scratch()
+        self._survey = cache(survey)
+
+    def is_one_run(self, name: str, call: Trace) -> bool:
+        """Whether rows with this `run` have all begun alike. It may also name an experiment."""
+        said = (each["content"] for each in call.history if each["role"] == "user")
+        opening = _digest("run", name, next(said, call.prompt))
+        if self._seen.count(_digest("run", name)) == 1:
+            self._seen.count(opening)
+        return self._seen.counted(opening) > 0
+
+    def follows_a_request(self, calls: Sequence[Trace]) -> bool:
+        """Whether the call before the last has a row that recorded no reply."""
+        return self._count(_scope(calls[-1]) + _points(calls)[-2].asked) > 0
+
+    def add(self, calls: Sequence[Trace]) -> int:
+        """Returns how many of a row's first calls are other rows', or examples."""
+        points, last, scope = _points(calls), calls[-1], _scope(calls[-1])
+        # Within a stated session one exchange is proof enough, and outlives a trimmed history.
+        ends = [scope + (each.alone if last.session else each.answered) for each in points]
+        own = scope + points[-1].asked if last.answer is None else ends[-1]
+        self._seen.count(own)
+        if last.id:
+            self._seen.count(own + _digest(last.id))
+        if self._seen.counted(b"after" + points[-1].answered):
+            self._seen.count(_OVERLAPS)
+        examples = self._examples(calls, points) if len(calls) > 1 else 0
+        for place in reversed(range(examples, len(calls) - 1)):
+            for end in (ends[place], scope + points[place].asked):
+                if (rows := self._count(end) - (end == own)) > 0:
+                    self._seen.count(_OVERLAPS)
+                    if self._goes_on(last, end, rows, is_first=place == examples):
+                        return place + 1
+        return examples
+
+    def _goes_on(self, last: Trace, end: bytes, rows: int, *, is_first: bool) -> bool:
+        """Whether a row goes on from the `rows` that end as it begins."""
+        if last.session or (last.id and self._count(end + _digest(last.id))):
+            return True
+        if self._count(_OVERLAPS) * _BY_CHANCE < self._count(_LONG_ROWS):
+            return False
+        # Strangers may open alike, so each row of one call is gone on from only once.
+        return not is_first or self._seen.count(b"used" + end) <= rows
+
+    def _examples(self, calls: Sequence[Trace], points: Sequence[_Point]) -> int:
+        self._seen.count(_LONG_ROWS)
+        for place in range(1, len(calls)):
+            if self._seen.count(b"asked" + points[place].asked) == 1:
+                self._seen.count(b"after" + points[place - 1].answered)
+        least = min(_EXAMPLE_PROMPTS, max(_FEWEST_EXAMPLE_PROMPTS, self._count(_LONG_ROWS)))
+        examples = 0
+        for place in range(1, len(calls)):
+            is_greeting = place == 1 and _GREETING.fullmatch(calls[0].prompt)
+            if not (is_greeting or is_step(calls[place].history)):
+                ways = self._count(b"after" + points[place - 1].answered)
+                examples = place if ways >= least else examples
+        return examples
+
+    def _count(self, key: bytes) -> int:
+        whole = self._survey()
+        return max(self._seen.counted(key), whole._seen.counted(key) if whole else 0)
+
+
+def _scope(call: Trace) -> bytes:
+    return _digest(call.session, call.user, None if call.session else call.model)
+
+
+def _points(calls: Sequence[Trace]) -> list[_Point]:
+    points, before = [], ""
+    for call in calls:
+        results = takewhile(lambda each: each["role"] == "tool", reversed(call.history))
+        heard = _digest(call.prompt, *(each["content"] for each in results)).hex()
+        made = (each[part] for each in call.tool_calls for part in ("name", "arguments"))
+        alone = _digest(heard, call.answer, *made)
+        points.append(_Point(_digest(before, heard), _digest(before, alone.hex()), alone))
+        before = points[-1].answered.hex()
+    return points
+
+
+def _digest(*texts: str | None) -> bytes:
+    joined = "\0".join([text or "" for text in texts])
+    return hashlib.blake2b(joined.encode(errors="replace"), digest_size=12).digest()

@@ -1,0 +1,28 @@
+"""One assessment for each row of a log, where a row may hold many calls."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from oodguard._core.scored import Scored
+from oodguard._trace.records import Trace
+
+
+def most_suspect_by_row(
+    calls: Iterable[tuple[int, Trace]], assess: Callable[[Iterable[Trace]], Iterable[Scored]]
+) -> Iterator[tuple[Scored, int]]:
+    """With the row's id, and how many calls it holds. `calls` come with their rows' numbers."""
+    numbers = deque[int]()
+
+    def traces() -> Iterator[Trace]:
+        for number, call in calls:
+            numbers.append(number)
+            yield call
+
+    for _, group in groupby(assess(traces()), lambda _: numbers.popleft()):
+        row = list(group)
+        worst = max(row, key=lambda each: (each.assessment.flagged, each.assessment.score))
+        if worst is not row[-1]:
+            worst = replace(worst, assessment=replace(worst.assessment, id=row[-1].assessment.id))
+        yield worst, len(row)
