@@ -5,24 +5,31 @@ import json
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection
 
+from oodguard._core.storable import storable_text
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.drops import Drops, record_drops
 from oodguard._ingest.intake import store_rows
-from oodguard._ingest.otlp.spans import SpanCall, decode_pieces, resource_app
+from oodguard._ingest.otlp.joining import Step, Steps
+from oodguard._ingest.otlp.spans import Export, SpanCall, decode_pieces, resource_app
 from oodguard._ingest.protocols import BadRow
+from oodguard._ingest.redaction import redactor
 from oodguard._ingest.rows.ids import RowIds
 from oodguard._ingest.sources import read_records
 from oodguard._ingest.spool import checked_trace
+from oodguard._ingest.store import steps
 from oodguard._sdk import packing
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Trace, valid_app_name
+
+# Longer than a model takes to answer, and than most runs, whose later steps show the results again.
+_STEPS_KEPT = timedelta(hours=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +84,7 @@ def receive_spans(workspace: Workspace, spans: Spans, *, default_app: str) -> tu
     for body, export in decode_pieces(spans.pieces, protobuf=spans.protobuf):
         reasons += [export.reason or ""] * export.rejected
         ids = RowIds(hashlib.sha256(body).hexdigest())
-        reasons += _store_calls(workspace, export.calls, ids, default_app)
+        reasons += _store_calls(workspace, _joined(workspace, export), ids, default_app)
     if spans.too_large:
         reasons[:0] = [_too_large(workspace)] * len(spans.too_large)
     if not reasons:
@@ -88,6 +95,34 @@ def receive_spans(workspace: Workspace, spans: Spans, *, default_app: str) -> tu
         store_rows(workspace, connection, default_app, [row])
         record_drops(connection, _lost_spans(connection, spans, default_app))
     return len(reasons), reasons[0]
+
+
+def _joined(workspace: Workspace, export: Export) -> list[SpanCall]:
+    """An exporter sends spans as they end, so a tool's is often a request ahead of its call's."""
+    with workspace.database.read() as connection:
+        earlier = steps.of_traces(connection, export.trace_ids)
+    if new := export.steps_to_keep(earlier):
+        kept = [_redacted(workspace, step) for step in new]
+        with workspace.database.write() as connection:
+            steps.add(connection, kept, datetime.now(UTC))
+    known = Steps([*earlier, *new])
+    return [replace(call, trace=known.joined(call.trace, call.step)) for call in export.calls]
+
+
+def _redacted(workspace: Workspace, step: Step) -> Step:
+    texts = map(storable_text, (step.name, step.arguments, step.result, *step.passages))
+    name, arguments, result, *passages = (t or "" for t in redactor(workspace).together(*texts))
+    return replace(step, name=name, arguments=arguments, result=result, passages=passages)
+
+
+def expire_steps(workspace: Workspace, now: datetime | None = None) -> int:
+    """The worker's step. Returns how many spans had waited long enough."""
+    before = (now or datetime.now(UTC)) - _STEPS_KEPT
+    with workspace.database.read() as connection:
+        if not steps.has_any(connection, before):
+            return 0
+    with workspace.database.write() as connection:
+        return steps.remove(connection, before)
 
 
 def _store_calls(

@@ -14,7 +14,7 @@ from oodguard._core.store.schema import pages
 from oodguard._core.workspace import DATABASE_FILE, Workspace
 from oodguard._ingest import tombstones
 from oodguard._ingest.privacy.subject import Kind, Mark, Subject, names_in
-from oodguard._ingest.store import rejected
+from oodguard._ingest.store import rejected, steps
 from oodguard._ingest.store.tombstones import count_erasure
 from oodguard._trace.errors import InputError
 from oodguard._tuning.datasets import store as datasets
@@ -128,6 +128,8 @@ def _erase_loose_rows(
     with database.read() if dry else database.write() as connection:
         for keys in pages([] if dry else bad):
             rejected.remove(connection, keys)
+        if not dry:
+            steps.remove(connection)  # All: a tool's span does not say whose it is.
         for by, judged in (("trace_id", found.ids), ("session", found.sessions)):
             for ids in pages(judged):
                 counts["verdicts"] += erasure.delete_early_verdicts(connection, by, ids, dry=dry)

@@ -1,12 +1,14 @@
-"""A model call in a span's attributes, in GenAI's convention or in a tracer's own."""
+"""A model call, or what fed one, in a span's attributes: in GenAI's convention or a tracer's."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from oodguard._ingest.rows.logged_call import LoggedCall, mapping, token_counts
-from oodguard._trace.payloads.fields import first, first_text, from_json, items, text
-from oodguard._trace.payloads.media import media_mark
+from oodguard._trace.payloads.draft import arguments_text
+from oodguard._trace.payloads.fields import as_json, first, first_text, from_json, items, text
+from oodguard._trace.payloads.media import media_mark, without_media
 from oodguard._trace.payloads.messages import text_of, visible_text
+from oodguard._trace.payloads.passages import read_passages
 
 Attributes = Mapping[str, Any]
 
@@ -82,7 +84,21 @@ _CONTENT = (
 _BEDROCK_BLOCKS = frozenset(
     {"text", "image", "document", "guardContent", "reasoningContent", "toolUse", "toolResult"}
 )
-_MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user")}
+_MESSAGE_EVENTS = {
+    f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")
+}
+_COST = (
+    *("gen_ai.usage.cost", "gen_ai.cost.total_cost", "llm.cost.total"),
+    *("litellm.cost.total", "operation.cost"),
+)
+_SUPPLYING = {
+    "execute_tool": "tool",
+    "tool": "tool",
+    "retrieval": "retriever",
+    "retriever": "retriever",
+    "reranker": "reranker",
+}
+_OUTPUT = ("output.value", "langfuse.observation.output", "traceloop.entity.output")
 _NO_PROMPT_HINT = (
     "Turn on content capture in the tracer (OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT, "
     "TRACELOOP_TRACE_CONTENT or OPENINFERENCE_HIDE_INPUTS), with the content on spans."
@@ -97,9 +113,41 @@ def is_model_call(attributes: Attributes) -> bool:
     return first(attributes, *_CONTENT) is not None
 
 
+def supplied(attributes: Attributes, span_name: str) -> dict[str, Any] | None:
+    """What a tool's or a retriever's span says, by the fields of a Step. None for any other."""
+    stated = first_text(attributes, *_KIND, "traceloop.span.kind").lower()
+    kind = "tool" if "ai.toolCall.name" in attributes else _SUPPLYING.get(stated)
+    if kind is None:
+        return None
+    output = first(attributes, *_OUTPUT, "gen_ai.completion")
+    if kind != "tool":
+        listed = "reranker.output_documents." if kind == "reranker" else "retrieval.documents."
+        documents = [each.get("document.content") for each in _numbered(attributes, listed)]
+        written = from_json(first(attributes, "gen_ai.retrieval.documents") or output)
+        found = read_passages(documents or items(mapping(written).get("documents") or written))
+        return {"kind": kind, "passages": tuple(each for each in found if each != "__REDACTED__")}
+    name = first_text(attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name")
+    arguments = first(
+        attributes,
+        *("gen_ai.tool.call.arguments", "ai.toolCall.args"),
+        *("input.value", "langfuse.observation.input"),
+    )
+    result = first(attributes, "gen_ai.tool.call.result", "ai.toolCall.result")
+    return {
+        "kind": kind,
+        "name": name or span_name.removeprefix("execute_tool ").removesuffix(".tool"),
+        "call_id": first_text(
+            attributes, "gen_ai.tool.call.id", "tool_call.id", "tool.id", "ai.toolCall.id"
+        ),
+        "arguments": arguments_text(as_json(arguments)),
+        "result": without_media(as_json(output if result is None else result)),
+    }
+
+
 def logged_call(attributes: Attributes, **span_fields: Any) -> LoggedCall:
     finish = from_json(first(attributes, "gen_ai.response.finish_reasons", "llm.finish_reason"))
     stated = token_counts(mapping(attributes.get("langfuse.observation.usage_details")))
+    priced = mapping(attributes.get("langfuse.observation.cost_details"))
     system = from_json(attributes.get("gen_ai.system_instructions"))
     return LoggedCall(
         request=_request(attributes),
@@ -109,6 +157,9 @@ def logged_call(attributes: Attributes, **span_fields: Any) -> LoggedCall:
         model=first_text(attributes, *_MODEL),
         finish_reason=next(iter(items(finish)), finish),
         usage={name: stated[name] or first(attributes, *names) for name, names in _TOKENS.items()},
+        cost=first(attributes, *_COST) or priced.get("total"),
+        tools=_tools(attributes),
+        response_id=first(attributes, "gen_ai.response.id", "ai.response.id"),
         **span_fields,
     )
 
@@ -119,7 +170,9 @@ def event_content(events: Iterable[tuple[str, Attributes]]) -> dict[str, Any]:
     asked, replied = [], []
     for name, attributes in events:
         if role := _MESSAGE_EVENTS.get(name):
-            asked.append(_with_blocks({"role": role, "content": attributes.get("content")}))
+            calls = from_json(attributes.get("tool_calls"))
+            message = {"role": role, "content": attributes.get("content"), "tool_calls": calls}
+            asked.append(_with_blocks(message | {"tool_call_id": attributes.get("id")}))
         elif name == "gen_ai.choice" and "message" in attributes:
             reply = {"role": "assistant", "content": attributes["message"]}
             replied.append(_with_blocks({**attributes, **reply}))
@@ -132,10 +185,21 @@ def event_content(events: Iterable[tuple[str, Attributes]]) -> dict[str, Any]:
 def _request(attributes: Attributes) -> object:
     return (
         attributes.get("gen_ai.input.messages")
-        or [_with_blocks(each) for each in _numbered(attributes, "gen_ai.prompt.")]
+        or [
+            _with_blocks(each) | {"tool_calls": _numbered(each, "tool_calls.")}
+            for each in _numbered(attributes, "gen_ai.prompt.")
+        ]
         or [_openinference(each) for each in _numbered(attributes, "llm.input_messages.")]
         or attributes.get("ai.prompt.messages")
         or first(attributes, "gen_ai.prompt", "langfuse.observation.input", "input.value")
+    )
+
+
+def _tools(attributes: Attributes) -> object:
+    return (
+        first(attributes, "gen_ai.tool.definitions", "ai.prompt.tools")
+        or [each.get("tool.json_schema") for each in _numbered(attributes, "llm.tools.")]
+        or _numbered(attributes, "llm.request.functions.")
     )
 
 
@@ -213,8 +277,11 @@ def _openinference(flat: dict[str, Any]) -> dict[str, Any]:
     return {
         "role": flat.get("message.role") or "assistant",
         "content": blocks,
+        "name": flat.get("message.name"),
+        "tool_call_id": flat.get("message.tool_call_id"),
         "tool_calls": [
             {
+                "id": call.get("tool_call.id"),
                 "name": call.get("tool_call.function.name"),
                 "arguments": call.get("tool_call.function.arguments"),
             }

@@ -9,8 +9,10 @@ from itertools import accumulate
 from typing import Any
 
 from oodguard._ingest.otlp import genai
+from oodguard._ingest.otlp.joining import Step, Steps
 from oodguard._ingest.rows.logged_call import LoggedCall, label, mapping
 from oodguard._trace.errors import InputError
+from oodguard._trace.history import MADE_SESSION
 from oodguard._trace.payloads.fields import dig, first, from_json, items, text
 from oodguard._trace.records import Trace
 
@@ -21,6 +23,9 @@ _ERROR = (2, "2", "STATUS_CODE_ERROR")
 _DEEPEST_VALUE = 32
 MOST_SPANS = 20_000
 """In one request. Resources and scopes that hold no span count as one each."""
+# In characters. A Collector writes a span within seconds of those before it, so little need wait.
+_MOST_KEPT = 32_000_000
+_STEP_BYTES = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,16 +35,30 @@ class SpanCall:
     trace: Trace
     app: str | None
     """The `oodguard.app` attribute of the span or of its resource."""
+    step: Step | None
+    """None for a span with no ids."""
 
 
 @dataclass(frozen=True, slots=True)
 class Export:
-    """The model calls of one request. Spans of other kinds are neither here nor rejected."""
+    """The model calls of one request, and what fed them. No other span is here, or rejected."""
 
     calls: Sequence[SpanCall]
     rejected: int
     reason: str | None
     """Why the first rejected span could not be read."""
+    supplies: Sequence[Step]
+    """Of the tools and retrievers."""
+
+    def steps_to_keep(self, earlier: Iterable[Step]) -> list[Step]:
+        """Those that later calls may need. Most traces have a model call alone, and none."""
+        supplied = {step.trace_id for step in (*earlier, *self.supplies)}
+        calls = (call.step for call in self.calls)
+        return [*self.supplies, *(step for step in calls if step and step.trace_id in supplied)]
+
+    @property
+    def trace_ids(self) -> set[str]:
+        return {call.step.trace_id for call in self.calls if call.step}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,15 +72,35 @@ class _Span:
 class OTLPFormat:
     """What the Collector's file exporter writes: one export request to a line."""
 
+    def __init__(self) -> None:
+        self._earlier: dict[str, list[Step]] = {}
+        """By trace, the latest last."""
+        self._size = 0
+
     def recognises(self, record: Mapping[str, Any]) -> bool:
         return isinstance(from_json(record.get("resourceSpans")), list)
 
     def traces(self, record: Mapping[str, Any]) -> Iterator[Trace]:
         spans = list(_spans(record))
         export = _export(spans, _Shared(spans))
-        yield from (call.trace for call in export.calls)
+        earlier = [step for each in export.trace_ids for step in self._earlier.get(each, ())]
+        self._keep(new := export.steps_to_keep(earlier))
+        steps = Steps([*earlier, *new])
+        yield from (steps.joined(call.trace, call.step) for call in export.calls)
         if export.reason:
             raise ValueError(export.reason + f" ({export.rejected} calls)" * (export.rejected > 1))
+
+    def _keep(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            self._earlier[step.trace_id] = kept = self._earlier.pop(step.trace_id, [])
+            kept.append(step)
+            self._size += _size(step)
+        while self._size > _MOST_KEPT:
+            self._size -= sum(map(_size, self._earlier.pop(next(iter(self._earlier)))))
+
+
+def _size(step: Step) -> int:
+    return _STEP_BYTES + sum(map(len, (step.arguments, step.result, *step.passages)))
 
 
 class _Shared:
@@ -106,7 +145,7 @@ def _spans_in(body: bytes, protobuf: bool) -> list[_Span]:
     return list(_spans(from_protobuf(body) if protobuf else _from_json(body)))
 
 
-def _export(spans: Iterable[_Span], shared: _Shared) -> Export:
+def _export(spans: Sequence[_Span], shared: _Shared) -> Export:
     calls, reasons = [], []
     for span, call in _model_calls(spans, shared):
         try:
@@ -114,10 +153,41 @@ def _export(spans: Iterable[_Span], shared: _Shared) -> Export:
         except ValueError as error:
             reasons.append(str(error))
         else:
-            calls.append(
-                SpanCall(trace, label(span.attributes.get(_APP) or span.resource.get(_APP)))
-            )
-    return Export(calls, len(reasons), reasons[0] if reasons else None)
+            app = label(span.attributes.get(_APP) or span.resource.get(_APP))
+            calls.append(SpanCall(trace, app, _step(span, kind="model")))
+    supplies = list(filter(None, map(_supply, spans)))
+    return Export(calls, len(reasons), reasons[0] if reasons else None, supplies)
+
+
+def _supply(span: _Span) -> Step | None:
+    if (said := genai.supplied(span.attributes, text(span.fields.get("name")))) is None:
+        return None
+    cause = text(span.attributes.get("error.type"))
+    if said["kind"] == "tool" and (cause or dig(span.fields, "status", "code") in _ERROR):
+        message = text(dig(span.fields, "status", "message"))
+        said |= {"error": True, "result": said["result"] or message or cause}
+    return _step(span, **said)
+
+
+def _step(span: _Span, **said: Any) -> Step | None:
+    if not (span.trace_id and (span_id := _hex_id(span.fields.get("spanId"), 8))):
+        return None
+    start = _nanoseconds(span.fields.get("startTimeUnixNano"))
+    return Step(
+        trace_id=span.trace_id,
+        span_id=span_id,
+        parent_id=_hex_id(span.fields.get("parentSpanId"), 8),
+        start=start,
+        end=max(start, _nanoseconds(span.fields.get("endTimeUnixNano"))),
+        **said,
+    )
+
+
+def _nanoseconds(time: Any) -> int:
+    try:
+        return int(time)
+    except (TypeError, ValueError, OverflowError):
+        return 0
 
 
 def _from_json(body: bytes) -> Mapping[str, Any]:
@@ -166,6 +236,7 @@ def _model_calls(spans: Iterable[_Span], shared: _Shared) -> Iterator[tuple[_Spa
         if not genai.is_model_call(span.attributes):
             continue
         span_id = _hex_id(span.fields.get("spanId"), 8)
+        made_session = span.trace_id and span_id and MADE_SESSION + span.trace_id
         yield (
             span,
             genai.logged_call(
@@ -174,7 +245,7 @@ def _model_calls(spans: Iterable[_Span], shared: _Shared) -> Iterator[tuple[_Spa
                 time=_unless_zero(span.fields.get("startTimeUnixNano")),
                 end_time=span.fields.get("endTimeUnixNano"),
                 failed=dig(span.fields, "status", "code") in _ERROR,
-                session=shared.value(span, genai.SESSION),
+                session=shared.value(span, genai.SESSION) or made_session,
                 user=shared.value(span, genai.USER),
                 tags={"trace_id": span.trace_id, "span_id": span_id, "service": _service(span)},
             ),

@@ -69,7 +69,7 @@ def export_spans(
         AppName, Query(description="For spans with no `oodguard.app` attribute.")
     ] = DEFAULT_APP,
 ) -> Response:
-    """Store the model calls among OpenTelemetry spans. Other spans are passed over."""
+    """Store the model calls among OpenTelemetry spans, with what tools and retrievers gave them."""
     protobuf = media_type(request) == PROTOBUF
     with open_export(upload, workspace.settings.server, protobuf=protobuf) as spans:
         rejected, reason = receive_spans(workspace, spans, default_app=app)

@@ -12,6 +12,7 @@ from oodguard._drift.growing import Growth
 from oodguard._drift.monitoring import run_monitors
 from oodguard._evals.probes.worker import probe_in_turn
 from oodguard._incidents.alerts import deliver_due
+from oodguard._ingest.receiving import expire_steps
 from oodguard._ingest.spool import drain_spool
 from oodguard._review.risk import learn_risk
 from oodguard._review.selection import fill_queues
@@ -47,6 +48,7 @@ def jobs(score: Work = score_in_turn) -> list[Job]:
         Job("router", RouterLearning(), pause=15),
         Job("review", fill_queues, pause=30),
         Job("text", drop_text),
+        Job("spans", expire_steps, pause=60),
         Job("retention", Retention(), pause=60),
         Job("watchdog", Watchdog(), pause=10),
         Job("dead_man", ping_if_healthy, pause=60),
