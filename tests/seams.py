@@ -25,6 +25,7 @@ from oodguard._ingest.store import traces
 from oodguard._review import estimates
 from oodguard._review.verdicts import record_feedback
 from oodguard._scoring.assessing import score_pending
+from oodguard._scoring.baselines import active_baseline, recipe_of
 from oodguard._server.api import create_api
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
@@ -122,6 +123,11 @@ def stored(workspace, app="default"):
         return [each.trace for each in traces.stream(connection, app, Period())]
 
 
+def members(workspace, app="default"):
+    """Of the active baseline, as it is stored."""
+    return recipe_of(workspace, app, active_baseline(workspace, app).version).members
+
+
 def incidents(workspace, app="default", **options):
     return list_incidents(workspace, app, Period(), **options)
 
@@ -142,11 +148,11 @@ def rows_holding(workspace, text):
     return {
         name
         for name, rows in every_row(workspace).items()
-        if any(text.encode() in _unpacked(value) for row in rows for value in row)
+        if any(text.encode() in unpacked(value) for row in rows for value in row)
     }
 
 
-def _unpacked(value):
+def unpacked(value):
     if isinstance(value, bytes) and zipfile.is_zipfile(io.BytesIO(value)):
         with zipfile.ZipFile(io.BytesIO(value)) as archive:
             return b"".join(map(archive.read, archive.namelist()))

@@ -96,7 +96,7 @@ def _arrival(key: bytes, app: str, given: Trace) -> Arrival:
     is_made = isinstance(given.id, MadeId)
     trace_id = _keyed(key, b"id", first_id.encode()).hex() if is_made else first_id
     trace = storable_trace(given if trace_id == given.id else replace(given, id=trace_id))
-    spelt = json.dumps([app, trace_id, *_words(trace), *_circumstances(trace)])
+    spelt = json.dumps([app, trace_id, *_content(trace)])
     stated = call = _KEYED + _keyed(key, b"call", spelt.encode())
     if trace.time:
         stated = _KEYED + _keyed(key, b"time", call + trace.time.isoformat().encode())
@@ -111,12 +111,12 @@ def _words(trace: Trace) -> list[str | None]:
     return [trace.prompt, trace.reasoning, trace.answer, trace.model, trace.mode, trace.persona]
 
 
-def _circumstances(trace: Trace) -> list[object]:
-    """The rest of a call. Tags and verdicts are left out: tools add them to a record later on."""
+def _content(trace: Trace) -> list[object]:
+    """Tags and verdicts are left out: tools add them to a record later on."""
+    texts = (*_words(trace), trace.system, trace.context, stated_session(trace), trace.user)
     return [
+        [text or None for text in texts],  # A CSV export cannot tell an empty text from none.
         [sorted(call.items()) for call in trace.tool_calls],
-        # A CSV export cannot tell an empty text from none.
-        [text or None for text in (trace.system, trace.context, stated_session(trace), trace.user)],
         trace.status,
         trace.input_tokens,
         trace.output_tokens,
@@ -129,7 +129,7 @@ def _list_digest(items: tuple[object, ...]) -> str:
 
 
 def _may_be(old: Trace, new: Trace) -> bool:
-    """0.1.0's identity left the circumstances out, so they are compared with what it stored."""
+    """0.1.0's identity had the words alone, so the rest is compared with what it stored."""
     if len(old.tool_calls) != len(new.tool_calls):
         return False
     pairs = [(getattr(old, n), getattr(new, n)) for n in ("system", "context", "user")]
@@ -150,7 +150,7 @@ def _may_be_altered(arrival: Arrival) -> bool:
 
 def _altered_exports(connection: Connection, app: str, arrived: Sequence[Arrival]) -> set[Identity]:
     def content(trace: Trace) -> bytes:
-        return digest([trace.id, str(trace.time), _words(trace), _circumstances(trace)])
+        return digest([trace.id, str(trace.time), *_content(trace)])
 
     stored = {*map(content, traces.namesakes(connection, app, [each.trace for each in arrived]))}
     return {each.identity for each in arrived if stored and content(each.trace) in stored}

@@ -8,14 +8,16 @@ from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 from oodguard._core.formatting import counted
+from oodguard._core.storable import storable_trace
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.intake import prepare
 from oodguard._ingest.tombstones import living_members
 from oodguard._trace.errors import NotFoundError
 from oodguard._trace.records import Trace, answered_by_fallback
 
-# A longer session is drawn in runs of this many calls, so that one constant id does no harm.
-_RUN = 50
+# A session is drawn whole unless it would be more than a fortieth of the sample, and 50 calls. Then
+# it is drawn in runs, so that one constant id still gives a sample from all over the log.
+_LEAST_RUNS, _SHORTEST_RUN = 40, 50
 _MOST_OPEN_SESSIONS = 50_000
 
 
@@ -34,6 +36,7 @@ def uniform(calls: Iterable[C], size: int, name: Callable[[C], str] | None = Non
     a sample and of more calls is still uniform over them all.
     """
     seen: OrderedDict[str, int] = OrderedDict()
+    run = max(size // _LEAST_RUNS, _SHORTEST_RUN)
 
     def drawn() -> Iterator[tuple[bytes, int, C]]:
         for row, call in enumerate(calls):
@@ -41,7 +44,7 @@ def uniform(calls: Iterable[C], size: int, name: Callable[[C], str] | None = Non
                 seen[call.session] = count = seen.pop(call.session, -1) + 1
                 if len(seen) > _MOST_OPEN_SESSIONS:
                     seen.popitem(last=False)
-                lot = f"{count // _RUN} of {call.session}"
+                lot = f"{count // run} of {call.session}"
             else:
                 lot = name(call) if name else str(row)
             yield hashlib.blake2b(lot.encode(errors="replace"), digest_size=8).digest(), row, call
@@ -71,7 +74,8 @@ def sample(workspace: Workspace, incoming: Iterable[Trace], source: str) -> Samp
             if answered_by_fallback(trace):
                 fallbacks += 1
             else:
-                yield trace
+                # Else each call that is held has a copy of its history.
+                yield storable_trace(trace) if trace.history else trace
 
     kept = uniform(answered(), workspace.settings.baseline.max_size)
     with workspace.database.read() as connection:

@@ -17,9 +17,11 @@ from oodguard._core.store import damage, heartbeats
 from oodguard._core.store.heartbeats import Heartbeat
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.ingest import open_connector
+from oodguard._ingest.store import traces
 from oodguard._trace.errors import InputError
 
 _CHECK_SECONDS = 20
+_NEWEST = 2_000
 _PREFIX = "OODGUARD_"
 _SDK_VARIABLES = ("APP", "DISABLED", "SPOOL_MB", "TOKEN", "URL")
 
@@ -68,10 +70,18 @@ def database(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
         pass
     with opened.read() as connection:
         sound = damage.is_sound(connection, _CHECK_SECONDS)
+        incomplete = sound is not False and traces.incomplete_among_newest(connection, _NEWEST)
     if sound is False:
         raise opened.note_damage()
     checked = " Every page can be read." if sound else ""
     yield CheckResult("ok", f"{opened.location} is open, with a current schema.{checked}")
+    if incomplete:
+        yield CheckResult(
+            "problem",
+            f"Of the newest traces, {incomplete:,} have lost part of their history, tools or "
+            "passages, and are read without it.",
+            "Restore a backup from before the damage, or let them expire.",
+        )
 
 
 def model(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from oodguard._admin.forget import members
 from oodguard._admin.forget.copies import scrub_copies
 from oodguard._admin.forget.footprint import Footprint, erase_spooled, find_footprint, note_spooled
+from oodguard._admin.forget.histories import scrub_histories
 from oodguard._admin.forget.members import Holding
 from oodguard._admin.store import erasure
 from oodguard._core.storable import storable_id, storable_text
@@ -22,7 +23,7 @@ from oodguard._tuning.datasets import store as datasets
 COUNTED = (
     *("traces", "assessments", "verdicts", "review_items", "probes", "cached_replies"),
     *("baseline_members", "quoted_neighbors", "rejected_rows", "spooled_records", "file_records"),
-    *("incidents", "reports", "alerts"),
+    *("histories", "incidents", "reports", "alerts"),
 )
 
 
@@ -69,7 +70,7 @@ def forget(workspace: Workspace, kind: Kind, name: str, *, dry: bool) -> Receipt
     holdings = members.find_holdings(workspace, found)
     for holding in holdings:
         found.apps.add(holding.info.app)
-        for member in holding.members:
+        for member in [*filter(found.covers, holding.members)]:
             found.add(member)
     bury(found.marks, found.until)
 
@@ -83,6 +84,7 @@ def forget(workspace: Workspace, kind: Kind, name: str, *, dry: bool) -> Receipt
             if dry
             else members.take_out(workspace, found, holding)
         )
+    counts["histories"] = scrub_histories(workspace, found, dry=dry)
     for keys in pages(found.keys):
         with database.read() if dry else database.write() as connection:
             for app in [] if dry else sorted(found.apps):

@@ -8,9 +8,12 @@ from itertools import product
 from pathlib import Path
 
 from oodguard._admin.store import erasure
+from oodguard._core.store.schema import pages
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.known_logs import owner_digest, row_digest
 from oodguard._ingest.privacy.subject import Mark, Subject, owner_marks, text_mark
+from oodguard._ingest.store import traces
+from oodguard._ingest.store.traces import StoredTrace
 from oodguard._sdk import segments
 from oodguard._sdk.wire import Record
 from oodguard._trace.declaration import Label, texts_in
@@ -39,6 +42,8 @@ class Footprint:
     """Tag values and personas, which an incident may name."""
     log_rows: set[str] = field(default_factory=set)
     has_context: bool = False
+    single_calls: list[StoredTrace] = field(default_factory=list)
+    """Whole, where the subject is a trace: the rest of its session stays."""
 
     def add(self, trace: Trace) -> None:
         self.until = max(self.until, trace.time or self.until)
@@ -81,6 +86,8 @@ def find_footprint(workspace: Workspace, subject: Subject) -> Footprint:
             found.calls.add(("identity", identity.hex()))
             if stored.trace.id and has_text(stored.trace):
                 found.calls.add(("worded", stored.trace.id))
+        for keys in pages(found.keys if subject.kind == "trace" else ()):
+            found.single_calls += traces.by_keys(connection, keys)
     return found
 
 

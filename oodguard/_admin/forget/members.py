@@ -7,6 +7,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from oodguard._admin.forget.footprint import Footprint
+from oodguard._admin.forget.histories import holding_their_words
 from oodguard._admin.store import quoting
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
@@ -25,7 +26,7 @@ from oodguard._trace.records import Trace
 
 @dataclass(frozen=True, slots=True)
 class Holding:
-    """A baseline that has members of the subject's."""
+    """A baseline that has members of the subject's, or with their words in a history."""
 
     info: BaselineInfo
     members: Sequence[Trace]
@@ -39,10 +40,16 @@ def find_holdings(workspace: Workspace, found: Footprint) -> list[Holding]:
     holdings = []
     for info in (each for each in every if each.size):
         members = recipe_of(workspace, info.app, info.version).members
-        if covered := [*filter(found.covers, members)]:
-            kept = [member for member in members if not found.covers(member)]
-            holdings.append(Holding(info, covered, can_fit(kept)))
+        going, kept = _parted(found, members)
+        if going:
+            holdings.append(Holding(info, going, can_fit(kept)))
     return holdings
+
+
+def _parted(found: Footprint, members: Sequence[Trace]) -> tuple[list[Trace], list[Trace]]:
+    """Those that go, and those that stay."""
+    pairs = [*zip(members, holding_their_words(found, members), strict=True)]
+    return [each for each, goes in pairs if goes], [each for each, goes in pairs if not goes]
 
 
 def count_neighbors(workspace: Workspace, holding: Holding) -> int:
@@ -59,7 +66,7 @@ def take_out(workspace: Workspace, found: Footprint, holding: Holding) -> int:
     """Returns how many quoted neighbours went. The baseline changes last, so a rerun finds it."""
     loaded = load_baseline(workspace, holding.info.app, holding.info.version)
     info, old = loaded.info, loaded.fitted  # Loading may have upgraded it.
-    kept = [member for member in old.members if not found.covers(member)]
+    _, kept = _parted(found, [*old.members])
     new = _refit(workspace, old, kept) if holding.viable else None
     data = archive.to_bytes(new) if new else b""
     changed = replace(

@@ -52,6 +52,23 @@ def traces_of(
     return ((traces.from_row(row), row.identity) for row in traces.in_time_order(connection, query))
 
 
+def later_in_session(connection: sa.Connection, stored: traces.StoredTrace) -> Sequence[int]:
+    held, call = traces.table.c, stored.trace
+    if not call.session:
+        return []
+    later = traces.in_session(stored.app, call.session) & (held.time >= call.time)
+    return connection.scalars(sa.select(held.key).where(later)).all()
+
+
+def zero_vectors(connection: sa.Connection, keys: Collection[int]) -> None:
+    """A prompt's gist can be recovered from its vector."""
+    scored = assessments.table.c
+    query = sa.select(scored.trace, scored.vector).where(scored.trace.in_(keys))
+    for key, vector in connection.execute(query).all():
+        update = assessments.table.update().where(scored.trace == key)
+        connection.execute(update.values(vector=bytes(len(vector))))
+
+
 def delete_traces(connection: sa.Connection, keys: Collection[int], *, dry: bool) -> Counter[str]:
     """The rows that belong to a trace go with it, by cascade. Returns the counts."""
     counts = Counter(

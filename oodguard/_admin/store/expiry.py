@@ -60,27 +60,35 @@ def drop_text(connection: sa.Connection, rows: Sequence[StoredScored]) -> None:
     """From the traces, which are of one app, and the rows that belong to them."""
     if not rows:
         return
-    stripped, scores = {}, []
+    stripped = {}
     for row in rows:
-        trace, reasons = row.scored.trace, row.scored.assessment.reasons
-        own = own_verdict(trace)  # It may rest on `expected`, which goes.
-        kept = present_fields(without_text(trace)) | {"correct": own.correct if own else None}
+        own = own_verdict(row.scored.trace)  # It may rest on `expected`, which goes.
+        kept = present_fields(without_text(row.scored.trace)) | {"correct": own and own.correct}
         stripped[row.key] = {name: kept.get(name) for name in _REWRITTEN}
-        scores.append(
-            {
-                "row": row.key,
-                "reasons": [[r.axis, r.code, r.code.replace("_", " ")] for r in reasons],
-                "features": numbers_in(row.scored.features),
-            }
-        )
-    this, keys = sa.bindparam("row", type_=sa.BigInteger), [row.key for row in rows]
     traces.rewrite(connection, rows[0].app, stripped)
-    connection.execute(assessments.table.update().where(_scored.trace == this), scores)
+    drop_quotes(connection, rows)
     for table in (verdicts.table, current_verdicts.table):
         texts = {name: None for name in ("answer", "reasoning", "note") if name in table.c}
-        connection.execute(table.update().where(table.c.trace.in_(keys)).values(texts))
+        connection.execute(table.update().where(table.c.trace.in_([*stripped])).values(texts))
+
+
+def drop_quotes(connection: sa.Connection, rows: Sequence[StoredScored]) -> None:
+    """What scoring and probes took from the traces' text."""
+    scores = [
+        {
+            "row": row.key,
+            "reasons": [
+                [r.axis, r.code, r.code.replace("_", " ")] for r in row.scored.assessment.reasons
+            ],
+            "features": numbers_in(row.scored.features),
+        }
+        for row in rows
+    ]
+    if scores:
+        this = sa.bindparam("row", type_=sa.BigInteger)
+        connection.execute(assessments.table.update().where(_scored.trace == this), scores)
     for table in (probes.table, replies.table):
-        connection.execute(table.delete().where(table.c.trace.in_(keys)))
+        connection.execute(table.delete().where(table.c.trace.in_([row.key for row in rows])))
 
 
 def anonymise(connection: sa.Connection, keys: Collection[int]) -> None:

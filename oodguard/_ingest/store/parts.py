@@ -98,6 +98,18 @@ def lists(connection: sa.Connection, roots: Iterable[bytes]) -> dict[bytes, Join
     return join(roots, partial(_fetch, connection), _cache)
 
 
+def holding(
+    connection: sa.Connection, roots: Iterable[bytes], is_wanted: Callable[[Any], bool]
+) -> set[bytes]:
+    """The roots whose lists have a wanted item. One that they share is one object, asked once."""
+    found = {root: joined.items for root, joined in lists(connection, roots).items()}
+    distinct: dict[int, Any] = {}
+    for items in found.values():
+        distinct.update(zip(map(id, items), items, strict=True))
+    wanted = {place for place, item in distinct.items() if is_wanted(item)}
+    return {root for root, items in found.items() if not wanted.isdisjoint(map(id, items))}
+
+
 def _fetch(connection: sa.Connection, digests: Collection[bytes]) -> dict[bytes, Part]:
     rows = (row for page in pages(digests) for row in connection.execute(_READ, {"digests": page}))
     return {digest: item or below for digest, item, below in rows}

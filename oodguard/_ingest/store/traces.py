@@ -186,12 +186,21 @@ def _roots(rows: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
     return (root for row in rows for name in SHARED_FIELDS if (root := row.get(name)))
 
 
-def every_root(connection: sa.Connection, *, newest_first: bool = False) -> Iterator[list[bytes]]:
+def every_root(connection: sa.Connection) -> Iterator[list[bytes]]:
     """Those of all traces, a page at a time."""
     query = sa.select(*ROOTS).where(sa.or_(*(column.is_not(None) for column in ROOTS)))
-    query = query.order_by(table.c.key.desc() if newest_first else table.c.key)
     with connection.execute(query.execution_options(yield_per=_PAGE)) as result:
         yield from ([*filter(None, chain(*rows))] for rows in result.partitions())
+
+
+def incomplete_among_newest(connection: sa.Connection, count: int) -> int:
+    """How many of the newest traces lack a part of their history, tools or passages."""
+    query = sa.select(*ROOTS).order_by(table.c.key.desc()).limit(count)
+    rows = connection.execute(query).all()
+    lists = parts.lists(connection, filter(None, chain(*rows)))
+    # Read again, since one that was deleted or rewritten meanwhile is no loss.
+    broken = {root for root, joined in lists.items() if not joined.whole}
+    return sum(not broken.isdisjoint(row) for row in connection.execute(query))
 
 
 def by_identity(connection: sa.Connection, identities: Collection[bytes]) -> dict[bytes, Trace]:

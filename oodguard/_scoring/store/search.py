@@ -1,17 +1,23 @@
 """Finding traces, newest first. One call reads a bounded stretch, however many are stored."""
 
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
 from oodguard._core.store.schema import within
-from oodguard._ingest.store import traces
+from oodguard._ingest.store import parts, traces
 from oodguard._scoring.store import assessments
+from oodguard._trace.declaration import texts_in
 from oodguard._trace.records import Period
 
 _traces, _scores = traces.table.c, assessments.table.c
+_PAGE = 500
 
 
 class Place(NamedTuple):
@@ -27,7 +33,7 @@ class Search:
     period: Period = Period()  # noqa: RUF009
     only: Literal["flagged", "failed_check"] | None = None
     text: str = ""
-    """In the prompt, reasoning or answer."""
+    """In the prompt, reasoning, answer, history, tools or passages."""
     model: str = ""
     session: str = ""
     user: str = ""
@@ -50,14 +56,39 @@ def find(
     """Up to `most` matches among the `reach` traces that come before a place."""
     last = connection.execute(_places(search, before).offset(reach - 1).limit(1)).first()
     edge = Place._make(last) if last else None
-    query = _places(search, before, edge).where(*_conditions(search, connection.dialect))
+    query = _places(search, before, edge).where(*_conditions(search))
     if search.only == "flagged":
         query = query.join(traces.table, _traces.key == _scores.trace)
-    found = [Place._make(row) for row in connection.execute(query.limit(most + 1))]
+    if search.text:
+        with closing(_holding(connection, query, search.text)) as places:
+            found = [*islice(places, most + 1)]
+    else:
+        found = [Place._make(row) for row in connection.execute(query.limit(most + 1))]
     keys = [place.key for place in found[:most]]
     if len(found) > most:
         return Matches(keys, found[most - 1], gave_up=False)
     return Matches(keys, edge, gave_up=edge is not None)
+
+
+def _holding(
+    connection: sa.Connection, query: sa.Select[Any], text: str
+) -> Generator[Place, None, None]:
+    """The database reads a call's own texts. A shared one is read here, once for a page."""
+    texts = (_traces.prompt, _traces.answer, _traces.reasoning)
+    in_own = sa.or_(*(_contains(column, text, connection.dialect) for column in texts))
+    query = query.where(sa.or_(in_own, *(root.is_not(None) for root in traces.ROOTS)))
+    query = query.add_columns(in_own, *traces.ROOTS).execution_options(yield_per=_PAGE)
+    with connection.execute(query) as result:
+        for rows in result.partitions():
+            unsure = (root for _, _, own, *roots in rows if not own for root in roots if root)
+            holders = parts.holding(connection, unsure, partial(_says, text.casefold()))
+            for time, key, own, *roots in rows:
+                if own or not holders.isdisjoint(roots):
+                    yield Place(time, key)
+
+
+def _says(folded: str, item: object) -> bool:
+    return any(folded in text.casefold() for name, text in texts_in(item) if name != "role")
 
 
 def _places(search: Search, before: Place | None, last: Place | None = None) -> sa.Select[Any]:
@@ -79,12 +110,9 @@ def _places(search: Search, before: Place | None, last: Place | None = None) -> 
     return query.where(within(time, Period(since, until))).order_by(time.desc(), key.desc())
 
 
-def _conditions(search: Search, dialect: sa.Dialect) -> list[sa.ColumnElement[bool]]:
+def _conditions(search: Search) -> list[sa.ColumnElement[bool]]:
     exact = {"model": search.model, "session": search.session, "user": search.user}
     conditions = [_traces[name] == value for name, value in exact.items() if value]
-    if search.text:
-        texts = (_traces.prompt, _traces.answer, _traces.reasoning)
-        conditions.append(sa.or_(*(_contains(c, search.text, dialect) for c in texts)))
     if search.tag:
         name, equals, value = search.tag.partition("=")
         tag = _traces.tags[name.strip()].as_string()
