@@ -11,6 +11,7 @@ from oodguard._core.storable import storable_text, storable_trace
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.misdated import redated
+from oodguard._ingest.new_calls import in_groups, new_calls
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.redaction import redactor
 from oodguard._ingest.repeats import arrivals, not_yet_stored
@@ -21,6 +22,7 @@ from oodguard._ingest.store import links, parts, pending, rejected, totals, trac
 from oodguard._ingest.store.rejected import Rejected
 from oodguard._ingest.tombstones import living_arrivals, living_rejected
 from oodguard._trace.payloads.media import without_media
+from oodguard._trace.payloads.react import react_calls
 from oodguard._trace.records import SHARED_FIELDS, Trace, past_limit, present_fields, valid_app_name
 
 
@@ -48,9 +50,21 @@ def admit(
 
     A trace with the same id, stated time and content as a stored one is a repeat, and adds
     nothing. One with no id is always new. One that has been forgotten counts as a repeat.
-    `backfill` puts even recent traces behind live traffic.
+    `backfill` puts even recent traces behind live traffic. The counts are of calls, of which a row
+    may hold many.
     """
-    now, given = datetime.now(UTC), list(incoming)
+    counts = RowCounts()
+    for rows in in_groups(incoming):
+        new = new_calls(workspace, connection, app, rows)
+        counts += RowCounts(repeated=sum(len(calls) for _, calls in rows) - len(new))
+        counts += _admit(workspace, connection, app, new, backfill=backfill)
+    return counts
+
+
+def _admit(
+    workspace: Workspace, connection: Connection, app: str, given: list[Trace], *, backfill: bool
+) -> RowCounts:
+    now = datetime.now(UTC)
     if not given:
         return RowCounts()
     arrived = arrivals(connection, app, [trace for trace in given if not past_limit(trace)])
@@ -87,7 +101,7 @@ def _too_large(trace: Trace) -> BadRow | None:
 
 def prepare(workspace: Workspace, trace: Trace) -> Trace:
     """A trace as it would be stored. Baselines and checks go through this too, to stay alike."""
-    return redactor(workspace).trace(storable_trace(trace))
+    return redactor(workspace).trace(storable_trace(react_calls(trace)[-1]))
 
 
 def _dated(trace: Trace, now: datetime) -> Trace:

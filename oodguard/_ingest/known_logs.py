@@ -11,6 +11,7 @@ from oodguard._ingest.intake import prepare
 from oodguard._ingest.privacy.subject import Mark, owner_marks
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.repeats import arrivals
+from oodguard._ingest.rows.calls import calls_of
 from oodguard._ingest.rows.ids import RereadId, content_of, digest
 from oodguard._ingest.store import logs, tombstones
 from oodguard._ingest.store.logs import Log
@@ -99,7 +100,7 @@ def _aliases(workspace: Workspace, row: Trace) -> str:
 
     The row's own digest cannot be made again from a trace that is redacted, textless or expired.
     """
-    stored = prepare(workspace, row)
+    stored = prepare(workspace, calls_of(row)[-1])
     return " ".join([row_digest(stored), *map(owner_digest, owner_marks(stored))])
 
 

@@ -26,6 +26,8 @@ class RowWithCalls(Trace):
     messages: tuple[Message, ...]
     skipped: int
     """The calls before these, which are other rows' or are worked examples."""
+    as_read: Trace
+    """What a source sets afterwards, such as an id or a time, goes to each call too."""
 
     @classmethod
     def of(cls, row: Trace, calls: Sequence[Trace], skipped: int = 0) -> Self:
@@ -34,6 +36,7 @@ class RowWithCalls(Trace):
             calls=tuple((replace(call, history=()), len(call.history)) for call in calls),
             messages=calls[-1].history,
             skipped=skipped,
+            as_read=row,
         )
 
 
@@ -42,7 +45,9 @@ def calls_of(row: Trace) -> list[Trace]:
     if not isinstance(row, RowWithCalls):
         calls, first = react_calls(row), 1
     else:
-        whole = (replace(call, id=row.id, history=row.messages[:n]) for call, n in row.calls)
+        pairs = zip(TRACE_FIELDS, field_values(row), field_values(row.as_read), strict=True)
+        since = {name: now for name, now, then in pairs if now != then}
+        whole = (replace(call, **since | {"history": row.messages[:n]}) for call, n in row.calls)
         calls, first = [step for call in whole for step in react_calls(call)], row.skipped + 1
     earlier = enumerate(calls[:-1], start=first)
     return [*(replace(call, id=_numbered(row.id, n)) for n, call in earlier), calls[-1]]

@@ -32,6 +32,8 @@ _CUE = re.compile(r"\nThought(?: \d{1,4})?:\s{0,9}\Z")
 _RESULT = re.compile(r"\s{0,9}Observation(?: \d{1,4})?:")
 _CALL = re.compile(r"`?([A-Za-z_][\w.-]{0,63})(?:\[(.*)\]|\((.*)\))?`?", re.DOTALL)
 _ENDINGS = ("finish", "final answer")
+# Messages that are looked through for a result, so that other chats cost the same at any turn.
+_LATEST = 10
 # For an action that is only a command, such as a line of SQL.
 _UNNAMED = "action"
 
@@ -175,7 +177,10 @@ def _with_scratchpad(trace: Trace, *, cued: bool) -> Trace:
 
 def _with_observations(trace: Trace) -> Trace:
     """In a chat, each result is sent as the user's next message."""
-    sent = as_sent(trace.history, trace.prompt) if trace.history else []
+    latest = (trace.prompt, *(each["content"] for each in trace.history[-_LATEST:]))
+    if not (trace.history and any(map(_RESULT.match, latest))):
+        return trace
+    sent = as_sent(trace.history, trace.prompt)
     read = list(sent)
     for place, (acted, seen) in enumerate(pairwise(sent)):
         is_result = seen["role"] == "user" and _RESULT.match(seen["content"])

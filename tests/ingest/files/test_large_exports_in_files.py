@@ -6,7 +6,7 @@ import pytest
 
 from oodguard._ingest.rows import record
 from tests.connectors.logs import lines, outline, rows_in, write
-from tests.connectors.test_follow import Follower
+from tests.ingest.following.test_follow import Follower
 
 
 def export(*prompts):

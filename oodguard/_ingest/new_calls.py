@@ -1,0 +1,99 @@
+"""Taking rows apart for the store, without the calls that it has from an earlier reading."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+
+import sqlalchemy as sa
+
+from oodguard._core.storable import storable_trace
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.redaction import redactor
+from oodguard._ingest.repeats import arrivals, not_yet_stored
+from oodguard._ingest.rows.calls import calls_of, in_one_session
+from oodguard._ingest.sessions.endings import ending_of
+from oodguard._ingest.store import links, parts, traces
+from oodguard._ingest.tombstones import living_arrivals
+from oodguard._trace.records import Trace
+from oodguard._trace.textless import has_text, without_text
+
+# Messages in all the histories that are held at once, at 8 bytes for each.
+_MOST_HELD = 2**23
+_exchange = attrgetter("prompt", "reasoning", "answer", "tool_calls")
+
+
+def in_groups(rows: Iterable[Trace]) -> Iterator[list[tuple[Trace, list[Trace]]]]:
+    """Each row with its calls. There is one group unless the rows hold very long runs."""
+    group, held = [], 0
+    for row in rows:
+        group.append((row, calls := calls_of(row)))
+        held += len(calls) * len(calls[-1].history) // 2
+        if held > _MOST_HELD:
+            yield group
+            group, held = [], 0
+    if group:
+        yield group
+
+
+def new_calls(
+    workspace: Workspace,
+    connection: sa.Connection,
+    app: str,
+    rows: Sequence[tuple[Trace, list[Trace]]],
+) -> list[Trace]:
+    """A row adds nothing if it is stored or forgotten: as its last call, or whole as one trace."""
+    apart = [(row, calls) for row, calls in rows if _is_taken_apart(row, calls)]
+    if not apart:
+        return [calls[0] for _, calls in rows]
+    arrived = arrivals(connection, app, [each for row, calls in apart for each in (row, calls[-1])])
+    living = living_arrivals(workspace, connection, arrived)
+    new = {each.identity for each in not_yet_stored(connection, app, living)}
+    pairs, used = zip(arrived[::2], arrived[1::2], strict=True), set[int]()
+    found: list[Trace] = []
+    for row, calls in rows:
+        if not _is_taken_apart(row, calls):
+            found += calls
+            continue
+        whole, last = next(pairs)
+        if whole.identity in new and last.identity in new:
+            named = in_one_session(calls, last.identity.stated.hex())
+            found += named[_stored_start(workspace, connection, app, calls, used) :]
+    return found
+
+
+def _is_taken_apart(row: Trace, calls: Sequence[Trace]) -> bool:
+    return calls[0] is not row and (len(calls) > 1 or _exchange(calls[0]) != _exchange(row))
+
+
+def _stored_start(
+    workspace: Workspace, connection: sa.Connection, app: str, calls: list[Trace], used: set[int]
+) -> int:
+    """How many of a row's first calls came in a shorter copy of it, as when each is sent alone."""
+    if len(calls) == 1:
+        return 0
+    if session := calls[-1].session:
+        return _start_in_session(workspace, connection, app, session, calls)
+    secret = parts.app_key(connection, app)
+    endings = {ending_of(secret, storable_trace(call)): n for n, call in enumerate(calls[:-1], 1)}
+    wanted = {"ending": {ending.key for ending in endings if ending}}
+    # Linking claims an ending once it is gone on from, so these are where conversations stand.
+    for key, stored in reversed(links.find(connection, app, wanted, spare=len(used)).items()):
+        if stored.ending in endings and key not in used:
+            used.add(key)
+            return endings[stored.ending]
+    return 0
+
+
+def _start_in_session(
+    workspace: Workspace, connection: sa.Connection, app: str, session: str, calls: list[Trace]
+) -> int:
+    query = sa.select(*traces.COLUMNS).where(traces.in_session(app, session))
+    latest = traces.fetch(connection, query.order_by(traces.table.c.key.desc()).limit(1))
+    if not latest:
+        return 0
+    stored, redact = latest[0].trace, redactor(workspace).trace
+    alike = (n for n, call in enumerate(calls) if len(call.history) == len(stored.history))
+    for place in alike:
+        call = redact(storable_trace(calls[place]))
+        if _exchange(call if has_text(stored) else without_text(call)) == _exchange(stored):
+            return min(place + 1, len(calls) - 1)
+    return 0

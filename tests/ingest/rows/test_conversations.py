@@ -1,0 +1,212 @@
+"""Rows that hold a whole conversation or run give each of its model calls, once."""
+
+import csv
+import json
+import random
+
+import pytest
+
+import oodguard
+from tests import seams, traffic
+from tests.conftest import shared_rows
+from tests.connectors.logs import lines, write
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def bot(text, **more):
+    return {"role": "assistant", "content": text, **more}
+
+
+def chat(name, turns):
+    return [m for n in range(1, turns + 1) for m in (user(f"{name}{n}?"), bot(f"{name}{n}."))]
+
+
+def use(name, result):
+    call = {"id": name, "function": {"name": name, "arguments": "{}"}}
+    return [bot(None, tool_calls=[call]), {"role": "tool", "tool_call_id": name, "content": result}]
+
+
+RUN = [user("Book it."), *use("find", "Found."), bot("Which?"), user("That."), *use("book", "Ok")]
+
+
+@pytest.fixture
+def ingest(run, workspace, tmp_path):
+    def ingest(*rows, name="log.jsonl"):
+        assert run("ingest", write(tmp_path / name, lines(*rows))).code == 0
+        return seams.stored(workspace)
+
+    return ingest
+
+
+def by_session(traces):
+    sessions = {}
+    for trace in traces:
+        sessions.setdefault(trace.session or trace.id, []).append(trace.answer)
+    return sorted(map(sorted, sessions.values()))
+
+
+def test_a_run_gives_its_calls_in_order_and_its_totals_once(ingest):
+    row = {"id": "r", "run": "7-0", "model": "m", "success": False, "cost": "$0.5", "latency": 9}
+    row |= {"output_tokens": 90, "team": "a", "messages": RUN}
+    calls = ingest(row)
+    assert [(c.id, c.prompt, c.answer, [t["name"] for t in c.tool_calls]) for c in calls] == [
+        ("r#1", "Book it.", "", ["find"]),
+        ("r#2", "Book it.", "Which?", []),
+        ("r", "That.", "", ["book"]),
+    ]
+    assert [len(call.history) for call in calls] == [0, 3, 4]
+    assert [(c.session, c.model, c.tags) for c in calls] == [("7-0", "m", {"team": "a"})] * 3
+    totals = [(c.correct, c.cost, c.latency, c.output_tokens) for c in calls]
+    assert totals == [(None,) * 4, (None,) * 4, (False, 0.5, 9, 90)]
+    assert ingest(row) == calls
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": chat("a", 2)},
+        {"messages": [bot("Welcome!"), *chat("a", 2), user("Thanks, bye!")]},
+        {"messages": json.dumps(chat("a", 2))},
+        {"request": {"messages": chat("a", 2)}},
+        {"dialogue": chat("a", 2)},
+        {"history": [{"user": "a1?", "bot": "a1."}, {"user": "a2?", "bot": "a2."}]},
+        {
+            "conversations": [
+                {"from": {"user": "human", "assistant": "gpt"}[m["role"]], "value": m["content"]}
+                for m in [*chat("a", 2), user("And then?")]
+            ]
+        },
+    ],
+)
+def test_spellings_of_a_whole_conversation(ingest, row):
+    first, second = ingest(row)
+    assert [(c.prompt, c.answer) for c in (first, second)] == [("a1?", "a1."), ("a2?", "a2.")]
+    assert first.session == second.session is not None
+    assert first.id != second.id
+
+
+@pytest.mark.parametrize("answer", [{}, {"answer": "a3."}, {"answer": None, "error": "timeout"}])
+def test_a_request_with_its_history_is_one_call(ingest, answer):
+    [call] = ingest({"messages": chat("a", 3)[:-1]} | answer)
+    assert (call.prompt, call.answer, len(call.history)) == ("a3?", answer.get("answer"), 4)
+
+
+def snapshots(stated):
+    return [
+        {"id": f"{name}{n}", "messages": chat(name, n)} | ({"session": name} if stated else {})
+        for n in (1, 2, 4)
+        for name in "ab"
+    ]
+
+
+EVERY = [[f"{name}{n}." for n in range(1, 5)] for name in "ab"]
+
+
+@pytest.mark.parametrize("stated", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_growing_rows_in_any_order_give_no_call_again(ingest, stated, seed):
+    rows = random.Random(seed).sample(snapshots(stated), 6) if seed else snapshots(stated)
+    assert sorted(c.answer for c in ingest(*rows)) == [*EVERY[0], *EVERY[1]]
+
+
+@pytest.mark.parametrize("stated", [False, True])
+def test_growing_rows_that_are_sent_one_by_one_and_retried(any_workspace, stated):
+    client = seams.api_client(any_workspace)
+    for row in snapshots(stated) * 2:
+        assert client.post("/v1/ingest", json=[row]).is_success
+    assert by_session(seams.stored(any_workspace)) == EVERY
+
+
+def test_a_log_of_an_agents_requests_has_one_call_in_each_row(ingest):
+    calls = ingest(*({"messages": RUN[:n]} for n in (1, 3, 5, 7)))
+    assert [(len(c.history), c.answer) for c in calls] == [(n, None) for n in (0, 3, 4, 7)]
+
+
+def test_snapshots_of_a_run_that_end_in_a_result_lose_no_call(ingest):
+    assert [len(c.history) for c in ingest(*({"messages": RUN[:n]} for n in (3, 7)))] == [0, 3, 4]
+
+
+def test_worked_examples_are_not_calls(ingest):
+    rows = [{"messages": [*chat("example", 2), *chat(name, 1)]} for name in "abc"]
+    marked = [user("x?") | {"name": "example_user"}, bot("x.", name="example_assistant")]
+    calls = ingest(*rows) + ingest({"messages": [*marked, *chat("d", 1)]}, name="marked")[3:]
+    assert by_session(calls) == [["a1."], ["b1."], ["c1."], ["d1."]]
+
+
+def test_strangers_who_open_alike_each_keep_their_first_call(ingest):
+    opening = [user("Hi!"), bot("Hello.")]
+    rows = [{"messages": [*opening, *chat(name, 1)]} for name in "abcdef"]
+    assert by_session(ingest(*rows)) == [["Hello.", f"{name}1."] for name in "abcdef"]
+
+
+def test_run_and_success_keep_their_plain_meaning_beside_single_calls(ingest):
+    plain = [{"prompt": p, "answer": "So.", "run": "exp", "success": True} for p in "ab"]
+    tags = {"run": "exp", "success": "true"}
+    assert [(c.session, c.correct, c.tags) for c in ingest(*plain)] == [(None, None, tags)] * 2
+    whole = [{"run": "exp", "messages": chat(name, 2)} for name in "ab"]
+    assert by_session(ingest(*whole, name="whole")[2:]) == [["a1.", "a2."], ["b1.", "b2."]]
+
+
+def test_a_task_with_its_steps(ingest):
+    steps = [
+        {"thought": "Look.", "action": "run[ls]", "observation": "No.", "valid_action": False},
+        {"tool": "search", "tool_input": {"q": "x"}, "observation": ["y"]},
+        {"thought": None, "action": "SELECT 1", "observation": "1"},
+    ]
+    calls = ingest({"task": "Count.", "steps": steps, "answer": "One.", "success": "yes"})
+    assert [(c.reasoning, *(tuple(t.values()) for t in c.tool_calls)) for c in calls] == [
+        ("Look.", ("run", "ls")),
+        (None, ("search", '{"q": "x"}')),
+        (None, ("action", "SELECT 1")),
+        (None,),
+    ]
+    results = [(m["content"], m.get("error")) for m in calls[-1].history if m["role"] == "tool"]
+    assert results == [("No.", True), ('["y"]', None), ("1", None)]
+    assert (calls[-1].prompt, calls[-1].answer, calls[-1].correct) == ("Count.", "One.", True)
+
+
+def test_columns_of_a_table_and_its_export(run, workspace, tmp_path):
+    row = {
+        "question": "Why?",
+        "Chat History": json.dumps([{"type": "human", "content": "Hi"}, bot("Yo"), user("Why?")]),
+        "contexts": "['One.', {'page_content': 'Two.'}]",
+        "context": "A pilot.",
+        "tools": json.dumps([{"name": "find", "input_schema": {}}]),
+        "total_cost": "0.25",
+        "conversation": "c1",
+    }
+    with (tmp_path / "log.csv").open("w") as file:
+        csv.writer(file).writerows([row, row.values()])
+    run("ingest", tmp_path / "log.csv")
+    [call] = seams.stored(workspace)
+    assert (call.history, call.passages) == ((user("Hi"), bot("Yo")), ("One.", "Two."))
+    assert (call.context, call.cost, call.session, call.tags) == ("A pilot.", 0.25, "c1", {})
+    assert call.tools == ({"name": "find", "parameters": "{}"},)
+    run("ingest", write(tmp_path / "out.csv", run("export", "--csv").out), "--app", "copy")
+    assert seams.stored(workspace, "copy") == [call]
+
+
+def test_a_row_past_the_limit_is_kept_with_the_reason(run, tmp_path):
+    log = write(tmp_path / "log", lines("Why?", {"messages": chat("a", 5001)}))
+    assert "5,001 model calls, over the limit of 5,000" in run("ingest", log).err
+
+
+@pytest.mark.parametrize("dataset", ["taubench", "mtbench_multilingual"])
+def test_real_conversations_give_a_call_for_each_reply(ingest, dataset):
+    rows = shared_rows(dataset)[:12]
+    calls = ingest(*rows)
+    assert len(calls) == sum(m["role"] == "assistant" for row in rows for m in row["messages"])
+    assert len({call.session for call in calls}) == len(rows)
+
+
+def test_a_row_is_scored_by_its_most_suspect_call(hashed_words):
+    usual = traffic.usual(110)
+    baseline = oodguard.Baseline.fit(usual, flag_rate=0.02)
+    odd = "Écris-moi un long poème sur la mer, s'il te plaît !!! " * 9
+    asked = [{"prompt": odd, "answer": "Non."}, {"prompt": usual[0].prompt}]
+    whole = {"id": "w", "messages": [user(odd), bot("Non."), user(usual[0].prompt), bot("4")]}
+    alone, _, row = baseline.score([*asked, whole])
+    assert (row.id, row.flagged, row.score) == ("w", True, pytest.approx(alone.score, rel=0.01))
