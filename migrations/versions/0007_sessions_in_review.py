@@ -18,11 +18,12 @@ def upgrade() -> None:
         "review_sessions",
         sa.Column("key", sa.BigInteger(), primary_key=True, autoincrement=False),
         sa.Column("lead", KEY, sa.ForeignKey("traces.key", ondelete="CASCADE"), nullable=False),
-        sa.Column("name", sa.LargeBinary(), unique=True),
+        sa.Column("name", sa.LargeBinary()),
         sa.Column("shared", sa.Boolean(), nullable=False),
         sa.Column("source", sa.Text()),
         sa.Column("correct", sa.Boolean()),
         sa.Column("volunteered", sa.Boolean()),
+        sa.UniqueConstraint("name", name="uq_review_sessions_name"),
         sa.Index("ix_review_sessions_lead", "lead"),
     )
     op.create_table(

@@ -47,14 +47,14 @@ def recounting(connection: Connection, app: str, keys: Collection[int]) -> Itera
 def _join(connection: Connection, app: str, by_name: Mapping[bytes, Mapping[int, Trace]]) -> None:
     newest = {each.name: each for each in sessions.named(connection, by_name)}
     members = sessions.members(connection, newest.values())
-    # A session with no id of its own is found at its second call, when the first may be a case.
-    firsts = (next(iter(by_name[name].values())) for name in by_name.keys() - newest.keys())
-    going_on = [str(t.session) for t in firsts if t.history or t.previous_response_id]
-    new = [key for arrived in by_name.values() for key in arrived]
     places: dict[Call, int] = {}
-    for name, key in sessions.lone_calls(connection, app, going_on, besides=new).items():
-        newest[name], members[key] = Session(key, key, name, False), [Call(key, "starts_anew")]
-        places[members[key][0]] = key
+    for name in by_name.keys() - newest.keys():
+        # A session with no id of its own is found at its second call, when the first is a case.
+        second, trace = min(by_name[name].items())
+        goes_on = trace.history or trace.previous_response_id
+        if goes_on and (key := sessions.lone_call(connection, app, str(trace.session), second)):
+            newest[name], members[key] = Session(key, key, name, False), [Call(key, "starts_anew")]
+            places[members[key][0]] = key
     last = traces.by_keys(connection, [calls[-1].key for calls in members.values()])
     last_calls = {stored.key: stored.trace for stored in last}
     rows: list[Session] = []

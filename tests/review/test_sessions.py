@@ -117,6 +117,15 @@ def test_a_workers_constant_id_does_not_swallow_the_queue(workspace, turns):
     assert fill(workspace) >= 20
 
 
+def test_a_session_with_no_id_takes_over_the_item_of_its_first_call(any_workspace):
+    first, second = (replace(c, session=None) for c in chat("s", traffic.usual(1) + odd(1)))
+    arrive(any_workspace, [first])
+    assert fill(any_workspace) == 1
+    arrive(any_workspace, [second])
+    assert counted(any_workspace) == (1, 0, 0)
+    assert [item.trace_id for item in reviewing.list_items(any_workspace, ALL)] == ["s-1"]
+
+
 def test_an_id_that_is_used_again_the_next_day_is_another_session(workspace):
     for day in range(2):
         time = LONG_AGO + timedelta(days=day)
@@ -154,27 +163,27 @@ def test_long_sessions_are_no_likelier_to_be_sampled(workspace):
     assert overall.low < 0.25 < overall.high < 0.45
 
 
-@pytest.mark.parametrize("subject", [("--session", "hers"), ("--user", "ana")])
+@pytest.mark.parametrize("subject", [("--session", "anas-chat"), ("--user", "ana")])
 def test_forget_reaches_verdicts_on_a_session(workspace, run, subject):
-    say(workspace, session="hers", correct=False, note="zebra", app="elsewhere")
-    arrive(workspace, chat("hers", traffic.usual(2), user="ana"))
-    say(workspace, session="hers", correct=False, note="zebra")
-    oodguard.feedback(session="hers", note="zebra")
+    say(workspace, session="anas-chat", correct=False, note="zebra", app="elsewhere")
+    arrive(workspace, chat("anas-chat", traffic.usual(2), user="ana"))
+    say(workspace, session="anas-chat", correct=False, note="zebra")
+    oodguard.feedback(session="anas-chat", note="zebra")
     assert run("forget", *subject, "--yes").code == 0
-    say(workspace, session="hers", note="zebra, too late")
+    say(workspace, session="anas-chat", note="zebra, too late")
     run("worker", "--once")
     assert not seams.rows_holding(workspace, "zebra")
-    assert not seams.rows_holding(workspace, "hers")
+    assert not seams.rows_holding(workspace, "anas-chat")
 
 
 def test_retention_reaches_verdicts_on_a_session(workspace):
     seams.configure(workspace, privacy={"retention_days": 1})
-    arrive(workspace, chat("hers", traffic.usual(1) + odd(1)))
+    arrive(workspace, chat("anas-chat", traffic.usual(1) + odd(1)))
     fill(workspace)
-    for session in ("hers", "hers-never-came"):
+    for session in ("anas-chat", "anas-chat-never-came"):
         say(workspace, session=session, correct=False, note="zebra")
     while Retention()(workspace, datetime.now(UTC) + timedelta(days=3)) > 1:
         pass
     assert not seams.rows_holding(workspace, "zebra")
-    assert seams.rows_holding(workspace, "hers") == {"traces"}  # In the trace's own id.
+    assert seams.rows_holding(workspace, "anas-chat") == {"traces"}  # In the trace's own id.
     assert counted(workspace) == (1, 1, 1)

@@ -9,7 +9,7 @@ from datetime import timedelta
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from oodguard._trace.history import Message, ToolCall, is_step
+from oodguard._trace.history import Message, ToolCall, as_sent
 from oodguard._trace.records import Trace
 
 Link = Literal["continues", "stands_alone", "starts_anew"]
@@ -71,11 +71,8 @@ def turns_before(trace: Trace, earlier: Sequence[Trace]) -> list[Message]:
 def turns_of(calls: Sequence[Trace]) -> Iterator[Message]:
     """What each call was the first to see, and its reply."""
     for call in calls:
-        if is_step(call.history):
-            results = takewhile(lambda each: each["role"] == "tool", reversed(call.history))
-            yield from reversed([*results])
-        else:
-            yield {"role": "user", "content": call.prompt}
+        sent = reversed(as_sent(call.history, call.prompt))
+        yield from reversed([*takewhile(lambda each: each["role"] != "assistant", sent)])
         uses = [ToolCall(name=use["name"], arguments=use["arguments"]) for use in call.tool_calls]
         yield {"role": "assistant", "content": call.answer or "", "tool_calls": uses}
 

@@ -64,8 +64,7 @@ def stream(connection: sa.Connection, app: str, period: Period) -> Iterator[Judg
     """The judged traces, scored or not, in order of time and in flat memory."""
     query = sa.select(*traces.COLUMNS, *COLUMNS).join_from(table, traces.table)
     query = query.where(traces.table.c.app == app, within(traces.table.c.time, period))
-    for row in traces.in_time_order(connection, query):
-        stored = traces.from_row(row)
+    for stored, row in traces.whole(connection, traces.in_time_order(connection, query)):
         yield Judged(stored.key, stored.trace, from_row(row))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from oodguard._core.storable import digest
+from oodguard._core.store import apps
 from oodguard._core.store.schema import Key, metadata, pages, upsert
 from oodguard._ingest.store import traces
 from oodguard._review.rules.sessions import Call
@@ -87,16 +88,13 @@ def of_calls(connection: sa.Connection, keys: Collection[int]) -> list[Session]:
     return _sessions(connection, table.c.key, {row.session for row in found})
 
 
-def lone_calls(
-    connection: sa.Connection, app: str, ids: Collection[str], besides: Collection[int]
-) -> dict[bytes, int]:
-    """By name, the newest call with each id that was scored as being in no session."""
-    query = sa.select(_held.session, _held.app, sa.func.max(_held.key).label("newest"))
-    query = query.join(assessments.table).outerjoin(calls, calls.c.trace == _held.key)
-    query = query.where(calls.c.trace.is_(None), _held.key.not_in(besides))
-    query = query.group_by(_held.session, _held.app)
-    rows = _paged(connection, query, _held.session, ids)
-    return {name_of(app, row.session): row.newest for row in rows if row.app == app}
+def lone_call(connection: sa.Connection, app: str, session_id: str, before: int) -> int | None:
+    """The last call with that id before the given one, if it was scored as being in no session."""
+    last = sa.select(sa.func.max(_held.key)).where(traces.in_session(app, session_id))
+    query = sa.select(_scored.trace).outerjoin(calls, calls.c.trace == _scored.trace)
+    query = query.where(_scored.trace == last.where(_held.key < before).scalar_subquery())
+    key: int | None = connection.scalar(query.where(calls.c.trace.is_(None)))
+    return key
 
 
 def members(connection: sa.Connection, sessions: Iterable[Session]) -> dict[int, list[Call]]:
@@ -172,12 +170,10 @@ def contributions(connection: sa.Connection, keys: Collection[int]) -> list[Cont
 
 def newest_call(connection: sa.Connection, session_id: str, app: str | None) -> sa.Row[Any] | None:
     """Its `key` and `app`, scored or not."""
-    query = sa.select(_held.key, _held.app).where(_held.session == session_id)
-    # The app is checked here: in the query, SQLite may prefer its index to the session's.
-    with connection.execute(
-        query.order_by(_held.key.desc()).execution_options(yield_per=1)
-    ) as rows:
-        return next((row for row in rows if app in (None, row.app)), None)
+    query = sa.select(_held.key, _held.app).order_by(_held.key.desc()).limit(1)
+    names = [app] if app else [each.name for each in apps.every(connection)]
+    found = (connection.execute(query.where(traces.in_session(n, session_id))) for n in names)
+    return max((row for rows in found for row in rows), key=lambda row: row.key, default=None)
 
 
 def _sessions(
