@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -29,6 +29,10 @@ Seed = Annotated[int, typer.Option(min=0, help="The same seed and traces give th
 Style = Annotated[
     str, typer.Option(help="How a reply sets out its reasoning: think, tagged, explain or direct.")
 ]
+Trainer = Annotated[
+    Literal["openai", "trl"],
+    typer.Option(help="Whose spelling of earlier turns and tool calls to use."),
+]
 
 _LOGGED = ("app", "since", "until", "size")
 
@@ -45,6 +49,7 @@ def patch(
     ] = 200,
     held_out: Annotated[float, typer.Option(min=0, max=0.5, help="The share to hold out.")] = 0.2,
     style: Style = "think",
+    trainer: Trainer = "openai",
     decline: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Teach this reply to what is out of scope.")
     ] = None,
@@ -58,7 +63,12 @@ def patch(
     from oodguard._tuning.datasets.exports import export_patch
 
     export = partial(
-        export_patch, held_out_share=held_out, style=style, decline=decline, any_verdict=any_verdict
+        export_patch,
+        held_out_share=held_out,
+        style=style,
+        trainer=trainer,
+        decline=decline,
+        any_verdict=any_verdict,
     )
     _show(_run(export, folder, app, Period(since, until), size, seed), as_json)
 
@@ -72,13 +82,14 @@ def distill(
     until: Until = None,
     size: Size = 1_000,
     style: Style = "think",
+    trainer: Trainer = "openai",
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Write the model's own right replies that use the user's context, to fine-tune on."""
     from oodguard._tuning.datasets.exports import export_distillation
 
-    export = partial(export_distillation, style=style)
+    export = partial(export_distillation, style=style, trainer=trainer)
     _show(_run(export, file, app, Period(since, until), size, seed), as_json)
 
 

@@ -27,6 +27,7 @@ from oodguard._trace.errors import InputError, UnavailableError
 from oodguard._trace.records import DEFAULT_APP, Period, Trace
 
 if TYPE_CHECKING:
+    from oodguard._evals.probes.prober import Prober
     from oodguard._evals.probes.stability.results import ProbeResult
     from oodguard._evals.targets.runner import Runner
 
@@ -106,11 +107,13 @@ def probe(
         with open_runner(workspace, named, fresh=fresh) as runner, progress("Asking") as advance:
             prober = Prober(workspace, app, runner, plan, advance)
             if file:
-                batches = by_hand.file_batches(prober, islice(_read(file, field_map), limit))
+                rows = (row for row in _read(file, field_map) if _can_probe(prober, row))
+                batches = by_hand.file_batches(prober, islice(rows, limit))
             else:
                 period, most = Period(since, until), limit or _STORED_BY_DEFAULT
                 found = by_hand.choose_stored(workspace, app, ids or (), period, most, flagged)
-                batches = by_hand.stored_batches(prober, (s for s in found if _can_probe(s.trace)))
+                stored = (each for each in found if _can_probe(prober, each.trace))
+                batches = by_hand.stored_batches(prober, stored)
             if dry_run:
                 cost = by_hand.cost_of_all(prober, batches, calibrating=calibrate)
                 print_cost(workspace, named, cost, as_json=as_json)
@@ -129,15 +132,13 @@ def _read(file: str, field_map: list[str] | None) -> Iterator[Trace]:
     from oodguard._cli.files import read_rows
 
     for number, row in enumerate(read_rows([file], field_map), start=1):
-        if isinstance(row, Trace) and _can_probe(row := replace(row, id=row.id or str(number))):
-            yield row
+        if isinstance(row, Trace):
+            yield replace(row, id=row.id or str(number))
 
 
-def _can_probe(trace: Trace) -> bool:
+def _can_probe(prober: Prober, trace: Trace) -> bool:
     """If not, it also tells the user why."""
-    from oodguard._evals.probes.stability.probing import obstacle
-
-    if why := obstacle(trace):
+    if why := prober.obstacle(trace):
         note(f"Skipped {one_line(trace.id or '', 40)}: {why}.")
     return not why
 

@@ -26,8 +26,11 @@ def require_text(workspace: Workspace, instead: str) -> None:
 
 def redact_reply(workspace: Workspace, reply: Reply, *asked: str | None) -> Reply:
     """`asked` is the request's text, whose secrets the reply may repeat."""
-    reasoning, answer, *_ = redactor(workspace).together(reply.reasoning, reply.answer, *asked)
-    return reply._replace(reasoning=reasoning, answer=answer)
+    said = (reply.reasoning, reply.answer, *(call["arguments"] for call in reply.tool_calls))
+    reasoning, answer, *rest = redactor(workspace).together(*said, *asked)
+    pairs = zip(reply.tool_calls, rest, strict=False)
+    calls = tuple(call | {"arguments": arguments or ""} for call, arguments in pairs)
+    return reply._replace(reasoning=reasoning, answer=answer, tool_calls=calls)
 
 
 @lru_cache(maxsize=8)

@@ -21,7 +21,8 @@ from oodguard._evals.audit.marking.rows import Row
 from oodguard._evals.audit.marking.slices import Sheet
 from oodguard._evals.audit.output.traces import traces_of
 from oodguard._evals.probes.stability.agreement import Agreement
-from oodguard._evals.targets.calls import Failure, Outcome, TargetCall
+from oodguard._evals.targets.calls import Failure, Outcome, TargetCall, call_for
+from oodguard._evals.targets.chat import texts_of
 from oodguard._evals.targets.cost import Cost
 from oodguard._evals.targets.opening import NamedTarget, open_runner
 from oodguard._evals.targets.runner import Runner
@@ -145,7 +146,7 @@ def _in_memory_only(workspace: Workspace) -> Workspace:
 
 
 def _cached(runner: Runner, calls: Sequence[TargetCall]) -> int:
-    return runner.cost([*dict.fromkeys(calls)]).cached
+    return runner.cost([*{runner.digest(call): call for call in calls}.values()]).cached
 
 
 def _ask_in_turns(
@@ -177,15 +178,15 @@ def _graded(workspace: Workspace, audit: Audit, outcomes: Sequence[Sequence[Outc
             return None
         if not unredacted:
             return grade(question, outcome, same, exact=audit.plan.exact)
-        found, trace = grade(asked, outcome, same, exact=audit.plan.exact), asked.row.trace
-        reply = redact_reply(workspace, outcome, trace.prompt, trace.system, trace.context)
+        found = grade(asked, outcome, same, exact=audit.plan.exact)
+        reply = redact_reply(workspace, outcome, *texts_of(call_for(asked.row.trace)))
         return replace(found, question=question, reply=reply, flaw=redact.text(found.flaw))
 
     return Sheet(shown, [[*map(graded, audit.questions, shown, side)] for side in outcomes])
 
 
 def _redacted(row: Row, redact: Redactor) -> Row:
-    asked = row.trace.prompt, row.trace.system, row.trace.context
+    asked = texts_of(call_for(row.trace))
     expected, gold_reasoning, *_ = redact.together(row.expected, row.gold_reasoning, *asked)
     return replace(
         row,

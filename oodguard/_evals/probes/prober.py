@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache, partial
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from random import Random
 from typing import Any
 
@@ -86,12 +86,17 @@ class Prober:
         parts = repr((baseline, self.runner.identity, more))
         return hashlib.blake2b(parts.encode(), digest_size=8).hexdigest()
 
+    def obstacle(self, trace: Trace) -> str | None:
+        """Why this target cannot probe the trace, or None if it can."""
+        return obstacle(trace) or self.runner.lacks(call_for(trace))
+
     def usual_rows(self, count: int) -> dict[int, Trace]:
         """A fixed random choice of the baseline's members, by their places."""
         if not self.baseline:
             return {}
         fitted = self.baseline.fitted
-        return {place: fitted.members[place] for place in _shuffled(fitted)[:count]}
+        rows = ((place, fitted.members[place]) for place in _shuffled(fitted))
+        return dict(islice((row for row in rows if not self.obstacle(row[1])), count))
 
     def try_target(self, rng: Random) -> None:
         """Halts the runner unless a usual prompt gets a reply."""
@@ -179,10 +184,9 @@ def _show_nothing(rows: Collection[Measures]) -> bool:
 
 @lru_cache(maxsize=16)
 def _shuffled(fitted: FittedBaseline) -> list[int]:
-    """One member for each prompt that can be asked again."""
-    places = {
-        member.prompt: place for place, member in enumerate(fitted.members) if not obstacle(member)
-    }
+    """One member for each prompt that can be asked again, at each depth of a conversation."""
+    members = enumerate(fitted.members)
+    places = {(m.prompt, len(m.history)): place for place, m in members if not obstacle(m)}
     return Random(0).sample(sorted(places.values()), len(places))
 
 

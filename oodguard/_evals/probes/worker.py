@@ -12,7 +12,6 @@ from oodguard._core.store.apps import App
 from oodguard._core.workspace import Workspace
 from oodguard._evals.probes.daily import check_daily
 from oodguard._evals.probes.prober import Prober, plan_from, record, stored_batch
-from oodguard._evals.probes.stability.probing import obstacle
 from oodguard._evals.probes.stability.results import ProbeResult
 from oodguard._evals.probes.store import probes as stored_probes
 from oodguard._evals.targets.calls import Failure
@@ -99,6 +98,10 @@ def _work(workspace: Workspace, app: App, now: datetime) -> tuple[int, Failure |
 
 
 def _probe_due(prober: Prober, app: App, target: NamedTarget, now: datetime) -> int:
+    if prober.baseline and not prober.usual_rows(1):
+        why = prober.obstacle(prober.baseline.fitted.members[0])
+        prober.runner.halt(Failure("denied", f"no row of the baseline can be asked, as {why}"))
+        return 0
     done = check_daily(prober, now)
     if unprobed := list(prober.unprobed_rows().items()):
         # Another choice each hour, so that rows that always time out cannot block the rest.
@@ -126,7 +129,7 @@ def _probe_waiting(prober: Prober, app: App) -> int:
         stored = traces.by_keys(connection, list(keys)[:_BATCH])
     if not stored:
         return 0
-    asked = [each for each in stored if each.trace.status == "ok" and not obstacle(each.trace)]
+    asked = [s for s in stored if s.trace.status == "ok" and not prober.obstacle(s.trace)]
     batch = stored_batch(prober, asked)
     # The others get an empty result, so that they are not chosen again.
     blanks = {each.key: ProbeResult(id=each.trace.id, answer=None) for each in stored}

@@ -1,13 +1,19 @@
 """One question to a model, and what may come of it."""
 
-from collections.abc import Callable, Sequence
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeGuard
+from typing import Any, Literal, TypeGuard
 
+from oodguard._trace.history import TOOL_RESULTS, Message, as_sent
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.records import Trace
 
 FailureCode = Literal["capped", "unavailable", "denied", "refused", "stopped"]
+
+CALLS = "Tool calls: "
+"""Starts an answer that is tool calls. They follow as JSON."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +37,15 @@ class TargetCall:
     """Calls that differ only in this are sampled apart, and cached apart."""
     owner: Owner | None = Owner()
     """None keeps the reply out of the cache."""
+    before: tuple[Message, ...] = ()
+    after: tuple[Message, ...] = ()
+    """An agent's steps since the prompt, which so has one place for a perturbation to change."""
+    tools: tuple[Mapping[str, str], ...] = ()
+    """They are offered to the model, and never run."""
+    passages: tuple[str, ...] = ()
+    """Those that the other texts do not hold."""
+    needs_tools: bool = False
+    """Whether the answer that it is compared with is a tool call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +73,65 @@ def fault_in(outcome: Outcome) -> str:
     return outcome.message if isinstance(outcome, Failure) else "an empty reply"
 
 
-def call_for(trace: Trace, key: int | None = None) -> TargetCall:
-    """The trace's own question. A context that is in neither prompt joins the system prompt."""
-    system = trace.system
-    if trace.context and trace.context not in trace.prompt and trace.context not in (system or ""):
+def call_for(trace: Trace, key: int | None = None, prompt: str | None = None) -> TargetCall:
+    """The trace's own call, or that with another `prompt` in its place.
+
+    A context that is in no message joins the system prompt.
+    """
+    sent = as_sent(trace.history, trace.prompt)
+    at = max((at for at, each in enumerate(sent) if each["role"] == "user"), default=-1)
+    before, after = tuple(sent[: max(at, 0)]), tuple(sent[at + 1 :])
+    prompt, system = trace.prompt if prompt is None else prompt, trace.system
+    shown = "\n".join([system or "", prompt, *(each["content"] for each in (*before, *after))])
+    if trace.context and trace.context not in shown:
         system = "\n\n".join(filter(None, (system, trace.context)))
-    return TargetCall(trace.prompt, system, owner=Owner(key, trace.id, trace.session, trace.user))
+    return TargetCall(
+        prompt,
+        system,
+        owner=Owner(key, trace.id, trace.session, trace.user),
+        before=before,
+        after=after,
+        tools=trace.tools,
+        passages=tuple(each for each in trace.passages if each not in shown),
+        needs_tools=bool(trace.tool_calls),
+    )
+
+
+def gap_in(trace: Trace) -> str | None:
+    """Why its request cannot be put together again, or None if it can."""
+    if trace.previous_response_id:
+        return "the provider keeps its earlier turns"
+    return "the user's words were not recorded" if trace.prompt == TOOL_RESULTS else None
+
+
+def answer_of(reply: Reply | Trace) -> str:
+    """Tool calls are the answer, whatever is said beside them.
+
+    >>> answer_of(Reply(answer="One moment.", tool_calls=({"name": "add", "arguments": "2"},)))
+    'Tool calls: [{"arguments": {"input": "2"}, "name": "add"}]'
+    """
+    calls = [
+        {"name": tool_name(each["name"]), "arguments": arguments_of(each["arguments"])}
+        for each in reply.tool_calls
+    ]
+    spelt = sorted(json.dumps(each, sort_keys=True, ensure_ascii=False) for each in calls)
+    return f"{CALLS}[{', '.join(spelt)}]" if calls else reply.answer or ""
+
+
+def tool_name(name: str) -> str:
+    """As OpenAI and Anthropic take it."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "tool"
+
+
+def arguments_of(text: str) -> dict[str, Any]:
+    """APIs want an object, and an agent that writes its actions as text may have given none."""
+    found = json_object(text.strip() or "{}")
+    return {"input": text} if found is None else found
+
+
+def json_object(text: str) -> dict[str, Any] | None:
+    try:
+        value = json.loads(text, parse_constant=str)  # NaN would make a request invalid.
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None

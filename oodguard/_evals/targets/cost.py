@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
 from oodguard._core.settings.probes import TargetSettings
-from oodguard._evals.targets.calls import TargetCall
-from oodguard._evals.targets.target import turns
+from oodguard._evals.targets.calls import TargetCall, answer_of
+from oodguard._evals.targets.chat import texts_of
 from oodguard._scoring.text.words import estimated_tokens
 from oodguard._trace.payloads.draft import Reply
 
 _TEMPLATE_TOKENS = 128
-"""Room for a chat template, with the system prompt that some add by themselves."""
+"""Room for a chat template, with the system prompt that some add by themselves, or for the
+markup around a message or a tool."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,22 +35,19 @@ class Cost:
 
 
 def cost_of(unsent: Sequence[TargetCall], cached: int, settings: TargetSettings) -> Cost:
-    tokens = sum(estimated_tokens(*_request(call)) for call in unsent)
+    tokens = sum(estimated_tokens(*texts_of(call)) for call in unsent)
     return Cost(len(unsent), cached, tokens, len(unsent) * settings.max_tokens)
 
 
 def most_tokens(call: TargetCall, settings: TargetSettings) -> int:
     """A bound, since no token is shorter than a byte."""
-    size = sum(len(text.encode(errors="replace")) for text in _request(call))
-    return size + _TEMPLATE_TOKENS + settings.max_tokens
+    size = sum(len(text.encode(errors="replace")) for text in texts_of(call))
+    parts = 1 + len(call.before) + len(call.after) + len(call.tools)
+    return size + parts * _TEMPLATE_TOKENS + settings.max_tokens
 
 
 def used_tokens(call: TargetCall, reply: Reply) -> int:
     """As the target counted them, where it did."""
-    asked = reply.input_tokens or estimated_tokens(*_request(call))
-    written = reply.output_tokens or estimated_tokens(reply.reasoning, reply.answer)
+    asked = reply.input_tokens or estimated_tokens(*texts_of(call))
+    written = reply.output_tokens or estimated_tokens(reply.reasoning, answer_of(reply))
     return asked + written
-
-
-def _request(call: TargetCall) -> list[str]:
-    return [call.system or "", *(turn["content"] for turn in turns(call))]

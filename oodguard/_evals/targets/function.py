@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from oodguard._core.settings.probes import TargetSettings
+from oodguard._evals.targets import chat
 from oodguard._evals.targets.calls import TargetCall
-from oodguard._evals.targets.target import ANSWER_NOW, AttemptError, error_for_status
+from oodguard._evals.targets.target import AttemptError, error_for_status
 from oodguard._sdk import scope
 from oodguard._trace.errors import InputError
 from oodguard._trace.payloads.fields import dig, fields_of
@@ -28,7 +29,7 @@ _MOST_LAYERS = 50
 
 
 class FunctionTarget:
-    """Calls `function(prompt)`, with `system=` and `reasoning=` if it has such parameters."""
+    """Calls `function(prompt)`, with each other part of the call that it has a parameter for."""
 
     def __init__(self, settings: TargetSettings) -> None:
         self._settings = settings
@@ -37,6 +38,14 @@ class FunctionTarget:
         self.identity = f"{settings.function} {settings.model} {_source_digest(self._function)}"
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
+
+    def lacks(self, call: TargetCall) -> str | None:
+        if (call.before or call.after) and "messages" not in self._parameters:
+            return "it has a history, and the function has no parameter `messages`"
+        # A function may well bring its own tools, which matters only if it must call one.
+        if call.needs_tools and "tools" not in self._parameters:
+            return "its answer is a tool call, and the function has no parameter `tools`"
+        return None
 
     def ask(self, call: TargetCall) -> Reply:
         # A function cannot be interrupted, so one that overruns is left behind in its thread.
@@ -63,16 +72,19 @@ class FunctionTarget:
             result.set_exception(_error_for(error))
 
     def _call(self, call: TargetCall) -> Any:
-        prompt, named = call.prompt, {}
-        if "system" in self._parameters:
-            named["system"] = call.system
-        elif call.system:
-            prompt = f"{call.system}\n\n{prompt}"
-        if "reasoning" in self._parameters:
-            named["reasoning"] = call.reasoning
-        elif call.reasoning is not None:
-            prompt = "\n\n".join(filter(None, (prompt, call.reasoning, ANSWER_NOW)))
-        given = {k: v for k, v in named.items() if v is not None or self._parameters[k]}
+        takes, prompt = self._parameters, call.prompt
+        parts = {
+            "messages": chat.openai_messages(call),
+            "tools": chat.openai_tools(call) or None,
+            "passages": [*call.passages] or None,
+            "system": call.system if "passages" in takes else chat.system_of(call),
+            "reasoning": call.reasoning,
+        }
+        if parts["system"] and "system" not in takes:
+            prompt = f"{parts['system']}\n\n{prompt}"
+        if call.reasoning is not None and "reasoning" not in takes:
+            prompt = "\n\n".join(filter(None, (prompt, call.reasoning, chat.ANSWER_NOW)))
+        given = {k: v for k, v in parts.items() if k in takes and (v is not None or takes[k])}
         return self._function(prompt, **given)
 
     def _read(self, value: object) -> Reply:
@@ -86,7 +98,9 @@ class FunctionTarget:
                 reply = read_reply(value, self._settings.model)
             except ValueError as error:
                 raise AttemptError("refused", str(error), "unknown") from None
-        if reply.status != "ok" or (reply.answer is None and not reply.finish_reason):
+        if reply.status != "ok" or (
+            reply.answer is None and not (reply.finish_reason or reply.tool_calls)
+        ):
             raise AttemptError("refused", "the function returned no reply", "unknown")
         return reply
 
@@ -152,12 +166,12 @@ def _is_watched(function: object) -> bool:
 
 
 def _parameters(function: Callable[..., Any]) -> dict[str, bool]:
-    """Whether each is required."""
+    """Whether each is required. The first is left out: whatever its name, it takes the prompt."""
     try:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):
         return {}
-    return {name: each.default is each.empty for name, each in parameters.items()}
+    return {name: each.default is each.empty for name, each in [*parameters.items()][1:]}
 
 
 def _source_digest(function: Callable[..., Any]) -> str:

@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 import httpx
 
 from oodguard._core.settings.probes import TargetSettings
+from oodguard._evals.targets import chat
 from oodguard._evals.targets.calls import TargetCall
-from oodguard._evals.targets.target import AttemptError, error_for_status, turns
+from oodguard._evals.targets.target import AttemptError, error_for_status
 from oodguard._trace.errors import InputError
 from oodguard._trace.payloads.reply import Reply, read_reply
 from oodguard._trace.payloads.wire import events_in, is_sse
@@ -49,6 +50,11 @@ class HttpTarget(ABC):
 
     @abstractmethod
     def _body(self, call: TargetCall) -> dict[str, Any]: ...
+
+    def lacks(self, call: TargetCall) -> str | None:
+        if call.needs_tools and not (call.tools or self._settings.extra.get("tools")):
+            return "its answer is a tool call, and its `tools` were not recorded"
+        return None
 
     def ask(self, call: TargetCall) -> Reply:
         key = self._key()
@@ -135,11 +141,14 @@ class OpenAITarget(HttpTarget):
         return {"authorization": f"Bearer {key}"} if key else {}
 
     def _body(self, call: TargetCall) -> dict[str, Any]:
-        system = [{"role": "system", "content": call.system}] if call.system else []
         # OpenAI's reasoning models refuse the older name, and many other servers know no other.
         official = self._url.host.endswith((".openai.com", ".azure.com"))
         limit = "max_completion_tokens" if official else "max_tokens"
-        return {"messages": system + turns(call), limit: self._settings.max_tokens}
+        return {
+            "messages": chat.openai_messages(call),
+            "tools": chat.openai_tools(call) or None,
+            limit: self._settings.max_tokens,
+        }
 
 
 class AnthropicTarget(HttpTarget):
@@ -158,7 +167,8 @@ class AnthropicTarget(HttpTarget):
 
     def _body(self, call: TargetCall) -> dict[str, Any]:
         return {
-            "system": call.system or None,
-            "messages": turns(call),
+            "system": chat.system_of(call),
+            "messages": chat.anthropic_messages(call),
+            "tools": chat.anthropic_tools(call) or None,
             "max_tokens": self._settings.max_tokens,
         }

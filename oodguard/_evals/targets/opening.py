@@ -13,6 +13,7 @@ from oodguard._core.settings.probes import TargetSettings
 from oodguard._core.storable import storable_text
 from oodguard._core.workspace import Workspace
 from oodguard._evals.targets.calls import Owner, TargetCall
+from oodguard._evals.targets.chat import texts_of
 from oodguard._evals.targets.function import FunctionTarget
 from oodguard._evals.targets.http import AnthropicTarget, OpenAITarget
 from oodguard._evals.targets.runner import Reservation, Runner
@@ -131,7 +132,7 @@ class _StoredLedger:
             return replies.find(connection, digests, self._since, datetime.now(UTC))
 
     def redacted(self, reply: Reply, call: TargetCall) -> Reply:
-        return redact_reply(self._workspace, reply, call.prompt, call.system)
+        return redact_reply(self._workspace, reply, *texts_of(call))
 
     def reserve(self, tokens: int) -> Reservation | None:
         today = datetime.now(UTC).date()

@@ -71,6 +71,7 @@ class Runner:
         self.name = name
         self.settings = settings
         self.identity = target.identity
+        self.lacks = target.lacks
         self.halted: Failure | None = None
         self.sent = 0
         """Requests made so far, retries included."""
@@ -87,6 +88,7 @@ class Runner:
 
     def cost(self, calls: Sequence[TargetCall]) -> Cost:
         """What `run` would spend, without retries. Sends nothing."""
+        calls = [call for call in calls if not self.lacks(call)]
         distinct = {self.digest(call): call for call in calls}
         cached = self._ledger.cached(distinct.keys())
         unsent = [call for digest, call in distinct.items() if digest not in cached]
@@ -96,9 +98,12 @@ class Runner:
         """An outcome for each call, in order. Each reply is kept as soon as it comes."""
         digests = [self.digest(call) for call in calls]
         outcomes: dict[str, Outcome] = dict(self._ledger.cached(set(digests)))
-        unsent = {d: call for d, call in zip(digests, calls, strict=True) if d not in outcomes}
-        answered = (c for d, c in zip(digests, calls, strict=True) if d not in unsent)
-        self._answered = self._answered or next(answered, None)
+        by_digest = dict(zip(digests, calls, strict=True))
+        self._answered = self._answered or next(map(by_digest.get, outcomes), None)
+        for digest, call in by_digest.items():
+            if why := self.lacks(call):
+                outcomes[digest] = Failure("refused", f"not sent, because {why}")
+        unsent = {digest: call for digest, call in by_digest.items() if digest not in outcomes}
         advance = advance or (lambda _: None)
         advance(len(calls) - len(unsent))
         waiting: SimpleQueue[tuple[str, TargetCall]] = SimpleQueue()

@@ -7,14 +7,15 @@ from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.payloads.fields import Fields
 from oodguard._trace.payloads.wire import retry_after
 
-ANSWER_NOW = "Now give only the final answer, with no further reasoning."
-
 Spent = Literal["nothing", "call", "unknown"]
 
 
 class Target(Protocol):
     identity: str
     """All that decides its replies, and no secret. A reply is reused only under the same one."""
+
+    def lacks(self, call: TargetCall) -> str | None:
+        """Why it cannot make this call as it was made, or None if it can."""
 
     def ask(self, call: TargetCall) -> Reply:
         """One attempt. Raises `AttemptError`. Called from several threads."""
@@ -48,15 +49,3 @@ def error_for_status(status: int, message: str, headers: Fields) -> AttemptError
         return AttemptError("refused" if final else "unavailable", message, spent, wait or None)
     about_this_call = status in (400, 413, 422)
     return AttemptError("refused" if about_this_call else "denied", message, "call")
-
-
-def turns(call: TargetCall) -> list[dict[str, str]]:
-    """Given reasoning is an earlier turn: few servers let a reply's own start be written for it."""
-    if not call.reasoning:
-        ending = "" if call.reasoning is None else f"\n\n{ANSWER_NOW}"
-        return [{"role": "user", "content": call.prompt + ending}]
-    return [
-        {"role": "user", "content": call.prompt},
-        {"role": "assistant", "content": call.reasoning},
-        {"role": "user", "content": ANSWER_NOW},
-    ]

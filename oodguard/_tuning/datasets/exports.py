@@ -19,6 +19,7 @@ from oodguard._tuning.datasets import store
 from oodguard._tuning.datasets.cases.cases import (
     STYLES,
     Omission,
+    Trainer,
     audit_line,
     chat_line,
     distilled_case,
@@ -65,6 +66,7 @@ def export_patch(
     *,
     held_out_share: float = 0.2,
     style: str = "think",
+    trainer: Trainer = "openai",
     decline: str | None = None,
     any_verdict: bool = False,
 ) -> Written:
@@ -92,7 +94,7 @@ def export_patch(
     apart = held_out(found.cases, vectors[rows], held_out_share)
     train = [case for row, case in enumerate(found.cases) if row not in apart]
     test = [found.cases[row] for row in sorted(apart)]
-    chat, notes = partial(chat_line, style=style), _too_few(len(train))
+    chat, notes = partial(chat_line, style=style, trainer=trainer), _too_few(len(train))
     parts = {folder / TRAIN: DatasetFile(train, chat)}
     if test:
         parts |= {
@@ -108,7 +110,12 @@ def export_patch(
 
 
 def export_distillation(
-    workspace: Workspace, file: Path, request: DatasetRequest, *, style: str = "think"
+    workspace: Workspace,
+    file: Path,
+    request: DatasetRequest,
+    *,
+    style: str = "think",
+    trainer: Trainer = "openai",
 ) -> Written:
     """The model's own right replies that use the user's context, with that context in the chat."""
     _prepare(workspace, file, request, style)
@@ -123,7 +130,7 @@ def export_distillation(
         known = store.newest_contexts(connection, request.app, request.period, _MOST_CONTEXTS)
         make = partial(distilled_case, contexts=Contexts.of(map(redact.text, known)))
         found = _not_empty(gather(connection, request, redact, admit, make), request)
-    parts = {file: DatasetFile(found.cases, partial(chat_line, style=style))}
+    parts = {file: DatasetFile(found.cases, partial(chat_line, style=style, trainer=trainer))}
     return _written(workspace, file, parts, found, _too_few(len(found.cases)))
 
 

@@ -18,6 +18,10 @@ def with_parts(prompt, system="default", reasoning=None):
     return f"{system}|{prompt}|{reasoning}"
 
 
+def chatting(prompt, messages, tools):
+    return f"{len(messages)} messages and {len(tools or ())} tools"
+
+
 async def awaited(prompt):
     return f"loop {id(asyncio.get_running_loop())}"
 

@@ -41,6 +41,7 @@ def add_up(request):
 
 class FakeModel:
     """`reply(seen)` gives the text, unless `upstream` names a real server to pass requests to.
+    A dict with `name` and `input` is a tool call.
 
     `fault(number, seen)` gives a `Fault`, `HANG` or None for each request, numbered from 1.
     """
@@ -83,16 +84,24 @@ class FakeModel:
 
     def _written(self, seen):
         text = self.reply(seen)
+        call = text if isinstance(text, dict) else None
         if seen.path.endswith("/messages"):
             body = {
                 "type": "message",
                 "role": "assistant",
-                "content": [{"type": "text", "text": text}],
+                "content": [
+                    {"type": "tool_use", "id": "t1", **call}
+                    if call
+                    else {"type": "text", "text": text}
+                ],
                 "stop_reason": "end_turn",
                 "usage": {"input_tokens": 10, "output_tokens": 5},
             }
         else:
-            message = {"role": "assistant", "content": text}
+            message = {"role": "assistant", "content": None if call else text}
+            if call:
+                function = {"name": call["name"], "arguments": json.dumps(call["input"])}
+                message["tool_calls"] = [{"id": "t1", "type": "function", "function": function}]
             body = {
                 "object": "chat.completion",
                 "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],

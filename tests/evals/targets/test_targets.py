@@ -11,8 +11,8 @@ import oodguard
 from oodguard._core.settings.probes import TargetSettings
 from oodguard._evals.targets import http
 from oodguard._evals.targets.calls import TargetCall
+from oodguard._evals.targets.chat import ANSWER_NOW
 from oodguard._evals.targets.opening import find_target
-from oodguard._evals.targets.target import ANSWER_NOW
 from oodguard._ingest.spool import drain_spool
 from oodguard._sdk import outbox
 from tests import seams

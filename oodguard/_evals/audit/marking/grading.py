@@ -11,6 +11,7 @@ from sacrebleu.metrics.bleu import BLEU
 from oodguard._evals.audit.marking.plan import Question
 from oodguard._evals.probes.perturbations.order import with_old_labels
 from oodguard._evals.probes.stability.agreement import Same
+from oodguard._evals.targets.calls import CALLS, answer_of
 from oodguard._scoring.checks.registry import CHECKS
 from oodguard._scoring.text.answers import same_answer
 from oodguard._scoring.text.words import NO_WORD_BEFORE, UNSPACED
@@ -90,11 +91,15 @@ class Grade:
 
 def grade(question: Question, reply: Reply, same: Same, *, exact: bool = False) -> Grade:
     row, answer, reasoning = question.row, reply.answer or "", reply.reasoning or ""
-    if question.change:
+    if called := row.expected.startswith(CALLS):
+        answer = answer_of(reply)
+    elif question.change:
         answer = with_old_labels(answer, question.change.variant)
     parts = {"answer": likeness(answer, row.expected)}
     decided: bool | None = bool(parts["answer"].exact_match)
-    if not exact:
+    if not exact and called:
+        decided = same(answer, row.expected)
+    elif not exact:
         decided = _same_by_rule(answer, row.expected, cut_off=is_cut_off(reply.finish_reason))
     right = same(answer, row.expected) if decided is None else decided
     # Reasoning that the provider withholds is unknown, which is not the same as wrong.

@@ -8,7 +8,7 @@ from oodguard._evals.audit.marking.rows import Row
 from oodguard._evals.audit.marking.styles import Prompting, Style
 from oodguard._evals.probes.perturbations.base import Family, Original, Perturbation, Variant
 from oodguard._evals.probes.perturbations.registry import PERTURBATIONS, chosen
-from oodguard._evals.targets.calls import TargetCall
+from oodguard._evals.targets.calls import CALLS, TargetCall
 from oodguard._trace.errors import InputError
 
 # Of each row. All its copies are one observation, so more would cost calls and add little.
@@ -78,8 +78,8 @@ class Question:
         return self.change.variant.call.prompt if self.change else self.row.trace.prompt
 
     def call(self, prompting: Prompting) -> TargetCall:
-        call = prompting.call(replace(self.row.trace, prompt=self.prompt), self.row.key)
-        return replace(self.style.apply(call), repeat=self.repeat)
+        call = self.style.apply(prompting.call(self.row.trace, self.row.key, self.prompt))
+        return replace(call, repeat=self.repeat, needs_tools=self.row.expected.startswith(CALLS))
 
 
 def questions_for(rows: Sequence[Row], plan: Plan) -> list[Question]:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from oodguard._evals.targets.calls import answer_of, gap_in
 from oodguard._scoring.conformal.units import unit_labels
 from oodguard._scoring.text.words import word_count
 from oodguard._trace.errors import InputError
@@ -75,10 +76,14 @@ def choose_rows(
     known, recorded, read = _Sample(most, seed), _Sample(most, seed), 0
     for key, trace in incoming:
         read += 1
+        if gap_in(trace):
+            continue
+        # A model cannot make the same call again unless it is offered the tools.
+        answer = answer_of(trace) if trace.tools else trace.answer or ""
         if (trace.expected or "").strip():
             known.add(key, trace)
-        elif (trace.answer or "").strip() and trace.status == "ok" and trace.correct is not False:
-            (known if trace.correct else recorded).add(key, replace(trace, expected=trace.answer))
+        elif answer.strip() and trace.status == "ok" and trace.correct is not False:
+            (known if trace.correct else recorded).add(key, replace(trace, expected=answer))
     if not read:
         raise InputError(f"There are no rows in {name}. Name a dataset or an --app, or use --lab.")
     sample = known if known.offered else recorded
@@ -136,7 +141,8 @@ class _Sample:
 
     def add(self, key: int | None, trace: Trace) -> None:
         self.offered += 1
-        digest = digest_of(trace.prompt, trace.system, trace.context, trace.expected)
+        rest = filter(None, (trace.history, trace.tools, trace.passages))
+        digest = digest_of(trace.prompt, trace.system, trace.context, trace.expected, *rest)
         if digest in self._kept:
             return
         self._kept[digest] = key, trace
@@ -153,7 +159,10 @@ def _notes(sample: _Sample, read: int, asked: int, *, recorded: bool) -> Iterabl
     if recorded:
         yield "No row has an expected answer, so accuracy is agreement with the recorded answers."
     if left_out := read - sample.offered:
-        yield f"Left out {left_out:,} of {read:,} rows, which have no answer to compare with."
+        yield (
+            f"Left out {left_out:,} of {read:,} rows, which have no answer to compare with or "
+            "only a part of their request."
+        )
     if sample.overflowed:
         yield f"Took a random {asked:,} of {sample.offered:,} rows (--rows)."
     elif asked < sample.offered:

@@ -40,19 +40,21 @@ class Prompting:
         if "prompt" not in {"".join(found) for found in _PLACEHOLDER.findall(self.template)}:
             raise InputError("The template must say where each row's prompt goes: add {prompt}.")
 
-    def call(self, trace: Trace, key: int | None) -> TargetCall:
+    def call(self, trace: Trace, key: int | None, changed: str | None = None) -> TargetCall:
         """Fills in `{prompt}` and `{context}`, and leaves other braces alone.
 
         >>> Prompting('Reply as {"a": 1}. {prompt}').call(Trace(prompt="{context}?"), None).prompt
         'Reply as {"a": 1}. {context}?'
         """
 
-        def fill(text: str) -> str:
-            return _PLACEHOLDER.sub(lambda found: getattr(trace, found[1] or found[2]) or "", text)
+        values = {"prompt": changed or trace.prompt, "context": trace.context or ""}
 
-        prompt = trace.prompt if self.template is None else fill(self.template)
+        def fill(text: str) -> str:
+            return _PLACEHOLDER.sub(lambda found: values[found[1] or found[2]], text)
+
+        prompt = values["prompt"] if self.template is None else fill(self.template)
         system = trace.system if self.system is None else fill(self.system)
-        return call_for(replace(trace, prompt=prompt, system=system), key)
+        return call_for(replace(trace, system=system), key, prompt)
 
 
 @dataclass(frozen=True, slots=True)

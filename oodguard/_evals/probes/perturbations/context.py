@@ -5,6 +5,7 @@ from random import Random
 
 from oodguard._evals.probes.perturbations.base import Original, Variant
 from oodguard._evals.targets.calls import TargetCall
+from oodguard._trace.history import Message
 
 
 def remove(original: Original, rng: Random) -> list[Variant]:
@@ -25,4 +26,11 @@ def _with_context(original: Original, new: str) -> TargetCall:
         return call
     if call.system and old in call.system:
         return replace(call, system=new.join(call.system.rsplit(old, 1)).strip() or None)
-    return replace(call, prompt=call.prompt.replace(old, new).strip())
+    before, after = ([_edited(m, old, new) for m in part] for part in (call.before, call.after))
+    return replace(
+        call, prompt=call.prompt.replace(old, new).strip(), before=tuple(before), after=tuple(after)
+    )
+
+
+def _edited(message: Message, old: str, new: str) -> Message:
+    return {**message, "content": message["content"].replace(old, new)}

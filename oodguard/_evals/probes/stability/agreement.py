@@ -6,6 +6,7 @@ from collections.abc import Callable
 from rapidfuzz import fuzz, utils
 
 from oodguard._core.vectors import Embedder, Vectors
+from oodguard._evals.targets.calls import CALLS, json_object
 from oodguard._scoring.text.answers import same_answer
 
 Same = Callable[[str, str], bool]
@@ -29,6 +30,7 @@ _NEGATION = re.compile(
     re.IGNORECASE,
 )
 _TERM = re.compile(r"[^\W\d_]{3,}")
+_CODE = re.compile(r"[=<>*/\\_{}\[\]|;]|\s-|\bSELECT\b")
 _COMMAND = re.compile(r"\\[a-zA-Z]+")
 _LAYOUT = re.compile(r"\s|\\(?:left|right|[,!;])|(?<=\\)[dt](?=frac)")
 
@@ -48,6 +50,9 @@ class Agreement:
         self._vectors: dict[str, Vectors] = {}
 
     def __call__(self, first: str, second: str) -> bool:
+        if first.startswith(CALLS) or second.startswith(CALLS):
+            calls = [json_object(f'{{"": {each.removeprefix(CALLS)}}}') for each in (first, second)]
+            return first == second or (all(calls) and self._same_values(*calls))
         if (same := same_answer(first, second)) is not None:
             return same
         if (same := _as_worked_numbers(first, second)) is not None:
@@ -62,6 +67,17 @@ class Agreement:
             return similarity >= _SAME_WORDS
         one, other = (self._vector(text, self._embedder()) for text in (first, second))
         return float(one @ other) >= _SAME_MEANING
+
+    def _same_values(self, one: object, other: object) -> bool:
+        """Of tool calls. An argument in prose, such as a search, may be put in other words."""
+        if isinstance(one, dict) and isinstance(other, dict):
+            same_keys = one.keys() == other.keys()
+            return same_keys and all(self._same_values(one[key], other[key]) for key in one)
+        if isinstance(one, list) and isinstance(other, list):
+            return len(one) == len(other) and all(map(self._same_values, one, other))
+        if isinstance(one, str) and isinstance(other, str) and _is_sentence(one, other):
+            return self(one, other)
+        return one == other
 
     def _vector(self, text: str, embedder: Embedder) -> Vectors:
         if text not in self._vectors:
@@ -89,6 +105,11 @@ def _is_prose(text: str) -> bool:
     start = _COMMAND.sub("", text[:_LONGEST_COMPARED])
     unspaced_script = sum(letter.isalpha() and not letter.isascii() for letter in start) > 10
     return unspaced_script or len(_TERM.findall(start)) >= 3
+
+
+def _is_sentence(*texts: str) -> bool:
+    """A name, a path or a query is not, and one sign in those changes what a tool does."""
+    return all(" " in text and _is_prose(text) and not _CODE.search(text) for text in texts)
 
 
 def _contradict(first: str, second: str) -> bool:

@@ -12,7 +12,7 @@ from oodguard._evals.probes.perturbations.base import Original, Perturbation, Va
 from oodguard._evals.probes.perturbations.order import with_old_labels
 from oodguard._evals.probes.stability.agreement import Same
 from oodguard._evals.probes.stability.results import ProbeResult, VariantResult
-from oodguard._evals.targets.calls import Ask, Failure, Outcome, call_for
+from oodguard._evals.targets.calls import Ask, Failure, Outcome, answer_of, call_for, gap_in
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.payloads.split import is_cut_off
 from oodguard._trace.records import Trace, answered_by_fallback
@@ -54,7 +54,7 @@ def steps_for(
         call, trace.reasoning, trace.context, other_contexts, plan.noise_rate, plan.noise_aim
     )
     # A trace with no answer is asked once more, for the answer to test.
-    numbers = range(1 if trace.answer else 0, plan.repeats + 1)
+    numbers = range(1 if answer_of(trace) else 0, plan.repeats + 1)
     steps = [
         PlannedCall(REPEAT, REPEAT, Variant(replace(call, repeat=number))) for number in numbers
     ]
@@ -74,11 +74,9 @@ def obstacle(trace: Trace) -> str | None:
     """Why the trace cannot be probed, or None if it can."""
     if not trace.prompt.strip():
         return "its prompt is empty"
-    if trace.tool_calls and not trace.answer:
-        return "its answer is a tool call, and targets are given no tools"
     if answered_by_fallback(trace):
         return "its answer is a fallback's"
-    return None
+    return gap_in(trace)
 
 
 _UNUSABLE = Failure("refused", "the target's paraphrase changed a number, or was no paraphrase")
@@ -162,23 +160,23 @@ def _under_test(
 
     For a trace with no answer, the first repeat gives one, and is then left out of those calls.
     """
-    if trace.answer:
-        return trace.answer, is_cut_off(trace.finish_reason), list(asked)
+    if answer := answer_of(trace):
+        return answer, is_cut_off(trace.finish_reason), list(asked)
     for index, (step, outcome) in enumerate(asked):
-        if step.kind == REPEAT and isinstance(outcome, Reply) and outcome.answer:
+        if step.kind == REPEAT and isinstance(outcome, Reply) and answer_of(outcome):
             others = [*asked[:index], *asked[index + 1 :]]
-            return outcome.answer, is_cut_off(outcome.finish_reason), others
+            return answer_of(outcome), is_cut_off(outcome.finish_reason), others
     return None, False, list(asked)
 
 
 def _answer(step: PlannedCall, outcome: Outcome, tested_was_cut_off: bool) -> str | None:
     """The answer to compare, or None if the call gave none that can be."""
-    if isinstance(outcome, Failure) or not (outcome.answer or outcome.reasoning):
+    if isinstance(outcome, Failure) or not (answer_of(outcome) or outcome.reasoning):
         return None
     # A reply that ran into the target's `max_tokens` says nothing of the answer it was to give.
     if is_cut_off(outcome.finish_reason) and not (tested_was_cut_off and outcome.answer):
         return None
-    return with_old_labels(outcome.answer or "", step.variant)
+    return with_old_labels(answer_of(outcome), step.variant)
 
 
 def _problem(outcome: Outcome) -> str:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import Indel
 
 from oodguard._evals.probes.stability.agreement import Same
+from oodguard._evals.targets.calls import answer_of
 from oodguard._scoring.text.words import words
 from oodguard._trace.payloads.draft import Reply
 
@@ -60,7 +61,7 @@ def compare_days(groups: Sequence[FirstAndToday], same: Same) -> SwapTest:
 
     def differ(one: Reply, other: Reply) -> float:
         # In a fixed order, so that which reply is today's cannot matter.
-        return not same(*sorted((one.answer or "", other.answer or "")))
+        return not same(*sorted((answer_of(one), answer_of(other))))
 
     lengths = [_length_gaps(group) for group in groups]
     uncorrected = {
@@ -108,7 +109,7 @@ def _wording_distance(one: Reply, other: Reply) -> float:
 
 
 def _words(reply: Reply) -> list[str]:
-    return words(f"{reply.reasoning or ''} {reply.answer or ''}")
+    return words(f"{reply.reasoning or ''} {answer_of(reply)}")
 
 
 def _p_value(statistics: Sequence[Floats]) -> float:

@@ -56,7 +56,7 @@ def first(connection: sa.Connection, app: str, setup: str) -> dict[int, dict[int
     query = first_replies.select().where(first_replies.c.app == app, first_replies.c.setup == setup)
     found: dict[int, dict[int, Reply | None]] = defaultdict(dict)
     for row in connection.execute(query):
-        found[row.member][row.repeat] = row.reply and Reply(**row.reply)
+        found[row.member][row.repeat] = row.reply and replies.from_stored(row.reply)
     return dict(found)
 
 

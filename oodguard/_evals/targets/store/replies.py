@@ -11,7 +11,7 @@ from oodguard._evals.targets.calls import Owner
 from oodguard._ingest.store import traces
 from oodguard._trace.payloads.draft import Reply
 
-_KEPT = [name for name in Reply._fields if name not in ("id", "created", "status", "tool_calls")]
+_KEPT = [name for name in Reply._fields if name not in ("id", "created", "status")]
 
 
 def owner_columns() -> list[sa.schema.SchemaItem]:
@@ -45,7 +45,7 @@ def find(
             table.c.time >= since,
             table.c.expires_at > now,
         )
-        found.update({row.digest: Reply(**row.reply) for row in connection.execute(query)})
+        found.update({row.digest: from_stored(row.reply) for row in connection.execute(query)})
     return found
 
 
@@ -67,6 +67,10 @@ def keep(
 
 def as_stored(reply: Reply) -> dict[str, Any]:
     return {name: getattr(reply, name) for name in _KEPT}
+
+
+def from_stored(stored: dict[str, Any]) -> Reply:
+    return Reply(**stored | {"tool_calls": tuple(stored.get("tool_calls", ()))})
 
 
 def owner_values(owner: Owner) -> dict[str, Any]:

@@ -1,16 +1,19 @@
 """A question with the reply that it should get: from a judged trace to a line of a file."""
 
+import json
 import re
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any
+from typing import Any, Literal
 
 from oodguard._evals.audit.marking.rows import GOLD_REASONING, TASK_COLUMNS
-from oodguard._evals.targets.calls import call_for
+from oodguard._evals.targets import chat
+from oodguard._evals.targets.calls import CALLS, answer_of, call_for, gap_in
 from oodguard._review.rules.precedence import CurrentVerdict
 from oodguard._scoring.checks.registry import CHECKS
 from oodguard._scoring.text.answers import same_answer
 from oodguard._scoring.text.context_use import Contexts
+from oodguard._trace.history import Message, ToolCall
 from oodguard._trace.payloads.split import split_marked
 from oodguard._trace.records import Trace, answered_by_fallback
 
@@ -29,6 +32,8 @@ STYLES = {
 }
 """How a reply sets out its reasoning."""
 
+Trainer = Literal["openai", "trl"]
+
 
 class Omission(Enum):
     """Each value says what such traces are, and how to get them in where that can be done."""
@@ -46,7 +51,8 @@ class Omission(Enum):
         "it. Give the right reasoning too, or pass --style direct."
     )
     FAILED_CHECK = "The reply is cut off, loops, or has a false step or a contradiction."
-    TOOL_CALL = "The reply calls a tool, whose definition is not stored."
+    TOOL_CALL = "The reply calls a tool, whose definition is not stored. Record `tools`."
+    PART_OF_REQUEST = "The provider keeps their earlier turns, or the user's words are not stored."
     FALLBACK = "A guard's fallback answered, not the model."
     NO_REASONING = "The model's reasoning is absent, hidden or only summarised."
     NO_CONTEXT = (
@@ -72,6 +78,7 @@ class Case:
     key: int
     trace: Trace
     answer: str
+    """As `answer_of` gives it, where the model's own tool calls are right."""
     reasoning: str | None = None
     corrected: bool = False
     """Whether the model's own answer fell short."""
@@ -83,6 +90,8 @@ def known_case(key: int, trace: Trace, verdict: CurrentVerdict) -> Case | Omissi
     """The verdict's corrections; else the model's own reply if right; else what was expected."""
     if verdict.in_scope is False:
         return Omission.OUT_OF_SCOPE
+    if gap_in(trace):
+        return Omission.PART_OF_REQUEST
     own = (trace.answer or "").strip()
     # A reviewer may write a whole reply, tags and all, where the answer goes.
     written, answer = split_marked(verdict.answer or "")
@@ -97,7 +106,7 @@ def known_case(key: int, trace: Trace, verdict: CurrentVerdict) -> Case | Omissi
 
 
 def _own_case(key: int, trace: Trace, better_reasoning: str | None) -> Case | Omission:
-    if not (answer := (trace.answer or "").strip()):
+    if not (answer := (answer_of(trace) if trace.tools else trace.answer or "").strip()):
         return Omission.TOOL_CALL if trace.tool_calls else Omission.NO_RIGHT_ANSWER
     reasoning = better_reasoning or _own_reasoning(trace)
     return Case(key, trace, answer, reasoning)
@@ -143,7 +152,7 @@ def distilled_case(
     case = known_case(key, trace, verdict)
     if isinstance(case, Omission):
         return case
-    if not verdict.correct or verdict.reasoning or case.answer != (trace.answer or "").strip():
+    if not verdict.correct or verdict.reasoning or not _is_own(case):
         return Omission.NOT_RIGHT
     if not case.reasoning:
         return Omission.NO_REASONING
@@ -155,43 +164,69 @@ def distilled_case(
 
 
 def _trainable(case: Case) -> Case | Omission:
-    call, reply = call_for(case.trace), f"{case.reasoning or ''} {case.answer}"
+    asked = " ".join(chat.texts_of(call_for(case.trace)))
+    reply = f"{case.reasoning or ''} {case.answer}"
+    if gap_in(case.trace):
+        return Omission.PART_OF_REQUEST
     if _size(case) > LONGEST_BYTES:
         return Omission.TOO_LONG
     if "[redacted:" in reply:
         return Omission.REDACTED_TARGET
     # A tokenizer would read these as the end of a turn, and a user's text as the model's own.
-    if _CONTROL_TOKEN.search(f"{call.system} {call.prompt} {reply}") or _REPLY_TAG.search(reply):
+    if _CONTROL_TOKEN.search(f"{asked} {reply}") or _REPLY_TAG.search(reply):
         return Omission.MARKUP
-    if case.trace.tool_calls and _is_own(case):
+    if case.answer.startswith(CALLS) != (bool(case.trace.tool_calls) and _is_own(case)):
         return Omission.TOOL_CALL
     return Omission.FAILED_CHECK if not case.declined and _has_flaw(case) else case
 
 
 def _is_own(case: Case) -> bool:
-    return not case.corrected and case.answer == (case.trace.answer or "").strip()
+    own = ((case.trace.answer or "").strip(), answer_of(case.trace))
+    return not case.corrected and case.answer in own
 
 
 def _has_flaw(case: Case) -> bool:
     """How the call ended matters only to the model's own answer."""
     whole = case.trace if _is_own(case) else Trace(prompt=case.trace.prompt)
-    taught = replace(whole, reasoning=case.reasoning, answer=case.answer)
+    taught = replace(whole, reasoning=case.reasoning, answer=_words(case))
     return any(CHECKS[code](taught) for code in _FLAWS)
 
 
 def _size(case: Case) -> int:
-    call = call_for(case.trace)
-    texts = (call.system, call.prompt, case.reasoning, case.answer)
+    texts = (*chat.texts_of(call_for(case.trace)), case.reasoning, case.answer)
     return sum(len(text.encode()) for text in texts if text)
 
 
-def chat_line(case: Case, style: str) -> dict[str, Any]:
-    """Only `messages`, each with `role` and `content`: what OpenAI and TRL both read."""
-    call = call_for(case.trace)
+def _words(case: Case) -> str:
+    """What the reply says to the user."""
+    return (case.trace.answer or "").strip() if case.answer.startswith(CALLS) else case.answer
+
+
+def chat_line(case: Case, style: str, trainer: Trainer = "openai") -> dict[str, Any]:
+    """Only the last reply has been judged, so the trainer is told to learn from that alone."""
+    call, calls = call_for(case.trace), case.answer.startswith(CALLS)
     form = STYLES[style if case.reasoning else "direct"]
-    reply = form.format(reasoning=case.reasoning, answer=case.answer)
-    turns = (("system", call.system), ("user", call.prompt), ("assistant", reply))
-    return {"messages": [{"role": role, "content": text} for role, text in turns if text]}
+    if calls:  # A step gives no final answer.
+        form = re.sub("</?answer>|Final answer: ", "", form)
+    reply: Message = {
+        "role": "assistant",
+        "content": form.format(reasoning=case.reasoning, answer=_words(case)),
+        "tool_calls": [
+            ToolCall(name=each["name"], arguments=each["arguments"])
+            for each in (case.trace.tool_calls if calls else ())
+        ],
+    }
+    messages = chat.openai_messages(replace(call, after=(*call.after, reply)))
+    while messages[-1]["role"] == "tool":  # Stand-ins for the results of the reply's own calls.
+        messages.pop()
+    tools = {"tools": chat.openai_tools(call)} if call.tools else {}
+    if trainer == "trl":
+        for function in (each["function"] for m in messages for each in m.get("tool_calls", ())):
+            function["arguments"] = json.loads(function["arguments"])
+        return {"prompt": messages[:-1], "completion": messages[-1:]} | tools
+    for message in messages[:-1]:
+        message |= {"weight": 0} if message["role"] == "assistant" else {}
+    return {"messages": messages} | tools
 
 
 def audit_line(case: Case) -> dict[str, Any]:
@@ -202,6 +237,9 @@ def audit_line(case: Case) -> dict[str, Any]:
         "prompt": trace.prompt,
         "system": trace.system,
         "context": trace.context,
+        "history": [*trace.history],
+        "tools": chat.openai_tools(call_for(trace)),
+        "passages": [*trace.passages],
         "expected": case.answer,
         GOLD_REASONING: case.reasoning,
         "task": next(filter(None, map(trace.tags.get, TASK_COLUMNS)), None),

@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +29,8 @@ _WORD = re.compile(r"[^\W\d_]{3}")
 def rank_of(trace: Trace, seed: int) -> int:
     """A seeded hash of the question. Case, spacing and the system prompt make no other one."""
     asked = [" ".join((text or "").casefold().split()) for text in (trace.prompt, trace.context)]
-    return int.from_bytes(
-        hashlib.blake2b(json.dumps([seed, asked]).encode(), digest_size=12).digest()
-    )
+    spelt = json.dumps([seed, asked, *filter(None, (trace.history, trace.passages))])
+    return int.from_bytes(hashlib.blake2b(spelt.encode(), digest_size=12).digest())
 
 
 @dataclass(slots=True)
@@ -150,8 +150,9 @@ def _groups(cases: Sequence[Case], vectors: Vectors) -> list[int]:
 
 
 def _repeats(one: Case, other: Case) -> bool:
-    """Of two cases with prompts that are near. Another user's context makes another lesson."""
-    return one.trace.context == other.trace.context and not _other_problem(one, other)
+    """Of two cases with prompts that are near. Another context or history makes another lesson."""
+    setting = attrgetter("context", "history", "passages")
+    return setting(one.trace) == setting(other.trace) and not _other_problem(one, other)
 
 
 def _other_problem(one: Case, other: Case) -> bool:
