@@ -13,7 +13,9 @@ import numpy as np
 from benchmarks.data import cached_embedder, rows
 from benchmarks.streams import CALLS_A_MONTH, START
 from benchmarks.table import Row, print_table
+from benchmarks.traffic import sessions
 from oodguard._core.scored import Scored
+from oodguard._drift.drill.faults import Session
 from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.observations import Observations
@@ -24,7 +26,6 @@ from oodguard._scoring.measures.table import Ints
 from oodguard._scoring.text.words import sentences
 from oodguard._trace.records import Trace
 
-Chat = list[Trace]
 Harm = Callable[[Trace, np.random.Generator], Trace]
 
 LEAD_IN, CHANGED, LONG_CHATS, LONG = 50, 200, 30, 20
@@ -33,24 +34,15 @@ _AT_ONCE, _CHATS_A_BATCH, _MOST_IN_POOL = 20, 5_000, 500
 _TAIL, _LONGEST = 1.1, 900
 
 
-def calls_of(session: str, messages: Sequence[dict[str, Any]]) -> Chat:
-    """A trace for each reply. These logs have no reasoning, so the reply's text stands for it."""
-    chat, prompt = [], ""
-    for message in messages:
-        text = message.get("content") or ""
-        if message["role"] == "user":
-            prompt = text
-        elif message["role"] == "assistant":
-            tools = tuple(call["function"] for call in message.get("tool_calls") or ())
-            answer = "".join(sentences(text)[-2:])
-            reply = Trace(prompt=prompt, reasoning=text or None, answer=answer, tool_calls=tools)
-            chat.append(replace(reply, session=session))
-    return chat
+def _as_reasoned(call: Trace) -> Trace:
+    """These logs have no reasoning, so the reply's text stands for it."""
+    text = call.reasoning or call.answer or ""
+    return replace(call, reasoning=text or None, answer="".join(sentences(text)[-2:]))
 
 
 @cache
-def chats(dataset: str) -> list[Chat]:
-    return [calls_of(str(n), row["messages"]) for n, row in enumerate(rows(dataset))]
+def chats(dataset: str) -> list[Session]:
+    return [[*map(_as_reasoned, session)] for session in sessions(dataset)]
 
 
 @cache
@@ -84,11 +76,10 @@ class Setting:
     name: str
     observer: Observer
     engine: MonitorEngine
-    pool: list[Chat]
+    pool: list[Session]
 
     @classmethod
-    def build(cls, dataset: str, size: int, seed: int) -> "Setting":
-        every = chats(dataset)
+    def build(cls, dataset: str, every: Sequence[Session], size: int, seed: int) -> "Setting":
         shuffled = [every[n] for n in np.random.default_rng(seed).permutation(len(every))]
         members = [trace for chat in shuffled[:size] for trace in chat]
         observer = Observer(fit_baseline(members, cached_embedder()))
@@ -219,7 +210,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=10, help="of each change, for each baseline")
     chosen = parser.parse_args()
     for dataset, size in (("mtbench101", 400), ("taubench", 100)):
-        settings = [Setting.build(dataset, size, seed) for seed in chosen.seeds]
+        settings = [Setting.build(dataset, chats(dataset), size, seed) for seed in chosen.seeds]
         found = [*harm_rows(settings, chosen.runs), failure_row(settings, chosen.runs)]
         print_table("Runs with an incident within 50 sessions", found)
         print_table("False incidents", quiet_rows(settings, chosen.months))

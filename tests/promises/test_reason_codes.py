@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from oodguard import Baseline, Trace
-from tests import traffic
+from tests import agents, traffic
 from tests.scoring.long_prompts import LAYOUTS, QUESTION, around, orders, worksheets
 
 TEMPLATE = "You are a patient tutor who explains each step to a young pupil. Solve this problem:\n"
@@ -50,6 +50,14 @@ def retrieved(rng):
     return around(LAYOUTS["label"], orders(24, 0), 0)
 
 
+def shop(rng):
+    return agents.runs(120)
+
+
+def stepped(place=-2, **changes):
+    return shop, agents.run(999, **changes)[place]
+
+
 def asked(prompt, usual=sums):
     return usual, Trace(prompt=prompt)
 
@@ -90,6 +98,13 @@ CASES = {
     "reasoning long_reasoning": replied(reasoning=" ".join(t.reasoning for t in traffic.usual(6))),
     "reasoning repetitive_reasoning": replied(reasoning="Wait, let me see. " * 6 + "It is 8."),
     "reasoning odd_reasoning": replied(reasoning=USUAL.reasoning.replace(" ", "\n")),
+    "tools tool_outage": stepped(**agents.returning("503 Service Unavailable")),
+    "tools tool_error": stepped(1, **agents.returning("[]")),
+    "tools repeated_call": stepped(**agents.stuck("track")),
+    "tools new_tool": stepped(**agents.planning("refund")),
+    "tools new_argument": stepped(0, arguments=lambda order: {"order": order, "all": True}),
+    "tools odd_tool_order": stepped(**agents.planning("stock")),
+    "tools long_run": stepped(-1, **agents.planning(*["find_order"] * 20, "track")),
     "latency slow_reply": replied(latency=30.0),
     "check failed": replied(status="failed"),
     "check aborted": replied(status="aborted"),

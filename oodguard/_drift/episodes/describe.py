@@ -91,7 +91,7 @@ def describe(
     if not affected and moved:  # The lead has recovered, and other signals keep it open.
         size = moved[0]
     moved += _new_models(during, observer.traces) if "new_model" in signals else []
-    moved += _topic_moves(since, usual) if "mix" in signals else []
+    moved += _topic_moves(since, usual) if {"mix.mix", "later_mix.mix"} & {*episode.signals} else []
     moved += _reason_codes(affected) if lead in PROMPT_AXES else []
     moved += _levels([each.trace for each in during if has_text(each.trace)], observer.traces)
 

@@ -19,6 +19,7 @@ import numpy as np
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.observations import Observations
 from oodguard._drift.monitors.turns import SESSION_MEMORY
+from oodguard._scoring.measures.base import Excess
 from oodguard._scoring.measures.table import Floats, Ints
 
 STEPS_A_NAT = 4_096
@@ -81,12 +82,14 @@ def _lone_steps(sizes: Floats, e_values: Floats, most_gain: float) -> Ints:
 class Bets:
     """An outcome is a place in `e_values`. The one past its end is a call that says nothing."""
 
-    def __init__(self, e_values: Floats, most_gain: float, share: float, calls: float = 1) -> None:
-        """`share` is of the false alarms, `most_gain` is what one session may win, and `calls` is
-        how many of a usual session's are bet on."""
+    def __init__(self, e_values: Floats, test: Excess, share: float, calls: float = 1) -> None:
+        """`share` is of the false alarms. `calls` is how many of a usual session's are bet on."""
+        most_gain, deep = test.most_gain, () if test.clumped else _DEEP
         bold = [s for s in _BROAD if 1 - s.size + s.size * e_values.max() >= _LEAST_GAIN]
         bold, spread = bold or [_BROAD[-1]], replace(_ON_A_SESSION, size=_ON_A_SESSION.size / calls)
-        self._stakes = [*_DEEP, *[spread] * (calls >= 2 and spread.size < bold[0].size), *bold]
+        # A bound that rests on whole sessions is cautious already.
+        spread = replace(spread, caution=1) if test.clumped else spread
+        self._stakes = [*deep, *[spread] * (calls >= 2 and spread.size < bold[0].size), *bold]
         self._cap = math.log(most_gain)
         sizes, claims, first_turns, margins, cautions = np.array([*map(astuple, self._stakes)]).T[
             ..., None

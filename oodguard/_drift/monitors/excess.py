@@ -72,8 +72,6 @@ def passes(test: Excess, mark: float | None, calls: Observations, *_: Observatio
 
 def _values(test: Excess, calls: Observations) -> Floats:
     values = calls.columns[test.column]
-    if test.equals is not None:
-        values = np.where(np.isnan(values), np.nan, values == test.equals)
     if test.among:
         values = np.where(calls.columns[test.among[0]] == test.among[1], values, np.nan)
     return test.sign * values
@@ -98,7 +96,7 @@ class _Test:
         values, units, seen = values[known], usual.units[known], usual.seen[known]
         quantiles = np.quantile(values, 1 - np.array(params.tails), method="higher")
         self._marks = np.maximum(quantiles, params.least)
-        independent = independent_count(values, units)
+        independent = len(set(units)) if params.clumped else independent_count(values, units)
         shares = (values > self._marks[:, None]).mean(axis=1)
         rates = np.array([rate_bound(s, independent, params.confidence) for s in shares])
         rates = np.full_like(rates, params.floor) if params.stated_rate else rates
@@ -107,7 +105,7 @@ class _Test:
 
         # By group and by the number of marks passed.
         e_values = np.pad(np.cumsum(1 / rates, axis=1) / len(self._marks), ((0, 0), (1, 0)))
-        self._bets = Bets(e_values.ravel(), params.most_gain, share, _session_length(seen))
+        self._bets = Bets(e_values.ravel(), params, share, _session_length(seen))
         self._silent = e_values.size
         self._recovery = np.append(-self._bets.smallest[:-1], _SILENT_RECOVERY)
 

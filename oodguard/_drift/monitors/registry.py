@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from oodguard._core.intervals import upper_bound
-from oodguard._drift.monitors import excess, mix, models, style
+from oodguard._drift.monitors import excess, mix, models, style, tool_mix
 from oodguard._drift.monitors.base import Monitor
 from oodguard._drift.monitors.observations import ODD, Observations, Usual
 from oodguard._drift.monitors.turns import is_drawn
@@ -189,6 +189,9 @@ _CAPTURE = {
     "unrecorded": Watch(_UNRECORDED, "capture_lost", "with no reply recorded"),
 }
 _NEW_MODEL = Symptom("model_swap", "from a new model", models.is_new, NEW_MODEL_STEP)
+_TOOL_MIX = Symptom(
+    "tool_drift", "to the tools that grew", tool_mix.of_a_grown_tool, by_window=True
+)
 # An answer has fewer habits, which follow the question more, so it must move further.
 _reasoning_style = partial(_style, "reasoning_style", 0.012, "reasoning_drift", "reasoning")
 _answer_style = partial(_style, "answer_style", 0.04, "answer_drift", "answers")
@@ -213,6 +216,7 @@ _BUILT_IN: Mapping[str, Entry] = {
         outright=True,
     ),
     "model": Entry(models.ModelMonitor, {models.COLUMN: _NEW_MODEL}, 0.005, "all"),
+    "tools": Entry(tool_mix.ToolMixMonitor, {"mix": _TOOL_MIX}, 0.005, reads=tool_mix.first_uses),
     "collapse_on_changed": replace(_rates(_COLLAPSE, 0.01), cohort="reshaped"),
     "checks_on_changed": replace(_rates(_CHECKS, 0.01), cohort="odd"),
 }

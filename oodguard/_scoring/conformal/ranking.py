@@ -99,7 +99,12 @@ class Ranking:
         p_values = np.sort([share for _, tail in self.turns for share in tail.shares[1:]])
         odder = (p_values * (self.total + 1) - 1) / self.total
         bounds = share_beyond(odder * units, units)
-        last = np.count_nonzero((bounds <= flag_rate) | (p_values <= self.strictest)) - 1
+        strictest = self.strictest
+        if bounds[0] > flag_rate:
+            # The rate cannot be promised anyway. With many rows to a unit, the two oddest would
+            # flag next to nothing, and leave no turn for most axes.
+            strictest = max(strictest, min(LEAST_BLOCKS / (units + 1), flag_rate / 2))
+        last = np.count_nonzero((bounds <= flag_rate) | (p_values <= strictest)) - 1
         kept = flag_rate if bounds[last] <= flag_rate else math.ceil(bounds[last] * 1e3) / 1e3
         return Threshold(p_value=float(p_values[last]), flag_rate=kept)
 

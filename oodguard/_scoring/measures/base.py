@@ -54,8 +54,6 @@ class Excess:
     """The parameters of a sequential test that too many of a column's values pass a mark."""
 
     column: str
-    equals: int | None = None
-    """For a column of categories: this one is read as 1, and the others as 0."""
     among: tuple[str, int] | None = None
     """A column of categories, and the only one whose calls are read."""
     sign: int = 1
@@ -70,6 +68,10 @@ class Excess:
     """Whether `floor` is the allowed rate itself, since the baseline holds no such calls."""
     confidence: float = 0.95
     """In the bound on each mark's usual rate."""
+    clumped: bool = False
+    """Whether a session that passes a mark goes on passing it, and grows long by it, as
+    a run in trouble does. Then only whole sessions count as independent, and none of the stakes is
+    on deep turns alone. A baseline has too few such sessions to show this."""
     most_gain: float = 8.0
     """What one session may multiply the wealth by, so that a handful cannot raise the signal."""
     by_topic: bool = True
@@ -123,6 +125,8 @@ class Measure(Generic[Fitted]):
     """Each is a monitor of that name."""
     share: float = 0.01
     """Each of those monitors' claim on the budget of false incidents."""
+    involves: Mapping[str, Involves] = field(default_factory=dict)
+    """By name, for monitors of its columns that are no `Watch`."""
     tickets: Mapping[str, Ticket] = field(default_factory=dict)
     """By kind."""
 

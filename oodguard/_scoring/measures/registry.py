@@ -6,7 +6,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from oodguard._scoring.measures import generic, latency, lengths, models, prose, repetition, style
+from oodguard._scoring.measures import (
+    generic,
+    latency,
+    lengths,
+    models,
+    prose,
+    repetition,
+    style,
+    tools,
+)
 from oodguard._scoring.measures.base import Measure
 from oodguard._scoring.measures.table import cells
 from oodguard._scoring.prompts.query import Query, in_batches
@@ -20,6 +29,7 @@ MEASURES: dict[str, Measure[Any]] = {
     "answer_style": style.ANSWER_STYLE,
     "generic": generic.GENERIC,
     "latency": latency.LATENCY,
+    "tools": tools.TOOLS,
     "models": models.MODELS,
 }
 """In the order in which they are measured."""
@@ -54,14 +64,13 @@ class Measures:
         for query in queries:
             query.columns[STAMP] = self.stamp
 
-    def involved(self, watch: str, trace: Trace) -> set[tuple[str, str]]:
-        """What the watch of that name finds to blame in a call. Nothing, for any other monitor."""
-        return {
-            pair
-            for name, measure in MEASURES.items()
-            if watch in measure.watches and (involves := measure.watches[watch].involves)
-            for pair in involves(self.fitted[name], trace)
-        }
+    def involved(self, monitor: str, trace: Trace) -> set[tuple[str, str]]:
+        """What the measure behind that monitor finds to blame in a call. Most name nothing."""
+        for name, measure in MEASURES.items():
+            watch = measure.watches.get(monitor)
+            if involves := watch.involves if watch else measure.involves.get(monitor):
+                return {*involves(self.fitted[name], trace)}
+        return set()
 
 
 def declared_columns() -> set[str]:

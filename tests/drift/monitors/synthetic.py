@@ -14,10 +14,14 @@ TOPICS = 6
 AXES = ["axis.task", "axis.length", "axis.format"]
 CHECKS = [f"check.{code}" for code in ("cut_off", "no_answer", "refusal", "loop", "failed")]
 
+TOOL_FAULTS = ["tool_failure", "tool_repeats", "new_tools", "new_arguments", "tool_order"]
+TOOL_FAULTS += ["run_steps", "tools_unused"]
+
 
 def calls(count, seed=0, seconds_apart=MONTH / 1e6):
     rng = np.random.default_rng(seed)
     prompts, topics = rng.integers(1, 2**48, count), rng.integers(TOPICS, size=count)
+    of_tools = np.random.default_rng([seed, 7])
     columns = {
         **dict(zip(AXES, -np.log10(rng.random((count, 3)).T), strict=True)),
         **dict(zip(CHECKS, (rng.random((count, len(CHECKS))).T < 0.004) * 1.0, strict=True)),
@@ -30,6 +34,8 @@ def calls(count, seed=0, seconds_apart=MONTH / 1e6):
         "answer_style": rng.normal(0, 30, (count, 12)).clip(-99, 99).astype(np.int8),
         "new_model": np.zeros(count),
         "latency_ratio": rng.normal(0, 0.3, count),
+        **dict(zip(TOOL_FAULTS, (of_tools.random((count, 7)).T < 0.004) * 3.0, strict=True)),
+        "first_use_slot": of_tools.integers(5, size=count) * 1.0,
     }
     seen = Observations.of(Table(columns, np.arange(count)))
     times = np.arange(count) * float(seconds_apart)

@@ -14,6 +14,7 @@ from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.monitors.bets import STEPS_A_NAT, Bets
 from oodguard._drift.monitors.registry import monitors
 from oodguard._drift.monitors.turns import is_drawn
+from oodguard._scoring.measures.base import Excess
 from tests.drift.monitors import synthetic as s
 from tests.drift.monitors.synthetic import in_sessions
 
@@ -128,7 +129,7 @@ def test_any_run_of_a_sessions_turns_is_a_fair_bet(dependence, length, start):
         "one in each": ((np.arange(count)[:, None] + 0.5) / count + np.arange(length) * rate) % 1,
         "in bursts": np.repeat(rng.random((count, length // 5)), 5, axis=1),
     }[dependence]
-    bets = Bets(np.array([0, 1 / rate]), most_gain=20, share=1)
+    bets = Bets(np.array([0, 1 / rate]), Excess(column="", most_gain=20), share=1)
     steps = bets.steps({}, (draws < rate).ravel().astype(int), in_sessions([length] * count))
     wealth = np.exp(steps.reshape(-1, count, length)[:, :, start:].sum(axis=2) / STEPS_A_NAT)
     error = wealth.std(axis=1) / np.sqrt(count) * (dependence in ("independent", "in bursts"))

@@ -37,14 +37,19 @@ def queries(traces, index=None):
     return list(prepare(traces, parts, vectors, Index.build(vectors, units), units, middles))
 
 
+def step_of(tool):
+    history = ({"role": "tool", "name": tool, "content": "4"},)
+    return {"history": history, "tool_calls": ({"name": tool, "arguments": "{}"},)}
+
+
 @cache
 def fitted():
     traces = [
         *(
             replace(t, latency=1 + 50 * ("total" in t.prompt))
-            for t in usual(80, system="Be brief.")
+            for t in usual(80, system="Be brief.", **step_of("add"))
         ),
-        Trace(prompt=ODD, reasoning="No.", latency=9_000),
+        Trace(prompt=ODD, reasoning="No.", latency=9_000, **step_of("drop")),
     ]
     fit_part = queries(traces)
     measures = Measures.fit(fit_part)
@@ -110,7 +115,7 @@ def test_a_fit_row_is_not_excused_by_its_own_presence(axis, fit_part):
     odd = fit_part[-1]
     (repeat,) = live([replace(odd.trace, id="again")])
     left_out, counted = (reading.signals for reading in axis.measure([odd, repeat]))
-    excess = max(left_out[code] - counted[code] for code in counted)
+    excess = max(left_out[code] - counted[code] for code in left_out)
     # A measure's own axis may be a plain count, which no neighbour can excuse.
     assert excess > 0 if axis.name in AXES else excess >= 0
 
