@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
-import sqlalchemy as sa
+from sqlalchemy import Connection
 
 from oodguard._core.storable import storable_trace
 from oodguard._core.workspace import Workspace
@@ -36,7 +36,7 @@ def in_groups(rows: Iterable[Trace]) -> Iterator[list[tuple[Trace, list[Trace]]]
 
 def new_calls(
     workspace: Workspace,
-    connection: sa.Connection,
+    connection: Connection,
     app: str,
     rows: Sequence[tuple[Trace, list[Trace]]],
 ) -> list[Trace]:
@@ -65,7 +65,7 @@ def _is_taken_apart(row: Trace, calls: Sequence[Trace]) -> bool:
 
 
 def _stored_start(
-    workspace: Workspace, connection: sa.Connection, app: str, calls: list[Trace], used: set[int]
+    workspace: Workspace, connection: Connection, app: str, calls: list[Trace], used: set[int]
 ) -> int:
     """How many of a row's first calls came in a shorter copy of it, as when each is sent alone."""
     if len(calls) == 1:
@@ -84,13 +84,11 @@ def _stored_start(
 
 
 def _start_in_session(
-    workspace: Workspace, connection: sa.Connection, app: str, session: str, calls: list[Trace]
+    workspace: Workspace, connection: Connection, app: str, session: str, calls: list[Trace]
 ) -> int:
-    query = sa.select(*traces.COLUMNS).where(traces.in_session(app, session))
-    latest = traces.fetch(connection, query.order_by(traces.table.c.key.desc()).limit(1))
-    if not latest:
+    if (stored := traces.latest_in_session(connection, app, session)) is None:
         return 0
-    stored, redact = latest[0].trace, redactor(workspace).trace
+    redact = redactor(workspace).trace
     alike = (n for n, call in enumerate(calls) if len(call.history) == len(stored.history))
     for place in alike:
         call = redact(storable_trace(calls[place]))

@@ -37,7 +37,7 @@ IngestedAs = Callable[[Path, FieldMap], str | None]
 """The key under which `ingest` has read a file, if it has."""
 
 ABANDONED_SECONDS = 30.0
-"""How long a rotated file's half-written line is waited for."""
+"""How long a rotated file's half-written line is waited for, since its writer may reopen late."""
 
 _Name = Callable[[Trace, tuple[int, int]], Trace]
 """Gives an id to a trace that has none, which is at that offset and that place in its line."""

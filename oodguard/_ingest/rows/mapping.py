@@ -19,7 +19,6 @@ from oodguard._trace.payloads.messages import message_of, role_of
 from oodguard._trace.payloads.reply import read_reply
 from oodguard._trace.payloads.request import Request, read_request
 from oodguard._trace.payloads.split import split_reply
-from oodguard._trace.payloads.transcript import speaker_of
 from oodguard._trace.records import FIELDS, FIRST_FIELDS, TRACE_FIELDS, Trace
 
 # The prompt, the answer and the time may each take several columns, and are read apart.
@@ -124,10 +123,6 @@ class Row:
     def is_mapped(self, name: str) -> bool:
         return name in self._mapped
 
-    def holds_run(self) -> bool:
-        """Whether it has a prompt, though no column is named like one."""
-        return bool(self._run_columns())
-
     def mapped_fields(self) -> dict[str, Any]:
         """Only what the user mapped, to lay over a trace that a format has read."""
         fields = self._fields(name for name in self._mapped if name in _READERS)
@@ -206,7 +201,7 @@ class Row:
         return reply
 
     def _request(self) -> tuple[Request, Reply]:
-        columns = self._columns("prompt") or self._run_columns()
+        columns = self._columns("prompt") or self.run_columns()
         if not columns:
             raise NoPromptError
         problem = f"the prompt ({columns[0][0]!r}) is empty"
@@ -224,15 +219,15 @@ class Row:
                 return self._with_input(request) if is_split else request, reply
         raise ValueError(problem)
 
-    def _run_columns(self) -> list[tuple[str, Any]]:
+    def run_columns(self) -> list[tuple[str, Any]]:
         """A task beside its steps, or a conversation under a name that may mean other things."""
         if "prompt" in self._mapped:
             return []
         turns, task = self.of_run("turns"), self.of_run("task")
         if is_steps(turns[1]):
             return [task] if isinstance(task[1], str) else []
-        chats = ((column, values.messages(c)) for column, c in [turns, *self._columns("history")])
-        return [(c, chat) for c, chat in chats if chat and speaker_of(message_of(chat[0]))][:1]
+        chats = [turns, *self._columns("history")]
+        return [(column, chat) for column, cell in chats if (chat := values.messages(cell))]
 
     def _with_input(self, request: Request) -> Request:
         """Instruction-tuning data keeps the two parts of a prompt apart."""

@@ -76,8 +76,7 @@ class RowReader:
             return False
         cells = cells_of(value)
         prompts = layout_of(tuple(cells)).candidates.get("prompt", ())
-        if not prompts:
-            return Row(value, self.field_map, parse_time).holds_run()
+        prompts = prompts or tuple(dict(Row(value, self.field_map, parse_time).run_columns()))
         return any(_is_chat(cells[c]) or not self._holds_rows(cells[c]) for c in prompts)
 
     def _rows(self, record: Record, source: str) -> Iterator[Trace | BadRow]:

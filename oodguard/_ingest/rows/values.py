@@ -14,12 +14,12 @@ from typing import Any, cast, get_args
 
 from oodguard._trace.declaration import TraceField, UserText
 from oodguard._trace.history import Message
-from oodguard._trace.payloads.fields import first, from_json
-from oodguard._trace.payloads.messages import message_of, role_of
+from oodguard._trace.payloads.fields import from_json
+from oodguard._trace.payloads.messages import message_of
 from oodguard._trace.payloads.passages import read_passages
-from oodguard._trace.payloads.request import read_history
+from oodguard._trace.payloads.request import messages_in
 from oodguard._trace.payloads.tools import read_tools
-from oodguard._trace.payloads.transcript import speaker_of
+from oodguard._trace.payloads.transcript import Transcript, speaker_of
 from oodguard._trace.records import ReasoningKind, Status
 
 _NULLS = {"", "null", "none", "nil", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\\n", "-"}
@@ -69,8 +69,6 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # A database that folds names makes one word of latencyMs.
 _BEFORE_UNIT = re.compile(r"^.*(?:latency|duration|elapsed|time)")
 
-_ASKED = ("user", "human", "question", "prompt", "query", "input")
-_ANSWERED = ("assistant", "bot", "ai", "answer", "response", "reply", "output")
 # Python's parser takes many times the size of its input in memory.
 _LONGEST_LITERAL = 2**18
 
@@ -228,25 +226,15 @@ def tool_calls(value: object) -> tuple[dict[str, str], ...]:
     )
 
 
-def messages(value: object) -> list[Any]:
-    """From a list of them, or of exchanges such as `{"user": "Hi", "bot": "Hello"}`."""
-    return [message for turn in listed(value) for message in _exchange(turn) or [turn]]
-
-
-def _exchange(turn: object) -> list[dict[str, Any]]:
-    if isinstance(turn, Mapping) and not role_of(turn):
-        turn = first(turn, *_ASKED), first(turn, *_ANSWERED)
-    if not isinstance(turn, list | tuple) or len(turn) != 2 or message_of(turn):
-        return []
-    sides = zip(("user", "assistant"), turn, strict=True)
-    return [{"role": role, "content": said} for role, said in sides if isinstance(said, str)]
+def messages(value: object) -> list[object]:
+    """Those of a cell that holds a conversation. Otherwise none."""
+    found = list(messages_in(listed(value)))
+    return found if any(speaker_of(message_of(each)) for each in found) else []
 
 
 def history(value: object) -> tuple[Message, ...]:
-    """A list may be empty, or hold only the system's message."""
-    given = messages(value)
-    if value == "[]" or any(speaker_of(message_of(m)) for m in given):
-        return read_history(given)
+    if (given := messages(value)) or value == "[]":
+        return Transcript(given).whole()
     raise ValueError("a list of messages")
 
 

@@ -20,7 +20,7 @@ from oodguard._trace.payloads.media import media_mark, without_media
 from oodguard._trace.payloads.messages import content_of, message_of, role_of, text_of, visible_text
 from oodguard._trace.payloads.passages import PASSAGE_NAMES, read_passages
 from oodguard._trace.payloads.tools import read_tools
-from oodguard._trace.payloads.transcript import Transcript, marks_of
+from oodguard._trace.payloads.transcript import Transcript, marks_of, speaker_of
 
 _PROMPT = (
     "messages",
@@ -38,6 +38,8 @@ _PROMPT = (
     "args",
 )
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
+_ASKED = ("user", "human", "question", "prompt", "query", "input")
+_ANSWERED = ("assistant", "bot", "ai", "answer", "response", "reply", "output")
 _MODEL = ("model", "modelId", "model_id")
 HISTORY_NAMES = ("history", "chat_history")
 
@@ -96,12 +98,13 @@ def messages_in(turns: Iterable[object]) -> Iterable[object]:
 
 
 def _messages_in(turn: object) -> Sequence[object]:
+    """A turn may be an exchange, as in Gradio's pairs or `{"user": "Hi", "bot": "Hello"}`."""
     message = message_of(turn)
-    if is_list(turn) and len(items(turn)) == 2 and not message:
-        return list(zip(("user", "assistant"), items(turn), strict=True))
-    if (role := role_of(message)) and (said := first_text(message, "message")):  # Cohere's.
-        return [(role, said)]
-    return [turn]
+    if role := speaker_of(message):
+        return [(role, said)] if (said := first_text(message, "message")) else [turn]  # Cohere's.
+    pair = items(turn) or (first(message, *_ASKED), first(message, *_ANSWERED))
+    sides = zip(("user", "assistant"), pair if len(pair) == 2 else (), strict=False)
+    return [(role, said) for role, said in sides if is_a(said, str)] or [turn]
 
 
 def _read_usual(messages: list[object]) -> Request | None:

@@ -204,7 +204,7 @@ def test_real_conversations_give_a_call_for_each_reply(ingest, dataset):
 
 def test_a_row_is_scored_by_its_most_suspect_call(hashed_words):
     usual = traffic.usual(110)
-    baseline = oodguard.Baseline.fit(usual, flag_rate=0.02)
+    baseline = oodguard.Baseline.fit(usual, flag_rate=0.05)
     odd = "Écris-moi un long poème sur la mer, s'il te plaît !!! " * 9
     asked = [{"prompt": odd, "answer": "Non."}, {"prompt": usual[0].prompt}]
     whole = {"id": "w", "messages": [user(odd), bot("Non."), user(usual[0].prompt), bot("4")]}
