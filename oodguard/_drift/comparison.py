@@ -75,7 +75,7 @@ class Comparison:
         if result.verdict == "stable":
             return f"No drift from baseline {version} was found (p = {result.p_value:.2f})."
         parts = listed(result.drifted)
-        verb = "differs" if parts == "reasoning" else "differ"
+        verb = "differs" if parts in ("reasoning", "retrieval") else "differ"
         return f"The {parts} {verb} from baseline {version} (p ≤ {result.level:g})."
 
     def topic_shares(self) -> list[TopicShare]:

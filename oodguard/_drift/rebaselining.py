@@ -13,7 +13,6 @@ from oodguard._incidents.incident import covers
 from oodguard._incidents.store import incidents
 from oodguard._ingest.redaction import require_text
 from oodguard._ingest.store import traces
-from oodguard._scoring.assessing import assess_prepared
 from oodguard._scoring.baselines import (
     StoredBaseline,
     active_baseline,
@@ -21,6 +20,7 @@ from oodguard._scoring.baselines import (
     load_baseline,
 )
 from oodguard._scoring.conformal.baseline import as_if_new
+from oodguard._scoring.reassessing import as_scored_by
 from oodguard._scoring.sampling import Sample, sample
 from oodguard._scoring.store import assessments, history
 from oodguard._scoring.store.assessments import StoredScored
@@ -133,18 +133,9 @@ def _judged(
 ) -> list[Scored]:
     """As the baseline would see them as new traffic. Its own stored scores are used again."""
     own = as_if_new(baseline.fitted, [each.scored.trace for each in stored])
-    rows = [own.get(n, each.scored) for n, each in enumerate(stored)]
-    stale = [
-        n
-        for n, row in enumerate(rows)
-        if n not in own and row.assessment.baseline != baseline.version
-    ]
-    if stale:
-        again = [rows[n].trace for n in stale]
-        fresh = assess_prepared(workspace, baseline, again, advance)
-        for n, row in zip(stale, fresh, strict=True):
-            rows[n] = row
-    return rows
+    others = [each.scored for n, each in enumerate(stored) if n not in own]
+    scored = iter(as_scored_by(workspace, baseline, others, advance))
+    return [own.get(n) or next(scored) for n in range(len(stored))]
 
 
 def _change(

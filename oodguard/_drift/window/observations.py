@@ -14,6 +14,7 @@ from oodguard._drift.window.permutation import Floats
 from oodguard._drift.window.results import ExamplePrompt
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.units import prompt_key
+from oodguard._scoring.measures.table import Table
 from oodguard._scoring.prompts.nearest import unit_length
 from oodguard._trace.records import Assessment, Trace
 
@@ -31,11 +32,15 @@ class Observation:
     """None for the baseline's fit part, whose scores would look too usual."""
     columns: Row = field(default_factory=dict)
     """Empty for the fit part too."""
+    member: int | None = None
+    """Its row among the baseline's members."""
 
     @classmethod
-    def of(cls, scored: Scored) -> "Observation":
+    def of(cls, scored: Scored, member: int | None = None) -> "Observation":
         trace, key = scored.trace, prompt_key(scored.trace.prompt)
-        return cls(trace, key, scored.vector, scored.topic, scored.assessment, scored.features)
+        return cls(
+            trace, key, scored.vector, scored.topic, scored.assessment, scored.features, member
+        )
 
     @property
     def task_score(self) -> float:
@@ -55,6 +60,12 @@ def vectors_of(rows: Sequence[Observation]) -> Vectors:
     return np.array([row.vector for row in rows], dtype=np.float32)
 
 
+def usual_columns(baseline: FittedBaseline, rows: Sequence[Observation]) -> Table:
+    """Of those members that the monitors know, which were measured without their own unit."""
+    known = np.isin(baseline.usual.members, [row.member for row in rows if row.member is not None])
+    return baseline.usual.columns.take(known)
+
+
 _members: WeakKeyDictionary[FittedBaseline, list[Observation]] = WeakKeyDictionary()
 
 
@@ -62,7 +73,7 @@ def members_of(baseline: FittedBaseline) -> Sequence[Observation]:
     """The members to compare with. Nothing is embedded, and the work is done once."""
     if baseline.screen:
         # Estimates come from the fit part, so only held-out rows get theirs just as traffic does.
-        return [*map(Observation.of, baseline.calibration)]
+        return [*map(Observation.of, baseline.calibration, baseline.calibration_rows.tolist())]
     if baseline not in _members:
         by_row = dict(zip(baseline.calibration_rows.tolist(), baseline.calibration, strict=True))
         keys = [prompt_key(trace.prompt) for trace in baseline.members]
@@ -71,9 +82,9 @@ def members_of(baseline: FittedBaseline) -> Sequence[Observation]:
         places = {keys[row]: (vector, topic) for row, vector, topic in fitted}
         places |= {keys[row]: (each.vector, each.topic) for row, each in by_row.items()}
         _members[baseline] = [
-            Observation.of(by_row[row])
+            Observation.of(by_row[row], row)
             if row in by_row
-            else Observation(trace, key, *places[key], None)
+            else Observation(trace, key, *places[key], None, member=row)
             for row, (trace, key) in enumerate(zip(baseline.members, keys, strict=True))
         ]
     return _members[baseline]

@@ -1,4 +1,4 @@
-"""Which tests the prompts, the reasoning and the answers get, and on which rows."""
+"""Which tests each part of the traffic gets, and on which rows."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -7,13 +7,15 @@ from functools import partial
 
 import numpy as np
 
+from oodguard._core.scored import numbers_in
 from oodguard._core.vectors import Vectors
 from oodguard._drift.window import comparisons
 from oodguard._drift.window.comparisons import Difference
 from oodguard._drift.window.crowding import compare_crowding
+from oodguard._drift.window.faults import compare_fault, watches_of
 from oodguard._drift.window.observations import Observation, vectors_of
 from oodguard._drift.window.permutation import Floats
-from oodguard._drift.window.results import Part
+from oodguard._drift.window.results import PARTS, Part
 from oodguard._drift.window.texts import format_traits, length_traits
 from oodguard._scoring.conformal.scorer import FLAGGING
 from oodguard._scoring.measures.lengths import answer_text
@@ -63,6 +65,8 @@ class Sides:
     held_out: Rows
     whole_window: Rows
     """These two have assessments to compare."""
+    usual_columns: Callable[[], Table]
+    """What was measured of `usual`. With a screen that takes work, which charts can spare."""
 
 
 def text_of(trace: Trace, part: Part) -> str | None:
@@ -78,16 +82,18 @@ def text_of(trace: Trace, part: Part) -> str | None:
 
 def plan_tests(sides: Sides, parts: Sequence[Part]) -> Plan:
     plan = Plan()
+    columns = sides.usual_columns(), Table.of([numbers_in(row.columns) for row in sides.window])
     for part in parts:
         planned = len(plan.tests)
         if part == "prompts":
             _plan_vectors(plan, part, sides.usual, sides.window, vectors_of)
             _plan_texts(plan, part, sides.usual, sides.window)
             plan.tests += _novelty(sides)
-        else:
+        elif part in _STYLES:
             _plan_replies(plan, part, sides)
-        if part != "answers" and len(plan.tests) > planned:
+        if part == "prompts" or (part == "reasoning" and len(plan.tests) > planned):
             plan.tests += _flags(part, sides)
+        plan.tests += _faults(part, sides, *columns)
     return plan
 
 
@@ -188,6 +194,17 @@ def task_scores(rows: Rows) -> Floats:
     return np.array([row.task_score for row in rows])
 
 
+def _faults(part: Part, sides: Sides, usual: Table, window: Table) -> Iterator[Planned]:
+    for name, watch in watches_of(part):
+        if found := compare_fault(watch, usual, window, LEAST_UNITS):
+            yield _settled(part, name, sides.window, found)
+
+
+def _settled(part: Part, name: str, window: Rows, found: Difference) -> Planned:
+    """An exact test needs no permutations."""
+    return Planned(part, name, window, lambda *_: found)
+
+
 def _flags(part: Part, sides: Sides) -> Iterator[Planned]:
     usual, window = sides.held_out, sides.whole_window
     if part == "reasoning":
@@ -200,7 +217,7 @@ def _flags(part: Part, sides: Sides) -> Iterator[Planned]:
             [_flagged_for(row) == part for row in window],
             np.array([row.assessment.score if row.assessment else 0 for row in window]),
         )
-        yield Planned(part, "flags", window, lambda *_: finding)
+        yield _settled(part, "flags", window, finding)
 
 
 def _flagged_for(row: Observation) -> Part | None:
@@ -210,4 +227,5 @@ def _flagged_for(row: Observation) -> Part | None:
     scores = {
         name: axis.score for name, axis in row.assessment.axes.items() if axis and name in FLAGGING
     }
-    return "reasoning" if max(scores, key=scores.__getitem__) == "reasoning" else "prompts"
+    highest = max(scores, key=scores.__getitem__)
+    return next((part for part in PARTS if part == highest), "prompts")

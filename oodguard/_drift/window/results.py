@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-Part = Literal["prompts", "reasoning", "answers"]
+Part = Literal["prompts", "reasoning", "answers", "tools", "retrieval"]
 DriftStatus = Literal["drift", "stable", "insufficient_data"]
 
-PARTS: tuple[Part, ...] = ("prompts", "reasoning", "answers")
+PARTS: tuple[Part, ...] = ("prompts", "reasoning", "answers", "tools", "retrieval")
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -12,7 +13,14 @@ from oodguard._drift.window.clusters import changed_topics
 from oodguard._drift.window.comparisons import Difference, compare_sizes
 from oodguard._drift.window.distances import sliced_wasserstein
 from oodguard._drift.window.mmd import mmd_test
-from oodguard._drift.window.observations import Observation, Units, excerpt, members_of, vectors_of
+from oodguard._drift.window.observations import (
+    Observation,
+    Units,
+    excerpt,
+    members_of,
+    usual_columns,
+    vectors_of,
+)
 from oodguard._drift.window.parts import (
     LEAST_UNITS,
     MOST_UNITS,
@@ -129,7 +137,10 @@ def _sides(
             f"{shared:,} of {len(rows):,} rows are also in the baseline. They cannot show drift, "
             "and they make it harder to see in the rest."
         )
-    return Sides(usual.like(ours, rng), ours.like(usual, rng), held_out.rows, ours.rows), notes
+    alike = usual.like(ours, rng), ours.like(usual, rng)
+    return Sides(
+        *alike, held_out.rows, ours.rows, partial(usual_columns, baseline, alike[0])
+    ), notes
 
 
 def _without_members(rows: Rows, members: Rows) -> Rows:
