@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, permutations
+from itertools import chain, islice, permutations
 from statistics import median
 
 import numpy as np
@@ -11,9 +11,11 @@ import numpy as np
 from benchmarks.data import cached_embedder
 from benchmarks.table import Row, print_table
 from benchmarks.traffic import LARGEST_BASELINE, sessions
+from oodguard._core.scored import Scored
 from oodguard._drift.drill.faults import Session
 from oodguard._drift.episodes.episodes import Episode
 from oodguard._drift.episodes.tracker import Tracker
+from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.fitting import fit_baseline
 
 # By data set: the columns that choose one application's rows, and the models that answered them.
@@ -49,9 +51,13 @@ def nameless(dataset: str, model: str) -> dict[str, Session]:
     }
 
 
-def play(tracker: Tracker, live: Sequence[Session]) -> Outcome:
-    scored = tracker.observer.baseline.assess([*chain(*live)], cached_embedder())
-    changes, ends = tracker.read({}, dict(enumerate(scored))), np.cumsum([*map(len, live)])
+def score(baseline: FittedBaseline, live: Sequence[Session]) -> list[list[Scored]]:
+    scored = iter(baseline.assess([*chain(*live)], cached_embedder()))
+    return [[*islice(scored, len(session))] for session in live]
+
+
+def play(tracker: Tracker, live: Sequence[Sequence[Scored]]) -> Outcome:
+    changes, ends = tracker.read({}, dict(enumerate(chain(*live)))), np.cumsum([*map(len, live)])
     rows = (c.row for c in changes if c.episode.kind != "input_drift" and c.row > ends[LEAD_IN - 1])
     row = next(rows, None)
     return Outcome(
@@ -68,11 +74,12 @@ def outcomes(dataset: str, seed: int) -> Iterator[tuple[tuple[str, str], Outcome
     size = min(len(prompts) - LEAD_IN - WITHIN, LARGEST_BASELINE)
     usual, before, after = np.split(np.array(prompts, object), [size, size + LEAD_IN])
     for old, own in by_model.items():
-        baseline = fit_baseline([*chain(*map(own.get, usual))], cached_embedder())
+        baseline = fit_baseline([*chain(*(own[prompt] for prompt in usual))], cached_embedder())
         tracker = Tracker(dataset, 1, baseline, budget=1, provisional=False)
+        lead_in = score(baseline, [own[prompt] for prompt in before])
         for new, other in by_model.items():
-            rest = after if new == old else after[:WITHIN]
-            yield (old, new), play(tracker, [*map(own.get, before), *map(other.get, rest)])
+            live = score(baseline, [other[prompt] for prompt in after[:WITHIN]])
+            yield (old, new), play(tracker, lead_in + live)
 
 
 def swap_rows(datasets: Sequence[str], seeds: Sequence[int], *, pairs: bool) -> Iterator[Row]:
@@ -113,7 +120,7 @@ def swap_rows(datasets: Sequence[str], seeds: Sequence[int], *, pairs: bool) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=[*SETS])
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(10))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
     parser.add_argument("--pairs", action="store_true", help="a row for each pair of models")
     chosen = parser.parse_args()
     met = print_table("Model swaps", swap_rows(chosen.sets, chosen.seeds, pairs=chosen.pairs))

@@ -101,9 +101,9 @@ class Episodes:
     def take(self, finding: SignalChange) -> list[Change]:
         if finding.onset_row is None:
             return self._come_down(finding)
-        onset = finding.onset_row
-        if entry_of(finding.signal).cohort in CHANGED_INPUTS:
-            inputs = [each for each in self.open.values() if "input_drift" in each.families]
+        onset, entry = finding.onset_row, entry_of(finding.signal)
+        inputs = [each for each in self.open.values() if "input_drift" in each.families]
+        if entry.cohort in CHANGED_INPUTS or (entry.faint and inputs):
             if not inputs:
                 return []
             if not _is_later_change(finding, onset, inputs[-1]):
@@ -130,7 +130,8 @@ class Episodes:
 
     def _severity(self, finding: SignalChange) -> Severity:
         """A provisional baseline has not seen a whole week, so what drifts from it may be usual."""
-        sure = entry_of(finding.signal).outright or not self._provisional
+        entry = entry_of(finding.signal)
+        sure = entry.outright or not (self._provisional or entry.faint)
         return "page" if kind_of(finding) in HARM and sure else "ticket"
 
     def _episode_for(self, finding: SignalChange, onset: int) -> Episode | None:
@@ -189,9 +190,10 @@ def _is_new_harm(finding: SignalChange, onset: int, episode: Episode) -> bool:
     """Most harm also changes the length and style of replies, and that is nothing new."""
     if kind_of(finding) == "model_swap":
         return True
-    if kind_of(finding) not in HARM or finding.signal in episode.signals:
+    entry = entry_of(finding.signal)
+    if kind_of(finding) not in HARM or finding.signal in episode.signals or entry.faint:
         return False
-    if entry_of(finding.signal).outright:
+    if entry.outright:
         return onset > episode.row or finding.row - episode.row > _SUDDEN
     return onset > max(episode.row, episode.harm_row) and kind_of(finding) not in episode.kinds
 

@@ -40,6 +40,10 @@ def _first_turns(calls: Observations) -> Mask:
     return np.asarray(_replies(calls) & (calls.turns == 1))
 
 
+def _first_two_turns(calls: Observations) -> Mask:
+    return np.asarray(_replies(calls) & (calls.turns <= 2))
+
+
 def _later_turns(calls: Observations) -> Mask:
     return _replies(calls) & is_drawn(calls.sessions, calls.turns)
 
@@ -80,6 +84,8 @@ class Entry:
     """The calls that it is given, of the baseline and of live traffic alike."""
     outright: bool = False
     """As for a `Watch`."""
+    faint: bool = False
+    """Another mix of tasks moves it too. So alone it pages nobody, and new prompts explain it."""
 
 
 def _rates(watches: Mapping[str, Watch], share: float, *, mark: float | None = None) -> Entry:
@@ -103,6 +109,15 @@ def _style(column: str, floor: float, kind: Kind, of: str, share: float, reads: 
     symptom = Symptom(kind, f"with {of} in a new style", shows, by_window=True)
     build = partial(style.StyleMonitor, column=column, floor=floor)
     return Entry(build, {column: symptom}, share, reads=reads)
+
+
+def _layout(share: float) -> Entry:
+    """Among a hundred habits, a shift in the few that tell chat models apart is lost in noise."""
+    shows = partial(style.leans_with_the_change, "answer_style", layout=True)
+    symptom = Symptom("answer_drift", "with answers in a new layout", shows, by_window=True)
+    # The floor is about a third of a standard deviation. The nearest chat models are twice as far.
+    build = partial(style.StyleMonitor, column="answer_style", floor=0.002, layout=True)
+    return Entry(build, {"answer_layout": symptom}, share, reads=_first_two_turns, faint=True)
 
 
 def _mix(share: float, reads: Selection) -> Entry:
@@ -192,9 +207,10 @@ _NEW_MODEL = Symptom("model_swap", "from a new model", models.is_new, NEW_MODEL_
 _TOOL_MIX = Symptom(
     "tool_drift", "to the tools that grew", tool_mix.of_a_grown_tool, by_window=True
 )
-# An answer has fewer habits, which follow the question more, so it must move further.
+# An answer has fewer habits, which follow the question more, so it must move further. In
+# intercode_sql, tasks of one hardness alone move it by 0.01 to 0.03, and another model by 0.05.
 _reasoning_style = partial(_style, "reasoning_style", 0.012, "reasoning_drift", "reasoning")
-_answer_style = partial(_style, "answer_style", 0.04, "answer_drift", "answers")
+_answer_style = partial(_style, "answer_style", 0.025, "answer_drift", "answers")
 
 _BUILT_IN: Mapping[str, Entry] = {
     "inputs": replace(_rates(_INPUTS, 0.50, mark=ODD - 1e-9), cohort="all", reads=_asks),
@@ -205,6 +221,7 @@ _BUILT_IN: Mapping[str, Entry] = {
     "checks": replace(_rates(_CHECKS, 0.06), outright=True),
     "reasoning_style": _reasoning_style(0.11, _first_turns),
     "answer_style": _answer_style(0.03, _first_turns),
+    "answer_layout": _layout(0.03),
     "later_reasoning_style": _reasoning_style(0.01, _later_turns),
     "later_answer_style": _answer_style(0.01, _later_turns),
     "capture": _rates(_CAPTURE, 0.02),

@@ -10,7 +10,7 @@ import numpy as np
 from oodguard._drift.monitors.base import RELAPSE_ROWS, SignalChange, State
 from oodguard._drift.monitors.observations import Observations, Usual
 from oodguard._scoring.measures.lengths import COLLAPSED
-from oodguard._scoring.measures.style import FULL_LENGTH
+from oodguard._scoring.measures.style import FULL_LENGTH, LAYOUT_WIDTH
 from oodguard._scoring.measures.table import Floats, Ints, Mask
 
 # Calls are summed in blocks, which keeps the state small and costs at most this much delay.
@@ -24,44 +24,64 @@ _CALM_BLOCKS = 16
 _ABRUPT_BLOCKS = 8
 # Half of the shortest window. The mean of fewer vectors is not near enough to normal.
 _LEAST_IN_A_WINDOW = 24
-# Fewer units give no covariance to bound a window by: of the whole baseline, and of one topic.
-_LEAST_IN_ALL, _LEAST_IN_A_TOPIC = 60, 8
+# Fewer units give no covariance to bound a window by: of the whole baseline, and of one group.
+_LEAST_IN_ALL, _LEAST_IN_A_GROUP = 60, 8
 # The tail is longer than that of the chi-square with the same two moments.
 _TAIL_CAUTION = 2.5
+# A layout that varies in fewer ways, as a one-line answer's does, is only a length.
+_LEAST_FREEDOM = 3
 
 
 def leans_with_the_change(
-    column: str, calls: Observations, since: Observations, usual: Observations
+    column: str, calls: Observations, since: Observations, usual: Observations, layout: bool = False
 ) -> Floats:
     """1 for each call that lies further towards the changed style than 95% of usual ones."""
     width = usual.columns.styles(column).shape[1]
     now, before, asked = (each.columns.styles(column, width) for each in (since, usual, calls))
     before = before[before.any(axis=1)]
     direction = now.sum(axis=0) - now.any(axis=1).sum() * before.mean(axis=0)
+    direction[_parts(layout) or width :] = 0
     leans = asked @ direction > np.quantile(before @ direction, 0.95)
     return np.where(asked.any(axis=1), leans, np.nan)
 
 
 class StyleMonitor:
-    def __init__(self, usual: Usual, column: str, floor: float) -> None:
-        """`floor` is the least change that matters, as the squared length of the mean's shift."""
-        self._column, self._floor = column, floor
-        styles = usual.seen.columns.styles(column) / FULL_LENGTH
-        known = styles.any(axis=1) & ~_collapsed(usual.seen)
-        styles, topics, units = styles[known], usual.seen.topics[known], usual.units[known]
-        self._width = styles.shape[1]
+    """Calls are compared within *groups*: by topic and, where two are read, by turn."""
+
+    def __init__(self, usual: Usual, column: str, floor: float, *, layout: bool = False) -> None:
+        """`floor` is the least change that matters, as the squared length of the mean's shift.
+
+        One for the `layout` reads only those parts of the vectors, and is given two turns of each
+        session. Any other must be given one at most.
+        """
+        self._column, self._floor, self._turns = column, floor, 2 if layout else 1
+        self._signal = column.replace("style", "layout") if layout else column
         self._topics = int(usual.seen.topics.max()) + 2  # The last stands for any other.
-        groups = [topics == topic for topic in range(self._topics)]
-        self._sizes = np.array([len(set(units[group])) for group in groups])
-        self._known = self._sizes >= _LEAST_IN_A_TOPIC
+        self._count = self._topics * self._turns
+        whole = usual.seen.columns.styles(column)
+        known = whole.any(axis=1) & ~_collapsed(usual.seen)
+        styles, units = whole[known, : _parts(layout)] / FULL_LENGTH, usual.units[known]
+        self._width, groups = styles.shape[1], self._groups(usual.seen)[known]
+        members = [groups == group for group in range(self._count)]
+        self._sizes = np.array([len(set(units[each])) for each in members])
+        self._known = self._sizes >= _LEAST_IN_A_GROUP
         self.is_blind = len(set(units)) < _LEAST_IN_ALL or not self._known.any()
-        self._means = np.zeros((self._topics, self._width))
-        spreads = np.zeros((self._topics, self._width**2))
-        for topic in np.flatnonzero(self._known):
-            self._means[topic] = styles[groups[topic]].mean(axis=0)
-            spreads[topic] = np.cov(styles[groups[topic]], rowvar=False).ravel()
+        self._means = np.zeros((self._count, self._width))
+        spreads = np.zeros((self._count, self._width**2))
+        for group in np.flatnonzero(self._known):
+            self._means[group] = styles[members[group]].mean(axis=0)
+            spreads[group] = np.cov(styles[members[group]], rowvar=False).ravel()
+        if layout and not self.is_blind:
+            used = self._known[groups]
+            errors = (styles - self._means[groups])[used]
+            self.is_blind = _freedom(errors) < _LEAST_FREEDOM
+            spreads *= 1 + _likeness(errors, usual.seen.sessions[known][used])
         self._traces = spreads[:, :: self._width + 1].sum(axis=1)
         self._products = spreads @ spreads.T
+
+    def _groups(self, calls: Observations) -> Ints:
+        topics = calls.topics.clip(max=self._topics - 1)
+        return np.asarray(topics * self._turns + calls.turns.clip(1, self._turns) - 1)
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
@@ -69,7 +89,7 @@ class StyleMonitor:
         if self.is_blind or not len(units):
             return []
         if not state:
-            empty = [[0] * (self._width + self._topics)] * (_WINDOWS[-1] + 1)
+            empty = [[0] * (self._width + self._count)] * (_WINDOWS[-1] + 1)
             state |= {"sums": empty, "starts": [0] * len(empty), "filled": 0, "blocks": 0}
             state |= {"raised_by": None, "calm": 0, "came_down": None}
         ends = np.arange(_BLOCK - state["filled"] - 1, len(units), _BLOCK)
@@ -83,12 +103,12 @@ class StyleMonitor:
     ) -> tuple[Ints, Ints]:
         """The sums and first rows of the remembered blocks, and then of those just finished."""
         styles = units.columns.styles(self._column, self._width)
-        topics = units.topics.clip(max=self._topics - 1)
-        counted = watched & ~_collapsed(units) & styles.any(axis=1) & self._known[topics]
-        padded = np.zeros(((len(ends) + 1) * _BLOCK, self._width + self._topics), np.int8)
+        groups = self._groups(units)
+        counted = watched & ~_collapsed(units) & styles.any(axis=1) & self._known[groups]
+        padded = np.zeros(((len(ends) + 1) * _BLOCK, self._width + self._count), np.int8)
         places = state["filled"] + np.flatnonzero(counted)
-        padded[places, : self._width] = styles[counted]
-        padded[places, self._width + topics[counted]] = 1
+        padded[places, : self._width] = styles[counted, : self._width]
+        padded[places, self._width + groups[counted]] = 1
         new = padded.reshape(len(ends) + 1, _BLOCK, -1).sum(axis=1, dtype=np.int16)
         sums = np.vstack([np.array(state["sums"], np.int64), new[1:]])
         sums[_WINDOWS[-1]] += new[0]
@@ -117,7 +137,7 @@ class StyleMonitor:
                     end, reach = block + 1 + _WINDOWS[-1], 2 * _WINDOWS[raising.argmax()]
                     window = slice(end - min(reach, _WINDOWS[-1]), end)
                     onset = int(starts[window][self._likeliest_onset(sums[window])])
-                    findings.append(SignalChange(self._column, row, onset))
+                    findings.append(SignalChange(self._signal, row, onset))
                 continue
             quiet = calm[: max(state["raised_by"], 1) + 1, block].all()
             state["calm"] = 0 if over[:2, block].any() else state["calm"] + bool(quiet)
@@ -125,7 +145,7 @@ class StyleMonitor:
             stopped = self._stopped(state, number, over[:, block], calm[:, block])
             if stopped or (state["calm"] >= _CALM_BLOCKS and calm[2, block]):
                 state |= {"raised_by": None, "came_down": number}
-                findings.append(SignalChange(self._column, row, None, stopped))
+                findings.append(SignalChange(self._signal, row, None, stopped))
         return findings
 
     def _stopped(self, state: State, number: int, over: Mask, calm: Mask) -> bool:
@@ -168,6 +188,25 @@ class StyleMonitor:
     def _likeliest_onset(self, sums: Ints) -> int:
         gap, count, _ = self._gap(np.cumsum(sums[::-1], axis=0))
         return len(sums) - 1 - int((count * ((gap**2).sum(axis=1) - self._floor)).argmax())
+
+
+def _parts(layout: bool) -> int | None:
+    return LAYOUT_WIDTH if layout else None
+
+
+def _freedom(errors: Floats) -> float:
+    """In how many directions they vary, in effect."""
+    products = errors.T @ errors
+    return float(products.trace() ** 2 / ((products**2).sum() + 1e-9))
+
+
+def _likeness(errors: Floats, sessions: Ints) -> float:
+    """The correlation of a session's two turns, which adds as much to a sum's variance."""
+    order = np.argsort(sessions, kind="stable")
+    errors, sessions = errors[order], sessions[order]
+    pairs = np.flatnonzero((sessions[1:] == sessions[:-1]) & (sessions[1:] != 0))
+    first, second = errors[pairs], errors[pairs + 1]
+    return max(float(2 * (first * second).sum() / ((first**2 + second**2).sum() + 1e-9)), 0)
 
 
 def _collapsed(calls: Observations) -> Mask:

@@ -37,7 +37,7 @@ _MOST_TEXTS, _MOST_HABITS = 1_000, 96
 # A word that comes with the prompt's more often than this tells the topic, and not the style.
 _MOST_ECHOED = 0.6
 # A model that never used these marks would otherwise show nothing when its successor does.
-_LAYOUT = ("\n", "\n\n", "**", "#", "\\", "`", "-", ":", "{", "!", "Step", "I")
+_MARKS = ("\n", "\n\n", "**", "#", "\\", "`", "-", ":", "{", "!", "Step", "I")
 _CHARACTERS = {
     "upper_share": "capitals",
     "digit_share": "digits",
@@ -52,6 +52,12 @@ _LEAST_VARIANCE = 0.02
 _ROOT_SCALE = math.sqrt(_LEAST_VARIANCE) / 0.02
 # Where the baseline's texts are all alike, one small slip must still not be a full-length vector.
 _LEAST_RADIUS = 2.0
+
+# How a reply is laid out, which tells models apart in any language: numbered lists, bullets, bold
+# type, headings, a line that leads in to a block, and spaces at the end of a line.
+_LAYOUT = [*map(re.compile, (r"\n *\d+[.)] ", r"\n *[-*•] ", r"\*\*", r"\n#", r"[:：]\n", r" \n"))]
+LAYOUT_WIDTH = len(_LAYOUT) + 2
+"""So many leading parts of a style vector rest on the layout and the size of the text alone."""
 
 Text = Callable[[Trace], str]
 
@@ -74,7 +80,7 @@ class Style:
     vocabulary: list[str]
     norm: Expectation
     deviations: Floats
-    """The standard deviation of each trait's error."""
+    """The standard deviation of each trait's error. Not the layout's: length has its own score."""
     whitening: Floats
     radius: float
     """The length of a whitened error that makes a full-length vector: the usual one."""
@@ -91,10 +97,10 @@ class Style:
         # With few texts for each trait, most correlations are noise.
         trust = len(errors) / (len(errors) + 2 * len(own))
         shrunk = trust * covariance + np.diag((1 - trust) * own + _LEAST_VARIANCE)
-        variances, axes = np.linalg.eigh(shrunk)
-        whitening = axes / np.sqrt(variances) @ axes.T
+        # Triangular, so that each part of a vector rests only on the traits up to its own.
+        whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T
         radius = float(np.median(np.linalg.norm(errors @ whitening, axis=1)))
-        deviations = np.sqrt(own + _LEAST_VARIANCE)
+        deviations = np.sqrt(own + _LEAST_VARIANCE)[LAYOUT_WIDTH:]
         return cls(vocabulary, norm, deviations, whitening, max(radius, _LEAST_RADIUS))
 
     def compare(self, queries: Sequence[Query], text: Text) -> tuple[Floats, Floats]:
@@ -111,17 +117,23 @@ def _vocabulary(queries: Sequence[Query], text: Text) -> list[str]:
     least = max(_LEAST_SHARE * len(queries), 2)
     own = [h for h, count in counts.items() if count >= least and echoes[h] <= _MOST_ECHOED * count]
     own.sort(key=lambda habit: (-counts[habit], habit))
-    return [*dict.fromkeys([*_LAYOUT, *own])][:_MOST_HABITS]
+    return [*dict.fromkeys([*_MARKS, *own])][:_MOST_HABITS]
 
 
 def _traits(queries: Sequence[Query], text: Text, vocabulary: Sequence[str]) -> Floats:
-    """One for each of `_CHARACTERS`, and then 1 or 0 for each habit."""
-    places = {habit: n for n, habit in enumerate(vocabulary, len(_CHARACTERS))}
-    traits = np.zeros((len(queries), len(_CHARACTERS) + len(vocabulary)))
+    """The layout, one for each of `_CHARACTERS`, and then 1 or 0 for each habit."""
+    first_habit = LAYOUT_WIDTH + len(_CHARACTERS)
+    places = {habit: n for n, habit in enumerate(vocabulary, first_habit)}
+    traits = np.zeros((len(queries), first_habit + len(vocabulary)))
     for row, query in zip(traits, queries, strict=True):
         said = text(reply_of(query))
-        mix = shares(both_ends(said, _READ))
-        row[: len(_CHARACTERS)] = [_ROOT_SCALE * math.sqrt(mix[name]) for name in _CHARACTERS]
+        mix = shares(read := both_ends(said, _READ))
+        row[:first_habit] = [
+            math.log1p(len(said)),
+            math.log1p(said.count("\n\n")),
+            *(mark.search(read) is not None for mark in _LAYOUT),
+            *(_ROOT_SCALE * math.sqrt(mix[name]) for name in _CHARACTERS),
+        ]
         row[[places[habit] for habit in habits(said) & places.keys()]] = 1
     return traits
 
@@ -137,13 +149,13 @@ def _measure(style: Style | None, queries: Sequence[Query], part: str, text: Tex
     if part == "answer":  # No single answer is scored on its style.
         return {"answer_style": vectors}
     # Not whitened: that flatters the rows it was fitted to, and the flag's threshold may use them.
-    distances = np.linalg.norm(errors / style.deviations, axis=1)
+    distances = np.linalg.norm(errors[:, LAYOUT_WIDTH:] / style.deviations, axis=1)
     return {"reasoning_style": vectors, "reasoning_style_distance": distances}
 
 
 def _explain(style: Style | None, query: Query) -> str:
     assert style, "only then is there a distance to explain"
-    (traits,), (expected,) = style.compare([query], reasoning_text)
+    traits, expected = (each[0, LAYOUT_WIDTH:] for each in style.compare([query], reasoning_text))
     furthest = int((abs(traits - expected) / style.deviations).argmax())
     seen, usual = traits[furthest], max(expected[furthest], 0)
     if furthest < len(_CHARACTERS):

@@ -21,6 +21,7 @@ CHANGES = {
     "checks": (s.cut_off, "answer_drift"),
     "reasoning_style": (s.new_reasoning_style, "reasoning_drift"),
     "answer_style": (s.new_answer_style, "answer_drift"),
+    "answer_layout": (s.new_answer_style, "answer_drift"),
     "later_reasoning_style": (s.new_reasoning_style, "reasoning_drift"),
     "later_answer_style": (s.new_answer_style, "answer_drift"),
     "generic": (s.generic, "generic_reasoning"),
