@@ -93,7 +93,8 @@ def fit_sample(
 
 
 def _missing_reasoning(fitted: FittedBaseline) -> list[str]:
-    if any(each.reasoning or each.reasoning_tokens for each in fitted.members):
+    in_prose = fitted.measures.fitted["prose"].in_any
+    if in_prose or any(each.reasoning or each.reasoning_tokens for each in fitted.members):
         return []
     return [
         "No trace has reasoning, so a collapse or another change in it cannot be seen against "

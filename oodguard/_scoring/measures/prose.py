@@ -66,7 +66,7 @@ def verdict_at(reply: str) -> int:
 class Habits:
     by_model: dict[str, bool]
     """Whether each model of the baseline reasons in prose. One that thinks apart does not."""
-    of_others: bool
+    in_any: bool
 
     @classmethod
     def fit(cls, queries: Sequence[Query]) -> Self:
@@ -80,7 +80,7 @@ class Habits:
         return cls(habits if any(habits.values()) else {}, any(habits.values()))
 
     def measure(self, queries: Sequence[Query]) -> Columns:
-        if not self.of_others:
+        if not self.in_any:
             return {}
         starts = [
             verdict_at(trace.answer or "") if self.by_model.get(trace.model or "", True) else np.nan
