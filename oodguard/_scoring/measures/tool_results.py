@@ -1,6 +1,5 @@
 """Reads a tool's result for signs of failure. Few applications flag one, so the text must tell."""
 
-import ast
 import json
 import re
 from functools import lru_cache
@@ -43,6 +42,11 @@ _ERROR = _any_of(
 _OUTAGE = _any_of(
     _OF_THE_SERVICE, r"(?:^\W*|(?:http\S*|status|code|error)\W+)(?:5[0-2]\d|429|401)\b"
 )
+# Many tools return a dict, which their framework prints as Python does.
+_PRINTED_ERROR = _any_of(
+    r"\{[^{\[]*'(?:(?:error|exception)': (?!none|false|''|0\b|\[\]|\{\})|(?:ok|success)': false"
+    r"|status(?:_code)?': '?(?:error|fail|[45]\d\d\b))"
+)
 _BAD_STATUS = _any_of(r"error|fail(?:ed|ure)?|[45]\d\d")
 _STATUS_KEYS = frozenset({"status", "statuscode", "httpstatus"})
 _ERROR_KEYS = frozenset({"error", "errors", "iserror", "exception", "errormessage", "errorcode"})
@@ -75,12 +79,14 @@ def _failure(result: str, flagged: bool) -> Failure | None:
     opening, data = result[:BRIEF].strip(), _parsed(result)
     if isinstance(data, dict):
         says_so = any(_is_a_complaint(*item) for item in data.items())
+    elif opening.startswith("{'"):
+        says_so = bool(_PRINTED_ERROR.match(opening))
     else:
         # A list of records may start with any word.
         says_so = not isinstance(data, list) and bool(_ERROR.match(opening.lstrip("[<*\"'")))
     if not (flagged or says_so):
         return None
-    words = _WORD.findall(opening if data else _QUOTED.sub("", opening))
+    words = _WORD.findall(opening if opening.startswith("{") else _QUOTED.sub("", opening))
     return Failure(" ".join(words[:_WORDS_OF_A_KIND]).lower(), bool(_OUTAGE.search(opening)))
 
 
@@ -119,12 +125,4 @@ def _parsed(result: str) -> Any:
     try:
         return json.loads(result)
     except (ValueError, RecursionError):
-        return _python_dict(result)
-
-
-def _python_dict(result: str) -> Any:
-    """Many tools return a dict, which their framework prints."""
-    try:
-        return ast.literal_eval(result.strip()) if result.lstrip().startswith("{") else None
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None

@@ -29,6 +29,9 @@ from oodguard._trace.records import Trace
 
 # What providers allow in a tool's name. Anything else may be the model's or a user's own words.
 _NAME = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
+# A fault of a whole session shows in its first few results. Tested on those alone, a long sound
+# session says no more against it than a short faulty one says for it.
+_EARLY = 3
 _SIGNS = {
     "empty": "nothing",
     "remark": "a few words in place of its data",
@@ -51,6 +54,7 @@ def _so_far(seen: Comparison) -> dict[str, float]:
     return {
         "tool_calls_so_far": len(step.uses) + len(step.calls),
         "tool_errors_so_far": sum(failure_of(use) is not None for use in step.uses),
+        "early_step": len(step.uses) - len(step.latest) < _EARLY,
         "tools_so_far": len({use.name for use in step.uses} | dict(step.calls).keys()),
     }
 
@@ -141,7 +145,7 @@ def _scoring(
 def _naming(tools: Callable[[Comparison], Iterable[str]]) -> Involves:
     def involves(habits: Habits | None, trace: Trace) -> list[tuple[str, str]]:
         names = tools(Comparison(habits, trace)) if habits else ()
-        return [("tool", name) for name in names if name == NO_TOOL or _NAME.fullmatch(name)]
+        return [("tool", name) for name in names if _NAME.fullmatch(name)]
 
     return involves
 
@@ -156,6 +160,10 @@ def _drift(test: Excess, phrase: str, tools: Callable[[Comparison], Iterable[str
     return Watch(test, "tool_drift", phrase, involves=_naming(tools))
 
 
+def _early(test: Excess) -> Excess:
+    return replace(test, among=("early_step", 1), weight=3)
+
+
 def _chosen(seen: Comparison) -> list[str]:
     return [seen.step.chosen]
 
@@ -163,10 +171,11 @@ def _chosen(seen: Comparison) -> list[str]:
 _of_runs = partial(Excess, clumped=True)
 # Any failure passes the first mark. One that is rare in the baseline wins most at the second.
 _FAILURE = _of_runs(column="tool_failure", least=0.01, tails=(1.0, 0.02))
+_NEW_TOOLS = _of_runs(column="new_tools")
 _FOR_RISK = ("tool_calls_so_far", "tool_errors_so_far", "tools_so_far", "tool_repeats", "run_steps")
 _COLUMNS = (
     *_FOR_RISK,
-    *("tool_error", "tool_outage", "tool_failure", "result_slot", "first_use_slot"),
+    *("tool_error", "tool_outage", "tool_failure", "result_slot", "first_use_slot", "early_step"),
     *("new_tools", "new_arguments", "tool_order", "tools_unused"),
 )
 # Facts that usual runs next to never show are given a fine resolution, so that one can flag a call.
@@ -201,7 +210,7 @@ TOOLS = Measure(
             outright=True,
             involves=_naming(_failing),
             also=[
-                replace(_FAILURE, tails=(0.0,)),  # Graver than any in the baseline.
+                _early(replace(_FAILURE, tails=(0.0,))),  # Graver than any in the baseline.
                 # A tool that is seldom called could break without moving the rate of them all.
                 *(replace(_FAILURE, among=("result_slot", n), weight=0.1) for n in range(SLOTS)),
             ],
@@ -216,8 +225,9 @@ TOOLS = Measure(
             involves=_naming(lambda seen: seen.repeats),
         ),
         "new_tools": replace(
-            _drift(_of_runs(column="new_tools"), "calling a new tool", lambda seen: seen.new_tools),
+            _drift(_NEW_TOOLS, "calling a new tool", lambda seen: seen.new_tools),
             cohort="all",
+            also=[_early(_NEW_TOOLS)],
         ),
         "new_arguments": _drift(
             _of_runs(column="new_arguments"),
@@ -241,5 +251,6 @@ TOOLS = Measure(
             "with no tool when one is due",
         ),
     },
+    share=0.02,
     involves={"tools": _naming(_chosen)},
 )
