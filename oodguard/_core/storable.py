@@ -24,7 +24,7 @@ def storable_trace(trace: Trace) -> Trace:
     """The calls of a session come out sharing their messages, even if each came with copies."""
     changes: dict[str, Any] = {}
     for name, raw in zip(TRACE_FIELDS, field_values(trace), strict=True):
-        if not raw:
+        if not raw or (type(raw) is str and name not in _INDEXED and storable_text(raw) is raw):
             continue
         if name in SHARED_FIELDS:
             changes[name] = _each_storable(raw)

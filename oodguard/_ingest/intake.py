@@ -77,7 +77,7 @@ def _admit(
     redact = redactor(workspace).trace
     fresh = {call.name: redact(call.trace) for call in calls if call.trace}
     keys = traces.add(connection, app, fresh, now, {c.name: links.columns(c) for c in calls})
-    pending.add(connection, app, keys.values(), backfill=backfill)
+    pending.add(connection, keys.values(), backfill=backfill)
     totals.add(connection, app, ((fresh[new].time or now, "received", 1) for new in keys))
     admitted = {key: fresh[identity] for identity, key in keys.items()}
     # Last, since it may lock the app: every writer takes this total's row before that lock.

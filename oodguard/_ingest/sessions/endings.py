@@ -43,7 +43,7 @@ def ending_of(secret: bytes, trace: Trace) -> Ending | None:
         return None
     history, step = trace.history, not is_new_prompt(trace.history, trace.prompt)
     asked = history[-1]["content"] if step else trace.prompt
-    key = _key(secret, trace.user, asked, _reply(trace.answer or "", trace.tool_calls))
+    key = _key(secret, trace.user or "", asked, _reply(trace.answer or "", trace.tool_calls))
     return Ending(key, _context(secret, history, len(history) - step))
 
 
@@ -55,7 +55,7 @@ def sequel_of(secret: bytes, trace: Trace) -> Sequel | None:
     reply = _reply(history[last]["content"], history[last].get("tool_calls", ()))
     # Some providers' reply is several messages: its words, and then each tool call.
     asking = next((n for n in range(last - 1, 0, -1) if not _is_reply(history, n)), 0)
-    key = _key(secret, trace.user, history[asking]["content"], reply)
+    key = _key(secret, trace.user or "", history[asking]["content"], reply)
     said = history[last + 1]["content"] if history[last + 1 :] else trace.prompt
     asked = _key(secret, said) if trace.status == "ok" else 0
     return Sequel(Ending(key, _context(secret, history, asking)), asked)
@@ -101,9 +101,8 @@ def _lasting(message: Message) -> str:
     return message["content"].rstrip().rpartition("\n")[2].rpartition(">")[2]
 
 
-def _key(secret: bytes, *texts: str | None) -> int:
-    joined = "\0".join([(text or "").strip() for text in texts])
-    return int.from_bytes(_digest(secret, joined), signed=True)
+def _key(secret: bytes, *texts: str) -> int:
+    return int.from_bytes(_digest(secret, "\0".join(map(str.strip, texts))), signed=True)
 
 
 def _digest(secret: bytes, text: str) -> bytes:

@@ -34,6 +34,16 @@ PRIORITIES: Sequence[Priority] = ("live", "backfill")
 _LIVE_WITHIN = timedelta(hours=1)
 
 _waiting = table.c.set_aside_for.is_(None)
+_ADD = table.insert().from_select(
+    ["trace", "app", "claims", "backfill"],
+    sa.select(
+        traces.table.c.key,
+        traces.table.c.app,
+        sa.literal(0),
+        sa.bindparam("behind", type_=sa.Boolean)
+        | (traces.table.c.time < sa.bindparam("live_from")),
+    ).where(traces.table.c.key.in_(sa.bindparam("keys", expanding=True))),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,16 +62,11 @@ def is_live(time: datetime, now: datetime) -> bool:
     return now - time <= _LIVE_WITHIN
 
 
-def add(
-    connection: sa.Connection, app: str, keys: Collection[int], *, backfill: bool = False
-) -> None:
+def add(connection: sa.Connection, keys: Collection[int], *, backfill: bool = False) -> None:
     """A trace waits behind live traffic if its own time is old, or it is part of a `backfill`."""
-    stored = traces.table.c
-    behind = sa.true() if backfill else stored.time < datetime.now(UTC) - _LIVE_WITHIN
-    rows = sa.select(stored.key, sa.literal(app), sa.literal(0), behind)
-    columns = ["trace", "app", "claims", "backfill"]
+    given = {"behind": backfill, "live_from": datetime.now(UTC) - _LIVE_WITHIN}
     for page in pages(keys):
-        connection.execute(table.insert().from_select(columns, rows.where(stored.key.in_(page))))
+        connection.execute(_ADD, given | {"keys": page})
 
 
 def claim(

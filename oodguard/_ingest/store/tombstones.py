@@ -25,11 +25,12 @@ hash_key = sa.Table(
 )
 
 _SECRET = sa.select(hash_key.c.secret)
+_SECRET_IF_USED = _SECRET.where(table.select().exists())
 
 
 def secret(connection: sa.Connection) -> bytes | None:
     """None while there is no tombstone."""
-    key: bytes | None = connection.scalar(_SECRET.where(table.select().exists()))
+    key: bytes | None = connection.scalar(_SECRET_IF_USED)
     return key
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -83,7 +84,13 @@ STATED_TIME_TAG = "oodguard.stated_time"
 """Holds the time in the future that a trace stated, if it is stored under another."""
 # Rows held at once while streaming.
 _PAGE = 1_000
-_ROOT_PLACES = [(name, 2 + TRACE_FIELDS.index(name)) for name in SHARED_FIELDS]
+_roots_in = itemgetter(*(2 + TRACE_FIELDS.index(name) for name in SHARED_FIELDS))
+# Every batch asks these, and to build a statement takes longer than to run it.
+_BY_IDENTITY = sa.select(*COLUMNS, table.c.identity).where(
+    table.c.identity.in_(sa.bindparam("these", expanding=True))
+)
+# In order, or PostgreSQL may read the whole table in the hope of an early match.
+_LEAST_IDENTITY = sa.select(table.c.identity).order_by(table.c.identity).limit(1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +111,8 @@ def from_row(row: sa.Row[Any], **lists: tuple[Any, ...]) -> StoredTrace:
     values: Sequence[Any] = row
     given = {name: x for name, x in zip(TRACE_FIELDS, values[2:], strict=False) if x is not None}
     for name in LIST_FIELDS:
-        given[name] = lists.get(name, ()) if name in SHARED_FIELDS else tuple(given.get(name, ()))
+        if name in given:
+            given[name] = lists.get(name, ()) if name in SHARED_FIELDS else tuple(given[name])
     return StoredTrace(values[0], values[1], Trace(**given))
 
 
@@ -114,10 +122,11 @@ def whole(
     """Each row that starts with `COLUMNS`, after its trace with all that it shares."""
     remaining = iter(rows)
     while page := [*islice(remaining, _PAGE)]:
-        roots = [{name: row[at] for name, at in _ROOT_PLACES if row[at]} for row in page]
-        lists = parts.lists(connection, (root for each in roots for root in each.values()))
+        roots = [*map(_roots_in, page)]
+        lists = parts.lists(connection, filter(None, chain(*roots)))
         for row, its in zip(page, roots, strict=True):
-            yield from_row(row, **{name: lists[root].items for name, root in its.items()}), row
+            pairs = zip(SHARED_FIELDS, its, strict=True) if lists else ()
+            yield from_row(row, **{name: lists[root].items for name, root in pairs if root}), row
 
 
 def fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[StoredTrace]:
@@ -204,17 +213,13 @@ def incomplete_among_newest(connection: sa.Connection, count: int) -> int:
 
 
 def by_identity(connection: sa.Connection, identities: Collection[bytes]) -> dict[bytes, Trace]:
-    found = {}
-    for page in pages(identities):
-        query = sa.select(*COLUMNS, table.c.identity).where(table.c.identity.in_(page))
-        rows: Iterable[sa.Row[Any]] = connection.execute(query)
-        found.update({row.identity: from_row(row).trace for row in rows})
-    return found
+    """Without their history, tools and passages."""
+    found = (connection.execute(_BY_IDENTITY, {"these": page}) for page in pages(identities))
+    return {row.identity: from_row(row).trace for rows in found for row in rows}
 
 
 def has_identity_below(connection: sa.Connection, bound: bytes) -> bool:
-    # In order, or PostgreSQL may read the whole table in the hope of an early match.
-    least = connection.scalar(sa.select(table.c.identity).order_by(table.c.identity).limit(1))
+    least = connection.scalar(_LEAST_IDENTITY)
     return least is not None and least < bound
 
 
