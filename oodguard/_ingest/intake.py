@@ -23,7 +23,7 @@ from oodguard._ingest.store.rejected import Rejected
 from oodguard._ingest.tombstones import living_arrivals, living_rejected
 from oodguard._trace.payloads.media import without_media
 from oodguard._trace.payloads.react import react_calls
-from oodguard._trace.records import SHARED_FIELDS, Trace, past_limit, present_fields, valid_app_name
+from oodguard._trace.records import Trace, past_limit, present_fields, shared_lists, valid_app_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +89,7 @@ def _admit(
 
 
 def _is_single(trace: Trace) -> bool:
-    return not (trace.previous_response_id or any(getattr(trace, name) for name in SHARED_FIELDS))
+    return not (trace.previous_response_id or any(shared_lists(trace)))
 
 
 def _too_large(trace: Trace) -> BadRow | None:

@@ -21,7 +21,7 @@ from oodguard._ingest.rows.ids import MadeId, RereadId
 from oodguard._ingest.store import tombstones, traces
 from oodguard._ingest.store.traces import STATED_TIME_TAG
 from oodguard._trace.memo import Memo
-from oodguard._trace.records import SHARED_FIELDS, Trace, stated_session
+from oodguard._trace.records import Trace, shared_lists, stated_session
 
 # No digest sorts after this but by a rare chance, so one look at the index shows whether any trace
 # of 0.1.0 is left. Where none is, its identities need not be worked out for every call.
@@ -120,12 +120,12 @@ def _content(trace: Trace) -> list[object]:
         trace.status,
         trace.input_tokens,
         trace.output_tokens,
-        *((name, _list_digest(items)) for name in SHARED_FIELDS if (items := getattr(trace, name))),
+        *map(_list_digest, shared_lists(trace)),
     ]
 
 
 def _list_digest(items: tuple[object, ...]) -> str:
-    return hashlib.blake2b(b"".join(_item_digests(items))).hexdigest()
+    return hashlib.blake2b(b"".join(_item_digests(items))).hexdigest() if items else ""
 
 
 def _may_be(old: Trace, new: Trace) -> bool:
@@ -144,8 +144,7 @@ def _may_be_altered(arrival: Arrival) -> bool:
     trace = arrival.trace
     if not (trace.time and arrival.has_own_id):
         return False
-    has_lists = any(getattr(trace, name) for name in SHARED_FIELDS)
-    return has_lists or STATED_TIME_TAG in trace.tags or is_redacted(trace)
+    return any(shared_lists(trace)) or STATED_TIME_TAG in trace.tags or is_redacted(trace)
 
 
 def _altered_exports(connection: Connection, app: str, arrived: Sequence[Arrival]) -> set[Identity]:

@@ -148,6 +148,7 @@ TEXT_FIELDS = {
     name: each.holds for name, each in FIELDS.items() if isinstance(each.holds, UserText)
 }
 SHARED_FIELDS = tuple(name for name, holds in TEXT_FIELDS.items() if holds.shared)
+shared_lists: Callable[[Trace], tuple[tuple[Any, ...], ...]] = attrgetter(*SHARED_FIELDS)
 field_values: Callable[[Trace], tuple[Any, ...]] = attrgetter(*TRACE_FIELDS)
 
 LIST_FIELDS = [name for name, each in FIELDS.items() if each.container is tuple]
@@ -184,10 +185,10 @@ def stated_session(trace: Trace) -> str | None:
 
 def past_limit(trace: Trace) -> str | None:
     """Why it is too large to take, if it is."""
-    for name in LIST_FIELDS:
-        if (count := len(getattr(trace, name))) > MOST_ITEMS:
-            return f"Its {name} has {count:,} items, over the limit of {MOST_ITEMS:,}. Send fewer."
-    return None
+    if (count := max(map(len, shared_lists(trace)))) <= MOST_ITEMS:
+        return None
+    name = next(name for name in SHARED_FIELDS if len(getattr(trace, name)) == count)
+    return f"Its {name} has {count:,} items, over the limit of {MOST_ITEMS:,}. Send fewer."
 
 
 def answered_by_fallback(trace: Trace) -> bool:

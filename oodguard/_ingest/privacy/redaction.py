@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
+from operator import attrgetter
 from typing import Any, overload
 
 import re2
@@ -19,6 +21,7 @@ from oodguard._trace.textless import NOT_KEPT
 _LABEL = re.compile(r"\[redacted:([a-z_]{1,30})\]")
 _ALL_OF_IT = "[redacted:text]"
 _OWN_FIELDS = [name for name in fields_holding(UserText, Label) if name not in SHARED_FIELDS]
+_own_values = attrgetter(*_OWN_FIELDS)
 # One of a few fixed words, which a password or a pattern may happen to match.
 _ROLE = "role"
 
@@ -76,7 +79,7 @@ class Redactor:
 
     def trace(self, trace: Trace) -> Trace:
         """`id`, `session` and `user` stay, because `forget` finds traces by them."""
-        given = [*_texts(trace)]
+        given = _texts(trace)
         shared = {name: items for name in SHARED_FIELDS if (items := getattr(trace, name))}
         if not shared and not any(self._may_hold_secret(*each) for each in given):
             return trace
@@ -200,12 +203,14 @@ def may_stand_for(stored: str, original: str) -> bool:
 
 
 def _present(trace: Trace) -> list[str]:
-    return [name for name in _OWN_FIELDS if getattr(trace, name)]
+    return [*compress(_OWN_FIELDS, _own_values(trace))]
 
 
-def _texts(trace: Trace) -> Iterator[_Named]:
-    for name in _present(trace):
-        yield from texts_in(getattr(trace, name))
+def _texts(trace: Trace) -> list[_Named]:
+    texts: list[_Named] = []
+    for value in filter(None, _own_values(trace)):
+        texts += [(None, value)] if isinstance(value, str) else texts_in(value)
+    return texts
 
 
 class _Finder:
