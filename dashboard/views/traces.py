@@ -78,7 +78,7 @@ def _filters() -> dict[str, Any]:
     text = box(
         "Search",
         key="q",
-        placeholder="Words in a prompt, reasoning or answer, or an id",
+        placeholder="Words in a call, its history or its passages, or an id",
         icon=":material/search:",
         label_visibility="collapsed",
     )

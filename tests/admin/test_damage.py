@@ -106,3 +106,15 @@ def test_no_trace_is_lost_or_left_unscored_with_another_table(name, home, tmp_pa
     with seams.open_workspace() as saved:
         fit(saved)
         assert seams.score(saved) == 2
+
+
+def test_forget_leaves_no_message_that_a_lost_trace_shared(home, run, tmp_path, monkeypatch):
+    with seams.open_workspace() as workspace:
+        store(workspace, usual(100, model="MARKED", user="ana", passages=("SHARED",)))
+    overwrite(home / "oodguard.db", sorted(leaves_holding(home / "oodguard.db", b"MARKED"))[1:2])
+    assert run("database", "backup", tmp_path / "saved.db").code == 1
+    monkeypatch.setenv("OODGUARD_HOME", str(tmp_path / "new"))
+    run("database", "restore", tmp_path / "saved.db")
+    assert {tuple(row["passages"]) for row in run("export").json_lines} == {("SHARED",)}
+    assert 0 < run("forget", "--user", "ana", "--yes", "--json").json["counts"]["traces"] < 100
+    assert seams.files_holding(tmp_path / "new", "SHARED") == []

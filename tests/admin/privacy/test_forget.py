@@ -17,9 +17,10 @@ from oodguard._evals.targets.store import replies
 from oodguard._incidents import incidents
 from oodguard._incidents.incident import Evidence, Incident
 from oodguard._ingest.known_logs import owner_digest, row_digest
+from oodguard._ingest.otlp.joining import Step
 from oodguard._ingest.receiving import receive_rows
 from oodguard._ingest.spool import drain_spool
-from oodguard._ingest.store import pending
+from oodguard._ingest.store import pending, steps
 from oodguard._reports.sending import publish
 from oodguard._reports.writing import report_on
 from oodguard._review import reviewing
@@ -39,12 +40,13 @@ from tests.seams import rows_holding
 REACHED = {
     *("traces", "pending", "assessments", "quotes", "baselines", "verdicts", "current_verdicts"),
     *("review_items", "probes", "replies", "first_replies", "incidents", "reports", "outbox"),
-    "rejected",
+    *("rejected", "parts", "span_steps"),
 }
 NO_USERS_TEXT = {
     "counts and figures": "totals error_totals responses spending drops daily_checks review_days "
     "probed_baseline_rows",
-    "digests": "logs monitor_states risk_models tombstones tombstone_key routed routers",
+    "digests": "logs monitor_states risk_models tombstones tombstone_key routed routers "
+    "review_sessions session_calls",
     "salted digests, and the operators' paths": "dataset_files dataset_lines",
     "the operators' own names and words": "apps accounts sessions tokens deploys heartbeats "
     "positions leases audit_log",
@@ -80,7 +82,7 @@ def everywhere(any_workspace, run, home, tmp_path):
     traffic.store(workspace, [Trace(id="x", prompt=f"Ж{MARKER}Ж ☃☃ {{}}", user=USER, time=THEN)])
     seams.score(workspace)
     seams.monitor(workspace)
-    traffic.store(workspace, theirs(1, 3), "unscored")
+    traffic.store(workspace, theirs(1, 3, passages=(MARKER,)), "unscored")
     reviewing.give_verdict(workspace, 1, "ana", correct=False, answer=MARKER, note=MARKER)
 
     owner, reply = Owner(None, "b1", None, USER), Reply(answer=MARKER)
@@ -89,6 +91,7 @@ def everywhere(any_workspace, run, home, tmp_path):
     evidence = Evidence(size="", involved=involved, keywords=(MARKER,), examples=(1,), next_step="")
     with workspace.database.write() as connection:
         pending.set_aside(connection, 67, f"ValueError: {MARKER}")
+        steps.add(connection, [Step("tool", "t", "s", None, 0, 1, result=MARKER)], now)
         early = Verdict(trace_id="spooled", time=now, author="app", note=MARKER)
         record_feedback(workspace, connection, [early])
         replies.keep(connection, "digest", owner, reply, now, now + timedelta(hours=1))
@@ -137,7 +140,7 @@ def test_a_marker_stored_everywhere_is_forgotten_for_good(any_workspace, everywh
     assert MARKER not in done.out + done.err
     counts = done.json["counts"]
     assert counts == planned["counts"]
-    assert all(counts.values())
+    assert [what for what in counts if not counts[what]] == ["histories"]  # Of a trace only.
     assert (counts["traces"], counts["baseline_members"], counts["spooled_records"]) == (7, 25, 3)
     active = baselines.active_baseline(any_workspace, APP)
     assert (active.version, len(active.fitted.members)) == (1, 150)
