@@ -14,7 +14,9 @@ SESSION_MEMORY = 5_000
 _LONGEST_SESSION = 1_000
 # So a popular prompt is at most 1% of the evidence, and a storm far less.
 _REST_FOR_EACH_REPEAT = 100
+# It bounds the prompts that are remembered.
 _LONGEST_REST = 2_000
+# How often the stock of prompts is judged, and how often what is old is forgotten.
 _STRETCH = 100
 _SWEEP = 2_000
 # Fewer prompts that fill all traffic are a storm, and not the app's stock.

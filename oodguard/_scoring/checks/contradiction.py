@@ -40,6 +40,8 @@ def contradiction(trace: Trace) -> str | None:
     """Only a number, a choice, or a yes or no is compared, since prose can be reworded."""
     if not trace.reasoning or not trace.answer or len(trace.answer) > _LONGEST_ANSWER:
         return None
+    if trace.tool_calls:  # What is said beside a call is not yet the answer.
+        return None
     sentence = _closing_sentence(trace.reasoning)
     stated = _STATED.match(sentence)
     if not (stated or _CONCLUDES.search(sentence)) or _OPEN_ENDED.search(sentence):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from oodguard._scoring.checks.endings import ending
+from oodguard._scoring.checks.endings import calls_a_tool, ending
 from oodguard._scoring.text.context_use import Contexts, ContextUse
 from oodguard._trace.records import Trace, answered_by_fallback
 
@@ -46,7 +46,7 @@ def generic_reasoning(trace: Trace, usual: UsualContexts | None = None) -> str |
 
 
 def finished_use(trace: Trace, contexts: Contexts) -> ContextUse | None:
-    """Reasoning that was stopped early might have come to the user later."""
-    if trace.status != "ok" or ending(trace) or answered_by_fallback(trace):
+    """Reasoning that was stopped early, or that stops for a tool, may come to the user later."""
+    if trace.status != "ok" or ending(trace) or calls_a_tool(trace) or answered_by_fallback(trace):
         return None
     return contexts.use(trace)

@@ -13,7 +13,7 @@ from oodguard._scoring.conformal.archive import from_bytes, to_bytes
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._scoring.measures.tool_results import failure_of
 from oodguard._trace.history import ToolUse
-from tests import agents
+from tests import agents, traffic
 from tests.scoring.hashed import HASHED
 
 OUTAGES = [
@@ -111,6 +111,16 @@ def test_the_axis_is_null_where_no_tool_is_in_play(baseline):
     step, plain = assess(baseline, [agents.run(999)[1], Trace(prompt="Hello", answer="Hi")])
     assert step.axes["tools"]
     assert plain.axes["tools"] is None
+
+
+def test_checks_of_a_final_answer_spare_a_step(baseline):
+    step = replace(agents.run(999)[1], context=traffic.personal(1, seed=1)[0].context)
+    step = replace(
+        step, reasoning=traffic.usual(1)[0].reasoning + " So the answer is 4.", answer="9"
+    )
+    found = assess(baseline, [step, replace(step, tool_calls=())])
+    checks = [{r.code for r in each.reasons if r.axis == "check"} for each in found]
+    assert checks == [set(), {"contradiction", "generic_reasoning"}]
 
 
 def flagging_errors(calls):
