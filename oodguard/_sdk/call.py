@@ -37,72 +37,62 @@ class Recording:
     finder: PromptFinder
     sample: float
     masks: tuple[Mask, ...]
+    always_read: bool
+    """Even a call that is not sampled is checked by a guard, and hands its passages down."""
 
 
 class Call(Nestable):
     """Recorded once, by whichever ending comes first. No method raises an Exception."""
 
-    __slots__ = (
-        *("_chunks", "_last_chunk_at", "_loss", "_owners", "_pid", "_request", "_started_at"),
-        *("_stream", "_time", "choices", "may_be_bypassed"),
-    )
+    choices: pending_choices.CallChoices | None = None
+    """The router's choices that this call acts on."""
+    may_be_bypassed = False
+    """Its stream may have been read unseen, so that a lack of chunks says nothing."""
+    began = 0
+    """In nanoseconds since 1970. It stays 0 for a call that is not to be recorded."""
+    _loss: str | None = None
+    """Why it cannot be. That is no loss if it turns out to be a host."""
+    _request: Request | None = None
+    _stream: ReplyStream | None = None
+    _pid: int | None = None
+    _chunks = _owners = _last_chunk_at = 0
 
-    def __init__(
-        self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any], guarded: bool
-    ) -> None:
+    def __init__(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._key = key = wire.new_id()
         self._unclaimed = [key]
-        self._stated = self.given = stated = scope.current_fields.get()
-        self.app, self.masks, self.tags = recording.app, recording.masks, scope.NOTHING
-        self.passages, self.retrieved = stated.get("passages", ()), ()
-        self.id = self.outer = self.host = self.hosted = None
-        self.ended = False
-        self._request: Request | None = None
-        self._stream: ReplyStream | None = None
-        self._pid: int | None = None
-        self._time = self._chunks = self._owners = self._last_chunk_at = 0
-        """`_time` stays 0 for a call that is not to be recorded."""
-        self._loss: str | None = None
-        """Why it cannot be. That is no loss if it turns out to be a host."""
-        self.may_be_bypassed = False
-        """Its stream may have been read unseen, so that a lack of chunks says nothing."""
-        self.choices: pending_choices.CallChoices | None = None
-        """The router's choices that this call acts on."""
+        self._stated = self.given = scope.current_fields.get()
+        self.app, self.masks = recording.app, recording.masks
         if scope.running.get():
             self._join()
         sampled = not scope.probing.get() and (
             recording.sample >= 1
             or _chance(self.given.get("session") or MADE_SESSION + key) < recording.sample
         )
-        if sampled or guarded or pending_choices.in_use or recording.finder.takes_passages:
-            # Now, because many functions add their reply to the messages that they were given.
+        request = None
+        if sampled or recording.always_read or pending_choices.in_use:
             try:
+                # Now, because many functions add their reply to the messages that they were given.
                 self._request = request = recording.finder.find(args, kwargs)
             except Exception as error:
-                request = None
                 warn("Reading the prompt failed, so the call is dropped: %s", place_of(error))
-            if request and request.passages:
-                self.passages = request.passages
-            if sampled and request:
-                self.id, self._time = key, time.time_ns()
-            elif sampled:
-                self._loss = "no_prompt"
+        if request:
+            self.passages = request.passages or self.passages
+            if sampled:
+                self.id, self.began = key, time.time_ns()
+        elif sampled:
+            self._loss = "no_prompt"
         if self.host:
             self._announce(self.host, has_prompt=not self._loss)
         if pending_choices.in_use:
-            prompt = self._request.prompt if self._request else ""
-            hosts = self.host and self.host.choices
+            prompt, hosts = request.prompt if request else "", self.host and self.host.choices
             self.choices = _take_choices(self.app, (*args, *kwargs.values()), prompt, hosts or ())
         scope.remember(self.id, self.app)
         self._started_at = time.perf_counter_ns()
 
-    @property
-    def is_recorded(self) -> bool:
-        return self._time > 0
-
     def query(self) -> Trace | None:
         """What a guard is to check: masked, as the baseline's traffic was."""
-        texts = self._request and masked(query_of(self._request, self.passages), self.masks)
+        passages = self.passages or self.given.get("passages", ())
+        texts = self._request and masked(query_of(self._request, passages), self.masks)
         return Trace(**texts) if texts else None
 
     def restart_clock(self) -> None:
@@ -124,7 +114,7 @@ class Call(Nestable):
             self._end("aborted", self._last_chunk_at or time.perf_counter_ns())
 
     def add_chunk(self, chunk: object) -> None:
-        if self.ended or not self._time:
+        if self.ended or not self.began:
             return
         self._chunks += 1
         self._last_chunk_at = time.perf_counter_ns()
@@ -162,73 +152,78 @@ class Call(Nestable):
     def _end(self, status: Status | None, ended_at: int, result: object = None) -> None:
         if self.ended:
             return
-        self.ended = True
         # The tasks that it started hold on to it, and should not to its texts.
-        request, self._request = self._request, None
+        request, self._request, self.ended = self._request, None, True
         try:
-            fields = self._fields(request, status, result) if request and self._time else None
-            if self.host:
-                self._tell_host(fields)
-            if self.hosted and not (fields and self.hosted.leaves_out(status, fields)):
-                return
-            if fields is None or (self.masks and not (fields := masked(fields, self.masks))):
-                self._count_loss()
-                return
-            if self.hosted:
-                self._be_known_as(self._claim() or wire.new_id())
-            fields["id"] = self.id
-            if ended_at:
-                fields["took"] = str(ended_at - self._started_at)
-            outbox.outbox().put(("call", self.app, fields))
+            fields = None
+            if request and self.began:
+                fields = {"id": self.id, "time": self.began, **self.given}
+                if ended_at:
+                    fields["took"] = f"{ended_at - self._started_at}"
+                if type(result) is str and not (self.masks or self.host):  # The reader splits it.
+                    fields["prompt"], fields["reply"] = request.prompt, without_media(result)
+                    if request[1:] != _ONLY_A_PROMPT:
+                        fields |= {name: each for name, each in request._asdict().items() if each}
+                else:
+                    fields |= self._told(request, status, result)
+                if self.tags or self.choices or self.passages or self.retrieved:
+                    self._add_own(fields, request)
+            if not fields or self.masks or self.host or self.hosted:
+                fields = self._as_kept(fields, status)
+            if fields:
+                outbox.outbox().put(("call", self.app, fields))
         except Exception as error:
             outbox.count(self.app, "sdk_error")
             report(error)
 
-    def _fields(self, request: Request, status: Status | None, result: object) -> dict[str, Any]:
-        fields = {"id": None, "time": self._time, **self.given}
+    def _told(self, request: Request, status: Status | None, result: object) -> dict[str, Any]:
+        """What the request and the reply say."""
+        stream, self._stream = self._stream, None
+        try:
+            reply = stream.reply(request.model) if stream else read_reply(result, request.model)
+            if type(result) is not dict and (cost := litellm_cost(result)) is not None:
+                reply = reply._replace(cost=cost)
+        except Exception as error:  # The prompt alone is still worth scoring.
+            reply = Reply(model=request.model)
+            if not self.hosted:
+                kind, place = type(result), place_of(error)
+                warn("A call is recorded without its reply, a %s: %s", kind, place)
+        fields = trace_fields(request, reply)
+        fields["passages"] = fields["passages"] or self.given.get("passages")
+        # A reader that stops once the model has finished has abandoned nothing.
+        if status and (status == "failed" or (reply.status == "ok" and not reply.finish_reason)):
+            fields["status"] = status
+        return fields
+
+    def _add_own(self, fields: dict[str, Any], request: Request) -> None:
+        fields["passages"] = self.passages or fields.get("passages") or self.retrieved
         if self.tags:
             fields["tags"] = {**fields.get("tags", {}), **self.tags}
         if self.choices:
             self.choices.record(fields, request.prompt)
-        if type(result) is str and not (self.masks or self.host):
-            fields["prompt"], fields["reply"] = request.prompt, without_media(result)
-            if request[1:] != _ONLY_A_PROMPT:
-                fields |= {name: value for name, value in request._asdict().items() if value}
-        else:
-            reply = self._reply(result, request.model)
-            for name, value in trace_fields(request, reply).items():
-                if value is not None and value != ():
-                    fields[name] = value
-            # A reader that stops once the model has finished has abandoned nothing.
-            if status == "failed" or (status and reply.status == "ok" and not reply.finish_reason):
-                fields["status"] = status
-        if passages := self.passages or self.retrieved:
-            fields["passages"] = passages
+
+    def _as_kept(
+        self, fields: dict[str, Any] | None, status: Status | None
+    ) -> dict[str, Any] | None:
+        """Masked. None for a call that is lost, is not sampled, or is stood for by those inside."""
+        self._tell_host(fields)
+        if self.hosted and not (fields and self.hosted.leaves_out(status, fields)):
+            return None
+        if not (fields and (fields := masked(fields, self.masks))):
+            self._count_loss()
+        elif self.hosted:
+            self._be_known_as(self._claim() or wire.new_id())
+            fields["id"] = self.id
         return fields
 
-    def _reply(self, result: object, model: str | None) -> Reply:
-        stream, self._stream = self._stream, None
-        try:
-            if stream:
-                return stream.reply(model)
-            reply = read_reply(result, model)
-            cost = None if type(result) is dict else litellm_cost(result)
-            return reply if cost is None else reply._replace(cost=cost)
-        except Exception as error:  # The prompt alone is still worth scoring.
-            if not self.hosted:
-                warn(
-                    "A call is recorded without its reply, a %s: %s", type(result), place_of(error)
-                )
-            return Reply(model=model)
-
     def _drop(self, reason: str) -> None:
-        self._time, self._stream, self._loss = 0, None, reason
+        self.began, self._stream, self._loss = 0, None, reason
         self._end(None, 0)
 
     def _count_loss(self) -> None:
         if self._loss == "no_prompt":
             warn("Found no prompt in a call of app %r. Name it: watch(prompt=...).", self.app)
-        if self._loss or self._time:
+        if self._loss or self.began:
             outbox.count(self.app, self._loss or "mask_failed")
 
 

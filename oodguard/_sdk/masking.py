@@ -5,12 +5,24 @@ from functools import partial
 from typing import Any
 
 from oodguard._sdk.choice import PROMPT_TAG
-from oodguard._sdk.resent import masked_history
 from oodguard._sdk.safety import place_of, warn
 from oodguard._trace.declaration import rewritten
+from oodguard._trace.history import NAMES, Message
+from oodguard._trace.memo import Memo
 from oodguard._trace.records import TEXT_FIELDS
 
 Mask = Callable[[str], str]
+
+
+def masks_of(mask: Mask | None) -> tuple[Mask, ...]:
+    """What has been masked is remembered by its masks, so each must be hashable."""
+    if mask is None:
+        return ()
+    try:
+        hash(mask)
+    except TypeError:
+        return (partial(mask),)
+    return (mask,)
 
 
 def masked(fields: dict[str, Any], masks: tuple[Mask, ...]) -> dict[str, Any] | None:
@@ -18,21 +30,25 @@ def masked(fields: dict[str, Any], masks: tuple[Mask, ...]) -> dict[str, Any] | 
     if not masks:
         return fields
     mask = partial(_apply, masks)
-    texts = {}
     try:
-        for name, holds in TEXT_FIELDS.items():
-            if value := fields.get(name):
-                mask_all = partial(rewritten, rewrite=mask, sparing=holds.names)
-                is_history = name == "history"
-                texts[name] = (
-                    masked_history(value, masks, mask_all) if is_history else mask_all(value)
-                )
+        texts = {
+            name: _masked_messages(value, masks)
+            if name == "history"
+            else rewritten(value, mask, holds.names)
+            for name, holds in TEXT_FIELDS.items()
+            if (value := fields.get(name))
+        }
         tags = fields.get("tags", {})
         routed = {tag: mask(tags[tag]) for tag in PROMPT_TAG.values() if tag in tags}
     except Exception as error:
         warn("The mask failed, so the call is dropped: %s", place_of(error))
         return None
     return fields | texts | ({"tags": tags | routed} if routed else {})
+
+
+@Memo
+def _masked_messages(message: Message, masks: tuple[Mask, ...]) -> Any:
+    return rewritten(message, partial(_apply, masks), NAMES)
 
 
 def _apply(masks: tuple[Mask, ...], text: str) -> str:

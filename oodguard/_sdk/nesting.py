@@ -45,29 +45,28 @@ def _marks(trace: Mapping[str, Any]) -> list[int]:
 class Nestable:
     """The part of a call that the calls around it and inside it read and change."""
 
-    __slots__ = (
-        *("_key", "_stated", "_unclaimed", "app", "ended", "given", "host", "hosted", "id"),
-        *("masks", "outer", "passages", "retrieved", "tags"),
-    )
+    app: str
+    masks: tuple[Mask, ...]
     _key: str
-    _stated: Mapping[str, Any]
-    """What `context` said when it began."""
     _unclaimed: list[str]
     """Its id, until a trace has that. A list, of which only one thread can take the last."""
-    app: str
-    ended: bool
+    _stated: Mapping[str, Any]
+    """What `context` said when it began."""
     given: Mapping[str, Any]
     """That, over what the calls around it were given."""
-    host: Self | None
-    hosted: Hosted | None
-    id: str | None
+    # Most calls never change these, and so spend no time on them.
+    id: str | None = None
     """For `last_trace_id`. A host's is that of its latest call."""
-    masks: tuple[Mask, ...]
-    outer: Self | None
-    passages: tuple[str, ...]
-    retrieved: tuple[str, ...]
+    ended = False
+    encloses = False
+    outer: Self | None = None
+    host: Self | None = None
+    hosted: Hosted | None = None
+    tags: Mapping[str, str] = scope.NOTHING
+    passages: tuple[str, ...] = ()
+    """From its arguments, or its host's. Those from `context` are in `given`."""
+    retrieved: tuple[str, ...] = ()
     """What a `context` block inside it has named as passages."""
-    tags: Mapping[str, str]
 
     def _join(self) -> None:
         """A generator runs long after the blocks around its call have ended, hence the merging."""
@@ -76,11 +75,10 @@ class Nestable:
             return
         outer = self.outer = outers[0]
         outer.given = {"session": MADE_SESSION + outer._key, **outer.given}
-        stated = self._stated
+        outer.encloses, stated = True, self._stated
         self.given = {**outer.given, **stated}
         if "tags" in outer.given:
             self.given["tags"] = outer.given["tags"] | stated.get("tags", {})
-        self.passages = self.given.get("passages", ())
         if host := next((each for each in outers if each.app == self.app), None):
             self.host, self.tags = host, host.tags
             self.masks += tuple(each for each in host.masks if each not in self.masks)

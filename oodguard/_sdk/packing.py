@@ -32,7 +32,7 @@ class TooManyItemsError(ValueError):
     pass
 
 
-def ending(items: Items, stop: int) -> tuple[object, ...]:
+def _ending(items: Items, stop: int) -> tuple[object, ...]:
     """Tells most lists apart by the two items before `stop`. One alone is often just "OK"."""
     return tuple(
         (item.get("content"), item.get("name"), str(item.get("tool_calls")))
@@ -72,7 +72,7 @@ class Packer:
     def _alignments(self, name: str, items: Items) -> Iterator[tuple[int, int]]:
         """A list that these may go on from, and the place in it of their first."""
         for stop in range(len(items) if self._endings else 0, 0, -1):
-            if found := self._endings.get((name, ending(items, stop))):
+            if found := self._endings.get((name, _ending(items, stop))):
                 yield found[0], found[1] - stop
 
     def _started(self, name: str, items: Items, near: list[tuple[int, int]]) -> dict[str, Any]:
@@ -101,7 +101,7 @@ class Packer:
 
     def _note(self, name: str, number: int, start: int, items: Items) -> None:
         self._lists[number] = start, items
-        self._endings[name, ending(items, len(items))] = number, start + len(items)
+        self._endings[name, _ending(items, len(items))] = number, start + len(items)
 
 
 def is_packed(body: object) -> bool:

@@ -1,17 +1,18 @@
-"""A chat sends all its messages with each call. Only those that are new are read and masked.
+"""A chat sends all its messages with each call. Only those that are new are read.
 
 What is kept of a conversation is used only where the messages still equal a copy of those that it
 was made from. So an application may edit or trim its list as it likes, and only loses the speed.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import is_dataclass
 from enum import Enum
+from operator import attrgetter
 from types import NoneType, SimpleNamespace
 from typing import Any
 
-from oodguard._sdk.packing import ending
-from oodguard._trace.payloads.fields import fields_of, is_a
+from oodguard._trace.memo import Recent
+from oodguard._trace.payloads.fields import is_a
 from oodguard._trace.payloads.messages import message_of, role_of
 from oodguard._trace.payloads.transcript import Transcript
 
@@ -20,35 +21,16 @@ from oodguard._trace.payloads.transcript import Transcript
 _UNSETTLED = 3
 # Up to here, reading them all takes no longer than finding what was kept.
 _FEW = 6
-# In characters. It is the application's memory: two generations, each of about 100 long chats.
-_GENERATION = 16_000_000
 # What the dicts and lists around a message's text take, in bytes.
 _OVERHEAD = 500
 
+_KEYS = {name: name for name in ("role", "content")}
+_pydantic_state = attrgetter("__dict__", "__pydantic_extra__")
 
-class _Recent:
-    """Forgets what has not been put back for a generation. It needs no lock, so none can hang."""
-
-    def __init__(self) -> None:
-        self._young: dict[Hashable, tuple[int, Any]] = {}
-        self._old: dict[Hashable, tuple[int, Any]] = {}
-        self._size = 0
-
-    def take(self, key: Hashable) -> tuple[int, Any] | None:
-        """Its size and value. No other thread has it now, so it may be changed."""
-        if found := self._young.pop(key, None):
-            self._size -= found[0]
-        return found or self._old.pop(key, None)
-
-    def put(self, key: Hashable, size: int, value: object) -> None:
-        if size <= _GENERATION:
-            if self._size + size > _GENERATION:
-                self._old, self._young, self._size = self._young, {}, 0
-            self._young[key] = size, value
-            self._size += size
-
-
-_recent = _Recent()
+_recent = Recent[tuple[list[object], Transcript]]()
+"""Copies of a conversation's settled messages, and their transcript."""
+_stops = Recent[int]()
+"""How many there were, by the hash of the last two's texts."""
 
 
 def transcribe(
@@ -64,6 +46,8 @@ def transcribe(
     try:
         transcript = _settled(listed[lead:-_UNSETTLED], messages_in)
     except Exception:  # Something in them cannot be copied, or compared.
+        transcript = None
+    if transcript is None:
         return Transcript(messages_in(listed))
     transcript.system[:0] = Transcript(listed[:lead]).system if lead else ()
     transcript.extend(messages_in(listed[max(lead, len(listed) - _UNSETTLED) :]))
@@ -72,7 +56,8 @@ def transcribe(
 
 def _settled(
     values: list[object], messages_in: Callable[[Sequence[object]], Iterable[object]]
-) -> Transcript:
+) -> Transcript | None:
+    """None for a window that slides, of which nothing could be used again."""
     size, copies, transcript = 0, [], Transcript()
     # Both from the last message backwards, as far as the search has had to go.
     new: list[object] = []
@@ -81,19 +66,25 @@ def _settled(
         for value in reversed(values[max(stop - 2, 0) : len(values) - len(new)]):
             new.append(_copy(value, found := []))
             texts.append(tuple(found))
-        key = (messages_in, stop, *texts[len(values) - stop :])
+        ending = (*texts[len(values) - stop :],)
+        key = (messages_in, stop, ending)
         if kept := _recent.take(key):
-            if kept[1][0] == values[:stop]:
-                size, (copies, transcript) = kept
+            if kept[0][0] == values[:stop]:
+                (copies, transcript), size = kept
                 break
             _recent.put(key, *kept)
+        elif stop < len(values) and (_stops.get(hash(ending)) or 0) > stop:
+            _stops.discard(hash(ending))
+            _stops.put(hash((*texts[:2],)), len(values), 0)
+            return None
+    _stops.put(hash((*texts[:2],)), len(values), 0)
     added = len(values) - len(copies)
     transcript.extend(messages_in(values[len(copies) :]))
     copies += reversed(new[:added])
     size += sum(_OVERHEAD + sum(map(len, each)) for each in texts[:added])
     resumed = transcript.copy()
     if not transcript.loose:  # Those are the application's own objects.
-        _recent.put((messages_in, len(values), *texts[:2]), size, (copies, transcript))
+        _recent.put((messages_in, len(values), (*texts[:2],)), (copies, transcript), size)
     return resumed
 
 
@@ -104,15 +95,19 @@ def _copy(value: Any, texts: list[str | bytes]) -> object:
         texts.append(value)
         return value
     if kind is dict:
-        return {name: _copy(each, texts) for name, each in value.items()}
+        # Parsed JSON has its own copy of each key, and those would be slower to compare with.
+        return {_KEYS.get(name, name): _copy(each, texts) for name, each in value.items()}
     if kind is list or kind is tuple:
         return kind([_copy(each, texts) for each in value])
     if kind in (NoneType, bool, int, float) or is_a(value, (Enum, str)):
         return value
-    state = vars if kind is SimpleNamespace or is_dataclass(kind) else fields_of
-    if not is_a(stored := state(value), dict) or not stored:
-        raise TypeError
-    return _ObjectCopy(kind, state, _copy(dict(stored), texts))
+    if hasattr(kind, "__pydantic_fields_set__"):
+        return _ObjectCopy(kind, _pydantic_state, _copy(_pydantic_state(value), texts))
+    if kind is SimpleNamespace or is_dataclass(kind):
+        return _ObjectCopy(kind, vars, _copy(vars(value), texts))
+    if issubclass(kind, dict):
+        return _copy(dict(value), texts)
+    raise TypeError
 
 
 class _ObjectCopy:
@@ -127,29 +122,3 @@ class _ObjectCopy:
         return type(other) is self._kind and self._stored == self._state(other)
 
     __hash__ = None  # type: ignore[assignment]
-
-
-def masked_history(
-    history: tuple[Any, ...], masks: Sequence[object], mask_all: Callable[[Any], tuple[Any, ...]]
-) -> tuple[Any, ...]:
-    """Gives what `mask_all(history)` would. `masks` are the functions that it applies."""
-    if len(history) <= _FEW:
-        return mask_all(history)
-    by = tuple(map(id, masks))  # A mask need not be hashable.
-    size, masked = 0, tuple[Any, ...]()
-    for stop in range(len(history), 0, -1):
-        if kept := _recent.take(key := (by, stop, ending(history, stop))):
-            if kept[1][0] == history[:stop]:
-                size, (_, masked, _) = kept
-                break
-            _recent.put(key, *kept)
-    new = history[len(masked) :]
-    masked += mask_all(new)
-    size += 2 * sum(_OVERHEAD + len(each["content"]) + _calls_size(each) for each in new)
-    # The masks are held too, so that no other can come to have the same id.
-    _recent.put((by, len(history), ending(history, len(history))), size, (history, masked, masks))
-    return masked
-
-
-def _calls_size(message: Any) -> int:
-    return sum(len(call["arguments"]) for call in message.get("tool_calls", ()))

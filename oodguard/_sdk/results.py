@@ -23,7 +23,7 @@ def follow(call: Call, result: Any) -> Any:
     try:
         kind: type = type(result)
         # Only the application's own code can make calls inside one that is not recorded.
-        if not (call.is_recorded or kind in _OWN_CODE):
+        if not (call.began or kind in _OWN_CODE):
             return _follow_reply(call, result)
         return _follower(kind)(call, result)
     except Exception as error:

@@ -10,7 +10,7 @@ from oodguard._sdk import environment, outbox, scope
 from oodguard._sdk.call import Call, Recording
 from oodguard._sdk.generators import GeneratorFunction, relay, relay_async
 from oodguard._sdk.guard import Guard, Ruling
-from oodguard._sdk.masking import Mask
+from oodguard._sdk.masking import Mask, masks_of
 from oodguard._sdk.prompts import PromptFinder
 from oodguard._sdk.results import follow, follow_awaited
 from oodguard._sdk.streams import abandon_with
@@ -84,9 +84,9 @@ def watch(
         if not callable(target):
             raise InputError("watch decorates a function. Name its options, as in app='support'.")
         outbox.prepare_for_sigterm()  # Now, as the calls may all be made off the main thread.
-        recording = Recording(
-            app, PromptFinder(target, prompt), sample, () if mask is None else (mask,)
-        )
+        finder = PromptFinder(target, prompt)
+        always_read = fallback is not None or finder.takes_passages
+        recording = Recording(app, finder, sample, masks_of(mask), always_read)
         return _Watched(target, recording, guard, fallback).wrapper()
 
     return decorate if function is None else decorate(function)
@@ -126,7 +126,8 @@ class _Watched:
                 return result
             finally:
                 scope.running.reset(entered)
-                scope.remember(call.id, call.app)
+                if call.encloses:
+                    scope.remember(call.id, call.app)
 
         return watched
 
@@ -160,7 +161,7 @@ class _Watched:
         if environment.disabled():
             scope.remember(None, None)
             return None
-        return Call(self.recording, args, kwargs, self.fallback is not None)
+        return Call(self.recording, args, kwargs)
 
     def _choose(self, call: Call) -> Function:
         if self.fallback is None:

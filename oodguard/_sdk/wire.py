@@ -4,6 +4,7 @@ import json
 import os
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from oodguard._sdk.packing import INCOMPLETE_TAG
@@ -25,13 +26,13 @@ still to be split. `took` is text, for the reason that `encode` gives.
 # About two million tokens of text. A larger call is dropped and counted.
 LARGEST_RECORD = 8 * 2**20
 
-SINCE_V2 = frozenset({"history", "tools", "passages", "cost"})
-"""A reader of version 1 would drop a record that has one of these."""
-
 _PLACE = re.compile(rb',"place":"(\d{1,6})"}]\n')
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # It writes ASCII: a lone surrogate has no UTF-8 form, and must not cost the whole record.
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_quoted_app = lru_cache(_to_json)
+_LISTS = ("history", "passages", "tools")
+_TEXT_CALL = frozenset({"id", "time", "took", "prompt", "reply"})
 
 
 class Record(NamedTuple):
@@ -59,15 +60,27 @@ def encode(entry: Entry, place: int = 0) -> bytes:
 
     As text, because a reader that knows nothing of it passes over text and refuses a number.
     """
-    if place and entry[0] == "call":
-        return f'{_to_json(entry)[:-2]},"place":"{place}"}}]\n'.encode()
-    return f"{_to_json(entry)}\n".encode()
+    kind, app, body = entry
+    if not (place and kind == "call"):
+        return f"{_to_json(entry)}\n".encode()
+    if body.keys() == _TEXT_CALL:  # Setting up JSON's encoder takes longer than writing this.
+        return (
+            f'["call",{_quoted_app(app)},{{"id":"{body["id"]}","time":{body["time"]},'
+            f'"took":"{body["took"]}","prompt":{_to_json(body["prompt"])},'
+            f'"reply":{_to_json(body["reply"])},"place":"{place}"}}]\n'
+        ).encode()
+    return f'{_to_json(entry)[:-2]},"place":"{place}"}}]\n'.encode()
+
+
+def needs_v2(body: dict[str, Any]) -> bool:
+    """Whether a reader of version 1 would drop it, for a field that it does not know."""
+    return any(map(body.get, _LISTS)) or body.get("cost") is not None
 
 
 def lightened(entry: Entry) -> Entry | None:
     """A call that is too large, without the half of a list that matters least. None at the end."""
     kind, app, body = entry
-    if not (lists := [name for name in ("history", "passages", "tools") if body.get(name)]):
+    if not (lists := [name for name in _LISTS if body.get(name)]):
         return None
     name = max(lists, key=lambda name: len(_to_json(body[name])))
     half = len(body[name]) // 2

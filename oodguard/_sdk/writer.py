@@ -32,38 +32,52 @@ class Writer:
         self._segment: segments.OpenSegment | None = None
         self._packer: packing.Packer | None = None
         """What the segment holds of each conversation."""
-        self._room = 0
+        self._room = self._limit = 0
         self._full_until = 0.0
 
     def append(self, entry: Entry) -> None:
         """Returns once the kernel has the record. Raises OSError where it does not."""
-        kind, app, body = entry
-        reserve = _RESERVE_BYTES if kind == "drops" else 0
-        is_plain = wire.SINCE_V2.isdisjoint(body)
+        segment = self._segment
+        if segment and segment.is_v2:
+            if self._appended_packed(segment, entry):
+                return
+        elif segment and not wire.needs_v2(entry[2]):
+            line = wire.encode(entry, segment.appended)
+            over = segment.size + len(line) - self._limit
+            if (over <= 0 or over <= _reserve(entry)) and self._appended(segment, line):
+                return
+        self._start(entry)
+
+    def _appended_packed(self, segment: segments.OpenSegment, entry: Entry) -> bool:
         # Kept only if the line is written, or later lines would build on one that is not there.
-        packer, self._packer = self._packer, None
-        if (segment := self._segment) and (is_plain or segment.is_v2):
-            if not is_plain:
-                packer = packer or packing.Packer()
-                body = packer.pack(body)
-            line = wire.encode((kind, app, body), segment.appended)
-            size = segment.size + len(line)
-            try:
-                fits = size <= _SEGMENT_BYTES or _may_grow(segment, packer, size)
-                fits = fits and not (packer and packer.items > packing.MOST_ITEMS)
-                if fits and size <= self._room + reserve and segment.append(line):
-                    self._packer = packer
-                    return
-            except OSError:
-                self.close()  # It may end in half a line now.
-        self._start(entry, reserve, is_v2=not is_plain or bool(segment and segment.is_v2))
+        packer, self._packer = self._packer or packing.Packer(), None
+        line = wire.encode((entry[0], entry[1], packer.pack(entry[2])), segment.appended)
+        # Each segment has to restate the conversations that are under way. So it goes on until its
+        # calls, at two messages each, have added as much as that.
+        is_young = 2 * segment.appended < packer.restated
+        limit = min(self._room, wire.LARGEST_RECORD) if is_young else self._limit
+        fits = (
+            segment.size + len(line) <= limit + _reserve(entry)
+            and packer.items <= packing.MOST_ITEMS
+        )
+        if fits and self._appended(segment, line):
+            self._packer = packer
+        return self._packer is not None
+
+    def _appended(self, segment: segments.OpenSegment, line: bytes) -> bool:
+        try:
+            return segment.append(line)
+        except OSError:
+            self.close()  # It may end in half a line now.
+            return False
 
     def close(self) -> None:
         if self._segment:
             self._segment.close()
             self._segment = self._packer = None
 
-    def _start(self, entry: Entry, reserve: int, *, is_v2: bool) -> None:
+    def _start(self, entry: Entry) -> None:
+        reserve = _reserve(entry)
         if not reserve and time.monotonic() < self._full_until:
             raise SpoolFullError
         packer = packing.Packer()
@@ -76,16 +90,12 @@ class Writer:
             if room < _BLOCK_BYTES:  # Measuring the folder at every call would slow the service.
                 self._full_until = time.monotonic() + _RETRY_SECONDS
             raise SpoolFullError
+        is_v2 = wire.needs_v2(entry[2]) or bool(self._segment and self._segment.is_v2)
         self.close()
         self._segment = segments.start_segment(self._folder, line, is_v2=is_v2)
-        self._packer, self._room = packer if packer.items else None, room
+        self._packer, self._room = packer, room
+        self._limit = min(_SEGMENT_BYTES, room)
 
 
-def _may_grow(segment: segments.OpenSegment, packer: packing.Packer | None, size: int) -> bool:
-    """Each segment has to restate the conversations that are under way, so it goes on until its
-    calls, at two messages each, have added as much as that."""
-    return (
-        packer is not None
-        and 2 * segment.appended < packer.restated
-        and size <= wire.LARGEST_RECORD
-    )
+def _reserve(entry: Entry) -> int:
+    return _RESERVE_BYTES if entry[0] == "drops" else 0

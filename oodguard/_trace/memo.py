@@ -25,6 +25,13 @@ class Recent(Generic[_Value]):
         found = self._young.get(key) or self._old.get(key)
         return found[0] if found else None
 
+    def take(self, key: Hashable) -> tuple[_Value, int] | None:
+        """Takes it out, with its characters. No other thread can take it too."""
+        if found := self._young.pop(key, None):
+            self._size -= found[1]
+        found = found or self._old.pop(key, None)
+        return found and (found[0], found[1] - _OVERHEAD)
+
     def put(self, key: Hashable, value: _Value, characters: int) -> None:
         self.discard(key)
         if self._size > _MOST_CHARACTERS:

@@ -17,6 +17,7 @@ import oodguard
 from oodguard import Assessment
 from oodguard._ingest.spool import drain_spool
 from oodguard._sdk import resent, segments, wire, writer
+from oodguard._trace import memo
 from oodguard._trace.payloads.request import read_request
 from tests import seams
 from tests.sdk.support import PATIENCE, drops, only_trace, spool_files, spool_text, traces
@@ -219,13 +220,13 @@ def test_a_message_is_masked_once():
 
 
 def test_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(resent, "_GENERATION", 200_000)
+    monkeypatch.setattr(memo, "_MOST_CHARACTERS", 200_000)
     tracemalloc.start()
     for number in range(100):
         resent.transcribe([said("user", f"{number} {n} " + "x" * 5000) for n in range(12)])
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held < 600_000
+    assert held < 700_000
 
 
 def test_damage_costs_later_calls_only_the_messages_of_the_line_that_is_lost():

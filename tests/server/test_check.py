@@ -34,3 +34,15 @@ def test_a_model_that_cannot_load_is_the_servers_fault(connect, workspace, tmp_p
     fit(workspace)
     client = connect(embedding={"model": str(tmp_path)})
     assert client.post("/v1/check", json={"prompt": "hello"}).status_code == 503
+
+
+def test_a_history_and_passages_are_assessed_as_score_would(client, workspace, run, tmp_path):
+    earlier = ({"role": "user", "content": ODD}, {"role": "assistant", "content": "Two ways."})
+    fit(workspace)
+    whole = {"prompt": "And the second?", "history": earlier, "passages": ["The second is."]}
+    log = write_log(tmp_path / "log.jsonl", [Trace.from_dict(whole)])
+    expected = run("score", log, "--json").json | {"id": None}
+    assert client.post("/v1/check", json=whole).json() == expected
+    chat = [*earlier, {"role": "user", "content": whole["prompt"]}]
+    documents = [{"page_content": "The second is."}]
+    assert client.post("/v1/check", json={"prompt": chat, "passages": documents}).json() == expected

@@ -62,6 +62,8 @@ class Transcript:
             self.add(value)
 
     def add(self, value: object) -> None:
+        if type(value) is dict and len(value) == 2 and self._add_usual(value):
+            return
         message = message_of(value)
         role = speaker_of(message)
         if role == "user":
@@ -99,6 +101,20 @@ class Transcript:
 
     def _ends_with(self, role: str) -> bool:
         return bool(self.messages) and self.messages[-1]["role"] == role
+
+    def _add_usual(self, message: Fields) -> bool:
+        """A short cut for the commonest messages, which are a role and its text."""
+        role, said = message.get("role"), message.get("content")
+        if type(said) is not str or self._marks:
+            return False
+        if role == "assistant":
+            self._replied.append(said)
+        elif role == "user" and said and not said.isspace():
+            self._heard = True
+            self._say(without_media(said))
+        else:
+            return False
+        return True
 
     def _add_user(self, message: Fields) -> None:
         self._heard = True

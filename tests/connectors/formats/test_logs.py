@@ -189,3 +189,30 @@ def test_a_run_from_langchains_own_tracer(rows):
 def test_a_pair_with_columns_of_its_own_keeps_them(rows):
     [trace] = rows({"request": REQUEST, "response": RESPONSE, "correct": True})
     assert (trace.prompt, trace.reasoning, trace.correct) == ("2 + 2?", "Add.", True)
+
+
+EARLIER = [{"role": "user", "content": "1 + 1?"}, {"role": "assistant", "content": "2"}]
+CHAT = [*EARLIER, *samples.MESSAGES[1:]]
+OFFERED = {"tools": [{"type": "function", "function": {"name": "add"}}]}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        LITELLM | {"messages": CHAT, "response_cost": 0.25, "model_parameters": OFFERED},
+        LANGFUSE | {"input": json.dumps({"messages": CHAT} | OFFERED), "totalCost": 0.25},
+        LANGFUSE | {"input": CHAT, "metadata": OFFERED, "cost_details": '{"total": 0.25}'},
+        LANGSMITH
+        | {"inputs": {"messages": [CHAT]}, "total_cost": "0.25"}
+        | {"extra": {"invocation_params": OFFERED}},
+        {"request": {"messages": CHAT} | OFFERED, "response": RESPONSE | {"usage": {"cost": 0.25}}},
+    ],
+)
+def test_the_history_the_tools_and_the_cost_are_kept(rows, record):
+    [trace] = rows(record)
+    assert (trace.history, trace.tools, trace.cost) == ((*EARLIER,), ({"name": "add"},), 0.25)
+
+
+@pytest.mark.parametrize("cost", [0, -1, "free", "nan", True, [1]])
+def test_what_is_no_cost_is_left_out(rows, cost):
+    assert rows(LITELLM | {"response_cost": cost})[0].cost is None
