@@ -109,21 +109,17 @@ def _messages_in(turn: object) -> Sequence[object]:
 
 def _read_usual(messages: list[object]) -> Request | None:
     """A short cut for the commonest request: the user's text, perhaps after the system's."""
-    if not 0 < len(messages) < 3:
+    if not 0 < len(messages) < 3 or type(last := messages[-1]) is not dict or len(last) != 2:
         return None
-    system = None
-    role = content = None
-    for message in messages:
-        if type(message) is not dict or len(message) != 2 or role not in (None, "system"):
+    prompt, system = last.get("content"), None
+    if type(prompt) is not str or last.get("role") != "user" or not prompt.strip():
+        return None
+    if len(messages) == 2:
+        if type(lead := messages[0]) is not dict or len(lead) != 2 or lead.get("role") != "system":
             return None
-        system, role, content = content, message.get("role"), message.get("content")
-        if type(content) is not str or role is None:
+        if type(system := lead.get("content")) is not str:
             return None
-    return (
-        Request(content, system or None)
-        if role == "user" and content and not content.isspace()
-        else None
-    )
+    return Request(prompt, system or None)
 
 
 def _read(value: object, transcribe: Transcribe) -> Request | None:
