@@ -5,12 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from benchmarks import traffic
 from benchmarks.data import cached_embedder, rows
 from benchmarks.review_rounds import TEAMS, Traffic, review_round
 from benchmarks.table import Row, print_table
 from oodguard._core.intervals import Floats
 from oodguard._core.scored import Scored
-from oodguard._review.risk_model.fitting import LabelledTrace, auroc, calibration_error, fit_model
+from oodguard._review.risk_model.fitting import (
+    LabelledTrace,
+    auroc,
+    calibration_error,
+    fit_model,
+    spread_over,
+)
+from oodguard._scoring.conformal.baseline import as_if_new
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._scoring.prior import STRATA, forecast, stratum_of
 from oodguard._trace.records import Trace
@@ -18,6 +26,7 @@ from oodguard._trace.records import Trace
 BASELINE, FOREIGN, VERDICTS = 660, 400, 400
 FOREIGN_SHARE = 0.15
 SPLITS, FITS, ROUNDS = 3, 3, 500
+FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -132,14 +141,55 @@ def risk_rows(pools: dict[str, list[Pool]], rng: np.random.Generator) -> Iterato
     yield Row("Risk, mean AUROC within gsm alone", f"{within:.3f} (plain score {plain_within:.3f})")
 
 
+def run_risks(seed: int) -> tuple[Floats, Floats, int]:
+    """Each taubench run's risk and plain score, from a baseline and verdicts of other tasks.
+
+    Also how many folds had a model that passed validation. One that did not gives no ranking.
+    """
+    runs, rng = traffic.sessions("taubench"), np.random.default_rng(seed)
+    tasks = np.unique([row["task_id"] for row in rows("taubench")], return_inverse=True)[1]
+    folds = rng.permutation(tasks.max() + 1)[tasks] % FOLDS
+    risks, scores, used = np.empty(len(runs)), np.empty(len(runs)), 0
+    for fold in range(FOLDS):
+        known = [runs[row] for row in np.flatnonzero(folds != fold)]
+        baseline = fit_baseline([call for run in known for call in run], cached_embedder())
+        chosen = [spread_over(run, len(known)) for run in known]
+        calls = [call for run in chosen for call in run]
+        assessed = dict(enumerate(baseline.assess(calls, cached_embedder())))
+        scored = iter((assessed | as_if_new(baseline, calls)).values())
+        examples = []
+        for run in chosen:
+            *earlier, last = (next(scored) for _ in run)
+            examples.append(LabelledTrace(last, not last.trace.correct, earlier=earlier))
+        model = fit_model(examples, rng)
+        used += model.full.used
+        for row in np.flatnonzero(folds == fold):
+            own = baseline.assess(runs[row], cached_embedder())
+            risks[row] = model.risk(own[-1]) or np.mean([each.wrong for each in examples])
+            scores[row] = max(each.assessment.score for each in own)
+    return risks, scores, used
+
+
+def run_rows() -> Iterator[Row]:
+    failed = np.array([not run[-1].correct for run in traffic.sessions("taubench")], dtype=float)
+    risks, scores, used = zip(*map(run_risks, range(SPLITS)), strict=True)
+    areas, plain = ([auroc(failed, each) for each in values] for values in (risks, scores))
+    area = float(np.mean(areas))
+    figure = f"{area:.3f} ({min(areas):.3f} to {max(areas):.3f}; plain score {np.mean(plain):.3f})"
+    yield Row("Failed taubench runs, risk AUROC", figure, ">= 0.72", area >= 0.72)
+    error = np.mean([calibration_error(failed, each) for each in risks])
+    yield Row("The same, calibration error", f"{error:.3f}")
+    yield Row("Models that passed validation", f"{sum(used)} of {SPLITS * FOLDS}")
+
+
 def coverage_rows(pools: dict[str, list[Pool]], rng: np.random.Generator) -> Iterator[Row]:
     sources = [(_as_traffic(own[0]), own[0].shares) for own in pools.values()]
     for team in TEAMS:
         results = []
         for number in range(ROUNDS):
             source, shares = sources[number % len(sources)]
-            traffic = source.drawn(sum(team.days), shares, rng)
-            found, truth = review_round(traffic, team, rng).overall, traffic.wrong.mean()
+            drawn = source.drawn(sum(team.days), shares, rng)
+            found, truth = review_round(drawn, team, rng).overall, drawn.wrong.mean()
             miss = np.nan if found.rate is None else found.rate - truth
             results.append((found.low <= truth <= found.high, found.high - found.low, miss))
         covered, width, bias = np.nanmean(results, axis=0).tolist()
@@ -165,6 +215,7 @@ def main() -> None:
     met += [
         print_table(f"Flags, {BASELINE} of the model's gsm traces", flag_rows(pools)),
         print_table("Risk", risk_rows(pools, rng)),
+        print_table("Risk of a run", run_rows()),
         print_table("Error rate", coverage_rows(pools, rng)),
     ]
     raise SystemExit(not all(met))

@@ -51,6 +51,8 @@ class Team:
     """How many items are judged on each, from the top of the queue."""
     complaints: float = 0
     """The share of wrong answers that users report. They report no right ones."""
+    late_flags: float = 0
+    """The share of suspects that look usual at the draw, as a session does at its first call."""
 
 
 TEAMS = (
@@ -62,6 +64,7 @@ TEAMS = (
         complaints=1 / 3,
     ),
     Team("an old log at once, one day's items", [5_000], [50]),
+    Team("a week of sessions, most flagged after the draw", [500] * 7, [35] * 7, late_flags=0.7),
 )
 
 
@@ -75,11 +78,13 @@ class _Queue:
     grouped: set[int] = field(default_factory=set)
     recent: list[int] = field(default_factory=list)
 
-    def fill(self, start: int, end: int, now: datetime) -> None:
+    def fill(self, start: int, end: int, now: datetime, late_flags: float) -> None:
         traffic, settings = self.traffic, ReviewSettings()
         allowed = allowance(settings.daily_budget, settings.sample_share, end - start, 0)
         new = start + np.flatnonzero(~self.known[start:end])
         quiet = traffic.strata[new] == _QUIET
+        if late_flags:
+            quiet |= self.rng.random(len(new)) < late_flags
         sample = draw_sample(new[~quiet], new[quiet], allowed.sample, self.rng)
         self.items |= {key: self._item(key, chance, now) for key, chance in sample.items()}
         suspects = np.flatnonzero(traffic.strata[:end] != _QUIET)
@@ -140,7 +145,7 @@ def review_round(traffic: Traffic, team: Team, rng: np.random.Generator) -> Esti
     queue, start = _Queue(traffic, reported, rng), 0
     for day, (arrivals, reviews) in enumerate(zip(team.days, team.reviews, strict=True)):
         now = _START + timedelta(days=day)
-        queue.fill(start, start + arrivals, now)
+        queue.fill(start, start + arrivals, now, team.late_flags)
         queue.review(reviews, now + timedelta(hours=1))
         start += arrivals
     return estimate(list(queue.counts()), list(queue.items.values()))

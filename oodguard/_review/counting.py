@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from oodguard._core.scored import Scored
 from oodguard._ingest.store import traces
-from oodguard._review.rules.precedence import CurrentVerdict, session_verdict
+from oodguard._review.rules.precedence import deciding
 from oodguard._review.rules.sessions import Call, link_to, split
 from oodguard._review.store import current_verdicts, error_totals, queue, sessions
 from oodguard._review.store.error_totals import Contribution
@@ -79,13 +79,18 @@ def _join(connection: Connection, app: str, by_name: Mapping[bytes, Mapping[int,
 def _sum_up(connection: Connection, changed: Collection[Session]) -> None:
     """Works out each one's lead and verdict again. Its item, if it has one, follows the lead."""
     leads = sessions.most_suspect(connection, changed)
-    said: defaultdict[int, list[CurrentVerdict]] = defaultdict(list)
-    for row in sessions.judged_calls(connection, changed):
-        said[row.session].append(current_verdicts.from_row(row))
+    said = sessions.judged_calls(connection, changed)
     rows = []
     for each in changed:
-        verdict = session_verdict(said[each.key])
-        told = {name: getattr(verdict, name, None) for name in ("source", "correct", "volunteered")}
-        rows.append({"session": each.key, "lead": leads[each.key]} | told)
+        verdict = own[deciding(own)] if (own := said.get(each.key, {})) else None
+        rows.append(
+            {
+                "session": each.key,
+                "lead": leads[each.key],
+                "source": verdict and verdict.source,
+                "correct": verdict and verdict.correct,
+                "volunteered": any(other.volunteered for other in own.values()),
+            }
+        )
     sessions.update(connection, rows)
     queue.move(connection, {s.lead: leads[s.key] for s in changed if s.lead != leads[s.key]})

@@ -13,33 +13,31 @@ from oodguard._core.apps import each_app
 from oodguard._core.leases import lease
 from oodguard._core.scored import Scored, with_risk
 from oodguard._core.store import apps
+from oodguard._core.store.schema import pages
 from oodguard._core.workspace import Workspace
-from oodguard._review.estimates import MOST_ITEMS
-from oodguard._review.reviewing import baseline_behind, expiry
+from oodguard._review.lessons import lessons_of
+from oodguard._review.reviewing import expiry
 from oodguard._review.risk_model.fitting import LabelledTrace, fit_model, too_few
 from oodguard._review.risk_model.model import RiskModel
-from oodguard._review.risk_model.training import weigh_verdicts
 from oodguard._review.rules.error_rates import Count
-from oodguard._review.rules.precedence import SOURCES
-from oodguard._review.store import current_verdicts, error_totals, queue, risk_models
+from oodguard._review.store import error_totals, queue, risk_models
 from oodguard._review.store.risk_models import ModelRow
-from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for, load_baseline
-from oodguard._scoring.conformal.baseline import FittedBaseline, as_if_new
+from oodguard._scoring.baselines import StoredBaseline, active_baseline, load_baseline
+from oodguard._scoring.conformal.baseline import as_if_new
 from oodguard._scoring.measures.late import with_late_results
-from oodguard._scoring.reassessing import vector_serves
+from oodguard._scoring.reassessing import as_scored_by
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, Period
 from oodguard._trace.textless import has_text
 
-# Bounds the time of a fit, and keeps a flood of feedback from crowding out the reviews.
-_MOST_PER_SOURCE = 3_000
 # A new model is applied to these newest traces only: older ones no longer compete for review.
 _MOST_UPDATED = 20_000
 # Traces in one transaction, which holds up scoring while it lasts.
 _STEP = 500
 # The worker fits again after this many new verdicts, or this share of them, whichever is more.
+# Fewer would hardly move the model, and each fit rewrites the stored risk.
 _REFIT_AFTER, _REFIT_SHARE = 10, 0.05
 
 _parse = lru_cache(maxsize=64)(RiskModel.from_json)
@@ -137,19 +135,16 @@ def _judged(counts: Sequence[Count]) -> tuple[int, int]:
 def _fit(workspace: Workspace, baseline: StoredBaseline, counts: Sequence[Count]) -> StoredModel:
     app = baseline.info.app
     with workspace.database.read() as connection:
-        newest = {
-            source: current_verdicts.newest_scored(connection, app, source, _MOST_PER_SOURCE)
-            for source in SOURCES
-        }
-        items = queue.selected(connection, app, Period(), MOST_ITEMS)
-        training = weigh_verdicts(counts, items, newest)
-        verdicts = current_verdicts.by_keys(connection, training.weights)
-        stored = assessments.by_keys(connection, list(verdicts))
+        lessons, notes = lessons_of(connection, app, counts)
+        keys = pages({key for lesson in lessons for key in lesson.calls})
+        stored = [each for page in keys for each in assessments.by_keys(connection, page)]
+    scored = _against(workspace, baseline, stored)
     examples = [
-        LabelledTrace(scored, not verdicts[key].correct, training.weights[key])
-        for key, scored in _against(workspace, baseline, stored).items()
+        LabelledTrace(calls[-1], lesson.wrong, lesson.weight, calls[:-1])
+        for lesson in lessons
+        if (calls := [scored[key] for key in lesson.calls if key in scored])
     ]
-    model = replace(fit_model(examples, np.random.default_rng(0)), notes=training.notes)
+    model = replace(fit_model(examples, np.random.default_rng(0)), notes=notes)
     judged, wrong = _judged(counts)
     with workspace.database.write() as connection:
         position = apps.lock(connection, app).position
@@ -171,36 +166,16 @@ def _against(
     workspace: Workspace, baseline: StoredBaseline, stored: Sequence[StoredScored]
 ) -> dict[int, Scored]:
     """The traces as this baseline sees them, so that a new baseline inherits the verdicts."""
-    fitted, results = baseline.fitted, {}
-    own = as_if_new(fitted, [each.scored.trace for each in stored])
-    earlier: dict[int | None, FittedBaseline | None] = {}
-    for row, each in enumerate(stored):
-        assessment = each.scored.assessment
-        if row in own:
-            results[each.key] = with_late_results(each.scored, own[row])
-        elif assessment.baseline == baseline.version:
-            results[each.key] = each.scored
-        elif has_text(each.scored.trace):
-            if assessment.baseline not in earlier:
-                earlier[assessment.baseline] = baseline_behind(workspace, each.app, assessment)
-            old = earlier[assessment.baseline]
-            results[each.key] = _rescored(workspace, each.scored, old, baseline)
-    return results
-
-
-def _rescored(
-    workspace: Workspace, scored: Scored, old: FittedBaseline | None, new: StoredBaseline
-) -> Scored:
-    """From the stored vector, unless the embedder or the prompt's template has changed.
-
-    A screen's estimates are its own, and the model must learn from what live traffic gets.
-    """
-    trace, fitted = scored.trace, new.fitted
-    if old and vector_serves(old, fitted, trace.prompt):
-        (again,) = fitted.rescore([trace], scored.vector[None])
-    else:
-        (again,) = fitted.assess([trace], embedder_for(workspace, new))
-    return with_late_results(scored, again)
+    fitted, old = baseline.fitted, [each.scored for each in stored]
+    new = as_if_new(fitted, [each.trace for each in old])
+    readable = [row for row, each in enumerate(old) if row not in new and has_text(each.trace)]
+    again = as_scored_by(workspace, baseline, [old[row] for row in readable])
+    new |= zip(readable, fitted.measured(again), strict=True)
+    return {
+        each.key: with_late_results(each.scored, new.get(row, each.scored))
+        for row, each in enumerate(stored)
+        if row in new or each.scored.assessment.baseline == baseline.version
+    }
 
 
 def _apply(workspace: Workspace, app: str, baseline: int) -> int:

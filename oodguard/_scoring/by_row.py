@@ -12,7 +12,10 @@ from oodguard._trace.records import Trace
 def most_suspect_by_row(
     calls: Iterable[tuple[int, Trace]], assess: Callable[[Iterable[Trace]], Iterable[Scored]]
 ) -> Iterator[tuple[Scored, int]]:
-    """With the row's id, and how many calls it holds. `calls` come with their rows' numbers."""
+    """With the row's id, and how many calls it holds. `calls` come with their rows' numbers.
+
+    The risk is that of the last call, which has seen all of the run.
+    """
     numbers = deque[int]()
 
     def traces() -> Iterator[Trace]:
@@ -24,5 +27,6 @@ def most_suspect_by_row(
         row = list(group)
         worst = max(row, key=lambda each: (each.assessment.flagged, each.assessment.score))
         if worst is not row[-1]:
-            worst = replace(worst, assessment=replace(worst.assessment, id=row[-1].assessment.id))
+            last = row[-1].assessment
+            worst = replace(worst, assessment=replace(worst.assessment, id=last.id, risk=last.risk))
         yield worst, len(row)

@@ -9,7 +9,7 @@ from oodguard._scoring import assessing, baselines
 from oodguard._scoring.assessing import assess
 from oodguard._scoring.store import assessments
 from oodguard._trace.records import Period
-from tests import seams
+from tests import agents, seams
 from tests.review.support import APP, arrive, doubtful, fitted, labelled, odd
 from tests.scoring import hashed
 from tests.seams import after_first_call, send_feedback
@@ -44,6 +44,29 @@ def test_the_worker_learns_risk_and_applies_it_everywhere(any_workspace):
         arrive(any_workspace, labelled(more, seed=more))
         learn(any_workspace)
         assert current_model(any_workspace, APP).version == version
+
+
+def judged_runs(count, first=0):
+    """A run that checks the stock has mostly failed. Only its last call has the verdict."""
+    for number in range(first, first + count):
+        *steps, last = agents.run(
+            number, **agents.planning("find_order", TOOLS[number % 2], "note")
+        )
+        yield from (*steps, replace(last, correct=(number % 2 == 0) != (number % 13 == 0)))
+
+
+TOOLS = ("track", "stock")
+
+
+def test_risk_is_learned_from_a_verdict_on_each_run(workspace):
+    arrive(workspace, [*judged_runs(30)])
+    with seams.refused("it takes 40 verdicts"):  # They are 120 calls.
+        fit_risk(workspace, APP)
+    arrive(workspace, [*judged_runs(50, first=30)])
+    assert fit_risk(workspace, APP).model.full.verdicts == 80
+    # Also of a step, long before the end.
+    good, bad = (risks(workspace, [*judged_runs(1, first)])[1] for first in (200, 201))
+    assert good < 0.35 < 0.65 < bad
 
 
 def test_a_query_gets_a_risk_where_prompts_predict(workspace):

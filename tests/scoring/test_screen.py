@@ -8,7 +8,6 @@ from oodguard import Trace
 from oodguard._core.settings.settings import Settings
 from oodguard._drift import comparison
 from oodguard._drift.window.verdict import compare_window
-from oodguard._review import risk
 from oodguard._scoring import baselines, sampling
 from oodguard._scoring.assessing import score_pending
 from oodguard._scoring.conformal import archive
@@ -16,6 +15,7 @@ from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
 from oodguard._scoring.conformal.refitting import refit
 from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._scoring.embedding.vocabulary import read_vocabulary, vocabulary_of
+from oodguard._scoring.reassessing import as_scored_by
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
 from oodguard._wiring import workspace_for
@@ -179,8 +179,9 @@ def test_a_new_baseline_does_not_inherit_the_estimates_of_another(screening):
     score_pending(screening)
     window = comparison.stored_window(screening, "default", Period())
     new = baselines.save(screening, "default", window.baseline.fitted.in_full, "test")
-    for stored in window.sample:
-        again = risk._rescored(screening, stored, window.baseline.fitted, new)
+    for stored, again in zip(
+        window.sample, as_scored_by(screening, new, window.sample), strict=True
+    ):
         assert again.features == new.fitted.assess([stored.trace], Counting())[0].features
 
 

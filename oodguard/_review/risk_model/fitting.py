@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,12 @@ from oodguard._review.risk_model.features import (
     prompt_features,
 )
 from oodguard._review.risk_model.model import Predictor, RiskModel, Term
-from oodguard._scoring.conformal.units import Labels, duplicate_labels, unit_labels
+from oodguard._scoring.conformal.units import Labels, call_labels, unit_labels
 
+T = TypeVar("T")
+
+# Of sessions' calls. Neighbours are much alike, and these keep a fit as short as for single calls.
+_MOST_CALLS_EACH, _MOST_CALLS = 8, 6_000
 # A rarer feature could only memorise its traces.
 _LEAST_SEEN = 3
 # Columns. Newton's method costs their square, and words must not crowd out the measurements.
@@ -30,6 +34,7 @@ _MOST_OTHERS = 150
 # of a measurement, and for an indicator by its kind. These are the ridge penalty.
 _EFFECT = 0.16
 _EFFECT_OF = {"check": 2.0, "answer": 1.0, "model": 0.7, "mode": 0.7, "topic": 0.2, "word": 0.16}
+_EFFECT_OF |= {"tool": _EFFECT_OF["model"], "said": _EFFECT_OF["word"]}
 _STRONG_EFFECT = {"axis.probe": 1.0, "probe_disagreement": 1.0}
 
 # With fewer, a fold is too small to show that a model beats chance.
@@ -63,8 +68,8 @@ class FeatureMatrix:
     def of(cls, rows: Sequence[Features]) -> Self:
         seen = Counter(name for row in rows for name in row)
         common = [name for name, count in seen.most_common() if count >= _LEAST_SEEN]
-        words = [name for name in common if name.startswith("word=")]
-        others = [name for name in common if not name.startswith("word=")]
+        words = [name for name in common if name.startswith(("word=", "said="))]
+        others = [name for name in common if not name.startswith(("word=", "said="))]
         names = sorted(words[:_MOST_WORDS] + others[:_MOST_OTHERS])
         values = np.array([[row.get(name, np.nan) for name in names] for row in rows])
         indicator = np.array(["=" in name for name in names])
@@ -110,7 +115,19 @@ class LabelledTrace:
     scored: Scored
     wrong: bool
     weight: float = 1.0
-    """How many traces it stands for."""
+    """How many traces or sessions it stands for."""
+    earlier: Sequence[Scored] = ()
+    """Where the verdict is on a session, `scored` is its last call, and these are others."""
+
+
+def spread_over(calls: Sequence[T], sessions: int) -> list[T]:
+    """Those of a session's calls to learn from: evenly spaced, and ending with the last.
+
+    >>> spread_over(range(20), sessions=100), spread_over(range(20), sessions=6_000)
+    ([0, 3, 5, 8, 11, 14, 16, 19], [19])
+    """
+    count = min(len(calls), _MOST_CALLS_EACH, max(1, _MOST_CALLS // sessions))
+    return [calls[round(at)] for at in np.linspace(len(calls) - 1, 0, count)[::-1]]
 
 
 def fit_model(examples: Sequence[LabelledTrace], rng: np.random.Generator) -> RiskModel:
@@ -143,22 +160,26 @@ def _fit(
     if min(distinct) < LEAST_OF_EACH:
         return replace(unused, why="the verdicts are on too few distinct prompts and sessions")
     weights = _flattened(np.array([example.weight for example in examples]))
-    design = FeatureMatrix.of(
-        [(prompt_features if prompt_only else all_features)(s) for s in scored]
-    )
+    # Each call of a session gets a risk, so each is learned from. They share its one weight.
+    calls = [(*example.earlier, example.scored) for example in examples]
+    read = prompt_features if prompt_only else all_features
+    design = FeatureMatrix.of([read(call) for own in calls for call in own])
+    lengths = np.array([*map(len, calls)])
+    owner, last = np.repeat(np.arange(len(calls)), lengths), np.cumsum(lengths) - 1
     # A pick weighs 1 and a sampled item hundreds, yet picks teach much about the slopes. So the
     # slopes are fitted with milder weights, and the calibration with the full ones.
-    mild = _normalised(np.sqrt(weights))
-    held_out = np.empty(len(wrong))
-    folds = deal_folds(groups, wrong, rng)
+    mild, full = ((each / lengths)[owner] for each in (_normalised(np.sqrt(weights)), weights))
+    held_out = np.empty(len(owner))
+    folds = deal_folds(groups, wrong, rng)[owner]
     for fold in range(_FOLDS):
-        slopes, intercept = design.fit(folds != fold, wrong, mild)
+        slopes, intercept = design.fit(folds != fold, wrong[owner], mild)
         held_out[folds == fold] = design.values[folds == fold] @ slopes + intercept
     # Platt scaling of the held-out log odds.
-    (gain,), shift = logistic(held_out[:, None], wrong, weights, _CALIBRATION_SLOPE)
-    slopes, intercept = design.fit(folds >= 0, wrong, mild)
+    (gain,), shift = logistic(held_out[:, None], wrong[owner], full, _CALIBRATION_SLOPE)
+    slopes, intercept = design.fit(folds >= 0, wrong[owner], mild)
+    held_out = held_out[last]  # One prediction for each verdict.
     held_out_auroc = auroc(wrong, held_out, weights)
-    plain = np.array([plain_score(each, prompt_only=prompt_only) for each in scored])
+    plain = np.array([max(plain_score(c, prompt_only=prompt_only) for c in own) for own in calls])
     score_auroc = auroc(wrong, plain, weights)
     sizes = [min(effective_size(weights[wrong == n]), distinct[n]) for n in (0, 1)]
     why_unused = _why_unused(gain, held_out_auroc, score_auroc, sizes)
@@ -195,7 +216,7 @@ def group_labels(scored: Sequence[Scored]) -> Labels:
     from scipy.sparse.csgraph import connected_components
 
     traces = [each.trace for each in scored]
-    prompts, count = duplicate_labels(traces), len(traces)
+    prompts, count = call_labels(traces), len(traces)
     links = coo_array((np.ones(count), (prompts, count + unit_labels(traces))), (2 * count,) * 2)
     joined = connected_components(links, directed=False)[1][prompts].astype(np.intp)
     # A prompt such as "thanks" can chain most sessions into one.

@@ -1,7 +1,7 @@
 """The current verdict on a trace or a session, from all that has been said of it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -70,19 +70,18 @@ def current_verdict(history: Sequence[Verdict]) -> CurrentVerdict | None:
     )
 
 
-def session_verdict(on_calls: Sequence[CurrentVerdict]) -> CurrentVerdict | None:
-    """From the strongest source: its last word on the session, or else on a call that is wrong.
+def deciding(on_calls: Mapping[int, CurrentVerdict]) -> int:
+    """The call whose verdict holds for its session. Each verdict must say right or wrong.
 
-    Each of `on_calls` says right or wrong.
+    The strongest source decides: by its last word on the session, or else by a call that is wrong.
     """
 
-    def strength(verdict: CurrentVerdict) -> tuple[int, bool, float]:
+    def strength(key: int) -> tuple[int, bool, float]:
+        verdict = on_calls[key]
         tie = verdict.time.timestamp() if verdict.whole_session else not verdict.correct
         return -SOURCES.index(verdict.source), verdict.whole_session, tie
 
-    if not on_calls:
-        return None
-    return replace(max(on_calls, key=strength), volunteered=any(v.volunteered for v in on_calls))
+    return max(on_calls, key=strength)
 
 
 def _first(verdicts: Sequence[Verdict], name: str) -> Any:

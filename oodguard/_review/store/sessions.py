@@ -14,6 +14,7 @@ from oodguard._core.storable import digest
 from oodguard._core.store import apps
 from oodguard._core.store.schema import Key, metadata, pages, upsert
 from oodguard._ingest.store import traces
+from oodguard._review.rules.precedence import CurrentVerdict
 from oodguard._review.rules.sessions import Call
 from oodguard._review.store import current_verdicts
 from oodguard._review.store.error_totals import Contribution
@@ -131,12 +132,17 @@ def most_suspect(connection: sa.Connection, sessions: Iterable[Session]) -> dict
     return {row.session: row.trace for row in rows}
 
 
-def judged_calls(connection: sa.Connection, sessions: Iterable[Session]) -> list[sa.Row[Any]]:
-    """Rows of `session`, `trace` and the current verdict, for calls known to be right or wrong."""
+def judged_calls(
+    connection: sa.Connection, sessions: Iterable[Session]
+) -> dict[int, dict[int, CurrentVerdict]]:
+    """By session and by call, the verdicts that say right or wrong."""
     query = sa.select(calls.c.session, calls.c.trace, *current_verdicts.COLUMNS)
     query = query.join(current_verdicts.table, _own.trace == calls.c.trace)
     query = query.where(_own.correct.is_not(None))
-    return _paged(connection, query, calls.c.session, [each.key for each in sessions])
+    found: defaultdict[int, dict[int, CurrentVerdict]] = defaultdict(dict)
+    for row in _paged(connection, query, calls.c.session, [each.key for each in sessions]):
+        found[row.session][row.trace] = current_verdicts.from_row(row)
+    return found
 
 
 def update(connection: sa.Connection, rows: Sequence[Mapping[str, Any]]) -> None:

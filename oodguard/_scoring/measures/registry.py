@@ -13,6 +13,7 @@ from oodguard._scoring.measures import (
     models,
     prose,
     repetition,
+    straying,
     style,
     tools,
 )
@@ -27,6 +28,7 @@ MEASURES: dict[str, Measure[Any]] = {
     "repetition": repetition.REPETITION,
     "reasoning_style": style.REASONING_STYLE,
     "answer_style": style.ANSWER_STYLE,
+    "straying": straying.STRAYING,
     "generic": generic.GENERIC,
     "latency": latency.LATENCY,
     "tools": tools.TOOLS,

@@ -52,6 +52,14 @@ def test_noise_is_not_learned_from_repeats_of_a_prompt():
     assert model.risk(cases[0].scored) is None
 
 
+def test_noise_is_not_learned_from_the_calls_of_long_sessions():
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(list("abcdefgh"), 5)) for _ in range(50)]
+    runs = [[scored(word, rng.random(), reasoning=word)] * 8 for word in words]
+    model = fit([LabelledTrace(last, rng.random() < 0.5, earlier=rest) for last, *rest in runs])
+    assert (model.full.used, model.full.verdicts) == (False, 50)
+
+
 def test_a_model_that_ranks_worse_than_the_score_is_not_used():
     rng = np.random.default_rng(0)
     wrong = rng.random(200) < 0.3
