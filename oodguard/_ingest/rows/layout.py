@@ -37,7 +37,8 @@ _WRAPPERS = frozenset(
 _OF_RUNS = {
     plain(name): part
     for part, names in {
-        "turns": "steps intermediate_steps trajectory traj dialogue dialog turns transcript chat",
+        "turns": "steps intermediate_steps trajectory traj dialogue dialog turns transcript chat "
+        "contents",
         "task": "task goal objective",
         "outcome": "success succeeded resolved solved",
         "run": "run episode episode_id",

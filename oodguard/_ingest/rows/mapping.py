@@ -15,6 +15,7 @@ from oodguard._ingest.rows.times import NotATimeError, is_time_of_day
 from oodguard._ingest.rows.values import restore
 from oodguard._trace.payloads.build import make_trace
 from oodguard._trace.payloads.draft import Reply
+from oodguard._trace.payloads.fields import fields_of, first
 from oodguard._trace.payloads.messages import message_of, role_of
 from oodguard._trace.payloads.reply import read_reply
 from oodguard._trace.payloads.request import Request, read_request
@@ -180,7 +181,9 @@ class Row:
             self.taken.columns |= {"prompt": "prompt", "answer": "answer"}
             prompt, answer = self._cells["prompt"], self._cells["answer"]
             if not values.is_absent(prompt):
-                said = None if values.is_absent(answer) else values.text(answer)
+                # CSV cannot tell an empty answer from none, but a tool call is a reply.
+                unsaid = "" if fields.get("tool_calls") and "reasons" in self._record else None
+                said = unsaid if values.is_absent(answer) else values.text(answer)
                 return Request(values.text(prompt)), Reply(answer=said)
         request, reply = self._request()
         if "history" not in self.taken.columns.values():  # That column was the whole conversation.
@@ -314,7 +317,8 @@ def _request_in(cell: Any) -> tuple[Request, Reply, Sequence[Any]]:
         return _request_in(inner)
     chat = cell.get("messages") if isinstance(cell, Mapping) else cell
     if not isinstance(chat, list | tuple) or not chat:
-        return request, Reply(), ()
+        inner = first(fields_of(cell), "contents", "input", "conversations")
+        return request, Reply(), values.messages(inner)
     if role_of(message_of(chat[-1])) == "assistant":
         with suppress(ValueError):
             return request, read_reply(chat, request.model), chat

@@ -22,6 +22,8 @@ _FEWEST_EXAMPLE_PROMPTS = 3
 # Where fewer than one row in this many starts another, it is by chance, as once in mtbench101's
 # 1,388. In a log of growing rows nearly all do.
 _BY_CHANCE = 100
+# Exchanges that a window of history may drop from one call to the next. Each costs a look-up.
+_MOST_DROPPED = 3
 # Many real conversations open with these, and are answered alike.
 _GREETING = re.compile(
     r"\W{0,3}(?:hi|hello|hey|good \w{1,9}|start|help|hola|hallo|bonjour|你好)(?: there)?\W{0,3}",
@@ -47,10 +49,15 @@ class Overlap:
         self._seen = Scratch()
         self._survey = cache(survey)
 
-    def is_one_run(self, name: str, call: Trace) -> bool:
-        """Whether rows with this `run` have all begun alike. It may also name an experiment."""
+    def is_one_run(self, name: str, call: Trace, *, is_agent: bool) -> bool:
+        """Whether `run` names this call's run, and not an experiment whose rows begin otherwise.
+
+        A plain call belongs to a run only if another row of it shows a history or a tool.
+        """
         said = (each["content"] for each in call.history if each["role"] == "user")
         opening = _digest("run", name, next(said, call.prompt))
+        if not is_agent:
+            return self._count(opening) > 0
         if self._seen.count(_digest("run", name)) == 1:
             self._seen.count(opening)
         return self._seen.counted(opening) > 0
@@ -66,6 +73,8 @@ class Overlap:
         ends = [scope + (each.alone if last.session else each.answered) for each in points]
         own = scope + points[-1].asked if last.answer is None else ends[-1]
         self._seen.count(own)
+        for dropped in range(1, min(_MOST_DROPPED + 1, len(calls))):
+            self._seen.count(_window(scope, points[dropped:]))
         if last.id:
             self._seen.count(own + _digest(last.id))
         if self._seen.counted(b"after" + points[-1].answered):
@@ -77,7 +86,14 @@ class Overlap:
                     self._seen.count(_OVERLAPS)
                     if self._goes_on(last, end, rows, is_first=place == examples):
                         return place + 1
-        return examples
+        return len(calls) - 1 if self._is_trimmed(scope, points) else examples
+
+    def _is_trimmed(self, scope: bytes, points: Sequence[_Point]) -> bool:
+        """Whether all its earlier calls are the end of another row, as in a sliding window."""
+        if len(points) == 1:
+            return False
+        before = _window(scope, points[:-1])
+        return self._count(before) > (before == _window(scope, points[1:]))
 
     def _goes_on(self, last: Trace, end: bytes, rows: int, *, is_first: bool) -> bool:
         """Whether a row goes on from the `rows` that end as it begins."""
@@ -109,6 +125,10 @@ class Overlap:
 
 def _scope(call: Trace) -> bytes:
     return _digest(call.session, call.user, None if call.session else call.model)
+
+
+def _window(scope: bytes, points: Sequence[_Point]) -> bytes:
+    return scope + _digest("window", *(each.alone.hex() for each in points))
 
 
 def _points(calls: Sequence[Trace]) -> list[_Point]:

@@ -20,7 +20,7 @@ from oodguard._trace.records import Trace
 
 # Longer than any id, and shorter than a conversation that is written out as text.
 _LONGEST_NAME = 128
-_OF_REQUESTS = ("messages", "prompt", "input", "inputs", "request")
+_OF_REQUESTS = ("messages", "prompt", "input", "inputs", "request", "contents")
 
 
 def with_its_calls(row: Row, overlap: Overlap) -> Trace:
@@ -66,8 +66,8 @@ def _in_session(row: Row, trace: Trace, overlap: Overlap, *, goes_on: bool) -> T
         name = values.label(cell) if isinstance(cell, str | int | float) else ""
         if not 0 < len(name) <= _LONGEST_NAME or len(name.split()) > 1:
             continue
-        is_agent = goes_on or trace.history or trace.tool_calls
-        if part == "conversation" or (is_agent and overlap.is_one_run(name, trace)):
+        is_agent = goes_on or bool(trace.history or trace.tool_calls)
+        if part == "conversation" or overlap.is_one_run(name, trace, is_agent=is_agent):
             row.taken.columns[column] = "session"
             return replace(trace, session=name)
     return trace

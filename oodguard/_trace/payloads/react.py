@@ -30,7 +30,8 @@ _LABEL = re.compile(
 )
 _CUE = re.compile(r"\nThought(?: \d{1,4})?:\s{0,9}\Z")
 _RESULT = re.compile(r"\s{0,9}Observation(?: \d{1,4})?:")
-_CALL = re.compile(r"`?([A-Za-z_][\w.-]{0,63})(?:\[(.*)\]|\((.*)\))?`?", re.DOTALL)
+# A reply that was cut off leaves its bracket open.
+_CALL = re.compile(r"`?([A-Za-z_][\w.-]{0,63})(?:\[(.*?)\]?|\((.*)\))?`?", re.DOTALL)
 _ENDINGS = ("finish", "final answer")
 # Messages that are looked through for a result, so that other chats cost the same at any turn.
 _LATEST = 10

@@ -72,6 +72,11 @@ def test_a_run_gives_its_calls_in_order_and_its_totals_once(ingest):
         {"messages": json.dumps(chat("a", 2))},
         {"request": {"messages": chat("a", 2)}},
         {"dialogue": chat("a", 2)},
+        {
+            "request": {
+                "contents": [{"role": m["role"], "parts": [m["content"]]} for m in chat("a", 2)]
+            }
+        },
         {"history": [{"user": "a1?", "bot": "a1."}, {"user": "a2?", "bot": "a2."}]},
         {
             "conversations": [
@@ -118,6 +123,16 @@ def test_growing_rows_that_are_sent_one_by_one_and_retried(any_workspace, stated
     for row in snapshots(stated) * 2:
         assert client.post("/v1/ingest", json=[row]).is_success
     assert by_session(seams.stored(any_workspace)) == EVERY
+
+
+def test_rows_whose_history_is_a_sliding_window_give_no_call_again(ingest):
+    rows = [{"messages": chat(name, n)[-4:]} for n in range(1, 5) for name in "ab"]
+    assert by_session(ingest(*rows)) == EVERY
+
+
+def test_a_run_with_a_row_for_each_call_has_its_first_call_too(ingest):
+    rows = [{"run": "r", "messages": chat("a", n)[:-1], "answer": f"a{n}."} for n in (1, 2)]
+    assert [call.session for call in ingest(*rows)] == ["r", "r"]
 
 
 def test_a_log_of_an_agents_requests_has_one_call_in_each_row(ingest):
