@@ -33,7 +33,7 @@ def as_scored_by(
             unread[at] = row.trace
         elif row.assessment.baseline == baseline.version and maker.screen is fitted.screen:
             results[at] = row
-        elif vector_serves(maker, fitted, row.trace.prompt):
+        elif vector_serves(maker, fitted, row.trace):
             embedded[at] = row
         else:
             unread[at] = row.trace
@@ -56,11 +56,11 @@ def _stored(workspace: Workspace, app: str, version: int | None) -> FittedBaseli
         return None
 
 
-def vector_serves(old: FittedBaseline, new: FittedBaseline, prompt: str) -> bool:
+def vector_serves(old: FittedBaseline, new: FittedBaseline, trace: Trace) -> bool:
     """Whether the vector that was stored under one baseline is all that another needs.
 
-    Not if the embedder or the prompt's template has changed. A screen's estimates are its own.
+    Not if the embedder or what it is given has changed. A screen's estimates are its own.
     """
-    if old.screen or new.screen or new.needs_model(prompt):
+    if old.screen or new.screen or new.needs_model(trace):
         return False
-    return (old.fingerprint, old.core(prompt)) == (new.fingerprint, new.core(prompt))
+    return (old.fingerprint, old.embedded(trace)) == (new.fingerprint, new.embedded(trace))

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
 from oodguard import Trace
 from tests import seams, traffic
 from tests.evals.probes.support import model, set_up, work
+from tests.scoring import retrieving
 
 RESTYLED = (
     "**Step 1:** I count {0}!\n\n**Step 2:** I check `{0}` - done! "
@@ -53,6 +55,18 @@ def test_latency_drift(run, backtest, tmp_path):
         traffic.write_log(tmp_path / "usual.jsonl", traffic.usual(200, latency=1.0)),
     )
     assert backtest(traffic.usual(60, seed=1, latency=3.0)) == [("latency_drift", "ticket")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", [replace, partial(retrieving.pasted, layout="labels")])
+def test_retrieval_failure_and_ungrounded_answers(run, backtest, tmp_path, place):
+    usual, later = retrieving.calls(80), retrieving.calls(40, seed=1)
+    run("baseline", "fit", traffic.write_log(tmp_path / "usual.jsonl", map(place, usual)))
+    assert backtest(map(place, later)) == []
+    stuck = {"stuck": lambda call: replace(call, passages=later[0].passages)}
+    for name, fault in (retrieving.FAULTS | stuck).items():
+        kind = "ungrounded_answers" if name == "unsupported_answer" else "retrieval_failure"
+        assert backtest(map(place, map(fault, later))) == [(kind, "page")], name
 
 
 # No command can set the clock, so the kinds that take hours or days go through the seams.

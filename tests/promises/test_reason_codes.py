@@ -8,6 +8,7 @@ import pytest
 
 from oodguard import Baseline, Trace
 from tests import agents, traffic
+from tests.scoring import retrieving
 from tests.scoring.long_prompts import LAYOUTS, QUESTION, around, orders, worksheets
 
 TEMPLATE = "You are a patient tutor who explains each step to a young pupil. Solve this problem:\n"
@@ -58,6 +59,10 @@ def stepped(place=-2, **changes):
     return shop, agents.run(999, **changes)[place]
 
 
+def manuals(rng):
+    return retrieving.calls(40)
+
+
 def asked(prompt, usual=sums):
     return usual, Trace(prompt=prompt)
 
@@ -105,6 +110,10 @@ CASES = {
     "tools new_argument": stepped(0, arguments=lambda order: {"order": order, "all": True}),
     "tools odd_tool_order": stepped(**agents.planning("stock")),
     "tools long_run": stepped(-1, **agents.planning(*["find_order"] * 20, "track")),
+    **{
+        f"retrieval {code}": (manuals, fault(retrieving.calls(1, seed=1)[0]))
+        for code, fault in retrieving.FAULTS.items()
+    },
     "latency slow_reply": replied(latency=30.0),
     "check failed": replied(status="failed"),
     "check aborted": replied(status="aborted"),

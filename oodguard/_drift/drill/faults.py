@@ -37,7 +37,7 @@ class Stage:
         return choices[self.rng.integers(len(choices))]
 
     def passages(self, call: Trace) -> Sequence[str]:
-        return call.passages
+        return self.baseline.passages(call)
 
     @cached_property
     def retrieving(self) -> list[Trace]:

@@ -314,7 +314,7 @@ def _effects(labels: Iterable[tuple[str, str]]) -> set[str]:
 
 
 def _labels(trace: Trace, baseline: FittedBaseline) -> list[tuple[str, str]]:
-    template = baseline.templates.split(trace.prompt).template
+    template = baseline.reader.parts(trace).template
     labels = {
         "model": trace.model,
         "template": _name_of("".join(template)) if has_text(trace) else None,

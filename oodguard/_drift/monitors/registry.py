@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from oodguard._core.intervals import upper_bound
-from oodguard._drift.monitors import excess, mix, models, style, tool_mix
+from oodguard._drift.monitors import excess, mix, models, repeats, style, tool_mix
 from oodguard._drift.monitors.base import Monitor
 from oodguard._drift.monitors.observations import ODD, Observations, Usual
 from oodguard._drift.monitors.turns import is_drawn
@@ -207,6 +207,7 @@ _NEW_MODEL = Symptom("model_swap", "from a new model", models.is_new, NEW_MODEL_
 _TOOL_MIX = Symptom(
     "tool_drift", "to the tools that grew", tool_mix.of_a_grown_tool, by_window=True
 )
+_STUCK = Symptom("retrieval_failure", "with the same passages as another question", repeats.repeats)
 # An answer has fewer habits, which follow the question more, so it must move further. In
 # intercode_sql, tasks of one hardness alone move it by 0.01 to 0.03, and another model by 0.05.
 _reasoning_style = partial(_style, "reasoning_style", 0.012, "reasoning_drift", "reasoning")
@@ -234,6 +235,7 @@ _BUILT_IN: Mapping[str, Entry] = {
     ),
     "model": Entry(models.ModelMonitor, {models.COLUMN: _NEW_MODEL}, 0.005, "all"),
     "tools": Entry(tool_mix.ToolMixMonitor, {"mix": _TOOL_MIX}, 0.005, reads=tool_mix.first_uses),
+    "same_passages": Entry(repeats.RepeatMonitor, {repeats.SIGNAL: _STUCK}, 0.02, "all"),
     "collapse_on_changed": replace(_rates(_COLLAPSE, 0.01), cohort="reshaped"),
     "checks_on_changed": replace(_rates(_CHECKS, 0.01), cohort="odd"),
 }

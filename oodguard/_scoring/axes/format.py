@@ -246,7 +246,8 @@ def _weigh(items: dict[str, int], rarity: _Rarities) -> float:
 
 
 def _system_sentences(query: Query) -> dict[str, str]:
-    return _keyed_sentences(both_ends(query.trace.system or "", 64_000))
+    system = query.trace.system if query.parts.system is None else query.parts.system
+    return _keyed_sentences(both_ends(system or "", 64_000))
 
 
 @lru_cache(maxsize=64)
@@ -267,6 +268,6 @@ def _system_change(new: list[str]) -> str:
 
 
 def _template_change(query: Query) -> str:
-    if query.parts.core == query.trace.prompt:
+    if query.parts.core == query.parts.whole:
         return "it lacks the template that usual prompts have"
     return "its template differs from the usual ones: a part is edited, added or missing"

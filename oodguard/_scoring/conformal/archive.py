@@ -30,7 +30,7 @@ from oodguard._trace.records import Trace
 
 FORMAT_VERSION = 2
 """Of the members and the recipe. Every released format must still be read."""
-MEASUREMENT = 3
+MEASUREMENT = 4
 """Raised once in any release that fits or scores differently. The release tests see to that."""
 
 _FAILED_NOTE = re.compile(r"Left out [\d,]+ of ([\d,]+) traces:.{0,80}? ([\d,]+) failed")

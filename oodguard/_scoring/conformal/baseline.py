@@ -19,11 +19,14 @@ from oodguard._scoring.conformal.topics import Topic
 from oodguard._scoring.conformal.units import Labels, call_key
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._scoring.measures.registry import STAMP, Measures, declared_columns
+from oodguard._scoring.measures.retrieval import RELEVANCE
 from oodguard._scoring.measures.stored import UsualRows, table_of
 from oodguard._scoring.prompts.middles import Middle, Middles, is_long
 from oodguard._scoring.prompts.nearest import Index, on_grid, unit_length
 from oodguard._scoring.prompts.query import Query, in_batches, prepare
-from oodguard._scoring.prompts.templates import Parts, Templates
+from oodguard._scoring.prompts.reader import Reader
+from oodguard._scoring.prompts.relevance import relevance_key, relevances
+from oodguard._scoring.prompts.templates import Parts
 from oodguard._scoring.text.words import both_ends
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, Assessment, Neighbor, Reason, Shift, Trace
@@ -62,9 +65,11 @@ class FittedBaseline:
     """The unit of each calibration row."""
     answers_recorded: bool
     """Whether calls usually come with an answer, so that an absent one is a fault."""
-    templates: Templates
+    reader: Reader
     middles: Middles | None
     """None where few prompts are long."""
+    relevances: dict[str, float]
+    """Of the members' passages, by `relevance_key`, so that they are scored again with no model."""
     measures: Measures
     scorer: Scorer
     threshold: Threshold
@@ -117,12 +122,21 @@ class FittedBaseline:
         )
 
     def core(self, prompt: str) -> str:
-        """The prompt with its template set aside."""
-        return self.templates.split(prompt).core
+        """The prompt with its template and its passages set aside."""
+        return self.reader.core(prompt)
 
-    def needs_model(self, prompt: str) -> bool:
+    def passages(self, trace: Trace) -> Sequence[str]:
+        """Those that it was given, or else those in its prompt or system message."""
+        return self.reader.parts(trace).passages or ()
+
+    def embedded(self, trace: Trace) -> str:
+        """The text behind its vector."""
+        return self.reader.parts(trace).embedded
+
+    def needs_model(self, trace: Trace) -> bool:
         """Whether scoring it takes more than its vector, so that `rescore` would miss a part."""
-        return bool(self.middles) and is_long(self.core(prompt))
+        parts = self.reader.parts(trace)
+        return bool((self.relevances and parts.passages) or (self.middles and is_long(parts.core)))
 
     def excerpt(self, member: Trace) -> str:
         """A member as it is quoted among neighbours."""
@@ -144,11 +158,11 @@ class FittedBaseline:
         results: list[Scored] = []
         for start in range(0, len(traces), _BATCH):
             batch = traces[start : start + _BATCH]
-            parts = [self.templates.split(trace.prompt) for trace in batch]
+            parts = [*map(self.reader.parts, batch)]
             if self.screen:
                 results += self._screened(self.screen, batch, parts, embedder, advance)
             else:
-                vectors = embed_cores([part.core for part in parts], embedder, advance)
+                vectors = embed_cores([part.embedded for part in parts], embedder, advance)
                 results += self._score(self._read(batch, parts, vectors, embedder))
         return results
 
@@ -171,7 +185,12 @@ class FittedBaseline:
         if again:
             traces, declared = [scored[row].trace for row in again], declared_columns()
             vectors = on_grid(np.nan_to_num([scored[row].vector for row in again]))
-            for batch in in_batches(self._queries(traces, vectors)):
+            stored = [scored[row].features.get(RELEVANCE) for row in again]
+            queries = (
+                replace(query, relevance=cosine) if isinstance(cosine, float) else query
+                for query, cosine in zip(self._queries(traces, vectors), stored, strict=True)
+            )
+            for batch in in_batches(queries):
                 self.measures.fill(batch)
                 for query in batch:
                     old = scored[row := again[query.row]]
@@ -212,8 +231,8 @@ class FittedBaseline:
         advance: Advance | None,
     ) -> list[Scored]:
         """Only a true vector can raise a flag, so the screen adds none and the promise holds."""
-        vectors, odd = screen.sift([part.core for part in parts], vocabulary_of(embedder))
-        vectors[odd] = embed_cores([parts[row].core for row in odd], embedder, advance)
+        vectors, odd = screen.sift([part.embedded for part in parts], vocabulary_of(embedder))
+        vectors[odd] = embed_cores([parts[row].embedded for row in odd], embedder, advance)
         results = [*self._score(self._read(traces, parts, vectors, embedder))]
         doubted = sorted({row for row, s in enumerate(results) if s.assessment.flagged} - set(odd))
         again = self.in_full.assess([traces[row] for row in doubted], embedder)
@@ -242,19 +261,17 @@ class FittedBaseline:
     def _queries(
         self, traces: Sequence[Trace], vectors: Vectors, units: Labels | None = None
     ) -> Iterator[Query]:
-        parts = [self.templates.split(trace.prompt) for trace in traces]
-        middles = [self.middles.recall(trace.prompt) for trace in traces] if self.middles else []
-        return prepare(traces, parts, vectors, self.index, units, middles)
+        parts = [*map(self.reader.parts, traces)]
+        known = recalled(parts, self.middles, self.relevances)
+        return prepare(traces, parts, vectors, self.index, units, *known)
 
     def _read(
         self, traces: Sequence[Trace], parts: Sequence[Parts], vectors: Vectors, embedder: Embedder
     ) -> Iterator[Query]:
-        middles: list[Middle] = []
-        if self.middles:
-            embed = partial(embed_cores, embedder=embedder, advance=None)
-            prompts, cores = [trace.prompt for trace in traces], [part.core for part in parts]
-            middles = self.middles.read(prompts, cores, vectors, self.index, embed)
-        return prepare(traces, parts, vectors, self.index, middles=middles)
+        embed = partial(embed_cores, embedder=embedder, advance=None)
+        middles = self.middles.read(parts, vectors, self.index, embed) if self.middles else []
+        cosines = relevances(parts, embed) if self.relevances else []
+        return prepare(traces, parts, vectors, self.index, None, middles, cosines)
 
     def _score(self, queries: Iterator[Query], *, explain: bool = False) -> Iterator[Scored]:
         for batch in in_batches(queries):
@@ -332,6 +349,16 @@ def embed_cores(cores: Sequence[str], embedder: Embedder, advance: Advance | Non
     if advance and len(texts) < len(cores):
         advance(len(cores) - len(texts))
     return vectors
+
+
+def recalled(
+    parts: Sequence[Parts], middles: Middles | None, cosines: dict[str, float]
+) -> tuple[list[Middle], list[float | None]]:
+    """What the model read of a baseline's own calls beside their vectors. Nothing, of any other."""
+    return (
+        [middles.recall(each.whole) for each in parts] if middles else [],
+        [cosines.get(relevance_key(each)) for each in parts] if cosines else [],
+    )
 
 
 def as_if_new(baseline: FittedBaseline, traces: Sequence[Trace]) -> dict[int, Scored]:

@@ -12,7 +12,7 @@ from oodguard._core.scored import Scored
 from oodguard._core.vectors import Embedder, Vectors
 from oodguard._scoring.axes.registry import fit_axes
 from oodguard._scoring.axes.task import TaskAxis
-from oodguard._scoring.conformal.baseline import FittedBaseline, embed_cores
+from oodguard._scoring.conformal.baseline import FittedBaseline, embed_cores, recalled
 from oodguard._scoring.conformal.calibration import LEAST_BLOCKS, units_needed
 from oodguard._scoring.conformal.ranking import combine
 from oodguard._scoring.conformal.scorer import FLAGGING, ScaledAxis, Scorer
@@ -34,7 +34,8 @@ from oodguard._scoring.measures.registry import Measures
 from oodguard._scoring.prompts.middles import Middles
 from oodguard._scoring.prompts.nearest import Index
 from oodguard._scoring.prompts.query import Query, in_batches, prepare
-from oodguard._scoring.prompts.templates import Templates
+from oodguard._scoring.prompts.reader import Reader
+from oodguard._scoring.prompts.relevance import usual_relevances
 from oodguard._scoring.text.words import counted
 from oodguard._trace.errors import InputError
 from oodguard._trace.history import is_step
@@ -87,15 +88,15 @@ def fit_baseline(
     fit, held = parts.fit, parts.calibration
 
     distinct = np.sort(fit[np.unique(prompts[fit], return_index=True)[1]])
-    templates = Templates.learn([members[row].prompt for row in distinct], units[distinct].tolist())
-    pieces = [templates.split(member.prompt) for member in members]
-    cores = [pieces[row].core for row in (*fit, *held)]
+    reader = Reader.learn([members[row] for row in distinct], units[distinct].tolist())
+    pieces = [*map(reader.parts, members)]
+    cores = [pieces[row].embedded for row in (*fit, *held)]
     vectors = embed_cores(cores, embedder, advance)
     index = Index.build(vectors[: len(fit)], units[fit])
     held_vectors = vectors[len(fit) :]
     embed = partial(embed_cores, embedder=embedder, advance=None)
-    asked = [members[row].prompt for row in (*fit, *held)]
-    middles = Middles.fit(asked, cores, vectors, index, embed)
+    read = [pieces[row] for row in (*fit, *held)]
+    middles, relevances = Middles.fit(read, vectors, index, embed), usual_relevances(read, embed)
 
     place_of_prompt = np.full(duplicates.max() + 1, -1)
     place_of_prompt[duplicates[fit]] = np.arange(len(fit))
@@ -104,8 +105,8 @@ def fit_baseline(
 
     def queries(rows: Labels, their_vectors: Vectors, own: Labels | None) -> list[Query]:
         chosen, cut = [members[row] for row in rows], [pieces[row] for row in rows]
-        read = [middles.recall(each.prompt) for each in chosen] if middles else []
-        return [*prepare(chosen, cut, their_vectors, index, own, read)]
+        known = recalled(cut, middles, relevances)
+        return [*prepare(chosen, cut, their_vectors, index, own, *known)]
 
     fit_queries = queries(fit, index.vectors, index.units)
     held_queries = queries(held, held_vectors, None)
@@ -153,8 +154,9 @@ def fit_baseline(
         calibration_vectors=held_vectors,
         calibration_groups=units[held],
         answers_recorded=_answers_recorded(members),
-        templates=templates,
+        reader=reader,
         middles=middles,
+        relevances=relevances,
         measures=measures,
         scorer=scorer,
         threshold=threshold,
@@ -277,7 +279,7 @@ def _split_members(
 def with_screen(baseline: FittedBaseline, vocabulary: Vocabulary) -> FittedBaseline:
     """The threshold and the axes stay as they are, and nothing is embedded."""
     rows = (*baseline.fit_rows, *baseline.calibration_rows)
-    cores = [baseline.core(baseline.members[row].prompt) for row in rows]
+    cores = [baseline.embedded(baseline.members[row]) for row in rows]
     (task,) = (axis for each in baseline.scorer.axes if isinstance(axis := each.axis, TaskAxis))
     screen = Screen.fit(cores, baseline.index, task.means, baseline.calibration_vectors, vocabulary)
     # The baseline's own rows take the path that traffic does: a flag brings the true vector.

@@ -51,7 +51,7 @@ class Recipe:
             notes=fitted.notes,
             topics=fitted.topics,
             topic_centers=fitted.topic_centers,
-            texts=[text_digest(fitted.core(fitted.members[row].prompt)) for row in rows],
+            texts=[text_digest(fitted.embedded(fitted.members[row])) for row in rows],
             vectors=(fitted.index.vectors, fitted.calibration_vectors),
         )
 

@@ -13,6 +13,7 @@ from oodguard._scoring.measures import (
     models,
     prose,
     repetition,
+    retrieval,
     straying,
     style,
     tools,
@@ -32,6 +33,7 @@ MEASURES: dict[str, Measure[Any]] = {
     "generic": generic.GENERIC,
     "latency": latency.LATENCY,
     "tools": tools.TOOLS,
+    "retrieval": retrieval.RETRIEVAL,
     "models": models.MODELS,
 }
 """In the order in which they are measured."""

@@ -18,6 +18,7 @@ from oodguard._scoring.conformal.units import Labels, text_digest
 from oodguard._scoring.prompts.nearest import Index
 from oodguard._scoring.prompts.questions import Embed, Question, Questions
 from oodguard._scoring.prompts.slots import SEARCHED, asks
+from oodguard._scoring.prompts.templates import Parts
 from oodguard._scoring.text import words as text
 
 # In estimated tokens, and under the model's 256 and 128, since code has more tokens than prose.
@@ -66,14 +67,10 @@ class Middles:
 
     @classmethod
     def fit(
-        cls,
-        prompts: Sequence[str],
-        cores: Sequence[str],
-        vectors: Vectors,
-        index: Index,
-        embed: Embed,
+        cls, parts: Sequence[Parts], vectors: Vectors, index: Index, embed: Embed
     ) -> Self | None:
-        """The prompts, cores and vectors are those of the index's rows, and then those held out."""
+        """The parts and vectors are those of the index's rows, and then those held out."""
+        prompts, cores = [each.whole for each in parts], [each.core for each in parts]
         size = len(index.vectors)
         long = [row for row in range(size) if is_long(cores[row])]
         by_unit = defaultdict[int, list[str]](list)
@@ -97,7 +94,7 @@ class Middles:
         distances = fitted._distances(embedded, (around, vectors[owners]), index, passages.units)
         middles = [
             *_joined(questions.read(own_prompts, embed, own_units), picked, distances),
-            *fitted.read(prompts[size:], cores[size:], vectors[size:], index, embed),
+            *fitted.read(parts[size:], vectors[size:], index, embed),
         ]
         for row, middle in zip([*long, *range(size, len(cores))], middles, strict=True):
             if middle:
@@ -106,14 +103,10 @@ class Middles:
         return fitted
 
     def read(
-        self,
-        prompts: Sequence[str],
-        cores: Sequence[str],
-        vectors: Vectors,
-        index: Index,
-        embed: Embed,
+        self, parts: Sequence[Parts], vectors: Vectors, index: Index, embed: Embed
     ) -> list[Middle]:
-        long = [p if is_long(core) else "" for p, core in zip(prompts, cores, strict=True)]
+        cores = [each.core for each in parts]
+        long = [each.whole if is_long(each.core) else "" for each in parts]
         if not any(long):
             return [{} for _ in cores]
         picked = [_pick(core, self.terms, self.units, own=False) for core in cores]

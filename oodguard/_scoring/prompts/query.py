@@ -33,6 +33,8 @@ class Query:
     vector: Vectors
     middle: Middle
     """The oddest passages of a long prompt, which its vector does not cover."""
+    relevance: float | None
+    """Of its passages. None where it has none, or where there is no model to tell."""
     index: Index
     neighbors: Labels
     """The nearest rows of the fit part, nearest first."""
@@ -72,6 +74,7 @@ def prepare(
     index: Index,
     units: Labels | None = None,
     middles: Sequence[Middle] = (),
+    relevances: Sequence[float | None] = (),
 ) -> Iterator[Query]:
     neighbors, similarities = index.nearest(vectors, NEIGHBORS, without=units)
     found = np.isfinite(similarities).sum(axis=1).tolist()
@@ -86,6 +89,7 @@ def prepare(
             terms=text.terms(tokens),
             vector=vectors[row],
             middle=middles[row] if middles else {},
+            relevance=relevances[row] if relevances else None,
             index=index,
             neighbors=neighbors[row, : found[row]],
             similarities=similarities[row, : found[row]],

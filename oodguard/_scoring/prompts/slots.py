@@ -26,7 +26,7 @@ _LEAST_WORDS = 4
 # Both bound the cost of embedding. A cue that marks more texts in one prompt says nothing there.
 _MOST_SLOTS, _MOST_RIVALS = 3, 4
 
-_LABEL = re.compile(r"[^:：>]{1,40}(?::\s|：|>)")
+LABEL = re.compile(r"[^:：>]{1,40}(?::\s|：|>)")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -41,7 +41,7 @@ class Slots:
         """From one prompt of each unit."""
         sample = [[*_lines(prompt)] for prompt in prompts[:: len(prompts) // _SAMPLE + 1]]
         least = max(_LEAST_TEXTS, _SHARE * len(sample))
-        counts = Counter(plain for lines in sample for plain in {_plain(x) for x, _ in lines})
+        counts = Counter(line for lines in sample for line in {plain(x) for x, _ in lines})
         template = frozenset(line for line, count in counts.items() if count >= least)
         lone = defaultdict[str, dict[int, str]](dict)
         for row, lines in enumerate(sample):
@@ -79,10 +79,10 @@ def _lines(prompt: str) -> Iterator[tuple[str, bool]]:
 
 def _by_cue(lines: Sequence[tuple[str, bool]], template: frozenset[str]) -> dict[str, list[str]]:
     """The surer cues of a line come first, and so win where several mark the same texts."""
-    fixed = {row: plain for row, (x, _) in enumerate(lines) if (plain := _plain(x)) in template}
+    fixed = {row: bare for row, (x, _) in enumerate(lines) if (bare := plain(x)) in template}
     marked = defaultdict[str, list[str]](list)
     for row, (line, whole) in enumerate(lines):
-        label = found.group() if (found := _LABEL.match(line)) else ""
+        label = found.group() if (found := LABEL.match(line)) else ""
         if row in fixed or not (said := line.removeprefix(label).strip()):
             continue
         # A heading marks the whole paragraph beside it, and not that paragraph's nearest sentence.
@@ -91,7 +91,7 @@ def _by_cue(lines: Sequence[tuple[str, bool]], template: frozenset[str]) -> dict
             for near in (row - 1, row + 1)
         )
         cues = {
-            f"label {_plain(label)}": label,
+            f"label {plain(label)}": label,
             f"after {before}": before,
             f"before {after}": after,
             "line": whole,
@@ -102,7 +102,7 @@ def _by_cue(lines: Sequence[tuple[str, bool]], template: frozenset[str]) -> dict
     return marked
 
 
-def _plain(line: str) -> str:
+def plain(line: str) -> str:
     """Template text may hold a date or a count."""
     return _DIGITS.sub("0", line)
 

@@ -59,12 +59,28 @@ def dated_position(text: str, position: int) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Parts:
+    """A call as it is scored. `Templates` fills in what the prompt tells, and `Reader` the rest."""
+
     core: str
-    """The prompt without its template."""
+    """The prompt without its template and passages."""
     template: tuple[str, ...] = ()
     """Names for what was set aside, in part and in whole. An edit changes several of them."""
     loose: int = 0
     """Template sentences found outside a whole prefix or suffix. An edit leaves many."""
+    whole: str = ""
+    """What the core was cut from."""
+    passages: tuple[str, ...] | None = ()
+    """None where there is no telling whether the call had any."""
+    system: str | None = None
+    """The system message without its passages, where it may have held some."""
+    context: str = ""
+    """The earlier turn that a follow-up leans on."""
+    conversation: str = ""
+    """What passages should be about: the core and the turns before it, newest first."""
+
+    @property
+    def embedded(self) -> str:
+        return f"{self.core} {self.context}" if self.context else self.core
 
 
 @dataclass(frozen=True)
@@ -100,9 +116,8 @@ class Templates:
         first = f"prefix {self.prefixes.index(prefix) if prefix else None}"
         last = f"suffix {self.suffixes.index(suffix) if suffix else None}"
         template = (first, last, f"{first}, {dropped} inside", f"{first}, {dropped} inside, {last}")
-        return Parts(
-            core if core.strip() else inner if inner.strip() else prompt, template, dropped
-        )
+        core = core if core.strip() else inner if inner.strip() else prompt
+        return Parts(core, template, dropped, prompt)
 
     def _without_shared(self, text: str) -> tuple[str, int]:
         """The text less its long runs of template sentences, and how many sentences went."""

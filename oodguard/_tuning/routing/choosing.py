@@ -78,8 +78,8 @@ def _relearning(app: str) -> UnavailableError:
 
 
 def _embedded_once(workspace: Workspace, baseline: FittedBaseline, scored: Scored) -> Vectors:
-    """Scoring's vector will do, unless it is a screen's guess or leaves out a template."""
+    """Scoring's vector will do, unless it is a screen's guess or is of another text."""
     prompt = scored.trace.prompt
-    if baseline.screen or baseline.core(prompt) != prompt:
+    if baseline.screen or baseline.embedded(scored.trace) != prompt:
         return embed_prompts(workspace, [prompt])
     return contexts_of([prompt], scored.vector[None])

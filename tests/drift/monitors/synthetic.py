@@ -36,10 +36,21 @@ def calls(count, seed=0, seconds_apart=MONTH / 1e6):
         "latency_ratio": rng.normal(0, 0.3, count),
         **dict(zip(TOOL_FAULTS, (of_tools.random((count, 7)).T < 0.004) * 3.0, strict=True)),
         "first_use_slot": of_tools.integers(5, size=count) * 1.0,
+        **retrieval(count, np.random.default_rng([seed, 8])),
     }
     seen = Observations.of(Table(columns, np.arange(count)))
     times = np.arange(count) * float(seconds_apart)
     return replace(seen, times=times, prompts=prompts, topics=topics)
+
+
+def retrieval(count, rng):
+    return {
+        "passages_missing": (rng.random(count) < 0.03) * 1.0,
+        "passages_irrelevant": rng.normal(0, 1, count),
+        "passages_duplicated": rng.exponential(0.06, count),
+        "passages_key": rng.integers(1_000, size=count) * 1.0,
+        "answer_ungrounded": rng.normal(0.25, 0.15, count),
+    }
 
 
 def in_sessions(lengths, seed=0, at_once=1):
@@ -103,6 +114,12 @@ new_model = setting("new_model", 7)
 slow = setting("latency_ratio", np.log(4))
 new_reasoning_style = setting("reasoning_style", 50, 0)
 new_answer_style = setting("answer_style", 70, 0)
+
+
+def stuck_passages(stream, where):
+    """On a near topic, so that they are hardly less relevant than usual."""
+    setting("passages_key", 7)(stream, where)
+    setting("passages_irrelevant", 0.5)(stream, where)
 
 
 def incidents(changes):

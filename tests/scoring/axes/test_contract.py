@@ -18,7 +18,6 @@ from oodguard._scoring.prompts.middles import ODD_PASSAGE, ODD_QUESTION, STRAY_Q
 from oodguard._scoring.prompts.nearest import Index
 from oodguard._scoring.prompts.query import prepare
 from oodguard._scoring.prompts.templates import Parts
-from oodguard._trace.records import AXES
 from tests.scoring.hashed import HASHED
 from tests.traffic import ODD, usual
 
@@ -28,13 +27,14 @@ TEXT = st.text(st.characters(), max_size=80)
 
 def queries(traces, index=None):
     vectors = embed_cores([trace.prompt for trace in traces], HASHED, None)
-    parts = [Parts(trace.prompt) for trace in traces]
+    parts = [Parts(trace.prompt, passages=(f"On {trace.prompt}",)) for trace in traces]
     codes = (ODD_QUESTION, STRAY_QUESTION, ODD_PASSAGE)
     middles = [dict.fromkeys(codes, Passage(trace.prompt, 0.7)) for trace in traces]
+    read = middles, [len(trace.prompt) % 10 / 10 for trace in traces]
     if index:
-        return list(prepare(traces, parts, vectors, index, middles=middles))
+        return list(prepare(traces, parts, vectors, index, None, *read))
     units = duplicate_labels(traces)
-    return list(prepare(traces, parts, vectors, Index.build(vectors, units), units, middles))
+    return list(prepare(traces, parts, vectors, Index.build(vectors, units), units, *read))
 
 
 def step_of(tool):
@@ -117,7 +117,7 @@ def test_a_fit_row_is_not_excused_by_its_own_presence(axis, fit_part):
     left_out, counted = (reading.signals for reading in axis.measure([odd, repeat]))
     excess = max(left_out[code] - counted[code] for code in left_out)
     # A measure's own axis may be a plain count, which no neighbour can excuse.
-    assert excess > 0 if axis.name in AXES else excess >= 0
+    assert excess >= 0 if axis.name in ("latency", "retrieval") else excess > 0
 
 
 def test_every_reason_code_is_documented(axis):

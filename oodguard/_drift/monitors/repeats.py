@@ -1,0 +1,53 @@
+"""Finds a retriever that hands the same passages to other conversations, whatever they ask.
+
+A call is measured without regard to any other, so it only has a key for its passages. Which keys
+come back is worked out here, where there is a memory, and is then tested as any rate is.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oodguard._drift.monitors.base import SignalChange, State
+from oodguard._drift.monitors.excess import ExcessMonitor
+from oodguard._drift.monitors.observations import Observations, Usual
+from oodguard._scoring.measures.base import Excess
+from oodguard._scoring.measures.table import Floats, Mask, Table
+
+SIGNAL = "same_passages"
+
+# Calls with passages. It sees one replica in ten that is stuck, and even a small baseline has
+# enough calls to show how often a usual key comes back within it.
+_MEMORY = 32
+# Live calls bunch by subject more than the baseline's rows, which are read in a random order.
+_TEST = Excess(column=SIGNAL, floor=0.03, most_gain=20)
+
+
+class RepeatMonitor:
+    def __init__(self, usual: Usual) -> None:
+        self._rates = ExcessMonitor(replace(usual, seen=_marked([], usual.seen)), {SIGNAL: _TEST})
+        self.is_blind = self._rates.is_blind
+
+    def update(
+        self, state: State, units: Observations, watched: Mask, rarity: Floats
+    ) -> list[SignalChange]:
+        marked = _marked(state.setdefault("recent", []), units)
+        return self._rates.update(state, marked, watched, rarity)
+
+
+def repeats(calls: Observations, *_: Observations) -> Floats:
+    return _marked([], calls).columns[SIGNAL]
+
+
+def _marked(recent: list[list[int]], calls: Observations) -> Observations:
+    """With 1 for a call whose passages another session has just had, and fit it less well than
+    usual ones do. Many users who ask the same thing rightly get the same passages."""
+    keys, loose = calls.columns["passages_key"], calls.columns["passages_irrelevant"] > 0
+    askers = np.where(calls.sessions, calls.sessions, calls.prompts)
+    marks = np.full(len(calls), np.nan)
+    for row in np.flatnonzero(~np.isnan(keys)).tolist():
+        key, asker = int(keys[row]), int(askers[row])
+        marks[row] = loose[row] and any(k == key and other != asker for k, other in recent)
+        recent.append([key, asker])
+        del recent[:-_MEMORY]
+    return replace(calls, columns=Table({SIGNAL: marks}, np.arange(len(calls))))
