@@ -14,6 +14,7 @@ from oodguard._scoring.store import assessments
 
 # An old log that has just been loaded gets this long to be sampled for review and described.
 GRACE = timedelta(days=1)
+# It reads whole tables, and retention is stated in days.
 _SWEEP_EVERY = timedelta(days=1)
 
 

@@ -48,10 +48,13 @@ def living_arrivals(
     workspace: Workspace, connection: Connection, arrived: Sequence[Arrival]
 ) -> Sequence[Arrival]:
     """Those that are not forgotten."""
-    if not (erased := _buried(connection, (m for each in arrived for m in _owner_marks(each)))):
+    marks = (m for each in arrived for m in (*_owner_marks(each), _identity_mark(each)))
+    if not (erased := _buried(connection, marks)):
         return arrived
     redact, living = redactor(workspace).trace, []
     for arrival in arrived:
+        if _identity_mark(arrival) in erased:  # Its session or user may have been given to it here.
+            continue
         if erasures := [erased[mark] for mark in _owner_marks(arrival) if mark in erased]:
             if (time := _trusted_time(arrival.trace)) and time <= max(erasures):
                 continue
@@ -93,17 +96,20 @@ def _owner_marks(arrival: Arrival) -> list[Mark]:
     return [*owner_marks(arrival.trace), ("trace", arrival.first_id)]
 
 
+def _identity_mark(arrival: Arrival) -> Mark:
+    return "identity", arrival.identity.stated.hex()
+
+
 def _trusted_time(trace: Trace) -> datetime | None:
     return None if is_misdated(trace, datetime.now(UTC)) else trace.time
 
 
 def _is_erased_call(connection: Connection, arrival: Arrival, text: Mark) -> bool:
-    identities = (arrival.identity, arrival.first_identity)
-    exact: list[Mark] = [("identity", each.stated.hex()) for each in identities]
+    exact: Mark = "identity", arrival.first_identity.stated.hex()
     named: list[Mark] = [("judged", str(arrival.trace.id)), ("judged", arrival.first_id)]
     worded: Mark = "worded", arrival.first_id
-    buried = _buried(connection, [text, worded, *exact, *named])
-    if not buried.keys().isdisjoint(exact):
+    buried = _buried(connection, [text, worded, exact, *named])
+    if exact in buried:
         return True
     if time := _trusted_time(arrival.trace):
         return text in buried and time <= buried[text]  # Its clock ran ahead.

@@ -18,6 +18,7 @@ from oodguard._trace.records import Trace, answered_by_fallback
 # A session is drawn whole unless it would be more than a fortieth of the sample, and 50 calls. Then
 # it is drawn in runs, so that one constant id still gives a sample from all over the log.
 _LEAST_RUNS, _SHORTEST_RUN = 40, 50
+# It bounds memory. A session that falls out starts its count again, and so stays in its first run.
 _MOST_OPEN_SESSIONS = 50_000
 
 

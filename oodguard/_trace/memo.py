@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 _Value = TypeVar("_Value")
 
-# Some hundred conversations that each fill a context window of 32,000 tokens.
+# About a hundred conversations that each fill a context window of 32,000 tokens.
 _MOST_CHARACTERS = 16 * 2**20
 # What an entry costs beside its text, so that a great many tiny ones are bounded too.
 _OVERHEAD = 300

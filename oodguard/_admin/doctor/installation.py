@@ -20,6 +20,7 @@ from oodguard._ingest.ingest import open_connector
 from oodguard._ingest.store import traces
 from oodguard._trace.errors import InputError
 
+# Someone is waiting for the answer, so a large database is checked only in part.
 _CHECK_SECONDS = 20
 _NEWEST = 2_000
 _PREFIX = "OODGUARD_"

@@ -18,6 +18,7 @@ from oodguard._trace.records import Period
 
 # Long enough to cover what was tried just before asking.
 _RECENT = timedelta(hours=1)
+# One file or request may end in bad rows. Those that come this long after any good one stand alone.
 _LATE = timedelta(minutes=5)
 _GROWING = (
     "It is provisional: it grows by itself until it covers a week. Until then a collapse and "

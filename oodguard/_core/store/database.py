@@ -23,6 +23,7 @@ WAIT_SECONDS = 15
 _STALLED_SECONDS = 60
 """PostgreSQL ends a write that has stood still this long, so a frozen process frees its locks."""
 
+# For work that can be tried again, and behind which writers queue while it waits.
 _BRIEF_MILLISECONDS = 50
 # A row can often be changed in place on a full disk. This much needs new pages.
 _TRIAL_BYTES = 2**16

@@ -1,6 +1,6 @@
 """Linking new calls to one another and to those that are stored."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from operator import attrgetter
 
 from sqlalchemy import Connection
@@ -23,7 +23,7 @@ def link(connection: Connection, app: str, new: Mapping[bytes, Trace]) -> list[C
     calls = [call_of(secret, trace, identity) for identity, trace in new.items()]
     sequels = [call.sequel for call in calls if call.sequel]
     named = {call.previous_response_id for call in calls if call.previous_response_id}
-    wanted = {
+    wanted: dict[str, Collection[object]] = {
         "ending": {each.ending.key ^ asked for each in sequels for asked in (0, each.asked)},
         "follows": {call.ending.key for call in calls if call.ending},
         "response_id": named,

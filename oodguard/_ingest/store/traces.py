@@ -86,7 +86,7 @@ STATED_TIME_TAG = "oodguard.stated_time"
 _PAGE = 1_000
 _roots_in = itemgetter(*(2 + TRACE_FIELDS.index(name) for name in SHARED_FIELDS))
 # Every batch asks these, and to build a statement takes longer than to run it.
-_BY_IDENTITY = sa.select(*COLUMNS, table.c.identity).where(
+_BY_IDENTITY: sa.Select[Any] = sa.select(*COLUMNS, table.c.identity).where(
     table.c.identity.in_(sa.bindparam("these", expanding=True))
 )
 # In order, or PostgreSQL may read the whole table in the hope of an early match.
@@ -152,7 +152,8 @@ def add(
     shared = dict.fromkeys(chain(*fields)) | {"app": app, "received_at": now}
     rows = [shared | row | {"identity": identity} for identity, row in given.items()]
     insert = upsert(connection, table).on_conflict_do_nothing()
-    added = dict(connection.execute(insert.returning(table.c.identity, table.c.key), rows).all())
+    returning = insert.returning(table.c.identity, table.c.key)
+    added: dict[bytes, int] = dict(connection.execute(returning, rows).all())
     if found:
         parts.add(connection, _roots(given[identity] for identity in added), found)
     return added

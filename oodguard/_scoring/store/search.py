@@ -1,6 +1,6 @@
 """Finding traces, newest first. One call reads a bounded stretch, however many are stored."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -79,7 +79,8 @@ def _holding(
     query = query.where(sa.or_(in_own, *(root.is_not(None) for root in traces.ROOTS)))
     query = query.add_columns(in_own, *traces.ROOTS).execution_options(yield_per=_PAGE)
     with connection.execute(query) as result:
-        for rows in result.partitions():
+        for page in result.partitions():
+            rows: Sequence[Sequence[Any]] = page
             unsure = (root for _, _, own, *roots in rows if not own for root in roots if root)
             holders = parts.holding(connection, unsure, partial(_says, text.casefold()))
             for time, key, own, *roots in rows:

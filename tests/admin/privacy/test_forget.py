@@ -91,7 +91,8 @@ def everywhere(any_workspace, run, home, tmp_path):
     evidence = Evidence(size="", involved=involved, keywords=(MARKER,), examples=(1,), next_step="")
     with workspace.database.write() as connection:
         pending.set_aside(connection, 67, f"ValueError: {MARKER}")
-        steps.add(connection, [Step("tool", "t", "s", None, 0, 1, result=MARKER)], now)
+        span = {"trace_id": "t", "span_id": "s", "parent_id": None, "start": 0, "end": 1}
+        steps.add(connection, [Step(kind="tool", result=MARKER, **span)], now)
         early = Verdict(trace_id="spooled", time=now, author="app", note=MARKER)
         record_feedback(workspace, connection, [early])
         replies.keep(connection, "digest", owner, reply, now, now + timedelta(hours=1))

@@ -10,6 +10,7 @@ import pytest
 
 from oodguard import Trace
 from oodguard._admin.retention import Retention
+from oodguard._ingest.sessions.linking import linked
 from oodguard._ingest.store import parts
 from oodguard._scoring.store.search import Search
 from oodguard._server.dashboard.browsing import search_traces
@@ -143,6 +144,16 @@ def test_one_forgotten_call_goes_from_later_histories(workspace, home, gone):
     assert kept.keys() == {call.id for call in calls} - {gone}
     assert [each["content"] for each in kept["chat-3"].history[::4]] == ["Q0", "Q2"]
     assert kept["run-4"].history[-1]["content"] == "Got 3"
+
+
+def test_a_session_that_was_found_stays_forgotten_when_its_log_comes_again(workspace, home):
+    calls, others = marked_run("a"), chat("b", 2)
+    traffic.store(workspace, calls)
+    fit(workspace, [*traffic.usual(30), *linked(calls)])
+    assert forget(workspace, "session", seams.stored(workspace)[0].session).counts["traces"] == 4
+    assert traffic.store(workspace, [*calls, *others]).added == 2
+    fit(workspace, [*traffic.usual(30), *linked(calls)])
+    assert_gone(workspace, home)
 
 
 def test_search_reaches_history_tools_and_passages(any_workspace):
