@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from oodguard import Trace
-from tests import seams, traffic
+from tests import agents, seams, traffic
 from tests.evals.probes.support import model, set_up, work
 from tests.scoring import retrieving
 
@@ -46,6 +46,16 @@ def test_generic_reasoning(run, backtest, tmp_path):
     later = traffic.personal(60, seed=1)
     mixed_up = [replace(t, context=calls[n].context) for n, t in enumerate(later)]
     assert backtest(mixed_up) == [("generic_reasoning", "page")]
+
+
+def test_the_kinds_of_an_agent(run, backtest, tmp_path):
+    run("baseline", "fit", traffic.write_log(tmp_path / "usual.jsonl", agents.runs(80)))
+    for changes, expected in [
+        (agents.returning("503 Service Unavailable"), ("tool_failures", "page")),
+        (agents.stuck("track"), ("agent_loop", "page")),
+        (agents.planning("search", "follow"), ("tool_drift", "ticket")),
+    ]:
+        assert backtest(agents.runs(20, 1_000, **changes)) == [expected]
 
 
 def test_latency_drift(run, backtest, tmp_path):

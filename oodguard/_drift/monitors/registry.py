@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from oodguard._core.intervals import upper_bound
-from oodguard._drift.monitors import excess, mix, models, repeats, style, tool_mix
+from oodguard._drift.monitors import excess, mix, models, repeats, style, tool_mix, tool_results
 from oodguard._drift.monitors.base import Monitor
 from oodguard._drift.monitors.observations import ODD, Observations, Usual
 from oodguard._drift.monitors.turns import is_drawn
@@ -126,6 +126,16 @@ def _mix(share: float, reads: Selection) -> Entry:
     return Entry(mix.MixMonitor, {"mix": symptom}, share, "all", reads)
 
 
+def _constant_results(share: float) -> Entry:
+    tests, phrase = tool_results.TESTS, "of one tool with the result that other calls got"
+    symptoms = {
+        name: Symptom("tool_failures", phrase, partial(tool_results.constant, test))
+        for name, test in tests.items()
+    }
+    build = partial(repeats.RepeatMonitor, mark=tool_results.marked, tests=tests)
+    return Entry(build, symptoms, share, "all")
+
+
 def _unusual_prompts(axis: str) -> Watch:
     test = Excess(
         column=f"axis.{axis}",
@@ -235,6 +245,7 @@ _BUILT_IN: Mapping[str, Entry] = {
     ),
     "model": Entry(models.ModelMonitor, {models.COLUMN: _NEW_MODEL}, 0.005, "all"),
     "tools": Entry(tool_mix.ToolMixMonitor, {"mix": _TOOL_MIX}, 0.005, reads=tool_mix.first_uses),
+    "tool_results": _constant_results(0.005),
     "same_passages": Entry(repeats.RepeatMonitor, {repeats.SIGNAL: _STUCK}, 0.02, "all"),
     "collapse_on_changed": replace(_rates(_COLLAPSE, 0.01), cohort="reshaped"),
     "checks_on_changed": replace(_rates(_CHECKS, 0.01), cohort="odd"),

@@ -4,6 +4,7 @@ A call is measured without regard to any other, so it only has a key for its pas
 come back is worked out here, where there is a memory, and is then tested as any rate is.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,9 @@ from oodguard._scoring.measures.table import Floats, Mask, Table
 
 SIGNAL = "same_passages"
 
+Marking = Callable[[list[list[int]], Observations], Observations]
+"""Gives the calls with their marks for columns, and keeps the list of recent ones up to date."""
+
 # Calls with passages. It sees one replica in ten that is stuck, and even a small baseline has
 # enough calls to show how often a usual key comes back within it.
 _MEMORY = 32
@@ -24,14 +28,20 @@ _TEST = Excess(column=SIGNAL, floor=0.03, most_gain=20)
 
 
 class RepeatMonitor:
-    def __init__(self, usual: Usual) -> None:
-        self._rates = ExcessMonitor(replace(usual, seen=_marked([], usual.seen)), {SIGNAL: _TEST})
+    """Of passages, unless it is given another way to mark the calls, with tests of the marks."""
+
+    def __init__(
+        self, usual: Usual, mark: Marking | None = None, tests: Mapping[str, Excess] | None = None
+    ) -> None:
+        self._mark = mark or _marked
+        seen = self._mark([], usual.seen)
+        self._rates = ExcessMonitor(replace(usual, seen=seen), tests or {SIGNAL: _TEST})
         self.is_blind = self._rates.is_blind
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
     ) -> list[SignalChange]:
-        marked = _marked(state.setdefault("recent", []), units)
+        marked = self._mark(state.setdefault("recent", []), units)
         return self._rates.update(state, marked, watched, rarity)
 
 

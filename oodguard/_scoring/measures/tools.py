@@ -2,6 +2,7 @@
 
 import math
 import re
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -22,10 +23,13 @@ from oodguard._scoring.measures.base import (
 )
 from oodguard._scoring.measures.table import Columns
 from oodguard._scoring.measures.tool_habits import NO_TOOL, SLOTS, Comparison, Habits
-from oodguard._scoring.measures.tool_results import BRIEF, failure_of
+from oodguard._scoring.measures.tool_results import BRIEF, failure_of, is_empty
 from oodguard._scoring.prompts.query import Query
 from oodguard._scoring.text.words import counted, quoted
 from oodguard._trace.records import Trace
+
+KEYS = 2**16
+"""Of a tool's results: so few that one gives no text away, and enough to tell some dozens apart."""
 
 # What providers allow in a tool's name. Anything else may be the model's or a user's own words.
 _NAME = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
@@ -69,7 +73,14 @@ def _of_the_results(seen: Comparison) -> dict[str, float]:
         worst = max(step.news, key=seen.gravity)
         row["tool_failure"] = seen.gravity(worst)
         row["result_slot"] = seen.habits.slots.get(worst.name, math.nan)
+        if not failure_of(worst) and not is_empty(worst.result):
+            row["result_key"] = row["result_slot"] * KEYS + _key(worst.result)
+            row["result_asked_key"] = _key(worst.arguments)
     return row
+
+
+def _key(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace")) % KEYS
 
 
 def _of_the_reply(seen: Comparison, trace: Trace) -> dict[str, float]:
@@ -176,6 +187,7 @@ _FOR_RISK = ("tool_calls_so_far", "tool_errors_so_far", "tools_so_far", "tool_re
 _COLUMNS = (
     *_FOR_RISK,
     *("tool_error", "tool_outage", "tool_failure", "result_slot", "first_use_slot", "early_step"),
+    *("result_key", "result_asked_key"),
     *("new_tools", "new_arguments", "tool_order", "tools_unused"),
 )
 # Facts that usual runs next to never show are given a fine resolution, so that one can flag a call.
@@ -191,7 +203,7 @@ TOOLS = Measure(
     scorings={
         "tool_outage": _scoring("tool_outage", Signal(0.01, strays=0.01), _failed),
         "tool_error": _scoring("tool_error", Signal(0.1, strays=0.01, fallback=True), _failed),
-        "repeated_call": _scoring("tool_repeats", Signal(0.25, strays=0.02), _repeated),
+        "repeated_call": replace(_scoring("tool_repeats", _FACT, _repeated), least=1),
         "new_tool": _scoring(
             "new_tools",
             _FACT,
@@ -252,5 +264,5 @@ TOOLS = Measure(
         ),
     },
     share=0.02,
-    involves={"tools": _naming(_chosen)},
+    involves={"tools": _naming(_chosen), "tool_results": _naming(_failing)},
 )

@@ -35,6 +35,8 @@ def calls(count, seed=0, seconds_apart=MONTH / 1e6):
         "new_model": np.zeros(count),
         "latency_ratio": rng.normal(0, 0.3, count),
         **dict(zip(TOOL_FAULTS, (of_tools.random((count, 7)).T < 0.004) * 3.0, strict=True)),
+        "result_key": of_tools.integers(2**16, size=count) * 1.0,
+        "result_asked_key": of_tools.integers(2**16, size=count) * 1.0,
         "first_use_slot": of_tools.integers(5, size=count) * 1.0,
         **retrieval(count, np.random.default_rng([seed, 8])),
     }

@@ -28,6 +28,7 @@ CHANGES = {
     "latency": (s.slow, "latency_drift"),
     "model": (s.new_model, "model_swap"),
     "tool_failures": (s.setting("tool_failure", 3), "tool_failures"),
+    "tool_results": (s.setting("result_key", 7), "tool_failures"),
     "agent_loop": (s.setting("tool_repeats", 3), "agent_loop"),
     "new_tools": (s.setting("new_tools", 1), "tool_drift"),
     "new_arguments": (s.setting("new_arguments", 1), "tool_drift"),

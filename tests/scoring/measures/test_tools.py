@@ -153,6 +153,12 @@ def test_a_failure_that_is_only_flagged_is_seen(baseline):
     assert (kind, named.partition(":")[0]) == ("tool_failures", "find_order")
 
 
+def test_one_stale_result_for_every_run_is_a_failure(baseline):
+    calls = agents.runs(60, 1_000, **agents.returning('{"order": 7, "weight": 1}', "find_order"))
+    ((kind, named),) = incidents(baseline, calls)
+    assert (kind, named.partition(":")[0]) == ("tool_failures", "find_order")
+
+
 def test_retries_of_a_broken_tool_are_named_for_the_tool(baseline):
     changes = agents.stuck("track") | agents.returning("HTTP 503")
     assert [kind for kind, _ in incidents(baseline, agents.runs(25, 1_000, **changes))] == [
