@@ -20,6 +20,7 @@ from oodguard._reports.sections import (
     probes,
     reasoning,
     review,
+    tools_and_retrieval,
     topics,
     volume,
 )
@@ -34,6 +35,8 @@ SECTIONS: Mapping[str, Callable[[ReportScope], Section | None]] = {
     "distances": distances.section,
     "topics": topics.section,
     "reasoning": reasoning.section,
+    "tools": tools_and_retrieval.tools_section,
+    "retrieval": tools_and_retrieval.retrieval_section,
     "probes": probes.section,
     "errors": review.errors_section,
     "queue": review.queue_section,

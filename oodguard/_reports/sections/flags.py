@@ -38,7 +38,8 @@ def section(scope: ReportScope) -> Section | None:
         f"Baseline {baseline.version}{', which is provisional,' if baseline.provisional else ''} "
         f"flags at most {number(promised, 'share')} of usual traffic."
     )
-    axes = {axis.capitalize(): f"flagged.{axis}" for axis in AXES if axis != "probe"}
+    absent = {"probe"} | {x for x in ("tools", "retrieval") if not scope.this[f"flagged.{x}"]}
+    axes = {axis.capitalize(): f"flagged.{axis}" for axis in AXES if axis not in absent}
     blocks: list[Block] = [
         figures,
         Sentence(promise),
