@@ -26,6 +26,7 @@ def exchange(trace: Trace) -> Markup:
     return together(
         passage("Prompt", trace.prompt, "Empty"),
         passage("Known of the user", trace.context),
+        passage("Passages", "\n\n".join(f"[{n}] {x}" for n, x in enumerate(trace.passages, 1))),
         passage(reasoning, trace.reasoning, _NO_REASONING.get(trace.reasoning_kind, "None")),
         passage("Tool calls", calls),
         passage("Answer", trace.answer, no_answer),

@@ -7,10 +7,23 @@ import streamlit as st
 
 from kit import evidence, frame
 from kit.judging import remark_boxes, verdict_buttons
-from kit.markup import empty, facts, heading, link, notice, show, small_print, table, tag, together
+from kit.markup import (
+    empty,
+    facts,
+    heading,
+    link,
+    notice,
+    passage,
+    show,
+    small_print,
+    table,
+    tag,
+    together,
+)
 from kit.page import Page, choose_app, choose_span, header, linked_number, on_click, tell
 from kit.words import during, share, when
 from oodguard._core.formatting import plain
+from oodguard._review.rules.sessions import transcript
 from oodguard._scoring.store.search import Place, Search
 from oodguard._server.dashboard.backend import Backend
 from oodguard._server.dashboard.browsing import (
@@ -169,7 +182,7 @@ def _one(backend: Backend, found: FoundTrace) -> None:
         _judge(backend, found.key, history := backend.verdicts_on(found.key).history)
     left, right = st.columns([3, 2], gap="large")
     with left:
-        show(evidence.exchange(trace))
+        show(passage("Before this call", transcript(trace.history)), evidence.exchange(trace))
         remark_boxes(found.key)
         if history:
             show(heading("Verdicts"), _history(history))

@@ -96,7 +96,14 @@ def _new_topic(session: Session, stage: Stage) -> Session:
         before, _, after = prompt.rpartition(core) if core else (prompt, "", "")
         return before + stage.any_of(stage.new_topic) + after
 
-    return _reworded(session, in_the_template)
+    def with_a_hit(call: Trace) -> Trace:
+        """Or else the fault would be the retriever's."""
+        if not (found := stage.passages(call)):
+            return call
+        hit = f"{stage.baseline.core(call.prompt).strip()} {found[0]}"
+        return _with_passages(call, found, [hit, *found[1:]])
+
+    return [*map(with_a_hit, _reworded(session, in_the_template))]
 
 
 def _new_template(session: Session, _: Stage) -> Session:
@@ -155,20 +162,21 @@ def _tools_renamed(call: Trace, _: Stage) -> Trace:
 
 
 def _retrieving(choose: Callable[[Sequence[str], Stage], Sequence[str]]) -> Injection:
-    """Puts other passages wherever a call has its own: in the field, the prompt or the system."""
-
     def harm(call: Trace, stage: Stage) -> Trace:
-        if not (old := stage.passages(call)):
-            return call
-        new = choose(old, stage)
-        return replace(
-            call,
-            passages=tuple(new) if call.passages else (),
-            prompt="".join(_swapped(call.prompt, old, new)),
-            system=call.system and "".join(_swapped(call.system, old, new)),
-        )
+        found = stage.passages(call)
+        return _with_passages(call, found, choose(found, stage)) if found else call
 
     return _each_call(harm)
+
+
+def _with_passages(call: Trace, old: Sequence[str], new: Sequence[str]) -> Trace:
+    """Wherever it has its own: in the field, the prompt or the system message."""
+    return replace(
+        call,
+        passages=tuple(new) if call.passages else (),
+        prompt="".join(_swapped(call.prompt, old, new)),
+        system=call.system and "".join(_swapped(call.system, old, new)),
+    )
 
 
 def _swapped(text: str, old: Sequence[str], new: Sequence[str]) -> Iterator[str]:

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from oodguard._core.documents.blocks import Block, Figure, Figures, Section, Sentence, Table
-from oodguard._core.formatting import number, plain
+from oodguard._core.formatting import number
 from oodguard._core.scored import Scored
 from oodguard._reports.scope import ReportScope
 from oodguard._scoring.measures.registry import MEASURES
 from oodguard._scoring.measures.stored import table_of
 from oodguard._scoring.measures.tool_results import failure_of
+from oodguard._scoring.measures.tools import TOOL_NAME
 from oodguard._trace.history import latest_uses
 
 _MOST_TOOLS = 10
@@ -38,10 +39,12 @@ def tools_section(scope: ReportScope) -> Section | None:
     uses_before, errors_before = _uses_and_errors(scope.last_sample)
     rows = tuple(
         (
-            plain(name, 40) or "(unnamed)",
+            name,
             number(uses[name] / uses.total(), "share"),
             number(errors[name] / uses[name], "share"),
-            number(errors_before[name] / uses_before[name] if name in uses_before else None, "share"),
+            number(
+                errors_before[name] / uses_before[name] if name in uses_before else None, "share"
+            ),
         )
         for name in sorted(uses, key=lambda name: (-errors[name], -uses[name], name))[:_MOST_TOOLS]
     )
@@ -75,5 +78,7 @@ def _figures(
 
 
 def _uses_and_errors(sample: Sequence[Scored]) -> tuple[Counter[str], Counter[str]]:
-    uses = [use for each in sample for use in latest_uses(each.trace.history)]
+    """A table goes to every channel, so it names nothing that could be a user's words."""
+    found = (use for each in sample for use in latest_uses(each.trace.history))
+    uses = [use if TOOL_NAME.fullmatch(use.name) else use._replace(name="(other)") for use in found]
     return Counter(use.name for use in uses), Counter(use.name for use in filter(failure_of, uses))

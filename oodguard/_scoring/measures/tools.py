@@ -32,7 +32,7 @@ KEYS = 2**16
 """Of a tool's results: so few that one gives no text away, and enough to tell some dozens apart."""
 
 # What providers allow in a tool's name. Anything else may be the model's or a user's own words.
-_NAME = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
+TOOL_NAME = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
 # A fault of a whole session shows in its first few results. Tested on those alone, a long sound
 # session says no more against it than a short faulty one says for it.
 _EARLY = 3
@@ -156,7 +156,7 @@ def _scoring(
 def _naming(tools: Callable[[Comparison], Iterable[str]]) -> Involves:
     def involves(habits: Habits | None, trace: Trace) -> list[tuple[str, str]]:
         names = tools(Comparison(habits, trace)) if habits else ()
-        return [("tool", name) for name in names if _NAME.fullmatch(name)]
+        return [("tool", name) for name in names if TOOL_NAME.fullmatch(name)]
 
     return involves
 
