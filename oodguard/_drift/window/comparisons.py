@@ -1,5 +1,6 @@
 """The tests that a window is put through. Each takes independent rows from both sides."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -124,8 +125,16 @@ def compare_traits(
     def largest_ratio(splits: Splits) -> Floats:
         return np.asarray(ratios((splits @ above).astype(np.float64)).max(axis=1))
 
-    p_value = permutation_p_value(largest_ratio, usual, window, permutations=permutations, rng=rng)
-    name, cut = cuts[int(ratios(above[usual:].sum(axis=0)).argmax())]
+    true = ratios(above[usual:].sum(axis=0))
+    # A cut has at most size + 1 tables, each of chance at most (size + 1) / exp(ratio), by the
+    # method of types. Past this, permutations would only confirm it.
+    if true.max() > math.log(len(cuts) * (size + 1) ** 2 * (permutations + 1)):
+        p_value = 1 / (permutations + 1)
+    else:
+        p_value = permutation_p_value(
+            largest_ratio, usual, window, permutations=permutations, rng=rng
+        )
+    name, cut = cuts[int(true.argmax())]
     return _moved_trait(name, cut, traits[name][:usual], traits[name][usual:], p_value)
 
 

@@ -32,7 +32,9 @@ Forms = Callable[[slice, slice], Iterable[Vectors]]
 # A larger sample is cut into random blocks and only pairs within a block are compared (Zaremba
 # et al., 2013). Every row still counts and the test stays exact, in linear time.
 BLOCK = 5_000
+# A tile of 400 by 400 in single precision stays in the processor's cache.
 _TILE = 400
+# Their 80,000 pairs give a median that is steady enough for a kernel's width.
 _ROWS_FOR_THE_MEDIAN = 400
 # The shortcut tries this many splits for each permutation, so that it is seldom wrong.
 _ASSEMBLED_FOR_EACH = 20

@@ -60,6 +60,11 @@ def vectors_of(rows: Sequence[Observation]) -> Vectors:
     return np.array([row.vector for row in rows], dtype=np.float32)
 
 
+def columns_of(rows: Sequence[Observation], name: str) -> Table:
+    """With that column alone, since a row has dozens."""
+    return Table.of([{name: row.columns[name]} if name in row.columns else {} for row in rows])
+
+
 def usual_columns(baseline: FittedBaseline, rows: Sequence[Observation]) -> Table:
     """Of those members that the monitors know, which were measured without their own unit."""
     known = np.isin(baseline.usual.members, [row.member for row in rows if row.member is not None])
@@ -76,7 +81,8 @@ def members_of(baseline: FittedBaseline) -> Sequence[Observation]:
         return [*map(Observation.of, baseline.calibration, baseline.calibration_rows.tolist())]
     if baseline not in _members:
         by_row = dict(zip(baseline.calibration_rows.tolist(), baseline.calibration, strict=True))
-        keys = [prompt_key(trace.prompt) for trace in baseline.members]
+        members = [*baseline.members]  # A stored baseline parses them at each reading.
+        keys = [prompt_key(trace.prompt) for trace in members]
         topics = (baseline.fit_vectors @ baseline.topic_centers.T).argmax(axis=1).tolist()
         fitted = zip(baseline.fit_rows, unit_length(baseline.fit_vectors), topics, strict=True)
         places = {keys[row]: (vector, topic) for row, vector, topic in fitted}
@@ -85,7 +91,7 @@ def members_of(baseline: FittedBaseline) -> Sequence[Observation]:
             Observation.of(by_row[row], row)
             if row in by_row
             else Observation(trace, key, *places[key], None, member=row)
-            for row, (trace, key) in enumerate(zip(baseline.members, keys, strict=True))
+            for row, (trace, key) in enumerate(zip(members, keys, strict=True))
         ]
     return _members[baseline]
 

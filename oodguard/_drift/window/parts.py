@@ -7,13 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from oodguard._core.scored import numbers_in
 from oodguard._core.vectors import Vectors
 from oodguard._drift.window import comparisons
 from oodguard._drift.window.comparisons import Difference
 from oodguard._drift.window.crowding import compare_crowding
 from oodguard._drift.window.faults import compare_fault, watches_of
-from oodguard._drift.window.observations import Observation, vectors_of
+from oodguard._drift.window.observations import Observation, columns_of, vectors_of
 from oodguard._drift.window.permutation import Floats
 from oodguard._drift.window.results import PARTS, Part
 from oodguard._drift.window.texts import format_traits, length_traits
@@ -82,7 +81,7 @@ def text_of(trace: Trace, part: Part) -> str | None:
 
 def plan_tests(sides: Sides, parts: Sequence[Part]) -> Plan:
     plan = Plan()
-    columns = sides.usual_columns(), Table.of([numbers_in(row.columns) for row in sides.window])
+    usual_columns = sides.usual_columns()
     for part in parts:
         planned = len(plan.tests)
         if part == "prompts":
@@ -93,7 +92,7 @@ def plan_tests(sides: Sides, parts: Sequence[Part]) -> Plan:
             _plan_replies(plan, part, sides)
         if part == "prompts" or (part == "reasoning" and len(plan.tests) > planned):
             plan.tests += _flags(part, sides)
-        plan.tests += _faults(part, sides, *columns)
+        plan.tests += _faults(part, sides, usual_columns)
     return plan
 
 
@@ -140,9 +139,7 @@ def _plan_styles(plan: Plan, part: Part, usual: Rows, window: Rows) -> None:
     column = _STYLES[part]
 
     def styles_of(rows: Rows) -> Vectors:
-        return unit_length(
-            Table.of([row.columns for row in rows]).styles(column).astype(np.float32)
-        )
+        return unit_length(columns_of(rows, column).styles(column).astype(np.float32))
 
     usual, window = ([row for row in rows if column in row.columns] for rows in (usual, window))
     if min(len(usual), len(window)) >= LEAST_UNITS:
@@ -194,8 +191,9 @@ def task_scores(rows: Rows) -> Floats:
     return np.array([row.task_score for row in rows])
 
 
-def _faults(part: Part, sides: Sides, usual: Table, window: Table) -> Iterator[Planned]:
+def _faults(part: Part, sides: Sides, usual: Table) -> Iterator[Planned]:
     for name, watch in watches_of(part):
+        window = columns_of(sides.window, watch.test.column)
         if found := compare_fault(watch, usual, window, LEAST_UNITS):
             yield _settled(part, name, sides.window, found)
 

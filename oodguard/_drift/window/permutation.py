@@ -14,7 +14,10 @@ Splits = NDArray[np.bool_]
 # hundred.
 _FIRST_BATCH = 100
 _MOST_CELLS_IN_A_BATCH = 8_000_000
+# With ten, a p-value is known to about a third of itself.
 _ENOUGH_AS_EXTREME = 10
+# Few enough that their random numbers stay in the processor's cache.
+_DRAWN_AT_ONCE = 32
 # Splits that tie must count as extreme, though single precision rounds them apart.
 _TIE = 1e-4
 
@@ -40,8 +43,10 @@ def splits(usual: int, window: int, count: int, rng: np.random.Generator) -> Spl
     """The true split of `usual` rows followed by `window` rows, then `count` random ones."""
     made = np.zeros((count + 1, usual + window), dtype=np.bool_)
     made[0, usual:] = True
-    for split in made[1:]:
-        split[rng.choice(usual + window, window, replace=False, shuffle=False)] = True
+    for start in range(1, count + 1, _DRAWN_AT_ONCE):
+        some = made[start : start + _DRAWN_AT_ONCE]
+        draws = rng.random(some.shape)
+        some[:] = draws < np.partition(draws, window, axis=1)[:, window, None]
     return made
 
 
