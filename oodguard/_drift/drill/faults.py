@@ -11,6 +11,7 @@ import numpy as np
 
 from oodguard._incidents.incident import Kind
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.measures.prose import verdict_at
 from oodguard._trace.history import Message, as_sent, is_step
 from oodguard._trace.records import Trace
 
@@ -113,7 +114,15 @@ def _new_template(session: Session, _: Stage) -> Session:
     return _reworded(session, wrapped)
 
 
-def _collapse(call: Trace, _: Stage) -> Trace:
+def _working(call: Trace, stage: Stage) -> int:
+    """How much of the answer is reasoning, in an app that reasons in plain prose."""
+    in_prose = stage.baseline.measures.fitted["prose"].in_any and not call.reasoning
+    return verdict_at(call.answer or "") if in_prose else 0
+
+
+def _collapse(call: Trace, stage: Stage) -> Trace:
+    if call.answer and (working := _working(call, stage)):
+        return replace(call, answer=call.answer[working:])
     return replace(
         call,
         reasoning=call.reasoning and call.reasoning[: len(call.reasoning) // 10 + 1],
@@ -195,7 +204,10 @@ def _another_answer(call: Trace, stage: Stage) -> Trace:
     return replace(call, reasoning=other.reasoning, answer=other.answer)
 
 
-_REASONING = Need(lambda call, _: call.reasoning or call.reasoning_tokens, "reasoning")
+_REASONING = Need(
+    lambda call, stage: call.reasoning or call.reasoning_tokens or _working(call, stage),
+    "reasoning",
+)
 _REPLIES = Need(lambda call, _: call.answer or call.tool_calls, "answer")
 _RESULTS = Need(lambda call, _: is_step(call.history), "history")
 _PASSAGES = Need(lambda call, stage: stage.passages(call), "passages")
