@@ -15,6 +15,7 @@ from oodguard._lab.results import TrafficSample
 
 # Whole shifts fail almost always, so blends with usual traffic supply the errors in between.
 _BLENDS = (0.25, 0.5)
+# The distance takes time in the square of the rows.
 _MOST_USUAL = 400
 # Few, since only the distance is used and not its p-value.
 _PERMUTATIONS = 20

@@ -14,6 +14,7 @@ from oodguard._trace.records import Advance
 
 # Enough to be always right in distribution. Longer training makes it surer of its wrong answers.
 TRAINING_STEPS = 500
+# Fewer, since a patch starts from the trained model and has at most a few hundred chats.
 PATCH_STEPS = 400
 
 # A small batch keeps a step quick on one core.

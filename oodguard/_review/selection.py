@@ -29,7 +29,8 @@ from oodguard._trace.records import Period
 
 _DAY, _HOUR = timedelta(days=1), timedelta(hours=1)
 # A suspect is a trace that is flagged or has failed a check; a pick is one chosen for its risk.
-# One that the budget had no room for goes on competing for this long.
+# One that the budget had no room for goes on competing for this long, so that a quiet weekend
+# can catch up with a busy week.
 _CANDIDACY = timedelta(days=7)
 # Forty times the default daily budget, which leaves picks after floods of copies are grouped.
 _MOST_CANDIDATES = 2_000

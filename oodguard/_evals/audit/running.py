@@ -37,7 +37,8 @@ from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.records import Advance, Trace
 from oodguard._version import __version__
 
-# With two sides, the fewest calls that one makes before the other has its turn.
+# With two sides, the fewest calls that one makes before the other has its turn: several rounds
+# for its threads, and little to lose if the run is then cut short.
 _LEAST_TURN = 32
 _STORED_AT_ONCE = 500
 _OTHER_SIDE_HALTED = Failure("stopped", "not sent, because the other side had stopped")

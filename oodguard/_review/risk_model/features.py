@@ -33,17 +33,15 @@ def prompt_features(scored: Scored) -> Features:
     """The features that are known before the model is called."""
     axes = scored.assessment.axes
     features = {f"axis.{name}": axis.score for name in PROMPT_AXES if (axis := axes.get(name))}
-    of_reply = declared_columns() | FORMER_NAMES.keys()
-    measured = numbers_in(scored.features).items()
-    features |= {n: x for n, x in measured if n not in of_reply and not late_axis_of(n)}
-    return _compressed(features) | {f"topic={scored.topic}": 1.0}
+    return _compressed(features | _prompt_columns(scored)) | {f"topic={scored.topic}": 1.0}
 
 
 def all_features(scored: Scored) -> Features:
     trace, assessment = scored.trace, scored.assessment
     features = {f"axis.{name}": axis.score for name in AXES if (axis := assessment.axes.get(name))}
     features |= {"score": assessment.score}
-    unread = _not_for_risk()
+    # The form of a late prompt, such as "yes, please", is a score of columns with little to tell.
+    unread = _not_for_risk() | (_prompt_columns(scored).keys() if trace.history else set())
     features |= {name: x for name, x in numbers_in(scored.features).items() if name not in unread}
     facts = [f"check={reason.code}" for reason in assessment.reasons if reason.axis == "check"]
     facts += [f"topic={scored.topic}", f"answer={_answer_kind(trace.answer)}"]
@@ -63,6 +61,12 @@ def plain_score(scored: Scored, *, prompt_only: bool) -> float:
         return scored.assessment.score
     axes = scored.assessment.axes
     return max((axis.score for name in PROMPT_AXES if (axis := axes.get(name))), default=0.0)
+
+
+def _prompt_columns(scored: Scored) -> Features:
+    of_reply = declared_columns() | FORMER_NAMES.keys()
+    measured = numbers_in(scored.features).items()
+    return {name: x for name, x in measured if name not in of_reply and not late_axis_of(name)}
 
 
 def _not_for_risk() -> set[str]:

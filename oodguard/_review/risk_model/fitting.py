@@ -31,19 +31,21 @@ _LEAST_SEEN = 3
 _MOST_WORDS = 150
 _MOST_OTHERS = 150
 # How large an effect is expected before any verdict, in log odds: for one standard deviation
-# of a measurement, and for an indicator by its kind. These are the ridge penalty.
+# of a measurement, and for an indicator by its kind. These are the ridge penalty. They were
+# chosen on zeroeval (`benchmarks.review`); a tool is taken to tell as much as the model's name.
 _EFFECT = 0.16
-_EFFECT_OF = {"check": 2.0, "answer": 1.0, "model": 0.7, "mode": 0.7, "topic": 0.2, "word": 0.16}
-_EFFECT_OF |= {"tool": _EFFECT_OF["model"], "said": _EFFECT_OF["word"]}
+_EFFECT_OF = {"check": 2.0, "answer": 1.0, "model": 0.7, "mode": 0.7, "tool": 0.7, "topic": 0.2}
+# Asking again is the best known sign of a wrong answer (`benchmarks.probes`).
 _STRONG_EFFECT = {"axis.probe": 1.0, "probe_disagreement": 1.0}
 
 # With fewer, a fold is too small to show that a model beats chance.
 LEAST_VERDICTS = 40
 LEAST_OF_EACH = 8
-"""The fewest right answers, and the fewest wrong ones, on distinct prompts."""
+"""The fewest right answers, and the fewest wrong ones, on distinct prompts: some for every fold."""
 
 # Each fit sees four fifths of the verdicts, and every fold still gets both outcomes.
 _FOLDS = 5
+# The usual number for the expected calibration error, so that figures can be compared.
 _BINS = 10
 # Standard errors by which a model must beat chance. Strict, because it is retried at each refit.
 _CLEARLY_BETTER = 2.5
@@ -92,7 +94,7 @@ class FeatureMatrix:
 
 def _effect(name: str) -> float:
     kind, indicator, _ = name.partition("=")
-    return _EFFECT_OF[kind] if indicator else _STRONG_EFFECT.get(name, _EFFECT)
+    return _EFFECT_OF.get(kind, _EFFECT) if indicator else _STRONG_EFFECT.get(name, _EFFECT)
 
 
 def logistic(

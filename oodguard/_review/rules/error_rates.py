@@ -20,9 +20,11 @@ from oodguard._trace.verdicts import Source
 FlagsPredict = Literal["yes", "no", "unknown"]
 
 # The share of traces that may go unrepresented before a rate is withheld, or a note is due.
+# They could move the rate by as much, which is about the width of a week's interval.
 _TOLERATED = 0.1
 # Flags "do not predict errors" once this ratio of the two rates is ruled out, or once there is no
-# excess at all with this many verdicts on each side.
+# excess at all with this many verdicts on each side. Both are judgements: a smaller ratio would
+# hardly repay reviewing flags first, and with fewer verdicts no excess is often chance.
 _USEFUL_RATIO = 1.5
 _ENOUGH_TO_DENY = 30
 # With fewer of either outcome, the sample cannot tell how much the forecasts help.

@@ -12,7 +12,10 @@ from oodguard._core.vectors import Vectors
 Keys = NDArray[np.int64]
 
 NEAR_DUPLICATE = 0.92
-"""The cosine from which two prompts are one case."""
+"""The cosine from which two prompts are one case.
+
+A rule of thumb that errs high: to join two cases hides one, and to part one only costs a review.
+"""
 
 # Suspects are oversampled: they are rare, and need an error rate of their own.
 _LEAST_SUSPECT_SHARE = 0.25

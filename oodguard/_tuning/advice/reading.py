@@ -23,7 +23,9 @@ from oodguard._tuning.advice.analysis.selection import Matching, like_traffic, s
 # A sample is drawn from this many times its size of the newest, so that the time is bounded.
 _LOOKED_AT_PER_READ = 20
 _MOST_TAGS_LISTED = 20
+# Characters. All the outcomes are held at once, so this bounds the memory.
 _LONGEST_TEXT = 8_000
+# A mode's instruction is in all of its prompts, so a sample finds it as well as all would.
 _READ_FOR_INSTRUCTIONS = 3_000
 
 

@@ -34,7 +34,7 @@ from oodguard._tuning.datasets.writing import DatasetFile, require_new, write_fi
 TRAIN, VALIDATION, AUDIT = "train.jsonl", "validation.jsonl", "audit.jsonl"
 
 _CHOICE = 5
-"""How many times its size a patch set is chosen from."""
+"""How many times its size a patch set is chosen from: room for variety, in bounded time."""
 # Enough to tell which words all users' contexts share.
 _MOST_CONTEXTS = 5_000
 # OpenAI's own limit.

@@ -35,6 +35,7 @@ lines = sa.Table(
     *(sa.Column(kind, sa.LargeBinary) for kind in KINDS),
 )
 
+# Characters. Thousands are read at once, so this bounds the memory.
 _LONGEST_CONTEXT = 20_000
 
 

@@ -17,6 +17,7 @@ Key = TypeVar("Key", str, int, float)
 _MOST_TASKS = 40
 # Up to this many distinct lengths are a slice each. More are cut into bands of equal size.
 _MOST_LENGTHS = 8
+# At the default 400 rows, each band then has 80, for an interval of about ten points each way.
 _LENGTH_BANDS = 5
 # The first is the default flag rate, so that its band holds what would be flagged.
 _ALIGNMENT_EDGES = (0.01, 0.1, 0.5)

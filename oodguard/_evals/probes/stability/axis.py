@@ -34,6 +34,7 @@ class ProbeAxis:
     def of(cls, baseline: Iterable[Measures]) -> Self | None:
         """From the measures of probed baseline rows. None if they are too few."""
         usual = [value for value in map(unsteadiness, baseline) if value is not None]
+        # The resolution is one repeat in the default four.
         return cls(Tail.of(usual, resolution=0.25)) if len(usual) >= LEAST_ROWS else None
 
     def score(self, result: ProbeResult) -> AxisScore | None:

@@ -27,7 +27,10 @@ LEAST_COMPARED = 4
 
 _DAYS_A_MONTH = 30.44
 _STEPS = 20
-"""A prompt's statistic is rounded to this many steps a unit, so that sums can be convolved."""
+"""A prompt's statistic is rounded to this many steps a unit, so that sums can be convolved.
+
+The test is exact for any number. More would cost time, and fewer would lose power to ties.
+"""
 # An edit distance costs the square of the length, and a style shows from the start.
 _WORDS_COMPARED = 500
 

@@ -14,6 +14,7 @@ from oodguard._tuning.advice.analysis.result import Advice
 _AUDIT = "oodguard audit FILE --target URL --model NAME"
 _MOST_NAMED = 4
 # A cheaper mode is proposed where it saves this share of tokens, and loses at most this much.
+# Both are judgements: less saving would not repay a change, and the loss is stated beside it.
 _WORTH_SAVING = 0.2
 _TOLERABLE_LOSS = 0.05
 # Leaving out more could move an accuracy by as much as modes usually differ.

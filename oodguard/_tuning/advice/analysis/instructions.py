@@ -13,6 +13,7 @@ from rapidfuzz.distance import Prefix
 
 from oodguard._scoring.text.words import both_ends, sentences, tokens
 
+# Characters. It bounds the time, and instructions stand at a prompt's ends.
 _LONGEST_READ = 20_000
 # So many prompts must share a text, and so many must lack it where chance would have put it.
 _LEAST_PROMPTS = 8

@@ -21,8 +21,10 @@ Floats = NDArray[np.float64]
 
 FORMAT_VERSION = 1
 WINDOW = 20_000
-"""A router learns from this many of its newest judged calls."""
+"""A router learns from this many of its newest judged calls, which bounds the time of a fit."""
 
+# Each is a weight for every choice to learn from verdicts, and a choice costs their square in time.
+# A few dozen leave room for as many kinds of prompt, and need hundreds of verdicts, not thousands.
 _DIRECTIONS = 32
 # Beside a unit vector: a prompt seven times as long is about as far off as one on another subject.
 _LENGTH_WEIGHT = 0.25

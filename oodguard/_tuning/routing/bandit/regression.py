@@ -16,7 +16,10 @@ from river.linear_model import BayesianLinearRegression
 from oodguard._tuning.routing.bandit.experience import Floats
 
 _LEVEL, _WEIGHT = 0.5, 0.4
-"""Prior standard deviations in the shared part: of its level, and of each feature's weight."""
+"""Prior standard deviations in the shared part: of its level, and of each feature's weight.
+
+Both are wide, since accuracy may be anywhere from 0 to 1, and differ by as much between prompts.
+"""
 # Before any verdict, a choice is expected within about 20 points of the average.
 _OWN_LEVEL = 0.2
 OWN_WEIGHTS = (0.3, 0.2, 0.12, 0.07)

@@ -21,7 +21,10 @@ from oodguard._tuning.routing.bandit.regression import (
 )
 
 EXPLORATION = 0.02
-"""The share of calls that is spread evenly over the choices, whatever is known."""
+"""The share of calls that is spread evenly over the choices, whatever is known.
+
+It lets a choice that has got better be noticed, and costs at most two points of accuracy.
+"""
 
 # Exact Thompson sampling explores more than pays, so its distribution is narrowed by this factor.
 _NARROWING = 1.5
