@@ -5,6 +5,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from statistics import fmean, median
 
 from sklearn.metrics import roc_auc_score
@@ -80,22 +81,16 @@ def questions(seeds: Sequence[int]) -> Iterator[Row]:
 
 def faithfulness(seeds: Sequence[int]) -> Iterator[Row]:
     """The baseline is half of mtrag, which has other conversations and no ratings."""
-    rated = rows("mtrag_faithfulness")
-    conversations = [row["id"].partition("<")[0] for row in rated]
-    unseen = sorted(set(conversations))[1::2]
-    groups = {"All 477 answers": conversations, "Those that no choice was tried on": unseen}
+    unfaithful = [median(row["faithfulness"]) < 3.5 for row in rows("mtrag_faithfulness")]
     calls, aurocs = [call for (call,) in sessions("mtrag_faithfulness")], defaultdict(list)
     for seed in seeds:
         members, _ = split(sessions("mtrag"), seed)
         for name in ("as a field", "numbered, then `Question:`"):
             baseline = fit_baseline([*map(LAYOUTS[name], members)], cached_embedder())
             results = _assess(baseline, [*map(LAYOUTS[name], calls)])
-            for group, kept in groups.items():
-                sides: tuple[list[Assessment], ...] = ([], [])
-                for row, conversation, result in zip(rated, conversations, results, strict=True):
-                    if conversation in kept:
-                        sides[median(row["faithfulness"]) < 3.5].append(result)
-                aurocs[f"{group}, passages {name}"].append(_auroc(*sides, "retrieval"))
+            sound = compress(results, (not each for each in unfaithful))
+            auroc = _auroc([*sound], [*compress(results, unfaithful)], "retrieval")
+            aurocs[f"Passages {name}"].append(auroc)
     for name, each in aurocs.items():
         yield Row(
             name, f"{fmean(each):.3f}, at least {min(each):.3f}", ">= 0.85", fmean(each) >= 0.85

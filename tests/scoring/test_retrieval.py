@@ -15,7 +15,7 @@ from oodguard._scoring.prompts.reader import Reader
 from oodguard._scoring.reassessing import vector_serves
 from tests.scoring import hashed
 from tests.scoring.long_prompts import QUESTION, worksheets
-from tests.scoring.retrieving import FAULTS, INVENTED, LAYOUTS, calls, in_system, pasted
+from tests.scoring.retrieving import FAULTS, INVENTED, LAYOUTS, PRODUCTS, calls, in_system, pasted
 from tests.scoring.test_middles import Counting
 from tests.traffic import usual
 
@@ -97,6 +97,23 @@ def test_an_app_that_often_finds_nothing_is_not_flagged_for_it():
     assert not hashed.assess(baseline, [unanswered(CALL)])[0].flagged
 
 
+def test_a_notice_that_nothing_was_found_is_no_passage():
+    empty = [replace(c, passages=("The search found nothing on this subject.",)) for c in calls(60)]
+    traces = [pasted(each, "labels") for each in (*empty[:12], *calls(60)[12:])]
+    reader = Reader.learn(traces, range(len(traces)))
+    assert [bool(reader.parts(each).passages) for each in traces] == [False] * 12 + [True] * 48
+
+
+def test_passages_are_found_behind_long_instructions_though_they_are_often_missing():
+    rules = " ".join(f"Never give away a {thing}." for thing in PRODUCTS)
+    traces = [
+        pasted(c if n % 2 else FAULTS["no_passages"](c), "labels") for n, c in enumerate(calls(60))
+    ]
+    traces = [replace(each, prompt=f"{rules}\n{each.prompt}") for each in traces]
+    reader = Reader.learn(traces, range(len(traces)))
+    assert [bool(reader.parts(each).passages) for each in traces] == [False, True] * 30
+
+
 def test_a_prompt_that_is_checked_before_its_search_lacks_nothing():
     assert scored(Trace(prompt=CALL.prompt)).assessment.axes["retrieval"] is None
 
@@ -111,6 +128,12 @@ def test_an_edit_of_the_template_is_still_seen():
     call = pasted(CALL, "labels")
     edited = replace(call, prompt=call.prompt.replace("Be brief.", "Be thorough."))
     assert "new_template" in hashed.codes(hashed.assess(fitted("labels"), [edited])[0])
+
+
+def test_an_edit_of_the_system_message_is_still_seen():
+    call = in_system(CALL)
+    edited = replace(call, system=call.system.replace("shop's assistant", "pirate"))
+    assert "new_system_prompt" in hashed.codes(hashed.assess(fitted("system"), [edited])[0])
 
 
 def few_shot(rng, problem):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from oodguard._core.vectors import Vectors
 from oodguard._scoring.conformal.units import Labels
 
+# The finest that float16 holds exactly.
 _GRID = 2.0**11
 _BLOCK_VALUES = 2_000_000
 # The default `max_size`, so that search is exact unless a user raises that. A larger index is cut

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean, median
+from statistics import fmean, median, mode
 from typing import NamedTuple, Self
 
 from oodguard._scoring.prompts.slots import LABEL, SEARCHED, plain
@@ -27,6 +27,7 @@ _LONG = 200
 _LONGEST_QUESTION = 600
 # Template text stands in this share of the long texts, which leaves room for a second template.
 _SHARE = 0.4
+# Each is one more search of every prompt.
 _MOST_TEMPLATES = 3
 # What "nearly all" must allow for: a passage may hold a label, and a user may paste a page.
 _NEARLY_ALL = 0.9
@@ -34,6 +35,8 @@ _NEARLY_ALL = 0.9
 _ABOUT_IT = 0.75
 # Fewer words are what an empty list prints as, such as "No documents found."
 _LEAST_WORDS = 5
+# A longer notice is learned if it is this common. A rarer one hardly moves what is usual.
+_EMPTY_SHARE, _LEAST_EMPTY = 0.03, 3
 
 _TAG = r"</?[A-Za-z][^<>\n]{0,200}>"
 # A tag, a sentence's opening up to a colon, or the one word before a colon, as in JSON too.
@@ -71,17 +74,17 @@ class Layout:
     """The template's text around the question, longest first."""
     bare: int = 0
     """The length that a text seldom passes without its passages."""
+    nothing: tuple[str, ...] = ()
+    """What the program writes in their place when its search finds none."""
 
     @classmethod
     def learn(cls, samples: Sequence[Sample], *, with_question: bool) -> list[Self]:
         """One for each template that has passages. From one call of each unit."""
         long = [each for each in samples if len(each.text) > _LONG]
-        left = [
-            replace(s, text=both_ends(s.text, _READ)) for s in long[:: len(long) // _SAMPLE + 1]
-        ]
+        left = [replace(each, text=both_ends(each.text, _READ)) for each in _some(long)]
         found: list[Self] = []
         while len(found) < _MOST_TEMPLATES and (layout := cls._commonest(left, with_question)):
-            found.append(layout)
+            found.append(layout._with_nothing(samples))
             left = [each for each in left if not layout._span(each.text)]
         return found
 
@@ -98,7 +101,9 @@ class Layout:
         before, after = text[: span[0]], text[span[1] :]
         before = "".join(before.split(self.opening, 1)) if self.opening else before
         after = "".join(after.rsplit(self.closing, 1)) if self.closing else after
-        return f"{before.rstrip()}\n{after.lstrip()}".strip(), _one_by_one(text[slice(*span)])
+        passages = _one_by_one(text[slice(*span)])
+        rest = f"{before.rstrip()}\n{after.lstrip()}".strip()
+        return rest, () if passages == self.nothing else passages
 
     def _span(self, text: str) -> Span | None:
         if (start := text.find(self.opening)) < 0:
@@ -126,16 +131,26 @@ class Layout:
                 break
         return bare or core
 
+    def _with_nothing(self, samples: Sequence[Sample]) -> Self:
+        """That is one short text, which many calls have and nothing else."""
+        found = [cut[1] for each in _some(samples) if (cut := self.apart(each.text))]
+        short = Counter(own for own in found if 0 < sum(map(len, own)) < _LONG)
+        for commonest, count in short.most_common(1):
+            if count >= max(_LEAST_EMPTY, _EMPTY_SHARE * len(found)):
+                return replace(self, nothing=commonest)
+        return self
+
     @classmethod
     def _commonest(cls, samples: Sequence[Sample], with_question: bool) -> Self | None:
         if len({each.text for each in samples}) < LEAST_CALLS:
             return None
         fixed = _fixed_pieces([each.text for each in samples])
-        places = Counter(filter(None, (_around_long_text(each.text, fixed) for each in samples)))
+        # A long template makes a text long even where the search has found nothing.
+        places = {each: at for each in samples if (at := _around_long_text(each.text, fixed))}
         if not places:
             return None
-        marked = cls(*places.most_common(1)[0][0])
-        own = [each for each in samples if marked._span(each.text)]
+        marked = cls(*mode(places.values()))
+        own = [each for each in places if marked._span(each.text)]
         gaps = [(gap, first) for gap in ("\n\n", "\n") for first in (False, True)]
         unmarked = [replace(marked, gap=gap, question_first=first) for gap, first in gaps]
         for layout in (marked, *unmarked) if with_question else (marked,):
@@ -170,6 +185,10 @@ def without(text: str, passages: Sequence[str]) -> str:
         elif (searched := searched + len(text)) > 100 * SEARCHED:
             break
     return "".join(kept) + text[position:]
+
+
+def _some(samples: Sequence[Sample]) -> Sequence[Sample]:
+    return samples[:: len(samples) // _SAMPLE + 1]
 
 
 def _one_by_one(pasted: str) -> tuple[str, ...]:

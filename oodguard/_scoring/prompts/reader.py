@@ -14,6 +14,8 @@ from oodguard._trace.records import Trace
 _OF_A_TURN = 400
 # What a search is for has mostly been named within so many earlier turns.
 _TURNS_SEARCHED = 2
+# With nothing left of the usual system message, the format axis would compare no other with it.
+_ONLY_PASSAGES = "[passages]"
 
 Passages = tuple[str, ...] | None
 
@@ -44,7 +46,9 @@ class Reader:
         parts = self._split(trace.prompt, trace.passages)
         if trace.system and (self.in_system or trace.passages):
             system, passages = _apart(trace.system, self.in_system, trace.passages)
-            parts = replace(parts, system=system, passages=parts.passages or passages)
+            parts = replace(
+                parts, system=system or _ONLY_PASSAGES, passages=parts.passages or passages
+            )
         elif self.in_system and not parts.passages:  # Many logs leave the system message out.
             parts = replace(parts, passages=None)
         if trace.history and (parts.passages or follow_ups.may_follow(parts.core)):
@@ -66,11 +70,11 @@ def _apart(text: str, layouts: Sequence[Layout], given: Sequence[str]) -> tuple[
     """The text without its passages, and those: the ones that were given, if any were."""
     own = tuple(each for each in given if each.strip())
     for layout in layouts:
-        # With no marker to go by, a long text that shows no passages has another template.
-        if (found := layout.apart(text)) and (
-            found[1] or not layout.gap or len(text) <= layout.bare
-        ):
-            return found[0], own or found[1]
+        if found := layout.apart(text):
+            rest, pasted = found
+            # With no marker to go by, a long text that shows no passages has another template.
+            if pasted or not layout.gap or len(text) <= layout.bare:
+                return rest, own or pasted
     if own:
         return without(text, own), own
     # A template that has changed may well hold passages still.
