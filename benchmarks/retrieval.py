@@ -63,7 +63,7 @@ def _off_topic(count: int, seed: int) -> list[str]:
 def questions(seeds: Sequence[int]) -> Iterator[Row]:
     """mtrag's own questions against off-topic ones, each behind the same passages."""
     layouts = {"absent": lambda call: replace(call, passages=())} | LAYOUTS
-    aurocs, flags = defaultdict(list), defaultdict(list)
+    aurocs = defaultdict(list)
     for seed in seeds:
         members, pool = split(sessions("mtrag"), seed)
         usual = [call for session in pool for call in session]
@@ -72,11 +72,9 @@ def questions(seeds: Sequence[int]) -> Iterator[Row]:
             baseline = fit_baseline([*map(layout, members)], cached_embedder())
             quiet, found = (_assess(baseline, [*map(layout, each)]) for each in (usual, odd))
             aurocs[name].append(_auroc(quiet, found, "task"))
-            flags[name] += [each.flagged for each in quiet]
     least = fmean(aurocs["absent"]) - 0.03
     for name, each in aurocs.items():
-        figure = f"{fmean(each):.3f}; {fmean(flags[name]):.1%}"
-        yield Row(f"Passages {name}", figure, f">= {least:.3f}", fmean(each) >= least)
+        yield Row(f"Passages {name}", f"{fmean(each):.3f}", f">= {least:.3f}", fmean(each) >= least)
 
 
 def faithfulness(seeds: Sequence[int]) -> Iterator[Row]:
@@ -127,7 +125,7 @@ def _chat(*turns: str) -> Trace:
 
 
 PARTS = {
-    "questions": ("An off-topic question: task AUROC; usual calls flagged", questions),
+    "questions": ("An off-topic question: AUROC of the task axis", questions),
     "faithfulness": ("Unfaithful answers: AUROC of the retrieval axis", faithfulness),
     "follow_ups": ("Follow-ups: flagged", follow_ups),
 }
