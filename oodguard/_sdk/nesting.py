@@ -58,7 +58,6 @@ class Nestable:
     id: str | None = None
     """For `last_trace_id`. A host's is that of its latest call."""
     ended = False
-    encloses = False
     outer: Self | None = None
     host: Self | None = None
     hosted: Hosted | None = None
@@ -75,7 +74,7 @@ class Nestable:
             return
         outer = self.outer = outers[0]
         outer.given = {"session": MADE_SESSION + outer._key, **outer.given}
-        outer.encloses, stated = True, self._stated
+        stated = self._stated
         self.given = {**outer.given, **stated}
         if "tags" in outer.given:
             self.given["tags"] = outer.given["tags"] | stated.get("tags", {})

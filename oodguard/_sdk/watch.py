@@ -126,8 +126,7 @@ class _Watched:
                 return result
             finally:
                 scope.running.reset(entered)
-                if call.encloses:
-                    scope.remember(call.id, call.app)
+                scope.remember(call.id, call.app)
 
         return watched
 
