@@ -63,7 +63,7 @@ def converse(
     mask: Callable[[str], str] | None = None,
 ) -> float:
     """Has conversations of that length through the decorator. Returns the caller's CPU seconds."""
-    ask = oodguard.watch(mask=mask)(lambda messages, answer: answer)
+    ask: Callable[[Messages, str], str] = oodguard.watch(mask=mask)(lambda messages, answer: answer)
     chats: dict[int, Messages] = defaultdict(lambda: [{"role": "system", "content": "Be brief."}])
     seconds = 0.0
     for turn in range(turns):

@@ -102,7 +102,7 @@ class Nestable:
         self._be_known_as(self.id and self._unclaimed[0])
 
     def _be_known_as(self, trace_id: str | None) -> None:
-        call: Self | None = self
+        call: Nestable | None = self
         while call:
             call.id, call = trace_id, call.host
 

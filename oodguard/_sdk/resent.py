@@ -58,13 +58,13 @@ def _settled(
     values: list[object], messages_in: Callable[[Sequence[object]], Iterable[object]]
 ) -> Transcript | None:
     """None for a window that slides, of which nothing could be used again."""
-    size, copies, transcript = 0, [], Transcript()
+    size, copies, transcript = 0, list[object](), Transcript()
     # Both from the last message backwards, as far as the search has had to go.
     new: list[object] = []
     texts: list[tuple[str | bytes, ...]] = []
     for stop in range(len(values), 0, -1):
         for value in reversed(values[max(stop - 2, 0) : len(values) - len(new)]):
-            new.append(_copy(value, found := []))
+            new.append(_copy(value, found := list[str | bytes]()))
             texts.append(tuple(found))
         ending = (*texts[len(values) - stop :],)
         key = (messages_in, stop, ending)
