@@ -46,3 +46,4 @@ def test_a_history_and_passages_are_assessed_as_score_would(client, workspace, r
     chat = [*earlier, {"role": "user", "content": whole["prompt"]}]
     documents = [{"page_content": "The second is."}]
     assert client.post("/v1/check", json={"prompt": chat, "passages": documents}).json() == expected
+    assert client.post("/v1/check", json={"prompt": whole["prompt"]}).json() != expected
