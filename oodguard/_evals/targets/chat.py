@@ -50,9 +50,8 @@ def paired(messages: Sequence[Message]) -> Iterator[Message]:
             result = f"Result of {message.get('name') or 'a tool'}: {message['content']}"
             strays.append({"role": "user", "content": result})
         else:
-            yield from (
-                {"role": "tool", "content": _NO_RESULT, "tool_call_id": i} for _, i in waiting
-            )
+            for _, call_id in waiting:
+                yield {"role": "tool", "content": _NO_RESULT, "tool_call_id": call_id}
             yield from strays
             given = message.get("tool_calls", ()) if message else ()
             waiting, strays = [(each.get("id"), _unused_id(each, used)) for each in given], []
