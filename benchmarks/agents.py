@@ -9,6 +9,8 @@ from dataclasses import replace
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from benchmarks.chats import Setting, false_incidents
 from benchmarks.data import cached_embedder
 from benchmarks.table import Row, print_table
@@ -104,16 +106,17 @@ def rows_of(agent: str, seeds: Sequence[int], months: float) -> Iterator[Row]:
     every = sessions(dataset, **where)
     faults = FAINTER | {"a new argument": Fault("", "tool_drift", _new_argument)}
     faults |= OF_TAUBENCH if dataset == "taubench" else {}
-    delays, flags, leads = defaultdict(list), defaultdict(list), Counter()
+    delays, flags, leads = defaultdict(list), defaultdict[str, list[bool]](list), Counter[str]()
     for seed in seeds:
         setting = Setting.build(agent, every, min(len(every) // 2, LARGEST_BASELINE), seed)
         baseline, pool = setting.observer.baseline, setting.pool[:_MOST_IN_POOL]
         leads.update(false_incidents(setting, months, stretched=False))
+        stage = Stage(baseline, (), (), np.random.default_rng(seed))
         for name, is_affected in AFFECTED.items():
-            harmed = (FAULTS[name].inject(each, None) for each in pool[:100])
+            harmed = (FAULTS[name].inject(each, stage) for each in pool[:100])
             calls = [call for session in harmed for call in session if is_affected(call)]
-            found = (each.assessment for each in baseline.assess(calls, cached_embedder()))
-            flags[name] += [a.flagged and any(r.axis == "tools" for r in a.reasons) for a in found]
+            said = (each.assessment for each in baseline.assess(calls, cached_embedder()))
+            flags[name] += [a.flagged and any(r.axis == "tools" for r in a.reasons) for a in said]
         tracker = Tracker(agent, 1, baseline, budget=1, provisional=False)
         replay = Replay(tracker, cached_embedder(), pool, seed=seed)
         for name, fault in faults.items():
@@ -122,8 +125,8 @@ def rows_of(agent: str, seeds: Sequence[int], months: float) -> Iterator[Row]:
     allowed, false = months * len(seeds), leads.total()
     figure = f"{false} {dict(leads) or ''}"
     yield Row(f"False incidents in {allowed:g} months", figure, f"<= {allowed:g}", false <= allowed)
-    for name, found in flags.items():
-        yield Row(f"Affected calls flagged with a reason: {name}", f"{sum(found) / len(found):.1%}")
+    for name, marks in flags.items():
+        yield Row(f"Affected calls flagged with a reason: {name}", f"{sum(marks) / len(marks):.1%}")
     for name, found in delays.items():
         figure = f"{sum(map(math.isfinite, found))} of {len(found)}; median {median(found):.0f}"
         yield Row(f"Sessions until the right kind: {name}", figure)
