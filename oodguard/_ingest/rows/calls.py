@@ -46,8 +46,8 @@ def calls_of(row: Trace) -> list[Trace]:
         calls, first = react_calls(row), 1
     else:
         pairs = zip(TRACE_FIELDS, field_values(row), field_values(row.as_read), strict=True)
-        since = {name: now for name, now, then in pairs if now != then}
-        whole = (replace(call, **since | {"history": row.messages[:n]}) for call, n in row.calls)
+        since = {name: now for name, now, then in pairs if now != then and name != "history"}
+        whole = (replace(call, **since, history=row.messages[:n]) for call, n in row.calls)
         calls, first = [step for call in whole for step in react_calls(call)], row.skipped + 1
     earlier = enumerate(calls[:-1], start=first)
     return [*(replace(call, id=_numbered(row.id, n)) for n, call in earlier), calls[-1]]

@@ -255,12 +255,12 @@ def passages(value: object) -> tuple[str, ...]:
 
 def money(value: object) -> float:
     """
-    >>> money("$0.25"), money("0,25 €")
-    (0.25, 0.25)
+    >>> money("$0.25"), money("1\N{NO-BREAK SPACE}250,5 €")
+    (0.25, 1250.5)
     """
     with suppress(KeyError, ValueError):
-        spelt = label(value).lower().removesuffix("usd").strip("$€£¥ \xa0")
-        if (amount := _amount(spelt, {".": "."})) >= 0:
+        spelt = unicodedata.normalize("NFKC", label(value)).lower().removesuffix("usd")
+        if (amount := _amount(spelt.strip("$€£¥ "), {".": "."})) >= 0:
             return amount
     raise ValueError("an amount, such as 0.0125")
 

@@ -225,3 +225,25 @@ def test_a_row_is_scored_by_its_most_suspect_call(hashed_words):
     whole = {"id": "w", "messages": [user(odd), bot("Non."), user(usual[0].prompt), bot("4")]}
     alone, _, row = baseline.score([*asked, whole])
     assert (row.id, row.flagged, row.score) == ("w", True, pytest.approx(alone.score, rel=0.01))
+
+
+@pytest.mark.slow
+def test_score_and_backtest_speak_of_the_files_rows(run, tmp_path, hashed_words):
+    def log(name, seed, *, broken_from=None):
+        calls, rows = iter(traffic.usual(480, seed)), []
+        for number in range(160):
+            is_broken = broken_from is not None and number >= broken_from
+            turns = [next(calls) for _ in range(3)]
+            replies = ["I cannot help with that." if is_broken else t.reasoning for t in turns]
+            said = zip(turns, replies, strict=True)
+            rows.append({"messages": [m for t, r in said for m in (user(t.prompt), bot(r))]})
+        return write(tmp_path / name, lines(*rows))
+
+    assert run("baseline", "fit", log("usual", 1)).code == 0
+    live = log("live", 2, broken_from=100)
+    ids = [each["id"] for each in run("score", live, "--json").json_lines]
+    assert ids == [str(number) for number in range(1, 161)]
+    incidents = run("backtest", live, "--json").json["incidents"]
+    assert incidents
+    assert all(100 < each["row"] <= 160 for each in incidents)
+    assert all(100 < e["row"] <= 160 for each in incidents for e in each["examples"][:1])
