@@ -57,7 +57,7 @@ def test_each_fault_is_flagged_with_its_reason(place):
     assert not sound.flagged
     for code, assessment in zip(FAULTS, found, strict=True):
         assert assessment.flagged
-        assert code in hashed.codes(assessment)
+        assert assessment.reasons[0].code == code
 
 
 def test_only_the_unsupported_sentence_is_named():

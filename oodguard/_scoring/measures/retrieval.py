@@ -45,9 +45,11 @@ _RUN = 8
 _UNGROUNDED = 0.65
 # Words of substance. An apology or a "You're welcome" has fewer, and needs no passages.
 _SUBSTANTIAL = 1 + math.log1p(12)
-# Passages that are only a little odd mostly get a sound answer. So in a single call they have
-# this weight beside the answer's support, and a lack of relevance counts only this far off.
-_FAR_TAIL, _PLAINLY_IRRELEVANT = 0.005, 3.0
+# A single call is flagged only this far off. Where the answer rests on its passages it is mostly
+# the embedding that has missed their point, as with version numbers, so they must be further off.
+_PLAINLY_IRRELEVANT, _BENEFIT_OF_USE = 3.0, 2.0
+# A few duplicates mostly get a sound answer, and must not outrank an answer that lacks support.
+_FAR_TAIL = 0.005
 # Medians settle long before, and the rest of the fit part is then measured only once.
 _MOST_FITTED = 500
 
@@ -91,10 +93,13 @@ class Retrieval:
             "passages_doubled": _is_doubled(text),
             "passages_key": zlib.crc32(text.encode(errors="replace")),
         }
+        claims = _claims(query)
         if query.relevance is not None:
             row[RELEVANCE] = query.relevance
-            row["passages_irrelevant"] = (self.relevance - query.relevance) / self.spread
-        if (claims := _claims(query)) is not None:
+            row["passages_irrelevant"] = far = (self.relevance - query.relevance) / self.spread
+            used = claims and grounding.unsupported_share(claims) <= _UNGROUNDED
+            row["passages_useless"] = far - _BENEFIT_OF_USE if used else far
+        if claims is not None:
             row["answer_unsupported"] = share = grounding.unsupported_share(claims)
             # No answer can rest on bad passages, and the fault is then the retriever's.
             bad = row.get("passages_irrelevant", 0) > _IRRELEVANT or row["passages_doubled"]
@@ -174,6 +179,7 @@ RETRIEVAL: Measure[Any] = Measure(
         RELEVANCE,
         "passages_missing",
         "passages_irrelevant",
+        "passages_useless",
         "passages_duplicated",
         "passages_doubled",
         "passages_key",
@@ -187,9 +193,9 @@ RETRIEVAL: Measure[Any] = Measure(
         ),
         "irrelevant_passages": Scoring(
             axis="retrieval",
-            column="passages_irrelevant",
+            column="passages_useless",
             least=_PLAINLY_IRRELEVANT,
-            signal=Signal(0.3, weight=_FAR_TAIL),
+            signal=Signal(0.15, weight=0.3),
             explain=_irrelevant,
         ),
         "duplicate_passages": Scoring(
