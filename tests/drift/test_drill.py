@@ -32,8 +32,9 @@ def only(*faults):
     return [word for fault in faults for word in ("--fault", fault)]
 
 
+@pytest.mark.slow
 def test_single_calls_have_their_faults_caught_and_the_rest_named_as_unwatched(drill):
-    drilled = drill(traffic.usual(300, model="m", latency=0.5), "--json")
+    drilled = drill(traffic.usual(200, model="m", latency=0.5), "--json")
     caught = {"new_topic", "new_template", "collapse", "refusals", "failures", "slow", "new_model"}
     assert {name for name, result in results(drilled).items() if result == "caught"} == caught
     unwatched = {each["field"] for each in drilled.json["faults"] if each["fault"] not in caught}

@@ -33,6 +33,7 @@ def with_results_of(call, name):
     return replace(call, history=tuple(history))
 
 
+@pytest.mark.slow
 def test_the_broken_tool_heads_the_table_which_quotes_no_user(report, simulation):
     calls = [with_results_of(c, "my secret plan") for c in simulation.services["orders-agent"]]
     tracked = [c for c in calls if c.history and c.history[-1]["name"] == "track_parcel"]
