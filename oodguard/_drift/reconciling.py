@@ -18,7 +18,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._drift.episodes.tracker import News
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.registry import entry_of
-from oodguard._incidents.incident import Incident, Resolution
+from oodguard._incidents.incident import Incident, Resolution, precedence
 from oodguard._incidents.incidents import record
 from oodguard._incidents.store import incidents
 from oodguard._trace.records import Period
@@ -71,6 +71,9 @@ class Reconciler:
                 log.info("App %r has a new incident, %d: %s.", opened.app, opened.id, opened.kind)
         if number in claims and (old := self._unresolved(claims[number])):
             new = news.applied_to(old)
+            if new.kind == "model_swap" and precedence(old.kind) < precedence(new.kind):
+                # The other track has seen its harm.
+                new = replace(new, kind=old.kind, evidence=old.evidence)
             record(self.workspace, self.connection, old, new, self.now, news.new_harm)
             if track == "replay":
                 set_expiry(self.state, new, news.last_shown.timestamp(), news.episode.signals)
@@ -101,13 +104,21 @@ class Reconciler:
         own = {*self.state[track]["incidents"].values(), *self.state[track].get("ended", ())}
         for each in incidents.during(self.connection, found.app, period)[::-1]:
             # One with no row is of the daily probes, which open and end their own.
-            if each.kind != found.kind or each.id in own or not each.row:
+            if each.id in own or not each.row:
                 continue
-            if self._has_untold_harm(news, each):
+            same = each.kind == found.kind and not self._has_untold_harm(news, each)
+            if not (same or self._is_one_swap(news, each)):
                 continue
             if not each.resolved_at or (track == "replay" and not may_page):
                 return incidents.find(self.connection, each.id, lock=True)
         return None
+
+    def _is_one_swap(self, news: News, twin: Incident) -> bool:
+        """A new model's name shows before its harm, so one track may know of only the name."""
+        if twin.kind == "model_swap":
+            return "model_swap" in news.episode.kinds and not twin.resolved_at
+        told = self.state["expiries"].get(str(twin.id), {}).get("signals") or ()
+        return news.incident.kind == "model_swap" and news.episode.lead in told
 
     def _has_untold_harm(self, news: News, twin: Incident) -> bool:
         told = self.state["expiries"].get(str(twin.id), {}).get("signals")
@@ -123,6 +134,8 @@ class Reconciler:
                 wider = replace(wider, resolved_at=news.last_shown, resolved_row=None)
             incidents.update(self.connection, wider)
         else:
+            if precedence(found.kind) < precedence(twin.kind):
+                wider = replace(wider, kind=found.kind, evidence=found.evidence)
             wider = replace(wider, severity="page") if found.severity == "page" else wider
             record(self.workspace, self.connection, twin, wider, self.now)
 

@@ -2,12 +2,16 @@
 
 import random
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import cache
 from itertools import count
 
 import pytest
 
 from oodguard._drift.episodes.tracker import Tracker
+from oodguard._scoring import baselines
 from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._scoring.measures.prose import verdict_at
 from tests import traffic
 from tests.drift.support import news, work
@@ -99,6 +103,24 @@ def test_it_is_one_incident_that_a_collapse_raises_to_a_page(channels, workspace
         ("model_swap", "ticket"),
         ("reasoning_collapse", "page"),
     ]
+
+
+@pytest.mark.parametrize("first", ["live", "late"])
+def test_live_and_late_traces_of_one_swap_are_one_incident(workspace, first):
+    baselines.save(workspace, "default", named_baseline(), "test traffic")
+    now = datetime.now(UTC)
+    calls = traffic.usual(40, 2, model="small", reasoning="Just add them.")
+    late = [replace(t, time=now - timedelta(minutes=70 - n)) for n, t in enumerate(calls[:35])]
+    work(workspace, traffic.usual(3, 3, model="big"))
+    for batch in (calls[35:], late) if first == "live" else (late, calls[35:]):
+        found = work(workspace, batch)
+    assert [(each.kind, each.severity) for each in found] == [("reasoning_collapse", "page")]
+    assert found[0].onset == late[0].time
+
+
+@cache
+def named_baseline():
+    return fit_baseline(traffic.usual(90, model="big"), load_embedder())
 
 
 def in_prose(call, verdict="{}"):
