@@ -246,7 +246,7 @@ _BUILT_IN: Mapping[str, Entry] = {
     "model": Entry(models.ModelMonitor, {models.COLUMN: _NEW_MODEL}, 0.005, "all"),
     "tools": Entry(tool_mix.ToolMixMonitor, {"mix": _TOOL_MIX}, 0.005, reads=tool_mix.first_uses),
     "tool_results": _constant_results(0.005),
-    "same_passages": Entry(repeats.RepeatMonitor, {repeats.SIGNAL: _STUCK}, 0.02, "all"),
+    "same_passages": Entry(repeats.RepeatMonitor, {repeats.SIGNAL: _STUCK}, 0.02),
     "collapse_on_changed": replace(_rates(_COLLAPSE, 0.01), cohort="reshaped"),
     "checks_on_changed": replace(_rates(_CHECKS, 0.01), cohort="odd"),
 }

@@ -24,7 +24,8 @@ Marking = Callable[[list[list[int]], Observations], Observations]
 # enough calls to show how often a usual key comes back within it.
 _MEMORY = 32
 # Live calls bunch by subject more than the baseline's rows, which are read in a random order.
-_TEST = Excess(column=SIGNAL, floor=0.03, most_gain=20)
+# With a few documents, up to half of usual calls get a 1, so the second mark is for those with a 2.
+_TEST = Excess(column=SIGNAL, tails=(1.0, 0.3), floor=0.03, most_gain=20)
 
 
 class RepeatMonitor:
@@ -46,18 +47,20 @@ class RepeatMonitor:
 
 
 def repeats(calls: Observations, *_: Observations) -> Floats:
-    return _marked([], calls).columns[SIGNAL]
+    return _marked([], calls).columns[SIGNAL].clip(max=1)
 
 
 def _marked(recent: list[list[int]], calls: Observations) -> Observations:
     """With 1 for a call whose passages another session has just had, and fit it less well than
-    usual ones do. Many users who ask the same thing rightly get the same passages."""
+    usual ones do, and 2 if that was the very last. Many users who ask the same thing rightly get
+    the same passages."""
     keys, loose = calls.columns["passages_key"], calls.columns["passages_irrelevant"] > 0
     askers = np.where(calls.sessions, calls.sessions, calls.prompts)
     marks = np.full(len(calls), np.nan)
     for row in np.flatnonzero(~np.isnan(keys)).tolist():
         key, asker = int(keys[row]), int(askers[row])
-        marks[row] = loose[row] and any(k == key and other != asker for k, other in recent)
+        others = [k for k, other in recent if other != asker]
+        marks[row] = loose[row] * ((key in others) + (others[-1:] == [key]))
         recent.append([key, asker])
         del recent[:-_MEMORY]
     return replace(calls, columns=Table({SIGNAL: marks}, np.arange(len(calls))))
