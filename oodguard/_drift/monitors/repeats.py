@@ -24,8 +24,8 @@ Marking = Callable[[list[list[int]], Observations], Observations]
 # enough calls to show how often a usual key comes back within it.
 _MEMORY = 32
 # Live calls bunch by subject more than the baseline's rows, which are read in a random order.
-# With a few documents, up to half of usual calls get a 1, so the second mark is for those with a 2.
-_TEST = Excess(column=SIGNAL, tails=(1.0, 0.3), floor=0.03, most_gain=20)
+# With a few documents up to half of usual calls get a 1, and the marks then rise to a 2 and a 3.
+_TEST = Excess(column=SIGNAL, tails=(0.3, 0.1), floor=0.03, most_gain=20)
 
 
 class RepeatMonitor:
@@ -52,15 +52,16 @@ def repeats(calls: Observations, *_: Observations) -> Floats:
 
 def _marked(recent: list[list[int]], calls: Observations) -> Observations:
     """With 1 for a call whose passages another session has just had, and fit it less well than
-    usual ones do, and 2 if that was the very last. Many users who ask the same thing rightly get
-    the same passages."""
-    keys, loose = calls.columns["passages_key"], calls.columns["passages_irrelevant"] > 0
+    usual ones do; 2 if that was the very last; and 3 if they are a standard deviation off as well.
+    Many users who ask the same thing rightly get the same passages."""
+    keys, far = calls.columns["passages_key"], calls.columns["passages_irrelevant"].tolist()
     askers = np.where(calls.sessions, calls.sessions, calls.prompts)
     marks = np.full(len(calls), np.nan)
     for row in np.flatnonzero(~np.isnan(keys)).tolist():
         key, asker = int(keys[row]), int(askers[row])
         others = [k for k, other in recent if other != asker]
-        marks[row] = loose[row] * ((key in others) + (others[-1:] == [key]))
+        grade = 2 + (far[row] > 1) if others[-1:] == [key] else key in others
+        marks[row] = grade if far[row] > 0 else 0
         recent.append([key, asker])
         del recent[:-_MEMORY]
     return replace(calls, columns=Table({SIGNAL: marks}, np.arange(len(calls))))
