@@ -20,8 +20,8 @@ _MOST_IN_POOL = 300
 
 
 def rows_of(app: str, seeds: Sequence[int], faults: Sequence[str]) -> Iterator[Row]:
-    flags, promises, false, delays = [], [], Counter(), defaultdict(list)
-    misnamed = defaultdict(Counter)
+    flags, promises, false, delays = [], [], Counter[str](), defaultdict(list)
+    misnamed = defaultdict[tuple[str, float], Counter[str]](Counter)
     for seed in seeds:
         members, pool = split(app_sessions(app), seed)
         baseline = fit_baseline(members, cached_embedder())

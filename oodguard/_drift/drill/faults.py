@@ -35,7 +35,7 @@ class Stage:
     rng: np.random.Generator
 
     def any_of(self, choices: Sequence[_Item]) -> _Item:
-        return choices[self.rng.integers(len(choices))]
+        return choices[int(self.rng.integers(len(choices)))]
 
     def passages(self, call: Trace) -> Sequence[str]:
         return self.baseline.passages(call)
@@ -70,9 +70,9 @@ def _each_call(harm: Callable[[Trace, Stage], Trace]) -> Injection:
 
 
 def _with_reply(**fields: Any) -> Injection:
-    nothing = {"reasoning": None, "reasoning_kind": "none", "answer": None, "tool_calls": ()}
-    counts = {"reasoning_tokens": None, "output_tokens": None}
-    return _each_call(lambda call, _: replace(call, **nothing | counts | fields))
+    absent = dict.fromkeys(("reasoning", "answer", "reasoning_tokens", "output_tokens"))
+    reply: dict[str, Any] = {**absent, "reasoning_kind": "none", "tool_calls": (), **fields}
+    return _each_call(lambda call, _: replace(call, **reply))
 
 
 def _with_history(call: Trace, rewrite: Callable[[Message], Message]) -> Trace:
