@@ -69,7 +69,9 @@ def _print(result: Drill) -> None:
     where = "every session" if result.share == 1 else f"{result.share:.0%} of sessions"
     rows = table("Fault", "Result", "After", title=f"Baseline {result.baseline}, faults in {where}")
     for each in tried:
-        rows.add_row(each.fault.description, _result(each), _delay(each.alarm) if each.alarm else "")
+        rows.add_row(
+            each.fault.description, _result(each), _delay(each.alarm) if each.alarm else ""
+        )
     if tried:
         out.print(rows)
     for line in _remarks(result, tried):
