@@ -134,6 +134,7 @@ class Tour:
         self.run("score today.jsonl")
         self.run("drift today.jsonl --level 0.05")
         self.run("backtest today.jsonl")
+        self.run("drill --fault failures --fault loop")
         self.run("ingest today.jsonl")
         self.run("ingest broken.jsonl")
         for line in ("list", "show", "preview", "use 2", "rollback"):

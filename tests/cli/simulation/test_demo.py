@@ -20,11 +20,14 @@ def test_the_real_monitors_find_the_story_apart_from_the_users_data(run, home, m
 
     monkeypatch.setenv("OODGUARD_HOME", str(home / "demo"))
     incidents = sorted(run("incident", "list", "--json").json, key=lambda each: each["onset"])
-    assert [(each["kind"], each["severity"]) for each in incidents] == [
-        ("input_drift", "ticket"),
-        ("input_drift", "ticket"),
-        ("reasoning_collapse", "page"),
+    assert sorted((each["app"], each["kind"], each["severity"]) for each in incidents) == [
+        ("default", "input_drift", "ticket"),
+        ("default", "input_drift", "ticket"),
+        ("default", "reasoning_collapse", "page"),
+        ("help-center", "retrieval_failure", "page"),
+        ("orders-agent", "tool_failures", "page"),
     ]
+    assert "track_parcel" in demo.out
     assert incidents[-1]["status"] == "firing"
     assert run("review", "list", "--json").json
     assert "Needs action" in (seams.settings().home / "report.html").read_text()
