@@ -50,8 +50,6 @@ class Call(Nestable):
     """Its stream may have been read unseen, so that a lack of chunks says nothing."""
     began = 0
     """In nanoseconds since 1970. It stays 0 for a call that is not to be recorded."""
-    _loss: str | None = None
-    """Why it cannot be. That is no loss if it turns out to be a host."""
     _request: Request | None = None
     _stream: ReplyStream | None = None
     _pid: int | None = None

@@ -15,6 +15,23 @@ from oodguard._trace.records import Status
 
 # A host returns one of its latest replies, and may itself be a loop that runs for days.
 _REPLIES_KEPT = 256
+# A function that makes more calls is taken for a service, such as a `main` or a worker's loop. One
+# that was asked nothing is likelier to be one. A longer agent's calls are joined by their history.
+_LONGEST_RUN, _LONGEST_UNPROMPTED_RUN = 1000, 100
+
+
+class Run:
+    """The session that a function gives to the calls inside it, while they may be one task's."""
+
+    def __init__(self, session: str, room: int) -> None:
+        self.session, self._room = session, room
+        self._user: str | None = None
+
+    def takes(self, user: str | None) -> bool:
+        """Counts a call. Once it has refused one, it refuses all."""
+        self._user = self._user or user
+        self._room = self._room - 1 if user in (None, self._user) else -1
+        return self._room >= 0
 
 
 class Hosted:
@@ -58,6 +75,11 @@ class Nestable:
     id: str | None = None
     """For `last_trace_id`. A host's is that of its latest call."""
     ended = False
+    _loss: str | None = None
+    """Why it cannot be recorded. That is no loss if it turns out to be a host."""
+    _runs: tuple[Run, ...] = ()
+    """Those that it is part of, outermost first."""
+    _own_run: Run | None = None
     outer: Self | None = None
     host: Self | None = None
     hosted: Hosted | None = None
@@ -73,16 +95,28 @@ class Nestable:
         if not outers:
             return
         outer = self.outer = outers[0]
-        outer.given = {"session": MADE_SESSION + outer._key, **outer.given}
         stated = self._stated
-        self.given = {**outer.given, **stated}
+        self.given = given = {**outer.given, **stated}
         if "tags" in outer.given:
-            self.given["tags"] = outer.given["tags"] | stated.get("tags", {})
+            given["tags"] = outer.given["tags"] | stated.get("tags", {})
+        if given.get("session", MADE_SESSION).startswith(MADE_SESSION) and "session" not in stated:
+            given.pop("session", None)
+            self._runs = outer._runs_taking(given.get("user"))
+            if self._runs:
+                given["session"] = self._runs[0].session
+                outer.given = {**outer.given, "session": given["session"]}
         if host := next((each for each in outers if each.app == self.app), None):
             self.host, self.tags = host, host.tags
             self.masks += tuple(each for each in host.masks if each not in self.masks)
             if stated.get("passages") in (None, host._stated.get("passages")):
                 self.passages = host.passages
+
+    def _runs_taking(self, user: str | None) -> tuple[Run, ...]:
+        """Of those around it, and its own."""
+        if not self._own_run:
+            room = _LONGEST_UNPROMPTED_RUN if self._loss else _LONGEST_RUN
+            self._own_run = Run(MADE_SESSION + self._key, room)
+        return tuple(run for run in (*self._runs, self._own_run) if run.takes(user))
 
     def _announce(self, host: Self, *, has_prompt: bool) -> None:
         """Tells its hosts that it has begun, once it is known whether it is recorded."""

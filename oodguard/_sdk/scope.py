@@ -22,6 +22,12 @@ probing: ContextVar[bool] = ContextVar("oodguard_probing", default=False)
 """Set while a probe's target runs. Its calls are oodguard's own, and no traffic."""
 
 
+class _Block(dict[str, Any]):
+    """The fields inside a `context` block."""
+
+    outer: Mapping[str, Any] = NOTHING
+
+
 @contextmanager
 def context(
     *,
@@ -40,12 +46,18 @@ def context(
     """
     outer = current_fields.get()
     given = {"session": session, "user": user, "mode": mode, "persona": persona}
-    current_fields.set(_merged(outer, given, tags, context, passages) or outer)
+    current_fields.set(block := _Block(_merged(outer, given, tags, context, passages) or outer))
+    block.outer = outer
     try:
         yield
     finally:
-        # Not `reset`, which raises where a framework leaves the block in another Context.
-        current_fields.set(outer)
+        # Not `reset`, which raises where a framework leaves the block in another Context. A
+        # generator may leave it during a later request, whose fields must then stay as they are.
+        current = current_fields.get()
+        while isinstance(current, _Block) and current is not block:
+            current = current.outer
+        if current is block:
+            current_fields.set(outer)
 
 
 @shielded

@@ -237,3 +237,42 @@ def test_a_run_that_is_cancelled_adds_no_call():
     with suppress(TimeoutError):
         asyncio.run(asyncio.wait_for(agent("task"), 0.01))
     assert only_trace().prompt == "step"
+
+
+@pytest.mark.parametrize("step", [ask, oodguard.watch(plain)])
+def test_a_watched_loop_that_serves_many_users_does_not_join_them(step):
+    @oodguard.watch
+    def handle(question, user):
+        with oodguard.context(user=user):
+            return step(question)
+
+    oodguard.watch(lambda: [handle("Why?", user) for user in ("u1", "u2", "u3", "u2")])()
+    users = {}
+    for trace in traces():
+        users.setdefault(trace.session, set()).add(trace.user)
+    assert sorted(map(sorted, users.values())) == [["u1"], ["u2"], ["u2"], ["u3"]]
+
+
+def test_a_watched_main_stops_being_a_run_and_a_long_task_does_not():
+    oodguard.watch(lambda: [oodguard.watch(plain)(f"user {n}") for n in range(100)])()
+    assert ["user 99 1", "user 99 2"] in runs()
+    oodguard.watch(lambda task: [ask(task) for _ in range(300)])("long")
+    assert ["long"] * 300 in runs()
+    oodguard.watch(lambda name: [ask(name) for _ in range(1001)])("worker")
+    assert [trace.prompt for trace in traces() if not trace.session] == ["worker"]
+
+
+def test_a_block_that_a_generator_leaves_late_brings_back_no_user():
+    @oodguard.watch
+    def answer(question):
+        with oodguard.context(passages=["Found."]):
+            yield from ask_streaming(question)
+
+    with oodguard.context(user="u1"):
+        next(stream := answer("first"))
+    with oodguard.context(user="u2"):
+        list(stream)
+        ask("second")
+    ask("third")
+    found = [(trace.user, trace.passages) for trace in traces()]
+    assert found == [("u1", ("Found.",)), ("u2", ()), (None, ())]
