@@ -16,20 +16,22 @@ from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.drops import Drops, record_drops
 from oodguard._ingest.intake import store_rows
-from oodguard._ingest.otlp.joining import Step, Steps
-from oodguard._ingest.otlp.spans import Export, SpanCall, decode_pieces, resource_app
+from oodguard._ingest.otlp.joining import Step, Steps, without_spent_text
+from oodguard._ingest.otlp.spans import Export, Root, SpanCall, decode_pieces, resource_app
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.redaction import redactor
 from oodguard._ingest.rows.ids import RowIds
 from oodguard._ingest.sources import read_records
 from oodguard._ingest.spool import checked_trace
-from oodguard._ingest.store import steps
+from oodguard._ingest.store import parts, span_calls, steps, traces
 from oodguard._sdk import packing
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Trace, valid_app_name
 
 # Longer than a model takes to answer, and than most runs, whose later steps show the results again.
 _STEPS_KEPT = timedelta(hours=1)
+# Where no text is to be kept: enough for nearly any model to answer, and its span to be sent.
+_STEPS_KEPT_BRIEFLY = timedelta(minutes=2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +86,7 @@ def receive_spans(workspace: Workspace, spans: Spans, *, default_app: str) -> tu
     for body, export in decode_pieces(spans.pieces, protobuf=spans.protobuf):
         reasons += [export.reason or ""] * export.rejected
         ids = RowIds(hashlib.sha256(body).hexdigest())
-        reasons += _store_calls(workspace, _joined(workspace, export), ids, default_app)
+        reasons += _store_export(workspace, export, ids, default_app)
     if spans.too_large:
         reasons[:0] = [_too_large(workspace)] * len(spans.too_large)
     if not reasons:
@@ -97,27 +99,70 @@ def receive_spans(workspace: Workspace, spans: Spans, *, default_app: str) -> tu
     return len(reasons), reasons[0]
 
 
-def _joined(workspace: Workspace, export: Export) -> list[SpanCall]:
+def _store_export(workspace: Workspace, export: Export, ids: RowIds, default_app: str) -> list[str]:
     """An exporter sends spans as they end, so a tool's is often a request ahead of its call's."""
     with workspace.database.read() as connection:
         earlier = steps.of_traces(connection, export.trace_ids)
-    if new := export.steps_to_keep(earlier):
-        kept = [_redacted(workspace, step) for step in new]
-        with workspace.database.write() as connection:
-            steps.add(connection, kept, datetime.now(UTC))
+        new = export.steps_to_keep(earlier)
+        calls = _not_retried(connection, export.calls, default_app) if new else export.calls
     known = Steps([*earlier, *new])
-    return [replace(call, trace=known.joined(call.trace, call.step)) for call in export.calls]
+    calls = [replace(call, trace=known.joined(call.trace, call.step)) for call in calls]
+    reasons = _store_calls(workspace, calls, ids, default_app)
+    _keep_steps(workspace, earlier, new, export.roots)
+    _name_owners(workspace, [root for root in export.roots if root.session or root.user])
+    return reasons
+
+
+def _not_retried(
+    connection: Connection, calls: Sequence[SpanCall], default_app: str
+) -> list[SpanCall]:
+    """A call that is sent again may be joined to other spans this time, and is still that call."""
+    by_app: dict[str, list[Trace]] = defaultdict(list)
+    for call in calls:
+        if call.step and call.trace.time:
+            by_app[storable_text(call.app or default_app)].append(call.trace)
+    stored = {
+        (app, trace.id)
+        for app, given in by_app.items()
+        for trace in traces.namesakes(connection, app, given)
+    }
+    return [call for call in calls if (call.app or default_app, call.trace.id) not in stored]
+
+
+def _keep_steps(
+    workspace: Workspace, earlier: list[Step], new: list[Step], roots: Sequence[Root]
+) -> None:
+    kept = [*earlier, *(_redacted(workspace, step) for step in new)]
+    if not workspace.settings.privacy.keep_text:
+        kept = without_spent_text(kept, {root.trace_id for root in roots if root.ends_trace})
+    unchanged = set(earlier)
+    if changed := [step for step in kept if step not in unchanged]:
+        with workspace.database.write() as connection:
+            steps.put(connection, changed, datetime.now(UTC))
+
+
+def _name_owners(workspace: Workspace, roots: Sequence[Root]) -> None:
+    """Of the calls that came before their root did, so that `forget` and verdicts find them."""
+    with workspace.database.read() as connection:
+        found = [(root, span_calls.lacking_owner(connection, root)) for root in roots]
+    if names := {app for _, calls in found for app in calls.values()}:
+        with workspace.database.write() as connection:
+            for app in sorted(names):
+                parts.lock(connection, app)
+            for root, calls in found:
+                span_calls.name_owner(connection, calls, root)
 
 
 def _redacted(workspace: Workspace, step: Step) -> Step:
     texts = map(storable_text, (step.name, step.arguments, step.result, *step.passages))
     name, arguments, result, *passages = (t or "" for t in redactor(workspace).together(*texts))
-    return replace(step, name=name, arguments=arguments, result=result, passages=passages)
+    return replace(step, name=name, arguments=arguments, result=result, passages=tuple(passages))
 
 
 def expire_steps(workspace: Workspace, now: datetime | None = None) -> int:
     """The worker's step. Returns how many spans had waited long enough."""
-    before = (now or datetime.now(UTC)) - _STEPS_KEPT
+    kept = _STEPS_KEPT if workspace.settings.privacy.keep_text else _STEPS_KEPT_BRIEFLY
+    before = (now or datetime.now(UTC)) - kept
     with workspace.database.read() as connection:
         if not steps.has_any(connection, before):
             return 0

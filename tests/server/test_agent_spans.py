@@ -161,6 +161,49 @@ def test_a_stated_conversation_is_the_session(client, workspace):
     assert stored(workspace)[0].session == "c7"
 
 
+def test_a_root_span_that_ends_last_names_the_session_and_the_user(any_client, any_workspace):
+    stranger = call(3, "Mine.") | {"traceId": "c" * 32}
+    own = call(2, "Hm.", **{"session.id": "own", "user.id": "u2"})
+    calls = [at(0, call(1, "Hi"), parent=90), stranger]
+    export(any_client, JSON, calls)
+    export(any_client, JSON, [at(1, own, parent=90)])
+    export(any_client, JSON, [at(0, span(91, {"user.id": "one of many"}), parent=90)])
+    export(any_client, JSON, [span(90, {"session.id": "s1", "user.id": "u1"})])
+    export(any_client, JSON, calls)
+    owners = sorted((t.prompt, t.session[:9], t.user) for t in stored(any_workspace))
+    assert owners == [("Hi", "s1", "u1"), ("Hm.", "own", "u2"), ("Mine.", "oodguard-", None)]
+
+
+def test_a_retry_adds_no_call_though_a_span_came_between(client, workspace):
+    for sent in (
+        at(1, call(1, "Cats?")),
+        at(0, retriever(20, "Of cats.")),
+        at(1, call(1, "Cats?")),
+    ):
+        export(client, JSON, [sent])
+    assert len(stored(workspace)) == 1
+
+
+def test_without_text_a_span_keeps_its_own_only_until_it_is_used(connect, any_workspace):
+    client, workspace = connect(privacy={"keep_text": False}), any_workspace
+    seams.configure(workspace, privacy={"keep_text": False})
+
+    def waiting():
+        return "span_steps" in seams.rows_holding(workspace, "zqx")
+
+    export(client, JSON, [at(0, retriever(20, "zqx"), parent=90)])
+    for _ in range(2):
+        export(client, JSON, [at(1, call(1, "Cats?"), parent=90)])
+        assert ([t.passages for t in stored(workspace)], waiting()) == ([("zqx",)], False)
+    export(client, JSON, [at(2, tool(21, "zqx, for no call"), parent=90)])
+    assert waiting()
+    export(client, JSON, [span(90, {})])
+    assert not waiting()
+    export(client, JSON, [tool(22, "zqx, of a run that never ends") | {"traceId": "c" * 32}])
+    expire_steps(workspace, datetime.now(UTC) + timedelta(minutes=3))
+    assert not waiting()
+
+
 def test_a_waiting_span_is_redacted_and_goes_in_time(any_client, any_workspace):
     export(any_client, JSON, [tool(1, f"zqx pays with {CARD}\0")])
     assert seams.rows_holding(any_workspace, "zqx pays with [redacted:card]")

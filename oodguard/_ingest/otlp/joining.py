@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Literal
@@ -79,6 +79,20 @@ class Steps:
             history = (*as_sent(history, trace.prompt), *_as_messages(unseen))
         trace = replace(trace, history=history)
         return replace(trace, passages=trace.passages or _passages(trace, call, before, used_until))
+
+
+def without_spent_text(steps: Sequence[Step], ended: Container[str]) -> list[Step]:
+    """With no text in those that a model call has followed, or whose trace has ended."""
+    used_until: dict[str, int] = defaultdict(lambda: -1)
+    for step in steps:
+        if step.kind == "model":
+            used_until[step.trace_id] = max(used_until[step.trace_id], step.start)
+    return [
+        replace(step, arguments="", result="", passages=())
+        if step.trace_id in ended or step.end <= used_until[step.trace_id]
+        else step
+        for step in steps
+    ]
 
 
 def _size(trace: Trace) -> int:

@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -19,6 +19,7 @@ from oodguard._trace.records import Trace
 _APP = "oodguard.app"
 _HEX = re.compile(r"[0-9a-f]+")
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
+_SERVING = (2, "2", "SPAN_KIND_SERVER", 5, "5", "SPAN_KIND_CONSUMER")
 # Deeper than any tracer nests its messages, and far from Python's limit on recursion.
 _DEEPEST_VALUE = 32
 MOST_SPANS = 20_000
@@ -40,6 +41,17 @@ class SpanCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Root:
+    """The span of a whole request or run. It ends last, so it often comes after its calls."""
+
+    trace_id: str
+    session: str | None
+    user: str | None
+    ends_trace: bool
+    """A service's root does not, where it has a parent in the service that called it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Export:
     """The model calls of one request, and what fed them. No other span is here, or rejected."""
 
@@ -49,6 +61,7 @@ class Export:
     """Why the first rejected span could not be read."""
     supplies: Sequence[Step]
     """Of the tools and retrievers."""
+    roots: Sequence[Root]
 
     def steps_to_keep(self, earlier: Iterable[Step]) -> list[Step]:
         """Those that later calls may need. Most traces have a model call alone, and none."""
@@ -58,7 +71,9 @@ class Export:
 
     @property
     def trace_ids(self) -> set[str]:
-        return {call.step.trace_id for call in self.calls if call.step}
+        """Of the traces whose earlier steps it may need, or be the last to need."""
+        ended = {root.trace_id for root in self.roots if root.ends_trace}
+        return ended | {call.step.trace_id for call in self.calls if call.step}
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +171,20 @@ def _export(spans: Sequence[_Span], shared: _Shared) -> Export:
             app = label(span.attributes.get(_APP) or span.resource.get(_APP))
             calls.append(SpanCall(trace, app, _step(span, kind="model")))
     supplies = list(filter(None, map(_supply, spans)))
-    return Export(calls, len(reasons), reasons[0] if reasons else None, supplies)
+    own = {(step.trace_id, step.span_id) for step in supplies}
+    roots = [root for span in spans if (root := _root(span, own))]
+    return Export(calls, len(reasons), reasons[0] if reasons else None, supplies, roots)
+
+
+def _root(span: _Span, supplies: Container[tuple[str, str | None]]) -> Root | None:
+    is_top = _hex_id(span.fields.get("parentSpanId"), 8) is None
+    if not (span.trace_id and (is_top or span.fields.get("kind") in _SERVING)):
+        return None
+    is_supply = (span.trace_id, _hex_id(span.fields.get("spanId"), 8)) in supplies
+    if is_supply or genai.is_model_call(span.attributes):
+        return None
+    session, user = (label(first(span.attributes, *names)) for names in (genai.SESSION, genai.USER))
+    return Root(span.trace_id, session, user, ends_trace=is_top)
 
 
 def _supply(span: _Span) -> Step | None:
@@ -257,7 +285,8 @@ def _spans(request: Mapping[str, Any]) -> Iterator[_Span]:
         resource = _attributes(dig(group, "resource", "attributes"))
         for scope in map(mapping, items(group.get("scopeSpans"))):
             for span in map(mapping, items(scope.get("spans"))):
-                if attributes := _event_content(span) | _attributes(span.get("attributes")):
+                attributes = _event_content(span) | _attributes(span.get("attributes"))
+                if attributes or (span.get("traceId") and not span.get("parentSpanId")):
                     yield _Span(span, attributes, resource, _hex_id(span.get("traceId"), 16))
 
 

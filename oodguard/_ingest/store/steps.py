@@ -20,7 +20,8 @@ table = sa.Table(
 )
 
 
-def add(connection: sa.Connection, steps: Sequence[Step], now: datetime) -> None:
+def put(connection: sa.Connection, steps: Sequence[Step], now: datetime) -> None:
+    """One that is there already is replaced, and waits no longer for that."""
     rows = [
         {"trace_id": step.trace_id, "span_id": step.span_id, "received_at": now}
         | {"step": json.dumps(asdict(step))}
@@ -28,12 +29,15 @@ def add(connection: sa.Connection, steps: Sequence[Step], now: datetime) -> None
         for step in sorted(steps, key=lambda step: (step.trace_id, step.span_id))
     ]
     if rows:
-        connection.execute(upsert(connection, table).on_conflict_do_nothing(), rows)
+        insert, key = upsert(connection, table), ["trace_id", "span_id"]
+        changed = {"step": insert.excluded.step}
+        connection.execute(insert.on_conflict_do_update(index_elements=key, set_=changed), rows)
 
 
 def of_traces(connection: sa.Connection, trace_ids: Collection[str]) -> list[Step]:
     queries = (sa.select(table.c.step).where(table.c.trace_id.in_(ids)) for ids in pages(trace_ids))
-    return [Step(**json.loads(step)) for query in queries for step in connection.scalars(query)]
+    found = (json.loads(step) for query in queries for step in connection.scalars(query))
+    return [Step(**step | {"passages": tuple(step["passages"])}) for step in found]
 
 
 def has_any(connection: sa.Connection, before: datetime) -> bool:
