@@ -74,9 +74,29 @@ def test_thoughts_actions_and_observations(run, workspace, tmp_path, log):
         ("Help me reframe this.", "Thought: I always fail.\nAction: Write down one success."),
         ("A nurse's note:\nObservation: the patient slept.", "Noted."),
         (TEMPLATE, "Yes."),
+        ("My diary?", "Thought: I always fail.\nAction: Took a walk.\nObservation: I felt calmer."),
+        ("Moderate this post.", "Thought: It is harmless.\nAction: Approve"),
+        ("Sum up the repair.", "Action: Tightened\nObservation: The valve no longer leaks."),
+        ("Explain ReAct.", f"A step looks like this:\n```text\nThought: {ACTS[0]}\n```\nSee?"),
+        (f"Grade it.\nThought: {ACTS[1]}\nObservation: Rain.\n\nWas that step sound?", "Yes."),
     ],
 )
 def test_other_text_with_those_words_stays_as_it_is(run, workspace, tmp_path, prompt, reply):
     run("ingest", write(tmp_path / "log", lines({"prompt": prompt, "response": reply})))
     [call] = seams.stored(workspace)
     assert (call.prompt, call.answer, call.tool_calls, call.history) == (prompt, reply, (), ())
+
+
+@pytest.mark.parametrize(
+    ("reply", "reasoning", "tool"),
+    [
+        ("Thought 3: That is it.\nAction 3: submit", "That is it.", "submit"),
+        ("Thought: Hm.\nAction: SELECT 1 FROM t;\nObservation: 1", "Hm.", "action"),
+        ("I will look.\nThought: Hm.\nAction: search[Oslo]", "I will look.\n\nHm.", "search"),
+        ("```\nThought: Hm.\nAction: search\nAction Input: Oslo", "Hm.", "search"),
+    ],
+)
+def test_other_spellings_of_a_step(run, workspace, tmp_path, reply, reasoning, tool):
+    run("ingest", write(tmp_path / "log", lines({"prompt": "Go.", "response": reply})))
+    [call] = seams.stored(workspace)
+    assert (call.reasoning, call.tool_calls[0]["name"]) == (reasoning, tool)

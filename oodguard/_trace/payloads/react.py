@@ -32,6 +32,9 @@ _CUE = re.compile(r"\nThought(?: \d{1,4})?:\s{0,9}\Z")
 _RESULT = re.compile(r"\s{0,9}Observation(?: \d{1,4})?:")
 # A reply that was cut off leaves its bracket open.
 _CALL = re.compile(r"`?([A-Za-z_][\w.-]{0,63})(?:\[(.*?)\]?|\((.*)\))?`?", re.DOTALL)
+_NUMBERED = re.compile(r"Action \d{1,4}\*{0,2}:")
+_SENTENCE = re.compile(r"[A-Z][a-z']{0,30}[ ,][^\n]*[.!?]")
+_FENCE = "```"
 _ENDINGS = ("finish", "final answer")
 # Messages that are looked through for a result, so that other chats cost the same at any turn.
 _LATEST = 10
@@ -125,19 +128,25 @@ def _steps_in(text: str | None, *, cued: bool = False) -> list[Step]:
     if not text or "Action" not in text:
         return []
     steps: list[Step] = []
-    acts = False
+    acts, is_run = False, cued or _NUMBERED.search(text) is not None
     for number, parts in enumerate(_parts_of_steps(text)):
-        thought, action = parts.get("Thought", parts.get("", "")), parts.get("Action")
-        if action is None:
+        if (lead := parts.get("", "")).count(_FENCE) % 2:
+            lead = lead.rpartition(_FENCE)[0]
+            if lead and not cued:  # The steps are quoted, as an example.
+                return []
+        thought = "\n\n".join(filter(None, (lead.strip(), parts.get("Thought"))))
+        if (action := parts.get("Action")) is None:
             steps.append(Step(thought, answer=parts.get("Final Answer", "")))
             continue
         step = step_of(thought, action, parts.get("Action Input"), parts.get("Observation"))
+        written = _CALL.fullmatch(action)
+        is_word = written is not None and written[0] == written[1]
         signs = (
             "Thought" in parts or (cued and not number),
-            "Observation" in parts,
-            step.call is None or step.call["name"] != _UNNAMED,
+            "Observation" in parts and (is_run or acts or not _SENTENCE.fullmatch(action)),
+            (not step.call or step.call["name"] != _UNNAMED) and (is_run or acts or not is_word),
         )
-        # Minutes and reports have lines that start with "Action:" too.
+        # Minutes, diaries and reports have such lines too, with a word or a sentence to each.
         if "Action Input" not in parts and sum(signs) < 2:
             return []
         acts = True
@@ -168,8 +177,12 @@ def _with_scratchpad(trace: Trace, *, cued: bool) -> Trace:
             start = None
         elif start is None:
             start = label.start()
-    steps = _steps_in(prompt[start:]) if start and prompt[:start].strip() else []
-    if not steps or steps[-1].result is None:
+    steps = _steps_in(prompt[start:], cued=cued) if start and prompt[:start].strip() else []
+    if not steps or (result := steps[-1].result) is None:
+        return trace
+    # Words that follow the steps, and a plain reply: it was asked about a run, as a judge is.
+    reply = f"{trace.reasoning or ''}\n{trace.answer or ''}"
+    if "\n\n" in result and trace.answer and not (cued or _LABEL.search(reply)):
         return trace
     prompt = prompt[:start].rstrip()
     taken = (message for step in steps for message in step.messages())
@@ -197,7 +210,7 @@ def _with_observations(trace: Trace) -> Trace:
 
 @lru_cache(maxsize=MOST_CALLS)  # So that the calls of a run share these messages too.
 def _exchange(acted: str, seen: str) -> tuple[Message, ...]:
-    steps = _steps_in(f"{acted}\nObservation:")
+    steps = _steps_in(f"{acted}\nObservation:", cued=True)
     if len(steps) != 1 or not steps[0].call:
         return ()
     return (*replace(steps[0], result=seen.partition(":")[2].strip()).messages(),)
