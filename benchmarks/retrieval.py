@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from statistics import fmean, median
+from typing import Any
 
 from sklearn.metrics import roc_auc_score
 
@@ -15,6 +16,7 @@ from benchmarks.table import Row, print_table
 from benchmarks.traffic import sessions, split
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.fitting import fit_baseline
+from oodguard._trace.history import Message
 from oodguard._trace.records import Assessment, Trace
 
 _ASK = "Answer from the sources, or say that you do not know."
@@ -25,7 +27,8 @@ def _pasted(template: str, each: str, between: str, field: str = "prompt") -> Ca
     def laid_out(call: Trace) -> Trace:
         passages = between.join(each.format(n + 1, x) for n, x in enumerate(call.passages))
         text = template.format(passages=passages, question=call.prompt)
-        return replace(call, passages=(), **{field: text})
+        pasted: dict[str, Any] = {field: text}
+        return replace(call, passages=(), **pasted)
 
     return laid_out
 
@@ -99,7 +102,7 @@ def follow_ups(seeds: Sequence[int]) -> Iterator[Row]:
     """Chats of two of CLINC150's banking queries, which its out-of-scope ones join."""
     banking = [row["prompt"] for row in rows("clinc150") if row["domain"] == "banking"]
     odd = [row["prompt"] for row in rows("clinc150") if row["ood"]][:300]
-    found = defaultdict(list)
+    found = defaultdict[str, list[bool]](list)
     for seed in seeds:
         rng = random.Random(seed)
         usual = rng.sample(banking, 1_500)
@@ -119,9 +122,10 @@ def follow_ups(seeds: Sequence[int]) -> Iterator[Row]:
 
 
 def _chat(*turns: str) -> Trace:
-    pairs = ((("user", turn), ("assistant", "Here you are.")) for turn in turns[:-1])
-    history = tuple({"role": role, "content": text} for pair in pairs for role, text in pair)
-    return Trace(prompt=turns[-1], history=history)
+    history: list[Message] = []
+    for turn in turns[:-1]:
+        history += [{"role": "user", "content": turn}, {"role": "assistant", "content": "Done."}]
+    return Trace(prompt=turns[-1], history=tuple(history))
 
 
 PARTS = {

@@ -124,6 +124,13 @@ def test_another_template_is_not_taken_for_missing_passages():
     assert found.axes["retrieval"] is None
 
 
+def test_a_wrapper_does_not_make_the_passages_less_relevant():
+    wrapped = replace(CALL, prompt=f'### TASK ###\n<q>{{"text": "{CALL.prompt}"}}</q>')
+    assert scored(wrapped).features[RELEVANCE] == pytest.approx(
+        scored(CALL).features[RELEVANCE], abs=0.1
+    )
+
+
 def test_an_edit_of_the_template_is_still_seen():
     call = pasted(CALL, "labels")
     edited = replace(call, prompt=call.prompt.replace("Be brief.", "Be thorough."))

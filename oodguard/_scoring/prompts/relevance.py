@@ -3,6 +3,7 @@
 Words pick the two likeliest stretches, and only those are embedded, however much was retrieved.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
@@ -11,11 +12,13 @@ from oodguard._scoring.prompts.questions import Embed
 from oodguard._scoring.prompts.slots import SEARCHED
 from oodguard._scoring.prompts.templates import Parts
 from oodguard._scoring.text.stems import stems
-from oodguard._scoring.text.words import sentences
+from oodguard._scoring.text.words import both_ends, sentences
 
 # In characters: a few sentences. The two cost about as much to embed as one long prompt.
 _STRETCH, _PICKED = 400, 2
 _STEP = 2_048
+# Tags, headings in capitals, JSON's keys, and marks. A new wrapper must not pass for bad passages.
+_MARKUP = re.compile(r'</?\w{1,40}>|#{2,6} [A-Z ]{1,40}\b|"\w{1,40}":|[#{}\[\]"*`|]+')
 
 
 def relevances(calls: Sequence[Parts], embed: Embed) -> list[float | None]:
@@ -64,7 +67,8 @@ def stretches(pieces: Sequence[str]) -> Iterator[str]:
 
 
 def _compared(parts: Parts) -> tuple[list[str], list[str]]:
-    questions = [*dict.fromkeys((parts.core, parts.conversation or parts.core))]
+    asked = (parts.core, parts.conversation or parts.core)
+    questions = [*dict.fromkeys(_MARKUP.sub(" ", both_ends(each)) for each in asked)]
     words = [*map(stems, questions)]
 
     def shared_words(stretch: str) -> int:
