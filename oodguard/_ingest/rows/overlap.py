@@ -24,6 +24,9 @@ _FEWEST_EXAMPLE_PROMPTS = 3
 _BY_CHANCE = 100
 # Exchanges that a window of history may drop from one call to the next. Each costs a look-up.
 _MOST_DROPPED = 3
+# Characters of an answer that tell its call, whose prompt may lose its passages once it is history.
+# Shorter ones, such as "Done." or a label, are given to many prompts.
+_TELLING_ANSWER = 40
 # Many real conversations open with these, and are answered alike.
 _GREETING = re.compile(
     r"\W{0,3}(?:hi|hello|hey|good \w{1,9}|start|help|hola|hallo|bonjour|你好)(?: there)?\W{0,3}",
@@ -40,6 +43,9 @@ class _Point(NamedTuple):
     answered: bytes
     alone: bytes
     """Of this exchange only."""
+    before: bytes
+    told: bytes
+    """Of what later rows are sure to repeat of this exchange."""
 
 
 class Overlap:
@@ -70,7 +76,7 @@ class Overlap:
         """Returns how many of a row's first calls are other rows', or examples."""
         points, last, scope = _points(calls), calls[-1], _scope(calls[-1])
         # Within a stated session one exchange is proof enough, and outlives a trimmed history.
-        ends = [scope + (each.alone if last.session else each.answered) for each in points]
+        ends = [scope + each.told + (b"" if last.session else each.before) for each in points]
         own = scope + points[-1].asked if last.answer is None else ends[-1]
         self._seen.count(own)
         for dropped in range(1, min(_MOST_DROPPED + 1, len(calls))):
@@ -79,12 +85,14 @@ class Overlap:
             self._seen.count(own + _digest(last.id))
         if self._seen.counted(b"after" + points[-1].answered):
             self._seen.count(_OVERLAPS)
+        self._seen.count(b"last" + points[-1].alone)
         examples = self._examples(calls, points) if len(calls) > 1 else 0
         for place in reversed(range(examples, len(calls) - 1)):
             for end in (ends[place], scope + points[place].asked):
                 if (rows := self._count(end) - (end == own)) > 0:
                     self._seen.count(_OVERLAPS)
-                    if self._goes_on(last, end, rows, is_first=place == examples):
+                    second = points[place + 1].asked if place == examples else None
+                    if self._goes_on(last, end, rows, second):
                         return place + 1
         return len(calls) - 1 if self._is_trimmed(scope, points) else examples
 
@@ -95,14 +103,21 @@ class Overlap:
         before = _window(scope, points[:-1])
         return self._count(before) > (before == _window(scope, points[1:]))
 
-    def _goes_on(self, last: Trace, end: bytes, rows: int, *, is_first: bool) -> bool:
-        """Whether a row goes on from the `rows` that end as it begins."""
+    def _goes_on(self, last: Trace, end: bytes, rows: int, second: bytes | None) -> bool:
+        """Whether a row goes on from the `rows` that end as it begins.
+
+        `second` is what it asked next, where they share only its first call.
+        """
         if last.session or (last.id and self._count(end + _digest(last.id))):
             return True
         if self._count(_OVERLAPS) * _BY_CHANCE < self._count(_LONG_ROWS):
             return False
-        # Strangers may open alike, so each row of one call is gone on from only once.
-        return not is_first or self._seen.count(b"used" + end) <= rows
+        # Strangers may open alike, so each row of one call is gone on from once, or retried.
+        if second is None or self._seen.counted(b"went on" + second):
+            return True
+        if is_free := self._seen.count(b"used" + end) <= rows:
+            self._seen.count(b"went on" + second)
+        return is_free
 
     def _examples(self, calls: Sequence[Trace], points: Sequence[_Point]) -> int:
         self._seen.count(_LONG_ROWS)
@@ -116,7 +131,20 @@ class Overlap:
             if not (is_greeting or is_step(calls[place].history)):
                 ways = self._count(b"after" + points[place - 1].answered)
                 examples = place if ways >= least else examples
-        return examples
+        return len(calls) - 1 if self._are_picked_examples(calls, points) else examples
+
+    def _are_picked_examples(self, calls: Sequence[Trace], points: Sequence[_Point]) -> bool:
+        """Whether its earlier calls are from a stock: shown before many prompts, and never last."""
+        if any(each.tool_calls or _GREETING.fullmatch(each.prompt) for each in calls[:-1]):
+            return False
+        shown = {each.alone for each in points[:-1]}
+        if self._seen.count(_digest("shown before", calls[-1].prompt)) == 1:
+            for each in shown:
+                self._seen.count(b"shown" + each)
+        return all(
+            self._count(b"shown" + each) >= _EXAMPLE_PROMPTS and not self._count(b"last" + each)
+            for each in shown
+        )
 
     def _count(self, key: bytes) -> int:
         whole = self._survey()
@@ -124,7 +152,7 @@ class Overlap:
 
 
 def _scope(call: Trace) -> bytes:
-    return _digest(call.session, call.user, None if call.session else call.model)
+    return _digest(call.session, call.user)
 
 
 def _window(scope: bytes, points: Sequence[_Point]) -> bytes:
@@ -132,14 +160,16 @@ def _window(scope: bytes, points: Sequence[_Point]) -> bytes:
 
 
 def _points(calls: Sequence[Trace]) -> list[_Point]:
-    points, before = [], ""
+    points, before = [], b""
     for call in calls:
         results = takewhile(lambda each: each["role"] == "tool", reversed(call.history))
         heard = _digest(call.prompt, *(each["content"] for each in results)).hex()
         made = (each[part] for each in call.tool_calls for part in ("name", "arguments"))
         alone = _digest(heard, call.answer, *made)
-        points.append(_Point(_digest(before, heard), _digest(before, alone.hex()), alone))
-        before = points[-1].answered.hex()
+        told = _digest(call.answer) if len(call.answer or "") >= _TELLING_ANSWER else alone
+        asked, answered = (_digest(before.hex(), each) for each in (heard, alone.hex()))
+        points.append(_Point(asked, answered, alone, before, told))
+        before = answered
     return points
 
 

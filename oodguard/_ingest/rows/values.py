@@ -71,6 +71,10 @@ _BEFORE_UNIT = re.compile(r"^.*(?:latency|duration|elapsed|time)")
 
 # Python's parser takes many times the size of its input in memory.
 _LONGEST_LITERAL = 2**18
+# NumPy writes no comma after an item, and Python would join two texts into one.
+_ARRAY_ITEM = re.compile(
+    r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|\})(\s++(?=['"{]))?""", re.DOTALL
+)
 
 _FORMULA = re.compile(r"'*+(?:[\t\r]|\s*+[=+\-@＝＋－＠])")
 _NUMBER = re.compile(r"[-+]\d+(?:\.\d+)?")
@@ -109,7 +113,7 @@ def unquoted(value: Any) -> Any:
     is_source = isinstance(parsed, str) and parsed.startswith(("[{'", "{'", "['", '["', "[[", "[("))
     if is_source and len(parsed) < _LONGEST_LITERAL:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return ast.literal_eval(parsed)
+            return ast.literal_eval(_ARRAY_ITEM.sub(lambda it: it[1] + "," * bool(it[2]), parsed))
     return parsed
 
 

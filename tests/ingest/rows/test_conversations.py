@@ -130,6 +130,42 @@ def test_rows_whose_history_is_a_sliding_window_give_no_call_again(ingest):
     assert by_session(ingest(*rows)) == EVERY
 
 
+@pytest.mark.parametrize("stated", [False, True])
+def test_growing_rows_whose_passages_are_taken_out_later_give_no_call_again(ingest, stated):
+    def row(name, turns):
+        said = [each | {"content": each["content"] * 20} for each in chat(name, turns)]
+        said[-2] = user(f"From these passages: ...\n{said[-2]['content']}")
+        return {"messages": said} | ({"session": name} if stated else {})
+
+    calls = ingest(*(row(name, turns) for name in "ab" for turns in (1, 2, 3)))
+    assert [call.prompt[:4] for call in calls] == ["From"] * 6
+
+
+def test_another_model_or_a_second_try_gives_no_earlier_call_again(ingest):
+    routed = [{"model": f"m{n}", "messages": chat("a", n)} for n in (1, 2, 3)]
+    retried = [chat("b", 1), chat("b", 2), [*chat("b", 2)[:-1], bot("b2, again.")]]
+    calls = ingest(*routed, *({"messages": each} for each in retried))
+    assert [call.answer for call in calls] == ["a1.", "a2.", "a3.", "b1.", "b2.", "b2, again."]
+
+
+def test_examples_that_are_chosen_for_each_prompt_are_no_calls(ingest):
+    choose, pool = random.Random(0).sample, [chat(f"example {n}", 1) for n in range(6)]
+    shown = ([m for each in choose(pool, 3) for m in each] for _ in range(30))
+    calls = ingest(*({"messages": each + chat(f"q{n}-", 1)} for n, each in enumerate(shown)))
+    assert [call.prompt for call in calls] == [f"q{n}-1?" for n in range(30)]
+
+
+def test_lists_as_pandas_writes_numpy_arrays(run, workspace, tmp_path):
+    said = "[{'role': 'user', 'content': 'Hi'}\n {'role': 'assistant', 'content': \"It's me.\"}]"
+    with (path := tmp_path / "log.csv").open("w", newline="") as file:
+        rows = [["prompt", "contexts", "history"], ["Why?", "['One.' \"It's 2.\"\n '} {']", said]]
+        csv.writer(file).writerows(rows)
+    run("ingest", path)
+    [call] = seams.stored(workspace)
+    assert call.passages == ("One.", "It's 2.", "} {")
+    assert [each["content"] for each in call.history] == ["Hi", "It's me."]
+
+
 def test_a_run_with_a_row_for_each_call_has_its_first_call_too(ingest):
     rows = [{"run": "r", "messages": chat("a", n)[:-1], "answer": f"a{n}."} for n in (1, 2)]
     assert [call.session for call in ingest(*rows)] == ["r", "r"]
