@@ -15,7 +15,7 @@ import oodguard_connectors
 
 _ANCHORED = {"match", "fullmatch"}
 _USES = {*_ANCHORED, "search", "sub", "subn", "split", "findall", "finditer"}
-_ALWAYS_TRIED = (" ", "\n", "a", "A", "1")
+_ALWAYS_TRIED = (" ", "\n", "a", "A", "1", "中")
 _MOST_PIECES = 14
 _SHORT, _GROWTH = 1_500, 8
 _CLEARLY_SLOW_SECONDS = 0.005

@@ -49,6 +49,12 @@ def test_an_off_topic_turn_cannot_hide_in_a_usual_conversation(flagged, turn):
     assert flagged(USUAL, USUAL, turn)
 
 
+def test_a_turn_in_an_unspaced_script_does_not_hang():
+    # A pattern with two ways to match each character would try 2**100 before the digit.
+    turn = "订单" * 50 + "1"
+    assert hashed.fit(chats()).embedded(after(USUAL, turn)) == turn
+
+
 def test_a_turn_that_points_back_is_embedded_with_what_it_points_to():
     baseline = hashed.fit(chats())
     assert (

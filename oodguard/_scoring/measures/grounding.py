@@ -48,7 +48,7 @@ _CAVEAT = re.compile(r"^\W*(?:although|though|while)\b[^,]{0,300},", re.I)
 _PERSONAL = re.compile(
     r"\b(?:i|me|we|our|your?|please|sorry|contact|consult|try|check|visit)\b", re.I
 )
-_CITATION = re.compile(r"\[\^?\d[\d, ]{0,20}\]|^\s*\d+[.)]", re.M)
+_CITATION = re.compile(r"\[\^?\d[\d, ]{0,20}\]|^[ \t]*\d+[.)]", re.M)
 
 
 @dataclass(frozen=True, slots=True)

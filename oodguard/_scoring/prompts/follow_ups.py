@@ -48,7 +48,7 @@ _TALK = re.compile(
     re.I,
 )
 # Anything else in a turn, such as markup or an invisible character, is the format axis's to see.
-_PLAIN = re.compile(rf"(?:[^\W\d_]|[{UNSPACED}'’,.?!¿¡，。？！-]| (?! ))+")
+_PLAIN = re.compile(rf"(?:[^\W\d_{UNSPACED}]|[{UNSPACED}'’,.?!¿¡，。？！-]| (?! ))+")
 
 
 def earlier_turns(history: History) -> list[str]:
