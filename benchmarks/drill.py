@@ -20,7 +20,7 @@ _MOST_IN_POOL = 300
 
 
 def rows_of(app: str, seeds: Sequence[int], faults: Sequence[str]) -> Iterator[Row]:
-    flags, promises, false, delays = [], [], Counter[str](), defaultdict(list)
+    flags, promises, false, delays = [], [], list[str](), defaultdict(list)
     misnamed = defaultdict[tuple[str, float], Counter[str]](Counter)
     for seed in seeds:
         members, pool = split(app_sessions(app), seed)
@@ -29,7 +29,7 @@ def rows_of(app: str, seeds: Sequence[int], faults: Sequence[str]) -> Iterator[R
         replay = Replay(tracker, cached_embedder(), pool[:_MOST_IN_POOL], seed=seed)
         flags += [call.assessment.flagged for session in replay.usual for call in session]
         promises.append(baseline.flag_rate)
-        false.update(alarm.kind for alarm in replay.false_alarms(min(WITHIN)))
+        false += (f"{a.kind} after {a.sessions}" for a in replay.false_alarms(min(WITHIN)))
         for name in (name for name in faults if replay.applies(FAULTS[name])):
             for share in WITHIN:
                 alarms = replay.alarms(FAULTS[name], share)
@@ -38,7 +38,7 @@ def rows_of(app: str, seeds: Sequence[int], faults: Sequence[str]) -> Iterator[R
                 misnamed[name, share].update(a.kind for a in alarms if a.kind != FAULTS[name].kind)
     rate, promise = sum(flags) / len(flags), median(promises)
     yield Row("Usual calls flagged", f"{rate:.2%}", f"<= {promise:.2%}", rate <= promise)
-    yield Row("Incidents with no fault", f"{false.total()} {dict(false) or ''}", "0", not false)
+    yield Row("Incidents with no fault", ", ".join(false) or "0", "0", not false)
     for (name, share), found in delays.items():
         timely = sum(delay <= WITHIN[share] for delay in found)
         others = f"; also {dict(misnamed[name, share])}" if misnamed[name, share] else ""

@@ -56,7 +56,8 @@ def test_single_calls_have_their_faults_caught_and_the_rest_named_as_unwatched(d
 def test_agents_and_retrieval_have_their_own_faults_caught(drill, services, app, faults):
     drilled = drill(services[app], "--json", *only(*faults))
     assert results(drilled) == dict.fromkeys(faults, "caught")
-    assert max(each["incident"]["sessions"] for each in drilled.json["faults"]) <= 25
+    # The help center has only three sets of passages, so a stuck one takes a while to show.
+    assert max(each["incident"]["sessions"] for each in drilled.json["faults"]) <= 40
 
 
 @pytest.mark.usefixtures("hashed_words")
