@@ -32,7 +32,6 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _quoted_app = lru_cache(_to_json)
 _LISTS = ("history", "passages", "tools")
-_TEXT_CALL = frozenset({"id", "time", "took", "prompt", "reply"})
 
 
 class Record(NamedTuple):
@@ -63,13 +62,13 @@ def encode(entry: Entry, place: int = 0) -> bytes:
     kind, app, body = entry
     if not (place and kind == "call"):
         return f"{_to_json(entry)}\n".encode()
-    if body.keys() == _TEXT_CALL:  # Setting up JSON's encoder takes longer than writing this.
-        return (
-            f'["call",{_quoted_app(app)},{{"id":"{body["id"]}","time":{body["time"]},'
-            f'"took":"{body["took"]}","prompt":{_to_json(body["prompt"])},'
-            f'"reply":{_to_json(body["reply"])},"place":"{place}"}}]\n'
-        ).encode()
-    return f'{_to_json(entry)[:-2]},"place":"{place}"}}]\n'.encode()
+    # For all but text, setting up JSON's encoder takes longer than writing a usual call does.
+    fields = [
+        f'"{name}":{value if type(value) is int else _to_json(value)},'
+        for name, value in body.items()
+        if value is not None and value != ()
+    ]
+    return f'["call",{_quoted_app(app)},{{{"".join(fields)}"place":"{place}"}}]\n'.encode()
 
 
 def needs_v2(body: dict[str, Any]) -> bool:
