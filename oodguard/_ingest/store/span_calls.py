@@ -16,10 +16,10 @@ _UNSTATED = table.c.session.startswith(MADE_SESSION) | table.c.ending.is_not(Non
 
 def lacking_owner(connection: sa.Connection, root: Root) -> dict[int, str]:
     """By key, the app of each call that the root has something to tell."""
-    lacking = [table.c.user.is_(None)] if root.user else []
+    lacking: list[sa.ColumnElement[bool]] = [table.c.user.is_(None)] if root.user else []
     if root.session:
         lacking.append(_UNSTATED & (table.c.session != storable_text(root.session)))
-    in_trace = table.c.id.between(*(f"{root.trace_id}-{digit * 16}" for digit in "0f"))
+    in_trace = table.c.id.between(f"{root.trace_id}-{'0' * 16}", f"{root.trace_id}-{'f' * 16}")
     query = sa.select(table.c.key, table.c.app).where(in_trace, sa.or_(*lacking))
     return dict(connection.execute(query).all())
 
