@@ -20,7 +20,7 @@ from oodguard._ingest.rows.record import LONGEST_ROW
 from oodguard._ingest.sessions.stored import link
 from oodguard._ingest.store import links, parts, pending, rejected, totals, traces
 from oodguard._ingest.store.rejected import Rejected
-from oodguard._ingest.tombstones import living_arrivals, living_rejected
+from oodguard._ingest.tombstones import living_arrivals, living_rejected, without_erased_words
 from oodguard._trace.payloads.media import without_media
 from oodguard._trace.payloads.react import react_calls
 from oodguard._trace.records import Trace, past_limit, present_fields, shared_lists, valid_app_name
@@ -75,7 +75,8 @@ def _admit(
     new = not_yet_stored(connection, app, living)
     calls = link(connection, app, {each.identity.stated: _dated(each.trace, now) for each in new})
     redact = redactor(workspace).trace
-    fresh = {call.name: redact(call.trace) for call in calls if call.trace}
+    kept = without_erased_words(connection, [redact(call.trace) for call in calls if call.trace])
+    fresh = {call.name: trace for call, trace in zip(calls, kept, strict=True)}
     keys = traces.add(connection, app, fresh, now, {c.name: links.columns(c) for c in calls})
     pending.add(connection, keys.values(), backfill=backfill)
     totals.add(connection, app, ((fresh[new].time or now, "received", 1) for new in keys))

@@ -7,18 +7,17 @@ from sqlalchemy import Connection
 
 from oodguard._core.storable import storable_trace
 from oodguard._core.workspace import Workspace
-from oodguard._ingest.redaction import redactor
 from oodguard._ingest.repeats import arrivals, not_yet_stored
 from oodguard._ingest.rows.calls import calls_of, in_one_session
 from oodguard._ingest.sessions.endings import ending_of
-from oodguard._ingest.store import links, parts, traces
-from oodguard._ingest.tombstones import living_arrivals
+from oodguard._ingest.store import links, parts
+from oodguard._ingest.tombstones import erased_start, living_arrivals
 from oodguard._trace.records import Trace
-from oodguard._trace.textless import has_text, without_text
 
 # Messages in all the histories that are held at once, at 8 bytes for each.
 _MOST_HELD = 2**23
 _exchange = attrgetter("prompt", "reasoning", "answer", "tool_calls")
+_point = attrgetter("key", "question", "context")
 
 
 def in_groups(rows: Iterable[Trace]) -> Iterator[list[tuple[Trace, list[Trace]]]]:
@@ -56,7 +55,11 @@ def new_calls(
         whole, last = next(pairs)
         if whole.identity in new and last.identity in new:
             named = in_one_session(calls, last.identity.stated.hex())
-            found += named[_stored_start(workspace, connection, app, calls, used) :]
+            start = len(calls) > 1 and max(
+                _stored_start(connection, app, calls, used),
+                erased_start(workspace, connection, calls[:-1]),
+            )
+            found += named[start:]
     return found
 
 
@@ -64,34 +67,15 @@ def _is_taken_apart(row: Trace, calls: Sequence[Trace]) -> bool:
     return calls[0] is not row and (len(calls) > 1 or _exchange(calls[0]) != _exchange(row))
 
 
-def _stored_start(
-    workspace: Workspace, connection: Connection, app: str, calls: list[Trace], used: set[int]
-) -> int:
+def _stored_start(connection: Connection, app: str, calls: list[Trace], used: set[int]) -> int:
     """How many of a row's first calls came in a shorter copy of it, as when each is sent alone."""
-    if len(calls) == 1:
-        return 0
-    if session := calls[-1].session:
-        return _start_in_session(workspace, connection, app, session, calls)
     secret = parts.app_key(connection, app)
-    endings = {ending_of(secret, storable_trace(call)): n for n, call in enumerate(calls[:-1], 1)}
-    wanted = {"ending": {ending.key for ending in endings if ending}}
+    endings = (ending_of(secret, storable_trace(call)) for call in calls[:-1])
+    counts = {_point(ending): count for count, ending in enumerate(endings, start=1) if ending}
+    wanted = {"ending": {key for key, _, _ in counts}}
     # Linking claims an ending once it is gone on from, so these are where conversations stand.
     for key, stored in reversed(links.find(connection, app, wanted, spare=len(used)).items()):
-        if stored.ending in endings and key not in used:
+        if stored.ending and key not in used and (count := counts.get(_point(stored.ending))):
             used.add(key)
-            return endings[stored.ending]
-    return 0
-
-
-def _start_in_session(
-    workspace: Workspace, connection: Connection, app: str, session: str, calls: list[Trace]
-) -> int:
-    if (stored := traces.latest_in_session(connection, app, session)) is None:
-        return 0
-    redact = redactor(workspace).trace
-    alike = (n for n, call in enumerate(calls) if len(call.history) == len(stored.history))
-    for place in alike:
-        call = redact(storable_trace(calls[place]))
-        if _exchange(call if has_text(stored) else without_text(call)) == _exchange(stored):
-            return min(place + 1, len(calls) - 1)
+            return count
     return 0

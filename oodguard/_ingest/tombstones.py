@@ -11,8 +11,10 @@ from typing import TypeVar
 
 from sqlalchemy import Connection
 
+from oodguard._core.storable import storable_trace
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.misdated import is_misdated
+from oodguard._ingest.privacy import exchanges
 from oodguard._ingest.privacy.subject import KINDS, Mark, names_in, owner_marks, text_mark
 from oodguard._ingest.redaction import redactor
 from oodguard._ingest.repeats import Arrival
@@ -62,6 +64,32 @@ def living_arrivals(
                 continue
         living.append(arrival)
     return living
+
+
+def without_erased_words(connection: Connection, traces: Sequence[Trace]) -> Sequence[Trace]:
+    """For redacted calls, whose conversation may have gone on since one of it was erased."""
+    speakers = (mark for trace in traces if trace.history for mark in exchanges.speakers(trace))
+    if not (erased := _buried(connection, speakers).keys()):
+        return traces
+
+    def scrubbed(trace: Trace) -> Trace:
+        if not (among := erased & exchanges.speakers(trace)):
+            return trace
+        marks = exchanges.history_marks(trace.history, among)
+        buried = _buried(connection, (mark for mark, _ in marks))
+        spans = (exchanges.exchange_at(trace.history, at) for mark, at in marks if mark in buried)
+        return exchanges.blanked(trace, set[int]().union(*spans))
+
+    return [*map(scrubbed, traces)]
+
+
+def erased_start(workspace: Workspace, connection: Connection, calls: Sequence[Trace]) -> int:
+    """How many of a conversation's calls have come before, to judge by the last that was erased."""
+    if not (among := _buried(connection, exchanges.speakers(storable_trace(calls[0]))).keys()):
+        return 0
+    stored = map(redactor(workspace).trace, map(storable_trace, calls))
+    counts = {m: n for n, call in enumerate(stored, 1) for m in exchanges.call_marks(call, among)}
+    return max(map(counts.__getitem__, _buried(connection, counts)), default=0)
 
 
 def living_traces(

@@ -11,7 +11,7 @@ from oodguard._core.formatting import counted
 from oodguard._core.storable import storable_trace
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.intake import prepare
-from oodguard._ingest.tombstones import living_members
+from oodguard._ingest.tombstones import living_members, without_erased_words
 from oodguard._trace.errors import NotFoundError
 from oodguard._trace.records import Trace, answered_by_fallback
 
@@ -81,6 +81,7 @@ def sample(workspace: Workspace, incoming: Iterable[Trace], source: str) -> Samp
     kept = uniform(answered(), workspace.settings.baseline.max_size)
     with workspace.database.read() as connection:
         living = living_members(connection, [prepare(workspace, trace) for trace in kept])
+        living = without_erased_words(connection, living)
     left_out = {
         "a guard's fallback answered": fallbacks,
         "`forget` erased": len(kept) - len(living),

@@ -9,6 +9,7 @@ from operator import attrgetter
 import pytest
 
 from oodguard import Trace
+from oodguard._ingest.rows.calls import RowWithCalls
 from oodguard._ingest.sessions import linking
 from oodguard._trace.history import MADE_SESSION, TOOL_RESULTS
 from tests import seams, traffic
@@ -186,3 +187,35 @@ def test_a_file_is_linked_in_bounded_memory(monkeypatch):
     assert len(read) == 6
     assert sessions([first, *rows]) == ids(*every)
     assert first.session.startswith(MADE_SESSION)
+
+
+def with_passages(calls):
+    return [replace(c, prompt=f"Context: On {c.id}.\nQuestion: {c.prompt}\nAnswer:") for c in calls]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_history_may_have_the_question_without_its_passages(linked, step):
+    canned = "I could not find that in the documents. Please ask in other words, or call our desk."
+    every = [chat(name, [(f"{name} asks {n}?", canned) for n in range(3)]) for name in "abc"]
+    every[-1].pop(0)
+    calls = sorted((call for each in every for call in each), key=attrgetter("time"))
+    assert sessions(linked(with_passages(calls)[::step])) == ids(*every)
+
+
+def test_strangers_who_open_alike_each_keep_their_own_first_call(linked):
+    every = [chat(n, [HI, (f"I am {n}.", "Welcome.")], system=f"You talk to {n}.") for n in "ab"]
+    assert sessions(linked([each[turn] for turn in (0, 1) for each in every])) == ids(*every)
+
+
+@pytest.mark.parametrize("keep_text", [True, False])
+def test_growing_rows_give_each_call_once_beside_other_calls(workspace, hashed_words, keep_text):
+    fit(workspace, traffic.usual(30))
+    seams.configure(workspace, privacy={"keep_text": keep_text})
+    talk, other = chat("a", 3, session="s"), chat("b", 3, session="s")
+    title = Trace(prompt="Name this chat.", answer="A chat.", session="s")
+    for row in (RowWithCalls.of(talk[n], talk[: n + 1]) for n in range(3)):
+        assert traffic.store(workspace, [row, title]).added == 2
+        seams.score(workspace)
+        seams.monitor(workspace)
+        seams.drop_text(workspace)
+    assert traffic.store(workspace, [RowWithCalls.of(other[-1], other)]).added == 3

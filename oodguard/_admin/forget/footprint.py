@@ -7,13 +7,12 @@ from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path
 
+from oodguard._admin.forget.words import OwnWords
 from oodguard._admin.store import erasure
-from oodguard._core.store.schema import pages
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.known_logs import owner_digest, row_digest
+from oodguard._ingest.privacy.exchanges import own_marks
 from oodguard._ingest.privacy.subject import Mark, Subject, owner_marks, text_mark
-from oodguard._ingest.store import traces
-from oodguard._ingest.store.traces import StoredTrace
 from oodguard._sdk import segments
 from oodguard._sdk.wire import Record
 from oodguard._trace.declaration import Label, texts_in
@@ -37,13 +36,13 @@ class Footprint:
     """Those whose verdicts go too. To forget one call is not to forget its session."""
     texts: set[Mark] = field(default_factory=set)
     calls: set[Mark] = field(default_factory=set)
-    """What tells a replay of the stored traces from a new call."""
+    """What tells a replay of the stored traces, or of their words, from a new call."""
     labels: set[str] = field(default_factory=set)
     """Tag values and personas, which an incident may name."""
     log_rows: set[str] = field(default_factory=set)
     has_context: bool = False
-    single_calls: list[StoredTrace] = field(default_factory=list)
-    """Whole, where the subject is a trace: the rest of its session stays."""
+    spoken: dict[tuple[str, str], OwnWords] = field(default_factory=dict)
+    """By app and session. Other calls of a session may stay, with these in their histories."""
 
     def add(self, trace: Trace) -> None:
         self.until = max(self.until, trace.time or self.until)
@@ -86,8 +85,9 @@ def find_footprint(workspace: Workspace, subject: Subject) -> Footprint:
             found.calls.add(("identity", identity.hex()))
             if stored.trace.id and has_text(stored.trace):
                 found.calls.add(("worded", stored.trace.id))
-        for keys in pages(found.keys if subject.kind == "trace" else ()):
-            found.single_calls += traces.by_keys(connection, keys)
+            found.calls.update(own_marks(stored.trace))
+            if session := stored.trace.session:
+                found.spoken.setdefault((stored.app, session), OwnWords()).add(stored.trace)
     return found
 
 

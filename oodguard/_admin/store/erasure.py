@@ -49,15 +49,17 @@ def traces_of(
     """Each with its identity."""
     held = traces.table.c
     query = sa.select(*traces.COLUMNS, held.identity).where(held[subject.field] == subject.name)
-    return ((traces.from_row(row), row.identity) for row in traces.in_time_order(connection, query))
+    rows = traces.in_time_order(connection, query)
+    return ((stored, row.identity) for stored, row in traces.whole(connection, rows))
 
 
-def later_in_session(connection: sa.Connection, stored: traces.StoredTrace) -> Sequence[int]:
-    held, call = traces.table.c, stored.trace
-    if not call.session:
-        return []
-    later = traces.in_session(stored.app, call.session) & (held.time >= call.time)
-    return connection.scalars(sa.select(held.key).where(later)).all()
+def histories_in_session(
+    connection: sa.Connection, app: str, session: str, since: datetime | None
+) -> Sequence[int]:
+    """The keys of its calls that have one."""
+    held = traces.table.c
+    later = traces.in_session(app, session), held.time >= since, held.history.is_not(None)
+    return connection.scalars(sa.select(held.key).where(*later)).all()
 
 
 def zero_vectors(connection: sa.Connection, keys: Collection[int]) -> None:

@@ -9,7 +9,7 @@ from oodguard._core.scored import numbers_in
 from oodguard._evals.probes.store import probes
 from oodguard._evals.targets.store import replies
 from oodguard._incidents.store import outbox
-from oodguard._ingest.store import pending, rejected, traces
+from oodguard._ingest.store import links, pending, rejected, traces
 from oodguard._review.rules.precedence import own_verdict
 from oodguard._review.store import current_verdicts, queue, sessions, verdicts
 from oodguard._scoring.store import assessments
@@ -93,7 +93,8 @@ def drop_quotes(connection: sa.Connection, rows: Sequence[StoredScored]) -> None
 
 def anonymise(connection: sa.Connection, keys: Collection[int]) -> None:
     """After `drop_text`, this leaves only the figures that the error estimates read."""
-    blank = dict.fromkeys([*fields_holding(Owner, Label), "ending", "follows", "response_id"])
+    ids = "response_id", "previous_response_id"
+    blank = dict.fromkeys([*fields_holding(Owner, Label), *ids, *links.COLUMNS])
     connection.execute(traces.table.update().where(_traces.key.in_(keys)).values(blank))
     update = assessments.table.update().where(_scored.trace.in_(keys))
     connection.execute(update.values(vector=_NO_VECTOR, neighbors=[]))

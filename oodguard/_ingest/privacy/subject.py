@@ -10,11 +10,13 @@ from typing import Literal, get_args
 from oodguard._trace.records import Trace, stated_session
 
 Kind = Literal["user", "session", "trace"]
-Mark = tuple[Kind | Literal["text", "identity", "judged", "worded", "judged session"], str]
+_Sign = Literal["text", "identity", "judged", "worded", "judged session", "speaker", "exchange"]
+Mark = tuple[Kind | _Sign, str]
 """Beside its owners, an erased trace is known by its `text`, its `identity` and its id.
 
 `judged` holds the id. `worded` holds it too if the trace still had its text, so that another call
-with that id can be told from it. `judged session` holds its session's id.
+with that id can be told from it. `judged session` holds its session's id. The rest are for
+finding its words in later histories.
 """
 
 KINDS: tuple[Kind, ...] = get_args(Kind)

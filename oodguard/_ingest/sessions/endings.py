@@ -12,22 +12,28 @@ from typing import Any, NamedTuple
 from oodguard._trace.history import History, Message, is_new_prompt
 from oodguard._trace.payloads.fields import from_json
 from oodguard._trace.payloads.split import split_reply
-from oodguard._trace.records import Trace
+from oodguard._trace.records import Trace, stated_session
 
 # Four exchanges. Calls that agree in as many, and in how they began, are taken to be alike.
 _COMPARED = 8
 # Bytes for each of those. They only choose among calls whose last exchange is the same.
-_MARK = 3
+MARK = 3
+TELLING = 80
+"""Characters: a line of text. Greetings and acknowledgements, which many calls share, are less."""
 
 
 class Ending(NamedTuple):
     key: int
-    """Of the user, the reply, and the message that it answers."""
+    """Of the user, a stated session and the reply. Of the question too, if the reply is short."""
+    question: bytes
+    """Of the message that the reply answers."""
+    setting: bytes
+    """Of the system message and the context, which most conversations keep."""
     context: bytes
     """Of the whole's length and first message, then of the messages before, latest first."""
 
     def is_trimmed_from(self, whole: "Ending") -> bool:
-        return whole.context.startswith(self.context[_MARK:], _MARK) or not self.context
+        return whole.context.startswith(self.context[MARK:], MARK) or not self.context
 
 
 class Sequel(NamedTuple):
@@ -39,32 +45,60 @@ class Sequel(NamedTuple):
 
 
 def ending_of(secret: bytes, trace: Trace) -> Ending | None:
-    if not (trace.answer or trace.tool_calls):
+    if not (reply := reply_of(trace)):
         return None
-    history, step = trace.history, not is_new_prompt(trace.history, trace.prompt)
-    asked = history[-1]["content"] if step else trace.prompt
-    key = _key(secret, trace.user or "", asked, _reply(trace.answer or "", trace.tool_calls))
-    return Ending(key, _context(secret, history, len(history) - step))
+    step = not is_new_prompt(trace.history, trace.prompt)
+    return _ending(secret, trace, question_of(trace), reply, len(trace.history) - step)
 
 
 def sequel_of(secret: bytes, trace: Trace) -> Sequel | None:
     history = trace.history
-    last = next((n for n in range(len(history) - 1, 0, -1) if _is_reply(history, n)), None)
-    if last is None:
+    if not (last := _last_reply(history)):
         return None
-    reply = _reply(history[last]["content"], history[last].get("tool_calls", ()))
-    # Some providers' reply is several messages: its words, and then each tool call.
-    asking = next((n for n in range(last - 1, 0, -1) if not _is_reply(history, n)), 0)
-    key = _key(secret, trace.user or "", history[asking]["content"], reply)
+    asking = answered_by(history, last)
+    ending = _ending(secret, trace, history[asking]["content"], reply_in(history[last]), asking)
     said = history[last + 1]["content"] if history[last + 1 :] else trace.prompt
-    asked = _key(secret, said) if trace.status == "ok" else 0
-    return Sequel(Ending(key, _context(secret, history, asking)), asked)
+    return Sequel(ending, _key(secret, said) if trace.status == "ok" else 0)
 
 
-def same_reply(message: Message, trace: Trace) -> bool:
-    """Whether a message of a history is that call's reply."""
-    sent_again = _reply(message["content"], message.get("tool_calls", ()))
-    return bool(sent_again) and sent_again == _reply(trace.answer or "", trace.tool_calls)
+def repeats_question(later: Trace, earlier: Trace) -> bool:
+    """Whether its history has a part of that call's prompt: the question without its passages."""
+    history = later.history
+    asked = (
+        history[answered_by(history, _last_reply(history))]["content"].strip() if history else ""
+    )
+    return bool(asked) and asked in question_of(earlier)
+
+
+def question_of(trace: Trace) -> str:
+    """The prompt, or the last result where the call is a step."""
+    is_prompt = is_new_prompt(trace.history, trace.prompt)
+    return trace.prompt if is_prompt else trace.history[-1]["content"]
+
+
+def reply_of(trace: Trace) -> str:
+    return _reply(trace.answer or "", trace.tool_calls)
+
+
+def reply_in(message: Message) -> str:
+    """What `reply_of` gives for the call whose reply this message sends back."""
+    return _reply(message["content"], message.get("tool_calls", ()))
+
+
+def answered_by(history: History, reply: int) -> int:
+    """Some providers' reply is several messages: its words, and then each tool call."""
+    return next((n for n in range(reply - 1, 0, -1) if not _is_reply(history, n)), 0)
+
+
+def _ending(secret: bytes, trace: Trace, question: str, reply: str, length: int) -> Ending:
+    owners = trace.user or "", stated_session(trace) or ""
+    key = _key(secret, *owners, question if len(reply) < TELLING else "", reply)
+    marks = _mark(secret, question), _mark(secret, f"{trace.system}\0{trace.context}")
+    return Ending(key, *marks, _context(secret, trace.history, length))
+
+
+def _last_reply(history: History) -> int:
+    return next((n for n in range(len(history) - 1, 0, -1) if _is_reply(history, n)), 0)
 
 
 def _is_reply(history: History, place: int) -> bool:
@@ -89,7 +123,7 @@ def _context(secret: bytes, history: History, length: int) -> bytes:
         return b""
     recent = map(_lasting, reversed(history[max(length - _COMPARED, 0) : length]))
     opening = f"{length} {history[0]['content']}"
-    return b"".join(_digest(secret, each.strip())[:_MARK] for each in (opening, *recent))
+    return b"".join(_mark(secret, each) for each in (opening, *recent))
 
 
 def _lasting(message: Message) -> str:
@@ -99,6 +133,10 @@ def _lasting(message: Message) -> str:
     if calls := message.get("tool_calls"):
         return calls[-1]["name"]
     return message["content"].rstrip().rpartition("\n")[2].rpartition(">")[2]
+
+
+def _mark(secret: bytes, text: str) -> bytes:
+    return _digest(secret, text.strip())[:MARK]
 
 
 def _key(secret: bytes, *texts: str) -> int:

@@ -6,17 +6,17 @@ two strangers who both said "Hi" and got the same greeting each keep a first cal
 """
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, TypeVar, cast
 
 from oodguard._core.storable import digest
-from oodguard._ingest.sessions.endings import Ending, Sequel, ending_of, sequel_of
+from oodguard._ingest.sessions.endings import Ending, Sequel, ending_of, repeats_question, sequel_of
 from oodguard._trace.history import MADE_SESSION, TOOL_RESULTS, Message, as_sent, named_results
-from oodguard._trace.records import MOST_ITEMS, Trace, stated_session
+from oodguard._trace.records import MOST_ITEMS, Trace
 from oodguard._trace.textless import has_text
 
 _Row = TypeVar("_Row")
@@ -47,7 +47,6 @@ class Call:
 
 
 def call_of(secret: bytes, trace: Trace, name: bytes) -> Call:
-    by_text = not stated_session(trace)
     return Call(
         name=name,
         time=trace.time,
@@ -55,15 +54,17 @@ def call_of(secret: bytes, trace: Trace, name: bytes) -> Call:
         session=trace.session,
         response_id=trace.response_id,
         previous_response_id=trace.previous_response_id,
-        ending=ending_of(secret, trace) if by_text else None,
-        sequel=sequel_of(secret, trace) if by_text and trace.history else None,
+        ending=ending_of(secret, trace),
+        sequel=sequel_of(secret, trace) if trace.history else None,
         trace=trace,
     )
 
 
 class Linker:
-    def __init__(self, secret: bytes = b"") -> None:
-        self._secret = secret
+    def __init__(
+        self, secret: bytes = b"", recall: Callable[[Call], Trace | None] = attrgetter("trace")
+    ) -> None:
+        self._secret, self._recall = secret, recall
         self._calls: dict[Hashable, dict[Call, None]] = {}
         self.merged: dict[str, str] = {}
         """Made sessions that turned out to be the rest of another."""
@@ -123,20 +124,30 @@ class Linker:
             self._continue(*pair, claim=True)
 
     def _best(self, pairs: Iterable[tuple[Call, Call]]) -> tuple[Call, Call] | None:
-        """Of one run before any other, and with its whole history before a trimmed one."""
-        best, best_rank = None, -1
-        for earlier, later in pairs:
-            assert earlier.ending
-            assert later.sequel
-            if not later.sequel.ending.is_trimmed_from(earlier.ending):
-                continue
-            if earlier.time and later.time and earlier.time > later.time:
-                continue
-            same_run = bool(later.session) and self.session_of(earlier) == self.session_of(later)
-            rank = 2 * same_run + (later.sequel.ending.context == earlier.ending.context)
-            if rank > best_rank:
-                best, best_rank = (earlier, later), rank
-        return best
+        ranked = [(rank, pair) for pair in pairs if (rank := self._rank(*pair))]
+        for (same_question, *_), pair in sorted(ranked, key=itemgetter(0), reverse=True):
+            if same_question:
+                return pair
+            earlier, later = map(self._recall, pair)
+            if earlier and later and repeats_question(later, earlier):
+                return pair
+        return None
+
+    def _rank(self, earlier: Call, later: Call) -> tuple[bool, ...]:
+        """What speaks for it, weightiest first. Nothing if the one cannot follow the other."""
+        assert earlier.ending
+        assert later.sequel
+        ending, named = earlier.ending, later.sequel.ending
+        if not named.is_trimmed_from(ending):
+            return ()
+        if earlier.time and later.time and earlier.time > later.time:
+            return ()
+        return (
+            named.question == ending.question,
+            bool(later.session) and self.session_of(earlier) == self.session_of(later),
+            named.context == ending.context,
+            named.setting == ending.setting,
+        )
 
     def _continue(self, earlier: Call, later: Call, *, claim: bool) -> None:
         """Once it is claimed, an ending is known only to a call that says the same thing next."""

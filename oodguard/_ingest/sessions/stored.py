@@ -35,7 +35,16 @@ def link(connection: Connection, app: str, new: Mapping[bytes, Trace]) -> list[C
     for page in pages(key for key, call in stored.items() if call.response_id in named):
         for each in traces.by_keys(connection, page):
             stored[each.key].trace = each.trace
-    linker, before = Linker(secret), {key: _linked_state(call) for key, call in stored.items()}
+    unread = {call: key for key, call in stored.items() if not call.trace}
+
+    def recall(call: Call) -> Trace | None:
+        if call in unread:
+            [found] = traces.by_keys(connection, [unread.pop(call)])
+            call.trace = found.trace
+        return call.trace
+
+    linker = Linker(secret, recall)
+    before = {key: _linked_state(call) for key, call in stored.items()}
     for call in stored.values():
         linker.know(call)
     for call in sorted(calls, key=attrgetter("time")):

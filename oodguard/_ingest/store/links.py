@@ -6,13 +6,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from oodguard._core.store.schema import pages
-from oodguard._ingest.sessions.endings import Ending, Sequel
+from oodguard._ingest.sessions.endings import MARK, Ending, Sequel
 from oodguard._ingest.sessions.linking import MOST_ALIKE, Call
 from oodguard._ingest.store.traces import in_session, table
 
 _FACTS = ("time", "user", "session", "response_id", "previous_response_id")
-_LINKS = ("ending", "ending_context", "follows", "follows_context")
-_SELECT = sa.select(*(table.c[name] for name in ("key", "app", "identity", *_FACTS, *_LINKS)))
+COLUMNS = ("ending", "ending_context", "follows", "follows_context")
+_SELECT = sa.select(*(table.c[name] for name in ("key", "app", "identity", *_FACTS, *COLUMNS)))
 _ASKED = 8  # Bytes.
 _BY = {
     name: _SELECT.where(table.c[name].in_(sa.bindparam("values", expanding=True)))
@@ -43,17 +43,16 @@ def columns(call: Call) -> dict[str, Any]:
     """Those that are not null."""
     values: dict[str, Any] = {}
     if call.ending:
-        values["ending"] = call.ending.key
-        if call.ending.context:
-            values["ending_context"] = call.ending.context
+        values["ending"], values["ending_context"] = call.ending.key, b"".join(call.ending[1:])
     if call.sequel:
-        values["follows"], context = call.sequel.ending
-        values["follows_context"] = call.sequel.asked.to_bytes(_ASKED, signed=True) + context
+        ending, asked = call.sequel
+        values["follows"] = ending.key
+        values["follows_context"] = b"".join([asked.to_bytes(_ASKED, signed=True), *ending[1:]])
     return values
 
 
 def update(connection: sa.Connection, calls: Mapping[int, Call]) -> None:
-    blank = dict.fromkeys(_LINKS)
+    blank = dict.fromkeys(COLUMNS)
     rows = [blank | columns(c) | {"row": key, "session": c.session} for key, c in calls.items()]
     if rows:
         connection.execute(table.update().where(table.c.key == sa.bindparam("row")), rows)
@@ -79,8 +78,12 @@ def _newest(
 def _call(row: sa.Row[Any]) -> Call:
     call = Call(name=row.identity, **{name: getattr(row, name) for name in _FACTS})
     if row.ending is not None:
-        call.ending = Ending(row.ending, row.ending_context or b"")
+        call.ending = _ending(row.ending, row.ending_context)
     if row.follows is not None:
         asked, context = row.follows_context[:_ASKED], row.follows_context[_ASKED:]
-        call.sequel = Sequel(Ending(row.follows, context), int.from_bytes(asked, signed=True))
+        call.sequel = Sequel(_ending(row.follows, context), int.from_bytes(asked, signed=True))
     return call
+
+
+def _ending(key: int, marks: bytes) -> Ending:
+    return Ending(key, marks[:MARK], marks[MARK : 2 * MARK], marks[2 * MARK :])

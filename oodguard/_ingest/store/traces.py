@@ -244,11 +244,6 @@ def by_keys(
     return fetch(connection, query) if whole else [*map(from_row, connection.execute(query))]
 
 
-def latest_in_session(connection: sa.Connection, app: str, session: str) -> Trace | None:
-    query = sa.select(*COLUMNS).where(in_session(app, session)).order_by(table.c.key.desc())
-    return next((each.trace for each in fetch(connection, query.limit(1))), None)
-
-
 def by_id(connection: sa.Connection, trace_id: str, app: str | None = None) -> StoredTrace | None:
     """The newest trace with that id."""
     query = sa.select(*COLUMNS).where(table.c.id == trace_id).order_by(table.c.key.desc())
