@@ -6,6 +6,8 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
+from itertools import compress
 from typing import Any
 
 from oodguard._trace.memo import Memo
@@ -23,8 +25,9 @@ _LARGEST_COUNT = 2**53
 def storable_trace(trace: Trace) -> Trace:
     """The calls of a session come out sharing their messages, even if each came with copies."""
     changes: dict[str, Any] = {}
-    for name, raw in zip(TRACE_FIELDS, field_values(trace), strict=True):
-        if not raw or (type(raw) is str and name not in _INDEXED and storable_text(raw) is raw):
+    values = field_values(trace)
+    for name, raw in compress(zip(TRACE_FIELDS, values, strict=True), values):
+        if type(raw) is datetime or (type(raw) is str and name not in _INDEXED and _is_plain(raw)):
             continue
         if name in SHARED_FIELDS:
             changes[name] = _each_storable(raw)
@@ -34,9 +37,13 @@ def storable_trace(trace: Trace) -> Trace:
 
 
 def storable_text(text: str) -> str:
-    if text.isascii() and "\x00" not in text:
+    if _is_plain(text):
         return text
     return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text.replace("\x00", ""))
+
+
+def _is_plain(text: str) -> bool:
+    return "\x00" not in text if text.isascii() else not _UNSTORABLE.search(text)
 
 
 def storable_id(text: str) -> str:

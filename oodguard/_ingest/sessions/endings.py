@@ -18,6 +18,7 @@ from oodguard._trace.records import Trace, stated_session
 _COMPARED = 8
 # Bytes for each of those. They only choose among calls whose last exchange is the same.
 MARK = 3
+_NO_MARK = bytes(MARK)
 TELLING = 80
 """Characters: a line of text. Greetings and acknowledgements, which many calls share, are less."""
 
@@ -26,7 +27,7 @@ class Ending(NamedTuple):
     key: int
     """Of the user, a stated session and the reply. Of the question too, if the reply is short."""
     question: bytes
-    """Of the message that the reply answers."""
+    """Of the message that the reply answers, unless the key has it."""
     setting: bytes
     """Of the system message and the context, which most conversations keep."""
     context: bytes
@@ -92,9 +93,11 @@ def answered_by(history: History, reply: int) -> int:
 
 def _ending(secret: bytes, trace: Trace, question: str, reply: str, length: int) -> Ending:
     owners = trace.user or "", stated_session(trace) or ""
-    key = _key(secret, *owners, question if len(reply) < TELLING else "", reply)
-    marks = _mark(secret, question), _mark(secret, f"{trace.system}\0{trace.context}")
-    return Ending(key, *marks, _context(secret, trace.history, length))
+    is_short, has_setting = len(reply) < TELLING, trace.system or trace.context
+    key = _key(secret, *owners, question if is_short else "", reply)
+    asked = _NO_MARK if is_short else _mark(secret, question)
+    setting = _mark(secret, f"{trace.system}\0{trace.context}") if has_setting else _NO_MARK
+    return Ending(key, asked, setting, _context(secret, trace.history, length))
 
 
 def _last_reply(history: History) -> int:
