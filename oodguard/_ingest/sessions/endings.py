@@ -25,7 +25,10 @@ TELLING = 80
 
 class Ending(NamedTuple):
     key: int
-    """Of the user, a stated session and the reply. Of the question too, if the reply is short."""
+    """Of the owners and the reply, and of the question if the reply is short.
+
+    It is negative if and only if the call stated its session.
+    """
     question: bytes
     """Of the message that the reply answers, unless the key has it."""
     setting: bytes
@@ -92,12 +95,12 @@ def answered_by(history: History, reply: int) -> int:
 
 
 def _ending(secret: bytes, trace: Trace, question: str, reply: str, length: int) -> Ending:
-    owners = trace.user or "", stated_session(trace) or ""
+    session = stated_session(trace) or ""
     is_short, has_setting = len(reply) < TELLING, trace.system or trace.context
-    key = _key(secret, *owners, question if is_short else "", reply)
+    key = _key(secret, trace.user or "", session, question if is_short else "", reply)
     asked = _NO_MARK if is_short else _mark(secret, question)
     setting = _mark(secret, f"{trace.system}\0{trace.context}") if has_setting else _NO_MARK
-    return Ending(key, asked, setting, _context(secret, trace.history, length))
+    return Ending(~key if session else key, asked, setting, _context(secret, trace.history, length))
 
 
 def _last_reply(history: History) -> int:
@@ -143,7 +146,7 @@ def _mark(secret: bytes, text: str) -> bytes:
 
 
 def _key(secret: bytes, *texts: str) -> int:
-    return int.from_bytes(_digest(secret, "\0".join(map(str.strip, texts))), signed=True)
+    return int.from_bytes(_digest(secret, "\0".join(map(str.strip, texts)))) >> 1
 
 
 def _digest(secret: bytes, text: str) -> bytes:

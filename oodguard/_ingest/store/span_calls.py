@@ -10,8 +10,8 @@ from oodguard._ingest.otlp.spans import Root
 from oodguard._ingest.store.traces import table
 from oodguard._trace.history import MADE_SESSION
 
-# Only a call that stated no session has an ending. It may since have been linked to another's.
-_UNSTATED = table.c.session.startswith(MADE_SESSION) | table.c.ending.is_not(None)
+# Its ending shows that a call stated no session. It may since have been linked to another's.
+_UNSTATED = table.c.session.startswith(MADE_SESSION) | (table.c.ending >= 0)
 
 
 def lacking_owner(connection: sa.Connection, root: Root) -> dict[int, str]:
