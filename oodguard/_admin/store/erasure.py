@@ -1,5 +1,6 @@
 """Finding and deleting a subject's rows, and the copies of their text in other rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from datetime import datetime
@@ -48,9 +49,25 @@ def traces_of(
 ) -> Iterator[tuple[traces.StoredTrace, bytes]]:
     """Each with its identity."""
     held = traces.table.c
-    query = sa.select(*traces.COLUMNS, held.identity).where(held[subject.field] == subject.name)
+    theirs = held[subject.field] == subject.name
+    if subject.kind == "trace":
+        theirs |= held.key.in_(_earlier_calls_of_row(connection, subject.name))
+    query = sa.select(*traces.COLUMNS, held.identity).where(theirs)
     rows = traces.in_time_order(connection, query)
     return ((stored, row.identity) for stored, row in traces.whole(connection, rows))
+
+
+def _earlier_calls_of_row(connection: sa.Connection, row_id: str) -> list[int]:
+    """Whoever logged a row knows it by one id, however many calls it was taken apart into."""
+    held, numbered = traces.table.c, re.compile(re.escape(row_id) + r"#\d+")
+    named = sa.select(held.app, held.session).where(held.id == row_id, held.session.is_not(None))
+    calls = sa.select(held.key, held.id).where(held.id.startswith(row_id, autoescape=True))
+    return [
+        key
+        for app, session in connection.execute(named.distinct()).all()
+        for key, call_id in connection.execute(calls.where(traces.in_session(app, session)))
+        if numbered.fullmatch(call_id)
+    ]
 
 
 def histories_in_session(

@@ -92,7 +92,7 @@ def everywhere(any_workspace, run, home, tmp_path):
     with workspace.database.write() as connection:
         pending.set_aside(connection, 67, f"ValueError: {MARKER}")
         span = {"trace_id": "t", "span_id": "s", "parent_id": None, "start": 0, "end": 1}
-        steps.add(connection, [Step(kind="tool", result=MARKER, **span)], now)
+        steps.put(connection, [Step(kind="tool", result=MARKER, **span)], now)
         early = Verdict(trace_id="spooled", time=now, author="app", note=MARKER)
         record_feedback(workspace, connection, [early])
         replies.keep(connection, "digest", owner, reply, now, now + timedelta(hours=1))

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from oodguard import Trace
 from oodguard._ingest.rows.calls import RowWithCalls
 from tests import seams, traffic
 from tests.admin.privacy.support import MARKER, assert_gone, fit, forget
@@ -76,3 +77,13 @@ def test_a_forgotten_greeting_stays_in_the_chats_of_strangers(workspace):
     calls = now(chat("b", [TURNS[0], ("Why?", "So."), *TURNS[2:]]))
     assert traffic.store(workspace, [RowWithCalls.of(calls[-1], calls)]).added == 4
     assert seams.stored(workspace)[-1].history == calls[-1].history
+
+
+def test_a_row_is_forgotten_by_its_id_with_all_its_calls(any_workspace):
+    answer = "Thought: Look.\nAction: Search[river]\nObservation: A mill.\nFinal Answer: The mill."
+    row = Trace(id="r_", prompt=THEIRS[0], answer=answer, session="s")
+    others = [Trace(id=name, prompt="Hi", session="s") for name in ("r_#b", "rx#1")]
+    assert traffic.store(any_workspace, [row, *others]).added == 4
+    assert forget(any_workspace, "trace", "r_").counts["traces"] == 2
+    assert traffic.store(any_workspace, [row]).added == 0
+    assert seams.rows_holding(any_workspace, MARKER) == set()
