@@ -189,6 +189,10 @@ class Comparison:
     def runs(self, *trait: str) -> int:
         return max(self.habits.runs.get(trait, 0) - self._own, 0)
 
+    def slot(self, tool: str) -> float:
+        """NaN for a tool that no other run has, as where names are made anew for each."""
+        return self.habits.slots[tool] if self.runs("tool", tool) else math.nan
+
     def _rarity(self, trait: Trait, among: Trait) -> float:
         return math.log10((self.runs(*among) + 1) / (self.runs(*trait) + 1))
 

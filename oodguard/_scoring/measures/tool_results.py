@@ -22,7 +22,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 _OF_THE_SERVICE = (
     r"timed?[ _-]?out|deadline[ _]?exceeded|unavailable|unreachable|overloaded|bad gateway"
-    r"|internal[ _](?:server[ _])?error|connection ?(?:error|refused|reset|closed|aborted)"
+    r"|internal[ _](?:server[ _])?error|connect(?:ion)? ?(?:error|refused|reset|closed|aborted)"
     r"|rate[ _-]?limit|too many requests|quota|unauthori[sz]ed|invalid[ _](?:api[ _])?(?:key|token)"
     r"|econn[a-z]+|etimedout|enotfound"
 )
@@ -38,6 +38,7 @@ _ERROR = _any_of(
     r"(?:http\S* |status\W*(?:code\W*)?)[45]\d\d\b|[45]\d\d (?:client|server) error",
     rf"(?:(?:!doctype|html)\b.*?)?(?:{_STATUS_LINE})",
     rf"(?:[a-z]+ ){{0,4}}(?:{_OF_THE_SERVICE})(?: exceeded| reached| error)?(?:[.:,!]|$| after)",
+    r"upstream (?:connect|request)|no healthy upstream",  # Envoy, in front of many a service.
 )
 _OUTAGE = _any_of(
     _OF_THE_SERVICE, r"(?:^\W*|(?:http\S*|status|code|error)\W+)(?:5[0-2]\d|429|401)\b"
@@ -50,6 +51,7 @@ _PRINTED_ERROR = _any_of(
 _BAD_STATUS = _any_of(r"error|fail(?:ed|ure)?|[45]\d\d")
 _STATUS_KEYS = frozenset({"status", "statuscode", "httpstatus"})
 _ERROR_KEYS = frozenset({"error", "errors", "iserror", "exception", "errormessage", "errorcode"})
+_NOTICE_KEYS = ("message", "msg", "detail", "reason")
 _NOTHING = frozenset({"", "[]", "{}", "()", '""', "null", "none"})
 _WORD = re.compile(r"\b[^\W\d_]+\b")
 _QUOTED = re.compile(r"'[^']*'")
@@ -110,8 +112,17 @@ def is_empty(result: str) -> bool:
 
 
 def is_a_remark(result: str) -> bool:
-    """Whether it is a few words and no data, as an error in any language is."""
-    return len(result) <= BRIEF and result.lstrip()[:1].isalpha()
+    """Whether it is a few words and no data, as an error in any language is.
+
+    >>> is_a_remark('{"hits": null, "message": "Later"}'), is_a_remark('{"id": 7, "message": "Hi"}')
+    (True, False)
+    """
+    if len(result) > BRIEF:
+        return False
+    if not isinstance(data := _parsed(result), dict):
+        return result.lstrip()[:1].isalpha()
+    worded = any(isinstance(data.get(key), str) for key in _NOTICE_KEYS)
+    return worded and (len(data) == 1 or any(each in (None, [], {}) for each in data.values()))
 
 
 def gist(result: str) -> str:

@@ -1,6 +1,5 @@
 """The tools axis, and the monitors of an agent: failing tools, loops, and other habits."""
 
-import math
 import re
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -72,7 +71,7 @@ def _of_the_results(seen: Comparison) -> dict[str, float]:
     if step.news:
         worst = max(step.news, key=seen.gravity)
         row["tool_failure"] = seen.gravity(worst)
-        row["result_slot"] = seen.habits.slots.get(worst.name, math.nan)
+        row["result_slot"] = seen.slot(worst.name)
         if not failure_of(worst) and not is_empty(worst.result):
             row["result_key"] = row["result_slot"] * KEYS + _key(worst.result)
             row["result_asked_key"] = _key(worst.arguments)
@@ -98,7 +97,7 @@ def _of_the_reply(seen: Comparison, trace: Trace) -> dict[str, float]:
         if step.number == seen.habits.tool_due:
             row["tools_unused"] = step.without_tools
         if all(use.name != step.chosen for use in step.uses):
-            row["first_use_slot"] = seen.habits.slots.get(step.chosen, math.nan)
+            row["first_use_slot"] = seen.slot(step.chosen)
         if step.calls or step.latest:
             row |= {"tool_order": seen.order, "run_steps": step.steps}
     return row
@@ -182,6 +181,8 @@ def _chosen(seen: Comparison) -> list[str]:
 _of_runs = partial(Excess, clumped=True)
 # Any failure passes the first mark. One that is rare in the baseline wins most at the second.
 _FAILURE = _of_runs(column="tool_failure", least=0.01, tails=(1.0, 0.02))
+# Apart from that, since a mark that a tool's usual failures pass would halve what this one wins.
+_GRAVER_THAN_ANY = replace(_FAILURE, tails=(0.0,))
 _NEW_TOOLS = _of_runs(column="new_tools")
 _FOR_RISK = ("tool_calls_so_far", "tool_errors_so_far", "tools_so_far", "tool_repeats", "run_steps")
 _COLUMNS = (
@@ -222,9 +223,13 @@ TOOLS = Measure(
             outright=True,
             involves=_naming(_failing),
             also=[
-                _early(replace(_FAILURE, tails=(0.0,))),  # Graver than any in the baseline.
+                _early(_GRAVER_THAN_ANY),
                 # A tool that is seldom called could break without moving the rate of them all.
-                *(replace(_FAILURE, among=("result_slot", n), weight=0.1) for n in range(SLOTS)),
+                *(
+                    replace(test, among=("result_slot", n), weight=0.1)
+                    for test in (_FAILURE, _GRAVER_THAN_ANY)
+                    for n in range(SLOTS)
+                ),
             ],
         ),
         "agent_loop": Watch(

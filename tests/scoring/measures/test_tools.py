@@ -1,5 +1,6 @@
 """An agent's faults are flagged with their reasons, and open incidents that name the tool."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -25,6 +26,7 @@ OUTAGES = [
     "<!DOCTYPE html>\n<html><head><title>502 Bad Gateway</title>",
     "requests.exceptions.ConnectionError: refused",
     "The request timed out after 30 s",
+    "upstream connect error or disconnect/reset before headers",
     "Rate limit exceeded. Try again later.",
     '{"status_code": 503}',
     '{"error": {"message": "upstream unavailable"}}',
@@ -130,10 +132,23 @@ def flagging_errors(calls):
     return [replace(call, history=tuple(map(flagged, call.history))) for call in calls]
 
 
+def notice_from(broken):
+    def result(tool, given, rng):
+        notice = {"order": None, "message": "warming up", "request": rng.random()}
+        return json.dumps(notice) if tool == broken else agents.usual_result(tool, given, rng)
+
+    return result
+
+
 FAULTS = {
     "one tool is down": (agents.returning("HTTP 503", "find_order"), "tool_failures", "find_order"),
     "a tool finds nothing": (agents.returning("[]", "find_order"), "tool_failures", "find_order"),
     "in German": (agents.returning("Dienst gestört", "find_order"), "tool_failures", "find_order"),
+    "a notice in JSON": (
+        {"result": notice_from("find_order")},
+        "tool_failures",
+        "find_order",
+    ),
     "a call repeats": (agents.stuck("track"), "agent_loop", "track"),
     "a cycle": (agents.stuck("track", "stock"), "agent_loop", "stock, track"),
     "a new tool": (agents.planning("find_order", "trace"), "tool_drift", "trace"),
@@ -151,6 +166,26 @@ def test_a_fault_opens_its_kind_within_25_runs_and_names_the_tool(baseline, chan
 def test_a_failure_that_is_only_flagged_is_seen(baseline):
     ((kind, named),) = incidents(baseline, flagging_errors(agents.runs(25, 1_000)))
     assert (kind, named.partition(":")[0]) == ("tool_failures", "find_order")
+
+
+@pytest.mark.slow
+def test_a_late_tool_that_often_finds_nothing_is_seen_to_break_within_20_uses():
+    def finding(tool, given, rng):
+        return "[]" if tool == "search" and rng.random() < 0.4 else json.dumps(rng.random())
+
+    def plan(rng):
+        return ["a", "b", "c", *["search"] * (rng.random() < 0.3)]
+
+    baseline = fit_baseline(agents.runs(110, plan=plan, result=finding), HASHED)
+    calls = agents.runs(100, 1_000, plan=plan, **agents.returning("HTTP 503", "search"))
+    uses = [n for n, c in enumerate(calls) if c.history and c.history[-1]["name"] == "search"]
+    assert [kind for kind, _ in incidents(baseline, calls[: uses[20]])] == ["tool_failures"]
+
+
+def test_a_tool_that_only_one_run_has_is_no_part_of_the_usual_mix():
+    once = agents.runs(30, plan=lambda rng: ["find_order", f"sheet_{rng.randrange(10**9)}"])
+    columns = fit_baseline(once, HASHED).usual.columns
+    assert {slot for slot in columns["first_use_slot"].tolist() if slot >= 0} == {0}
 
 
 def test_one_stale_result_for_every_run_is_a_failure(baseline):
@@ -186,7 +221,7 @@ def test_a_call_reads_only_the_end_of_its_history(baseline):
             raise AssertionError("an early message was read")
 
     call = agents.run(999, **agents.planning(*["track"] * 60))[-2]
-    long = replace(call, history=(call.history[0], *[Unread()] * 10, *call.history[1:]))
+    long = replace(call, history=(*call.history[:3], *[Unread()] * 10, *call.history[3:]))
     (found,) = assess(baseline, [long])
     assert "repeated_call" in [reason.code for reason in found.reasons]
 
