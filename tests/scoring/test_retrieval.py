@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oodguard import Baseline, Trace
+from oodguard._drift.episodes.tracker import Tracker
 from oodguard._scoring.conformal.archive import from_bytes, to_bytes
 from oodguard._scoring.measures.retrieval import RELEVANCE
 from oodguard._scoring.prompts.reader import Reader
@@ -95,6 +96,17 @@ def test_an_app_that_often_finds_nothing_is_not_flagged_for_it():
 
     baseline = hashed.fit([unanswered(c) if n % 4 else c for n, c in enumerate(calls(120))])
     assert not hashed.assess(baseline, [unanswered(CALL)])[0].flagged
+
+
+def test_a_question_that_everyone_asks_is_no_stuck_retriever():
+    baseline, live = hashed.fit(calls(160)), calls(90, seed=1)
+    fits = (each.features["passages_irrelevant"] for each in baseline.assess(live, hashed.HASHED))
+    popular = next(call for call, far in zip(live, fits, strict=True) if 0.2 < far < 0.9)
+    for n in range(0, len(live), 3):
+        live[n] = replace(popular, history=({"role": "user", "content": f"Hello {n}"},))
+    tracker = Tracker("shop", 1, baseline, budget=1, provisional=False)
+    changes = tracker.read({}, dict(enumerate(baseline.assess(live, hashed.HASHED))))
+    assert "retrieval_failure" not in [each.episode.kind for each in changes]
 
 
 def test_a_notice_that_nothing_was_found_is_no_passage():
