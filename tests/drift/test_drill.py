@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from oodguard._cli.simulation.simulator import simulate
-from tests import seams, traffic
+from tests import agents, seams, traffic
+from tests.scoring import retrieving
 
 
 @pytest.fixture
@@ -82,6 +83,37 @@ class TestWithAQuickEmbedder:
         drilled = drill(traffic.usual(200), failing, "--json", *only("failures"))
         assert [each["kind"] for each in drilled.json["without_a_fault"]] == ["call_failures"]
         assert (drilled.code, results(drilled)) == (1, {"failures": "missed"})
+
+    @pytest.mark.slow
+    def test_a_late_false_alarm_does_not_undo_a_quick_catch(self, drill, tmp_path):
+        some = [
+            t if n % 10 else replace(t, status="failed") for n, t in enumerate(traffic.usual(80, 1))
+        ]
+        log = traffic.write_log(tmp_path / "log.jsonl", some)
+        drilled = drill(traffic.usual(200), log, "--json", *only("failures"))
+        assert [each["kind"] for each in drilled.json["without_a_fault"]] == ["call_failures"]
+        assert results(drilled) == {"failures": "caught"}
+
+    def test_a_few_calls_played_again_are_no_stuck_retriever(self, drill):
+        drilled = drill(retrieving.calls(70), "--json", *only("passages_stuck"))
+        assert drilled.json["without_a_fault"] == []
+        assert results(drilled) == {"passages_stuck": "caught"}
+
+    def test_a_single_pasted_passage_is_duplicated_too(self, drill):
+        calls = (replace(c, passages=(" ".join(c.passages),)) for c in retrieving.calls(70))
+        pasted = [retrieving.pasted(call, "labels") for call in calls]
+        drilled = drill(pasted, "--json", *only("passages_duplicated"))
+        assert results(drilled) == {"passages_duplicated": "caught"}
+
+    def test_a_log_of_last_steps_cannot_show_a_loop(self, drill):
+        drilled = drill([agents.run(n)[-1] for n in range(60)], "--json", *only("loop"))
+        assert results(drilled) == {"loop": "not_watched"}
+
+    @pytest.mark.slow
+    def test_a_stock_of_prompts_is_drilled(self, drill):
+        stock = [replace(t, id=None) for t in traffic.usual(5) * 40]
+        drilled = drill(stock, "--json", *only("failures", "new_topic"))
+        assert results(drilled) == {"failures": "caught", "new_topic": "caught"}
 
     def test_it_stores_nothing(self, drill, run, workspace):
         drill(traffic.usual(200), *only("slow"))

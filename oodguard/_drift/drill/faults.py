@@ -46,6 +46,7 @@ class Stage:
 
 
 Injection = Callable[[Session, Stage], Session]
+"""It hands back the very same session where the fault has no place in it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,10 +190,12 @@ def _with_passages(call: Trace, old: Sequence[str], new: Sequence[str]) -> Trace
 
 
 def _swapped(text: str, old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
+    """The last place takes any passages that are left over."""
     for place, passage in enumerate(old):
         before, found, after = text.partition(passage)
         if found:
-            yield before + (new[place % len(new)] if new else "")
+            left_over = new[len(old) :] if place == len(old) - 1 else ()
+            yield before + ("\n\n".join([new[place % len(new)], *left_over]) if new else "")
             text = after
     yield text
 

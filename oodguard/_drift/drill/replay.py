@@ -28,6 +28,8 @@ _HARMED = 150
 _TOPIC_STRIDE = 21
 # A fault cannot be expected to show in fewer sessions than this share.
 _LEAST_EXPOSED = 0.1
+# A few odd sessions, played over and over, raise a signal in the end. A fault is this much faster.
+_SOONER = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +59,11 @@ class Replay:
 
     def applies(self, fault: Fault) -> bool:
         stage = self._stage()
-        exposed = [any(fault.need.met_by(call, stage) for call in each) for each in self._pool]
+        exposed = [
+            any(fault.need.met_by(call, stage) for call in each)
+            and fault.inject(each, stage) is not each
+            for each in self._pool
+        ]
         return sum(exposed) >= _LEAST_EXPOSED * len(exposed)
 
     def false_alarms(self, share: float) -> list[Alarm]:
@@ -70,9 +76,12 @@ class Replay:
             stage = self._stage()
             self._harmed = {fault: self._score([fault.inject(each, stage) for each in self._pool])}
         changes, ends = self._play(self._harmed[fault], share)
-        # What would have fired anyway has not found the fault.
-        noise = {change.episode.lead for change in self._quiet(share)[0]}
-        return _alarms([each for each in changes if each.episode.lead not in noise], ends)
+        quiet, quiet_ends = self._quiet(share)
+        anyway = {s: _delay(c.row, quiet_ends) for c in reversed(quiet) for s in c.episode.signals}
+        fired = {s: _delay(c.row, ends) for c in reversed(changes) for s in c.episode.signals}
+        # A signal has not found the fault if it fires about as soon without it.
+        found = {s for s, delay in fired.items() if 0 < _SOONER * delay < anyway.get(s, math.inf)}
+        return _alarms([each for each in changes if each.episode.lead in found], ends)
 
     def _play(self, harmed: list[list[Scored]], share: float) -> tuple[list[Change], list[int]]:
         """The changes, and the row at which each session ends."""
@@ -133,12 +142,16 @@ def _renamed(scored: Scored, lap: int) -> Scored:
     return replace(scored, trace=replace(trace, session=session, prompt=prompt, time=None))
 
 
+def _delay(row: int, ends: Sequence[int]) -> int:
+    """In sessions since the fault began."""
+    return bisect_left(ends, row) + 1 - _LEAD_IN
+
+
 def _alarms(changes: Sequence[Change], ends: Sequence[int]) -> list[Alarm]:
     def since_the_fault() -> Iterator[Alarm]:
         for episode in {each.episode.number: each.episode for each in changes}.values():
             same = (episode.number, episode.kind)
             row = min(c.row for c in changes if (c.episode.number, c.episode.kind) == same)
-            sessions = bisect_left(ends, row) + 1 - _LEAD_IN
-            yield Alarm(episode.kind, episode.severity, row - ends[_LEAD_IN - 1], sessions)
+            yield Alarm(episode.kind, episode.severity, row - ends[_LEAD_IN - 1], _delay(row, ends))
 
     return sorted(since_the_fault(), key=lambda alarm: alarm.calls)
