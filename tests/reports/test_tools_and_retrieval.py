@@ -1,9 +1,12 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from oodguard._cli.simulation.simulator import simulate
-from tests import seams, traffic
+from oodguard._reports.sections.tools_and_retrieval import _uses_and_errors
+from oodguard._trace.textless import without_text
+from tests import agents, seams, traffic
 from tests.reports.stage import MONDAY, WEEK
 
 pytestmark = pytest.mark.usefixtures("hashed_words")
@@ -58,3 +61,10 @@ def test_missing_passages_are_counted_beside_the_week_before(report, simulation)
     figures = report(calls, "--json").json["figures"]
     assert figures["no_passages_rate"] == {"value": pytest.approx(0.25, abs=0.01), "previous": 0}
     assert "tool_failure_rate" not in figures
+
+
+def test_results_that_were_not_kept_are_not_counted_as_sound():
+    calls = agents.runs(3, **agents.returning("HTTP 503"))
+    sample = [SimpleNamespace(trace=t) for t in (*calls, *map(without_text, calls))]
+    uses, errors = _uses_and_errors(sample)
+    assert uses == errors != {}

@@ -14,6 +14,7 @@ from oodguard._scoring.measures.stored import table_of
 from oodguard._scoring.measures.tool_results import failure_of
 from oodguard._scoring.measures.tools import TOOL_NAME
 from oodguard._trace.history import latest_uses
+from oodguard._trace.textless import has_text
 
 _MOST_TOOLS = 10
 
@@ -79,6 +80,8 @@ def _figures(
 
 def _uses_and_errors(sample: Sequence[Scored]) -> tuple[Counter[str], Counter[str]]:
     """A table goes to every channel, so it names nothing that could be a user's words."""
-    found = (use for each in sample for use in latest_uses(each.trace.history))
+    # A result that was not kept would pass for a sound one.
+    readable = (each.trace for each in sample if has_text(each.trace))
+    found = (use for trace in readable for use in latest_uses(trace.history))
     uses = [use if TOOL_NAME.fullmatch(use.name) else use._replace(name="(other)") for use in found]
     return Counter(use.name for use in uses), Counter(use.name for use in filter(failure_of, uses))
