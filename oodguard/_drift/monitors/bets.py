@@ -122,6 +122,8 @@ class Bets:
         `runs` has, by session, the row of its last win, and for each stake its run's start and
         winnings. A start counts the session's bets, with 0 for its first one in the next batch.
         """
+        if not (runs or calls.sessions.any()):
+            return self._steps.take(outcomes, axis=1)
         is_bet = (calls.sessions != 0) & (outcomes < len(self._wins) - 1)
         turns = np.where(is_bet, calls.turns, 1)
         steps: Ints = self._steps.take(self._bands(turns) * len(self._wins) + outcomes, axis=1)

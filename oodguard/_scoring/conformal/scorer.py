@@ -164,9 +164,10 @@ class Scorer:
         return cls(axes, by_axis, Ranking.of(filled, weights))
 
     def judge(self, queries: Sequence[Query]) -> list[Judgement]:
+        used = [scaled for scaled in self.axes if scaled.tails]
         # An axis at a time, so that its code and tables stay in the processor's cache.
-        weighed = [scaled.weigh(queries) for scaled in self.axes]
-        names = [scaled.axis.name for scaled in self.axes]
+        weighed = [scaled.weigh(queries) for scaled in used]
+        names = [scaled.axis.name for scaled in used]
         return [
             self._join(dict(zip(names, row, strict=True))) for row in zip(*weighed, strict=True)
         ]
