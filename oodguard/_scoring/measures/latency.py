@@ -107,7 +107,7 @@ LATENCY = Measure(
             # the test fires only where over half of them are.
             Excess(column="latency_ratio", least=math.log(_SLOW), floor=0.25),
             kind="latency_drift",
-            phrase=f"taking over {_SLOW} times as long",
+            phrase=f"taking over {_SLOW} times as long for their length",
         )
     },
     tickets={
