@@ -187,4 +187,6 @@ def test_a_sample_keeps_the_order_and_cuts_at_most_one_session(sessions, size):
 
 def test_one_endless_session_is_still_sampled_throughout():
     kept = uniform((Trace(prompt=str(n), session="same") for n in range(40_000)), 10_000)
-    assert all(2_000 < n < 3_000 for n in Counter(int(t.prompt) // 10_000 for t in kept).values())
+    quarters = Counter(int(t.prompt) // 10_000 for t in kept)
+    # It is drawn in 40 runs, so a quarter's count has a standard deviation of 600.
+    assert all(1_000 <= quarters[n] <= 4_000 for n in range(4))

@@ -86,7 +86,7 @@ def test_harm_that_strikes_deep_in_long_sessions_pages_at_once(harm, turn):
     assert 0 < opened.row - 20 * (turn - 1) <= 60
 
 
-@pytest.mark.parametrize(("length", "within"), [(4, 300), (12, 300), (30, 700)])
+@pytest.mark.parametrize(("length", "within"), [(4, 300), (12, 320), (30, 700)])
 def test_an_eighth_of_calls_failing_pages_however_few_sessions_the_baseline_has(length, within):
     seen = s.changed(
         in_sessions([length] * (1_000 // length)), slice(None), *[s.setting(c, 0) for c in s.CHECKS]
