@@ -163,7 +163,8 @@ def test_a_stated_conversation_is_the_session(client, workspace):
 
 def test_a_root_span_that_ends_last_names_the_session_and_the_user(any_client, any_workspace):
     stranger = call(3, "Mine.") | {"traceId": "c" * 32}
-    own = call(2, "Hm.", **{"session.id": "own", "user.id": "u2"})
+    said = {"session.id": "own", "user.id": "u2", "gen_ai.completion": "Yes."}
+    own = call(2, "Hm.", **said)
     calls = [at(0, call(1, "Hi"), parent=90), stranger]
     export(any_client, JSON, calls)
     export(any_client, JSON, [at(1, own, parent=90)])
