@@ -185,23 +185,15 @@ def _covering(incident: Incident, margin: timedelta) -> Span:
 
 
 def _example(incident: Incident, example: AffectedTrace) -> str:
-    ours, usual = example.trace, example.neighbor
-
-    def pair(label: str, field: str) -> str | None:
-        texts = [getattr(each, field, None) for each in (ours, usual)]
-        if not any(texts):
-            return None
-        sides = zip((label, f"Usual {label.lower()}"), texts, strict=True)
+    def pair(label: str, ours: str | None, usual: str | None) -> str:
+        sides = ((label.capitalize(), ours), (f"Usual {label}", usual))
         return tag("div", *(tag("div", passage(*side, "None")) for side in sides), kind="pair")
 
-    replies = incident.kind != "input_drift"
-    opening = link("Open the trace", "traces", app=incident.app, id=ours.id)
+    opening = link("Open the trace", "traces", app=incident.app, id=example.trace.id)
     return tag(
         "div",
         tag("p", tag("span", " · ".join(example.reasons[:2])), opening, kind="faint"),
-        pair("Prompt", "prompt"),
-        pair("Reasoning", "reasoning") if replies else None,
-        pair("Answer", "answer") if replies else None,
+        *(pair(*part) for part in example.parts(incident.kind)),
         kind="example",
     )
 

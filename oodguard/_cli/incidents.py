@@ -155,17 +155,16 @@ def print_incident(name: str, found: Details, facts: dict[str, str], examples: i
     out.print(_grid(lines))
     for example in found.examples[:examples]:
         out.print()
-        out.print(_grid(_example_lines(example, with_replies=incident.kind != "input_drift")))
+        out.print(_grid(_example_lines(example, incident.kind)))
 
 
-def _example_lines(example: AffectedTrace, *, with_replies: bool) -> dict[str, str]:
+def _example_lines(example: AffectedTrace, kind: str) -> dict[str, str]:
+    parts = [*example.parts(kind)]
     lines = {"Example": one_line(example.trace.id or f"row {example.row}")}
-    for label, excerpt in (("{}", example.trace), ("usual {}", example.neighbor)):
-        for part in ("prompt", "reasoning", "answer") if with_replies else ("prompt",):
-            if excerpt:
-                lines["  " + label.format(part)] = one_line(getattr(excerpt, part) or "(none)", 200)
-        if excerpt is example.trace:
-            lines["  reasons"] = "\n".join(one_line(reason, 200) for reason in example.reasons)
+    lines |= {f"  {label}": one_line(ours or "(none)", 200) for label, ours, _ in parts}
+    lines["  reasons"] = "\n".join(one_line(reason, 200) for reason in example.reasons)
+    if example.neighbor:
+        lines |= {f"  usual {label}": one_line(usual or "(none)", 200) for label, _, usual in parts}
     return lines
 
 

@@ -144,5 +144,5 @@ def _summarise(tally: Counter[str], version: int, flag_rate: float) -> str:
         f"flags at most {flag_rate:.1%} of usual traffic."
     )
     if calls > rows:
-        summary += f" That is of calls: these rows hold {calls:,}, and any one flags its row."
+        summary += f" That limit is for calls: the rows hold {calls:,}, and a row shows its worst."
     return summary + (f" By axis: {axes}." if axes else "")

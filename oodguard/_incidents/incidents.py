@@ -1,6 +1,6 @@
 """Reading incidents, acting on them, and telling people when one changes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -15,7 +15,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._incidents import alerts
 from oodguard._incidents.alerts import incident_link
 from oodguard._incidents.channels.alert import Alert, Content
-from oodguard._incidents.incident import ROW_FIELDS, TAG, Incident
+from oodguard._incidents.incident import ROW_FIELDS, TAG, Incident, Kind
 from oodguard._incidents.nearby_deploys import deploy_in_words, deploys_near
 from oodguard._incidents.store import incidents
 from oodguard._incidents.store.deploys import Deploy
@@ -23,6 +23,7 @@ from oodguard._scoring import baselines
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.store import history
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError
+from oodguard._trace.history import latest_uses
 from oodguard._trace.records import Period, Trace
 
 # A change that is to stay for longer belongs in a new baseline.
@@ -32,6 +33,8 @@ _OPENED = "opened"
 # Characters of an example: on a page, and in an alert, which is read on a phone.
 _EXCERPT = 400
 _QUOTED = 200
+_PARTS = ("prompt", "passages", "tool_results", "reasoning", "tool_calls", "answer")
+_MOST_LISTED = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +43,24 @@ class Excerpt:
     prompt: str
     reasoning: str | None = None
     answer: str | None = None
+    tool_calls: str | None = None
+    tool_results: str | None = None
+    """Those that this call was the first to see."""
+    passages: str | None = None
 
     @classmethod
-    def of(cls, trace: Trace, core: str) -> "Excerpt":
-        reasoning, answer = (text and _cut(text) for text in (trace.reasoning, trace.answer))
-        return cls(trace.id, _cut(core), reasoning, answer)
+    def of(cls, trace: Trace, core: str, passages: Sequence[str]) -> "Excerpt":
+        return cls(
+            id=trace.id,
+            prompt=_cut(core),
+            reasoning=trace.reasoning and _cut(trace.reasoning),
+            answer=trace.answer and _cut(trace.answer),
+            tool_calls=_each_cut(
+                [f"{c['name']}({c.get('arguments', '')})" for c in trace.tool_calls]
+            ),
+            tool_results=_each_cut([f"{x.name}: {x.result}" for x in latest_uses(trace.history)]),
+            passages=_each_cut(passages),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +71,13 @@ class AffectedTrace:
     trace: Excerpt
     reasons: tuple[str, ...]
     neighbor: Excerpt | None
+
+    def parts(self, kind: Kind) -> Iterator[tuple[str, str | None, str | None]]:
+        """What that kind of incident shows: each label, the trace's text and the usual one's."""
+        for name in ("prompt",) if kind == "input_drift" else _PARTS:
+            ours, usual = (getattr(each, name, None) for each in (self.trace, self.neighbor))
+            if ours or usual:
+                yield name.replace("_", " "), ours, usual
 
 
 @dataclass(frozen=True, slots=True)
@@ -305,28 +328,47 @@ def _example_rows(connection: Connection, incident: Incident) -> dict[int, Score
 def _example(workspace: Workspace, app: str, row: int, scored: Scored) -> AffectedTrace:
     trace, assessment = scored.trace, scored.assessment
     core, neighbor = trace.prompt, None
+    passages: Sequence[str] = trace.passages
     if assessment.neighbors:
         nearest = assessment.neighbors[0]
         neighbor = Excerpt(nearest.id, nearest.prompt)
         with suppress(NotFoundError):
             fitted = baselines.load_baseline(workspace, app, assessment.baseline).fitted
             core = fitted.core(trace.prompt).strip() or core
+            passages = fitted.passages(trace)
             neighbor = _most_alike(fitted, scored) or neighbor
     reasons = tuple(f"{reason.axis}: {reason.message}" for reason in assessment.reasons)
-    return AffectedTrace(row, Excerpt.of(trace, core), reasons, neighbor)
+    return AffectedTrace(row, Excerpt.of(trace, core, passages), reasons, neighbor)
 
 
 def _most_alike(fitted: FittedBaseline, scored: Scored) -> Excerpt | None:
     """The nearest neighbour in the trace's own mode, if any: a direct one shows no reasoning."""
-    neighbors = scored.assessment.neighbors
+    trace, members = scored.trace, [*fitted.members]
     found = [
-        (member.mode != scored.trace.mode, rank, Excerpt.of(member, neighbor.prompt))
-        for member in fitted.members
-        for rank, neighbor in enumerate(neighbors)
+        (member.mode != trace.mode, rank, member, neighbor.prompt)
+        for member in members
+        for rank, neighbor in enumerate(scored.assessment.neighbors)
         # An id may be used twice in a log, so the prompt must match as well.
         if member.id == neighbor.id and neighbor.prompt[:40] in fitted.core(member.prompt)
     ]
-    return min(found, key=lambda each: each[:2])[2] if found else None
+    if not found:
+        return None
+    *_, nearest, prompt = min(found, key=lambda each: each[:2])
+    # The steps of a run share a prompt, and the one to compare follows the same tools.
+    steps = (
+        each for each in members if (each.session, each.prompt) == (nearest.session, nearest.prompt)
+    )
+    usual = min((nearest, *steps), key=lambda each: _follows(each) != _follows(trace))
+    return Excerpt.of(usual, prompt, fitted.passages(usual))
+
+
+def _follows(call: Trace) -> set[str]:
+    return {use.name for use in latest_uses(call.history)}
+
+
+def _each_cut(texts: Sequence[str]) -> str | None:
+    shown = texts[:_MOST_LISTED]
+    return "\n".join(_cut(text, _EXCERPT // len(shown)) for text in shown) or None
 
 
 def _cut(text: str, length: int = _EXCERPT) -> str:

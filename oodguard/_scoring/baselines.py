@@ -27,6 +27,8 @@ from oodguard._trace.errors import ConflictError, InputError, NoBaselineError, N
 from oodguard._trace.records import Advance
 
 _MOST_LOADED = 16
+# A place for passages is learned only if many calls have it, so the first ones show it.
+_LOOKED_AT = 100
 _loaded: "OrderedDict[tuple[str, int], StoredBaseline]" = OrderedDict()
 _loading = threading.Lock()
 # By process too: a lock that was held at a fork would stay held in the child.
@@ -89,7 +91,10 @@ def fit_sample(
         fitted = with_screen(fitted, vocabulary)
     if taken.failure_rate is not None:
         fitted = replace(fitted, failure_rate=taken.failure_rate)
-    return replace(fitted, notes=(*taken.notes, *_missing_reasoning(fitted), *fitted.notes))
+    return replace(
+        fitted,
+        notes=(*taken.notes, *_missing_reasoning(fitted), *_pasted_passages(fitted), *fitted.notes),
+    )
 
 
 def _missing_reasoning(fitted: FittedBaseline) -> list[str]:
@@ -99,6 +104,17 @@ def _missing_reasoning(fitted: FittedBaseline) -> list[str]:
     return [
         "No trace has reasoning, so a collapse or another change in it cannot be seen against "
         "this baseline. If your log has it, name its column with --map reasoning=COLUMN."
+    ]
+
+
+def _pasted_passages(fitted: FittedBaseline) -> list[str]:
+    """Said aloud, since nobody has asked for it."""
+    looked_at = fitted.members[:_LOOKED_AT]
+    if not any(fitted.passages(each) and not each.passages for each in looked_at):
+        return []
+    return [
+        "Retrieved passages were found in the prompts or system messages: they are watched, and "
+        "each question is scored apart from them."
     ]
 
 

@@ -210,12 +210,15 @@ def _notes(overall: Rate, from_feedback: int, sample: RandomSample, undrawn: flo
         return ["No trace has a verdict yet. Give some with `oodguard review start`."]
     notes = []
     if judged == traces:
-        notes.append(f"All {traces:,} scored traces have a verdict: the rates are counts.")
+        notes.append(
+            f"All {traces:,} sessions or single calls have a verdict: the rates are counts."
+        )
     elif overall.rate is None:
         notes.append(
-            f"{judged:,} of {traces:,} scored traces have a verdict, and {overall.wrong:,} of "
-            f"those are wrong ({overall.wrong / judged:.1%}). They are not a random sample, so "
-            "that is not the error rate of all traffic. Review the queue to estimate it."
+            f"{judged:,} of {traces:,} sessions or single calls have a verdict, and "
+            f"{overall.wrong:,} of those are wrong ({overall.wrong / judged:.1%}). They are not a "
+            "random sample, so that is not the error rate of all traffic. Review the queue to "
+            "estimate it."
         )
     else:
         rest = (
@@ -223,7 +226,7 @@ def _notes(overall: Rate, from_feedback: int, sample: RandomSample, undrawn: flo
             if overall.sampled
             else "the interval allows for any outcome of the rest"
         )
-        notes.append(f"{judged:,} of {traces:,} scored traces have a verdict; {rest}.")
+        notes.append(f"{judged:,} of {traces:,} sessions or single calls have a verdict; {rest}.")
     if from_feedback:
         notes.append(f"Verdicts from feedback ({from_feedback:,}) are taken at their word.")
     if overall.rate is None or not overall.sampled or judged == traces:

@@ -312,12 +312,16 @@ class FittedBaseline:
         )
 
     def _neighbors(self, query: Query) -> tuple[Neighbor, ...]:
-        rows = query.neighbors[:_NEIGHBORS_SHOWN].tolist()
-        similarities = query.similarities[:_NEIGHBORS_SHOWN].tolist()
-        return tuple(
-            Neighbor(*self._excerpt(row), min(round(similarity, 3), 1.0))
-            for row, similarity in zip(rows, similarities, strict=True)
-        )
+        """Each prompt once, though all the steps of a run have it."""
+        found: dict[str, Neighbor] = {}
+        for row, similarity in zip(
+            query.neighbors.tolist(), query.similarities.tolist(), strict=True
+        ):
+            if len(found) == _NEIGHBORS_SHOWN:
+                break
+            member, prompt = self._excerpt(row)
+            found.setdefault(prompt, Neighbor(member, prompt, min(round(similarity, 3), 1.0)))
+        return tuple(found.values())
 
     def _excerpt(self, row: int) -> tuple[str, str]:
         if row not in self._excerpts:
