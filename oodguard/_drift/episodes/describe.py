@@ -210,6 +210,9 @@ def _keywords(affected: Sequence[Trace], observer: Observer) -> tuple[str, ...]:
 
 def _examples(rows: Sequence[int], around: Mapping[int, Scored]) -> tuple[int, ...]:
     """Different prompts, spread over the episode, so that they are typical and not the worst."""
+    # One with no reason is likelier to be of the usual few, such as another tool's errors.
+    if len(explained := [row for row in rows if around[row].assessment.reasons]) > len(rows) / 2:
+        rows = explained
     distinct = sorted({around[row].trace.prompt: row for row in rows}.values())
     step = max(len(distinct) // _EXAMPLES, 1)
     return tuple(distinct[::-step][:_EXAMPLES][::-1])
