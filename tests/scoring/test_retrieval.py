@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oodguard import Baseline, Trace
+from oodguard._drift.episodes.describe import suspects
 from oodguard._drift.episodes.tracker import Tracker
 from oodguard._scoring.conformal.archive import from_bytes, to_bytes
 from oodguard._scoring.measures.retrieval import RELEVANCE
@@ -153,6 +154,12 @@ def test_an_edit_of_the_system_message_is_still_seen():
     call = in_system(CALL)
     edited = replace(call, system=call.system.replace("shop's assistant", "pirate"))
     assert "new_system_prompt" in hashed.codes(hashed.assess(fitted("system"), [edited])[0])
+
+
+def test_a_system_message_is_no_suspect_for_lacking_its_passages():
+    sound = calls(20, seed=1)
+    empty = [in_system(FAULTS["no_passages"](call)) for call in sound]
+    assert "system" not in suspects(empty, [*map(in_system, sound)], fitted("system"))
 
 
 def few_shot(rng, problem):

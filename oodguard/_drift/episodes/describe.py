@@ -317,11 +317,11 @@ def _effects(labels: Iterable[tuple[str, str]]) -> set[str]:
 
 
 def _labels(trace: Trace, baseline: FittedBaseline) -> list[tuple[str, str]]:
-    template = baseline.reader.parts(trace).template
+    parts = baseline.reader.parts(trace)
     labels = {
         "model": trace.model,
-        "template": _name_of("".join(template)) if has_text(trace) else None,
-        "system": _name_of(trace.system),
+        "template": _name_of("".join(parts.template)) if has_text(trace) else None,
+        "system": _name_of(parts.system or trace.system),
         "mode": trace.mode,
         "persona": trace.persona,
     } | {TAG + name: value for name, value in label_tags(trace).items()}
