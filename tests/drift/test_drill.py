@@ -4,6 +4,9 @@ from datetime import UTC, datetime
 import pytest
 
 from oodguard._cli.simulation.simulator import simulate
+from oodguard._drift.drill.drilling import Outcome
+from oodguard._drift.drill.faults import FAULTS
+from oodguard._drift.drill.replay import Alarm
 from tests import agents, seams, traffic
 from tests.scoring import retrieving
 
@@ -59,6 +62,15 @@ def test_agents_and_retrieval_have_their_own_faults_caught(drill, services, app,
     assert results(drilled) == dict.fromkeys(faults, "caught")
     # The help center has only three sets of passages, so a stuck one takes a while to show.
     assert max(each["incident"]["sessions"] for each in drilled.json["faults"]) <= 40
+
+
+@pytest.mark.parametrize(
+    ("kinds", "result"),
+    [(["input_drift"], "missed"), (["input_drift", "answer_drift"], "misnamed")],
+)
+def test_a_fault_that_should_page_is_missed_if_it_opens_only_a_ticket(kinds, result):
+    alarms = [Alarm(kind, "ticket", 9, 9) for kind in kinds]
+    assert Outcome("tools_down", FAULTS["tools_down"], alarms).result == result
 
 
 @pytest.mark.usefixtures("hashed_words")

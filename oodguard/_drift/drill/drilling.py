@@ -11,6 +11,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._drift.drill.faults import FAULTS, Fault, Session
 from oodguard._drift.drill.replay import Alarm, Replay, held_out, sessions_of, sessions_played
 from oodguard._drift.monitoring import tracker_for
+from oodguard._incidents.incident import HARM
 from oodguard._ingest.intake import prepare
 from oodguard._scoring.baselines import embedder_for, load_baseline
 from oodguard._trace.errors import InputError
@@ -33,8 +34,10 @@ class Outcome:
 
     @property
     def alarm(self) -> Alarm | None:
-        """The first of the fault's own kind, or else the first of any."""
-        return min(self.alarms or (), key=lambda each: each.kind != self.fault.kind, default=None)
+        """The first of the fault's own kind, or else the first that is as grave."""
+        kind = self.fault.kind
+        grave = (each for each in self.alarms or () if each.kind in HARM or kind not in HARM)
+        return min(grave, key=lambda each: each.kind != kind, default=None)
 
     @property
     def result(self) -> Literal["caught", "misnamed", "missed", "not_watched"]:
