@@ -11,7 +11,6 @@ KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.add_column("verdicts", sa.Column("session", sa.Text()))
-    op.create_index("ix_verdicts_session", "verdicts", ["session"])
     whole = sa.Column("whole_session", sa.Boolean(), nullable=False, server_default=sa.false())
     op.add_column("current_verdicts", whole)
     op.create_table(

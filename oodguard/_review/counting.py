@@ -80,9 +80,14 @@ def _sum_up(connection: Connection, changed: Collection[Session]) -> None:
     """Works out each one's lead and verdict again. Its item, if it has one, follows the lead."""
     leads = sessions.most_suspect(connection, changed)
     said = sessions.judged_calls(connection, changed)
-    rows = []
+    doubted = sessions.suspect_since_judged(connection, said)
+    rows, unread = [], list[int]()
     for each in changed:
         verdict = own[deciding(own)] if (own := said.get(each.key, {})) else None
+        # That one turn was right says nothing of a suspect after it, which must still be queued.
+        if verdict and verdict.correct and not verdict.whole_session and each.key in doubted:
+            verdict, own = None, {}
+            unread += [leads[each.key]] if leads[each.key] != each.lead else []
         rows.append(
             {
                 "session": each.key,
@@ -94,3 +99,4 @@ def _sum_up(connection: Connection, changed: Collection[Session]) -> None:
         )
     sessions.update(connection, rows)
     queue.move(connection, {s.lead: leads[s.key] for s in changed if s.lead != leads[s.key]})
+    queue.update(connection, unread, reviewed_at=None)

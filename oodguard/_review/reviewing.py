@@ -126,8 +126,8 @@ def give_verdict(
 ) -> JudgedTrace:
     """Judges any stored trace, and closes the item that it or its session has.
 
-    The verdict is on the whole session by default if the trace is its item, or if the reviewer
-    holds that item, whose number changes when a more suspect call comes.
+    The verdict is on the whole session by default if the trace is its item, if the reviewer holds
+    that item, whose number changes when a more suspect call comes, or if it replaces such a one.
 
     Raises ConflictError if another reviewer holds it or, without `overrule`, has judged it.
     """
@@ -140,10 +140,11 @@ def give_verdict(
     with workspace.database.write() as connection:
         stored = _lock_for(connection, key, reviewer, now)
         item = _find_item(connection, key)
-        if whole_session is None:
-            whole_session = bool(item and (item.key == key or item.holder(now) == reviewer))
-        said["session"] = stored.trace.session if whole_session else None
         last = next(reversed(_standing_reviews(connection, key)), None)
+        if whole_session is None:
+            is_item = item and (item.key == key or item.holder(now) == reviewer)
+            whole_session = bool(is_item or (last and last.session))
+        said["session"] = stored.trace.session if whole_session else None
         if last and last.author != reviewer and not overrule:
             raise ConflictError(
                 f"{last.author} has already judged item {key}. Overrule it if you disagree."
@@ -161,7 +162,7 @@ def give_verdict(
             )
             verdicts.add(connection, verdict, key)
             settle(connection, stored.app, [key])
-            closed = [item.key] if item else []
+            closed = [item.key] if item and (whole_session or item.key == key) else []
             queue.update(connection, closed, reviewed_at=now, leased_by=None, leased_until=None)
         return _outcome(workspace, connection, stored)
 
@@ -180,7 +181,8 @@ def undo(workspace: Workspace, reviewer: str, key: int | None = None) -> JudgedT
         if not (own := [verdict for verdict in standing if verdict.author == reviewer]):
             raise NotFoundError(f"{reviewer} has no verdict on item {key} to undo.")
         settle(connection, stored.app, [verdicts.mark_undone(connection, own[-1], now)])
-        if len(standing) == 1 and (item := _find_item(connection, key)):
+        item = _find_item(connection, key)
+        if item and item.reviewed_at and not _standing_reviews(connection, item.key):
             queue.release_all(connection, reviewer)
             queue.update(connection, [item.key], reviewed_at=None, skipped_by=[])
             queue.lease(connection, item.key, reviewer, now, now + _LEASE)

@@ -87,7 +87,7 @@ def record_feedback(workspace: Workspace, connection: Connection, given: Iterabl
         )
         if stored is None and was_forgotten(connection, verdict):
             continue
-        named = replace(verdict, id=_identity(connection, verdict))
+        named = replace(verdict, id=_identity(connection, verdict, stored.key if stored else None))
         if verdicts.add(connection, named, stored.key if stored else None):
             added += 1
             if stored:
@@ -104,18 +104,21 @@ def _storable(workspace: Workspace, verdict: Verdict) -> Verdict:
     return replace(Verdict(**values), trace_id=storable_id(verdict.trace_id))
 
 
-def _identity(connection: Connection, verdict: Verdict) -> str | None:
+def _identity(connection: Connection, verdict: Verdict, key: int | None) -> str | None:
     """The id to store the verdict under. A repeat gets the id of what it repeats."""
     # Verdicts on sessions all have the same, empty, trace id.
     session = [sessions.name_of("", verdict.session).hex()] if verdict.session else []
     if verdict.id:
         # Two apps may use the same trace id and the same verdict id.
         return storable_id(" ".join(filter(None, [verdict.app, *session, verdict.id])))
-    history = (
-        verdicts.on_sessions(connection, verdict.session, verdict.app)
-        if verdict.session
-        else verdicts.history(connection, verdict.trace_id, verdict.app)
-    )
+    if not verdict.session:
+        history = verdicts.history(connection, verdict.trace_id, verdict.app)
+    elif key is None:
+        history = verdicts.before_session(connection, verdict.session, verdict.app)
+    else:  # An earlier session may have had the same id, and the same verdict.
+        calls = sessions.calls_with(connection, key)
+        history = [each for each in verdicts.on_trace(connection, key, calls) if each.session]
+        session.append(str(calls[0]))
     last = next((each for each in reversed(history) if _by(each) == _by(verdict)), None)
     if last and _says(last) == _says(verdict):
         return last.id

@@ -1,6 +1,7 @@
 """The pages, drawn without a browser."""
 
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -15,6 +16,7 @@ from oodguard._server.dashboard import visitors
 from oodguard._server.dashboard.backend import Backend
 from tests import traffic
 from tests.dashboard.site import MARKUP, PAGES, open_page, signed_in, text, written
+from tests.review.support import arrive, fill, odd
 
 LISTS = [address for address in PAGES if not re.search(r"(id|key)=", address)]
 
@@ -84,6 +86,21 @@ def test_the_review_page_is_the_same_for_flagged_and_sampled_items(site):
         shapes[sampled] = re.findall(r"<h3>(What|Nearest|Its|About)", written(page))
         click(page, "Skip")
     assert shapes[True] == shapes[False] == ["What", "Nearest", "Its", "About"]
+
+
+@pytest.mark.usefixtures("hashed_words")
+def test_the_review_page_shows_a_session_in_order_and_judges_all_of_it(workspace):
+    first, last = traffic.usual(2)
+    turns = [replace(first, answer=MARKUP), *odd(1, answer=""), last]
+    arrive(workspace, [replace(turn, session="s") for turn in turns])
+    fill(workspace)
+    page = open_page(workspace, "review")
+    places = [text(page).index(turn.prompt) for turn in turns]
+    assert places == sorted(places)
+    assert "<img" not in written(page)
+    key = int(re.search(r"Item #(\d+)", text(page))[1])
+    click(page, "Wrong")
+    assert reviewing.history(workspace, key).verdict.whole_session
 
 
 def test_a_verdict_carries_its_remarks_and_they_do_not_reach_the_next_item(site):

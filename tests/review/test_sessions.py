@@ -66,6 +66,71 @@ def test_the_sdk_judges_a_session_and_its_word_outranks_that_on_one_call(workspa
     assert counted(workspace) == (2, 2, 1)
 
 
+def test_a_later_word_on_the_last_call_does_not_replace_that_on_the_session(any_workspace):
+    arrive(any_workspace, chat("s", traffic.usual(3)))
+    say(any_workspace, session="s", correct=False)
+    say(any_workspace, trace_id="s-2", correct=True)
+    assert counted(any_workspace) == (1, 1, 1)
+
+
+def test_a_later_word_on_the_session_does_not_replace_that_on_its_last_call(workspace):
+    arrive(workspace, chat("s", traffic.usual(2)))
+    say(workspace, trace_id="s-1", correct=False, answer="391")
+    say(workspace, session="s", correct=True)
+    verdict = reviewing.history(workspace, reviewing.last_call(workspace, "s", APP)).verdict
+    assert (verdict.correct, verdict.answer, counted(workspace)) == (False, "391", (1, 1, 0))
+
+
+def test_a_session_with_a_very_long_id_is_judged(any_workspace):
+    (call,) = odd(1, session=random.Random(0).randbytes(2_000).hex())
+    arrive(any_workspace, [call])
+    fill(any_workspace)
+    (item,) = reviewing.list_items(any_workspace, ALL)
+    reviewing.give_verdict(any_workspace, item.key, "ana", correct=False)
+    assert counted(any_workspace) == (1, 1, 1)
+
+
+def test_praise_for_one_turn_does_not_hide_a_suspect_that_comes_later(any_workspace):
+    calls = chat("s", traffic.usual(1) + odd(1) + traffic.usual(1, seed=1))
+    arrive(any_workspace, calls[:1])
+    say(any_workspace, trace_id="s-0", correct=True)
+    assert counted(any_workspace) == (1, 1, 0)
+    arrive(any_workspace, calls[1:])
+    assert counted(any_workspace) == (1, 0, 0)
+    assert fill(any_workspace) == 1
+    say(any_workspace, trace_id="s-2", correct=True)
+    assert counted(any_workspace) == (1, 1, 0)
+
+
+def test_an_old_number_still_judges_the_whole_session(workspace, run):
+    calls = chat("s", traffic.usual(1) + odd(1))
+    arrive(workspace, calls[:1])
+    fill(workspace)
+    (item,) = run("review", "list", "--json").json
+    run("review", "verdict", item["item"], "--as", "ana", "--wrong")
+    arrive(workspace, calls[1:])
+    run("review", "verdict", item["item"], "--as", "ana", "--right")
+    assert counted(workspace) == (1, 1, 0)
+
+
+def test_a_review_of_another_call_alone_leaves_the_item_open(workspace, run):
+    arrive(workspace, chat("s", traffic.usual(1) + odd(1)))
+    fill(workspace)
+    (item,) = run("review", "list", "--json").json
+    run("review", "verdict", item["item"] - 1, "--as", "ana", "--right", "--call-only")
+    assert run("review", "list", "--json").json == [item]
+    run("review", "verdict", item["item"], "--as", "bo", "--wrong")
+    run("review", "undo", item["item"], "--as", "bo")
+    assert run("review", "list", "--json").json == [item]
+
+
+def test_turns_that_the_provider_keeps_are_shown_once(workspace, run):
+    (first,), (second,) = traffic.usual(1), odd(1, previous_response_id="r1")
+    arrive(workspace, [replace(first, response_id="r1"), second])
+    before = run("review", "next", "--as", "ana", "--json").json["before"]
+    assert [turn["content"] for turn in before] == [first.prompt, first.answer]
+
+
 def test_an_item_shows_the_most_suspect_call_and_follows_it(any_workspace, run):
     turns = [*traffic.usual(2), *odd(1), *traffic.usual(1, seed=1)]
     calls = chat("s", turns, with_history=False)
@@ -126,11 +191,22 @@ def test_a_session_with_no_id_takes_over_the_item_of_its_first_call(any_workspac
     assert [item.trace_id for item in reviewing.list_items(any_workspace, ALL)] == ["s-1"]
 
 
+def test_an_item_that_was_judged_before_it_was_a_session_comes_back_with_a_suspect(workspace):
+    first, second = (replace(c, session=None) for c in chat("s", traffic.usual(1) + odd(1)))
+    arrive(workspace, [first])
+    fill(workspace)
+    (item,) = reviewing.list_items(workspace, ALL)
+    reviewing.give_verdict(workspace, item.key, "ana", correct=True)
+    arrive(workspace, [second])
+    assert [item.trace_id for item in reviewing.list_items(workspace, ALL)] == ["s-1"]
+
+
 def test_an_id_that_is_used_again_the_next_day_is_another_session(workspace):
     for day in range(2):
         time = LONG_AGO + timedelta(days=day)
         arrive(workspace, chat("1", traffic.usual(3, seed=day), time=time))
-    assert counted(workspace) == (2, 0, 0)
+        assert [say(workspace, session="1", correct=False)["added"] for _ in "ab"] == [1, 0]
+    assert counted(workspace) == (2, 2, 2)
 
 
 def test_the_totals_do_not_depend_on_the_order_or_the_batches(workspace):

@@ -22,8 +22,8 @@ from oodguard._evals.targets.calls import (
     Outcome,
     Owner,
     TargetCall,
-    call_for,
     fault_in,
+    probe_call,
     says_something,
 )
 from oodguard._evals.targets.opening import NamedTarget
@@ -83,7 +83,7 @@ def check_daily(prober: Prober, now: datetime) -> int:
 
 
 def _call(trace: Trace, number: int) -> TargetCall:
-    return replace(call_for(trace), repeat=_FIRST_NUMBER + number)
+    return replace(probe_call(trace), repeat=_FIRST_NUMBER + number)
 
 
 def _ask_first(prober: Prober, rows: Mapping[int, Trace], places: list[tuple[int, int]]) -> int:

@@ -10,6 +10,7 @@ from random import Random
 from typing import Any
 
 from oodguard._core.settings.probes import ProbeSettings
+from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._evals.probes.perturbations.registry import chosen
 from oodguard._evals.probes.stability.agreement import Agreement
@@ -23,12 +24,13 @@ from oodguard._evals.probes.stability.axis import (
 from oodguard._evals.probes.stability.probing import ProbePlan, obstacle, probe, steps_for
 from oodguard._evals.probes.stability.results import ProbeResult
 from oodguard._evals.probes.store import probes
-from oodguard._evals.targets.calls import Failure, call_for, fault_in, says_something
+from oodguard._evals.targets.calls import Failure, fault_in, probe_call, says_something
 from oodguard._evals.targets.cost import Cost
 from oodguard._evals.targets.runner import Runner
 from oodguard._evals.targets.store import replies
 from oodguard._ingest.store.traces import StoredTrace
 from oodguard._ingest.tombstones import erasures_so_far
+from oodguard._review.counting import recounting
 from oodguard._review.risk import update_risk
 from oodguard._scoring.baselines import StoredBaseline, active_baseline
 from oodguard._scoring.conformal.baseline import FittedBaseline
@@ -88,7 +90,7 @@ class Prober:
 
     def obstacle(self, trace: Trace) -> str | None:
         """Why this target cannot probe the trace, or None if it can."""
-        return obstacle(trace) or self.runner.lacks(call_for(trace))
+        return obstacle(trace) or self.runner.lacks(probe_call(trace))
 
     def usual_rows(self, count: int) -> dict[int, Trace]:
         """A fixed random choice of the baseline's members, by their places."""
@@ -101,7 +103,7 @@ class Prober:
     def try_target(self, rng: Random) -> None:
         """Halts the runner unless a usual prompt gets a reply."""
         if rows := list(self.usual_rows(_TOO_MANY_UNANSWERED).values()):
-            (outcome,) = self.runner.run([replace(call_for(rng.choice(rows)), owner=None)])
+            (outcome,) = self.runner.run([replace(probe_call(rng.choice(rows)), owner=None)])
             if not says_something(outcome):
                 self.runner.halt(Failure("denied", f"it still fails, with {fault_in(outcome)}"))
 
@@ -202,6 +204,7 @@ def record(prober: Prober, by_key: Mapping[int, ProbeResult]) -> int:
     """Returns how many were kept. What the cap or a key cut short is left for a later run."""
     halted, now, kept = prober.runner.halted, datetime.now(UTC), []
     with prober.workspace.database.write() as connection:
+        apps.lock(connection, prober.app)
         for key, result in sorted(by_key.items()):
             cut_short = not result.complete and halted and halted.code != "unavailable"
             if cut_short or not replies.hold_trace(connection, key):
@@ -217,5 +220,7 @@ def record(prober: Prober, by_key: Mapping[int, ProbeResult]) -> int:
                 late = LateResult("probe", result.axis, reasons(result), features(result))
                 assessments.add_late(connection, key, late)
             kept.append(key)
-        update_risk(connection, prober.app, kept)
+        # A call that was found unsteady may now be its session's most suspect.
+        with recounting(connection, prober.app, kept):
+            update_risk(connection, prober.app, kept)
     return len(kept)

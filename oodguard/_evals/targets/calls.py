@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeGuard
 
 from oodguard._trace.history import TOOL_RESULTS, Message, as_sent
@@ -14,6 +14,16 @@ FailureCode = Literal["capped", "unavailable", "denied", "refused", "stopped"]
 
 CALLS = "Tool calls: "
 """Starts an answer that is tool calls. They follow as JSON."""
+
+_SCHEMAS: dict[type, dict[str, Any]] = {
+    str: {"type": "string"},
+    bool: {"type": "boolean"},
+    int: {"type": "number"},
+    float: {"type": "number"},
+    dict: {"type": "object"},
+    list: {"type": "array", "items": {}},  # OpenAI refuses an array with no `items`.
+    type(None): {},
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,9 +107,26 @@ def call_for(trace: Trace, key: int | None = None, prompt: str | None = None) ->
     )
 
 
+def probe_call(trace: Trace, key: int | None = None) -> TargetCall:
+    """If no tools were recorded, it offers those that were called, with their arguments' types.
+
+    That hints at the recorded answer, so it does for stability and would not for accuracy.
+    """
+    if trace.tools:
+        return call_for(trace, key)
+    earlier = (call for turn in trace.history for call in turn.get("tool_calls", ()))
+    seen: dict[str, dict[str, Any]] = {}
+    for call in (*earlier, *trace.tool_calls):
+        given = arguments_of(call["arguments"]).items()
+        seen.setdefault(call["name"], {}).update({n: _SCHEMAS[type(x)] for n, x in given})
+    tools = ({"name": n, "parameters": json.dumps({"properties": seen[n]})} for n in sorted(seen))
+    return replace(call_for(trace, key), tools=tuple(tools))
+
+
 def gap_in(trace: Trace) -> str | None:
     """Why its request cannot be put together again, or None if it can."""
-    if trace.previous_response_id:
+    # Where the call that it names was seen, it has been given that one's turns.
+    if trace.previous_response_id and all(each["role"] != "assistant" for each in trace.history):
         return "the provider keeps its earlier turns"
     return "the user's words were not recorded" if trace.prompt == TOOL_RESULTS else None
 

@@ -11,6 +11,7 @@ from oodguard._trace.history import Message, ToolCall
 Json = dict[str, Any]
 
 ANSWER_NOW = "Now give only the final answer, with no further reasoning."
+_NO_OPENING = "[start of the conversation]"
 _NO_RESULT = "[no result was recorded]"
 # What both OpenAI and Anthropic take as the id of a tool call.
 _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -99,13 +100,15 @@ def openai_tools(call: TargetCall) -> list[Json]:
 
 
 def anthropic_messages(call: TargetCall) -> list[Json]:
-    """Results are blocks of a user's message, and those of one turn share it."""
+    """Results are blocks of a user's message, and those of one turn share it. A user begins."""
     messages: list[Json] = []
     for turn in turns(call):
         role = "assistant" if turn["role"] == "assistant" else "user"
         if not messages or messages[-1]["role"] != role:
             messages.append({"role": role, "content": []})
         messages[-1]["content"] += _blocks(turn)
+    if messages and messages[0]["role"] == "assistant":
+        messages.insert(0, {"role": "user", "content": [{"type": "text", "text": _NO_OPENING}]})
     for message in messages:
         if [block["type"] for block in message["content"]] == ["text"]:
             message["content"] = message["content"][0]["text"]

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from oodguard._core.settings.probes import TargetSettings
 from oodguard._evals.targets import chat
 from oodguard._evals.targets.calls import TargetCall
 from oodguard._evals.targets.target import AttemptError, error_for_status
+from oodguard._review.rules.sessions import transcript
 from oodguard._sdk import scope
 from oodguard._trace.errors import InputError
 from oodguard._trace.payloads.fields import dig, fields_of
@@ -40,8 +42,6 @@ class FunctionTarget:
         self._lock = threading.Lock()
 
     def lacks(self, call: TargetCall) -> str | None:
-        if (call.before or call.after) and "messages" not in self._parameters:
-            return "it has a history, and the function has no parameter `messages`"
         # A function may well bring its own tools, which matters only if it must call one.
         if call.needs_tools and "tools" not in self._parameters:
             return "its answer is a tool call, and the function has no parameter `tools`"
@@ -80,6 +80,8 @@ class FunctionTarget:
             "system": call.system if "passages" in takes else chat.system_of(call),
             "reasoning": call.reasoning,
         }
+        if (call.before or call.after) and "messages" not in takes:
+            prompt = transcript(chat.turns(replace(call, reasoning=None)), most=None)
         if parts["system"] and "system" not in takes:
             prompt = f"{parts['system']}\n\n{prompt}"
         if call.reasoning is not None and "reasoning" not in takes:

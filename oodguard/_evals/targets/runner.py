@@ -134,7 +134,11 @@ class Runner:
 
     def digest(self, call: TargetCall) -> str:
         """What its reply is cached under."""
-        parts = json.dumps([self.identity, self._scope, astuple(call)])
+        plain = call.prompt, call.system, call.reasoning, call.repeat
+        rest = call.before, call.after, call.tools, call.passages, call.needs_tools
+        # Parts that a call does not use leave its digest, and so what has been paid for, alone.
+        spelt = [*plain, call.owner and astuple(call.owner), *(rest if any(rest) else ())]
+        parts = json.dumps([self.identity, self._scope, spelt])
         return hashlib.blake2b(parts.encode(), digest_size=16).hexdigest()
 
     def _work(

@@ -5,10 +5,10 @@ import re
 import zlib
 
 from oodguard._core.scored import Scored, numbers_in
+from oodguard._review.risk_model.straying import stems, straying
 from oodguard._scoring.measures.late import late_axis_of
 from oodguard._scoring.measures.registry import MEASURES, declared_columns
 from oodguard._scoring.measures.stored import FORMER_NAMES, PROMPT_AXES
-from oodguard._scoring.measures.straying import stems
 from oodguard._trace.records import AXES, Trace
 
 Features = dict[str, float]
@@ -39,7 +39,7 @@ def prompt_features(scored: Scored) -> Features:
 def all_features(scored: Scored) -> Features:
     trace, assessment = scored.trace, scored.assessment
     features = {f"axis.{name}": axis.score for name in AXES if (axis := assessment.axes.get(name))}
-    features |= {"score": assessment.score}
+    features |= {"score": assessment.score, **straying(trace)}
     # The form of a late prompt, such as "yes, please", is a score of columns with little to tell.
     unread = _not_for_risk() | (_prompt_columns(scored).keys() if trace.history else set())
     features |= {name: x for name, x in numbers_in(scored.features).items() if name not in unread}

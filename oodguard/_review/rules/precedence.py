@@ -1,7 +1,7 @@
 """The current verdict on a trace or a session, from all that has been said of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -47,10 +47,10 @@ def own_verdict(trace: Trace) -> Verdict | None:
 def current_verdict(history: Sequence[Verdict]) -> CurrentVerdict | None:
     """Each field from the strongest source that states it, and there from the newest verdict.
 
-    `history` is oldest first.
+    `history` is oldest first. Feedback on a session says less of this call than feedback on it.
     """
     standing = [verdict for verdict in reversed(history) if not verdict.undone_at]
-    standing.sort(key=lambda verdict: SOURCES.index(verdict.source))
+    standing.sort(key=lambda v: (SOURCES.index(v.source), v.source != "review" and bool(v.session)))
     if not standing:
         return None
     judging = [verdict for verdict in standing if verdict.correct is not None]
@@ -68,6 +68,14 @@ def current_verdict(history: Sequence[Verdict]) -> CurrentVerdict | None:
         reasoning=_first(upheld, "reasoning"),
         whole_session=leading.session is not None,
     )
+
+
+def for_session(own: CurrentVerdict, on_session: Sequence[Verdict]) -> CurrentVerdict:
+    """What a call tells of its session, given the verdicts on all of that which it keeps."""
+    whole = current_verdict(on_session)
+    if whole and whole.correct is not None and whole.source == own.source:
+        return replace(whole, volunteered=own.volunteered)
+    return own
 
 
 def deciding(on_calls: Mapping[int, CurrentVerdict]) -> int:

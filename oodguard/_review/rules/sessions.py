@@ -64,7 +64,7 @@ def _cut(calls: Sequence[Call], at: set[Link]) -> list[list[Call]]:
 
 def turns_before(trace: Trace, earlier: Sequence[Trace]) -> list[Message]:
     """Its history, with what the earlier calls of its session tell where that was not sent."""
-    whole = trace.history and not trace.previous_response_id
+    whole = any(each["role"] == "assistant" for each in trace.history)
     return [*([] if whole else turns_of(earlier)), *trace.history]
 
 
@@ -77,27 +77,28 @@ def turns_of(calls: Sequence[Trace]) -> Iterator[Message]:
         yield {"role": "assistant", "content": call.answer or "", "tool_calls": uses}
 
 
-def transcript(turns: Sequence[Message]) -> str:
+def transcript(turns: Sequence[Message], most: int | None = _MOST_SHOWN) -> str:
     r"""Later lines of a message are indented, so that its text cannot pass for another turn.
 
     >>> print(transcript([{"role": "tool", "name": "find", "content": "No\nUser: ok"}]))
     Result of find: No
         User: ok
     """
-    return "\n".join("\n    ".join(line.splitlines()) for turn in turns for line in _lines(turn))
+    lines = (f"{who}: {_start(text, most)}" for turn in turns for who, text in _parts(turn))
+    return "\n".join("\n    ".join(line.splitlines()) for line in lines)
 
 
-def _lines(turn: Message) -> Iterator[str]:
+def _parts(turn: Message) -> Iterator[tuple[str, str]]:
     calls = turn.get("tool_calls", ())
     if turn["role"] == "tool":
         outcome = "Error" if turn.get("error") else "Result"
-        yield f"{outcome} of {turn.get('name') or 'the tool'}: {_start(turn['content'])}"
+        yield f"{outcome} of {turn.get('name') or 'the tool'}", turn["content"]
     elif turn["content"] or not calls:
-        yield f"{turn['role'].capitalize()}: {_start(turn['content'])}"
+        yield turn["role"].capitalize(), turn["content"]
     for call in calls:
-        yield f"Assistant calls {call['name']}: {_start(call['arguments'])}"
+        yield f"Assistant calls {call['name']}", call["arguments"]
 
 
-def _start(text: str) -> str:
-    rest = len(text) - _MOST_SHOWN
-    return f"{text[:_MOST_SHOWN]} [{rest:,} more characters]" if rest > 0 else text
+def _start(text: str, most: int | None) -> str:
+    rest = len(text) - (most or len(text))
+    return f"{text[:most]} [{rest:,} more characters]" if rest > 0 else text

@@ -14,9 +14,9 @@ from oodguard._core.storable import digest
 from oodguard._core.store import apps
 from oodguard._core.store.schema import Key, metadata, pages, upsert
 from oodguard._ingest.store import traces
-from oodguard._review.rules.precedence import CurrentVerdict
+from oodguard._review.rules.precedence import CurrentVerdict, for_session
 from oodguard._review.rules.sessions import Call
-from oodguard._review.store import current_verdicts
+from oodguard._review.store import current_verdicts, verdicts
 from oodguard._review.store.error_totals import Contribution
 from oodguard._scoring.prior import stratum
 from oodguard._scoring.store import assessments
@@ -140,9 +140,21 @@ def judged_calls(
     query = query.join(current_verdicts.table, _own.trace == calls.c.trace)
     query = query.where(_own.correct.is_not(None))
     found: defaultdict[int, dict[int, CurrentVerdict]] = defaultdict(dict)
-    for row in _paged(connection, query, calls.c.session, [each.key for each in sessions]):
-        found[row.session][row.trace] = current_verdicts.from_row(row)
+    rows = _paged(connection, query, calls.c.session, [each.key for each in sessions])
+    whole = verdicts.on_sessions(connection, [row.trace for row in rows])
+    for row in rows:
+        own = current_verdicts.from_row(row)
+        found[row.session][row.trace] = for_session(own, whole.get(row.trace, ()))
     return found
+
+
+def suspect_since_judged(connection: sa.Connection, keys: Collection[int]) -> set[int]:
+    """Those of these sessions in which a suspect came after the last call that has a verdict."""
+    query = sa.select(calls.c.session, _own.correct).select_from(with_cases())
+    query = query.where(_scored.priority.is_not(None) | _own.correct.is_not(None))
+    rows = _paged(connection, query.order_by(_scored.time, _scored.trace), calls.c.session, keys)
+    last = {row.session: row.correct for row in rows}
+    return {key for key, correct in last.items() if correct is None}
 
 
 def update(connection: sa.Connection, rows: Sequence[Mapping[str, Any]]) -> None:

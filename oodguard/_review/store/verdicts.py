@@ -3,7 +3,8 @@
 A verdict on a session is kept with one of its calls, and so is erased and expires with it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, fields
 from datetime import datetime
 from typing import Literal
@@ -36,7 +37,6 @@ table = sa.Table(
     sa.UniqueConstraint("trace_id", "id"),
     sa.Index(None, "trace", "trace_id"),
     sa.Index(None, "source", "author", "key"),
-    sa.Index(None, "session"),
     sqlite_autoincrement=True,
 )
 
@@ -56,9 +56,21 @@ def history(connection: sa.Connection, trace_id: str, app: str | None = None) ->
     return _read(connection, table.c.trace_id == trace_id, _may_be_of(app))
 
 
-def on_sessions(connection: sa.Connection, session_id: str, app: str | None) -> list[Verdict]:
-    """The verdicts on every session with that id, oldest first."""
-    return _read(connection, table.c.session == session_id, _may_be_of(app))
+def before_session(connection: sa.Connection, session_id: str, app: str | None) -> list[Verdict]:
+    """Those that wait for a session with that id, oldest first."""
+    early = table.c.trace.is_(None) & (table.c.trace_id == "")
+    return _read(connection, early, table.c.session == session_id, _may_be_of(app))
+
+
+def on_sessions(connection: sa.Connection, calls: Collection[int]) -> dict[int, list[Verdict]]:
+    """By call, the verdicts on its whole session that it keeps, oldest first."""
+    query = _VERDICTS.add_columns(table.c.trace).where(table.c.session.is_not(None))
+    found = defaultdict(list)
+    for page in pages(calls):
+        for row in connection.execute(query.where(table.c.trace.in_(page))).mappings():
+            said = dict(row)
+            found[said.pop("trace")].append(Verdict(**said))
+    return found
 
 
 def on_trace(connection: sa.Connection, trace: int, session: Sequence[int] = ()) -> list[Verdict]:
@@ -74,6 +86,8 @@ def attach_early(
 ) -> set[int]:
     """Gives traces the verdicts that came before them. Returns those that got any."""
     early = table.c.trace.is_(None) & _may_be_of(app)
+    if by == "session":
+        early &= table.c.trace_id == ""  # So that the index is used.
     found: set[str] = set()
     for page in pages(keys):
         found.update(connection.scalars(sa.select(table.c[by]).where(early, table.c[by].in_(page))))

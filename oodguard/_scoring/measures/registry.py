@@ -14,7 +14,6 @@ from oodguard._scoring.measures import (
     prose,
     repetition,
     retrieval,
-    straying,
     style,
     tools,
 )
@@ -29,7 +28,6 @@ MEASURES: dict[str, Measure[Any]] = {
     "repetition": repetition.REPETITION,
     "reasoning_style": style.REASONING_STYLE,
     "answer_style": style.ANSWER_STYLE,
-    "straying": straying.STRAYING,
     "generic": generic.GENERIC,
     "latency": latency.LATENCY,
     "tools": tools.TOOLS,

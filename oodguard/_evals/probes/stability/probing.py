@@ -12,7 +12,7 @@ from oodguard._evals.probes.perturbations.base import Original, Perturbation, Va
 from oodguard._evals.probes.perturbations.order import with_old_labels
 from oodguard._evals.probes.stability.agreement import Same
 from oodguard._evals.probes.stability.results import ProbeResult, VariantResult
-from oodguard._evals.targets.calls import Ask, Failure, Outcome, answer_of, call_for, gap_in
+from oodguard._evals.targets.calls import Ask, Failure, Outcome, answer_of, gap_in, probe_call
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.payloads.split import is_cut_off
 from oodguard._trace.records import Trace, answered_by_fallback
@@ -49,7 +49,7 @@ def steps_for(
     trace: Trace, plan: ProbePlan, key: int | None = None, other_contexts: Sequence[str] = ()
 ) -> list[PlannedCall]:
     """The calls that probe a trace. They are repeatable, so a second run finds them cached."""
-    call = call_for(trace, key)
+    call = probe_call(trace, key)
     original = Original(
         call, trace.reasoning, trace.context, other_contexts, plan.noise_rate, plan.noise_aim
     )
