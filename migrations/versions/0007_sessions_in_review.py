@@ -11,8 +11,10 @@ KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.add_column("verdicts", sa.Column("session", sa.Text()))
-    whole = sa.Column("whole_session", sa.Boolean(), nullable=False, server_default=sa.false())
-    op.add_column("current_verdicts", whole)
+    op.add_column(
+        "current_verdicts",
+        sa.Column("whole_session", sa.Boolean(), nullable=False, server_default=sa.false()),
+    )
     op.create_table(
         "review_sessions",
         sa.Column("key", sa.BigInteger(), primary_key=True, autoincrement=False),

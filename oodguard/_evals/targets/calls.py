@@ -116,7 +116,8 @@ def probe_call(trace: Trace, key: int | None = None) -> TargetCall:
         return call_for(trace, key)
     earlier = (call for turn in trace.history for call in turn.get("tool_calls", ()))
     seen: dict[str, dict[str, Any]] = {}
-    for call in (*earlier, *trace.tool_calls):
+    calls: list[Mapping[str, Any]] = [*earlier, *trace.tool_calls]
+    for call in calls:
         given = arguments_of(call["arguments"]).items()
         seen.setdefault(call["name"], {}).update({n: _SCHEMAS[type(x)] for n, x in given})
     tools = ({"name": n, "parameters": json.dumps({"properties": seen[n]})} for n in sorted(seen))

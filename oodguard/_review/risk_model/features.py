@@ -49,8 +49,9 @@ def all_features(scored: Scored) -> Features:
     facts += _words("word", trace.reasoning)
     if trace.history or trace.tool_calls:
         # How a run or a chat is going shows in what it has done, and in what it tells the user.
-        earlier = (call for turn in trace.history for call in turn.get("tool_calls", ()))
-        facts += [f"tool={call['name'][:100]}" for call in (*earlier, *trace.tool_calls)]
+        names = [call["name"] for turn in trace.history for call in turn.get("tool_calls", ())]
+        names += [call["name"] for call in trace.tool_calls]
+        facts += [f"tool={name[:100]}" for name in names]
         facts += _words("said", trace.answer)
     return _compressed(features) | dict.fromkeys(facts, 1.0)
 

@@ -186,7 +186,9 @@ def contributions(connection: sa.Connection, keys: Collection[int]) -> list[Cont
     ]
 
 
-def newest_call(connection: sa.Connection, session_id: str, app: str | None) -> sa.Row[Any] | None:
+def newest_call(
+    connection: sa.Connection, session_id: str, app: str | None
+) -> sa.Row[int, str] | None:
     """Its `key` and `app`, scored or not."""
     query = sa.select(_held.key, _held.app).order_by(_held.key.desc()).limit(1)
     names = [app] if app else [each.name for each in apps.every(connection)]
@@ -198,7 +200,7 @@ def _sessions(
     connection: sa.Connection, column: sa.ColumnElement[Any], values: Collection[object]
 ) -> list[Session]:
     query = sa.select(table.c.key, table.c.lead, table.c.name, table.c.shared).order_by(table.c.key)
-    return [Session(*row) for row in _paged(connection, query, column, values)]
+    return [Session(**row._asdict()) for row in _paged(connection, query, column, values)]
 
 
 def _paged(

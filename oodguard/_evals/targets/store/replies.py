@@ -70,7 +70,7 @@ def as_stored(reply: Reply) -> dict[str, Any]:
 
 
 def from_stored(stored: dict[str, Any]) -> Reply:
-    return Reply(**stored | {"tool_calls": tuple(stored.get("tool_calls", ()))})
+    return Reply(**stored)._replace(tool_calls=tuple(stored.get("tool_calls", ())))
 
 
 def owner_values(owner: Owner) -> dict[str, Any]:
