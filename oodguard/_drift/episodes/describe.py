@@ -4,6 +4,8 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from statistics import median
 
 import numpy as np
@@ -100,6 +102,9 @@ def describe(
         others += observer.traces
     traces = [each.trace for each in affected[:_MOST_COMPARED]]
     expected = usually * len(traces) / (_share(shown[inside]) or 1)
+    blamed = _blamed(
+        episode.lead, dict(zip(rows, traces, strict=False)), expected, before, observer
+    )
     last = rows[-1] if rows else max(around, default=episode.row)
     return (
         min(onset, episode.onset_row) if episode.harm_row else onset,
@@ -107,10 +112,10 @@ def describe(
         Evidence(
             size=size,
             moved=tuple(line for line in moved if line != size),
-            involved=_blamed(episode.lead, traces, expected, before, observer)
+            involved=_by_field(blamed, len(traces))
             | suspects(traces, others[:_MOST_COMPARED], observer.baseline),
             keywords=_keywords(traces, observer) if episode.kind == "input_drift" else (),
-            examples=_examples(rows, around),
+            examples=_examples(sorted(chain(*blamed.values())) or rows, around),
             next_step=_next_step(episode),
         ),
     )
@@ -210,9 +215,6 @@ def _keywords(affected: Sequence[Trace], observer: Observer) -> tuple[str, ...]:
 
 def _examples(rows: Sequence[int], around: Mapping[int, Scored]) -> tuple[int, ...]:
     """Different prompts, spread over the episode, so that they are typical and not the worst."""
-    # One with no reason is likelier to be of the usual few, such as another tool's errors.
-    if len(explained := [row for row in rows if around[row].assessment.reasons]) > len(rows) / 2:
-        rows = explained
     distinct = sorted({around[row].trace.prompt: row for row in rows}.values())
     step = max(len(distinct) // _EXAMPLES, 1)
     return tuple(distinct[::-step][:_EXAMPLES][::-1])
@@ -252,28 +254,31 @@ def _best_split(values: Floats) -> int:
 
 
 def _blamed(
-    signal: str, affected: Sequence[Trace], expected: float, before: Floats, observer: Observer
-) -> dict[str, str]:
-    """By field, what the signal's own measure names in these calls, such as the failing tools.
+    signal: str, affected: Mapping[int, Trace], expected: float, before: Floats, observer: Observer
+) -> dict[tuple[str, str], list[int]]:
+    """What the signal's own measure names, such as a failing tool, with its rows. Commonest first.
 
-    `expected` of them would show it in usual traffic, and `before` says which of the baseline's
-    do. A tool that fails no more than it always has is not named.
+    `expected` of these calls would show it in usual traffic, and `before` says which of the
+    baseline's do. A tool that fails no more than it always has is not named.
     """
-
-    def named(traces: Sequence[Trace]) -> Counter[tuple[str, str]]:
-        involved, watch = observer.baseline.measures.involved, signal.partition(".")[0]
-        return Counter(pair for trace in traces for pair in sorted(involved(watch, trace)))
-
+    named = partial(observer.baseline.measures.involved, signal.partition(".")[0])
     usual = [observer.traces[row] for row in np.flatnonzero(before == 1)[:_MOST_COMPARED]]
-    now, always = named(affected), named(usual)
-    risen = [p for p, count in now.most_common() if count * len(usual) >= 2 * expected * always[p]]
-    by_field = defaultdict[str, list[str]](list)
-    for field, value in risen or [pair for pair, _ in now.most_common()]:
-        by_field[field].append(value)
+    always = Counter(pair for trace in usual for pair in named(trace))
+    rows = defaultdict[tuple[str, str], list[int]](list)
+    for row, trace in affected.items():
+        for pair in sorted(named(trace)):
+            rows[pair].append(row)
+    ranked = sorted(rows, key=lambda pair: -len(rows[pair]))
+    risen = [pair for pair in ranked if len(rows[pair]) * len(usual) >= 2 * expected * always[pair]]
+    return {pair: rows[pair] for pair in risen or ranked}
+
+
+def _by_field(blamed: Mapping[tuple[str, str], Sequence[int]], calls: int) -> dict[str, str]:
     lines = {}
-    for field, values in by_field.items():
+    for field in dict.fromkeys(field for field, _ in blamed):
+        values = [value for each, value in blamed if each == field]
         more = f" and {len(values) - _MOST} more" if len(values) > _MOST else ""
-        shares = ", ".join(f"{now[field, value] / len(affected):.0%}" for value in values[:_MOST])
+        shares = ", ".join(f"{len(blamed[field, value]) / calls:.0%}" for value in values[:_MOST])
         lines[field] = f"{', '.join(values[:_MOST])}{more}: {shares} of these calls"
     return lines
 
