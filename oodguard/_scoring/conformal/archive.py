@@ -79,7 +79,9 @@ def to_bytes(baseline: FittedBaseline) -> bytes:
         with archive.open("members.jsonl", "w", force_zip64=True) as file:
             for member in baseline.members:
                 file.write(parts.line_of(member) + b"\n")
-        archive.writestr("parts", shared.getvalue())
+        # Not `writestr`, which stamps the time, so that the same baseline gives the same bytes.
+        with archive.open("parts", "w", force_zip64=True) as file:
+            file.write(shared.getvalue())
         for number, array in arrays.values():
             # Stored as they are: vectors hardly compress, and inflating them would slow loading.
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as file:
