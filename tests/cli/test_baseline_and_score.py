@@ -29,7 +29,15 @@ def test_the_main_job(run, last_week, today):
     ]
     odd = scored.json_lines[-1]
     assert " ".join(odd) == "id baseline score p_value flagged risk axes reasons shift neighbors"
-    assert list(odd["axes"]) == ["task", "length", "format", "reasoning", "probe", "tools", "retrieval"]
+    assert list(odd["axes"]) == [
+        "task",
+        "length",
+        "format",
+        "reasoning",
+        "probe",
+        "tools",
+        "retrieval",
+    ]
     assert run("status", "--json").json["apps"][0]["traces"] == 0
 
     readable = run("score", today, "--flagged").out
