@@ -17,6 +17,9 @@ from oodguard._incidents.incident import Incident
 Told = tuple[Track, News, bool]
 """A piece of news, and whether it may page."""
 
+# A fault in a quarter of the calls spares this many in a row about one time in twenty.
+_FEW_CALLS = 10
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -89,12 +92,16 @@ class Step:
             goes_on = False
             if not track["untold"]:
                 latest = self.tracker.latest_news(track, episode, self.stream)
-                recent = not self.newest or latest.last_shown >= self.newest - OVER_AFTER
-                goes_on = recent and not engine.is_fading(track, episode)
+                goes_on = self._is_recent(latest) and not engine.is_fading(track, episode)
                 told.append((name, latest, goes_on))
             if track["untold"] or (episode.severity == "page" and not goes_on):
                 track["held"].append(episode.number)
         return told
+
+    def _is_recent(self, news: News) -> bool:
+        """In thin traffic, hours may pass with only a call or two that happen not to show it."""
+        seen = news.as_of if news.calls_since_shown < _FEW_CALLS else news.last_shown
+        return not self.newest or seen >= self.newest - OVER_AFTER
 
 
 def _seconds(arrival: Arrival) -> float:

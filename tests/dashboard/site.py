@@ -71,7 +71,10 @@ def populate(workspace: Workspace) -> None:
     fields = ("reasoning", "answer", "system", "context", "model", "mode", "session", "user")
     everywhere = dict.fromkeys(fields, MARKUP) | {"tags": {MARKUP: MARKUP}}
     odd = [
-        Trace.from_dict(everywhere | {"id": f"{MARKUP}{n}", "prompt": f"{MARKUP} {_noise(n)}"})
+        Trace.from_dict(
+            everywhere
+            | {"id": f"{MARKUP}{n}", "prompt": f"{MARKUP} {_noise(n)}", "session": f"{MARKUP}{n}"}
+        )
         for n in range(ODD)
     ]
     calls = odd + traffic.usual(150, model="small", tags={"team": "sums"})

@@ -56,6 +56,12 @@ def test_a_second_hosts_log_shows_a_collapse_that_goes_on(any_workspace):
     assert (ended.id, ended.resolution) == (incident.id, "recovered")
 
 
+def test_harm_in_thin_traffic_pages_though_the_last_calls_happen_to_be_sound(workspace):
+    traffic.fit(workspace)
+    log = ending(0, quiet(20) + collapsed(30) + quiet(3, seed=3), apart=60 * MINUTE)
+    assert states(work(workspace, log)) == PAGING
+
+
 def test_two_changes_in_one_late_log_are_two_incidents(workspace):
     traffic.fit(workspace)
     work(workspace, ending(0, quiet(10)))

@@ -74,7 +74,7 @@ def exit_code(run, fitted_home, tmp_path, monkeypatch):
         ("backtest absent.jsonl", 2),
         ("backtest short.jsonl", 3),
         ("drill --fault failures", 0),
-        ("drill changed.jsonl --fault collapse", 1),
+        ("drill changed.jsonl --fault new_topic", 1),
         ("drill absent.jsonl", 2),
         ("drill short.jsonl", 3),
         (f"audit cases.jsonl {AUDIT} adder", 0),

@@ -48,6 +48,7 @@ class News:
     """The time of the last trace that it takes account of."""
     last_shown: datetime
     """That of the last trace that showed the change."""
+    calls_since_shown: int
     new_harm: Incident | None = None
     """A harm that has just joined it or spread, described as if it stood alone."""
     resolved_place: int | None = None
@@ -152,7 +153,7 @@ class Tracker:
             evidence=replace(evidence, examples=tuple(places[r] for r in evidence.examples)),
         )
         as_of, last_shown = (stream.time_of(_place(state, each)) for each in (row, last_row))
-        return News(episode, incident, as_of, last_shown)
+        return News(episode, incident, as_of, last_shown, row - last_row)
 
 
 def _place(state: State, row: int) -> int:
