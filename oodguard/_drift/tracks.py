@@ -100,8 +100,8 @@ class Step:
 
     def _is_recent(self, news: News) -> bool:
         """In thin traffic, hours may pass with only a call or two that happen not to show it."""
-        seen = news.as_of if news.calls_since_shown < _FEW_CALLS else news.last_shown
-        return not self.newest or seen >= self.newest - OVER_AFTER
+        patience = max(OVER_AFTER, _FEW_CALLS * news.spacing)
+        return not self.newest or self.newest - news.last_shown <= patience
 
 
 def _seconds(arrival: Arrival) -> float:

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,10 @@ def test_ctrl_c_ends_a_command_with_130(tmp_path):
         subprocess.Popen([*OODGUARD, "ingest", log], preexec_fn=_heed_ctrl_c) as command,
         log.open("w"),  # This returns once the command has begun to read.
     ):
+        command.send_signal(signal.SIGINT)
+        # Python misses a signal that comes just before it blocks in a read. A person presses again.
+        with suppress(subprocess.TimeoutExpired):
+            command.wait(20)
         command.send_signal(signal.SIGINT)
         assert command.wait(120) == 130
 

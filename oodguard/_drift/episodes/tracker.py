@@ -6,7 +6,7 @@ order of time, whatever their places, and the engine knows them by *rows* that c
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Protocol
 
 from oodguard._core.scored import Scored
@@ -48,7 +48,8 @@ class News:
     """The time of the last trace that it takes account of."""
     last_shown: datetime
     """That of the last trace that showed the change."""
-    calls_since_shown: int
+    spacing: timedelta
+    """The mean time between calls while it showed."""
     new_harm: Incident | None = None
     """A harm that has just joined it or spread, described as if it stood alone."""
     resolved_place: int | None = None
@@ -153,7 +154,8 @@ class Tracker:
             evidence=replace(evidence, examples=tuple(places[r] for r in evidence.examples)),
         )
         as_of, last_shown = (stream.time_of(_place(state, each)) for each in (row, last_row))
-        return News(episode, incident, as_of, last_shown, row - last_row)
+        spacing = (last_shown - incident.onset) / max(last_row - onset_row, 1)
+        return News(episode, incident, as_of, last_shown, spacing)
 
 
 def _place(state: State, row: int) -> int:
