@@ -110,7 +110,7 @@ def _missing_reasoning(fitted: FittedBaseline) -> list[str]:
 def _pasted_passages(fitted: FittedBaseline) -> list[str]:
     """Said aloud, since nobody has asked for it."""
     looked_at = fitted.members[:_LOOKED_AT]
-    if not any(fitted.passages(each) and not each.passages for each in looked_at):
+    if not any(not each.passages and fitted.passages(each) for each in looked_at):
         return []
     return [
         "Retrieved passages were found in the prompts or system messages: they are watched, and "

@@ -8,6 +8,8 @@ import numpy as np
 from oodguard._core.documents.blocks import Block, Figure, Figures, Section, Sentence, Table
 from oodguard._core.formatting import number
 from oodguard._core.scored import Scored
+from oodguard._drift.monitors.excess import passes
+from oodguard._drift.monitors.observations import Observations
 from oodguard._reports.scope import ReportScope
 from oodguard._scoring.measures.registry import MEASURES
 from oodguard._scoring.measures.stored import table_of
@@ -68,11 +70,12 @@ def _figures(
     scope: ReportScope, measure: str, shown: Mapping[str, tuple[str, str]]
 ) -> Figures | None:
     """None for an app that the measure does not apply to."""
-    tables, figures = (table_of(scope.sample), table_of(scope.last_sample)), {}
+    periods = [Observations.of(table_of(each)) for each in (scope.sample, scope.last_sample)]
+    figures = {}
     for key, (label, watch) in shown.items():
         test = MEASURES[measure].watches[watch].test
-        known = (x[~np.isnan(x)] for x in (test.sign * each[test.column] for each in tables))
-        this, last = (float((x > test.least).mean()) if len(x) else None for x in known)
+        known = (x[~np.isnan(x)] for x in (passes(test, None, calls) for calls in periods))
+        this, last = (float(x.mean()) if len(x) else None for x in known)
         if this is not None:
             figures[key] = Figure(label, this, last, "share")
     return Figures.keyed(**figures) if figures else None
