@@ -112,6 +112,12 @@ class Trace:
     """The provider's id of the reply."""
     previous_response_id: Annotated[str | None, Fact()] = None
     """The reply that this call goes on from, where the provider keeps the history."""
+    logprob_mean: Annotated[float | None, Fact()] = None
+    """Of the reply's tokens, in nats, where the provider returns log-probabilities."""
+    logprob_least: Annotated[float | None, Fact()] = None
+    """That of the reply's least likely token."""
+    scores: Annotated[Mapping[str, float], Fact()] = field(default_factory=dict)
+    """What evaluations made of the reply, by name and on any scale."""
 
     def __post_init__(self) -> None:
         if self.time is not None:
@@ -243,6 +249,8 @@ class Assessment:
     p_value: float
     """Conformal: the share of usual traffic that is at least this unusual."""
     flagged: bool
+    suspicion: float = 0.0
+    """Ranks likely wrong answers first, with no verdicts. It is no probability."""
     risk: float | None = None
     """The chance that the answer is wrong. None until it has been learned from verdicts."""
     axes: Mapping[AxisName, AxisScore | None] = field(default_factory=dict)
@@ -258,6 +266,7 @@ class Assessment:
             "score": self.score,
             "p_value": self.p_value,
             "flagged": self.flagged,
+            "suspicion": self.suspicion,
             "risk": self.risk,
             "axes": {name: _dict_or_none(self.axes.get(name)) for name in (*AXES, *self.axes)},
             "reasons": [asdict(reason) for reason in self.reasons],
@@ -274,6 +283,7 @@ class Assessment:
             score=data["score"],
             p_value=data["p_value"],
             flagged=data["flagged"],
+            suspicion=data.get("suspicion", 0.0),
             risk=data["risk"],
             axes={name: axis and AxisScore(**axis) for name, axis in data["axes"].items()},
             reasons=tuple(Reason(**reason) for reason in data["reasons"]),
