@@ -1,0 +1,122 @@
+"""One shop's agent in each framework, as its manual would have it written.
+
+Each framework is imported when it is used, since that takes seconds.
+"""
+
+import openai
+
+from tests.frameworks.model import NAME, RESULT
+
+QUESTION, SYSTEM = "How many pens are there?", "You work in a shop."
+
+
+def stock(item: str) -> str:
+    """Looks up how much there is of an item."""
+    return RESULT
+
+
+def client_of(model, kind=openai.AsyncOpenAI):
+    return kind(base_url=f"{model.url}/v1", api_key="none", max_retries=0)
+
+
+def pydantic_ai_agent(client, *, api="chat", tool=stock, **options):
+    from pydantic_ai import Agent, Tool
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    kind = OpenAIChatModel if api == "chat" else OpenAIResponsesModel
+    model = kind(NAME, provider=OpenAIProvider(openai_client=client))
+    return Agent(model, instructions=SYSTEM, tools=[Tool(tool, name="stock")], **options)
+
+
+def openai_agent(client, *, api="chat", tool=stock, **options):
+    import agents
+
+    agents.set_trace_processors(_other_processors())
+    kind = agents.OpenAIChatCompletionsModel if api == "chat" else agents.OpenAIResponsesModel
+    tools = [agents.function_tool(tool, name_override="stock")]
+    return agents.Agent(
+        "shop", instructions=SYSTEM, model=kind(NAME, client), tools=tools, **options
+    )
+
+
+def _other_processors():
+    """All but the one that uploads to OpenAI, so that a tracer's own stays."""
+    from agents.tracing import get_trace_provider
+
+    processors = get_trace_provider()._multi_processor._processors
+    return [each for each in processors if not type(each).__module__.startswith("agents.")]
+
+
+def chat_model(model, *, api="chat", **options):
+    """LangChain's. Over Chat Completions it drops the reasoning, as no field of OpenAI's."""
+    from langchain_openai import ChatOpenAI
+
+    options |= {"use_responses_api": api != "chat", "stream_usage": True, "max_retries": 0}
+    return ChatOpenAI(base_url=f"{model.url}/v1", api_key="none", model=NAME, **options)
+
+
+def langgraph_agent(llm, *, tool=stock, **options):
+    from langchain_core.tools import tool as as_tool
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode, tools_condition
+
+    tools = [as_tool("stock", description=stock.__doc__)(tool)]
+
+    def assistant(state):
+        return {
+            "messages": [llm.bind_tools(tools).invoke([("system", SYSTEM), *state["messages"]])]
+        }
+
+    graph = StateGraph(MessagesState).add_node(assistant).add_node("tools", ToolNode(tools))
+    graph.add_edge(START, "assistant").add_edge("tools", "assistant")
+    return graph.add_conditional_edges("assistant", tools_condition).compile(**options)
+
+
+async def pydantic_ai_plain(model, question, api="chat"):
+    async with client_of(model) as client:
+        return (await pydantic_ai_agent(client, api=api).run(question)).output
+
+
+async def pydantic_ai_streamed(model, question, api="chat"):
+    client = client_of(model)
+    async with client, pydantic_ai_agent(client, api=api).run_stream(question) as result:
+        return "".join([each async for each in result.stream_text(delta=True, debounce_by=None)])
+
+
+async def openai_agents_plain(model, question, api="chat"):
+    from agents import Runner
+
+    async with client_of(model) as client:
+        return (await Runner.run(openai_agent(client, api=api), question)).final_output
+
+
+async def openai_agents_streamed(model, question, api="chat"):
+    from agents import Runner
+
+    async with client_of(model) as client:
+        result = Runner.run_streamed(openai_agent(client, api=api), question)
+        async for _ in result.stream_events():
+            pass
+        return result.final_output
+
+
+async def langgraph_plain(model, question, api="chat"):
+    graph = langgraph_agent(chat_model(model, api=api))
+    return graph.invoke({"messages": [("user", question)]})["messages"][-1].text
+
+
+async def langgraph_streamed(model, question, api="chat"):
+    graph = langgraph_agent(chat_model(model, api=api))
+    chunks = graph.stream({"messages": [("user", question)]}, stream_mode="messages")
+    return "".join(chunk.text for chunk, about in chunks if about["langgraph_node"] == "assistant")
+
+
+AGENTS = {
+    each.__name__: each
+    for each in (
+        *(pydantic_ai_plain, pydantic_ai_streamed, openai_agents_plain, openai_agents_streamed),
+        *(langgraph_plain, langgraph_streamed),
+    )
+}
+"""Whole programs that know nothing of oodguard. Each makes two calls, and returns the answer."""
