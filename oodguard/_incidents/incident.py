@@ -1,6 +1,6 @@
 """An incident: one sustained change, as people are told of it, and what to do first."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -186,6 +186,16 @@ class Evidence:
         }
 
 
+@dataclass(frozen=True, slots=True)
+class NewTraffic:
+    """The calls that an input drift consists of, told by their prompts alone."""
+
+    share: float
+    """Of all calls, when the incident opened."""
+    topics: Sequence[int] = ()
+    """Those that grew. With none, it is the prompts that are odd on some axis."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Incident:
     """Times and rows are the traces' own, so an incident in an old log lies where it happened."""
@@ -206,6 +216,7 @@ class Incident:
     """Where it opened."""
     resolved_row: int | None = None
     evidence: Evidence
+    new_traffic: NewTraffic | None = None
     acknowledged_at: datetime | None = None
     acknowledged_by: str | None = None
     silenced_until: datetime | None = None
@@ -229,6 +240,7 @@ class Incident:
             severity="page" if self.severity == "page" else latest.severity,
             baseline=latest.baseline,
             evidence=latest.evidence,
+            new_traffic=self.new_traffic or latest.new_traffic,
         )
 
     def is_graver_than(self, old: "Incident") -> bool:
@@ -247,7 +259,7 @@ class Incident:
         """Flat, and without the positions in the scored stream, which a user cannot look up."""
         fields = asdict(self)
         fields |= fields.pop("evidence") | {"title": self.title, "status": self.status(now)}
-        internal = ("examples", "revision", *ROW_FIELDS)
+        internal = ("examples", "revision", "new_traffic", *ROW_FIELDS)
         return {name: value for name, value in fields.items() if name not in internal}
 
 

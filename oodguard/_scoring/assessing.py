@@ -13,7 +13,7 @@ from oodguard._ingest.intake import prepare
 from oodguard._ingest.store import pending, totals, traces
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._scoring.conformal.archive import MEASUREMENT
-from oodguard._scoring.store import assessments, baselines
+from oodguard._scoring.store import assessments, baselines, ratings
 from oodguard._scoring.text.words import word_count
 from oodguard._trace.errors import DamagedError, OodguardError
 from oodguard._trace.records import AXES, Advance, Trace
@@ -212,6 +212,7 @@ def store_scored(
         if (newer := workspace.hooks.risk_model(connection, app, baseline.version)) != model:
             results = {k: replace(s, assessment=with_risk(newer, s)) for k, s in results.items()}
         assessments.add(connection, app, results, MEASUREMENT)
+        ratings.add_own(connection, app, results)
         workspace.hooks.on_scored(connection, app, results)
         totals.add(connection, app, (c for scored in results.values() for c in counts_of(scored)))
 

@@ -8,13 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodguard._drift.monitors import rhythm
-from oodguard._scoring.measures.stored import PROMPT_AXES
+from oodguard._scoring.measures.stored import ODD, PROMPT_AXES
 from oodguard._scoring.measures.table import Floats, Ints, Mask, Table
 
 DEPTHS = 6
 """A baseline has too few turns past the 16th to tell them apart."""
-ODD = 2.0
-"""The score on a prompt's axis that one usual prompt in a hundred reaches."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -10,13 +10,13 @@ import numpy as np
 from oodguard._core.intervals import upper_bound
 from oodguard._drift.monitors import excess, mix, models, repeats, style, tool_mix, tool_results
 from oodguard._drift.monitors.base import Monitor
-from oodguard._drift.monitors.observations import ODD, Observations, Usual
+from oodguard._drift.monitors.observations import Observations, Usual
 from oodguard._drift.monitors.turns import is_drawn
 from oodguard._incidents.incident import MIX_STEP, NEW_MODEL_STEP, Kind
 from oodguard._scoring.measures.base import Cohort, Excess, Watch
 from oodguard._scoring.measures.lengths import COLLAPSED
 from oodguard._scoring.measures.registry import MEASURES
-from oodguard._scoring.measures.stored import PROMPT_AXES
+from oodguard._scoring.measures.stored import ODD, PROMPT_AXES
 from oodguard._scoring.measures.table import Floats, Mask
 
 CHANGED_INPUTS: tuple[Cohort, ...] = ("reshaped", "odd")

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from oodguard._core.store import apps
 from oodguard._core.store.schema import Key, UtcTime, metadata
-from oodguard._incidents.incident import Evidence, Incident
+from oodguard._incidents.incident import Evidence, Incident, NewTraffic
 from oodguard._trace.records import Period
 
 table = sa.Table(
@@ -30,6 +30,8 @@ table = sa.Table(
     sa.Column("acknowledged_by", sa.Text),
     sa.Column("silenced_until", UtcTime),
     sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("new_traffic", sa.JSON(none_as_null=True)),
+    sa.Column("answers", sa.JSON(none_as_null=True)),
     sa.Index(None, "app", "resolved_at"),
     sqlite_autoincrement=True,  # An alert's link must never open another incident.
 )
@@ -82,4 +84,6 @@ def _fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[Incident]:
 
 
 def _from_row(row: dict[str, Any]) -> Incident:
+    del row["answers"]
+    row["new_traffic"] = row["new_traffic"] and NewTraffic(**row["new_traffic"])
     return Incident(evidence=Evidence.from_dict(row.pop("evidence")), **row)

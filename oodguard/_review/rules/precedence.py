@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from oodguard._scoring.text.answers import same_answer
+from oodguard._scoring.ratings import says_correct
 from oodguard._trace.records import Trace
 from oodguard._trace.verdicts import Source, Verdict
 
@@ -31,16 +31,11 @@ class CurrentVerdict:
 
 def own_verdict(trace: Trace) -> Verdict | None:
     """What a stored trace says of itself, through `correct` or `expected`."""
-    correct, stated = trace.correct, trace.correct is not None
-    if not stated and trace.expected and trace.answer is not None:
-        # A tool call is an answer, and not one that text can be compared with.
-        called = trace.tool_calls and not trace.answer
-        correct = None if called else same_answer(trace.answer, trace.expected)
-    if correct is None:
+    if (correct := says_correct(trace)) is None:
         return None
     assert trace.id, "a stored trace has an id"
     assert trace.time, "a stored trace has a time"
-    source: Source = "correct" if stated else "expected"
+    source: Source = "expected" if trace.correct is None else "correct"
     return Verdict(trace_id=trace.id, time=trace.time, author="log", source=source, correct=correct)
 
 

@@ -12,6 +12,8 @@ from oodguard._trace.history import is_step
 from oodguard._trace.records import AxisName
 
 PROMPT_AXES: tuple[AxisName, ...] = ("task", "length", "format")
+ODD = 2.0
+"""The score on a prompt's axis that one usual prompt in a hundred reaches."""
 
 FORMER_NAMES = {
     "observed.reasoning_ratio": "reasoning_ratio",

@@ -1,0 +1,69 @@
+"""What anyone says of an answer: a person, another model, a probe, a judge or an evaluation."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from oodguard._scoring.text.answers import same_answer
+from oodguard._trace.records import Trace
+
+Rater = Literal["verdict", "opinion", "probe", "score"]
+
+LOG, FEEDBACK, REVIEW = "log", "feedback", "review"
+"""The names of verdicts: in the trace's own row, from the application, and from the queue."""
+
+
+class Series(NamedTuple):
+    """Ratings that can be compared with each other."""
+
+    rater: Rater
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Rating:
+    rater: Rater
+    name: str
+    """The score's, the target's or the verdict's."""
+    value: float | None
+    """A score is on any scale. For the others 1 is wrong, a disagreement or wholly unsteady.
+    None takes an earlier one back."""
+    chance: float | None = 1.0
+    """With which a random sample took the call, or 1 where oodguard did not choose it. None for
+    one that was picked only for being suspect, and so says nothing of the traffic."""
+    good: Literal["high", "low"] | None = None
+    """Of a score from 0 to 1 whose meaning is known, such as a judge's."""
+
+    @property
+    def series(self) -> Series:
+        return Series(self.rater, self.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Rated:
+    """A rating that stands for the traffic, and the call that it is of."""
+
+    series: Series
+    value: float
+    chance: float
+    good: Literal["high", "low"] | None
+    place: int
+    time: datetime
+    session: str | None
+
+
+def says_correct(trace: Trace) -> bool | None:
+    """What a trace says of itself, through `correct` or `expected`."""
+    if trace.correct is not None or not trace.expected or trace.answer is None:
+        return trace.correct
+    # A tool call is an answer, and not one that text can be compared with.
+    called = trace.tool_calls and not trace.answer
+    return None if called else same_answer(trace.answer, trace.expected)
+
+
+def own_ratings(trace: Trace) -> list[Rating]:
+    """Those in its row."""
+    ratings = [Rating("score", name, value) for name, value in trace.scores.items()]
+    if (correct := says_correct(trace)) is not None:
+        ratings.append(Rating("verdict", LOG, float(not correct)))
+    return ratings
