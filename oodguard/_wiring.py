@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from oodguard._core.settings.settings import Settings
 from oodguard._core.workspace import Workspace
 from oodguard._trace.records import Trace
-from oodguard._trace.verdicts import Verdict
+from oodguard._trace.verdicts import Feedback
 
 if TYPE_CHECKING:
     from oodguard._core.scored import RiskPredictor, Scored
@@ -38,11 +38,11 @@ class _Hooks:
         judge_admitted(connection, app, by_key)
 
     def on_feedback(
-        self, workspace: Workspace, connection: Connection, verdicts: Sequence[Verdict]
+        self, workspace: Workspace, connection: Connection, given: Sequence[Feedback]
     ) -> None:
         from oodguard._review.verdicts import record_feedback
 
-        record_feedback(workspace, connection, verdicts)
+        record_feedback(workspace, connection, given)
 
     def on_scored(self, connection: Connection, app: str, by_key: Mapping[int, Scored]) -> None:
         from oodguard._review.verdicts import count_scored

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from oodguard._core.settings.settings import Settings
 from oodguard._core.store.database import Database
 from oodguard._trace.records import Trace
-from oodguard._trace.verdicts import Verdict
+from oodguard._trace.verdicts import Feedback
 
 if TYPE_CHECKING:  # They need numpy, which most commands do not.
     from oodguard._core.scored import RiskPredictor, Scored
@@ -32,9 +32,9 @@ class Hooks(Protocol):
         """New traces have been stored. It may lock the app."""
 
     def on_feedback(
-        self, workspace: Workspace, connection: Connection, verdicts: Sequence[Verdict]
+        self, workspace: Workspace, connection: Connection, given: Sequence[Feedback]
     ) -> None:
-        """The spool held these."""
+        """These verdicts and scores have come. It may lock their apps."""
 
     def on_scored(self, connection: Connection, app: str, by_key: Mapping[int, Scored]) -> None:
         """Their assessments have been stored, under the app's lock."""

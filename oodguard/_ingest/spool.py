@@ -13,9 +13,9 @@ from oodguard._sdk import segments, wire
 from oodguard._sdk.wire import Record
 from oodguard._trace.errors import OodguardError
 from oodguard._trace.records import DEFAULT_APP, FIELDS, Trace, valid_app_name
-from oodguard._trace.verdicts import APPLICATION, Verdict
+from oodguard._trace.verdicts import APPLICATION, Feedback, feedback_in
 
-_NOT_TEXT = {"count": int, "correct": bool, "in_scope": bool}
+_NOT_TEXT = {"count": int, "correct": bool, "in_scope": bool, "scores": dict}
 """In a verdict or a count of drops."""
 
 
@@ -51,7 +51,7 @@ def _drain_segment(workspace: Workspace, path: Path) -> int:
 
 def _store(workspace: Workspace, records: Iterable[Record]) -> int:
     traces: dict[str, list[Trace]] = defaultdict(list)
-    verdicts: list[Verdict] = []
+    feedback: list[Feedback] = []
     drops: list[Drops] = []
     for record in records:
         try:
@@ -60,19 +60,19 @@ def _store(workspace: Workspace, records: Iterable[Record]) -> int:
             parsed = _unreadable(record)
         if isinstance(parsed, Trace):
             traces[record.app or DEFAULT_APP].append(parsed)
-        elif isinstance(parsed, Verdict):
-            verdicts.append(parsed)
+        elif isinstance(parsed, list):
+            feedback += parsed
         else:
             drops.append(parsed)
     with workspace.database.write() as connection:
         # In one order, so that two drainers cannot deadlock on the apps' rows.
         added = sum(admit(workspace, connection, app, traces[app]).added for app in sorted(traces))
-        workspace.hooks.on_feedback(workspace, connection, verdicts)
+        workspace.hooks.on_feedback(workspace, connection, feedback)
         record_drops(connection, drops)
     return added
 
 
-def _unreadable(record: Record) -> Trace | Verdict | Drops:
+def _unreadable(record: Record) -> Trace | list[Feedback] | Drops:
     try:
         return _parse(wire.unreadable(record.body["id"], record.app))
     except ValueError:  # The app's name is what was damaged.
@@ -91,7 +91,7 @@ def checked_trace(body: Mapping[str, Any]) -> Trace:
         raise ValueError("it has no prompt, or its time is out of range") from None
 
 
-def _parse(record: Record) -> Trace | Verdict | Drops:
+def _parse(record: Record) -> Trace | list[Feedback] | Drops:
     kind, app, body = record
     if app is not None:
         valid_app_name(app)
@@ -100,4 +100,4 @@ def _parse(record: Record) -> Trace | Verdict | Drops:
     if not all(isinstance(value, _NOT_TEXT.get(name, str)) for name, value in body.items()):
         raise TypeError
     fields: dict[str, Any] = body | {"app": app, "time": datetime.fromisoformat(body["time"])}
-    return Verdict(author=APPLICATION, **fields) if kind == "verdict" else Drops(**fields)
+    return feedback_in(fields | {"author": APPLICATION}) if kind == "verdict" else Drops(**fields)

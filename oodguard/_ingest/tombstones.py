@@ -21,7 +21,7 @@ from oodguard._ingest.repeats import Arrival
 from oodguard._ingest.store import tombstones
 from oodguard._ingest.store.rejected import Rejected
 from oodguard._trace.records import Trace
-from oodguard._trace.verdicts import Verdict
+from oodguard._trace.verdicts import Feedback
 
 _T = TypeVar("_T")
 _Describe = Callable[[_T], tuple[Iterable[Mark], datetime | None]]
@@ -113,10 +113,10 @@ def living_rejected(connection: Connection, rows: Sequence[Rejected]) -> Sequenc
     return _living(connection, rows, describe)
 
 
-def was_forgotten(connection: Connection, verdict: Verdict) -> bool:
-    """Whether `forget` has erased a trace or session with the id that the verdict names."""
-    session = verdict.session
-    mark: Mark = ("judged session", session) if session else ("judged", verdict.trace_id)
+def was_forgotten(connection: Connection, feedback: Feedback) -> bool:
+    """Whether `forget` has erased a trace or session with the id that the feedback names."""
+    session = feedback.session
+    mark: Mark = ("judged session", session) if session else ("judged", feedback.trace_id)
     return bool(_buried(connection, [mark]))
 
 

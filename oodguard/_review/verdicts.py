@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import chain
 
 from sqlalchemy import Connection
 
@@ -11,14 +12,16 @@ from oodguard._core.scored import Scored
 from oodguard._core.storable import storable_id, storable_text
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
+from oodguard._ingest.intake import RowCounts
 from oodguard._ingest.redaction import kept_text
 from oodguard._ingest.store import traces
 from oodguard._ingest.tombstones import was_forgotten
-from oodguard._review import counting
+from oodguard._review import counting, scores
 from oodguard._review.rules.precedence import current_verdict, own_verdict
+from oodguard._review.scores import Outcome
 from oodguard._review.store import current_verdicts, sessions, verdicts
 from oodguard._trace.records import Trace
-from oodguard._trace.verdicts import Verdict
+from oodguard._trace.verdicts import Feedback, Verdict
 
 
 def full_history(
@@ -30,7 +33,7 @@ def full_history(
 
 
 def judge_admitted(connection: Connection, app: str, by_key: Mapping[int, Trace]) -> None:
-    """Gives new traces the verdicts in their own rows, and those that came before them."""
+    """Gives new traces the verdicts in their own rows, and the feedback that came before them."""
     own = {
         key: current
         for key, trace in by_key.items()
@@ -65,21 +68,46 @@ def _attach_early(connection: Connection, app: str, by_key: Mapping[int, Trace])
     by_session = {trace.session: key for key, trace in in_order if trace.session}
     judged = verdicts.attach_early(connection, app, "trace_id", by_id)
     settle(connection, app, judged | verdicts.attach_early(connection, app, "session", by_session))
+    scores.attach_early(connection, app, by_key)
 
 
 _TEXT = ("answer", "reasoning", "note")
 
 
-def record_feedback(workspace: Workspace, connection: Connection, given: Iterable[Verdict]) -> int:
-    """Stores verdicts in the caller's transaction, and returns how many were new.
+def record_entries(workspace: Workspace, entries: Sequence[Sequence[Feedback]]) -> RowCounts:
+    """Stores them in one transaction. An entry is added if any part of it is new."""
+    with workspace.database.write() as connection:
+        outcomes = iter(record_feedback(workspace, connection, [*chain(*entries)]))
+    of_each = [{next(outcomes) for _ in entry} for entry in entries]
+    rejected = sum("rejected" in each for each in of_each)
+    added = sum("added" in each and "rejected" not in each for each in of_each)
+    return RowCounts(added, len(entries) - added - rejected, rejected)
+
+
+def record_feedback(
+    workspace: Workspace, connection: Connection, given: Sequence[Feedback]
+) -> list[Outcome]:
+    """Stores verdicts and scores in the caller's transaction, and says what became of each."""
+    said = [each for each in given if isinstance(each, Verdict)]
+    numbers = [each for each in given if not isinstance(each, Verdict)]
+    judged = iter(_record_verdicts(workspace, connection, said))
+    scored = iter(scores.record_scores(workspace, connection, numbers))
+    return [next(judged if isinstance(each, Verdict) else scored) for each in given]
+
+
+def _record_verdicts(
+    workspace: Workspace, connection: Connection, given: Iterable[Verdict]
+) -> list[Outcome]:
+    """Says of each whether it was a repeat.
 
     A verdict is a repeat if its trace has one with the same id. With no id, it is a repeat if it
     says just what its author last said of that trace. It is about the newest trace with that id, or
     the first to arrive. So it is with a session, whose newest call keeps the verdict.
     """
-    added = 0
+    outcomes: list[Outcome] = []
     changed: defaultdict[str, set[int]] = defaultdict(set)
     for verdict in (_storable(workspace, each) for each in given):
+        outcomes.append("repeated")
         stored = (
             sessions.newest_call(connection, verdict.session, verdict.app)
             if verdict.session
@@ -89,12 +117,12 @@ def record_feedback(workspace: Workspace, connection: Connection, given: Iterabl
             continue
         named = replace(verdict, id=_identity(connection, verdict, stored.key if stored else None))
         if verdicts.add(connection, named, stored.key if stored else None):
-            added += 1
+            outcomes[-1] = "added"
             if stored:
                 changed[stored.app].add(stored.key)
     for app in sorted(changed):
         settle(connection, app, changed[app])
-    return added
+    return outcomes
 
 
 def _storable(workspace: Workspace, verdict: Verdict) -> Verdict:
@@ -123,8 +151,8 @@ def _identity(connection: Connection, verdict: Verdict, key: int | None) -> str 
     if last and _says(last) == _says(verdict):
         return last.id
     # Not random, so that a retry that overtakes its original still collides with it.
-    chain = (last and last.id, verdict.app, verdict.author, _says(verdict), *session)
-    return hashlib.blake2b(repr(chain).encode(), digest_size=16).hexdigest()
+    lineage = (last and last.id, verdict.app, verdict.author, _says(verdict), *session)
+    return hashlib.blake2b(repr(lineage).encode(), digest_size=16).hexdigest()
 
 
 def _by(verdict: Verdict) -> tuple[str, str]:

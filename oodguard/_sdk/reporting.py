@@ -1,12 +1,14 @@
 """`feedback` and `flush`."""
 
 import threading
+from collections.abc import Mapping
 
 from oodguard._sdk import environment, scope, wire
 from oodguard._sdk.outbox import outbox
 from oodguard._sdk.safety import shielded
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import valid_app_name
+from oodguard._trace.scores import valid_scores
 
 
 def feedback(
@@ -17,12 +19,14 @@ def feedback(
     in_scope: bool | None = None,
     answer: str | None = None,
     note: str | None = None,
+    scores: Mapping[str, float | None] | None = None,
     app: str | None = None,
 ) -> None:
-    """Records a verdict on a trace, or on a whole `session`. It may come before either.
+    """Records a verdict or scores of a trace, or of a whole `session`. It may come before either.
 
-    `answer` is what the answer should have been. An id of None, as after a call that was sampled
-    out, does nothing. `app` is needed only where several apps use the same ids.
+    `answer` is what the answer should have been. `scores` are your own evaluations', by name; one
+    that is None or NaN is left out. An id of None, as after a call that was sampled out, does
+    nothing. `app` is needed only where several apps use the same ids.
     """
     if trace_id is not None and session is not None:
         raise InputError("feedback() takes a trace's id or session=..., and not both.")
@@ -41,6 +45,8 @@ def feedback(
         )
         if value is not None
     }
+    if scores is not None and (numbers := valid_scores(scores)):
+        said["scores"] = numbers
     name, judged = ("trace_id", trace_id) if session is None else ("session", session)
     if judged not in (None, "") and said and not environment.disabled():
         _put_verdict(app, {name: str(judged), **said})

@@ -32,6 +32,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _quoted_app = lru_cache(_to_json)
 _LISTS = ("history", "passages", "tools")
+_NEWER = (*_LISTS, "scores")
 
 
 class Record(NamedTuple):
@@ -73,7 +74,7 @@ def encode(entry: Entry, place: int = 0) -> bytes:
 
 def needs_v2(body: dict[str, Any]) -> bool:
     """Whether a reader of version 1 would drop it, for a field that it does not know."""
-    return any(map(body.get, _LISTS)) or body.get("cost") is not None
+    return any(map(body.get, _NEWER)) or body.get("cost") is not None
 
 
 def lightened(entry: Entry) -> Entry | None:

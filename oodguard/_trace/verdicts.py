@@ -1,8 +1,11 @@
 """What a reviewer, the application or a log says of an answer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
+
+from oodguard._trace.scores import Score, valid_scores
 
 Source = Literal["review", "feedback", "correct", "expected"]
 
@@ -31,3 +34,18 @@ class Verdict:
 
 APPLICATION = "application"
 """The author of feedback that came with no token."""
+
+FINDINGS = ("correct", "in_scope", "answer", "note")
+"""What feedback may say in a verdict."""
+
+Feedback = Verdict | Score
+
+
+def feedback_in(said: Mapping[str, Any]) -> list[Feedback]:
+    """From a verdict's fields and `scores`. Scores alone make no verdict."""
+    fields = {name: value for name, value in said.items() if name != "scores"}
+    verdict = Verdict(**fields)
+    about = {name: getattr(verdict, name) for name in ("app", "trace_id", "session", "time")}
+    scores = valid_scores(said.get("scores", {}))
+    given: list[Feedback] = [Score(name=n, value=value, **about) for n, value in scores.items()]
+    return [verdict, *given] if fields.keys() & FINDINGS else given

@@ -132,9 +132,11 @@ def _erase_loose_rows(
             rejected.remove(connection, keys)
         if not dry:
             steps.remove(connection)  # All: a tool's span does not say whose it is.
+            for app, session in found.spoken:
+                erasure.drop_reasons(connection, app, session)
         for by, judged in (("trace_id", found.ids), ("session", found.sessions)):
             for ids in pages(judged):
-                counts["verdicts"] += erasure.delete_early_verdicts(connection, by, ids, dry=dry)
+                counts["verdicts"] += erasure.delete_early_feedback(connection, by, ids, dry=dry)
         refitted = {holding.info.app for holding in holdings}
         counts["cached_replies"] = erasure.delete_replies(
             connection, subject, refitted, whole=bool(found.apps), dry=dry

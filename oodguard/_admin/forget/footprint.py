@@ -46,7 +46,7 @@ class Footprint:
 
     def add(self, trace: Trace) -> None:
         self.until = max(self.until, trace.time or self.until)
-        self.ids.update(filter(None, [trace.id]))
+        self.ids.update(filter(None, [trace.id, trace.response_id]))
         self.add_session(trace.session)
         self.texts |= {text_mark(trace), text_mark(trace, ownerless=True)}
         labels = [getattr(trace, name) for name in fields_holding(Label)]

@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from oodguard._core.storable import storable_id
 from oodguard._core.store import apps
 from oodguard._core.store.schema import pages
 from oodguard._drift.store import monitor_states
@@ -17,7 +18,7 @@ from oodguard._incidents.store import incidents, outbox
 from oodguard._ingest.privacy.subject import Subject
 from oodguard._ingest.store import logs, parts, rejected, traces
 from oodguard._reports import store
-from oodguard._review.store import queue, verdicts
+from oodguard._review.store import queue, scores, verdicts
 from oodguard._scoring.store import assessments
 from oodguard._tuning.routing.store import routers
 
@@ -103,12 +104,22 @@ def delete_traces(connection: sa.Connection, keys: Collection[int], *, dry: bool
     return counts
 
 
-def delete_early_verdicts(
+def delete_early_feedback(
     connection: sa.Connection, by: str, ids: Collection[str], *, dry: bool
 ) -> int:
     """`by` is `trace_id` or `session`."""
-    early = verdicts.table.c.trace.is_(None) & verdicts.table.c[by].in_(ids)
-    return _delete(connection, verdicts.table, early, dry=dry)
+    spelt = {*ids, *map(storable_id, ids)}
+    return sum(
+        _delete(connection, table, table.c.trace.is_(None) & table.c[by].in_(spelt), dry=dry)
+        for table in (verdicts.table, scores.table)
+    )
+
+
+def drop_reasons(connection: sa.Connection, app: str, session: str) -> None:
+    """Of its calls' scores. Whoever gave one may have read, and may quote, any of the calls."""
+    calls = sa.select(traces.table.c.key).where(traces.in_session(app, session))
+    update = scores.table.update().where(scores.table.c.trace.in_(calls))
+    connection.execute(update.values(reason=None))
 
 
 def delete_replies(

@@ -11,7 +11,7 @@ from oodguard._evals.targets.store import replies
 from oodguard._incidents.store import outbox
 from oodguard._ingest.store import links, pending, rejected, traces
 from oodguard._review.rules.precedence import own_verdict
-from oodguard._review.store import current_verdicts, queue, sessions, verdicts
+from oodguard._review.store import current_verdicts, queue, scores, sessions, verdicts
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
 from oodguard._trace.declaration import Label, Owner, UserText
@@ -67,14 +67,14 @@ def drop_text(connection: sa.Connection, rows: Sequence[StoredScored]) -> None:
         stripped[row.key] = {name: kept.get(name) for name in _REWRITTEN}
     traces.rewrite(connection, rows[0].app, stripped)
     drop_quotes(connection, rows)
-    for table in (verdicts.table, current_verdicts.table):
-        texts = {name: None for name in ("answer", "reasoning", "note") if name in table.c}
+    for table in (verdicts.table, current_verdicts.table, scores.table):
+        texts = {n: None for n in ("answer", "reasoning", "note", "reason") if n in table.c}
         connection.execute(table.update().where(table.c.trace.in_([*stripped])).values(texts))
 
 
 def drop_quotes(connection: sa.Connection, rows: Sequence[StoredScored]) -> None:
     """What scoring and probes took from the traces' text."""
-    scores = [
+    bare = [
         {
             "row": row.key,
             "reasons": [
@@ -84,9 +84,9 @@ def drop_quotes(connection: sa.Connection, rows: Sequence[StoredScored]) -> None
         }
         for row in rows
     ]
-    if scores:
+    if bare:
         this = sa.bindparam("row", type_=sa.BigInteger)
-        connection.execute(assessments.table.update().where(_scored.trace == this), scores)
+        connection.execute(assessments.table.update().where(_scored.trace == this), bare)
     for table in (probes.table, replies.table):
         connection.execute(table.delete().where(table.c.trace.in_([row.key for row in rows])))
 
@@ -98,9 +98,8 @@ def anonymise(connection: sa.Connection, keys: Collection[int]) -> None:
     connection.execute(traces.table.update().where(_traces.key.in_(keys)).values(blank))
     update = assessments.table.update().where(_scored.trace.in_(keys))
     connection.execute(update.values(vector=_NO_VECTOR, neighbors=[]))
-    connection.execute(
-        verdicts.table.update().where(_verdicts.trace.in_(keys)).values(session=None)
-    )
+    for table in (verdicts.table, scores.table):
+        connection.execute(table.update().where(table.c.trace.in_(keys)).values(session=None))
     led = sessions.table.update().where(sessions.table.c.lead.in_(keys))
     connection.execute(led.values(name=None))
     routed.remove(connection, keys)
@@ -109,13 +108,14 @@ def anonymise(connection: sa.Connection, keys: Collection[int]) -> None:
 def loose_rows(
     connection: sa.Connection, cutoff: datetime, open_subjects: Collection[str]
 ) -> dict[sa.Table, Sequence[int]]:
-    """A page each of old rejected rows, verdicts whose trace never came, and finished messages."""
+    """A page each of old rejected rows, feedback whose trace never came, and finished messages."""
     message = outbox.table.c
     # An open incident's messages say which channels must hear of its end.
     finished = message.due_at.is_(None) & message.subject.not_in(open_subjects)
     old = {
         rejected.table: rejected.table.c.time < cutoff,
         verdicts.table: _verdicts.trace.is_(None) & (_verdicts.time < cutoff),
+        scores.table: scores.table.c.trace.is_(None) & (scores.table.c.time < cutoff),
         outbox.table: finished & (message.created_at < cutoff),
     }
     return {

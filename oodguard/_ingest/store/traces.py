@@ -252,6 +252,27 @@ def by_id(connection: sa.Connection, trace_id: str, app: str | None = None) -> S
     return next((stored for stored, _ in whole(connection, newest)), None)
 
 
+def named(connection: sa.Connection, name: str, app: str | None) -> sa.Row[int, str] | None:
+    """The `key` and `app` of the newest trace with that id, or else with that `response_id`."""
+    query = sa.select(table.c.key, table.c.app).order_by(table.c.key.desc())
+    for column in (table.c.id, table.c.response_id):
+        rows = connection.execute(query.where(column == name)).all()
+        if found := [row for row in rows if app in (None, row.app)]:
+            return found[0]
+    return None
+
+
+def scores_of(connection: sa.Connection, keys: Collection[int]) -> dict[int, dict[str, float]]:
+    query = sa.select(table.c.key, table.c.scores)
+    found = (connection.execute(query.where(table.c.key.in_(page))) for page in pages(keys))
+    return {key: scores or {} for rows in found for key, scores in rows}
+
+
+def set_scores(connection: sa.Connection, by_key: Mapping[int, Mapping[str, float]]) -> None:
+    if rows := [{"row": key, "scores": by_key[key] or None} for key in sorted(by_key)]:
+        connection.execute(table.update().where(table.c.key == sa.bindparam("row")), rows)
+
+
 def stream(connection: sa.Connection, app: str, period: Period) -> Iterator[StoredTrace]:
     """Those that have their text, in order of time, in flat memory."""
     query = sa.select(*COLUMNS).where(table.c.app == app, within(table.c.time, period), HAS_TEXT)
