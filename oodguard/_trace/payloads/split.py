@@ -2,6 +2,7 @@
 
 import re
 
+from oodguard._trace.payloads.endings import ending_of
 from oodguard._trace.payloads.fields import Fields, as_json, first, from_json
 from oodguard._trace.payloads.tags import split_harmony, split_tags
 
@@ -42,14 +43,6 @@ REASONING_KEYS = (
     "steps",
 )
 ANSWER_KEYS = ("answer", "final_answer")
-
-# The finish reasons with which providers and local servers say that a reply ran into a limit.
-CUT_OFF = frozenset(
-    {"length", "limit", "incomplete", "max_tokens", "max_output_tokens", "max_completion_tokens"}
-    | {"max_len", "max_length", "max_new_tokens", "max_predicted_tokens_reached", "model_length"}
-    | {"context_length_reached", "model_context_window_exceeded"}
-    | {"error_limit", "time_limit", "token_limit"}
-)
 
 
 def split_prose(text: str) -> tuple[str, str] | None:
@@ -100,7 +93,7 @@ def _split_boxed(text: str) -> tuple[str, str] | None:
 
 def is_cut_off(finish_reason: str | None) -> bool:
     """Whether a provider's finish reason says that the reply ran out of tokens."""
-    return finish_reason is not None and finish_reason.lower() in CUT_OFF
+    return ending_of(finish_reason) == "limit"
 
 
 def split_reply(text: str, finish_reason: str | None = None) -> tuple[str | None, str]:
