@@ -198,3 +198,27 @@ def test_each_history_starts_with_the_last_and_needs_only_the_new_messages(later
         assert request_of(transcript) == request
         assert request.history[: len(before)] == before
         before = request.history
+
+
+def spoken(*turns):
+    request = read_request([{"role": role, "content": said} for role, said in turns])
+    return request.prompt, [(each["role"], each["content"]) for each in request.history]
+
+
+def test_no_message_is_dropped_for_its_role():
+    assert spoken(("Customer", "Hi"), ("agent", "Yes?"), ("MessageRole.USER", "Why?")) == (
+        "Why?",
+        [("user", "Hi"), ("assistant", "Yes?")],
+    )
+    assert spoken(("user", "Hi"), ("assistant", "So."), ("critic", "No."), ("user", "Why?")) == (
+        "Why?",
+        [("user", "Hi"), ("assistant", "So."), ("user", "critic: No.")],
+    )
+    assert spoken(("user", "Why?"), ("document", "Rain.")) == (
+        "Why?",
+        [("user", "Why?"), ("user", "document: Rain.")],
+    )
+    assert spoken(("patient", "Ow."), ("doctor", "Where?"), ("patient", "Here.")) == (
+        "Here.",
+        [("user", "Ow."), ("user", "doctor: Where?")],
+    )

@@ -20,6 +20,7 @@ from oodguard._trace.payloads.fields import (
     total,
 )
 from oodguard._trace.payloads.passages import read_passages
+from oodguard._trace.payloads.providers.openai_chat import with_reasoning
 from oodguard._trace.payloads.reply import read_into
 from oodguard._trace.payloads.request import Request, read_request
 from oodguard._trace.payloads.tools import read_tools
@@ -151,10 +152,13 @@ def token_counts(usage: Mapping[str, Any]) -> dict[str, int | None]:
 
     details = mapping(first(usage, "completion_tokens_details", "output_tokens_details"))
     reasoning = first(usage, "output_reasoning", "output_reasoning_tokens")
+    reasoning = reasoning or first({**usage, **details}, "reasoning_tokens")
+    given = sum_of("input", "prompt_tokens", "input_tokens")
+    produced = sum_of("output", "completion_tokens", "output_tokens")
     return {
-        "input_tokens": sum_of("input", "prompt_tokens", "input_tokens"),
-        "output_tokens": sum_of("output", "completion_tokens", "output_tokens"),
-        "reasoning_tokens": count(reasoning or first({**usage, **details}, "reasoning_tokens")),
+        "input_tokens": given,
+        "output_tokens": with_reasoning(usage, given, produced, reasoning),
+        "reasoning_tokens": count(reasoning),
     }
 
 

@@ -24,6 +24,8 @@ def trace_fields(request: Request, reply: Reply) -> dict[str, Any]:
         "input_tokens": reply.input_tokens,
         "output_tokens": reply.output_tokens,
         "cost": reply.cost,
+        "logprob_mean": reply.logprob_mean,
+        "logprob_least": reply.logprob_least,
         "history": request.history,
         "tools": request.tools,
         "passages": request.passages,

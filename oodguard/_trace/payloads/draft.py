@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from oodguard._trace.payloads.fields import amount, as_json, count, from_json, text
+from oodguard._trace.payloads.logprobs import LogProbs
 from oodguard._trace.payloads.media import without_media
 from oodguard._trace.payloads.split import split_marked, split_reply
 from oodguard._trace.records import ReasoningKind, Status
@@ -33,6 +34,8 @@ class Reply(NamedTuple):
     created: object = None
     """The provider's time of the call, as it was written."""
     cost: float | None = None
+    logprob_mean: float | None = None
+    logprob_least: float | None = None
 
 
 class Passage:
@@ -84,6 +87,7 @@ class Draft:
     """Which block the last chunk belonged to."""
 
     def __init__(self) -> None:
+        self.logprobs = LogProbs()
         self.clear_content()
 
     def clear_content(self) -> None:
@@ -156,6 +160,7 @@ class Draft:
             self.id,
             self.created,
             self.cost,
+            *self.logprobs.summary(),
         )
 
     def _own_reasoning(self, model: str | None) -> tuple[str | None, ReasoningKind]:

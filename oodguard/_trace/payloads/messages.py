@@ -22,7 +22,7 @@ from oodguard._trace.payloads.media import media_mark
 
 _TEXT = frozenset({"", "text", "input_text", "output_text", "text_delta", "refusal"})
 _REASONING = frozenset(
-    {"thinking", "redacted_thinking", "reasoning", "reasoning_text", "reasoning_content"}
+    {"thinking", "redacted_thinking", "reasoning", "reasoning_text", "reasoning_content", "thought"}
 )
 _CALLS = frozenset(
     {"tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call"}
@@ -36,10 +36,20 @@ BLOCK_TYPES = (_TEXT | _REASONING | _CALLS | _BUILT_IN_CALLS) - {""}
 _ROLES = {
     name: role
     for role, names in {
-        "user": "user human humanmessage humanmessagechunk",
-        "system": "system developer systemmessage",
-        "assistant": "assistant model ai gpt bot chatbot aimessage aimessagechunk",
+        "user": "user human humanmessage humanmessagechunk user_input",
+        "system": "system developer systemmessage system_input",
+        "assistant": "assistant model ai gpt bot chatbot aimessage aimessagechunk model_output",
         "tool": "tool function toolmessage functionmessage function_call_output",
+    }.items()
+    for name in names.split()
+}
+# As a `type`, these would be an application's own things, and no messages.
+_SPEAKERS = _ROLES | {
+    name: role
+    for role, names in {
+        "user": "customer client caller visitor prompter",
+        "assistant": "agent llm chatgpt claude gemini",
+        "tool": "ipython environment",
     }.items()
     for name in names.split()
 }
@@ -95,6 +105,10 @@ def _read_block(value: object, draft: Draft, with_calls: bool) -> list[tuple[Pas
         draft.reasoned = True
         summary = _joined(block.get("summary"))
         return [(draft.reasoning, _reasoning_text(block)), (draft.summary, summary)]
+    if kind == "model_output":
+        draft.failed |= block.get("error") is not None
+        draft.unread |= any(map(media_mark, items(block.get("content"))))
+        return [(draft.answer, visible_text(block.get("content")))]
     if kind == "message" and text(block.get("phase")) != "commentary":
         return [(draft.answer, visible_text(block.get("content")))]
     if with_calls and (call := call_in(block)):
@@ -143,7 +157,14 @@ def message_of(value: object) -> Fields:
 
 def role_of(message: Fields) -> str | None:
     """user, system, assistant or tool. None for what is not a message."""
-    return _ROLES.get(first_text(message, "role", "from", "type").strip().lower())
+    if stated := stated_speaker(message):
+        # A log may hold an enum as "MessageRole.USER".
+        return _SPEAKERS.get(stated) or _SPEAKERS.get(stated.strip().lower().rpartition(".")[2])
+    return _ROLES.get(text(message.get("type")).strip().lower())
+
+
+def stated_speaker(message: Fields) -> str:
+    return first_text(message, "role", "from", "speaker")
 
 
 def content_of(message: Fields) -> object:
@@ -163,6 +184,9 @@ def read_message(message: Fields, draft: Draft) -> None:
     """Add an assistant's message, or one streamed piece of it."""
     draft.reasoning.add(first_text(message, "reasoning_content", "reasoning", "thinking"))
     calls = message.get("tool_calls")
+    if (extra := message.get("additional_kwargs")) is not None:  # A framework's own message.
+        calls = calls or fields_of(extra).get("tool_calls")
+        draft.reasoning_copy.add(first_text(fields_of(extra), "reasoning_content", "thinking"))
     read_content(content_of(message), draft, with_calls=not items(calls))
     draft.answer.add(message.get("refusal"))
     draft.unread |= message.get("audio") is not None or bool(items(message.get("images")))
@@ -180,7 +204,7 @@ def read_message(message: Fields, draft: Draft) -> None:
 def read_call(call: Fields, index: object, draft: Draft) -> None:
     """Add a tool call. In a stream, only its first piece has the name."""
     arguments = first(call, "arguments", "args", "input")
-    if name := text(call.get("name")):
+    if name := first_text(call, "name", "toolName"):
         draft.add_call(name, arguments, index)
     else:
         draft.add_arguments(index, arguments)

@@ -22,11 +22,13 @@ from oodguard._trace.payloads.providers import (
     anthropic,
     bedrock,
     gemini,
+    gemini_interactions,
     langchain,
     ollama,
     openai_chat,
     openai_responses,
     plain,
+    vercel,
 )
 from oodguard._trace.payloads.split import reasoning_in, split_reply
 from oodguard._trace.payloads.wire import events_in, is_sse
@@ -41,9 +43,11 @@ _PROVIDERS: tuple[Provider, ...] = (
     anthropic.read,
     openai_responses.read,
     gemini.read,
+    gemini_interactions.read,
     langchain.read,
     bedrock.read,
     ollama.read,
+    vercel.read,
     plain.read,
 )
 # Where applications and frameworks put a reply inside a result of their own.

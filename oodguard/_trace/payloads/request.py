@@ -41,6 +41,7 @@ _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 _ASKED = ("user", "human", "question", "prompt", "query", "input")
 _ANSWERED = ("assistant", "bot", "ai", "answer", "response", "reply", "output")
 _MODEL = ("model", "modelId", "model_id")
+_PREVIOUS = ("previous_response_id", "previous_interaction_id")
 HISTORY_NAMES = ("history", "chat_history")
 
 Transcribe = Callable[[Sequence[object]], Transcript]
@@ -162,7 +163,7 @@ def _read_body(body: Fields, transcribe: Transcribe) -> Request | None:
         inner.history if earlier is None else read_history(earlier) + inner.history,
         inner.tools if tools is None else read_tools(tools),
         inner.passages if passages is None else read_passages(passages),
-        text(body.get("previous_response_id")) or inner.previous_response_id,
+        first_text(body, *_PREVIOUS) or inner.previous_response_id,
     )
 
 

@@ -22,7 +22,7 @@ from oodguard._trace.payloads.media import media_mark, without_media
 from oodguard._trace.payloads.messages import call_in, content_of, parts_of, visible_text
 
 _CALL_ID = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId")
-_RESULTS = frozenset({"tool_result", "tool-result", "tool_call_response"})
+_RESULTS = frozenset({"tool_result", "tool-result", "tool_call_response", "function_result"})
 _NESTED_RESULTS = ("toolResult", "functionResponse", "function_response")
 _FAILED = frozenset({"error", "failed", "error-text", "error-json"})
 _SCHEMA = (

@@ -9,6 +9,7 @@ from oodguard._trace.payloads.messages import (
     message_of,
     parts_of,
     role_of,
+    stated_speaker,
     text_of,
     visible_text,
 )
@@ -29,7 +30,7 @@ class Transcript:
     """
 
     __slots__ = (
-        *("_calls", "_heard", "_marks", "_names", "_prompt", "_replied"),
+        *("_calls", "_heard", "_marks", "_names", "_prompt", "_replied", "_stand_in"),
         *("loose", "messages", "passages", "system"),
     )
 
@@ -42,6 +43,7 @@ class Transcript:
         self.loose: list[object] = []
         """The values that were no messages, such as the parts of one."""
         self._heard = False
+        self._stand_in = ""
         self._prompt = ""
         self._marks: list[str] = []
         self._replied: list[str] = []
@@ -78,6 +80,8 @@ class Transcript:
             self._add_results(results_in(message, whole=True))
         elif role == "system":
             self.system.append(text_of(message))
+        elif (speaker := stated_speaker(message)) and (said := text_of(message)).strip():
+            self._add_stranger(speaker, without_media(said))
         else:
             self.loose.append(value)
             if mark := media_mark(value):
@@ -90,7 +94,11 @@ class Transcript:
 
     def history(self) -> tuple[Message, ...]:
         """What came before the call. A closing message of the assistant's is its reply."""
-        is_prompt_last = self._ends_with("user") and not self._marks
+        is_prompt_last = (
+            self._ends_with("user")
+            and not self._marks
+            and self.messages[-1]["content"] == self._prompt
+        )
         return tuple(self.messages[:-1] if is_prompt_last else self.messages)
 
     def whole(self) -> tuple[Message, ...]:
@@ -110,14 +118,14 @@ class Transcript:
         if role == "assistant":
             self._replied.append(said)
         elif role == "user" and said and not said.isspace():
-            self._heard = True
+            self._heard, self._stand_in = True, ""
             self._say(without_media(said))
         else:
             return False
         return True
 
     def _add_user(self, message: Fields) -> None:
-        self._heard = True
+        self._heard, self._stand_in = True, ""
         if type(message.get("content")) is not str:
             self._add_results(results_in(message, whole=False))
             self.passages = attached_passages(parts_of(message)) or self.passages
@@ -128,6 +136,16 @@ class Transcript:
             self._add_mark(mark)
         elif self._replied and self._prompt and all(map(_is_blank, parts_of(message))):
             self._say(_NOTHING_SAID)
+
+    def _add_stranger(self, speaker: str, said: str) -> None:
+        """One of unknown role is the user if they open the talk. Others are quoted by name."""
+        self._end_marks()
+        if not self._heard or speaker == self._stand_in:
+            self._heard, self._stand_in = True, speaker
+            self._say(said)
+        else:
+            self._end_reply()
+            self.messages.append({"role": "user", "content": f"{speaker}: {said}"})
 
     def _add_mark(self, mark: str) -> None:
         """Media beside the user's words adds nothing to the prompt."""
@@ -172,7 +190,7 @@ def speaker_of(message: Fields) -> str | None:
         return role
     if is_result_item(message):
         return "tool"
-    if is_call_item(message) or text(message.get("type")) == "reasoning":
+    if is_call_item(message) or text(message.get("type")) in ("reasoning", "thought"):
         return "assistant"
     return "user" if message.get("parts") is not None else None  # As in Gemini's contents.
 

@@ -1,20 +1,22 @@
 """Gemini: camelCase from the REST API, snake_case from the SDK. Chunks are shaped like bodies."""
 
 from oodguard._trace.payloads.draft import Draft
-from oodguard._trace.payloads.fields import Fields, count, dig, fields_of, first, items, total
+from oodguard._trace.payloads.fields import Fields, count, dig, fields_of, first, items, text, total
 from oodguard._trace.payloads.messages import read_content
 
 
 def read(fields: Fields, draft: Draft) -> bool:
     marks = first(fields, "candidates", "promptFeedback", "prompt_feedback", "usageMetadata")
-    if marks is None and dig(fields, "usage_metadata", "prompt_token_count") is None:
+    counted = dig(fields, "usage_metadata", "prompt_token_count")
+    if marks is None and counted is None and text(dig(fields, "content", "role")) != "model":
         return False
     feedback = fields_of(first(fields, "promptFeedback", "prompt_feedback"))
     finish = first(feedback, "blockReason", "block_reason")
-    for candidate in map(fields_of, items(fields.get("candidates"))):
+    # The Agent Development Kit lifts the one candidate's fields to the top.
+    for candidate in map(fields_of, items(fields.get("candidates")) or [fields]):
         if not count(candidate.get("index")):
-            read_content(dig(candidate, "content", "parts"), draft)
-            finish = first(candidate, "finishReason", "finish_reason")
+            _read_candidate(candidate, draft)
+            finish = first(candidate, "finishReason", "finish_reason") or finish
             break
     draft.describe(
         model=first(fields, "modelVersion", "model_version"),
@@ -33,3 +35,11 @@ def read(fields: Fields, draft: Draft) -> bool:
         thoughts,
     )
     return True
+
+
+def _read_candidate(candidate: Fields, draft: Draft) -> None:
+    read_content(dig(candidate, "content", "parts"), draft)
+    draft.failed |= first(candidate, "errorCode", "error_code") is not None
+    # Not `avgLogprobs`, which can be far from the mean of these.
+    result = fields_of(first(candidate, "logprobsResult", "logprobs_result"))
+    draft.logprobs.add(first(result, "chosenCandidates", "chosen_candidates"))

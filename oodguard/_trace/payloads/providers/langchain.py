@@ -14,7 +14,7 @@ from oodguard._trace.payloads.fields import (
     total,
 )
 from oodguard._trace.payloads.messages import message_of, read_call, read_content
-from oodguard._trace.payloads.providers.openai_chat import read_usage
+from oodguard._trace.payloads.providers.openai_chat import read_logprobs, read_usage
 
 _TYPES = ("ai", "AIMessage", "AIMessageChunk")
 _MODEL = ("model_name", "model", "model_id")
@@ -62,7 +62,9 @@ def _read_message(message: Fields, draft: Draft) -> None:
     if (usage := message.get("usage_metadata")) is not None:
         _add_usage(fields_of(usage), draft)
     draft.describe(reply_id=message.get("id"))
-    _describe(fields_of(message.get("response_metadata")), draft)
+    metadata = fields_of(message.get("response_metadata"))
+    read_logprobs(fields_of(metadata.get("logprobs")), draft)
+    _describe(metadata, draft)
 
 
 def _add_usage(usage: Fields, draft: Draft) -> None:

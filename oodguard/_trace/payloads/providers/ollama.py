@@ -18,5 +18,6 @@ def read(fields: Fields, draft: Draft) -> bool:
         finish=text(fields.get("done_reason")) or fields.get("finish_reason"),
         created=fields.get("created_at"),
     )
+    draft.logprobs.add(fields.get("logprobs"))
     draft.count_tokens(fields.get("prompt_eval_count"), fields.get("eval_count"))
     return True

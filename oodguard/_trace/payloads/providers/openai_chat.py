@@ -12,12 +12,14 @@ from oodguard._trace.payloads.fields import (
     is_list,
     items,
     text,
+    total,
 )
 from oodguard._trace.payloads.messages import read_message
 
 # The client's `stream()` helper yields each chunk, and then events that repeat it.
 _REPEATS = ("content.d", "refusal.d", "tool_calls.function.", "logprobs.")
 _RARE_IN_BODY = ("error", "type", "x_groq")
+_RARE_IN_CHOICE = ("delta", "error", "logprobs")
 _RARE_IN_MESSAGE = (
     "tool_calls",
     "function_call",
@@ -46,6 +48,8 @@ def read(fields: Fields, draft: Draft) -> bool:
             draft.answer.add(choice.get("text"))
         else:
             read_message(fields_of(message), draft)
+        if (logprobs := choice.get("logprobs")) is not None:
+            read_logprobs(fields_of(logprobs), draft)
         finish = choice.get("finish_reason")
         draft.failed |= choice.get("error") is not None
         break
@@ -60,13 +64,29 @@ def read(fields: Fields, draft: Draft) -> bool:
     return True
 
 
+def read_logprobs(logprobs: Fields, draft: Draft) -> None:
+    for name in ("content", "refusal"):
+        draft.logprobs.add(logprobs.get(name))
+    if not logprobs.get("content"):
+        draft.logprobs.add(logprobs.get("token_logprobs"))  # The older Completions.
+
+
 def read_usage(usage: Fields, draft: Draft) -> None:
-    draft.count_tokens(
-        usage.get("prompt_tokens"),
-        usage.get("completion_tokens"),
-        dig(usage, "completion_tokens_details", "reasoning_tokens"),
-    )
+    given, produced = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    reasoning = dig(usage, "completion_tokens_details", "reasoning_tokens")
+    draft.count_tokens(given, with_reasoning(usage, given, produced, reasoning), reasoning)
     draft.add_cost(usage.get("cost"))  # OpenRouter's.
+
+
+def with_reasoning(usage: Fields, given: object, produced: object, reasoning: object) -> int | None:
+    """The output's tokens. xAI counts the reasoning beside them, as only its total shows.
+
+    >>> [with_reasoning({"total_tokens": 135}, 32, produced, 94) for produced in (9, 103)]
+    [103, 103]
+    """
+    if count(reasoning) and count(usage.get("total_tokens")) == total(given, produced, reasoning):
+        return total(produced, reasoning)
+    return count(produced)
 
 
 def litellm_cost(reply: object) -> float | None:
@@ -90,12 +110,13 @@ def read_usual(fields: Fields, model: str | None) -> Reply | None:
     answer, finish = message.get("content"), choice.get("finish_reason")
     if type(answer) is not str or finish != "stop" or choice.get("index"):
         return None
-    if first(choice, "delta", "error") is not None or any(map(message.get, _RARE_IN_MESSAGE)):
+    if first(choice, *_RARE_IN_CHOICE) is not None or any(map(message.get, _RARE_IN_MESSAGE)):
         return None
     model = text(fields.get("model")) or model
     usage = fields_of(fields.get("usage"))
     details = fields_of(usage.get("completion_tokens_details"))
     reasoning_tokens = count(details.get("reasoning_tokens"))
+    given, produced = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
     reasoning = first_text(message, "reasoning_content", "reasoning").strip()
     own_kind = kind_given_by(model) if reasoning else "hidden" if reasoning_tokens else "none"
     return Reply(
@@ -104,8 +125,8 @@ def read_usual(fields: Fields, model: str | None) -> Reply | None:
         "stop",
         "ok",
         (),
-        count(usage.get("prompt_tokens")),
-        count(usage.get("completion_tokens")),
+        given,
+        with_reasoning(usage, given, produced, reasoning_tokens) if reasoning_tokens else produced,
         reasoning_tokens,
         text(fields.get("id")) or None,
         fields.get("created"),

@@ -2,7 +2,9 @@
 
 from oodguard._trace.payloads.draft import Draft
 from oodguard._trace.payloads.fields import Fields, dig, fields_of, first, is_list, items, text
+from oodguard._trace.payloads.logprobs import LogProbs
 from oodguard._trace.payloads.messages import read_content
+from oodguard._trace.payloads.providers.openai_chat import with_reasoning
 
 _UNFINISHED = ("in_progress", "queued")
 
@@ -27,6 +29,7 @@ def _read_response(response: Fields, draft: Draft) -> None:
     if output := items(response.get("output")):
         draft.clear_content()  # A stream's closing event repeats all that came before.
         read_content(output, draft)
+        draft.logprobs = _logprobs_in(output) or draft.logprobs
     status = text(response.get("status"))
     finish = dig(response, "incomplete_details", "reason") or status
     draft.failed |= status == "failed"
@@ -37,18 +40,26 @@ def _read_response(response: Fields, draft: Draft) -> None:
         created=response.get("created_at"),
     )
     usage = fields_of(response.get("usage"))
-    draft.count_tokens(
-        usage.get("input_tokens"),
-        usage.get("output_tokens"),
-        dig(usage, "output_tokens_details", "reasoning_tokens"),
-    )
+    given, produced = usage.get("input_tokens"), usage.get("output_tokens")
+    reasoning = dig(usage, "output_tokens_details", "reasoning_tokens")
+    draft.count_tokens(given, with_reasoning(usage, given, produced, reasoning), reasoning)
     draft.add_cost(usage.get("cost"))
+
+
+def _logprobs_in(output: object) -> LogProbs:
+    found = LogProbs()
+    for item in map(fields_of, items(output)):
+        if text(item.get("phase")) != "commentary":
+            for part in items(item.get("content")):
+                found.add(fields_of(part).get("logprobs"))
+    return found
 
 
 def _read_event(kind: str, event: Fields, draft: Draft) -> None:
     match kind:
         case "output_text.delta" | "refusal.delta" if not draft.in_commentary:
             draft.answer.add(event.get("delta"))
+            draft.logprobs.add(event.get("logprobs"))
         case "reasoning_text.delta" | "reasoning.delta":
             draft.reasoning.add(event.get("delta"))
         case "reasoning_summary_text.delta":
