@@ -29,7 +29,7 @@ _TITLES: Mapping[Reason, str] = {
     "baseline": "There is no baseline",
     "backlog": "Scoring is behind",
     "set_aside": "Traces could not be scored",
-    "probes": "Probing has paused",
+    "probes": "Calls to a target have paused",
 }
 
 

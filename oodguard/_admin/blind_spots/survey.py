@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -15,6 +16,7 @@ from oodguard._core.store import apps, heartbeats
 from oodguard._core.store.apps import App
 from oodguard._core.store.heartbeats import Heartbeat
 from oodguard._core.workspace import Workspace
+from oodguard._evals.targets.turns import duties, pause_of
 from oodguard._ingest.drops import MENDS, is_lost, known_reason
 from oodguard._ingest.store import drops, pending
 from oodguard._scoring.store import baselines
@@ -36,6 +38,12 @@ _RECENT = timedelta(hours=24)
 _LATE, _TOO_LATE = timedelta(minutes=5), timedelta(hours=1)
 # So many in a row are not set aside for faults of their own.
 _NEWEST = 20
+# What an app goes without, and the table of the settings that asks for it.
+_DUTIES = {
+    "probes": ("is not being probed", "probes.apps"),
+    "opinions": ("gets no second opinions", "opinions.apps"),
+    "judges": ("is not being judged by '{}'", "judges"),
+}
 
 
 def blind_spots(workspace: Workspace, now: datetime) -> list[BlindSpot]:
@@ -73,7 +81,7 @@ def _survey(workspace: Workspace, now: datetime) -> Iterator[BlindSpot]:
                 yield from _scoring(workspace, connection, app, now)
         except DamagedError as error:
             yield BlindSpot("damage", "page", str(error))
-    yield from _probes(workspace, every)
+    yield from _duties(workspace, every)
     if not full:
         yield from storage.filling(workspace, now)
 
@@ -180,22 +188,25 @@ def _no_baseline(workspace: Workspace, connection: Connection, app: str) -> Blin
     return BlindSpot("baseline", "note", message, mend, app)
 
 
-def _probes(workspace: Workspace, every: list[App]) -> Iterator[BlindSpot]:
-    stored = {app.name: app for app in every}
-    for name in workspace.settings.probes.apps:
-        app, opening = stored.get(name), f"App '{name}' is not being probed"
+def _duties(workspace: Workspace, every: list[App]) -> Iterator[BlindSpot]:
+    stored = {app.name for app in every}
+    for duty in duties(workspace.settings):
+        missing, table = _DUTIES[duty.use]
+        opening = f"App '{duty.app}' {missing.format(duty.name)}"
+        spot = partial(BlindSpot, "probes", app=duty.app)
         if not workspace.settings.privacy.keep_text:
             message = f"{opening}, since privacy.keep_text is off."
-            yield BlindSpot("probes", "note", message, "Take it out of [probes.apps].", name)
-        elif app is None:
+            yield spot("note", message, f"Take it out of [{table}].")
+        elif duty.app not in stored:
             message = f"{opening}, since it has no traces."
-            yield BlindSpot("probes", "note", message, "Check its name in [probes.apps].", name)
-        elif app.probe_problem:
-            message = f"{opening}: {app.probe_problem.removesuffix('.')}."
-            # A spent cap needs no rest: the day's end lifts it.
-            if app.probes_rest_until:
-                command = f"oodguard probe{app_flag(name)} --limit 1"
-                mend = f"Mend its target; `{command}` shows its replies."
-                yield BlindSpot("probes", "ticket", message, mend, name)
+            yield spot("note", message, f"Check its name in [{table}].")
+        elif pause := pause_of(workspace, duty):
+            message = f"{opening}: {pause.problem.removesuffix('.')}."
+            if pause.until:
+                # A URL may hold a signature.
+                target = duty.target if duty.target in workspace.settings.targets else "TARGET"
+                flags = "" if duty.use == "probes" else f" --target {target}"
+                command = f"oodguard probe{app_flag(duty.app)}{flags} --limit 1"
+                yield spot("ticket", message, f"Mend its target; `{command}` shows its replies.")
             else:
-                yield BlindSpot("probes", "note", message, "It goes on at midnight UTC.", name)
+                yield spot("note", message, "It goes on at midnight UTC.")

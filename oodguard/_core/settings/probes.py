@@ -1,4 +1,4 @@
-"""Settings for probes and the models that they call."""
+"""Settings for probes, second opinions and the models that they call."""
 
 from typing import Literal, Self
 from urllib.parse import urlsplit
@@ -88,3 +88,12 @@ class ProbeSettings(SettingsTable):
     """How many baseline rows are probed to calibrate the probe axis."""
     daily_set: int = Field(30, ge=0, le=500)
     """How many prompts are asked each day to catch a model swap. 0 turns that off."""
+
+
+class OpinionSettings(SettingsTable):
+    apps: dict[str, str] = Field(default_factory=dict)
+    """The target that gives each app its second opinions, as in `{ default = "cheap" }`."""
+    sample_rate: float = Field(0.1, ge=0, le=1)
+    """The share of all traces that get one, at random, while the daily cap lasts."""
+    suspect_rate: float = Field(0.05, ge=0, le=1)
+    """The share of traces, the most suspect, that get one as well."""

@@ -18,7 +18,7 @@ from oodguard._core.settings.monitoring import (
     MonitorSettings,
     ReviewSettings,
 )
-from oodguard._core.settings.probes import ProbeSettings, TargetSettings
+from oodguard._core.settings.probes import OpinionSettings, ProbeSettings, TargetSettings
 from oodguard._core.settings.section import SettingsTable
 from oodguard._core.settings.server import DashboardSettings, ServerSettings, WorkerSettings
 from oodguard._sdk.environment import default_home
@@ -45,6 +45,7 @@ class Settings(SettingsTable):
     report: ReportSettings = ReportSettings()
     dashboard: DashboardSettings = DashboardSettings()
     probes: ProbeSettings = ProbeSettings()
+    opinions: OpinionSettings = OpinionSettings()
     targets: dict[str, TargetSettings] = Field(default_factory=dict)
     privacy: PrivacySettings = PrivacySettings()
     connectors: dict[str, ConnectorSettings] = Field(default_factory=dict)

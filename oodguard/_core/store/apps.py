@@ -15,8 +15,6 @@ table = sa.Table(
     sa.Column("baseline", sa.Integer),
     sa.Column("previous_baseline", sa.Integer),
     sa.Column("position", sa.BigInteger, nullable=False),
-    sa.Column("probe_problem", sa.Text),
-    sa.Column("probes_rest_until", UtcTime),
 )
 
 
@@ -29,9 +27,6 @@ class App:
     previous_baseline: int | None
     position: int
     """The position of its newest assessment."""
-    probe_problem: str | None
-    """Why the worker's probes have paused."""
-    probes_rest_until: datetime | None
 
 
 def ensure(connection: sa.Connection, name: str, now: datetime) -> None:
@@ -68,13 +63,6 @@ def deactivate(connection: sa.Connection, name: str, version: int) -> None:
     for column in (table.c.baseline, table.c.previous_baseline):
         update = table.update().where(table.c.name == name, column == version)
         connection.execute(update.values({column: None}))
-
-
-def pause_probes(
-    connection: sa.Connection, name: str, problem: str | None, until: datetime | None
-) -> None:
-    update = table.update().where(table.c.name == name)
-    connection.execute(update.values(probe_problem=problem, probes_rest_until=until))
 
 
 def take_positions(connection: sa.Connection, name: str, count: int) -> range:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 
-from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._evals.probes.perturbations.registry import PERTURBATIONS
 from oodguard._evals.probes.stability.axis import Measures, unsteadiness
@@ -14,8 +13,9 @@ from oodguard._evals.probes.stability.results import MEASURES
 from oodguard._evals.probes.store import daily_set, probes
 from oodguard._evals.probes.store.daily_set import DailyCheck
 from oodguard._evals.probes.store.probes import StoredProbe
-from oodguard._evals.targets.opening import find_target, left_today
+from oodguard._evals.targets.opening import left_today
 from oodguard._evals.targets.store.spending import Spending
+from oodguard._evals.targets.turns import Duty, pause_of, shared_target
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
 
@@ -61,17 +61,17 @@ def overview(workspace: Workspace, app: str, period: Period) -> Overview:
         found = probes.during(connection, app, period, settings.sample_rate, _MOST_READ)
         usual = probes.baseline_measures(connection, app)
         daily = daily_set.checks_during(connection, app, period)
-        stored = apps.find(connection, app)
-    left = None
+    left = pause = None
     if name := settings.apps.get(app):
+        pause = pause_of(workspace, Duty("probes", app, name))
         with suppress(InputError):  # The worker reports it as the problem.
-            left = left_today(workspace, find_target(workspace, name))
+            left = left_today(workspace, shared_target(workspace, name, "probes"))
     shaky = [(unsteadiness(each.result.measures) or 0, each) for each in found]
     shaky.sort(key=lambda pair: -pair[0])
     return Overview(
         target=name,
         left_today=left,
-        problem=stored.probe_problem if stored and name else None,
+        problem=pause.problem if pause else None,
         probed=_group("All probed", (each.result.measures for each in found)),
         groups=(
             _group("Baseline rows", usual.values()),

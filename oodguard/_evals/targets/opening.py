@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from math import ceil
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -33,10 +34,32 @@ TARGETS: dict[str, Callable[[TargetSettings], Target]] = {
 
 
 @dataclass(frozen=True, slots=True)
+class Share:
+    """One use's equal part of a daily cap."""
+
+    use: str
+    among: int
+
+
+@dataclass(frozen=True, slots=True)
 class NamedTarget:
     name: str
     """As the user gave it. The daily cap is kept under this name."""
     settings: TargetSettings
+    share: Share | None = None
+    """None for a command, which may spend all that is left."""
+
+    @property
+    def limit(self) -> Spending:
+        """The most that it may spend in a day."""
+        cap, among = self.settings, self.share.among if self.share else 1
+        return Spending(ceil(cap.daily_calls / among), ceil(cap.daily_tokens / among))
+
+    @property
+    def limits(self) -> dict[str | None, Spending]:
+        """The whole cap, and under the use's name its share."""
+        cap = Spending(self.settings.daily_calls, self.settings.daily_tokens)
+        return {None: cap, self.share.use: self.limit} if self.share else {None: cap}
 
     @property
     def shown_url(self) -> str | None:
@@ -108,11 +131,15 @@ def expire_replies(workspace: Workspace) -> None:
 
 
 def left_today(workspace: Workspace, target: NamedTarget) -> Spending:
+    today = datetime.now(UTC).date()
     with workspace.database.read() as connection:
-        spent = spending.on(connection, target.name, datetime.now(UTC).date())
+        accounts = [
+            (limit, spending.on(connection, target.name, today, use))
+            for use, limit in target.limits.items()
+        ]
     return Spending(
-        max(0, target.settings.daily_calls - spent.calls),
-        max(0, target.settings.daily_tokens - spent.tokens),
+        max(0, min(limit.calls - spent.calls for limit, spent in accounts)),
+        max(0, min(limit.tokens - spent.tokens for limit, spent in accounts)),
     )
 
 
@@ -122,7 +149,7 @@ class _StoredLedger:
     def __init__(self, workspace: Workspace, target: NamedTarget, since: datetime) -> None:
         self._database, self._name, self._since = workspace.database, target.name, since
         self._workspace = workspace
-        self._cap = Spending(target.settings.daily_calls, target.settings.daily_tokens)
+        self._target = target
         may_keep = workspace.settings.privacy.keep_text
         self._life = timedelta(hours=target.settings.cache_hours if may_keep else 0)
         self._erasures = erasures_so_far(workspace)
@@ -135,10 +162,22 @@ class _StoredLedger:
         return redact_reply(self._workspace, reply, *texts_of(call))
 
     def reserve(self, tokens: int) -> Reservation | None:
-        today = datetime.now(UTC).date()
+        today, more = datetime.now(UTC).date(), Spending(1, tokens)
         with self._database.write() as connection:
-            fits = spending.add(connection, self._name, today, Spending(1, tokens), self._cap)
-        return Reservation(today, tokens) if fits else None
+            for use, limit in self._target.limits.items():
+                if not spending.add(connection, self._name, today, more, limit, use):
+                    if use:  # The whole cap had room, and has been charged.
+                        spending.add(connection, self._name, today, -more)
+                    return None
+        return Reservation(today, tokens)
+
+    def cap_in_words(self) -> str:
+        cap, share = self._target.settings, self._target.share
+        part = f"its 1/{share.among} share of " if share and share.among > 1 else ""
+        return (
+            f"{part}today's cap "
+            f"(daily_calls = {cap.daily_calls:,}, daily_tokens = {cap.daily_tokens:,})"
+        )
 
     def settle(
         self,
@@ -151,7 +190,8 @@ class _StoredLedger:
         with self._database.write() as connection:
             # A run that began before a `forget` may be asking with text that has since gone.
             overtaken = erased_since(connection, self._erasures)
-            spending.add(connection, self._name, reservation.day, change)
+            for use in self._target.limits:
+                spending.add(connection, self._name, reservation.day, change, use=use)
             if keep and self._life and not overtaken:
                 digest, owner, reply = keep
                 now = datetime.now(UTC)

@@ -52,6 +52,8 @@ class Ledger(Protocol):
     def reserve(self, tokens: int) -> Reservation | None:
         """Spends one call and the tokens, for good, or returns None if they pass today's cap."""
 
+    def cap_in_words(self) -> str: ...
+
     def settle(
         self,
         reservation: Reservation,
@@ -220,18 +222,13 @@ class Runner:
             while not (reservation := self._ledger.reserve(tokens)):
                 # Calls in flight hold the most that they could use, and will give much back.
                 if not self._in_flight:
-                    raise AttemptError("capped", self._cap_message(tokens), "nothing")
+                    cap = self._ledger.cap_in_words()
+                    message = f"another call, of up to {tokens:,} tokens, would pass {cap}"
+                    raise AttemptError("capped", message, "nothing")
                 self._changed.wait()
             self._in_flight += 1
             self.sent += 1
             return reservation
-
-    def _cap_message(self, tokens: int) -> str:
-        chosen = self.settings
-        return (
-            f"another call, of up to {tokens:,} tokens, would pass today's cap "
-            f"(daily_calls = {chosen.daily_calls:,}, daily_tokens = {chosen.daily_tokens:,})"
-        )
 
     def _give_up(self, failure: Failure, *, at_once: bool) -> Failure:
         self._failures += failure.code == "unavailable"

@@ -49,7 +49,7 @@ NO_USERS_TEXT = {
     "review_sessions session_calls",
     "salted digests, and the operators' paths": "dataset_files dataset_lines",
     "the operators' own names and words": "apps accounts sessions tokens deploys heartbeats "
-    "positions leases audit_log",
+    "positions leases audit_log pauses",
 }
 
 

@@ -7,9 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from oodguard._core.store.apps import App
 from oodguard._core.store.schema import Key, UtcTime, metadata, upsert, within
 from oodguard._evals.probes.stability.axis import Measures, unsteadiness
 from oodguard._evals.probes.stability.results import ProbeResult
+from oodguard._evals.targets.picking import Pick, not_done, random_sample, suspects
 from oodguard._ingest.store import traces
 from oodguard._ingest.store.traces import StoredTrace
 from oodguard._scoring.store import assessments
@@ -42,8 +44,6 @@ baseline_rows = sa.Table(
     sa.Column("measures", sa.JSON, nullable=False),
 )
 
-# Outlasts a passing fault. A trace that the target always fails on must not use up the cap.
-_MOST_TRIES = 3
 _scored = assessments.table.c
 
 
@@ -87,20 +87,18 @@ def save(
 
 
 def waiting(
-    connection: sa.Connection, app: str, after: int, sample_rate: float, limit: int
-) -> tuple[list[int], list[int]]:
-    """Unprobed traces past a position: flagged ones, most suspect first, and sampled ones."""
-    query = (
-        sa.select(_scored.trace)
-        .outerjoin_from(assessments.table, table, table.c.trace == _scored.trace)
-        .where(_scored.app == app, _scored.position > after)
-        .where(table.c.trace.is_(None) | (~table.c.finished & (table.c.tries < _MOST_TRIES)))
-        .order_by(sa.func.coalesce(table.c.tries, 0))
-        .limit(limit)
-    )
-    flagged = query.where(_scored.flagged).order_by(_scored.forecast.desc(), _scored.trace)
-    sampled = query.where(_scored.draw < sample_rate).order_by(_scored.draw)
-    return list(connection.scalars(flagged)), list(connection.scalars(sampled))
+    connection: sa.Connection, app: App, sample_rate: float, limit: int
+) -> tuple[list[Pick], list[Pick]]:
+    """Flagged traces, most suspect first, and sampled ones. Those never tried come first."""
+    for undone in not_done(table):
+        flagged, worst_first = undone & _scored.flagged, _scored.forecast.desc()
+        found = (
+            suspects(connection, app, sample_rate, flagged, worst_first, limit),
+            random_sample(connection, app, sample_rate, undone, limit),
+        )
+        if any(found):
+            break
+    return found
 
 
 def newest_traces(

@@ -22,26 +22,40 @@ class Spending:
     calls: int = 0
     tokens: int = 0
 
+    def __neg__(self) -> "Spending":
+        return Spending(-self.calls, -self.tokens)
 
-def on(connection: sa.Connection, target: str, day: date) -> Spending:
-    query = sa.select(table.c.calls, table.c.tokens).where(_row(target, day))
+
+def on(connection: sa.Connection, target: str, day: date, use: str | None = None) -> Spending:
+    query = sa.select(table.c.calls, table.c.tokens).where(_row(_account(target, use), day))
     return Spending(*connection.execute(query).first() or ())
 
 
 def add(
-    connection: sa.Connection, target: str, day: date, more: Spending, cap: Spending | None = None
+    connection: sa.Connection,
+    target: str,
+    day: date,
+    more: Spending,
+    cap: Spending | None = None,
+    use: str | None = None,
 ) -> bool:
     """False, with nothing added, if that would pass the cap. One statement checks and adds."""
+    account = _account(target, use)
     connection.execute(
         upsert(connection, table).on_conflict_do_nothing(),
-        {"target": target, "day": day, "calls": 0, "tokens": 0},
+        {"target": account, "day": day, "calls": 0, "tokens": 0},
     )
     calls, tokens = table.c.calls + more.calls, table.c.tokens + more.tokens
-    update = table.update().where(_row(target, day)).values(calls=calls, tokens=tokens)
+    update = table.update().where(_row(account, day)).values(calls=calls, tokens=tokens)
     if cap:
         update = update.where(calls <= cap.calls, tokens <= cap.tokens)
     return connection.execute(update).rowcount == 1
 
 
-def _row(target: str, day: date) -> sa.ColumnElement[bool]:
-    return sa.and_(table.c.target == target, table.c.day == day)
+def _account(target: str, use: str | None) -> str:
+    """A use's part of a target's total has a row of its own."""
+    return f"{target}\nfor {use}" if use else target
+
+
+def _row(account: str, day: date) -> sa.ColumnElement[bool]:
+    return sa.and_(table.c.target == account, table.c.day == day)
