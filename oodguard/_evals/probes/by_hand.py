@@ -70,7 +70,7 @@ def probe_all(prober: Prober, batches: Iterable[ProbeBatch]) -> Iterator[tuple[T
     for batch in batches:
         results = prober.probe(batch)
         if batch.keys and is_own_target(prober):
-            record(prober, dict(zip(batch.keys, results, strict=True)))
+            record(prober, dict(zip(batch.keys, results, strict=True)), chances={})
         yield from zip(batch.traces, results, strict=True)
 
 

@@ -35,7 +35,8 @@ from oodguard._review.risk import update_risk
 from oodguard._scoring.baselines import StoredBaseline, active_baseline
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.measures.late import LateResult
-from oodguard._scoring.store import assessments
+from oodguard._scoring.ratings import Rating
+from oodguard._scoring.store import ratings
 from oodguard._trace.errors import NotFoundError
 from oodguard._trace.records import Advance, Trace
 
@@ -200,7 +201,9 @@ def stored_batch(prober: Prober, stored: Sequence[StoredTrace]) -> ProbeBatch:
     return ProbeBatch([each.trace for each in stored], keys, contexts)
 
 
-def record(prober: Prober, by_key: Mapping[int, ProbeResult]) -> int:
+def record(
+    prober: Prober, by_key: Mapping[int, ProbeResult], chances: Mapping[int, float | None]
+) -> int:
     """Returns how many were kept. What the cap or a key cut short is left for a later run."""
     halted, now, kept = prober.runner.halted, datetime.now(UTC), []
     with prober.workspace.database.write() as connection:
@@ -216,9 +219,11 @@ def record(prober: Prober, by_key: Mapping[int, ProbeResult]) -> int:
                 connection, prober.app, key, prober.runner.name, result, now, finished=finished
             )
             # The baseline's rows had all their repeats, so fewer could not be ranked among them.
-            if result.axis and result.complete:
+            if result.axis and result.complete and result.self_consistency is not None:
                 late = LateResult("probe", result.axis, reasons(result), features(result))
-                assessments.add_late(connection, key, late)
+                unsteady = 1 - result.self_consistency
+                rating = Rating("probe", prober.runner.name, unsteady, chances.get(key))
+                ratings.add(connection, prober.app, key, rating, late)
             kept.append(key)
         # A call that was found unsteady may now be its session's most suspect.
         with recounting(connection, prober.app, kept):

@@ -70,4 +70,5 @@ def _probe_waiting(prober: Prober, app: App) -> int:
     batch = stored_batch(prober, asked)
     # The others get an empty result, so that they are not chosen again.
     blanks = {each.key: ProbeResult(id=each.trace.id, answer=None) for each in stored}
-    return record(prober, blanks | dict(zip(batch.keys, prober.probe(batch), strict=True)))
+    results = dict(zip(batch.keys, prober.probe(batch), strict=True))
+    return record(prober, blanks | results, dict(picks))

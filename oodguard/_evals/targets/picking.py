@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from oodguard._core.store.apps import App
+from oodguard._incidents.focus import chance_of
 from oodguard._scoring.store import assessments
 
 # Bounds the search. The cap would never reach older calls.
@@ -18,10 +19,8 @@ _scored = assessments.table.c
 
 class Pick(NamedTuple):
     key: int
-    chance: float
-    """With which the call was picked."""
-    sampled: bool
-    """Whether it is of the random sample, and so speaks for the traffic."""
+    chance: float | None = None
+    """With which the random sample took it. None for a suspect, which says nothing of the rest."""
 
 
 def not_done(results: sa.Table) -> tuple[sa.ColumnElement[bool], sa.ColumnElement[bool]]:
@@ -34,10 +33,10 @@ def random_sample(
     connection: sa.Connection, app: App, rate: float, undone: sa.ColumnElement[bool], limit: int
 ) -> list[Pick]:
     """The lowest draws first, so that what a cap leaves of the sample is a random one too."""
-    chance = _chance(rate)
+    chance = chance_of(connection, app.name, rate)
     query = _newest(app, undone, chance).where(_scored.draw < chance)
     rows = connection.execute(query.order_by(_scored.draw / chance).limit(limit))
-    return [Pick(key, float(odds), sampled=True) for key, odds in rows]
+    return [Pick(*row) for row in rows]
 
 
 def suspects(
@@ -49,18 +48,14 @@ def suspects(
     limit: int,
 ) -> list[Pick]:
     """None is of the sample at that rate: done early, they would make it look worse than it is."""
-    query = _newest(app, wanted).where(_scored.draw >= _chance(rate))
+    query = _newest(app, wanted).where(_scored.draw >= chance_of(connection, app.name, rate))
     keys = connection.scalars(query.order_by(worst_first, _scored.trace).limit(limit))
-    return [Pick(key, 1.0, sampled=False) for key in keys]
+    return [*map(Pick, keys)]
 
 
 def in_turns(*lines: Iterable[Pick]) -> list[Pick]:
     """So that a flood of suspects cannot starve the sample."""
     return [pick for pick in chain.from_iterable(zip_longest(*lines)) if pick]
-
-
-def _chance(rate: float) -> sa.ColumnElement[float]:
-    return sa.literal(rate, sa.Double)
 
 
 def _newest(

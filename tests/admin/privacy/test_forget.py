@@ -44,7 +44,7 @@ REACHED = {
 }
 NO_USERS_TEXT = {
     "counts and figures": "totals error_totals responses spending drops daily_checks review_days "
-    "probed_baseline_rows",
+    "probed_baseline_rows ratings",
     "digests": "logs monitor_states risk_models tombstones tombstone_key routed routers "
     "review_sessions session_calls",
     "salted digests, and the operators' paths": "dataset_files dataset_lines",
