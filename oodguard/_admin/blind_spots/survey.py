@@ -16,6 +16,7 @@ from oodguard._core.store import apps, heartbeats
 from oodguard._core.store.apps import App
 from oodguard._core.store.heartbeats import Heartbeat
 from oodguard._core.workspace import Workspace
+from oodguard._evals.targets.target import shown
 from oodguard._evals.targets.turns import duties, pause_of
 from oodguard._ingest.drops import MENDS, is_lost, known_reason
 from oodguard._ingest.store import drops, pending
@@ -203,9 +204,7 @@ def _duties(workspace: Workspace, every: list[App]) -> Iterator[BlindSpot]:
         elif pause := pause_of(workspace, duty):
             message = f"{opening}: {pause.problem.removesuffix('.')}."
             if pause.until:
-                # A URL may hold a signature.
-                target = duty.target if duty.target in workspace.settings.targets else "TARGET"
-                flags = "" if duty.use == "probes" else f" --target {target}"
+                flags = "" if duty.use == "probes" else f" --target {shown(duty.target)}"
                 command = f"oodguard probe{app_flag(duty.app)}{flags} --limit 1"
                 yield spot("ticket", message, f"Mend its target; `{command}` shows its replies.")
             else:

@@ -26,7 +26,6 @@ from oodguard._evals.targets.calls import (
     probe_call,
     says_something,
 )
-from oodguard._evals.targets.opening import NamedTarget
 from oodguard._incidents.incident import NEXT_STEPS, Evidence, Incident
 from oodguard._incidents.incidents import record
 from oodguard._incidents.store import incidents
@@ -151,7 +150,7 @@ def _open_or_resolve(
             ended = replace(ended, resolution="new_baseline" if accepted else "recovered")
             record(workspace, connection, old, ended, now)
     elif check.swapped:
-        target = NamedTarget(prober.runner.name, prober.runner.settings).shown_name
+        target = prober.runner.shown_name
         moved = {view: p for view, p in test.views.items() if p <= max(test.p_value, 0.01)}
         evidence = Evidence(
             size=f"{test.changed} of {test.prompts} fixed prompts have a new answer",

@@ -222,7 +222,7 @@ def record(
             if result.axis and result.complete and result.self_consistency is not None:
                 late = LateResult("probe", result.axis, reasons(result), features(result))
                 unsteady = 1 - result.self_consistency
-                rating = Rating("probe", prober.runner.name, unsteady, chances.get(key))
+                rating = Rating("probe", prober.runner.shown_name, unsteady, chances.get(key))
                 ratings.add(connection, prober.app, key, rating, late)
             kept.append(key)
         # A call that was found unsteady may now be its session's most suspect.

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from math import ceil
 from typing import Any
-from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
@@ -20,7 +19,7 @@ from oodguard._evals.targets.http import AnthropicTarget, OpenAITarget
 from oodguard._evals.targets.runner import Reservation, Runner
 from oodguard._evals.targets.store import replies, spending
 from oodguard._evals.targets.store.spending import Spending
-from oodguard._evals.targets.target import Target
+from oodguard._evals.targets.target import Target, shown
 from oodguard._ingest.redaction import redact_reply
 from oodguard._ingest.tombstones import erased_since, erasures_so_far
 from oodguard._trace.errors import InputError
@@ -63,15 +62,11 @@ class NamedTarget:
 
     @property
     def shown_url(self) -> str | None:
-        """For output and files: without the query, which may hold a signature or a token."""
-        url = self.settings.url
-        return url and urlsplit(url)._replace(query="", fragment="").geturl()
+        return self.settings.url and shown(self.settings.url)
 
     @property
     def shown_name(self) -> str:
-        """For output and files, since the name may be a URL."""
-        named_by_url = self.name.startswith(("http:", "https:"))
-        return self.shown_url if named_by_url and self.shown_url else self.name
+        return shown(self.name)
 
 
 def find_target(workspace: Workspace, name: str, **flags: Any) -> NamedTarget:

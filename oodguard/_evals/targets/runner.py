@@ -21,7 +21,7 @@ from oodguard._evals.targets.calls import (
     says_something,
 )
 from oodguard._evals.targets.cost import Cost, cost_of, most_tokens, used_tokens
-from oodguard._evals.targets.target import AttemptError, Target
+from oodguard._evals.targets.target import AttemptError, Target, shown
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.records import Advance
 
@@ -71,6 +71,7 @@ class Runner:
         self, name: str, settings: TargetSettings, target: Target, ledger: Ledger, scope: str = ""
     ) -> None:
         self.name = name
+        self.shown_name = shown(name)
         self.settings = settings
         self.identity = target.identity
         self.lacks = target.lacks

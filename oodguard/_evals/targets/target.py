@@ -1,6 +1,7 @@
 """What every kind of target is."""
 
 from typing import Literal, Protocol
+from urllib.parse import urlsplit
 
 from oodguard._evals.targets.calls import Failure, FailureCode, TargetCall
 from oodguard._trace.payloads.draft import Reply
@@ -34,6 +35,12 @@ class AttemptError(Exception):
         self.spent = spent
         self.retry_after = retry_after
         """Seconds for which the target asked to be left alone; 0 if it did not say how long."""
+
+
+def shown(name: str) -> str:
+    """For output and files: a URL without its query, which may hold a signature or a token."""
+    is_url = name.startswith(("http:", "https:"))
+    return urlsplit(name)._replace(query="", fragment="").geturl() if is_url else name
 
 
 def error_for_status(status: int, message: str, headers: Fields) -> AttemptError:
