@@ -1,15 +1,22 @@
-# docs/deployment.md has the first-run steps: a password, a token and an account.
+# docs/deployment.md has the first-run steps: a password, settings, a token and an account.
 x-oodguard: &oodguard
   build: .
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  env_file: .env
   environment:
     OODGUARD_DATABASE_URL: postgresql://oodguard@postgres/oodguard
     # Kept out of the URL, where its special characters would need escaping.
     PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env}
     OODGUARD_PUBLIC_URL: ${OODGUARD_PUBLIC_URL:-}
-  volumes: ["data:/data"]
+  volumes:
+    - data:/data
+    # The long form refuses a missing file, where the short one would make a folder of its name.
+    - type: bind
+      source: ./oodguard.toml
+      target: /data/oodguard.toml
+      read_only: true
 
 x-service: &service
   <<: *oodguard

@@ -28,7 +28,15 @@ groups:
           description: Run `oodguard doctor` on its host.
 
       - alert: OodguardLosingCalls
-        expr: max by (app, reason) (increase(oodguard_sdk_dropped_calls_total[15m])) > 0
+        # The second half is for a new app, whose series may start at a loss.
+        expr: >
+          max by (app, reason) (
+            increase(oodguard_sdk_dropped_calls_total[15m]) > 0
+            or (
+              (oodguard_sdk_dropped_calls_total > 0 unless oodguard_sdk_dropped_calls_total offset 15m)
+              and on (instance) oodguard_build_info offset 15m
+            )
+          )
         labels: {severity: ticket}
         annotations:
           summary: "The SDK in {{ $labels.app }} is losing calls: {{ $labels.reason }}."

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -19,23 +18,36 @@ from tests.traffic import fit
 pytestmark = pytest.mark.slow
 
 
-def resolve(**variables):
+def resolve(folder, dotenv):
     program = shutil.which("docker-compose") or pytest.skip("needs docker-compose")
     file = Path(__file__).parents[1] / "docker-compose.yml"
-    command = [program, "--file", file, "--project-directory", tempfile.gettempdir(), "config"]
+    shutil.copy(file, folder)
+    (folder / ".env").write_text(dotenv)
     return subprocess.run(
-        command, env=variables | {"PATH": os.defpath}, capture_output=True, text=True
+        [program, "config"], cwd=folder, env={"PATH": os.defpath}, capture_output=True, text=True
     )
 
 
-def test_there_is_no_default_password():
-    refused = resolve()
+def test_secrets_and_settings_reach_every_container(tmp_path):
+    key = "OODGUARD_ALERTS__CHANNELS__PAGER__ROUTING_KEY"
+    resolved = resolve(tmp_path, f"POSTGRES_PASSWORD=x\n{key}=abc\n")
+    services = yaml.safe_load(resolved.stdout)["services"]
+    assert key not in services.pop("postgres")["environment"]
+    for service in services.values():
+        assert service["environment"][key] == "abc"
+        mount = service["volumes"][-1]
+        assert mount["source"] == str(tmp_path / "oodguard.toml")
+        assert mount["target"] == "/data/oodguard.toml"
+
+
+def test_there_is_no_default_password(tmp_path):
+    refused = resolve(tmp_path, "")
     assert refused.returncode != 0
     assert "POSTGRES_PASSWORD" in refused.stderr
 
 
 def test_the_services_work_together_and_ask_for_a_login(postgres_url, tmp_path, monkeypatch, run):
-    services = yaml.safe_load(resolve(POSTGRES_PASSWORD="x").stdout)["services"]
+    services = yaml.safe_load(resolve(tmp_path, "POSTGRES_PASSWORD=x").stdout)["services"]
     assert "ports" not in services["postgres"]
     api, dashboard = Port(), Port()
     monkeypatch.setenv("OODGUARD_DATABASE_URL", postgres_url)

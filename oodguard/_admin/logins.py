@@ -22,6 +22,9 @@ from oodguard._trace.errors import InputError, OodguardError
 
 log = logging.getLogger(__name__)
 
+VERIFIED_BY = ("email_verified", "xms_edov")
+"""The claims that vouch for an address. Entra ID has only the second, where it is turned on."""
+
 
 class NotAllowedError(OodguardError):
     """The person is not signed in, or has too low a role."""
@@ -76,14 +79,18 @@ def sign_in(workspace: Workspace, name: str, password: str) -> str:
 
 
 def sign_in_by_claims(workspace: Workspace, claims: Mapping[str, Any]) -> str:
-    """`claims` come from an ID token that has been verified."""
+    """`claims` come from an ID token that has been verified, and from UserInfo."""
     oidc = workspace.settings.dashboard.oidc
     assert oidc, "only a configured provider gives claims"
     identities, name = _vouched_for(claims)
     # Only the groups that matter are kept: some people are in hundreds.
     listed = {_normal(entry) for entry in (*oidc.viewers, *oidc.reviewers, *oidc.admins)}
     if not (kept := sorted(identities & listed)):
-        log.warning("Refused %r, who is not on dashboard.oidc's lists.", name)
+        log.warning(
+            "Refused %r, who is not on dashboard.oidc's lists. The provider vouched for %.500r.",
+            name,
+            sorted(identities),
+        )
         log_action(workspace, "dashboard", name, "sign_in.refused", issuer=oidc.issuer)
         raise NotAllowedError(
             f"{name} is not on this dashboard's allow-list. An e-mail address counts only if the "
@@ -100,10 +107,13 @@ def sign_out(workspace: Workspace, secret: str) -> None:
 def _vouched_for(claims: Mapping[str, Any]) -> tuple[set[str], str]:
     """The allow-list entries that would match, and a name that nobody else can choose."""
     name = f"sub:{claims['sub']}"
-    groups = claims.get("groups") or []
-    identities = {name, *(f"group:{g}" for g in (groups if isinstance(groups, list) else [groups]))}
+    identities = {name}
+    for kind in ("group", "role"):
+        given = claims.get(f"{kind}s") or []
+        identities |= {f"{kind}:{each}" for each in (given if isinstance(given, list) else [given])}
     email = claims.get("email")
-    if isinstance(email, str) and claims.get("email_verified") in (True, "true"):
+    verified = next((claims[each] for each in VERIFIED_BY if each in claims), False)
+    if isinstance(email, str) and verified in (True, "true", "1"):
         name = email.lower()
         if name.count("@") == 1 and ":" not in name:
             identities |= {name, f"*@{name.partition('@')[2]}"}
@@ -119,7 +129,7 @@ def _listed_role(oidc: OidcSettings, identities: Collection[str]) -> Role | None
 
 
 def _normal(entry: str) -> str:
-    return entry if entry.startswith(("group:", "sub:")) else entry.lower()
+    return entry if entry.startswith(("group:", "role:", "sub:")) else entry.lower()
 
 
 def _start_session(

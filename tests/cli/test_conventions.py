@@ -1,5 +1,9 @@
 """What holds for every command."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 from oodguard._cli.main import main
@@ -50,3 +54,14 @@ def test_a_mistyped_app_does_not_read_as_no_incidents(run, workspace):
     traffic.store(workspace, traffic.usual(1))
     result = run("incident", "list", "--app", "defualt")
     assert (result.code, "among: default" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["score", "質問.jsonl"]], ids=["out", "err"])
+def test_redirected_output_is_utf8_under_a_code_page(arguments):
+    env = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(
+        [sys.executable, "-m", "oodguard", *arguments], env=env, capture_output=True
+    )
+    said = (done.stdout + done.stderr).decode()
+    assert "Traceback" not in said
+    assert ("質問" if done.returncode else "╭") in said

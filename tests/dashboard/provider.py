@@ -24,7 +24,7 @@ class Provider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.key = self.signing_key = new_key()
         self.claims = {"email": "Ana@example.com", "email_verified": True}
-        self.asked = {}
+        self.asked, self.user_info = {}, None
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def settings(self, **lists):
@@ -50,9 +50,13 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply(302, {}, Location=f"{asked['redirect_uri']}?{back}")
         elif address.path == "/keys":
             self._reply(200, {"keys": [provider.key.as_dict(private=False)]})
+        elif address.path == "/userinfo":
+            known = provider.user_info and self.headers["authorization"] == "Bearer access"
+            self._reply(*(200, provider.user_info) if known else (500, {}))
         else:
             paths = {"authorization_endpoint": "/authorize", "token_endpoint": "/token"}
             paths |= {"issuer": "", "jwks_uri": "/keys"}
+            paths |= {} if provider.user_info is None else {"userinfo_endpoint": "/userinfo"}
             described = {name: provider.url + path for name, path in paths.items()}
             self._reply(200, described | {"id_token_signing_alg_values_supported": ["ES256"]})
 
@@ -64,7 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
         if (proof.decode().rstrip("="), client) != expected:
             self._reply(400, {"error": "invalid_grant"})
         else:
-            token = {"access_token": "unused", "token_type": "Bearer"}
+            token = {"access_token": "access", "token_type": "Bearer"}
             self._reply(200, token | {"id_token": self.server.id_token()})
 
     def _reply(self, status, body, **headers):

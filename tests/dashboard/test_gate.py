@@ -18,10 +18,12 @@ from oodguard._incidents.alerts import incident_link
 from oodguard._server.dashboard.gate import guarded
 from oodguard._server.dashboard.sign_in import COOKIE
 from oodguard._trace.errors import InputError
-from tests.dashboard.provider import SECRET, Provider, new_key
+from tests.dashboard.provider import CLIENT, SECRET, Provider, new_key
 from tests.dashboard.site import PASSWORD
+from tests.processes import Port, Process, wait_for
 
 OWN, PUBLIC = "http://127.0.0.1:8319", "https://ops.example/watch"
+TOOLKIT = "tests.dashboard.oauth_toolkit"
 SOCKET = "ws://127.0.0.1:8319/_stcore/stream"
 
 
@@ -147,7 +149,7 @@ def test_the_demo_takes_a_free_port_and_none_of_the_users_exposure():
         assert identify(demo, None).role == Role.ADMIN
 
 
-def through(provider, client, tamper=lambda address: address):
+def through(client, tamper=lambda address: address):
     away = client.get("/oidc?" + urlencode({"next": "incident?id=7"}), follow_redirects=False)
     back = httpx.get(away.headers["location"], trust_env=False).headers["location"]
     return client.get(tamper(back))
@@ -159,6 +161,8 @@ def through(provider, client, tamper=lambda address: address):
         ({}, Person("ana@example.com", Role.ADMIN)),
         ({"email": "bo@example.com"}, Person("bo@example.com", Role.VIEWER)),
         ({"email_verified": False, "groups": ["sre"]}, Person("sub:17", Role.REVIEWER)),
+        ({"email_verified": False, "roles": ["Judge"]}, Person("sub:17", Role.REVIEWER)),
+        ({"email_verified": False, "roles": ["sre"], "groups": ["Judge"]}, None),
         ({"email": "ana@example.com.evil.example"}, None),
         ({"email_verified": False}, None),
         ({"aud": "another-client"}, None),
@@ -170,12 +174,12 @@ def through(provider, client, tamper=lambda address: address):
 def test_oidc_admits_only_those_listed(gate, workspace, provider, claims, person, caplog):
     lists = {
         "admins": ["ana@Example.com"],
-        "reviewers": ["group:sre"],
+        "reviewers": ["group:sre", "role:Judge"],
         "viewers": ["*@example.com"],
     }
     client = gate(dashboard={"oidc": provider.settings(**lists)})
     provider.claims |= claims
-    reply = through(provider, client)
+    reply = through(client)
     assert identify(workspace, client.cookies.get(COOKIE)) == person
     assert (reply.url.path, reply.status_code) == (
         ("/incident", 200) if person else ("/oidc-callback", 401)
@@ -183,13 +187,49 @@ def test_oidc_admits_only_those_listed(gate, workspace, provider, claims, person
     assert SECRET not in caplog.text + reply.text
 
 
+ANA, VERIFIED = {"email": "ana@example.com"}, {"email_verified": True}
+
+
+@pytest.mark.parametrize(
+    ("signed", "told", "role"),
+    [
+        pytest.param(ANA, ANA | VERIFIED, Role.ADMIN, id="Okta's thin token"),
+        pytest.param({}, {"groups": ["sre"]}, Role.REVIEWER, id="groups in UserInfo"),
+        pytest.param(ANA | {"xms_edov": True}, ANA, Role.ADMIN, id="Entra's verified domain"),
+        pytest.param(ANA, ANA, None, id="Entra's unverified address"),
+        pytest.param(ANA, {"email": "bo@example.com"} | VERIFIED, None, id="another is verified"),
+        pytest.param(VERIFIED, ANA, None, id="nothing was verified"),
+        pytest.param({}, ANA | VERIFIED | {"sub": "18"}, None, id="another subject"),
+        pytest.param(ANA | VERIFIED, {}, Role.ADMIN, id="UserInfo is down"),
+    ],
+)
+def test_oidc_adds_what_user_info_tells(gate, workspace, provider, signed, told, role):
+    lists = {"admins": ["ana@example.com"], "reviewers": ["group:sre"]}
+    client = gate(dashboard={"oidc": provider.settings(**lists)})
+    provider.claims, provider.user_info = signed, told and {"sub": "17"} | told
+    through(client)
+    person = identify(workspace, client.cookies.get(COOKIE))
+    assert (person and person.role) == role
+
+
+@pytest.mark.slow
+def test_oidc_signs_in_through_a_real_provider(gate, workspace, tmp_path):
+    with Port() as port, Process(tmp_path / "log", "-m", TOOLKIT, str(port.number), OWN) as real:
+        wait_for(lambda: "ready" in real.output or not real.running, "the provider")
+        oidc = {"issuer": f"{port.url}/o", "client_id": CLIENT, "client_secret": SECRET}
+        oidc |= {"scope": "openid email groups", "reviewers": ["group:sre"]}
+        client = gate(dashboard={"oidc": oidc})
+        assert through(client).is_success, real.output
+    assert identify(workspace, client.cookies[COOKIE]) == Person("ana@example.com", Role.REVIEWER)
+
+
 def test_oidc_refuses_a_wrong_state_or_signature_and_follows_the_list(gate, workspace, provider):
     client = gate(dashboard={"oidc": provider.settings(admins=["*@example.com"])})
-    assert through(provider, client, lambda address: address + "x").status_code == 401
+    assert through(client, lambda address: address + "x").status_code == 401
     provider.signing_key = new_key()
-    assert through(provider, client).status_code == 401
+    assert through(client).status_code == 401
     provider.signing_key = provider.key
-    assert through(provider, client).is_success
+    assert through(client).is_success
     gate(dashboard={"oidc": provider.settings(admins=["cy@example.com"])})
     assert identify(workspace, client.cookies[COOKIE]) is None
 

@@ -1,5 +1,6 @@
 """Loopback servers that stand where the alert services would."""
 
+import base64
 import email
 import email.policy
 import json
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 
 from tests.processes import Port
 
@@ -36,7 +38,7 @@ class Receiver(BaseHTTPRequestHandler):
             for name, value in reply[1].items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(f"no route for {self.path}".encode())
+            self.wfile.write(reply[2] if reply[2:] else f"no route for {self.path}".encode())
 
     do_GET = do_POST  # noqa: N815
 
@@ -58,7 +60,7 @@ def http_receiver():
 class Mailbox:
     def __init__(self):
         self.port, self.received, self.replies = Port().number, [], []
-        self.deferred = set()
+        self.deferred, self.login = set(), None
 
     @property
     def channel(self):
@@ -70,6 +72,12 @@ class Mailbox:
             "sender": "oodguard@example.com",
             "to": ["oncall@example.com"],
         }
+
+    async def auth_XOAUTH2(self, server, words):  # noqa: N802
+        if base64.b64decode(words[1]) == self.login:
+            return AuthResult(success=True)
+        await server.challenge_auth('{"status": "401"}')
+        return AuthResult(success=False, handled=False)
 
     async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
         if address in self.deferred:

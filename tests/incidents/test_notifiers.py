@@ -4,6 +4,7 @@ import ssl
 import threading
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from urllib.parse import parse_qsl
 
 import pytest
 import trustme
@@ -149,9 +150,20 @@ def test_a_url_that_apprise_cannot_use_is_refused_and_not_logged(alert, caplog):
     assert SECRET not in caplog.text
 
 
-def test_a_webhook_passes_the_reference_verifier(channels, receiver, alert):
-    secret = "whsec_" + base64.b64encode(b"k" * 32).decode()
-    send(channels["webhook"] | {"secret": secret}, alert)
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "whsec_" + base64.b64encode(b"k" * 32).decode(),
+        base64.b64encode(b"k" * 32).decode(),
+        "0123456789abcdef" * 2,
+        "a-plain-phrase-for-a-key",
+        "ключ, который не base64".encode(),
+        b"0123456789abcdef",
+    ],
+)
+def test_a_webhook_passes_the_reference_verifier(channels, receiver, alert, secret):
+    written = secret if isinstance(secret, str) else secret.decode()
+    send(channels["webhook"] | {"secret": written}, alert)
     (message,) = receiver.received
     assert Webhook(secret).verify(message.body, message.headers)["kind"] == alert.kind
     with pytest.raises(WebhookVerificationError):
@@ -192,6 +204,46 @@ def test_mail_logs_in_only_to_a_server_that_it_trusts(alert, tmp_path, monkeypat
         with pytest.raises(RefusedError, match="ASCII"):
             send(channel | {"password": "pässword"}, alert)
     assert (logins, len(mailbox.received)) == ([SECRET.encode()], 1)
+
+
+@pytest.fixture
+def oauth(receiver):
+    return {"token_url": f"{receiver.url}/token", "client_id": "app", "client_secret": SECRET}
+
+
+@pytest.mark.parametrize(
+    ("more", "grant"),
+    [({"scope": "mail/.default"}, "client_credentials"), ({"refresh_token": "r"}, "refresh_token")],
+)
+def test_mail_logs_in_with_a_token(oauth, receiver, alert, more, grant):
+    with smtp_server(auth_require_tls=False) as mailbox:
+        mailbox.login = b"user=og@example.com\x01auth=Bearer fresh\x01\x01"
+        channel = mailbox.channel | {"sender": "Watch <og@example.com>", "oauth": oauth | more}
+        receiver.replies += [(200, {}, b'{"access_token": "%s"}' % t) for t in (b"fresh", b"stale")]
+        send(channel, alert)
+        with pytest.raises(RefusedError, match="535"):
+            send(channel, alert)
+    assert len(mailbox.received) == 1
+    asked = dict(parse_qsl(receiver.received[0].body.decode()))
+    assert asked == {"grant_type": grant, "client_id": "app", "client_secret": SECRET} | more
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [((401, {}), RefusedError), ((503, {}), TryLaterError), ((200, {}), RefusedError)],
+)
+def test_no_token_is_blamed_on_its_endpoint(oauth, channels, receiver, alert, reply, expected):
+    receiver.replies.append(reply)
+    with pytest.raises(expected, match=r"oauth\.token_url") as error:
+        send(channels["email"] | {"oauth": oauth}, alert)
+    assert SECRET not in str(error.value)
+
+
+def test_no_token_or_client_secret_travels_in_the_clear(oauth, mailbox):
+    far = oauth | {"token_url": "http://id.example/token"}
+    for change in ({"oauth": far}, {"oauth": oauth, "host": "smtp.example"}):
+        with pytest.raises(ValueError, match=r"https|in the clear"):
+            AlertSettings(channels={"only": mailbox.channel | change})
 
 
 def test_the_port_for_implicit_tls_is_not_spoken_to_in_plain_text(mailbox):

@@ -52,6 +52,7 @@ def test_any_process_gives_the_figures_of_all_and_promtool_accepts_them(busy, co
         ("rejected_rows", "bank"): 1,
         ("baseline_version", "bank"): 1,
         ("sdk_dropped_calls_total", "bank", "spool_full"): 7,
+        ("sdk_dropped_calls_total", "bank", "disk_error"): 0,
         ("sdk_unchecked_calls_total", "bank", "unchecked_timeout"): 2,
         ("http_responses_total", "/v1/ingest", "200"): 2,
         ("part_failing", "api"): 0,

@@ -4,9 +4,17 @@ from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from oodguard._core.settings.section import SettingsTable
+from oodguard._core.settings.server import is_loopback, require_tls
 
 Severity = Literal["page", "ticket", "report"]
 Address = Annotated[str, Field(pattern=r"^[^\r\n]+@[^\r\n]+$")]
@@ -48,6 +56,25 @@ class AppriseChannel(Channel):
     """An Apprise URL, as in `discord://WEBHOOK_ID/WEBHOOK_TOKEN`."""
 
 
+class OAuthClient(SettingsTable):
+    token_url: SecretUrl
+    """The provider's token endpoint."""
+    client_id: str = Field(min_length=1)
+    """oodguard's client id, as registered with the provider."""
+    client_secret: SecretStr
+    """The secret for `client_id`."""
+    scope: str | None = None
+    """For Exchange Online, `https://outlook.office365.com/.default`."""
+    refresh_token: SecretStr | None = None
+    """Where the provider gives a client no mailbox of its own, as with Gmail."""
+
+    @field_validator("token_url")
+    @classmethod
+    def _over_tls(cls, url: SecretStr) -> SecretStr:
+        require_tls(url.get_secret_value())
+        return url
+
+
 class EmailChannel(Channel):
     type: Literal["email"]
     host: str
@@ -60,6 +87,8 @@ class EmailChannel(Channel):
     """The login for the SMTP server, if it needs one."""
     password: SecretStr = SecretStr("")
     """The password for `username`."""
+    oauth: OAuthClient | None = None
+    """Logs in with a token (XOAUTH2) in place of `password`, as `username` or else `sender`."""
     sender: Address
     """The From address."""
     to: tuple[Address, ...] = Field(min_length=1)
@@ -69,6 +98,8 @@ class EmailChannel(Channel):
     def _suits_its_port(self) -> Self:
         if self.port == 465 and self.security != "tls":  # Each side would wait for the other.
             raise ValueError('port 465 needs security = "tls"')
+        if self.oauth and self.security == "none" and not is_loopback(self.host):
+            raise ValueError('oauth would send its token in the clear: set security = "starttls"')
         return self
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 from oodguard._core.settings.section import SettingsTable
 from oodguard._trace.errors import InputError
 
-_Entry = Annotated[str, Field(pattern=r"^([^@\s]+@[^@\s*]+|(group|sub):.+)$")]
+_Entry = Annotated[str, Field(pattern=r"^([^@\s]+@[^@\s*]+|(group|role|sub):.+)$")]
 
 
 class ServerSettings(SettingsTable):
@@ -48,6 +48,13 @@ class ServerSettings(SettingsTable):
         return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
 
 
+def require_tls(url: str) -> None:
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    if not (host and (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(host)))):
+        raise ValueError("must be an https:// address")
+
+
 def is_loopback(host: str) -> bool:
     """Names are not looked up: what a name means may be for a stranger's DNS to say."""
     try:
@@ -71,7 +78,7 @@ class OidcSettings(SettingsTable):
     scope: str = Field("openid email profile", pattern=r"\bopenid\b")
     """The OAuth scopes to request, with spaces between."""
     viewers: tuple[_Entry, ...] = ()
-    """Who may read. Each is `ana@example.com`, `*@example.com`, `group:NAME` or `sub:ID`."""
+    """Who may read. As `ana@example.com`, `*@example.com`, `group:X`, `role:X` or `sub:ID`."""
     reviewers: tuple[_Entry, ...] = ()
     """Who may also give verdicts and handle incidents, written as for `viewers`."""
     admins: tuple[_Entry, ...] = ()
@@ -80,12 +87,7 @@ class OidcSettings(SettingsTable):
     @field_validator("issuer")
     @classmethod
     def _over_tls(cls, issuer: str) -> str:
-        parts = urlsplit(issuer)
-        host = parts.hostname or ""
-        if not (
-            host and (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(host)))
-        ):
-            raise ValueError("must be an https:// address")
+        require_tls(issuer)
         return issuer
 
     @model_validator(mode="after")

@@ -1,7 +1,7 @@
 """One HTTP request, with its outcome sorted into the kinds of `DeliveryError`."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 import httpx
@@ -18,6 +18,14 @@ _LONGEST_WAIT_SECONDS = 3_600
 def request(
     method: str, url: SecretStr, body: str | None = None, headers: Mapping[str, str] | None = None
 ) -> None:
+    with exchange(method, url, body, headers):
+        pass
+
+
+@contextmanager
+def exchange(
+    method: str, url: SecretStr, body: str | None, headers: Mapping[str, str] | None
+) -> Iterator[httpx.Response]:
     """Redirects are not followed: they would carry the alert somewhere that nobody chose."""
     sent = {"user-agent": f"oodguard/{__version__}", "content-type": "application/json"}
     try:
@@ -30,6 +38,7 @@ def request(
         ) as response:
             if not response.is_success:
                 raise _error_for(response, url)
+            yield response
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
         raise TryLaterError(f"could not connect: {error}") from None
     except httpx.HTTPError as error:

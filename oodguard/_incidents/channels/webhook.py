@@ -3,6 +3,7 @@
 import base64
 import hmac
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -21,22 +22,23 @@ class Webhook(Notifier):
     def send(self, alert: Alert, now: datetime) -> None:
         body, timestamp = json.dumps(_payload(alert)), str(int(now.timestamp()))
         signed = f"{alert.message_id}.{timestamp}.{body}".encode()
-        signature = base64.b64encode(hmac.digest(self._key(), signed, "sha256")).decode()
+        digests = (hmac.digest(key, signed, "sha256") for key in self._keys())
         headers = {
             "webhook-id": alert.message_id,
             "webhook-timestamp": timestamp,
-            "webhook-signature": f"v1,{signature}",
+            "webhook-signature": " ".join(f"v1,{base64.b64encode(d).decode()}" for d in digests),
         }
         http.request("POST", self.channel.url, body, headers)
 
-    def _key(self) -> bytes:
+    def _keys(self) -> list[bytes]:
+        """The libraries read any secret as base64, where a hand-written check takes its bytes."""
         secret = self.channel.secret.get_secret_value()
-        if not secret.startswith("whsec_"):
-            return secret.encode()
-        try:
-            return base64.b64decode(secret.removeprefix("whsec_") + "==")
-        except ValueError:
-            raise RefusedError("a secret that starts with whsec_ must go on in base64") from None
+        keys = [] if secret.startswith("whsec_") else [secret.encode()]
+        with suppress(ValueError):
+            keys += filter(None, [base64.b64decode(secret.removeprefix("whsec_") + "==")])
+        if not keys:
+            raise RefusedError("a secret that starts with whsec_ must go on in base64")
+        return keys
 
 
 def _payload(alert: Alert) -> dict[str, object]:

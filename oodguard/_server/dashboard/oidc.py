@@ -8,7 +8,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from oodguard._admin.logins import NotAllowedError
+from oodguard._admin.logins import VERIFIED_BY, NotAllowedError
 from oodguard._core.settings.server import OidcSettings
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,29 @@ class Provider:
             token = await self._client.authorize_access_token(request)
             if "id_token" not in token:
                 raise ValueError("the provider sent no ID token")
-            return dict(token["userinfo"])
+            return _joined(token["userinfo"], await self._user_info(token))
+
+    async def _user_info(self, token: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Many providers leave groups and addresses out of the ID token, and tell them here."""
+        if "userinfo_endpoint" not in await self._client.load_server_metadata():
+            return {}
+        try:
+            return dict(await self._client.userinfo(token=token))
+        except Exception as error:
+            # The ID token alone can only give a lower role, and may be enough at 3 am.
+            log.warning("OIDC's UserInfo failed: %s: %.200r", type(error).__name__, str(error))
+            return {}
+
+
+def _joined(signed: Mapping[str, Any], told: Mapping[str, Any]) -> Mapping[str, Any]:
+    if told and told.get("sub") != signed["sub"]:
+        raise ValueError("UserInfo describes another subject than the ID token")
+    if "email" in signed and told.get("email") != signed["email"]:
+        # What one says of its address must not vouch for the other's.
+        told = {name: value for name, value in told.items() if name not in VERIFIED_BY}
+    elif "email" not in signed:
+        signed = {name: value for name, value in signed.items() if name not in VERIFIED_BY}
+    return {**told, **signed}
 
 
 @contextmanager

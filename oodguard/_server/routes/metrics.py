@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import product
 from typing import Any
 
 from fastapi import Response
@@ -13,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from oodguard._admin.metrics import AppMeasures, Metrics, measure
 from oodguard._core.settings.access import Scope
-from oodguard._ingest.drops import is_lost, known_reason
+from oodguard._ingest.drops import MENDS, is_lost, known_reason
 from oodguard._server.guarded import OpenWorkspace, guarded_router
 from oodguard._version import __version__
 
@@ -100,7 +101,9 @@ def _drops(measures: Metrics) -> Iterator[Metric]:
     # Clients choose both labels, so those that are not known are folded into one.
     apps = {app.name for app in measures.apps}
     lost, unchecked = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
-    for (app, reason), count in measures.drops.items():
+    # Prometheus sees no increase in a series that starts at its first loss.
+    zeros = dict.fromkeys(product([*apps, "(other)"], MENDS), 0)
+    for (app, reason), count in (zeros | measures.drops).items():
         labels = (app if app in apps else "(other)", known_reason(reason))
         (lost if is_lost(reason) else unchecked)[labels] += count
     yield _family("sdk_dropped_calls_total", "Calls that the SDK lost.", "app reason", lost)
