@@ -58,13 +58,12 @@ def test_the_kinds_of_an_agent(run, backtest, tmp_path):
         assert backtest(agents.runs(20, 1_000, **changes)) == [expected]
 
 
-def test_latency_drift(run, backtest, tmp_path):
-    run(
-        "baseline",
-        "fit",
-        traffic.write_log(tmp_path / "usual.jsonl", traffic.usual(200, latency=1.0)),
-    )
-    assert backtest(traffic.usual(60, seed=1, latency=3.0)) == [("latency_drift", "ticket")]
+def test_latency_and_cost_drift(run, backtest, tmp_path):
+    usual = {"latency": 1.0, "cost": 0.002}
+    run("baseline", "fit", traffic.write_log(tmp_path / "usual.jsonl", traffic.usual(200, **usual)))
+    for name, value in usual.items():
+        tripled = traffic.usual(60, seed=1, **usual | {name: 3 * value})
+        assert backtest(tripled) == [(f"{name}_drift", "ticket")]
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ CHAINS = ["[F1] [F1]", "[F1] [F2]", "[F2] [F1]"]
 
 
 def sums(rng):
-    return traffic.usual(400, seed=99, system=SYSTEM, latency=1.0)
+    return traffic.usual(400, seed=99, system=SYSTEM, latency=1.0, cost=0.002)
 
 
 def templated(rng):
@@ -115,6 +115,7 @@ CASES = {
         for code, fault in retrieving.FAULTS.items()
     },
     "latency slow_reply": replied(latency=30.0),
+    "cost costly_call": replied(cost=0.06),
     "check failed": replied(status="failed"),
     "check aborted": replied(status="aborted"),
     "check cut_off": replied(finish_reason="length"),

@@ -111,16 +111,17 @@ def baseline(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
                 if app.baseline.provisional
                 else CheckResult("ok", message)
             )
-            if not active.fitted.measures.fitted.get("latency"):
-                yield from _unwatched_latency(workspace, app.app, now)
+            for name in ("latency", "cost"):
+                if not active.fitted.measures.fitted.get(name):
+                    yield from _unwatched(workspace, app.app, name, now)
 
 
-def _unwatched_latency(workspace: Workspace, app: str, now: datetime) -> Iterator[CheckResult]:
+def _unwatched(workspace: Workspace, app: str, name: str, now: datetime) -> Iterator[CheckResult]:
     with workspace.database.read() as connection:
         newest = history.newest(connection, app, now, None, 1)
-    if any(each.scored.trace.latency is not None for each in newest):
+    if any(getattr(each.scored.trace, name) for each in newest):
         yield CheckResult(
             "note",
-            f"The latency of app '{app}' is not watched, since its baseline has too little of it.",
+            f"The {name} of app '{app}' is not watched, since its baseline has too little of it.",
             f"Fit one to newer traffic: `oodguard baseline fit --since 7d{app_flag(app)}`.",
         )

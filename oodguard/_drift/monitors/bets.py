@@ -53,6 +53,8 @@ class _Stake:
 
 # Each tests that this share of traffic has changed. A large change needs little of the budget.
 _BROAD = (_Stake(0.04, 0.45), _Stake(0.1, 0.4), _Stake(0.3, 0.1), _Stake(0.75, 0.05))
+# For a mark that half of usual traffic passes, where the boldest would need three quarters.
+_HALF = _Stake(0.5, 0.1)
 # For harm that only deep turns show, and the sound turns before them would drown. Together they
 # cost the others under a tenth of a nat. The deeper the turns, the less a baseline knows of them.
 _DEEP = (
@@ -79,13 +81,20 @@ def _lone_steps(sizes: Floats, e_values: Floats, most_gain: float) -> Ints:
     return np.pad(np.floor(np.log(gains) * STEPS_A_NAT).astype(np.int64), ((0, 0), (0, 1)))
 
 
+def _worthwhile(e_value: float, *, common: bool) -> list[_Stake]:
+    """The broad stakes that a call with the best e-value pays well enough."""
+    stakes = (*_BROAD[:-1], _HALF, _BROAD[-1]) if common else _BROAD
+    gains = {s: (1 - s.size + s.size * e_value) / (1 - s.size * common) for s in stakes}
+    return [stake for stake in stakes if gains[stake] >= _LEAST_GAIN]
+
+
 class Bets:
     """An outcome is a place in `e_values`. The one past its end is a call that says nothing."""
 
     def __init__(self, e_values: Floats, test: Excess, share: float, calls: float = 1) -> None:
         """`share` is of the false alarms. `calls` is how many of a usual session's are bet on."""
         most_gain, deep = test.most_gain, () if test.clumped else _DEEP
-        bold = [s for s in _BROAD if 1 - s.size + s.size * e_values.max() >= _LEAST_GAIN]
+        bold = _worthwhile(e_values.max(), common=test.common)
         bold, spread = bold or [_BROAD[-1]], replace(_ON_A_SESSION, size=_ON_A_SESSION.size / calls)
         # A bound that rests on whole sessions is cautious already.
         spread = replace(spread, caution=1) if test.clumped else spread

@@ -95,7 +95,7 @@ class _Test:
         known = ~np.isnan(values)
         values, units, seen = values[known], usual.units[known], usual.seen[known]
         quantiles = np.quantile(values, 1 - np.array(params.tails), method="higher")
-        self._marks = np.maximum(quantiles, params.least)
+        self._marks = np.array(params.marks or np.maximum(quantiles, params.least))
         independent = len(set(units)) if params.clumped else independent_count(values, units)
         shares = (values > self._marks[:, None]).mean(axis=1)
         rates = np.array([rate_bound(s, independent, params.confidence) for s in shares])

@@ -62,6 +62,10 @@ class Excess:
     """A value up to this is no harm, however rare. The default suits a column of 0 and 1."""
     tails: Sequence[float] = (1.0,)
     """The marks, as shares of usual traffic above them, falling. None is below `least`."""
+    marks: Sequence[float] = ()
+    """The marks themselves, rising, in place of `tails`."""
+    common: bool = False
+    """Whether much of usual traffic may pass a mark, so that a rise is judged by its odds."""
     floor: float = 0.005
     """The rate that is allowed even where the baseline has none."""
     stated_rate: bool = False

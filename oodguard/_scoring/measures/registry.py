@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from oodguard._scoring.measures import (
+    cost,
     generic,
     latency,
     lengths,
@@ -30,6 +31,7 @@ MEASURES: dict[str, Measure[Any]] = {
     "answer_style": style.ANSWER_STYLE,
     "generic": generic.GENERIC,
     "latency": latency.LATENCY,
+    "cost": cost.COST,
     "tools": tools.TOOLS,
     "retrieval": retrieval.RETRIEVAL,
     "models": models.MODELS,

@@ -34,6 +34,7 @@ def calls(count, seed=0, seconds_apart=MONTH / 1e6):
         "answer_style": rng.normal(0, 30, (count, 12)).clip(-99, 99).astype(np.int8),
         "new_model": np.zeros(count),
         "latency_ratio": rng.normal(0, 0.3, count),
+        "cost_ratio": np.random.default_rng([seed, 17]).normal(0, 0.3, count),
         **dict(zip(TOOL_FAULTS, (of_tools.random((count, 7)).T < 0.004) * 3.0, strict=True)),
         "result_key": of_tools.integers(2**16, size=count) * 1.0,
         "result_asked_key": of_tools.integers(2**16, size=count) * 1.0,

@@ -26,6 +26,7 @@ CHANGES = {
     "later_answer_style": (s.new_answer_style, "answer_drift"),
     "generic": (s.generic, "generic_reasoning"),
     "latency": (s.slow, "latency_drift"),
+    "cost": (s.setting("cost_ratio", 1), "cost_drift"),
     "model": (s.new_model, "model_swap"),
     "tool_failures": (s.setting("tool_failure", 3), "tool_failures"),
     "tool_results": (s.setting("result_key", 7), "tool_failures"),

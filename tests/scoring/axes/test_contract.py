@@ -46,10 +46,10 @@ def step_of(tool):
 def fitted():
     traces = [
         *(
-            replace(t, latency=1 + 50 * ("total" in t.prompt))
+            replace(t, latency=(n := 1 + 50 * ("total" in t.prompt)), cost=n)
             for t in usual(80, system="Be brief.", **step_of("add"))
         ),
-        Trace(prompt=ODD, reasoning="No.", latency=9_000, **step_of("drop")),
+        Trace(prompt=ODD, reasoning="No.", latency=9_000, cost=9_000, **step_of("drop")),
     ]
     fit_part = queries(traces)
     measures = Measures.fit(fit_part)
@@ -101,7 +101,7 @@ def test_fitting_is_repeatable(axis, fit_part):
 
 def test_a_reading_does_not_depend_on_its_batch(axis, fit_part):
     traces = [
-        *usual(5, latency=3),
+        *usual(5, latency=3, cost=3),
         Trace(prompt=""),
         Trace(prompt="so so so", answer="Yes"),
         Trace(prompt=ODD),
@@ -117,7 +117,7 @@ def test_a_fit_row_is_not_excused_by_its_own_presence(axis, fit_part):
     left_out, counted = (reading.signals for reading in axis.measure([odd, repeat]))
     excess = max(left_out[code] - counted[code] for code in left_out)
     # A measure's own axis may be a plain count, which no neighbour can excuse.
-    assert excess >= 0 if axis.name in ("latency", "retrieval") else excess > 0
+    assert excess >= 0 if axis.name in ("latency", "cost", "retrieval") else excess > 0
 
 
 def test_every_reason_code_is_documented(axis):

@@ -84,7 +84,7 @@ def test_a_measure_on_the_reasoning_axis_raises_flags(monkeypatch):
 
 
 def test_measures_give_only_the_columns_that_they_declare():
-    calls = traffic.usual(100, latency=1.0, context="Lives in Oslo, and keeps bees.")
+    calls = traffic.usual(100, latency=1.0, cost=0.1, context="Lives in Oslo, and keeps bees.")
     baseline = hashed.fit(calls)
     asked, answered = baseline.assess(
         [replace(calls[0], reasoning=None, answer=None, latency=None), calls[0]], hashed.HASHED
