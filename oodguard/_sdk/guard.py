@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from oodguard._sdk import environment, outbox
 from oodguard._sdk.prompts import SENT_WITH_PROMPT, query_of, read_prompt
 from oodguard._sdk.safety import warn
-from oodguard._sdk.scope import current_fields, in_event_loop
+from oodguard._sdk.scope import in_event_loop, stated
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import DEFAULT_APP, Assessment, Reason, Trace, valid_app_name
 
@@ -82,7 +82,7 @@ def check(
     guard = Guard(app, timeout, fail_open)
     if environment.disabled():
         return _unassessed("OODGUARD_DISABLED is set", flagged=False)
-    request, passages = read_prompt(prompt), current_fields.get().get("passages", ())
+    request, passages = read_prompt(prompt), stated().get("passages", ())
     return guard.rule(request and Trace(**query_of(request, passages))).assessment
 
 

@@ -58,7 +58,7 @@ in_use = False
 def hold(app: str, field: Field, choice: Choice, prompt: str | None) -> Choice:
     global in_use
     in_use = True
-    made = PendingChoice(app, field, choice, prompt, scope.current_fields.get().get(field))
+    made = PendingChoice(app, field, choice, prompt, scope.stated().get(field))
     if call := next((call for call in scope.running_calls() if call.app == app), None):
         made.holder = call.choices = CallChoices() if call.choices is None else call.choices
         made.holder.append(made)
@@ -75,7 +75,7 @@ def take(
     """For a call that is starting: a choice among its arguments, one that waits, or its host's."""
     # `isinstance` would read `__class__`, which makes a lazy proxy load its object.
     passed = [each.pending for each in arguments if type(each) is TrackedChoice]
-    mine, given = CallChoices(), scope.current_fields.get()
+    mine, given = CallChoices(), scope.stated()
     for field in FIELDS:
         found = next((each for each in passed if (each.app, each.field) == (app, field)), None)
         acted_on = (each for each in hosts if each.field == field and each.holder is hosts)

@@ -11,21 +11,16 @@ from itertools import count
 from types import MappingProxyType
 from typing import Any
 
+from oodguard._sdk.blocks import Block
+from oodguard._sdk.blocks import stated as stated
 from oodguard._sdk.safety import shielded
 from oodguard._trace.payloads.passages import read_passages
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
-current_fields: ContextVar[Mapping[str, Any]] = ContextVar("oodguard_fields", default=NOTHING)
 running: ContextVar[Any] = ContextVar("oodguard_running", default=None)
 """The Call whose function this code runs in. A generator's is set for each step."""
 probing: ContextVar[bool] = ContextVar("oodguard_probing", default=False)
 """Set while a probe's target runs. Its calls are oodguard's own, and no traffic."""
-
-
-class _Block(dict[str, Any]):
-    """The fields inside a `context` block."""
-
-    outer: Mapping[str, Any] = NOTHING
 
 
 @contextmanager
@@ -44,20 +39,14 @@ def context(
     Blocks nest: inner values win, and tags are merged. `context` is what is known of the user.
     `passages` is what was retrieved for the model: a list of texts or documents.
     """
-    outer = current_fields.get()
+    outer = stated()
     given = {"session": session, "user": user, "mode": mode, "persona": persona}
-    current_fields.set(block := _Block(_merged(outer, given, tags, context, passages) or outer))
-    block.outer = outer
+    block = Block(_merged(outer, given, tags, context, passages) or outer)
+    block.enter(sys._getframe())
     try:
         yield
     finally:
-        # Not `reset`, which raises where a framework leaves the block in another Context. A
-        # generator may leave it during a later request, whose fields must then stay as they are.
-        current = current_fields.get()
-        while isinstance(current, _Block) and current is not block:
-            current = current.outer
-        if current is block:
-            current_fields.set(outer)
+        block.leave()
 
 
 @shielded
