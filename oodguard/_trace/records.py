@@ -30,6 +30,9 @@ AXES: tuple[AxisName, ...] = (
 )
 DEFAULT_APP = "default"
 GUARD_TAG = "oodguard.guard"
+UNREAD_TAG = "oodguard.unread"
+FUNCTION_TAG = "oodguard.function"
+"""On a call whose reply the SDK could not read: the type that it was, and whose it was."""
 MOST_ITEMS = 50_000
 """Of a call's messages, tools or passages: a context of a million tokens, at 20 for each."""
 

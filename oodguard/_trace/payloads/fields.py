@@ -213,11 +213,6 @@ def as_json(value: object) -> str:
         return ""
 
 
-def is_data(value: object) -> bool:
-    """Whether `as_json` can say what a value holds, and not only name its type."""
-    return is_a(value, (str, int, float, list, tuple, dict)) or is_a(_as_data(value), dict)
-
-
 def _as_data(value: object) -> object:
     """A client's object as the JSON that it was read from. Anything else only as its type."""
     if isinstance(fields := fields_of(value), Mapping) and fields:
@@ -233,9 +228,10 @@ def has_too_many_brackets(source: str | bytes) -> bool:
     return source.count("[") + source.count("{") > MOST_BRACKETS
 
 
-def from_json(value: Any) -> Any:
+def from_json(value: Any, *, strings: bool = False) -> Any:
     """The object or list that a string holds as JSON. Any other value is returned as it is."""
-    if is_a(value, (str, bytes)) and value.lstrip()[:1] in ("{", "[", b"{", b"["):
+    starts = ("{", "[", '"', b"{", b"[", b'"') if strings else ("{", "[", b"{", b"[")
+    if is_a(value, (str, bytes)) and value.lstrip()[:1] in starts:
         try:
             return value if has_too_many_brackets(value) else json.loads(value, strict=False)
         except (ValueError, RecursionError):

@@ -30,10 +30,10 @@ from oodguard._trace.payloads.providers import (
     plain,
     vercel,
 )
-from oodguard._trace.payloads.split import reasoning_in, split_reply
+from oodguard._trace.payloads.split import REPLY_KEYS, reasoning_in, split_reply
 from oodguard._trace.payloads.wire import events_in, is_sse
 
-__all__ = ["Reply", "read_into", "read_reply"]
+__all__ = ["WRAPPERS", "Reply", "read_into", "read_provided", "read_reply"]
 
 # Adds a whole body or one chunk to the draft, or returns False and leaves the draft alone.
 Provider = Callable[[Fields, Draft], bool]
@@ -48,21 +48,11 @@ _PROVIDERS: tuple[Provider, ...] = (
     bedrock.read,
     ollama.read,
     vercel.read,
-    plain.read,
 )
-# Where applications and frameworks put a reply inside a result of their own.
-_WRAPPERS = (
-    "response",
-    "output",
-    "output_text",
-    "completion",
-    "result",
-    "reply",
-    "message",
-    "final_output",
-    "generated_text",
-    "generation",
-    "messages",
+WRAPPERS = (
+    *REPLY_KEYS,
+    *("messages", "outputText", "response_text", "final_response", "ai_response", "bot_response"),
+    *("llm_response", "assistant_response", "ai_message", "assistant_message", "bot_reply"),
 )
 
 
@@ -82,6 +72,8 @@ def read_reply(value: object, model: str | None = None) -> Reply:
     if is_a(value, str):
         if is_sse(value) and (streamed := _read_known(list(events_in(value)), model)):
             return streamed
+        if value.startswith("{") and (whole := _read_providers_json(value, model)):
+            return whole
         reasoning, answer = split_reply(text(value))
         return Reply(reasoning, "raw" if reasoning else "none", answer, model)
     if value is None:
@@ -102,6 +94,13 @@ def _read_body(body: str, model: str | None) -> Reply:
         if reply := _read_known(values, model):
             return reply
     return read_reply(body, model)
+
+
+def _read_providers_json(body: str, model: str | None) -> Reply | None:
+    """As a function gives it that returns `response.text`. A model's own JSON has no finish."""
+    draft = Draft()
+    is_whole = read_provided(fields_of(from_json(body)), draft) and draft.finish_reason
+    return draft.reply(model) if is_whole else None
 
 
 def _read_known(parsed: object, model: str | None) -> Reply | None:
@@ -127,19 +126,30 @@ def _read(value: object, draft: Draft) -> bool:
     fields = fields_of(value)
     if fields is NO_FIELDS:
         return False
-    failed = bool(fields.get("error")) or text(fields.get("type")) == "error"
-    draft.failed |= failed
-    for provider in _PROVIDERS:
-        if provider(fields, draft):
-            return True
-    return _read_wrapped(fields, draft) or failed
+    if read_provided(fields, draft) or plain.read(fields, draft):
+        return True
+    return _read_wrapped(fields, draft) or _is_error(fields)
+
+
+def read_provided(fields: Fields, draft: Draft) -> bool:
+    """Add a provider's own body or chunk, and nothing that an application has shaped."""
+    draft.failed |= _is_error(fields)
+    if fields.get("answer") is None:  # A quiz has `choices` too.
+        for provider in _PROVIDERS:
+            if provider(fields, draft):
+                return True
+    return False
+
+
+def _is_error(fields: Fields) -> bool:
+    return bool(fields.get("error")) or text(fields.get("type")) == "error"
 
 
 def _read_wrapped(fields: Fields, draft: Draft) -> bool:
     # Bedrock's InvokeModel streams each of the model's own events as bytes.
     if is_a(event := dig(fields, "chunk", "bytes"), bytes):
         return _read(from_json(event), draft)
-    inner = first(fields, *_WRAPPERS)
+    inner = first(fields, *WRAPPERS)
     if inner is None or not _read(inner, draft):
         return False
     if is_a(inner, str):

@@ -2,9 +2,11 @@
 
 import re
 
+from oodguard._trace.payloads.data import as_text
 from oodguard._trace.payloads.endings import ending_of
-from oodguard._trace.payloads.fields import Fields, as_json, first, from_json
-from oodguard._trace.payloads.tags import split_harmony, split_tags
+from oodguard._trace.payloads.fields import Fields, as_json, first, from_json, is_a
+from oodguard._trace.payloads.tags import split_tags
+from oodguard._trace.payloads.tokens import split_tokens
 
 # A closing statement is short, so only the end of a reply is searched.
 _TAIL = 400
@@ -32,17 +34,26 @@ _DIGIT = re.compile(r"\d")
 _BOXED = "\\boxed{"
 _WRAPPERS = (("**", "**"), ("$$", "$$"), ("$", "$"), ("\\(", "\\)"), ("\\[", "\\]"), (_BOXED, "}"))
 
-REASONING_KEYS = (
-    "reasoning",
-    "reason",
-    "thinking",
-    "think",
-    "thought",
-    "thoughts",
-    "chain_of_thought",
-    "steps",
+# These mean the model's working whatever the other fields are called.
+_REASONING_KEYS = (
+    *("reasoning", "thinking", "think", "thought", "thoughts", "chain_of_thought", "rationale"),
+    *("scratchpad", "thought_process", "thinking_process", "reasoning_steps", "next_thought"),
+    *("step_by_step_reasoning", "inner_monologue"),
 )
+# These do only beside an answer. Elsewhere they may be a refund's reason, or a recipe's steps.
+REASONING_KEYS = (*_REASONING_KEYS, "reason", "steps", "explanation", "justification", "analysis")
 ANSWER_KEYS = ("answer", "final_answer")
+REPLY_KEYS = (
+    *("response", "output", "output_text", "completion", "result", "reply", "message"),
+    *("final_output", "generated_text", "generation"),
+)
+"""Where applications and frameworks put a reply inside a result of their own."""
+_DSPY_FIELD = re.compile(r"^\[\[ ## (\w{1,80}) ## \]\]", re.MULTILINE)
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[ -]")
+_TORN_REASONING = re.compile(
+    rf'{{\s*"(?:{"|".join(_REASONING_KEYS)})"\s*:\s*("(?:[^"\\]|\\[^u]|\\u\w{{4}})*+)(")?',
+    re.IGNORECASE,
+)
 
 
 def split_prose(text: str) -> tuple[str, str] | None:
@@ -111,7 +122,7 @@ def split_reply(text: str, finish_reason: str | None = None) -> tuple[str | None
     """
     text = text.strip()
     # A reply that was cut off has no closing statement, whatever its last words are.
-    parts = _marked(text) or (None if is_cut_off(finish_reason) else split_prose(text))
+    parts = _marked(text) or (_split_torn if is_cut_off(finish_reason) else split_prose)(text)
     return (parts[0].strip(), parts[1].strip()) if parts else (None, text)
 
 
@@ -125,13 +136,20 @@ def split_marked(text: str) -> tuple[str | None, str]:
 def reasoning_in(fields: Fields) -> str:
     """The reasoning of a structured reply, with a list of steps one to a line."""
     found = first(fields, *REASONING_KEYS)
-    return "\n".join(map(as_json, found)) if isinstance(found, list) else as_json(found)
+    if found is None or is_a(found, (int, float)):  # Such as `"thinking": true`.
+        return ""
+    return "\n".join(as_text(each) or "" for each in (found if type(found) is list else [found]))
 
 
 def _marked(text: str) -> tuple[str, str] | None:
     parts = _split_json(text) if text.startswith("{") else None
+    if parts is None and text.startswith("[[ ## "):
+        names_and_values = [each.strip() for each in _DSPY_FIELD.split(text)[1:]]
+        pairs = zip(names_and_values[::2], names_and_values[1::2], strict=True)
+        parts = _split_fields({name: value for name, value in pairs if name != "completed"})
+    parts = parts or split_tokens(text)
     if parts is None and ("<" in text or "THINK]" in text):
-        parts = split_harmony(text) or split_tags(text)
+        parts = split_tags(text)
     if parts is None and text.endswith("```"):
         parts = _split_fenced(text)
     return parts
@@ -150,10 +168,28 @@ def _split_fenced(text: str) -> tuple[str, str] | None:
 
 def _split_json(text: str) -> tuple[str, str] | None:
     data = from_json(text)
-    if not isinstance(data, dict):
+    return _split_fields(data) if isinstance(data, dict) else None
+
+
+def _split_fields(data: dict[str, object]) -> tuple[str, str] | None:
+    """The answer is the field so named, or else all that is not the reasoning."""
+    names = {_WORD_BREAK.sub("_", key).lower(): key for key in data}
+    fields = {name: data[key] for name, key in names.items()}
+    if (answer := first(fields, *ANSWER_KEYS)) is not None:
+        is_stated = is_a(first(fields, *REASONING_KEYS), (str, list, dict))
+        return (reasoning_in(fields), as_json(answer)) if is_stated else None
+    name = next((each for each in _REASONING_KEYS if is_a(fields.get(each), (str, list))), None)
+    if name is None or len(fields) == 1:
         return None
-    fields = {key.lower().replace(" ", "_"): value for key, value in data.items()}
-    answer = first(fields, *ANSWER_KEYS)
-    if answer is None or first(fields, *REASONING_KEYS) is None:
+    rest = {key: value for key, value in data.items() if key != names[name]}
+    answer = first(fields, *REPLY_KEYS) if len(rest) > 1 else next(iter(rest.values()))
+    return reasoning_in({name: fields[name]}), as_json(rest if answer is None else answer)
+
+
+def _split_torn(text: str) -> tuple[str, str] | None:
+    """A structured reply that ran out of tokens, in its reasoning or after it."""
+    if not (found := _TORN_REASONING.match(text)):
         return None
-    return reasoning_in(fields), as_json(answer)
+    reasoning = from_json(f'[{found[1]}"]')
+    rest = text[found.end() :].lstrip(", \r\n\t") if found[2] else ""
+    return (reasoning[0], rest and "{" + rest) if isinstance(reasoning, list) else None

@@ -1,13 +1,26 @@
 """Reading a reply that arrives in chunks."""
 
-from oodguard._trace.payloads.draft import Draft, Reply
-from oodguard._trace.payloads.fields import is_a
+import codecs
+import re
+import zlib
+
+from oodguard._trace.payloads.draft import Reply
+from oodguard._trace.payloads.events import Events
+from oodguard._trace.payloads.fields import from_json, is_a
+from oodguard._trace.payloads.frames import frames_in
 from oodguard._trace.payloads.media import is_binary
-from oodguard._trace.payloads.reply import read_into, read_reply
+from oodguard._trace.payloads.pieces import Pieces
+from oodguard._trace.payloads.reply import read_reply
+from oodguard._trace.payloads.returned import read_returned
+
+_PAGE = re.compile(r"<(?:!doctype html|html)\b", re.IGNORECASE)
+_GZIP = b"\x1f"
+# Of one chunk. No reply is as long, and a few bytes can inflate to any size.
+_MOST_INFLATED = 2**24
 
 
 class ReplyStream:
-    """Collects chunks: a provider's events, pieces of text, or the bytes of an HTTP stream.
+    """Collects chunks: text or the text so far, events, or the bytes of an HTTP stream.
 
     >>> stream = ReplyStream()
     >>> for chunk in ["<thi", "nk>2 + 2</th", "ink>4"]:
@@ -16,39 +29,89 @@ class ReplyStream:
     ('2 + 2', '4')
     """
 
-    __slots__ = ("_bytes", "_draft", "_has_events", "_has_unknown", "_text", "size")
+    chunk_type: type | None = None
+    """Of the last chunk, to name if no reply is found."""
+    _events: Events | None = None
+    _decoder: "_Decoder | None" = None
+    _has_text = False
+    _given = 0
 
     def __init__(self) -> None:
-        self._draft = Draft()
-        self._has_events = self._has_unknown = False
-        self._text: list[str] = []
-        self._bytes: bytearray | None = bytearray()
-        self.size = 0
-        """Of the text and bytes that it has been given to hold."""
+        self._text = Pieces()
+
+    @property
+    def size(self) -> int:
+        """Of the text that it holds."""
+        return self._given - self._text.dropped
 
     def add(self, chunk: object) -> None:
         """Take what matters from a chunk, which is not kept. Unknown chunks are passed over."""
+        if chunk is None:
+            return
+        self.chunk_type = type(chunk)
+        if is_a(chunk, (bytes, bytearray, memoryview)):
+            self._decoder = self._decoder or _Decoder()
+            chunk = self._decoder.text(bytes(chunk))
         if is_a(chunk, str):
-            self._text.append(chunk)
-            self.size += len(chunk)
-        elif is_a(chunk, bytes):
-            if self._bytes is None or is_binary(chunk):  # Speech or a download is not held.
-                self._bytes = None
-            else:
-                self._bytes += chunk
-                self.size += len(chunk)
-        elif read_into(self._draft, chunk):
-            self._has_events = True
-        elif chunk is not None:
-            self._has_unknown = True
+            self._has_text = True
+            self._given += len(chunk)
+            self._text.add(chunk)
+        else:
+            self._events = self._events or Events()
+            try:
+                self._events.add(chunk)
+            except RecursionError:
+                return
 
     def reply(self, model: str | None = None) -> Reply:
         """The reply so far. `model` is the one requested, for streams that name none."""
-        text = "".join(self._text)
-        if not self._has_events:
-            return read_reply(text or bytes(self._bytes or b"") or None, model)
-        if not self._draft.answer.text():
-            self._draft.answer.add(text)
-        # A provider's own stream says how it finished, and may hold events that are of no use.
-        self._draft.unread |= self._has_unknown and not self._draft.finish_reason
-        return self._draft.reply(model)
+        if self._decoder and self._decoder.is_binary:
+            return Reply(model=model)
+        if self._events:
+            return self._events.reply(model, self._text.text())
+        if not self._has_text:
+            return Reply(model=model)
+        pieces = self._text.sent()
+        if frames := frames_in(pieces):
+            events = Events()
+            for frame in frames:
+                events.add(frame)
+            reply = events.reply(model)
+            # Lines of JSON that are no events, and came a token at a time, are the model's own.
+            if reply.answer is not None or not _is_json_in_tokens(pieces):
+                return reply
+        return (_read_body if self._decoder else read_reply)(self._text.text(), model)
+
+
+def _is_json_in_tokens(pieces: list[str]) -> bool:
+    return pieces[0].lstrip().startswith("{") and is_a(from_json(pieces[0].split("\n")[0]), str)
+
+
+def _read_body(body: str, model: str | None) -> Reply:
+    if _PAGE.match(body):  # It has more on it than the reply.
+        return Reply(model=model)
+    return read_returned(from_json(body, strings=True), model)
+
+
+class _Decoder:
+    """A character may be cut in two, and a client's raw bytes may still be compressed."""
+
+    def __init__(self) -> None:
+        self._utf8 = codecs.getincrementaldecoder("utf-8")()
+        self._gzip: zlib._Decompress | None = None
+        self._has_begun = self.is_binary = False
+
+    def text(self, data: bytes) -> str:
+        if self.is_binary or not data:  # Speech or a download is not held.
+            return ""
+        if not self._has_begun and data.startswith(_GZIP):
+            self._gzip = zlib.decompressobj(zlib.MAX_WBITS | 16)
+        self._has_begun = True
+        try:
+            if self._gzip:
+                data = self._gzip.decompress(data, _MOST_INFLATED)
+            self.is_binary = is_binary(data) or bool(self._gzip and self._gzip.unconsumed_tail)
+            return self._utf8.decode(data)
+        except (UnicodeDecodeError, zlib.error):
+            self.is_binary = True
+            return ""

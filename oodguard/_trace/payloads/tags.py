@@ -1,35 +1,18 @@
-"""Reasoning that is marked in the text by tags or by harmony's channel tokens."""
+"""Reasoning that is marked in the text by tags, which a reply may also only talk of."""
 
 import re
 
 _REASONING_TAG = re.compile(
-    r"<(/?)((?:seed:)?think|thinking|thought|reason|reasoning|scratchpad)>|\[(/?)(THINK)\]",
+    r"<(/?)((?:[a-z]{1,12}[:_])?think|thinking|thoughts?|reason|reasoning|scratchpad|rationale"
+    r"|thought_process|chain_of_thought|inner_monologue)>|\[(/?)(THINK)\]",
     re.IGNORECASE,
 )
 _ANSWER_OPEN = re.compile(r"<(?:final_)?answer>", re.IGNORECASE)
 _ANSWER_CLOSE = re.compile(r"</(?:final_)?answer>", re.IGNORECASE)
-_CHANNEL = "<|channel|>"
-_MESSAGE_END = re.compile(r"<\|(?:end|return|call|start)\|>")
 _QUOTES = ("`", '"', "'", "“", "‘")
 _CLAUSE_GOES_ON = re.compile(r" [a-z]|[.,;:)]")
 
 Split = tuple[str, str]
-
-
-def split_harmony(text: str) -> Split | None:
-    """`analysis` is reasoning and `final` the answer; `commentary` is neither."""
-    if not text.startswith((_CHANNEL, "<|start|>")):
-        return None
-    channels: dict[str, list[str]] = {"analysis": [], "final": []}
-    for message in text.split(_CHANNEL)[1:]:
-        header, _, body = message.partition("<|message|>")
-        # A header with a recipient ("analysis to=python") is a tool call.
-        if header.strip() == "analysis" or header.startswith("final"):
-            name = "final" if header.startswith("final") else "analysis"
-            channels[name].append(_MESSAGE_END.split(body, maxsplit=1)[0].strip())
-    if not any(channels.values()):
-        return None
-    return "\n\n".join(channels["analysis"]), "\n\n".join(channels["final"])
 
 
 def split_tags(text: str) -> Split | None:
@@ -130,6 +113,10 @@ def _split_at_answer(text: str) -> Split | None:
 
 def _unwrap(text: str) -> str:
     """The content of the <answer> element, closed or not, if there is one."""
+    for name in ("response", "output"):
+        inner = text.strip().removeprefix(f"<{name}>")
+        if inner != text.strip() and inner.endswith(f"</{name}>"):
+            return inner.removesuffix(f"</{name}>")
     opening = _ANSWER_OPEN.search(text)
     if opening is None or _is_quoted(text, opening.start()):
         return text

@@ -1,7 +1,8 @@
 """What belongs to no provider: a bare message or block, or an application's own result."""
 
+from oodguard._trace.payloads.data import as_text
 from oodguard._trace.payloads.draft import Draft
-from oodguard._trace.payloads.fields import Fields, as_json, fields_of, first, is_a, is_data, text
+from oodguard._trace.payloads.fields import Fields, fields_of, first, is_a, text
 from oodguard._trace.payloads.messages import BLOCK_TYPES, read_content, read_message, role_of
 from oodguard._trace.payloads.providers.openai_chat import read_usage
 from oodguard._trace.payloads.split import ANSWER_KEYS, reasoning_in
@@ -12,8 +13,8 @@ def read(fields: Fields, draft: Draft) -> bool:
     if text(fields.get("type")) in BLOCK_TYPES:
         read_content([fields], draft)
     elif (answer := first(fields, *ANSWER_KEYS)) is not None:
-        draft.unread |= not is_data(answer)
-        draft.answer.add(as_json(answer) if is_data(answer) else None)
+        draft.unread |= (written := as_text(answer)) is None
+        draft.answer.add(written)
         draft.written_reasoning.add(reasoning_in(fields))
     elif role == "assistant" or (role is None and _is_message(fields)):
         read_message(fields, draft)

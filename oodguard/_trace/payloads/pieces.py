@@ -1,0 +1,111 @@
+"""Telling deltas from totals: a stream may send each new piece of text, or all the text so far."""
+
+from itertools import pairwise
+from typing import Any
+
+from oodguard._trace.payloads.draft import Passage
+
+# What a total may end in that the next has moved along: a cursor, or the close of its JSON.
+_PROVISIONAL = ' \n\t▌▍█●|_….*"]}'
+# Totals take room that grows with the square of the text, so are thinned out this often.
+_WINDOW = 32
+
+
+class Pieces(Passage):
+    """
+    >>> for sent in (["It ", "is ", "4."], ["It ▌", "It is ▌", "It is 4."], ["ha"] * 3):
+    ...     pieces = Pieces()
+    ...     for piece in sent:
+    ...         pieces.add(piece)
+    ...     print(pieces.text())
+    It is 4.
+    It is 4.
+    hahaha
+    """
+
+    __slots__ = ("_thinned", "_unjudged", "dropped")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._thinned, self._unjudged = False, 0
+        self.dropped = 0
+        """How many characters of outdated totals it has let go."""
+
+    def add(self, piece: object) -> None:
+        if piece is None:
+            return
+        super().add(piece)
+        self._unjudged += 1
+        if self._unjudged == _WINDOW:
+            self._unjudged = 0
+            self._thin_out()
+
+    def _thin_out(self) -> None:
+        recent = self._pieces[-_WINDOW - 1 :]
+        if len(recent) > _WINDOW // 2 and _are_totals(recent):
+            said = [each for each in recent if not each.isspace()]
+            kept = [old for old, new in pairwise(said) if not _goes_on(old, new)] + said[-1:]
+            self._pieces[-_WINDOW - 1 :], self._thinned = kept, True
+            self.dropped += sum(map(len, recent)) - sum(map(len, kept))
+
+    def sent(self) -> list[str]:
+        """As they came, less outdated totals."""
+        return self._pieces
+
+    def are_totals(self) -> bool:
+        return self._thinned or _are_totals(self._pieces)
+
+    def repeats(self) -> bool:
+        return len(self._pieces) > 1 and len(set(self._pieces)) == 1
+
+    def text(self, *, beside_totals: bool = False) -> str:
+        """`beside_totals` says that another field of the same chunks is sent whole each time."""
+        said = [each for each in self._pieces if not each.isspace()]
+        if self.are_totals() or (beside_totals and all(_goes_on(*two) for two in pairwise(said))):
+            return _last_total(said).strip().rstrip("▌▍█").strip() if said else ""
+        whole = super().text()
+        # Deltas are often followed by the finished text.
+        if len(said) > 2 and said[-1].strip() == "".join(self._pieces[:-1]).strip():
+            return said[-1].strip()
+        return whole
+
+
+def _goes_on(old: str, new: str) -> bool:
+    return new.startswith(old.rstrip(_PROVISIONAL) or old)
+
+
+def _are_totals(pieces: list[str]) -> bool:
+    """Pieces that only repeat are deltas: a model that is stuck must be seen to be."""
+    said = [each for each in pieces if not each.isspace()]
+    grew = restarted = 0
+    for old, new in pairwise(said):
+        if not _goes_on(old, new):
+            restarted += 1
+            if 3 * restarted > len(said) + 2:
+                return False
+        elif len(new) > len(old):
+            grew += 1
+    if grew == 1 and not restarted:  # "1" and then "12" are as likely to be two tokens.
+        return len(said[-1].split()) > 1 or not said[-1].isascii()
+    # A status such as "Thinking..." may come first, and a `[DONE]` last.
+    return grew > 1 and grew >= 2 * restarted - 2 and grew >= restarted
+
+
+def _last_total(said: list[str]) -> str:
+    """The last may be a tidied copy, or a short note that is no part of the text."""
+    longest = max(said[-3:], key=len)
+    is_a_note = len(said) > 1 and not _goes_on(*said[-2:]) and 2 * len(said[-1]) < len(longest)
+    return longest if is_a_note else said[-1]
+
+
+def extends(old: Any, new: Any) -> bool:
+    """Whether JSON data is a later state of one object that is being filled in."""
+    if not old or (type(old) is type(new) and isinstance(old, int | float)):
+        return True
+    if isinstance(old, str):
+        return isinstance(new, str) and new.startswith(old)
+    if isinstance(old, list):
+        return isinstance(new, list) and len(old) <= len(new) and all(map(extends, old, new))
+    if isinstance(old, dict):
+        return isinstance(new, dict) and all(extends(old[key], new.get(key)) for key in old)
+    return isinstance(new, float)

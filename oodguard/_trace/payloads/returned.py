@@ -1,0 +1,132 @@
+"""Reading whatever an application's function returned: unwrap it, then find the reply.
+
+A log's cell that holds no reply is a mistake, and `read_reply` refuses it. A function's result may
+also be a tuple, an API's envelope, or an object that was parsed from the reply.
+"""
+
+import re
+from typing import Any
+
+from oodguard._trace.payloads.data import as_text, data_of, members_of
+from oodguard._trace.payloads.draft import Draft, Reply
+from oodguard._trace.payloads.fields import count, fields_of, first, from_json, is_a, items, text
+from oodguard._trace.payloads.messages import BLOCK_TYPES, message_of, role_of
+from oodguard._trace.payloads.reply import WRAPPERS, read_provided, read_reply
+from oodguard._trace.payloads.split import ANSWER_KEYS
+from oodguard._trace.payloads.tuples import reply_among
+
+_ENVELOPES = ("data", "body", "payload")
+# A provider's reply of a kind that is not known, such as an embedding. It is no model's words.
+_OF_A_PROVIDER = frozenset({"usage", "object", "created", "finish_reason", "ResponseMetadata"})
+_BOOKKEEPING = re.compile(
+    r"ok|success|status|status_?code|code|detail|errors?|time(?:stamp)?|latency|model|(?:.*_)?id"
+    r"|(?:.*_)?(?:key|token|secret|password)|.*[a-z]Id|question|query|prompt|input"
+)
+# An envelope around a result around a reply.
+_DEEPEST = 3
+
+
+def read_returned(value: object, model: str | None = None) -> Reply:
+    """Its `answer` is None where no reply could be found.
+
+    >>> reply = read_returned(({"data": {"thinking": "A charge.", "queue": "billing"}}, 200))
+    >>> reply.reasoning, reply.answer
+    ('A charge.', 'billing')
+    """
+    return _read(value, model, _DEEPEST) or Reply(model=model)
+
+
+def _read(value: Any, model: str | None, depth: int) -> Reply | None:
+    if type(value) is tuple or _is_a_tuple_in_json(value):
+        value = reply_among(value)
+    if value is None or depth < 0:
+        return None
+    if is_a(value, bytes):
+        value = from_json(value)
+    if _is_a_list_of_records(value):
+        return _as_written(value, model)
+    known = _known(value, model)
+    # A provider's has an id or a finish, and is what most calls return.
+    if known and (known.id or known.finish_reason):
+        return known
+    members = members_of(value) or {}
+    if (count(members.get("statusCode")) or 0) >= 400:  # As a Lambda's handler answers.
+        return Reply(model=model, status="failed")
+    if enclosed := _enclosed(members, model, depth):
+        return enclosed
+    if known and (known != Reply(answer="", model=known.model) or not _has_more(members)):
+        return known
+    return _inside(members, model, depth) or _as_written(value, model)
+
+
+def _known(value: object, model: str | None) -> Reply | None:
+    try:
+        return read_reply(value, model)
+    except ValueError:
+        return None
+
+
+def _enclosed(members: dict[Any, Any], model: str | None, depth: int) -> Reply | None:
+    """In `{"message": "OK", "data": ...}` the reply is not the message."""
+    inner = first(members, *_ENVELOPES)
+    if inner is None or members.get("error") or not _OF_A_PROVIDER.isdisjoint(members):
+        return None
+    inner = from_json(inner)
+    others = {name for name in members if name not in (*_ENVELOPES, "headers")}
+    if not is_a(inner, str) and members_of(inner) is not None:
+        others.discard("message")
+    return _read(inner, model, depth - 1) if all(map(_is_bookkeeping, others)) else None
+
+
+def _inside(members: dict[Any, Any], model: str | None, depth: int) -> Reply | None:
+    """A provider's reply under any name, or a parsed object under a usual one."""
+    for member in members.values():
+        fields = fields_of(member)
+        is_named = first(fields, *ANSWER_KEYS, "messages") is not None
+        reply = _known(member, model) if is_named or read_provided(fields, Draft()) else None
+        if reply and (reply.answer or reply.tool_calls):
+            return reply
+    wrapped = first(members, *WRAPPERS)
+    if wrapped is not None and first(members, "reasoning", "thinking") is None:
+        return _read(wrapped, model, depth - 1) or Reply(model=model)
+    return None
+
+
+def _as_written(value: object, model: str | None) -> Reply | None:
+    """A parsed object is read as the text that it was parsed from would be."""
+    data = data_of(value)
+    if isinstance(data, dict) and (_OF_A_PROVIDER & data.keys() or all(map(_is_bookkeeping, data))):
+        return None
+    if isinstance(data, list) and any(role_of(message_of(each)) for each in data):
+        return None  # A conversation that the model has not answered.
+    return None if data is None else read_reply(as_text(data), model)
+
+
+def _is_bookkeeping(name: object) -> bool:
+    return _BOOKKEEPING.fullmatch(text(name)) is not None
+
+
+def _has_more(members: dict[Any, Any]) -> bool:
+    """Than an empty message has. Then a field such as `choices` or `role` only looked familiar."""
+    if first(members, *ANSWER_KEYS, *WRAPPERS, "content", "text") is not None:
+        return False
+    said = (each for name, each in members.items() if name != "role" and not _is_bookkeeping(name))
+    return any(data_of(each) for each in said)
+
+
+def _is_a_tuple_in_json(value: Any) -> bool:
+    """`[answer, sources]`, and not a `[role, blocks]` pair."""
+    if type(value) is not list or len(value) != 2:
+        return False
+    return is_a(value[0], str) and is_a(value[1], list) and not message_of(value)
+
+
+def _is_a_list_of_records(value: object) -> bool:
+    """Things that were extracted, each of which may have a `text` that is no piece of a reply."""
+    if type(value) is not list or len(value) < 2 or not (lead := members_of(value[0])):
+        return False
+    if role_of(message_of(value[0])) or text(lead.get("type")) in BLOCK_TYPES:
+        return False
+    beside_text = (each for name, each in lead.items() if name not in ("text", "thought"))
+    is_a_part = lead.get("text") is not None and all(each is None for each in beside_text)
+    return not (is_a_part or any(read_provided(fields_of(each), Draft()) for each in items(value)))
