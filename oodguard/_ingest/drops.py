@@ -9,8 +9,9 @@ from oodguard._core.storable import storable_id
 from oodguard._ingest.store import drops
 from oodguard._ingest.store.drops import Drops
 
-__all__ = ["MENDS", "Drops", "is_lost", "known_reason", "record_drops"]
+__all__ = ["MENDS", "UNREAD", "Drops", "is_lost", "known_reason", "record_drops"]
 
+UNREAD = "unread_reply"
 MENDS = {
     "spool_full": "Keep a worker or the server running, or raise OODGUARD_SPOOL_MB.",
     "disk_error": "Free some space, or give the service an OODGUARD_HOME that it can write.",
@@ -21,6 +22,7 @@ MENDS = {
     "sdk_error": "The service's log has the exception. Please report it.",
     "refused": "Raise server.max_body_bytes or server.max_apps, or a proxy's size limit.",
     "unreadable": "A spool file was damaged; at its end the count is an estimate. Check the disk.",
+    UNREAD: "Say where it is, with watch(reply=...). `oodguard doctor` names the function.",
     "unchecked_timeout": "Give the guard a longer deadline, or the server more CPU.",
     "unchecked_no_baseline": "Fit a baseline with `oodguard baseline fit FILE`.",
     "unchecked_unavailable": "Run `oodguard doctor` where the service runs.",
@@ -34,8 +36,8 @@ def known_reason(reason: str) -> str:
 
 
 def is_lost(reason: str) -> bool:
-    """The other reasons count guard checks that could not be made. Those calls were recorded."""
-    return not reason.startswith("unchecked_")
+    """The other reasons count calls that were recorded, but unchecked or without their reply."""
+    return reason != UNREAD and not reason.startswith("unchecked_")
 
 
 def record_drops(connection: Connection, reports: Iterable[Drops]) -> int:

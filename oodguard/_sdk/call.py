@@ -10,15 +10,14 @@ from oodguard._sdk import outbox, pending_choices, scope, wire
 from oodguard._sdk.masking import Mask, masked
 from oodguard._sdk.nesting import Nestable
 from oodguard._sdk.prompts import PromptFinder, query_of
+from oodguard._sdk.replies import ReplyFinder, count_unread, is_unread
 from oodguard._sdk.safety import place_of, report, shielded, warn
 from oodguard._trace.history import MADE_SESSION
 from oodguard._trace.payloads.build import trace_fields
 from oodguard._trace.payloads.media import without_media
-from oodguard._trace.payloads.providers.openai_chat import litellm_cost
-from oodguard._trace.payloads.reply import Reply, read_reply
 from oodguard._trace.payloads.request import Request
 from oodguard._trace.payloads.stream import ReplyStream
-from oodguard._trace.records import Status, Trace
+from oodguard._trace.records import UNREAD_TAG, Status, Trace
 
 ERROR_TAG = "oodguard.error"
 
@@ -39,6 +38,7 @@ class Recording:
     masks: tuple[Mask, ...]
     always_read: bool
     """Even a call that is not sampled is checked by a guard, and hands its passages down."""
+    replies: ReplyFinder
 
 
 class Call(Nestable):
@@ -50,6 +50,8 @@ class Call(Nestable):
     """Its stream may have been read unseen, so that a lack of chunks says nothing."""
     began = 0
     """In nanoseconds since 1970. It stays 0 for a call that is not to be recorded."""
+    source: type | None = None
+    """The class of its stream, to name if that cannot be read."""
     _request: Request | None = None
     _stream: ReplyStream | None = None
     _pid: int | None = None
@@ -58,8 +60,11 @@ class Call(Nestable):
     def __init__(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._key = key = wire.new_id()
         self._unclaimed = [key]
-        self._stated = self.given = scope.current_fields.get()
-        self.app, self.masks = recording.app, recording.masks
+        stated = scope.stated()
+        if owners := recording.finder.owners(args, kwargs):
+            stated = {**owners, **stated}
+        self._stated = self.given = stated
+        self.app, self.masks, self._replies = recording.app, recording.masks, recording.replies
         if scope.running.get():
             self._join()
         sampled = not scope.probing.get() and (
@@ -107,7 +112,7 @@ class Call(Nestable):
         if isinstance(error, Exception):
             # Only the class: a provider's message can quote the request, or a key.
             self.tag(ERROR_TAG, type(error).__name__)
-            self._end("failed", time.perf_counter_ns())
+            self._end("failed", time.perf_counter_ns(), error)
         else:
             self._end("aborted", self._last_chunk_at or time.perf_counter_ns())
 
@@ -118,7 +123,7 @@ class Call(Nestable):
         self._last_chunk_at = time.perf_counter_ns()
         try:
             self._stream = self._stream or ReplyStream()
-            self._stream.add(chunk)
+            self._stream.add(self._replies.picked(chunk) if self._replies.pick else chunk)
         except Exception as error:
             self._drop("sdk_error")
             report(error)
@@ -126,9 +131,10 @@ class Call(Nestable):
             self._drop("too_large")
 
     def stream_ended(self) -> None:
-        self._end(
-            None, time.perf_counter_ns(), None if self._stream or self.may_be_bypassed else ""
-        )
+        if not (self._stream or self.may_be_bypassed):
+            self._stream = ReplyStream()
+            self._stream.add("")  # The model said nothing, which is not the same as nothing read.
+        self._end(None, time.perf_counter_ns())
 
     def abandoned(self) -> None:
         # Not now: a stream may be closed or collected long after its reader left.
@@ -158,7 +164,8 @@ class Call(Nestable):
                 fields = {"id": self.id, "time": self.began, **self.given}
                 if ended_at:
                     fields["took"] = f"{ended_at - self._started_at}"
-                if type(result) is str and not (self.masks or self.host):  # The reader splits it.
+                if type(result) is str and not (self.masks or self.host or self._replies.pick):
+                    # The spool's reader splits it.
                     fields["prompt"], fields["reply"] = request.prompt, without_media(result)
                     if request[1:] != _ONLY_A_PROMPT:
                         fields |= {name: each for name, each in request._asdict().items() if each}
@@ -166,7 +173,7 @@ class Call(Nestable):
                     fields |= self._told(request, status, result)
                 if self.tags or self.choices or self.passages or self.retrieved:
                     self._add_own(fields, request)
-            if not fields or self.masks or self.host or self.hosted:
+            if not fields or self.masks or self.host or self.hosted or self.tags:
                 fields = self._as_kept(fields, status)
             if fields:
                 outbox.outbox().put(("call", self.app, fields))
@@ -177,20 +184,14 @@ class Call(Nestable):
     def _told(self, request: Request, status: Status | None, result: object) -> dict[str, Any]:
         """What the request and the reply say."""
         stream, self._stream = self._stream, None
-        try:
-            reply = stream.reply(request.model) if stream else read_reply(result, request.model)
-            if type(result) is not dict and (cost := litellm_cost(result)) is not None:
-                reply = reply._replace(cost=cost)
-        except Exception as error:  # The prompt alone is still worth scoring.
-            reply = Reply(model=request.model)
-            if not self.hosted:
-                kind, place = type(result), place_of(error)
-                warn("A call is recorded without its reply, a %s: %s", kind, place)
+        reply = self._replies.read(stream or result, request.model)
         fields = trace_fields(request, reply)
         fields["passages"] = fields["passages"] or self.given.get("passages")
         # A reader that stops once the model has finished has abandoned nothing.
         if status and (status == "failed" or (reply.status == "ok" and not reply.finish_reason)):
             fields["status"] = status
+        elif is_unread(reply):
+            self.tags = {**self.tags, **self._replies.unread_tags(stream or result, self.source)}
         return fields
 
     def _add_own(self, fields: dict[str, Any], request: Request) -> None:
@@ -209,9 +210,12 @@ class Call(Nestable):
             return None
         if not (fields and (fields := masked(fields, self.masks))):
             self._count_loss()
-        elif self.hosted:
+            return None
+        if self.hosted:
             self._be_known_as(self._claim() or wire.new_id())
             fields["id"] = self.id
+        if UNREAD_TAG in self.tags:
+            count_unread(self.app, self.tags)
         return fields
 
     def _drop(self, reason: str) -> None:

@@ -6,16 +6,28 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from oodguard._sdk.owners import OwnerFinder
 from oodguard._sdk.resent import transcribe
 from oodguard._trace.errors import InputError
 from oodguard._trace.payloads.fields import first, is_a, items
-from oodguard._trace.payloads.passages import PASSAGE_NAMES
+from oodguard._trace.payloads.messages import message_of, role_of
+from oodguard._trace.payloads.passages import PASSAGE_NAMES, read_passages
 from oodguard._trace.payloads.request import HISTORY_NAMES, Request, messages_in, read_request
 
 _PROMPT_NAMES = (
     *("messages", "prompt", "user_prompt", "question", "query", "user_query", "user_message"),
     *("user_input", "message", "input", "inputs", "contents", "text", "q", "msg"),
 )
+# These name other things as well, such as a list of files, a web request or a chat so far.
+_MAYBE_PASSAGES = (
+    *("docs", "chunks", "nodes", "snippets", "sources", "search_results", "retrieved", "context"),
+    *(
+        f"{how}_{what}"
+        for how in ("retrieved", "relevant", "context", "source")
+        for what in ("docs", "documents", "chunks", "passages", "nodes", "context")
+    ),
+)
+_PASSAGE_HINTS = frozenset(_MAYBE_PASSAGES)
 _BESIDE_THE_PROMPT = {
     "system": "system",
     "system_prompt": "system",
@@ -75,7 +87,9 @@ class PromptFinder:
             if each.default is not each.empty
             and (each.name in self._prompt_names or each.name in _BESIDE_THE_PROMPT)
         }
-        self.takes_passages = not set(names).isdisjoint(PASSAGE_NAMES)
+        self.takes_passages = not set(names).isdisjoint((*PASSAGE_NAMES, *_MAYBE_PASSAGES))
+        holders = self._prompt_names if not self._may_guess else filter(_may_be_a_prompt, names)
+        self.owners = OwnerFinder(parameters, self._positional, holders, how).find
         self._sole = (
             len(names) == 1
             and bool(self._positional)
@@ -104,8 +118,9 @@ class PromptFinder:
 
 def _guesses(named: dict[str, Any], unnamed: tuple[Any, ...]) -> list[Any]:
     names = [name for name in named if _may_be_a_prompt(name)]
-    values = [*(named[name] for name in names if name not in _LAST_GUESSES), *unnamed]
-    values += [named[name] for name in names if name in _LAST_GUESSES]
+    last = [name for name in names if name in _LAST_GUESSES or name in _MAYBE_PASSAGES]
+    values = [*(named[name] for name in names if name not in last), *unnamed]
+    values += [named[name] for name in last]
     # Other objects, such as a web framework's request body, are looked into last.
     return sorted(values, key=lambda value: not is_a(value, (str, list, tuple, dict)))
 
@@ -124,9 +139,21 @@ def _with_neighbours(request: Request, named: dict[str, Any], prompt: object) ->
     beside = {field: given[name] for name, field in _BESIDE_THE_PROMPT.items() if name in given}
     if beside and (found := read_prompt({"prompt": request.prompt, **beside})):
         request = Request._make(mine or its for mine, its in zip(request, found, strict=True))
+    if not request.passages and not _PASSAGE_HINTS.isdisjoint(given):
+        likely = (given[name] for name in _MAYBE_PASSAGES if given.get(name, prompt) is not prompt)
+        request = request._replace(passages=next(filter(None, map(_if_passages, likely)), ()))
     if not request.history and (earlier := items(first(given, *HISTORY_NAMES))):
         history = transcribe(earlier, messages_in).whole()
         if history[-1:] == ({"role": "user", "content": request.prompt},):  # Added beforehand.
             history = history[:-1]
         request = request._replace(history=history)
     return request
+
+
+def _if_passages(value: object) -> tuple[str, ...]:
+    """Prose, or a list of documents. Not names, addresses or a chat's messages."""
+    documents = [value] if is_a(value, str) else items(value)
+    if not documents or role_of(message_of(documents[0])):
+        return ()
+    passages = read_passages(documents)
+    return passages if any(" " in each or not each.isascii() for each in passages) else ()

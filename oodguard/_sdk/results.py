@@ -9,8 +9,10 @@ from typing import Any
 
 from oodguard._sdk import scope
 from oodguard._sdk.call import Call
+from oodguard._sdk.responses import is_response
 from oodguard._sdk.safety import report
-from oodguard._sdk.streams import abandon_with, is_stream, tap
+from oodguard._sdk.streams import abandon_with, is_stream, tap, tap_body
+from oodguard._trace.payloads.tuples import MOST_MEMBERS, has_text
 
 _DECORATORS: tuple[Any, ...] = (contextmanager, asynccontextmanager)
 _MANAGERS = tuple(type(decorate(lambda: None)()) for decorate in _DECORATORS)
@@ -49,6 +51,10 @@ def _follower(kind: type) -> Callable[[Call, Any], Any]:
         return _follow_coroutine
     if kind is dict:
         return _follow_dict
+    if kind is tuple:
+        return _follow_tuple
+    if is_response(kind):
+        return _follow_response
     if issubclass(kind, _MANAGERS):
         return _follow_manager
     # Neither module is imported for this: until it has been, there is no such future.
@@ -63,14 +69,35 @@ def _follow_reply(call: Call, reply: Any) -> Any:
     return reply
 
 
+def _follow_response(call: Call, response: Any) -> Any:
+    if not tap_body(call, response):
+        call.returned(response)
+    return response
+
+
 def _follow_dict(call: Call, reply: dict[Any, Any]) -> Any:
-    if "stream" in reply:  # As Bedrock returns one.
-        kind: type = type(reply["stream"])
+    from_aws = "ResponseMetadata" in reply  # Each of boto3's operations has its own name for it.
+    for name in reply if from_aws else ("stream",) if "stream" in reply else ():
+        kind: type = type(reply[name])
         if is_stream(kind) or kind.__name__ in ("EventStream", "AioEventStream"):
-            reply["stream"] = tap(call, reply["stream"])
+            reply[name] = tap(call, reply[name])
+            return reply
+        if is_response(kind) and tap_body(call, reply[name]):
             return reply
     call.returned(reply)
     return reply
+
+
+def _follow_tuple(call: Call, members: tuple[Any, ...]) -> Any:
+    """Such as a view's `response, 200`, or `tokens, sources`."""
+    for at, member in enumerate(members[:MOST_MEMBERS]):
+        kind: type = type(member)
+        if is_response(kind) and tap_body(call, member):
+            return members
+        if _follower(kind) is tap and not (at and has_text(members[:at])):
+            return (*members[:at], tap(call, member), *members[at + 1 :])
+    call.returned(members)
+    return members
 
 
 def _follow_future(call: Call, future: Any) -> Any:

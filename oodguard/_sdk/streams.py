@@ -3,19 +3,23 @@
 import re
 import weakref
 from collections.abc import Awaitable, Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from inspect import iscoroutinefunction
 from types import AsyncGeneratorType, FunctionType, GeneratorType
 from typing import Any, ClassVar
 
 from oodguard._sdk import scope
 from oodguard._sdk.call import Call
-from oodguard._trace.payloads.fields import is_a
+from oodguard._sdk.responses import is_response, pending_body
+from oodguard._trace.payloads.fields import first, is_a
 
 # Model clients, and tracers that wrap their streams.
 _CLIENTS = (
     *("anthropic.", "azure.ai.inference.", "litellm.", "mistralai.", "openai."),
     *("ddtrace.", "langsmith.", "logfire.", "openinference.", "opentelemetry.instrumentation."),
 )
+# What the clients' `stream()` and `with_streaming_response` give, to be entered.
+_MANAGERS = ("StreamManager", "ResponseContextManager")
 _ITERATING = frozenset({"__next__", "__anext__", "__iter__", "__aiter__"})
 _ENTERING = frozenset({"__enter__", "__exit__", "__aenter__", "__aexit__"})
 # What a stand-in keeps as its own, or what says nothing of how an object is used.
@@ -38,7 +42,7 @@ def is_stream(kind: type) -> bool:
         return True
     offered = _offered(kind)
     if _is_a_clients(kind):
-        return bool(offered & _ITERATING) or kind.__name__.endswith("StreamManager")
+        return bool(offered & _ITERATING) or kind.__name__.endswith(_MANAGERS)
     if step := getattr(kind, "__next__", None) or getattr(kind, "__anext__", None):
         # Code in C checks an object's real type, and would refuse a stand-in for one of its own.
         in_python = is_a(step, FunctionType) or kind.__module__ in ("builtins", "itertools")
@@ -52,7 +56,7 @@ def is_stream(kind: type) -> bool:
 
 def _is_a_clients(kind: type) -> bool:
     return not hasattr(kind, "model_fields") and any(
-        "Stream" in base.__name__
+        ("Stream" in base.__name__ or base.__name__.endswith(_MANAGERS))
         # Every client that is generated as openai's is, such as groq's, has `_iter_events`.
         and (f"{base.__module__}.".startswith(_CLIENTS) or "_iter_events" in vars(base))
         for base in kind.__mro__
@@ -81,7 +85,25 @@ def tap(call: Call, stream: Any) -> Any:
     if raw is not None and is_stream(type(raw)):
         stream._raw_stream = tap(call, raw)
         return stream
-    stand_in = _stand_in_type(stream.__class__)(stream, call)
+    return _stand_in(call, stream, _Methods)
+
+
+def tap_body(call: Call, response: Any) -> bool:
+    """The response stays the very object. Only what its body is drawn from gets a stand-in."""
+    if not (pending := pending_body(response)):
+        return False
+    owner, name, is_file = pending
+    source = getattr(owner, name)
+    if not (is_file or is_stream(type(source))):
+        return False
+    call.source = type(response)
+    setattr(owner, name, _stand_in(call, source, _FileMethods if is_file else _Methods))
+    return True
+
+
+def _stand_in(call: Call, stream: Any, methods: type) -> Any:
+    call.source = call.source or stream.__class__
+    stand_in = _stand_in_type(stream.__class__, methods)(stream, call)
     abandon_with(stand_in, call)
     return stand_in
 
@@ -205,13 +227,49 @@ class _Methods(_StandIn):
         return _derived(self, (yield from self._og_stream.__await__()))
 
 
+def _reading(name: str) -> Callable[..., Any]:
+    """A method that gives bytes, at once or when awaited. Without a size, `read` gives them all."""
+
+    def read(self: _StandIn, *args: Any, **kwargs: Any) -> Any:
+        call, method = self._og_call, getattr(self._og_stream, name)
+        size = args[0] if args else first(kwargs, "amt", "n", "size")
+
+        def seen(data: Any) -> Any:
+            if (not data and size != 0) or (name == "read" and size in (None, -1)):
+                call.stream_ended()
+            return data
+
+        async def awaited() -> Any:
+            return seen(await pull_async(call, method(*args, **kwargs)))
+
+        if iscoroutinefunction(method):
+            return awaited()
+        return seen(_pull(call, partial(method, *args, **kwargs)))
+
+    return read
+
+
+def _iterating(name: str) -> Callable[..., Any]:
+    def chunks(self: _StandIn, *args: Any, **kwargs: Any) -> Any:
+        return tap(self._og_call, getattr(self._og_stream, name)(*args, **kwargs))
+
+    return chunks
+
+
+class _FileMethods(_Methods):
+    """Those of urllib3's response and of aiohttp's reader."""
+
+    read, read1, readline, readany = map(_reading, ("read", "read1", "readline", "readany"))
+    stream, iter_any, iter_chunked = map(_iterating, ("stream", "iter_any", "iter_chunked"))
+
+
 @lru_cache(maxsize=256)
-def _stand_in_type(kind: type) -> type[_StandIn]:
+def _stand_in_type(kind: type, followed: type) -> type[_StandIn]:
     offered = _offered(kind)
     special = {name for name in offered if name.startswith("__")} - vars(_StandIn).keys()
     methods = {name: _passed_on(name) for name in special} | {
         name: method
-        for name, method in vars(_Methods).items()
+        for name, method in (vars(_Methods) | vars(followed)).items()
         if isinstance(method, FunctionType) and hasattr(kind, name)
     }
     return type(kind.__name__, (_StandIn,), {"__slots__": (), "_og_bypasses": offered, **methods})
@@ -232,7 +290,9 @@ def _derived(stand_in: _StandIn, value: Any) -> Any:
         return stand_in
     if is_stream(type(value)):
         return tap(stand_in._og_call, value)
-    stand_in._og_call.returned(value)
+    stand_in._og_call.source = type(value)
+    if not (is_response(type(value)) and tap_body(stand_in._og_call, value)):
+        stand_in._og_call.returned(value)
     return value
 
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, wraps
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 from oodguard._sdk import environment, outbox, scope
 from oodguard._sdk.call import Call, Recording
@@ -12,6 +12,7 @@ from oodguard._sdk.generators import GeneratorFunction, relay, relay_async
 from oodguard._sdk.guard import Guard, Ruling
 from oodguard._sdk.masking import Mask, masks_of
 from oodguard._sdk.prompts import PromptFinder
+from oodguard._sdk.replies import ReplyFinder
 from oodguard._sdk.results import follow, follow_awaited
 from oodguard._sdk.streams import abandon_with
 from oodguard._trace.errors import InputError
@@ -28,6 +29,7 @@ def watch(
     *,
     app: str = ...,
     prompt: str | Function | None = ...,
+    reply: str | Function | Literal[False] | None = ...,
     sample: float = ...,
     mask: Mask | None = ...,
     fallback: Function | None = ...,
@@ -39,6 +41,7 @@ def watch(
     *,
     app: str = ...,
     prompt: str | Function | None = ...,
+    reply: str | Function | Literal[False] | None = ...,
     sample: float = ...,
     mask: Mask | None = ...,
     fallback: Function | None = ...,
@@ -51,6 +54,7 @@ def watch(
     *,
     app: str = DEFAULT_APP,
     prompt: str | Function | None = None,
+    reply: str | Function | Literal[False] | None = None,
     sample: float = 1.0,
     mask: Mask | None = None,
     fallback: Function | None = None,
@@ -65,6 +69,9 @@ def watch(
         app: The stream of traffic that the calls belong to.
         prompt: The name of the parameter that holds the prompt, or a function that takes the
             same arguments and returns it. By default it is found.
+        reply: The name of the field that holds the reply, or a function that takes what was
+            returned, or each chunk of a stream, and gives it. By default it is found. With False,
+            only prompts are recorded.
         sample: The share of calls to record. A session is recorded whole or not at all.
         mask: Rewrites each text before it leaves the process. If it fails, the call is dropped.
         fallback: Called instead, with the same arguments, when the prompt is flagged.
@@ -86,7 +93,8 @@ def watch(
         outbox.prepare_for_sigterm()  # Now, as the calls may all be made off the main thread.
         finder = PromptFinder(target, prompt)
         always_read = fallback is not None or finder.takes_passages
-        recording = Recording(app, finder, sample, masks_of(mask), always_read)
+        replies = ReplyFinder(target, reply)
+        recording = Recording(app, finder, sample, masks_of(mask), always_read, replies)
         return _Watched(target, recording, guard, fallback).wrapper()
 
     return decorate if function is None else decorate(function)

@@ -20,7 +20,6 @@ from typing import NamedTuple
 
 import django
 import flask
-import httpx
 import pytest
 import requests
 import urllib3
@@ -28,7 +27,6 @@ from django import conf, http
 from django.middleware.common import CommonMiddleware
 from django.test import RequestFactory
 from django.utils.functional import SimpleLazyObject
-from starlette.responses import JSONResponse, StreamingResponse
 from werkzeug.local import LocalProxy
 
 import oodguard
@@ -87,14 +85,7 @@ OTHER_THINGS = {
     "exit stack": contextlib.ExitStack,
     "named like a stream": EventStreamConfig,
     "range": lambda: range(10**15),
-    "httpx": lambda: httpx.Response(200, content=iter([b"42 pens"])),
     "urllib3": lambda: urllib3.HTTPResponse(io.BytesIO(b"42"), preload_content=False),
-    "starlette": lambda: JSONResponse({"answer": "42"}),
-    "starlette stream": lambda: StreamingResponse(iter(PIECES)),
-    "flask": lambda: flask.Response(iter(PIECES)),
-    "flask with a status": lambda: (flask.Response("42 pens"), 200),
-    "django": lambda: http.JsonResponse({"answer": "42"}),
-    "django stream": lambda: http.StreamingHttpResponse(iter(PIECES)),
     "django file": lambda: http.FileResponse(io.BytesIO(b"42")),
     "answer still to come": lambda: {"answer": iter(PIECES)},
     "content still to come": lambda: {"role": "assistant", "content": iter(PIECES)},
@@ -128,7 +119,7 @@ def test_nothing_lazy_is_loaded_wherever_it_stands(name):
     assert next(returned(iter([lazy]))) is lazy
     assert {trace.answer for trace in traces()} == {None}
     oodguard.watch(lambda request: "a")(lazy)
-    assert drops() == {"no_prompt": 1}
+    assert drops() == {"no_prompt": 1, "unread_reply": 5}
 
 
 def test_what_an_object_has_stored_is_read():
@@ -227,7 +218,7 @@ def test_a_watched_flask_view():
     for path in ("/whole", "/stream", "/pieces"):
         reply = app.test_client().get(path, query_string={"q": path})
         assert (reply.status_code, "42 pens" in reply.text) == (200, True)
-    assert [trace.answer for trace in traces()] == [None, None, "".join(PIECES)]
+    assert [trace.answer for trace in traces()] == ["42 pens", *["".join(PIECES)] * 2]
 
 
 def test_a_watched_django_view_behind_middleware():

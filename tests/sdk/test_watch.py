@@ -154,7 +154,7 @@ def test_a_cancelled_coroutine_is_aborted():
     "call",
     [
         lambda watch: watch(lambda name, question: "a")("secret", "Why?"),
-        lambda watch: watch(lambda api_key, user_id, said: "a")("secret", "secret", "Why?"),
+        lambda watch: watch(lambda api_key, account_id, said: "a")("secret", "secret", "Why?"),
         lambda watch: watch(lambda n, history: "a")(3, CHAT),
         lambda watch: watch(lambda **kwargs: "a")(other="secret", messages=CHAT),
         lambda watch: watch(lambda *args: "a")(7, "Why?"),
