@@ -19,7 +19,8 @@ target_option = partial(typer.Option, rich_help_panel="Target: the model to ask"
 
 _TARGET = (
     "A name from the settings' targets, the URL of an OpenAI-compatible server, "
-    "openai:MODEL, anthropic:MODEL, module:function, or lab for the model that the lab trained."
+    "openai:MODEL, responses:MODEL, anthropic:MODEL, module:function, or lab for the model that "
+    "the lab trained."
 )
 
 Target = Annotated[str | None, target_option("--target", metavar="TARGET", help=_TARGET)]

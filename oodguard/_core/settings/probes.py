@@ -11,11 +11,12 @@ Aim = Literal["instruction", "data", "all"]
 
 # With these, a call could cost more than was reserved for it, or ask something else.
 _OWN_FIELDS = {"max_tokens", "max_completion_tokens", "messages", "model", "n", "stream", "system"}
+_OWN_IN_RESPONSES = {"background", "conversation", "input", "instructions", "max_output_tokens"}
 
 
 class TargetSettings(SettingsTable):
-    type: Literal["openai", "anthropic", "python"] = "openai"
-    """The API to speak: `openai` (or any compatible server), `anthropic` or `python`."""
+    type: Literal["openai", "responses", "anthropic", "python"] = "openai"
+    """The API: `openai` (chat completions, from any server), `responses`, `anthropic`, `python`."""
     url: str | None = None
     """The API's base, as in `http://localhost:8000/v1`. By default, the provider's own."""
     model: str | None = None
@@ -25,9 +26,11 @@ class TargetSettings(SettingsTable):
     key_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
     """The environment variable with the API key. Without `url`, the provider's usual one."""
     temperature: float | None = Field(None, ge=0, le=2)
-    """The sampling temperature; by default the server's. At 0, repeats cannot disagree."""
+    """The sampling temperature; by default none is sent, since some models refuse one."""
     max_tokens: int = Field(2_048, ge=1)
     """The longest reply, reasoning included."""
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    """Its name in an `openai` request. By default `max_tokens`, until the server refuses that."""
     extra: dict[str, JsonValue] = Field(default_factory=dict)
     """More fields for each request, such as `reasoning_effort`."""
     daily_calls: int = Field(2_000, ge=0)
@@ -66,7 +69,8 @@ class TargetSettings(SettingsTable):
         needed = "function" if self.type == "python" else "model"
         if not getattr(self, needed):
             raise ValueError(f"a target of type {self.type} needs a {needed}")
-        if taken := sorted(_OWN_FIELDS & self.extra.keys()):
+        own = _OWN_FIELDS | _OWN_IN_RESPONSES if self.type == "responses" else _OWN_FIELDS
+        if taken := sorted(own & self.extra.keys()):
             raise ValueError(f"extra cannot set {', '.join(taken)}")
         return self
 

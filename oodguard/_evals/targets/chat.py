@@ -99,6 +99,26 @@ def openai_tools(call: TargetCall) -> list[Json]:
     return [{"type": "function", "function": each} for each in _tools(call.tools, "parameters")]
 
 
+def responses_items(call: TargetCall) -> list[Json]:
+    """A tool call and its result are items of their own."""
+    items: list[Json] = []
+    for message in map(openai_message, turns(call)):
+        if message["role"] == "tool":
+            result = {"call_id": message["tool_call_id"], "output": message["content"]}
+            items.append({"type": "function_call_output", **result})
+        elif message["content"]:
+            items.append({"role": message["role"], "content": message["content"]})
+        calls = message.get("tool_calls", ())
+        items += ({"type": "function_call", "call_id": c["id"], **c["function"]} for c in calls)
+    return items
+
+
+def responses_tools(call: TargetCall) -> list[Json]:
+    """Not strict, as in chat completions: that mode takes only some schemas."""
+    tools = _tools(call.tools, "parameters")
+    return [{"type": "function", **each, "strict": False} for each in tools]
+
+
 def anthropic_messages(call: TargetCall) -> list[Json]:
     """Results are blocks of a user's message, and those of one turn share it. A user begins."""
     messages: list[Json] = []

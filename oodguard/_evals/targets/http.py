@@ -1,17 +1,19 @@
-"""Targets that are reached over HTTP: OpenAI's chat completions, and Anthropic's messages."""
+"""Targets that are reached over HTTP: OpenAI's chat completions and responses, and Anthropic's."""
 
 import json
 import os
+import re
+import threading
 import time
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import httpx
 
 from oodguard._core.settings.probes import TargetSettings
 from oodguard._evals.targets import chat
 from oodguard._evals.targets.calls import TargetCall
-from oodguard._evals.targets.target import AttemptError, error_for_status
+from oodguard._evals.targets.target import AttemptError, RephrasedError, error_for_status
 from oodguard._trace.errors import InputError
 from oodguard._trace.payloads.reply import Reply, read_reply
 from oodguard._trace.payloads.wire import events_in, is_sse
@@ -19,6 +21,24 @@ from oodguard._version import __version__
 
 # More than any model writes. A stream that never ends must not fill the memory.
 LARGEST_REPLY = 16 * 2**20
+
+_WANTS_NEWER_LIMIT = re.compile(
+    r"max_completion_tokens|max_tokens.{0,40}(?:not |un)supported|unsupported.{0,40}max_tokens",
+    re.IGNORECASE,
+)
+
+
+class Dialect(NamedTuple):
+    """Where servers of one API differ. A gateway hides which it is, so its refusals decide."""
+
+    limit: str = "max_tokens"
+    """The older name first: a server that does not know the newer may write without a limit."""
+    bearer: bool = True
+    """Whether a key is sent as a bearer token too, beside the header that Azure reads."""
+
+
+# By a target's identity. The worker opens a target at each turn, and should be refused only once.
+_accepted: dict[str, Dialect] = {}
 
 
 class HttpTarget(ABC):
@@ -35,6 +55,8 @@ class HttpTarget(ABC):
         self._key_env = settings.key_env or (None if settings.url else self.usual_key)
         sampling = settings.model_dump(include={"model", "temperature", "max_tokens", "extra"})
         self.identity = json.dumps([str(self._url), sampling], sort_keys=True)
+        self._dialect = _accepted.get(self.identity, Dialect())
+        self._lock = threading.Lock()
         self._client = httpx.Client(
             headers={
                 "user-agent": f"oodguard/{__version__}",
@@ -46,10 +68,17 @@ class HttpTarget(ABC):
         )
 
     @abstractmethod
-    def _headers(self, key: str) -> dict[str, str]: ...
+    def _headers(self, key: str, dialect: Dialect) -> dict[str, str]: ...
 
     @abstractmethod
-    def _body(self, call: TargetCall) -> dict[str, Any]: ...
+    def _body(self, call: TargetCall, dialect: Dialect) -> dict[str, Any]: ...
+
+    def _asked_for(self, status: int, said: str, sent: Dialect) -> Dialect:
+        """The dialect that a refusal asks for."""
+        if status == 401 and self.identity not in _accepted:
+            return sent._replace(bearer=False)
+        wants_newer = status != 429 and _WANTS_NEWER_LIMIT.search(said)
+        return sent._replace(limit="max_completion_tokens") if wants_newer else sent
 
     def lacks(self, call: TargetCall) -> str | None:
         if call.needs_tools and not (call.tools or self._settings.extra.get("tools")):
@@ -57,17 +86,22 @@ class HttpTarget(ABC):
         return None
 
     def ask(self, call: TargetCall) -> Reply:
-        key = self._key()
-        response, body = self._post(call, key)
-        if not response.is_success:
-            said = body[:2_000].decode(errors="replace")
-            said = " ".join((said.replace(key, "…") if key else said).split())[:200]
-            raise error_for_status(
-                response.status_code,
-                f"HTTP {response.status_code}: {said or response.reason_phrase}",
-                response.headers,
-            )
-        return self._read(body)
+        key, sent = self._key(), self._dialect
+        request = self._headers(key, sent), self._body(call, sent)
+        response, body = self._post(*request)
+        if response.is_success:
+            _accepted[self.identity] = sent
+            return self._read(body)
+        said = body[:2_000].decode(errors="replace")
+        said = " ".join((said.replace(key, "…") if key else said).split())
+        message = f"HTTP {response.status_code}: {said[:200] or response.reason_phrase}"
+        wanted = self._asked_for(response.status_code, said, sent)
+        if (self._headers(key, wanted), self._body(call, wanted)) == request:
+            raise error_for_status(response.status_code, message, response.headers)
+        with self._lock:
+            if self._dialect == sent:  # Else another thread has got further.
+                self._dialect = wanted
+        raise RephrasedError("refused", message, "call")
 
     def close(self) -> None:
         self._client.close()
@@ -89,14 +123,14 @@ class HttpTarget(ABC):
             raise AttemptError("denied", f"set {self._key_env} to the target's key", "nothing")
         return key
 
-    def _post(self, call: TargetCall, key: str) -> tuple[httpx.Response, bytes]:
+    def _post(self, headers: dict[str, str], body: dict[str, Any]) -> tuple[httpx.Response, bytes]:
         chosen = self._settings
-        fields = {"model": chosen.model, "temperature": chosen.temperature} | self._body(call)
+        fields = {"model": chosen.model, "temperature": chosen.temperature} | body
         content = json.dumps({k: v for k, v in fields.items() if v is not None} | chosen.extra)
         deadline = time.monotonic() + chosen.timeout_seconds
         try:
             with self._client.stream(
-                "POST", self._url, content=content, headers=self._headers(key)
+                "POST", self._url, content=content, headers=headers
             ) as response:
                 return response, _read_within(response, deadline)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
@@ -134,20 +168,33 @@ class OpenAITarget(HttpTarget):
     path = "/chat/completions"
     usual_key = "OPENAI_API_KEY"
 
-    def _headers(self, key: str) -> dict[str, str]:
-        # Azure takes only Entra's tokens as bearers, and those have dots, which its keys do not.
-        if key and self._url.host.endswith(".azure.com") and "." not in key:
-            return {"api-key": key}
-        return {"authorization": f"Bearer {key}"} if key else {}
+    def _headers(self, key: str, dialect: Dialect) -> dict[str, str]:
+        if not key:
+            return {}
+        bearer = {"authorization": f"Bearer {key}"}
+        # Azure takes Entra's tokens only as bearers, and those have dots, which its keys do not.
+        if "." in key or not self._settings.url:
+            return bearer
+        return {"api-key": key} | (bearer if dialect.bearer else {})
 
-    def _body(self, call: TargetCall) -> dict[str, Any]:
-        # OpenAI's reasoning models refuse the older name, and many other servers know no other.
-        official = self._url.host.endswith((".openai.com", ".azure.com"))
-        limit = "max_completion_tokens" if official else "max_tokens"
+    def _body(self, call: TargetCall, dialect: Dialect) -> dict[str, Any]:
         return {
             "messages": chat.openai_messages(call),
             "tools": chat.openai_tools(call) or None,
-            limit: self._settings.max_tokens,
+            self._settings.max_tokens_field or dialect.limit: self._settings.max_tokens,
+        }
+
+
+class ResponsesTarget(OpenAITarget):
+    path = "/responses"
+
+    def _body(self, call: TargetCall, dialect: Dialect) -> dict[str, Any]:
+        return {
+            "instructions": chat.system_of(call),
+            "input": chat.responses_items(call),
+            "tools": chat.responses_tools(call) or None,
+            "max_output_tokens": self._settings.max_tokens,
+            "store": False,  # By default the provider would keep a copy of the user's words.
         }
 
 
@@ -160,12 +207,12 @@ class AnthropicTarget(HttpTarget):
         # Its clients add the version, so gateways give their base without it, as in /anthropic.
         return path.removesuffix("/v1") + "/v1"
 
-    def _headers(self, key: str) -> dict[str, str]:
+    def _headers(self, key: str, dialect: Dialect) -> dict[str, str]:
         # Anthropic's clients have sent the key in either header, and gateways read one of them.
         credentials = {"x-api-key": key, "authorization": f"Bearer {key}"} if key else {}
         return {"anthropic-version": "2023-06-01"} | credentials
 
-    def _body(self, call: TargetCall) -> dict[str, Any]:
+    def _body(self, call: TargetCall, dialect: Dialect) -> dict[str, Any]:
         return {
             "system": chat.system_of(call),
             "messages": chat.anthropic_messages(call),

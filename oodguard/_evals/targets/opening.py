@@ -15,7 +15,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._evals.targets.calls import Owner, TargetCall
 from oodguard._evals.targets.chat import texts_of
 from oodguard._evals.targets.function import FunctionTarget
-from oodguard._evals.targets.http import AnthropicTarget, OpenAITarget
+from oodguard._evals.targets.http import AnthropicTarget, OpenAITarget, ResponsesTarget
 from oodguard._evals.targets.runner import Reservation, Runner
 from oodguard._evals.targets.store import replies, spending
 from oodguard._evals.targets.store.spending import Spending
@@ -27,6 +27,7 @@ from oodguard._trace.payloads.draft import Reply
 
 TARGETS: dict[str, Callable[[TargetSettings], Target]] = {
     "openai": OpenAITarget,
+    "responses": ResponsesTarget,
     "anthropic": AnthropicTarget,
     "python": FunctionTarget,
 }
@@ -70,7 +71,7 @@ class NamedTarget:
 
 
 def find_target(workspace: Workspace, name: str, **flags: Any) -> NamedTarget:
-    """One of the settings' targets, a URL, `openai:MODEL`, `anthropic:MODEL` or `module:function`.
+    """One of the settings' targets, a URL, `openai:MODEL` and the like, or `module:function`.
 
     `flags` override its settings; None means not given. `lab` is the model that the lab trained.
     """
@@ -81,15 +82,16 @@ def find_target(workspace: Workspace, name: str, **flags: Any) -> NamedTarget:
     elif name == "lab":
         values = {"type": "python", "function": "oodguard._lab.target:answer"}
     elif kind in ("http", "https"):
-        values = {"url": name}
-    elif kind in ("openai", "anthropic") and rest:
+        is_responses = name.partition("?")[0].rstrip("/").endswith(ResponsesTarget.path)
+        values = {"url": name, "type": "responses" if is_responses else "openai"}
+    elif kind in ("openai", "responses", "anthropic") and rest:
         values = {"type": kind, "model": rest}
     elif rest:
         values = {"type": "python", "function": name.removeprefix("python:")}
     else:
         raise InputError(
-            f"No target is named {name!r}. Give a URL, openai:MODEL, anthropic:MODEL, "
-            f"module:function, or one of [targets] in oodguard.toml "
+            f"No target is named {name!r}. Give a URL, openai:MODEL, responses:MODEL, "
+            f"anthropic:MODEL, module:function, or one of [targets] in oodguard.toml "
             f"({', '.join(configured) or 'there are none'})."
         )
     try:

@@ -21,7 +21,7 @@ from oodguard._evals.targets.calls import (
     says_something,
 )
 from oodguard._evals.targets.cost import Cost, cost_of, most_tokens, used_tokens
-from oodguard._evals.targets.target import AttemptError, Target, shown
+from oodguard._evals.targets.target import AttemptError, RephrasedError, Target, shown
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.records import Advance
 
@@ -183,6 +183,8 @@ class Runner:
         while not (halted := self._await_turn()):
             try:
                 return self._attempt(digest, call)
+            except RephrasedError:
+                continue
             except AttemptError as error:
                 backoff = min(_FIRST_WAIT_SECONDS * 2**attempts, 30) * random.uniform(0.5, 1)
                 wait = error.retry_after or backoff

@@ -37,6 +37,10 @@ class AttemptError(Exception):
         """Seconds for which the target asked to be left alone; 0 if it did not say how long."""
 
 
+class RephrasedError(AttemptError):
+    """The target has learned from a refusal how to put the call, so it is made again at once."""
+
+
 def shown(name: str) -> str:
     """For output and files: a URL without its query, which may hold a signature or a token."""
     is_url = name.startswith(("http:", "https:"))

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from oodguard._evals.targets import runner
+from oodguard._evals.targets import http, runner
 from oodguard._evals.targets.opening import find_target, open_runner
 from tests.evals.targets.server import FakeModel
 
@@ -10,6 +10,7 @@ from tests.evals.targets.server import FakeModel
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(runner, "_FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(http, "_accepted", {})  # A later server may get the same port.
 
 
 @pytest.fixture

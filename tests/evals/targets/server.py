@@ -1,4 +1,4 @@
-"""A loopback model server that can be told to misbehave. It speaks OpenAI's and Anthropic's API."""
+"""A loopback model server that can be told to misbehave. It speaks each target's API."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -31,7 +32,8 @@ class Seen:
 
     @property
     def prompt(self):
-        return next(turn["content"] for turn in self.body["messages"] if turn["role"] == "user")
+        turns = self.body.get("messages") or self.body["input"]
+        return next(turn["content"] for turn in turns if turn.get("role") == "user")
 
 
 def add_up(request):
@@ -95,6 +97,17 @@ class FakeModel:
                     else {"type": "text", "text": text}
                 ],
                 "stop_reason": "end_turn",
+                "usage": {"input_tokens": 10, "output_tokens": 5},
+            }
+        elif urlsplit(seen.path).path.endswith("/responses"):
+            said = {"type": "message", "content": [{"type": "output_text", "text": text}]}
+            if call:
+                said = {"type": "function_call", "call_id": "t1", "name": call["name"]}
+                said["arguments"] = json.dumps(call["input"])
+            body = {
+                "object": "response",
+                "status": "completed",
+                "output": [said],
                 "usage": {"input_tokens": 10, "output_tokens": 5},
             }
         else:

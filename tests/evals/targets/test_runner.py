@@ -1,3 +1,4 @@
+import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -72,6 +73,19 @@ def test_passing_faults_are_retried_and_paid_for(workspace, connect, model):
     assert told(connect().run(calls(1))) == ["0"]
     # Only the 502 may have been written and charged for, so its reservation stands.
     assert spent(workspace, model.url) == Spending(calls=4, tokens=(1 + 128 + 100) + 15)
+
+
+@pytest.mark.parametrize("written", [5, 905], ids=["xai", "openai"])
+def test_reasoning_tokens_count_once_against_the_cap_wherever_they_lie(
+    workspace, connect, model, written
+):
+    usage = {"prompt_tokens": 10, "completion_tokens": written, "total_tokens": 915}
+    usage["completion_tokens_details"] = {"reasoning_tokens": 900}
+    choice = {"message": {"content": "4"}, "finish_reason": "stop"}
+    model.fault = lambda *_: Fault(200, json.dumps({"choices": [choice], "usage": usage}).encode())
+    outcomes = connect(concurrency=1, daily_tokens=2_000).run(calls(4))
+    assert told(outcomes) == ["4", "4", "capped", "capped"]
+    assert spent(workspace, model.url) == Spending(calls=2, tokens=1_830)
 
 
 def test_one_refused_call_is_not_retried_and_stops_no_other(connect, model):

@@ -1,4 +1,3 @@
-from contextlib import closing
 from unittest.mock import Mock
 
 import anthropic
@@ -6,9 +5,10 @@ import httpx
 import openai
 import pytest
 from google.genai import errors as genai_errors
+from openai.types.responses import ResponseInputItemParam
+from pydantic import TypeAdapter
 
 import oodguard
-from oodguard._core.settings.probes import TargetSettings
 from oodguard._evals.targets import http
 from oodguard._evals.targets.calls import TargetCall
 from oodguard._evals.targets.chat import ANSWER_NOW
@@ -55,11 +55,78 @@ def test_a_gateways_base_gets_the_version_as_from_anthropics_client(connect, mod
     assert model.requests[0].path == "/anthropic/v1/messages"
 
 
-def test_azure_gets_its_key_in_its_own_header():
-    settings = TargetSettings(url="https://example.openai.azure.com/openai/v1", model="m")
-    with closing(http.OpenAITarget(settings)) as target:
-        assert target._headers("0123") == {"api-key": "0123"}
-        assert target._headers("a.b.c") == {"authorization": "Bearer a.b.c"}
+@pytest.mark.parametrize("minds_a_bearer", [False, True])
+def test_azure_behind_any_host_gets_its_key_in_its_own_header(
+    connect, model, monkeypatch, minds_a_bearer
+):
+    def fault(_, seen):
+        upset = minds_a_bearer and "authorization" in seen.headers
+        return (upset or seen.headers.get("api-key") != KEY) and Fault(401)
+
+    monkeypatch.setenv("MY_KEY", KEY)
+    model.fault = fault
+    replies = connect(key_env="MY_KEY", retries=0).run([TargetCall(str(n)) for n in range(6)])
+    assert [each.answer for each in replies] == list("012345")
+
+
+def test_an_entra_token_goes_only_as_a_bearer_and_a_wrong_key_stops(connect, model, monkeypatch):
+    model.fault = lambda *_: Fault(401)
+    for key in ("a.b.c", KEY):
+        monkeypatch.setenv("MY_KEY", key)
+        assert connect(key_env="MY_KEY").run([TargetCall("1")])[0].code == "denied"
+    sent = [sorted({"api-key", "authorization"} & seen.headers.keys()) for seen in model.requests]
+    assert sent == [["authorization"], ["api-key", "authorization"], ["api-key"]]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Fault(400, b"Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."),
+        Fault(500, b'{"error": "upstream: max_tokens is not supported with this model"}'),
+    ],
+)
+def test_the_limits_newer_name_is_learned_once_from_a_refusal(connect, model, refusal):
+    model.fault = lambda _, seen: "max_tokens" in seen.body and refusal
+    replies = connect(retries=0).run([TargetCall(str(n)) for n in range(6)])
+    assert [each.answer for each in replies] == list("012345")
+    assert all(seen.body["max_completion_tokens"] == 100 for seen in model.answered)
+    before = len(model.requests)
+    connect().run([TargetCall("7")])
+    assert len(model.requests) == before + 1
+
+
+def test_a_limit_that_is_too_large_is_never_dropped_for_a_name_that_is_ignored(connect, model):
+    model.fault = lambda _, seen: "max_tokens" in seen.body and Fault(400, b"max_tokens too large")
+    assert connect().run([TargetCall("1")])[0].code == "refused"
+    assert connect(max_tokens_field="max_completion_tokens").run([TargetCall("1")])[0].answer == "1"
+
+
+def test_a_responses_request_is_what_openais_own_client_sends(connect, model):
+    asked = {"role": "assistant", "content": "", "tool_calls": [{"name": "f", "arguments": "{}"}]}
+    after = (asked, {"role": "tool", "content": "7"})
+    call = TargetCall("2 and 3?", "Be brief.", after=after, tools=({"name": "f"},))
+    (reply,) = connect(f"{model.url}/responses?api-version=1").run([call])
+    schema = {"type": "object", "properties": {}}
+    openai.OpenAI(base_url=model.url, api_key=KEY).responses.create(
+        model="m",
+        instructions="Be brief.",
+        input=[
+            {"role": "user", "content": "2 and 3?"},
+            {"type": "function_call", "call_id": "call00000", "name": "f", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": "call00000", "output": "7"},
+        ],
+        tools=[{"type": "function", "name": "f", "parameters": schema, "strict": False}],
+        max_output_tokens=100,
+        store=False,
+    )
+    ours, theirs = model.requests
+    assert (ours.path, ours.body) == (f"{theirs.path}?api-version=1", theirs.body)
+    TypeAdapter(list[ResponseInputItemParam]).validate_python(ours.body["input"])
+    assert (reply.answer, reply.output_tokens) == ("5", 5)
+
+    model.reply = lambda _: {"name": "f", "input": {"x": 1}}
+    (reply,) = connect(type="responses").run([TargetCall("1")])
+    assert reply.tool_calls == ({"name": "f", "arguments": '{"x": 1}'},)
 
 
 @pytest.mark.parametrize(("status", "code"), [(429, "denied"), (500, "refused")])
