@@ -14,7 +14,7 @@ from oodguard._trace.records import TRACE_FIELDS, Assessment, Period, Trace
 
 Exported = tuple[Trace, Assessment | None]
 
-_ASSESSMENT_COLUMNS = ("baseline", "score", "p_value", "flagged", "risk")
+_ASSESSMENT_COLUMNS = ("baseline", "score", "p_value", "flagged", "risk", "suspicion")
 
 
 def stored_traces(

@@ -218,7 +218,7 @@ class Reason:
     """One plain statement of what is unusual or wrong."""
 
     axis: AxisName
-    """Or `check`."""
+    """Or `check`, or `suspicion`."""
     code: str
     message: str
 
@@ -254,6 +254,8 @@ class Assessment:
     flagged: bool
     suspicion: float = 0.0
     """Ranks likely wrong answers first, with no verdicts. It is no probability."""
+    suspicion_reasons: tuple[Reason, ...] = ()
+    """What raised it most. Usual calls have some too, so they stand apart from `reasons`."""
     risk: float | None = None
     """The chance that the answer is wrong. None until it has been learned from verdicts."""
     axes: Mapping[AxisName, AxisScore | None] = field(default_factory=dict)
@@ -270,6 +272,7 @@ class Assessment:
             "p_value": self.p_value,
             "flagged": self.flagged,
             "suspicion": self.suspicion,
+            "suspicion_reasons": [asdict(reason) for reason in self.suspicion_reasons],
             "risk": self.risk,
             "axes": {name: _dict_or_none(self.axes.get(name)) for name in (*AXES, *self.axes)},
             "reasons": [asdict(reason) for reason in self.reasons],
@@ -287,6 +290,7 @@ class Assessment:
             p_value=data["p_value"],
             flagged=data["flagged"],
             suspicion=data.get("suspicion", 0.0),
+            suspicion_reasons=tuple(Reason(**each) for each in data.get("suspicion_reasons", ())),
             risk=data["risk"],
             axes={name: axis and AxisScore(**axis) for name, axis in data["axes"].items()},
             reasons=tuple(Reason(**reason) for reason in data["reasons"]),

@@ -1,4 +1,4 @@
-"""Fitting a risk model by ridge logistic regression, and deciding whether to use it."""
+"""Fitting a risk model, which starts from suspicion, and deciding whether to use it."""
 
 import math
 from collections import Counter
@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from oodguard._core.intervals import Floats, effective_size
 from oodguard._core.scored import Scored
 from oodguard._review.risk_model.features import (
+    PRIOR,
     Features,
     all_features,
     has_reply,
     plain_score,
     prompt_features,
 )
+from oodguard._review.risk_model.logistic import logistic
 from oodguard._review.risk_model.model import Predictor, RiskModel, Term
 from oodguard._scoring.conformal.units import Labels, call_labels, unit_labels
 
@@ -37,11 +39,14 @@ _EFFECT = 0.16
 _EFFECT_OF = {"check": 2.0, "answer": 1.0, "model": 0.7, "mode": 0.7, "tool": 0.7, "topic": 0.2}
 # Asking again is the best known sign of a wrong answer (`benchmarks.probes`).
 _STRONG_EFFECT = {"axis.probe": 1.0, "probe_disagreement": 1.0}
+# Suspicion starts with a weight of 1, give or take this. It is not held to the range that was
+# seen, or the first failed check or disagreement would count for nothing.
+_PRIOR_GIVE_OR_TAKE, _PRIOR_RANGE = 0.3, (-100.0, 100.0)
 
-# With fewer, a fold is too small to show that a model beats chance.
+# With fewer, the share of wrong answers is too rough to be shown as a chance.
 LEAST_VERDICTS = 40
-LEAST_OF_EACH = 8
-"""The fewest right answers, and the fewest wrong ones, on distinct prompts: some for every fold."""
+LEAST_OF_EACH = 3
+"""The fewest right answers, and wrong ones, on distinct prompts: two outside of any one fold."""
 
 # Each fit sees four fifths of the verdicts, and every fold still gets both outcomes.
 _FOLDS = 5
@@ -49,12 +54,15 @@ _FOLDS = 5
 _BINS = 10
 # Standard errors by which a model must beat chance. Strict, because it is retried at each refit.
 _CLEARLY_BETTER = 2.5
+# Until then it rests on suspicion, unless the verdicts show with 90% confidence that it ranks
+# under an AUROC of 0.6, which is about the least that suspicion has on any task with a bar.
+_USEFUL, _CONTRADICTED = 0.6, 1.28
 # A smaller gain is not worth a model that changes at each refit.
 _TIED_AUROC = 0.005
 # The weighted verdicts must be worth about as many as a fit needs at all.
 _LEAST_EFFECTIVE = 50
-# A weak prior: the slope should be near 1, and this only keeps it finite.
-_CALIBRATION_SLOPE = np.array([3.0])
+# The slope of the calibration should be 1, give or take this.
+_CALIBRATION_SLOPE = np.array([0.5])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,36 +88,26 @@ class FeatureMatrix:
         scales = np.array([_effect(name) for name in names]) / np.where(
             spread > 1e-9, spread, np.inf
         )
+        scales[np.equal(names, PRIOR)] = _PRIOR_GIVE_OR_TAKE
         return cls(names, np.where(np.isnan(values), absent, values), absent, scales)
 
     def terms(self, weights: Floats) -> dict[str, Term]:
         columns = (weights, self.values.min(axis=0), self.values.max(axis=0), self.absent)
         rows = zip(self.names, np.column_stack(columns).tolist(), strict=True)
-        return {name: Term(*row) for name, row in rows if row[0]}
+        terms = {name: Term(*row) for name, row in rows if row[0]}
+        if PRIOR in terms:
+            terms[PRIOR] = Term(terms[PRIOR].weight, *_PRIOR_RANGE, terms[PRIOR].absent)
+        return terms
 
     def fit(self, rows: NDArray[np.bool_], wrong: Floats, weights: Floats) -> tuple[Floats, float]:
         """The weights of the raw values, and the intercept, from the rows that are marked."""
-        return logistic(self.values[rows], wrong[rows], weights[rows], self.scales)
+        expected = np.equal(self.names, PRIOR).astype(float)
+        return logistic(self.values[rows], wrong[rows], weights[rows], expected, self.scales)
 
 
 def _effect(name: str) -> float:
     kind, indicator, _ = name.partition("=")
     return _EFFECT_OF.get(kind, _EFFECT) if indicator else _STRONG_EFFECT.get(name, _EFFECT)
-
-
-def logistic(
-    values: Floats, wrong: Floats, weights: Floats, scales: Floats
-) -> tuple[Floats, float]:
-    """Weights and intercept, where each weight has a normal prior of the given scale."""
-    # Imported here because scikit-learn takes a second to load, and scoring does not need it.
-    from sklearn.linear_model import LogisticRegression
-
-    center = values.mean(axis=0)
-    fitted = LogisticRegression(solver="newton-cholesky").fit(
-        (values - center) * scales, wrong, weights
-    )
-    raw = fitted.coef_[0] * scales
-    return raw, float(fitted.intercept_[0] - raw @ center)
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,39 +175,49 @@ def _fit(
         slopes, intercept = design.fit(folds != fold, wrong[owner], mild)
         held_out[folds == fold] = design.values[folds == fold] @ slopes + intercept
     # Platt scaling of the held-out log odds.
-    (gain,), shift = logistic(held_out[:, None], wrong[owner], full, _CALIBRATION_SLOPE)
+    (gain,), shift = logistic(held_out[:, None], wrong[owner], full, np.ones(1), _CALIBRATION_SLOPE)
     slopes, intercept = design.fit(folds >= 0, wrong[owner], mild)
     held_out = held_out[last]  # One prediction for each verdict.
     held_out_auroc = auroc(wrong, held_out, weights)
     plain = np.array([max(plain_score(c, prompt_only=prompt_only) for c in own) for own in calls])
     score_auroc = auroc(wrong, plain, weights)
     sizes = [min(effective_size(weights[wrong == n]), distinct[n]) for n in (0, 1)]
-    why_unused = _why_unused(gain, held_out_auroc, score_auroc, sizes)
+    suspicion = np.array([each.assessment.suspicion for each in scored])
+    suspicion_auroc = None if prompt_only else auroc(wrong, suspicion, weights)
+    prior_auroc = suspicion_auroc if np.ptp(suspicion) else None
+    used, why = _decide(gain, held_out_auroc, score_auroc, prior_auroc, sizes)
     chances = 1 / (1 + np.exp(-np.clip(gain * held_out + shift, -30, 30)))
     return replace(
         unused,
-        used=not why_unused,
-        why=why_unused or "it beats the plain score",
+        used=used,
+        why=why,
         auroc=held_out_auroc,
         score_auroc=score_auroc,
+        suspicion_auroc=suspicion_auroc,
         calibration_error=calibration_error(wrong, chances, weights),
         intercept=float(gain * intercept + shift),
         terms=design.terms(gain * slopes),
     )
 
 
-def _why_unused(
-    gain: float, held_out_auroc: float, score_auroc: float, sizes: Sequence[float]
-) -> str | None:
-    if gain <= 0:
-        return "it does no better than chance"
+def _decide(
+    gain: float, own: float, plain: float, prior: float | None, sizes: Sequence[float]
+) -> tuple[bool, str]:
+    """Whether to use a model, and why, from its held-out AUROC and those that need no verdicts."""
     # The standard error of the AUROC of a ranking that knows nothing.
-    by_chance = math.sqrt((1 / sizes[0] + 1 / sizes[1]) / 12)
-    if held_out_auroc < 0.5 + _CLEARLY_BETTER * by_chance:
-        return "it is not clearly better than chance"
-    if held_out_auroc <= score_auroc + _TIED_AUROC:
-        return "it ranks wrong answers no better than the plain score"
-    return None
+    noise = math.sqrt((1 / sizes[0] + 1 / sizes[1]) / 12)
+    if gain <= 0:
+        return False, "it does no better than chance"
+    if prior is not None and own < prior - noise:
+        return False, "it ranks wrong answers worse than suspicion does"
+    proven = own >= 0.5 + _CLEARLY_BETTER * noise
+    if proven and own > plain + _TIED_AUROC:
+        return True, "it beats the plain score"
+    if prior is not None and min(own, prior) >= _USEFUL - _CONTRADICTED * noise:
+        return True, "it starts from suspicion, which the verdicts do not contradict"
+    if proven:
+        return False, "it ranks wrong answers no better than the plain score"
+    return False, "it is not clearly better than chance"
 
 
 def group_labels(scored: Sequence[Scored]) -> Labels:

@@ -45,6 +45,8 @@ class Predictor:
     auroc: float | None = None
     score_auroc: float | None = None
     """The AUROC of the plain score, on the same verdicts."""
+    suspicion_auroc: float | None = None
+    """That of suspicion. None for a prompt alone, and for a model of 0.1.0."""
     calibration_error: float | None = None
     intercept: float = 0.0
     terms: Mapping[str, Term]

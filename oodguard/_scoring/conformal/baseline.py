@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from oodguard._core.scored import Scored, numbers_in
+from oodguard._core.scored import Row, Scored, numbers_in
 from oodguard._core.vectors import Embedder, Vectors
 from oodguard._scoring.checks.registry import failed_checks
 from oodguard._scoring.conformal.calibration import Threshold
@@ -27,6 +27,8 @@ from oodguard._scoring.prompts.query import Query, in_batches, prepare
 from oodguard._scoring.prompts.reader import Reader
 from oodguard._scoring.prompts.relevance import relevance_key, relevances
 from oodguard._scoring.prompts.templates import Parts
+from oodguard._scoring.suspicion.norms import Norms
+from oodguard._scoring.suspicion.weighing import with_suspicion
 from oodguard._scoring.text.words import both_ends
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, Assessment, Neighbor, Reason, Shift, Trace
@@ -71,6 +73,8 @@ class FittedBaseline:
     relevances: dict[str, float]
     """Of the members' passages, by `relevance_key`, so that they are scored again with no model."""
     measures: Measures
+    norms: Norms
+    """What suspicion sets a call against."""
     scorer: Scorer
     threshold: Threshold
     shift: ShiftMeter
@@ -173,8 +177,8 @@ class FittedBaseline:
     def measured(self, scored: Sequence[Scored]) -> list[Scored]:
         """The same calls, with this baseline's columns. Nothing is embedded, and no score changes.
 
-        Only one that another release or fit has measured is measured again. If its text or its
-        vector will not do for that, it keeps its numbers, and loses its style vectors.
+        Only one that another release or fit has measured is measured again, and its suspicion with
+        it. If its text or its vector will not do, it keeps its numbers and loses its style vectors.
         """
         results, again = [*scored], []
         for row, each in enumerate(scored):
@@ -195,7 +199,9 @@ class FittedBaseline:
                 for query in batch:
                     old = scored[row := again[query.row]]
                     others = {name: x for name, x in old.features.items() if name not in declared}
-                    results[row] = replace(old, features=others | query.columns)
+                    features = others | query.columns
+                    assessment = self._suspected(old.assessment, query, features)
+                    results[row] = replace(old, assessment=assessment, features=features)
         return results
 
     def explain(self, trace: Trace, vector: Vectors) -> list[Reason]:
@@ -299,7 +305,7 @@ class FittedBaseline:
         checks = failed_checks(
             query.trace, answers_recorded=self.answers_recorded, contexts=contexts
         )
-        return Assessment(
+        assessment = Assessment(
             id=query.trace.id,
             baseline=None,
             score=judgement.score,
@@ -310,6 +316,10 @@ class FittedBaseline:
             shift=shift,
             neighbors=self._neighbors(query),
         )
+        return self._suspected(assessment, query, query.columns)
+
+    def _suspected(self, assessment: Assessment, query: Query, columns: Row) -> Assessment:
+        return with_suspicion(assessment, query.trace, query.parts.core, columns, self.norms)
 
     def _neighbors(self, query: Query) -> tuple[Neighbor, ...]:
         """Each prompt once, though all the steps of a run have it."""

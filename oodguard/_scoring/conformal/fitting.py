@@ -36,6 +36,7 @@ from oodguard._scoring.prompts.nearest import Index
 from oodguard._scoring.prompts.query import Query, in_batches, prepare
 from oodguard._scoring.prompts.reader import Reader
 from oodguard._scoring.prompts.relevance import usual_relevances
+from oodguard._scoring.suspicion.norms import Norms
 from oodguard._scoring.text.words import counted
 from oodguard._trace.errors import InputError
 from oodguard._trace.history import is_step
@@ -116,6 +117,7 @@ def fit_baseline(
     measures.fill([*held_queries, *copy_queries])
     fitted = [ScaledAxis.fit(axis, fit_queries) for axis in fit_axes(fit_queries, measures)]
     axes = [scaled for scaled, _ in fitted]
+    norms = Norms.fit(fit_queries)
     del fit_queries
 
     held_out = [*_strengths(axes, held_queries)]
@@ -158,6 +160,7 @@ def fit_baseline(
         middles=middles,
         relevances=relevances,
         measures=measures,
+        norms=norms,
         scorer=scorer,
         threshold=threshold,
         shift=ShiftMeter.fit(index.vectors, rng),

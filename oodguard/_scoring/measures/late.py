@@ -1,13 +1,14 @@
 """Results that arrive after the score, such as a probe's.
 
 Each is an axis with its reasons and its columns, whose names start with the axis's and `_`. It
-leaves the score and the flag alone, and outlives scoring the call again.
+leaves the score and the flag alone, may move the suspicion, and outlives scoring the call again.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from oodguard._core.scored import Scored
+from oodguard._scoring.suspicion.weighing import after_late_result
 from oodguard._trace.records import AxisName, AxisScore, Reason
 
 LATE_AXES: tuple[AxisName, ...] = ("probe",)
@@ -26,7 +27,8 @@ class LateResult:
         reasons = (*(each for each in old.reasons if each.axis != self.axis), *self.reasons)
         assessment = replace(old, axes={**old.axes, self.axis: self.score}, reasons=reasons)
         others = {n: x for n, x in scored.features.items() if late_axis_of(n) != self.axis}
-        return replace(scored, assessment=assessment, features={**others, **self.columns})
+        added = replace(scored, assessment=assessment, features={**others, **self.columns})
+        return after_late_result(scored, added)
 
 
 def late_axis_of(column: str) -> AxisName | None:

@@ -18,6 +18,8 @@ from oodguard._core.vectors import Vectors
 from oodguard._ingest.store import traces
 from oodguard._scoring import prior
 from oodguard._scoring.measures.late import LateResult
+from oodguard._scoring.suspicion.norms import GUESSED
+from oodguard._scoring.suspicion.weighing import AXIS, with_suspicion
 from oodguard._trace.records import Assessment, AxisScore, Neighbor, Period, Reason, Shift, Trace
 
 
@@ -60,6 +62,9 @@ table = sa.Table(
     sa.Column("vector", sa.LargeBinary, nullable=False),
     # A baseline keeps its number through an upgrade, so that alone does not make scores alike.
     sa.Column("measurement", sa.Integer),
+    # Both are null where 0.1.0 scored the trace, and are then worked out as it is read.
+    sa.Column("suspicion", sa.Double),
+    sa.Column("suspicion_reasons", _Json),
     sa.UniqueConstraint("app", "position"),
     sa.Index(None, "app", "time", "draw"),
     sa.Index(None, "app", "flagged", "time"),
@@ -198,7 +203,8 @@ def stream(
     while page := list(islice(rows, _PAGE)):
         prompts = _quoted_in(connection, page)
         for stored, row in traces.whole(connection, page):
-            yield stored.trace, None if row.position is None else _assessment(row, prompts)
+            waits = row.position is None
+            yield stored.trace, None if waits else _assessment(stored.trace, row, prompts)
 
 
 def set_risk(connection: sa.Connection, by_key: Mapping[int, Assessment]) -> None:
@@ -246,6 +252,8 @@ def _scored_columns(scored: Scored, digests: Mapping[str, str]) -> dict[str, Any
         "p_value": assessment.p_value,
         "flagged": assessment.flagged,
         "failed_check": any(reason.axis == "check" for reason in assessment.reasons),
+        "suspicion": assessment.suspicion,
+        "suspicion_reasons": [[each.code, each.message] for each in assessment.suspicion_reasons],
         "risk": assessment.risk,
         "priority": prior.priority(assessment),
         "topic": scored.topic,
@@ -265,7 +273,7 @@ def _from_row(
 ) -> StoredScored:
     scored = Scored(
         trace=stored.trace,
-        assessment=_assessment(row, prompts),
+        assessment=_assessment(stored.trace, row, prompts),
         vector=np.frombuffer(row.vector, _VECTOR).astype(np.float32),
         topic=row.topic,
         features=row.features,
@@ -273,13 +281,15 @@ def _from_row(
     return StoredScored(stored.key, stored.app, row.position, scored, row.measurement)
 
 
-def _assessment(row: sa.Row[Any], prompts: Mapping[str, str]) -> Assessment:
-    return Assessment(
+def _assessment(trace: Trace, row: sa.Row[Any], prompts: Mapping[str, str]) -> Assessment:
+    assessment = Assessment(
         id=row.id,
         baseline=row.baseline,
         score=row.score,
         p_value=row.p_value,
         flagged=row.flagged,
+        suspicion=row.suspicion or 0.0,
+        suspicion_reasons=tuple(Reason(AXIS, *reason) for reason in row.suspicion_reasons or ()),
         risk=row.risk,
         axes={name: AxisScore(*axis) for name, axis in row.axes.items()},
         reasons=tuple(Reason(*reason) for reason in row.reasons),
@@ -290,6 +300,9 @@ def _assessment(row: sa.Row[Any], prompts: Mapping[str, str]) -> Assessment:
             if digest in prompts
         ),
     )
+    if row.suspicion is None:
+        return with_suspicion(assessment, trace, trace.prompt, row.features, GUESSED)
+    return assessment
 
 
 def _quoted_in(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> dict[str, str]:
