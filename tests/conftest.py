@@ -3,8 +3,10 @@
 import gzip
 import json
 import os
+import shutil
 import sys
 import uuid
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -107,34 +109,69 @@ def hashed_words(monkeypatch):
     monkeypatch.setattr("oodguard._core.workspace.Workspace.embedder", HASHED)
 
 
-@pytest.fixture
-def postgres_url():
-    """A new, empty PostgreSQL database."""
+@contextmanager
+def _new_postgres(like="template1"):
     if not POSTGRES_URL:
         pytest.skip("needs a PostgreSQL server: set TEST_POSTGRES_URL")
     import psycopg
 
     name = f"test_{uuid.uuid4().hex}"
     with psycopg.connect(POSTGRES_URL, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(f"CREATE DATABASE {name} TEMPLATE {like}")
         yield f"{POSTGRES_URL.rpartition('/')[0]}/{name}"
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture
-def workspace(home):
+def postgres_url():
+    """A new, empty PostgreSQL database."""
+    with _new_postgres() as url:
+        yield url
+
+
+# To migrate a new database takes longer than most tests do, so workspaces start from a copy.
+@pytest.fixture(scope="session")
+def _migrated_sqlite(tmp_path_factory):
+    from oodguard._core.store.database import Database
+
+    file = tmp_path_factory.mktemp("migrated") / "oodguard.db"
+    Database(file).close()
+    return file
+
+
+@pytest.fixture(scope="session")
+def _migrated_postgres():
+    from oodguard._core.store.database import Database
+
+    with _new_postgres() as url:
+        Database(url).close()
+        yield url.rpartition("/")[2]
+
+
+@pytest.fixture
+def workspace(home, _migrated_sqlite):
     """A workspace on SQLite."""
     from tests.seams import open_workspace
 
+    if "OODGUARD_DATABASE_URL" not in os.environ and not (home / _migrated_sqlite.name).exists():
+        home.mkdir(mode=0o700, exist_ok=True)
+        shutil.copy(_migrated_sqlite, home)
     with open_workspace() as opened:
         yield opened
 
 
+@pytest.fixture
+def _on_postgres(_migrated_postgres, monkeypatch):
+    with _new_postgres(like=_migrated_postgres) as url:
+        monkeypatch.setenv("OODGUARD_DATABASE_URL", url)
+        yield
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
-def any_workspace(request, home, monkeypatch):
+def any_workspace(request, home):
     """A workspace on each database in turn. Commands and subprocesses use the same one."""
     if request.param == "postgres":
-        monkeypatch.setenv("OODGUARD_DATABASE_URL", request.getfixturevalue("postgres_url"))
+        request.getfixturevalue("_on_postgres")
     return request.getfixturevalue("workspace")
 
 

@@ -56,7 +56,7 @@ def test_a_mistyped_app_does_not_read_as_no_incidents(run, workspace):
     assert (result.code, "among: default" in result.err) == (2, True)
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["score", "質問.jsonl"]], ids=["out", "err"])
+@pytest.mark.parametrize("arguments", [["--help"], ["ingest", "質問.jsonl"]], ids=["out", "err"])
 def test_redirected_output_is_utf8_under_a_code_page(arguments):
     env = os.environ | {"PYTHONIOENCODING": "cp1252"}
     done = subprocess.run(
