@@ -40,6 +40,27 @@ SPLIT = [
     f"{WORK}\n\n**Final Answer**\n\\[ \\boxed{{18}} \\]",
     f"{WORK}\n#### 18",
     f"Reasoning: {WORK}\nAnswer: 18",
+    f"## Reasoning\n{WORK}\n\n## Answer\n18",
+    f"## Thinking\n\n{WORK}\n\n## Final Response\n\n18",
+    f"analysis{WORK}assistantfinal18",
+    f"assistantanalysis{WORK}assistantcommentary to=functions.f json{{}}assistantfinal18",
+    f"<|channel>thought\n{WORK}\n<channel|>18<turn|>",
+    f"◁think▷{WORK}◁/think▷18",
+    f"{WORK}◁/think▷18",
+    f"<mm:think>{WORK}</mm:think>18",
+    f"<longcat_think>{WORK}</longcat_think>18",
+    f"<Thought>{WORK}</Thought>\n<Output>18</Output>",
+    f"<think>{WORK}</think><response>18</response>",
+    f"<|START_THINKING|>{WORK}<|END_THINKING|><|START_RESPONSE|>18<|END_RESPONSE|>",
+    f"<|begin_of_thought|>{WORK}<|end_of_thought|><|begin_of_solution|>18<|end_of_solution|>",
+    f"<|inner_prefix|>{WORK}<|inner_suffix|>18",
+    f"Here is my thought process:\n{WORK}\nHere is my response:\n18",
+    f"Here are my reasoning steps:\n{WORK}\n[BEGIN FINAL RESPONSE]\n18\n[END FINAL RESPONSE]",
+    f"Thinking...\n{WORK}\n...done thinking.\n\n18",
+    f"[[ ## reasoning ## ]]\n{WORK}\n\n[[ ## total ## ]]\n18\n\n[[ ## completed ## ]]",
+    json.dumps({"total": 18, "Chain of Thought": WORK}),
+    json.dumps({"thoughtProcess": WORK, "response": "18", "confidence": 0.9}),
+    json.dumps({"explanation": WORK, "finalAnswer": 18}),
 ]
 WHOLE = [
     "",
@@ -63,6 +84,12 @@ WHOLE = [
     '{"answer": "2"}',
     '{"city": "Paris", "reason": "It is the capital."}',
     '{"reasoning": "torn',
+    '{"dish": "Soup", "steps": ["Boil.", "Serve."]}',
+    '{"model": "m", "thinking": true}',
+    "analysis of variance compares the means of groups.",
+    "Thinking... no, I cannot recall it.",
+    "Kimi ends its reasoning with ◁/think▷ and then replies.",
+    "Gemma writes <|channel>thought, and later `<channel|>`.",
     "Here is the plan for the week ahead.\n#### 2026",
 ]
 
@@ -87,6 +114,9 @@ def test_leaves_whole(text):
         ("<think>Explain `</think>`.</think>b", ("Explain `</think>`.", "b")),
         (f"<think>a</think>{WORK} The answer is 18.", ("a", f"{WORK} The answer is 18.")),
         ("<|channel|>analysis<|message|>So far", ("So far", "")),
+        ("analysisSo far", ("So far", "")),
+        ("◁think▷So far", ("So far", "")),
+        ("<|channel>thought\n<channel|>Hello", ("", "Hello")),
         ("3 + 4 = 7, so the answer is 7.", ("3 + 4 = 7", "7")),
         ("Half of 7 is 3.5. The answer is 3.5.", ("Half of 7 is 3.5.", "3.5")),
         ("Only one fits them all. So the answer is (B).", ("Only one fits them all.", "(B)")),
@@ -105,6 +135,17 @@ def test_a_reply_that_was_cut_off_has_no_closing_answer(finish_reason):
     assert split_reply(text, finish_reason) == (None, text)
 
 
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ('{"reasoning": "Say \\"six\\", and \\u00', ('Say "six", and', "")),
+        ('{"rationale": "Add.", "total": 1', ("Add.", '{"total": 1')),
+    ],
+)
+def test_a_structured_reply_that_was_cut_off_keeps_its_reasoning(text, parts):
+    assert split_reply(text, "length") == parts
+
+
 @given(st.sampled_from(SPLIT), st.integers(1, 9))
 def test_chunk_boundaries_change_nothing(text, size):
     stream = ReplyStream()
@@ -115,13 +156,16 @@ def test_chunk_boundaries_change_nothing(text, size):
 
 PIECES = ["<think>", "</think>", "<answer>", "</answer>", "`", "```", "\n", " ", ". ", "a", "{"]
 PIECES += ["the answer is ", "Answer:", "**", "$", "\\boxed{", "}", "<|channel|>", "[THINK]"]
+PIECES += ["◁/think▷", "assistantfinal", "[[ ## reasoning ## ]]\n", "## Thinking\n"]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_invents_no_text(text):
     reasoning, answer = split_reply(text)
     assert set((reasoning or "") + answer) <= set(text + "\n")
-    assert reasoning != "" or set(text) & set("<[{"), "only markup can say that there was none"
+    assert reasoning != "" or set(text) & set("<[{◁#") or "assistantfinal" in text, (
+        "only markup can say that there was none"
+    )
 
 
 @pytest.mark.parametrize("piece", PIECES)

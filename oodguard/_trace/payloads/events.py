@@ -90,7 +90,7 @@ class Events:
         elif name == "data" and is_a(value, dict) and read_provided(value, self._draft):
             self.from_provider = self.is_known = True  # Whatever its frame is called.
         elif kind == "aside" and stated not in BLOCK_TYPES:
-            self._records.add(chunk)
+            self._records.add(None if name else chunk, may_be_whole=False)
         elif role_of(fields) not in (None, "assistant") or fields.get("special") is True:
             return
         elif kind in ("text", "aside") and name in ("", *_IN_THE_DRAFT):
@@ -153,15 +153,17 @@ class _Records:
     def __init__(self) -> None:
         self.count = 0
         self._last: Any = None
-        self._is_one_object = True
+        self._is_one_object, self._is_a_reply = True, False
         self._tokens: dict[str, Pieces] | None = {}
 
-    def add(self, chunk: object) -> None:
+    def add(self, chunk: object, *, may_be_whole: bool = True) -> None:
+        """One that states a `type` is an event, unless it turns out to grow."""
         self.count += 1
         if not (self._is_one_object or self._tokens):
             return
         data = data_of(chunk)
         self._is_one_object &= data is not None and extends(self._last, data)
+        self._is_a_reply |= may_be_whole or self._last not in (None, data)
         self._last = data
         texts = [x for x in data.items() if isinstance(x[1], str)] if isinstance(data, dict) else []
         if len(texts) > 1 or (self._tokens and texts and texts[0][0] not in self._tokens):
@@ -170,7 +172,7 @@ class _Records:
             self._tokens.setdefault(texts[0][0], Pieces()).add(texts[0][1])
 
     def whole(self) -> object:
-        if self._is_one_object and self._last:
+        if self._is_one_object and self._is_a_reply:
             return self._last
         for pieces in (self._tokens or {}).values():
             # Tokens carry the spaces between them, and the names in a list of things do not.

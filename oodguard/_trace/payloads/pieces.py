@@ -100,12 +100,10 @@ def _last_total(said: list[str]) -> str:
 
 def extends(old: Any, new: Any) -> bool:
     """Whether JSON data is a later state of one object that is being filled in."""
-    if not old or (type(old) is type(new) and isinstance(old, int | float)):
+    if not old:
         return True
-    if isinstance(old, str):
-        return isinstance(new, str) and new.startswith(old)
     if isinstance(old, list):
         return isinstance(new, list) and len(old) <= len(new) and all(map(extends, old, new))
     if isinstance(old, dict):
         return isinstance(new, dict) and all(extends(old[key], new.get(key)) for key in old)
-    return isinstance(new, float)
+    return str(new).startswith(str(old))

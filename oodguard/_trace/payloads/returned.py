@@ -19,7 +19,7 @@ _ENVELOPES = ("data", "body", "payload")
 # A provider's reply of a kind that is not known, such as an embedding. It is no model's words.
 _OF_A_PROVIDER = frozenset({"usage", "object", "created", "finish_reason", "ResponseMetadata"})
 _BOOKKEEPING = re.compile(
-    r"ok|success|status|status_?code|code|detail|errors?|time(?:stamp)?|latency|model|(?:.*_)?id"
+    r"ok|success|status|status_?[cC]ode|code|detail|errors?|time(?:stamp)?|latency|model|(?:.*_)?id"
     r"|(?:.*_)?(?:key|token|secret|password)|.*[a-z]Id|question|query|prompt|input"
 )
 # An envelope around a result around a reply.

@@ -23,9 +23,14 @@ _CUE = re.compile(
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_LABEL = re.compile(r"[#*_ ]{0,6}(?:reasoning|thinking|thought)[*_]{0,2}:[*_]{0,2}", re.IGNORECASE)
+_LABEL = re.compile(
+    r"[#*_ ]{0,6}(?:reasoning|thinking|thought|thought process|rationale)"
+    r"(?:[*_]{0,2}:[*_]{0,2}|[*_]{0,2}\r?\n)",
+    re.IGNORECASE,
+)
 _ANSWER_LABEL = re.compile(
-    r"^[#*_ ]{0,6}(?:final )?answer[*_]{0,2}:[*_]{0,2}", re.IGNORECASE | re.MULTILINE
+    r"^[#*_ ]{0,6}(?:(?:final )?answer|final response)(?:[*_]{0,2}:[*_]{0,2}|[*_]{0,2}\r?\n)",
+    re.IGNORECASE | re.MULTILINE,
 )
 _SIGN_OFF = re.compile(r"\. I hope (?:it is correct|this helps|that helps)[.!]?\Z")
 _ANOTHER_SENTENCE = re.compile(r"[^A-Z][.!?] [A-Z]|\n")

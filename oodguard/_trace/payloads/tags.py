@@ -113,7 +113,7 @@ def _split_at_answer(text: str) -> Split | None:
 
 def _unwrap(text: str) -> str:
     """The content of the <answer> element, closed or not, if there is one."""
-    for name in ("response", "output"):
+    for name in ("response", "output", "Output"):
         inner = text.strip().removeprefix(f"<{name}>")
         if inner != text.strip() and inner.endswith(f"</{name}>"):
             return inner.removesuffix(f"</{name}>")
