@@ -9,7 +9,7 @@ from typing import Any
 from oodguard._sdk.owners import OwnerFinder
 from oodguard._sdk.resent import transcribe
 from oodguard._trace.errors import InputError
-from oodguard._trace.payloads.fields import first, is_a, items
+from oodguard._trace.payloads.fields import first, from_json, is_a, items
 from oodguard._trace.payloads.messages import message_of, role_of
 from oodguard._trace.payloads.passages import PASSAGE_NAMES, read_passages
 from oodguard._trace.payloads.request import HISTORY_NAMES, Request, messages_in, read_request
@@ -94,7 +94,7 @@ class PromptFinder:
             len(names) == 1
             and bool(self._positional)
             and not self._extract
-            and (bool(self._prompt_names) or _may_be_a_prompt(names[0]))
+            and (bool(self._prompt_names) or (_may_be_a_prompt(names[0]) and names != ["body"]))
         )
 
     def find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request | None:
@@ -121,6 +121,8 @@ def _guesses(named: dict[str, Any], unnamed: tuple[Any, ...]) -> list[Any]:
     last = [name for name in names if name in _LAST_GUESSES or name in _MAYBE_PASSAGES]
     values = [*(named[name] for name in names if name not in last), *unnamed]
     values += [named[name] for name in last]
+    if "body" in names and (sent := from_json(named["body"])) is not named["body"]:
+        values.insert(0, sent)  # As boto3's `invoke_model` takes a request.
     # Other objects, such as a web framework's request body, are looked into last.
     return sorted(values, key=lambda value: not is_a(value, (str, list, tuple, dict)))
 

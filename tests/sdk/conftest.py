@@ -1,4 +1,6 @@
+import django
 import pytest
+from django.conf import settings
 
 from oodguard._sdk import outbox, question, safety
 from tests.sdk.support import Server
@@ -21,3 +23,10 @@ def server(monkeypatch):
         monkeypatch.setenv("OODGUARD_URL", started.url)
         yield started
         outbox.close_all()
+
+
+@pytest.fixture
+def django_settings():
+    if not settings.configured:
+        settings.configure(ALLOWED_HOSTS=["*"], LOGGING_CONFIG=None)
+        django.setup()

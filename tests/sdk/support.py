@@ -8,6 +8,7 @@ from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import dedent
 
+import oodguard
 from oodguard import Trace
 from oodguard._sdk import segments
 from oodguard._sdk.environment import default_home
@@ -21,6 +22,10 @@ import os, signal, sys, oodguard
 def ask(question):
     return "an answer"
 """
+
+
+def returned(value, **options):
+    return oodguard.watch(**options)(lambda question: value)("Why?")
 
 
 def spool_files():
@@ -55,8 +60,6 @@ def summed(drops):
 
 
 def drops():
-    import oodguard
-
     oodguard.flush(0)
     return summed(record.body for record in spooled("drops"))
 

@@ -102,4 +102,7 @@ def test_passages_under_a_name_that_may_mean_something_else(name, value, passage
 def test_they_are_the_prompt_only_where_nothing_else_is():
     watch(lambda docs, ask: "a")([PASSAGE], "Why?")
     watch(lambda docs, limit: "a")([PASSAGE], 3)
-    assert [(each.prompt, each.passages) for each in traces()] == [("Why?", (PASSAGE,)), (PASSAGE, ())]
+    assert [(each.prompt, each.passages) for each in traces()] == [
+        ("Why?", (PASSAGE,)),
+        (PASSAGE, ()),
+    ]

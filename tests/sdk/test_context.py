@@ -78,7 +78,9 @@ def test_one_that_is_left_open_gives_nothing_to_later_requests_and_takes_nothing
 async def async_turn(user):
     with oodguard.context(user=user):
         yield
-        await asyncio.gather(ask_later(f"{user}'s task"), asyncio.to_thread(ask, f"{user}'s thread"))
+        await asyncio.gather(
+            ask_later(f"{user}'s task"), asyncio.to_thread(ask, f"{user}'s thread")
+        )
         yield ask(user)
 
 

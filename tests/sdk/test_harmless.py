@@ -18,32 +18,22 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
-import django
 import flask
 import pytest
 import requests
 import urllib3
-from django import conf, http
+from django import http
 from django.middleware.common import CommonMiddleware
 from django.test import RequestFactory
 from django.utils.functional import SimpleLazyObject
 from werkzeug.local import LocalProxy
 
 import oodguard
-from tests.sdk.support import Server, drops, only_trace, traces
+from tests.sdk.support import Server, drops, only_trace, returned, traces
+
+pytestmark = pytest.mark.usefixtures("django_settings")
 
 PIECES = ["There are ", "42 pens."]
-
-
-@pytest.fixture(autouse=True)
-def _django():
-    if not conf.settings.configured:
-        conf.settings.configure(ALLOWED_HOSTS=["*"], LOGGING_CONFIG=None)
-        django.setup()
-
-
-def returned(value):
-    return oodguard.watch(lambda question: value)("Why?")
 
 
 class EventStreamConfig:

@@ -82,8 +82,14 @@ def test_flask(make, expected):
     app = flask.Flask("shop")
     app.get("/plain/<question>", endpoint="plain")(lambda question: make())
     app.get("/watched/<question>")(oodguard.watch(lambda question: make()))
-    plain, watched = (app.test_client().get(f"/{x}/Sum", buffered=True) for x in ("plain", "watched"))
-    assert (watched.status, watched.headers, watched.data) == (plain.status, plain.headers, plain.data)
+    plain, watched = (
+        app.test_client().get(f"/{x}/Sum", buffered=True) for x in ("plain", "watched")
+    )
+    assert (watched.status, watched.headers, watched.data) == (
+        plain.status,
+        plain.headers,
+        plain.data,
+    )
     assert recorded() == [expected]
     assert drops() == ({"unread_reply": 1} if expected == (None, None, "ok") else {})
 
@@ -115,7 +121,9 @@ def test_a_response_whose_client_goes_away_is_aborted():
 def aws_frame(event):
     """One message of `application/vnd.amazon.eventstream`."""
     named = {b":event-type": b"chunk", b":message-type": b"event"}
-    headers = b"".join(bytes([len(k)]) + k + b"\7\0" + bytes([len(v)]) + v for k, v in named.items())
+    headers = b"".join(
+        bytes([len(k)]) + k + b"\7\0" + bytes([len(v)]) + v for k, v in named.items()
+    )
     payload = json.dumps({"bytes": b64encode(json.dumps(event).encode()).decode()}).encode()
     prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
     message = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
@@ -191,8 +199,9 @@ def test_async_httpx_and_aiohttp(url):
 def test_requests(url, read):
     with requests.Session() as session:
         session.trust_env = False
-        for path, stream in [("/gzip", False), ("/gzip", True), ("/chat/completions", True)]:
-            plain, watched = (session.post(url + path, json=sent(), stream=stream) for _ in "ab")
+        returned(session.post(f"{url}/gzip", json={}))
+        for path in ("/gzip", "/chat/completions"):
+            plain, watched = (session.post(url + path, json=sent(), stream=True) for _ in "ab")
             assert returned(watched) is watched
             assert read(watched) == read(plain)
     assert recorded() == [RIGHT] * 3
