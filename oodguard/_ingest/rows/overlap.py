@@ -87,11 +87,37 @@ class Overlap:
             self._seen.count(_OVERLAPS)
         self._seen.count(b"last" + points[-1].alone)
         examples = self._examples(calls, points) if len(calls) > 1 else 0
+        unedited = self._unedited(calls, points)
+        return max(unedited, self._in_other_rows(calls, points, ends, own, examples))
+
+    def _unedited(self, calls: Sequence[Trace], points: Sequence[_Point]) -> int:
+        """How many first calls it shares with an earlier copy, whose next turn was then edited."""
+        last, shared = calls[-1], 0
+        whose = b"copy" + _scope(last) + _digest(None if last.session else last.id)
+        is_certain = bool(last.session or last.id)
+        for place, (call, point) in enumerate(zip(calls[:-1], points, strict=False), start=1):
+            # Strangers may open alike too, but are hardly told the same at length.
+            is_telling = last.user or len(call.answer or "") >= _TELLING_ANSWER
+            is_sure = is_certain or (is_telling and not _GREETING.fullmatch(call.prompt))
+            if self._seen.count(whose + point.answered) > 1 and is_sure:
+                shared = place
+        return shared
+
+    def _in_other_rows(
+        self,
+        calls: Sequence[Trace],
+        points: Sequence[_Point],
+        ends: Sequence[bytes],
+        own: bytes,
+        examples: int,
+    ) -> int:
+        last, scope = calls[-1], _scope(calls[-1])
         for place in reversed(range(examples, len(calls) - 1)):
             for end in (ends[place], scope + points[place].asked):
                 if (rows := self._count(end) - (end == own)) > 0:
                     self._seen.count(_OVERLAPS)
-                    second = points[place + 1].asked if place == examples else None
+                    is_common = place == examples and _GREETING.fullmatch(calls[place].prompt)
+                    second = points[place + 1].asked if is_common else None
                     if self._goes_on(last, end, rows, second):
                         return place + 1
         return len(calls) - 1 if self._is_trimmed(scope, points) else examples
@@ -106,7 +132,7 @@ class Overlap:
     def _goes_on(self, last: Trace, end: bytes, rows: int, second: bytes | None) -> bool:
         """Whether a row goes on from the `rows` that end as it begins.
 
-        `second` is what it asked next, where they share only its first call.
+        `second` is what it asked next, where they share only a greeting.
         """
         if last.session or (last.id and self._count(end + _digest(last.id))):
             return True
@@ -121,8 +147,11 @@ class Overlap:
 
     def _examples(self, calls: Sequence[Trace], points: Sequence[_Point]) -> int:
         self._seen.count(_LONG_ROWS)
+        whose = calls[-1].session or calls[-1].id
         for place in range(1, len(calls)):
-            if self._seen.count(b"asked" + points[place].asked) == 1:
+            # Edits of one conversation lead on in many ways too.
+            is_edit = whose and self._seen.count(_digest(whose) + points[place].before) > 1
+            if self._seen.count(b"asked" + points[place].asked) == 1 and not is_edit:
                 self._seen.count(b"after" + points[place - 1].answered)
         least = min(_EXAMPLE_PROMPTS, max(_FEWEST_EXAMPLE_PROMPTS, self._count(_LONG_ROWS)))
         examples = 0
