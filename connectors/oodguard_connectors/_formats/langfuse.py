@@ -25,11 +25,16 @@ class LangfuseFormat:
 
     def traces(self, record: Mapping[str, Any]) -> Iterator[Trace]:
         parent = mapping(record.get("trace")) or record
-        return traces_of_each(
-            _call(observation, parent)
-            for observation in _observations(record)
-            if _type(observation) == "GENERATION"
-        )
+        calls = [each for each in _observations(record) if _type(each) == "GENERATION"]
+        # A score of the whole trace goes to the call that ended it.
+        last = max(reversed(calls), key=lambda each: str(each.get("startTime")), default={})
+        scores: dict[str, list[Mapping[str, Any]]] = {}
+        listed = () if _is_observation(record) else items(parent.get("scores"))
+        for score in map(mapping, listed):
+            if score.get("dataType") != "CATEGORICAL":  # Its number is only a category's code.
+                of = text(score.get("observationId") or last.get("id"))
+                scores.setdefault(of, []).append(score)
+        return traces_of_each(_call(c, parent, scores.get(text(c.get("id")))) for c in calls)
 
 
 def _observations(record: Mapping[str, Any]) -> list[Mapping[str, Any]]:
@@ -51,7 +56,7 @@ def _type(observation: Mapping[str, Any]) -> str:
     return text(observation.get("type")).strip().upper()
 
 
-def _call(observation: Mapping[str, Any], parent: Mapping[str, Any]) -> LoggedCall:
+def _call(observation: Mapping[str, Any], parent: Mapping[str, Any], scores: object) -> LoggedCall:
     usage = mapping(first(observation, "usageDetails", "usage_details", "usage"))
     # Langfuse states 0 for a model that it has no price for.
     costs = mapping(first(observation, "costDetails", "cost_details"))
@@ -70,6 +75,7 @@ def _call(observation: Mapping[str, Any], parent: Mapping[str, Any]) -> LoggedCa
         usage={"reasoning_tokens": next(reasoned, None), **usage},
         cost=first(costs, "total") or first(observation, *_COST) or None,
         tools=attributes.get("gen_ai.tool.definitions") or metadata.get("tools"),
+        scores=scores or observation.get("scores"),
         session=first(observation, "sessionId", "session_id") or parent.get("sessionId"),
         user=first(observation, "userId", "user_id") or parent.get("userId"),
         tags={"trace_id": first(observation, "traceId", "trace_id")},

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from oodguard._ingest.files.container_lines import cri_record, joined
+from oodguard._ingest.rows.envelopes import object_in
 from oodguard._ingest.rows.record import (
     TOO_DEEP,
     TOO_INTRICATE,
@@ -23,10 +25,15 @@ _GAP = re.compile(f"[{_FILLER}]*")
 _SPARE_COMMA = re.compile(r",\s*[\]}]")
 # Each one costs another parse of the row.
 _MOST_SPARE_COMMAS = 20
+_LEAD = re.compile(r'[^"{]{1,1000}(?<=[\s:=])\{')
 REMARKS = ("#", "//", "```")
 
 
 def read_lines(lines: Iterable[str]) -> Iterator[Record]:
+    return joined(_each_line(lines))
+
+
+def _each_line(lines: Iterable[str]) -> Iterator[Record]:
     started = False
     for number, line in enumerate(lines, start=1):
         # A title above the first record is no record.
@@ -53,8 +60,17 @@ def parse_line(line: str, number: int | None) -> list[Record]:
             records.append(Record(value, number, text[at:end]))
             at = after_gap(text, end)
     except (ValueError, RecursionError) as error:
-        return [unparsed(text, number, why_unparsed(error))]
+        return [logged_line(line, number) or unparsed(text, number, why_unparsed(error))]
     return records
+
+
+def logged_line(line: str, number: int | None = None) -> Record | None:
+    """An object after a logger's own words, such as its time and level."""
+    if record := cri_record(line, number):
+        return record
+    # A quote before the object shows a table's cell, or the end of a torn line.
+    is_led = _LEAD.match(line) and object_in(line) is not None
+    return Record({"log": line}, number, line.strip()) if is_led else None
 
 
 def decode(text: str, at: int = 0) -> tuple[Any, int]:

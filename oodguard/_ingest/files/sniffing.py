@@ -9,7 +9,7 @@ from typing import IO, Any, Literal
 from oodguard._ingest.files import parquet
 from oodguard._ingest.files.header import Header, find_header
 from oodguard._ingest.files.json_document import read_document
-from oodguard._ingest.files.json_lines import REMARKS, decode, read_lines
+from oodguard._ingest.files.json_lines import REMARKS, decode, logged_line, read_lines
 from oodguard._ingest.files.opening import Peeked, bounded_lines, encoding_of, open_bytes, open_text
 from oodguard._ingest.files.table import read_table
 from oodguard._ingest.rows.names import FieldMap, usual_field
@@ -35,7 +35,7 @@ def records_in(
             )
         head = _head_text(stream, encoding)
         text = open_text(stream, encoding)
-        match _kind_of(head, note):
+        match _kind_of(head, field_map, note):
             case "lines":
                 yield from read_lines(bounded_lines(text))
             case "document":
@@ -62,7 +62,9 @@ def _head_text(stream: Peeked, encoding: str) -> str:
     return head.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _kind_of(head: str, note: Callable[[str], None]) -> Literal["lines", "document", "table"]:
+def _kind_of(
+    head: str, field_map: FieldMap, note: Callable[[str], None]
+) -> Literal["lines", "document", "table"]:
     """JSON Lines, other JSON, or CSV and the like."""
     stripped = (line.strip(" \t\x1e\ufeff\xa0") for line in head.split("\n"))
     meant = (
@@ -70,9 +72,12 @@ def _kind_of(head: str, note: Callable[[str], None]) -> Literal["lines", "docume
     )
     numbered = dict(islice(meant, 200))
     lines = list(numbered.values())
+    if lines and lines[0].startswith('"{\\"'):  # JSON that was encoded twice.
+        return "lines"
     start = next((n for n, line in enumerate(lines) if _JSON_START.match(line)), None)
     if start is None:
-        return "table"
+        by_number = field_map.columns.get("prompt", "").isdigit()
+        return "lines" if not by_number and _is_a_text_log(lines) else "table"
     first, *rest = lines[start:]
     if start and _is_in_a_table(lines[:start], lines[start:]):
         return "table"
@@ -83,6 +88,16 @@ def _kind_of(head: str, note: Callable[[str], None]) -> Literal["lines", "docume
     # The first record is broken, or goes on over several lines, or is longer than the head.
     opens_more = first[0] == "[" or first.endswith(("[", "{")) or not rest
     return "document" if opens_more or all(line[0] in '"}]' for line in rest[:1]) else "lines"
+
+
+def _is_a_text_log(lines: list[str]) -> bool:
+    """Whether objects follow a logger's words, and are not the last column under a header."""
+    logged = [logged_line(line) is not None for line in lines]
+    if not any(logged):
+        return False
+    above = lines[: logged.index(True)]
+    is_headed = len(above) == 1 and re.search(r"[\t|;]", above[0]) and all(logged[1:])
+    return not (is_headed or any(map(_names_the_prompt, above)))
 
 
 def _is_in_a_table(above: list[str], lines: list[str]) -> bool:

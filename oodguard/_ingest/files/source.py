@@ -80,7 +80,7 @@ class _File:
 
     def _records(self) -> Iterator[Record]:
         reader = self._reader
-        return records_in(self._path, reader.field_map, reader.is_row, reader.notes.add)
+        return records_in(self._path, reader.field_map, reader.finder.is_row, reader.notes.add)
 
     def _records_again(self) -> Iterator[Record]:
         """A pipe cannot be read twice, so there only the rows at hand are looked through."""
@@ -99,7 +99,9 @@ class _File:
             raise InputError(f"line {first.line}: {first.reason}")
         if not self._reader.field_map.columns:
             return
-        records = [each.value for each in self._chunk if self._reader.is_row(each.value)]
+        finder = self._reader.finder
+        outer = (each.value for each in self._chunk if finder.is_row(each.value))
+        records = [{**each, **(finder.call_in(each) or {})} for each in outer]
         for name, column in self._reader.field_map.columns.items():
             if column and records and not any(_has(record, column) for record in records):
                 problem = f"there is no column {column!r} to read {name} from"

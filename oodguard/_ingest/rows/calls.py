@@ -40,6 +40,14 @@ class RowWithCalls(Trace):
         )
 
 
+def named_by(as_written: Trace, row: Trace) -> Trace:
+    """The calls of `row`, under the id and the record of repeats that another reading gave it."""
+    if not isinstance(row, RowWithCalls):
+        return RowWithCalls.of(as_written, [row])
+    fields = dict(zip(TRACE_FIELDS, field_values(as_written), strict=True))
+    return replace(row, **fields, as_read=as_written)
+
+
 def calls_of(row: Trace) -> list[Trace]:
     """In order. The last has the row's id, and the others that id and their number."""
     if not isinstance(row, RowWithCalls):

@@ -47,6 +47,7 @@ _OF_RUNS = {
     for name in names.split()
 }
 _SECRET = re.compile(r"(?:key|secret|password|passwd|token|authorization|cookie|credentials?)$")
+_SCORE = re.compile(r"(?:metadata\.)?scores\.(.+)", re.IGNORECASE)
 _STEP = re.compile(r"[^.\[\]]+")
 
 
@@ -58,6 +59,8 @@ class Layout:
     """The columns that may become tags."""
     of_runs: Mapping[str, str]
     """By what it may tell of a whole conversation or run, a column."""
+    scores: Mapping[str, str]
+    """By column, the name of the one score that it holds."""
 
 
 def cells_of(record: Mapping[Any, Any]) -> dict[str, Any]:
@@ -88,7 +91,8 @@ def layout_of(columns: tuple[str, ...]) -> Layout:
             others.append(column)
     candidates = {name: tuple(c for *_, c in sorted(found)) for name, found in ranked.items()}
     of_runs = {_OF_RUNS[plain(c)]: c for c in reversed(columns) if plain(c) in _OF_RUNS}
-    return Layout(candidates, tuple(others), of_runs)
+    scores = {c: named[1] for c in columns if (named := _SCORE.fullmatch(c.strip()))}
+    return Layout(candidates, tuple(others), of_runs, scores)
 
 
 def _is_taggable(column: str) -> bool:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from oodguard._ingest.rows import values
+from oodguard._ingest.rows.bodies import reply_body, request_body
 from oodguard._ingest.rows.times import parse_time
 from oodguard._trace.payloads.build import make_trace
 from oodguard._trace.payloads.draft import Draft, Reply
@@ -71,6 +73,8 @@ class LoggedCall:
     passages: object = None
     response_id: object = None
     """The provider's id of the reply, where that is logged beside it."""
+    scores: object = None
+    """What evaluations made of the reply: names with numbers, or objects with both."""
     session: object = None
     user: object = None
     tags: Mapping[str, object] = field(default_factory=dict)
@@ -94,6 +98,7 @@ class LoggedCall:
             passages=request.passages or read_passages(from_json(self.passages)),
             response_id=reply.id or label(self.response_id),
             status="aborted" if broke_off else None,
+            scores=_scores(self.scores),
             session=label(self.session),
             user=label(self.user),
             tags={name: tag for name, value in self.tags.items() if (tag := label(value))},
@@ -102,7 +107,7 @@ class LoggedCall:
     def _request(self) -> Request:
         if isinstance(self.request, Request):
             return self.request
-        value = from_json(self.request)
+        value = request_body(self.request) or from_json(self.request)
         if _is_torn(value):
             raise ValueError(
                 "the messages are not whole JSON. If the tracer cut them short, raise its limit "
@@ -123,6 +128,8 @@ class LoggedCall:
     def _reply(self, logged: object, model: str | None) -> Reply:
         draft = Draft()
         value = from_json(logged)
+        if isinstance(value, str) and (body := reply_body(value)):
+            logged = value = body
         recorded = (value not in _NOTHING or logged == "[]") and not _is_torn(value)
         if isinstance(logged, str) and not any(map(mapping, items(value) or [value])):
             value = logged  # A list that holds no message is what the model wrote.
@@ -173,6 +180,13 @@ def label(value: object) -> str | None:
     if value is None or isinstance(value, (Mapping, list, bool)):
         return None
     return None if (written := str(value).strip()) in ("", "null") else written
+
+
+def _scores(stated: object) -> dict[str, float] | None:
+    try:
+        return values.scores(stated) if stated else None
+    except ValueError:  # Feedback is often only words.
+        return None
 
 
 def _events(stream: object) -> list[object]:

@@ -1,25 +1,29 @@
 """Reading a trace from a record in no particular tool's format."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from oodguard._ingest.rows import values
+from oodguard._ingest.rows.bodies import reply_body, request_body
+from oodguard._ingest.rows.cells import (
+    WHOLE_COLUMNS,
+    reply_data,
+    reply_in,
+    request_data,
+    request_in,
+)
 from oodguard._ingest.rows.layout import cells_of, find, layout_of
 from oodguard._ingest.rows.names import FieldMap, plain
-from oodguard._ingest.rows.runs import is_steps
+from oodguard._ingest.rows.runs import is_steps, task_in
 from oodguard._ingest.rows.times import NotATimeError, is_time_of_day
 from oodguard._ingest.rows.values import restore
 from oodguard._trace.payloads.build import make_trace
 from oodguard._trace.payloads.draft import Reply
-from oodguard._trace.payloads.fields import fields_of, first
-from oodguard._trace.payloads.messages import message_of, role_of
-from oodguard._trace.payloads.reply import read_reply
-from oodguard._trace.payloads.request import Request, read_request
-from oodguard._trace.payloads.split import split_reply
+from oodguard._trace.payloads.request import Request
 from oodguard._trace.records import FIELDS, FIRST_FIELDS, TRACE_FIELDS, Trace
 
 # The prompt, the answer and the time may each take several columns, and are read apart.
@@ -34,10 +38,6 @@ _MAY_SAY_NONE = ("prompt", "answer", "expected", "reasoning_kind")
 _MOST_TAGS = 32
 _LONGEST_TAG = 200
 _GOLD_REASONING = {"goldreasoning", "expectedreasoning", "referencereasoning"}
-
-_BODY_COLUMNS = ("messages", "conversation", "conversations", "request", "inputs")
-_CHAT = re.compile(r"""\s{0,9}\[\s{0,99}\{.{0,20000}?["'](?:role|from)["']\s?:""", re.DOTALL)
-_PROVIDER_KEYS = {"choices", "candidates", "role", "usage", "done", "generations"}
 
 
 class NoPromptError(ValueError):
@@ -71,6 +71,9 @@ class Row:
         *,
         semicolons: bool = False,
     ) -> None:
+        self._opens = True
+        self.opened = False
+        """Whether a request or a reply was logged as text, and had to be opened."""
         self._record = record
         self._mapped = field_map.columns
         self._parse_time = parse_time
@@ -90,6 +93,8 @@ class Row:
         fields = self._fields(_READERS)
         request, reply = self._call(fields)
         fields["time"] = self._time()
+        if self._layout.scores and "scores" not in self._mapped:
+            fields["scores"] = self._scores() | fields.get("scores", {})
         spare = self._spare_tags()
         self._stated_tags = fields.get("tags", {})
         fields["tags"] = spare | self._stated_tags
@@ -105,6 +110,12 @@ class Row:
             fields.pop("history", None)
         return make_trace(request, reply, **fields)
 
+    def as_written(self) -> Trace:
+        """With nothing opened. This names the row, so opening more never gives it another id."""
+        unopened = copy(self)
+        unopened._opens, unopened.taken = False, Taken()
+        return unopened.trace()
+
     def only_tags(self, tags: Mapping[str, str]) -> Mapping[str, str]:
         """Without the columns that a field took."""
         taken = self.taken.columns
@@ -114,9 +125,13 @@ class Row:
     def of_run(self, part: str) -> tuple[str, Any]:
         """The column that may tell this of a whole run, and its value, if no field took it."""
         column = self._layout.of_runs.get(part, "")
-        is_free = self.taken.columns.get(column, "tags") == "tags"
+        is_free = self.taken.columns.get(column, "tags") == "tags" or self._opens_with_task(column)
         cell = self._cells.get(column) if is_free and plain(column) not in self._claimed else None
         return column, None if values.is_null(cell) else cell
+
+    def _opens_with_task(self, column: str) -> bool:
+        cell = self._cells.get(column)
+        return isinstance(cell, str) and self.taken.columns[column] == "prompt" and is_steps(cell)
 
     def has_column(self, name: str) -> bool:
         return bool(self._columns(name))
@@ -148,6 +163,25 @@ class Row:
                     self.taken.columns[column] = name
                     break
         return read
+
+    def _scores(self) -> dict[str, float]:
+        """Those that have a column each."""
+        read = {}
+        for column, name in self._layout.scores.items():
+            if not values.is_null(cell := self._cells[column]):
+                try:
+                    read[name] = values.score(cell)
+                except ValueError as wanted:
+                    self.taken.doubts[column] = f"{values.text(cell)[:40]!r} is not {wanted}"
+                else:
+                    self.taken.columns[column] = "scores"
+        return read
+
+    def _body(self, cell: Any, body: Any) -> Any:
+        if not self._opens or body is None or body == cell:
+            return cell
+        self.opened = True
+        return body
 
     def _read(self, name: str, column: str, cell: Any) -> Any:
         reader = _READERS[name]
@@ -193,7 +227,9 @@ class Row:
     def _reply(self, fields: dict[str, Any], model: str | None) -> Reply | None:
         reply, split = None, "reasoning" not in fields
         for column, cell in self.candidates("answer"):
-            read = reply_in(cell, fields.get("finish_reason"), model, split=split)
+            if isinstance(data := reply_data(cell), str):
+                data = self._body(data, reply_body(data))
+            read = reply_in(cell, data, fields.get("finish_reason"), model, split=split)
             if reply is None:
                 self.taken.columns[column] = "answer"
                 reply = read
@@ -212,7 +248,9 @@ class Row:
             if values.is_absent(cell):
                 continue
             try:
-                request, reply, messages = request_in(column, cell)
+                data = request_data(column, cell)
+                body = request_body(data, with_reply=plain(column) in WHOLE_COLUMNS)
+                request, reply, messages = request_in(cell, self._body(data, body))
             except ValueError as error:
                 problem = f"{column!r} holds no prompt: {error}"
                 continue
@@ -228,7 +266,8 @@ class Row:
             return []
         turns, task = self.of_run("turns"), self.of_run("task")
         if is_steps(turns[1]):
-            return [task] if isinstance(task[1], str) else []
+            task = task if isinstance(task[1], str) else (turns[0], task_in(turns[1]))
+            return [task] if task[1] else []
         chats = [turns, *self._columns("history")]
         return [(column, chat) for column, cell in chats if (chat := values.messages(cell))]
 
@@ -291,57 +330,3 @@ def _exported_cells(record: Mapping[Any, Any]) -> dict[str, Any]:
 
 def _tag_name(column: str) -> str:
     return column.strip().removeprefix("metadata.")
-
-
-def request_in(column: str, cell: Any) -> tuple[Request, Reply, Sequence[Any]]:
-    """What was asked, the reply where the cell is a chat that ends with one, and its messages."""
-    # A prompt that is merely JSON stays as it is: its wrapping is what the format axis looks at.
-    if isinstance(cell, str) and (plain(column) in _BODY_COLUMNS or _CHAT.match(cell)):
-        with suppress(ValueError):
-            return _request_in(values.unquoted(cell))
-    return _request_in(cell)
-
-
-def _request_in(cell: Any) -> tuple[Request, Reply, Sequence[Any]]:
-    if isinstance(cell, bool):
-        raise ValueError("it is true or false, not text")
-    if not isinstance(cell, str) and (array := values.listed(cell)):
-        cell = array
-    if not isinstance(cell, Mapping | list | tuple):
-        return Request(values.text(cell)), Reply(), ()
-    try:
-        request = read_request(cell)
-    except ValueError:
-        if (inner := _member(cell, "prompt")) is None:
-            raise
-        return _request_in(inner)
-    chat = cell.get("messages") if isinstance(cell, Mapping) else cell
-    if not isinstance(chat, list | tuple) or not chat:
-        inner = first(fields_of(cell), "contents", "input", "conversations")
-        return request, Reply(), values.messages(inner)
-    if role_of(message_of(chat[-1])) == "assistant":
-        with suppress(ValueError):
-            return request, read_reply(chat, request.model), chat
-    return request, Reply(), chat
-
-
-def reply_in(cell: Any, finish_reason: str | None, model: str | None, *, split: bool) -> Reply:
-    """`split` is false where the reasoning has a column of its own."""
-    parsed = values.structured(cell)
-    if isinstance(cell, Mapping | list | tuple) or (
-        isinstance(parsed, Mapping) and _PROVIDER_KEYS & parsed.keys()
-    ):
-        with suppress(ValueError):
-            return read_reply(parsed, model)
-        if (inner := _member(cell, "answer")) is not None:
-            cell = inner
-    text = values.text(cell)
-    reasoning, answer = split_reply(text, finish_reason) if split else (None, text)
-    return Reply(reasoning=reasoning, answer=answer)
-
-
-def _member(cell: Any, field: str) -> Any:
-    if not isinstance(cell, Mapping):
-        return None
-    names = layout_of(tuple(map(str, cell))).candidates.get(field, ())
-    return cell.get(names[0]) if names else None

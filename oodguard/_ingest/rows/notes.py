@@ -1,8 +1,6 @@
 """Telling the user how their rows were read, each thing once."""
 
-import shlex
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from oodguard._ingest.rows.mapping import Taken
 from oodguard._trace.records import TRACE_FIELDS, Trace
@@ -64,25 +62,3 @@ def listed(columns: Iterable[object]) -> str:
     names = [repr(str(column)[:60]) for column in columns]
     more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
     return ", ".join(names[:_MOST_LISTED]) + more
-
-
-def no_prompt(record: Mapping[Any, Any], mapped: str | None) -> str:
-    """Lists the record's columns, and the --map that would most likely help."""
-    leaves = dict(_leaves(record, ""))
-    if not leaves:
-        return "the row is empty"
-    problem = f"there is no column {mapped!r}" if mapped else "no column is named like a prompt"
-    wordiest = max(leaves, key=lambda path: str(leaves[path])[:2000].count(" "))
-    mend = f"Name the one with the prompt, as in --map {shlex.quote(f'prompt={wordiest[:60]}')}"
-    if any(path.count(" ") > 2 or path.endswith("?") for path in leaves):
-        number = list(leaves).index(wordiest) + 1
-        mend = f"If there is no header, give the prompt's column by number: --map prompt={number}"
-    return f"{problem}. The columns are {listed(leaves)}. {mend}"
-
-
-def _leaves(record: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        if isinstance(value, Mapping) and value and prefix.count(".") < 3:
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

@@ -13,7 +13,15 @@ from oodguard._trace.payloads.build import make_trace
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.payloads.fields import first, first_text
 from oodguard._trace.payloads.messages import message_of
-from oodguard._trace.payloads.react import MOST_CALLS, OF_THE_SESSION, Step, calls_of_steps, step_of
+from oodguard._trace.payloads.react import (
+    MOST_CALLS,
+    OF_THE_SESSION,
+    Step,
+    calls_of_steps,
+    split_task,
+    step_of,
+    steps_in,
+)
 from oodguard._trace.payloads.reply import read_reply
 from oodguard._trace.payloads.request import Request, request_of
 from oodguard._trace.payloads.tools import calls_in
@@ -90,14 +98,26 @@ def _is_example(value: object) -> bool:
 
 
 def is_steps(cell: object) -> bool:
+    """Whether it is a list of an agent's steps, or their text in ReAct."""
+    if isinstance(cell, str) and not values.listed(cell):
+        return bool(steps_in(cell))
     step = next(iter(values.listed(cell)), None)
     return isinstance(step, Mapping) and not _named(step).keys().isdisjoint(_ACTION)
 
 
-def calls_in_steps(row: Trace, listed: Sequence[Any]) -> list[Trace]:
+def task_in(cell: object) -> str:
+    """What the text of a run says before its first step."""
+    return split_task(cell)[0] if isinstance(cell, str) and not values.listed(cell) else ""
+
+
+def calls_in_steps(row: Trace, cell: Any) -> list[Trace]:
     """One for each step, and one more for the row's answer if no step gave it."""
-    _check_length(len(listed))
-    steps = [_step(_named(each)) for each in listed if isinstance(each, Mapping)]
+    if listed := values.listed(cell):
+        _check_length(len(listed))
+        steps = [_step(_named(each)) for each in listed if isinstance(each, Mapping)]
+    else:
+        steps = steps_in(split_task(cell)[1]) or steps_in(cell)
+        _check_length(len(steps))
     if row.answer and steps[-1].call:
         steps.append(Step(row.reasoning or "", answer=row.answer))
     elif row.answer and not steps[-1].answer:

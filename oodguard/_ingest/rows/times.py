@@ -14,6 +14,7 @@ from oodguard._trace.records import as_utc
 
 # No way of writing a time is this long, and a lenient parser is slow on prose.
 _LONGEST = 100
+_WRAPPED = ("$date", "seconds", "_seconds", "timestamp")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001 - a spreadsheet counts wall-clock days
 _SPREADSHEET_DAYS = (36_526, 73_051)  # The years 2000 to 2099.
@@ -79,8 +80,8 @@ def parse_time(value: object, order: DateOrder | None = None, zone: tzinfo = UTC
     >>> parse_time("31/01/2026 2:30 PM GMT+1").isoformat()
     '2026-01-31T13:30:00+00:00'
     """
-    if isinstance(value, Mapping):  # MongoDB and protobuf wrap their times.
-        value = value.get("$date", value.get("seconds", value.get("_seconds")))
+    if isinstance(value, Mapping):  # MongoDB, protobuf and loguru wrap their times.
+        value = next((value[name] for name in _WRAPPED if name in value), None)
     text = value.isoformat() if isinstance(value, date) else str(value)[: _LONGEST + 1]
     text = unicodedata.normalize("NFKC", text).strip().replace("\N{MINUS SIGN}", "-")
     try:

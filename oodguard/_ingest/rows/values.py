@@ -1,20 +1,20 @@
 """Reading one cell as the type that a field wants. Each reader raises `ValueError` if it cannot."""
 
-import ast
 import json
 import math
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache, partial
 from typing import Any, cast, get_args
 
+from oodguard._ingest.rows.reprs import from_repr, is_collection
 from oodguard._trace.declaration import TraceField, UserText
 from oodguard._trace.history import Message
-from oodguard._trace.payloads.fields import from_json
+from oodguard._trace.payloads.fields import fields_of, first, from_json
 from oodguard._trace.payloads.messages import message_of
 from oodguard._trace.payloads.passages import read_passages
 from oodguard._trace.payloads.request import messages_in
@@ -69,13 +69,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # A database that folds names makes one word of latencyMs.
 _BEFORE_UNIT = re.compile(r"^.*(?:latency|duration|elapsed|time)")
 
-# Python's parser takes many times the size of its input in memory.
-_LONGEST_LITERAL = 2**18
-# NumPy writes no comma after an item, and Python would join two texts into one.
-_ARRAY_ITEM = re.compile(
-    r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|\})(\s++(?=['"{]))?""", re.DOTALL
-)
-
+_SCORE = ("value", "score", "avg")
 _FORMULA = re.compile(r"'*+(?:[\t\r]|\s*+[=+\-@＝＋－＠])")
 _NUMBER = re.compile(r"[-+]\d+(?:\.\d+)?")
 
@@ -110,11 +104,16 @@ def structured(value: Any) -> Any:
 def unquoted(value: Any) -> Any:
     """Also from Python's own spelling, in which pandas writes a list to CSV."""
     parsed = structured(value)
-    is_source = isinstance(parsed, str) and parsed.startswith(("[{'", "{'", "['", '["', "[[", "[("))
-    if is_source and len(parsed) < _LONGEST_LITERAL:
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return ast.literal_eval(_ARRAY_ITEM.sub(lambda it: it[1] + "," * bool(it[2]), parsed))
-    return parsed
+    return from_repr(parsed) if isinstance(parsed, str) and is_collection(parsed) else parsed
+
+
+def revived(value: Any) -> Any:
+    """Also an object from its `repr`, and JSON that was written as a JSON string."""
+    if isinstance(value, str) and value.startswith(('"{', '"[')):
+        with suppress(ValueError):
+            value = json.loads(value)
+    parsed = structured(value)
+    return from_repr(parsed) if isinstance(parsed, str) else parsed
 
 
 def listed(value: Any) -> Sequence[Any]:
@@ -286,6 +285,49 @@ def number(value: object) -> float:
     raise ValueError("a number")
 
 
+def score(value: object) -> float:
+    """A number, or a verdict as 1 or 0.
+
+    >>> score("0,85"), score("85%"), score(True), score("fail")
+    (0.85, 0.85, 1.0, 0.0)
+    """
+    if (word := _word(value)) in _TRUTHS:
+        return float(_TRUTHS[word])
+    spelt = unicodedata.normalize("NFKC", word).replace("\N{MINUS SIGN}", "-")
+    with suppress(KeyError):
+        return _amount(spelt.removesuffix("%"), {".": "."}) / (100 if "%" in spelt else 1)
+    raise ValueError("a certain number, such as 1250 or 1.25")
+
+
+def scores(value: object) -> dict[str, float]:
+    """From a mapping, or a list of objects that each have a name. What is no number is left out.
+
+    >>> scores([{"name": "tone", "value": 1}, {"key": "tone", "score": 0}, {"name": "note"}])
+    {'tone': 0.5}
+    """
+    given = unquoted(value)
+    named: Iterable[tuple[object, object]] = (
+        given.items() if isinstance(given, Mapping) else map(_named_score, listed(given))
+    )
+    found: dict[str, list[float]] = {}
+    for name, stated in named:
+        inner = first(stated, *_SCORE) if isinstance(stated, Mapping) else stated
+        for each in inner if isinstance(inner, list) else [inner]:
+            with suppress(ValueError):
+                amount = score(each)
+                found.setdefault(label(name or ""), []).append(amount)
+    found.pop("", None)
+    if not found and given != {}:
+        raise ValueError('names with numbers, such as {"helpful": 0.9}')
+    return {name: sum(n / len(each) for n in each) for name, each in found.items()}
+
+
+def _named_score(item: object) -> tuple[object, object]:
+    if isinstance(item, tuple) and len(item) == 2:  # A Parquet map's entry.
+        return item[0], item[1]
+    return first(fields_of(item), "name", "key"), item
+
+
 def reader_of(field: TraceField) -> Callable[[Any], Any]:
     """The field's own reader if it has one, or else that of its type."""
     by_name: dict[str, Callable[[Any], Any]] = {
@@ -294,6 +336,7 @@ def reader_of(field: TraceField) -> Callable[[Any], Any]:
         "status": status,
         "tool_calls": tool_calls,
         "tags": tags,
+        "scores": scores,
         "latency": seconds,
         "cost": money,
         "history": history,

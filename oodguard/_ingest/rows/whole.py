@@ -30,8 +30,9 @@ def with_its_calls(row: Row, overlap: Overlap) -> Trace:
     has_steps = is_steps(steps)
     last = _in_session(row, trace, overlap, goes_on=has_steps)
     if has_steps:
-        row.taken.columns[steps_column] = "history"
-        calls = calls_in_steps(last, values.listed(steps))
+        if row.taken.columns.get(steps_column) != "prompt":
+            row.taken.columns[steps_column] = "history"
+        calls = calls_in_steps(last, steps)
     elif row.messages and (is_reply(row.messages[-1]) or not row.has_column("answer")):
         calls = calls_in_messages(last, row.messages)
     else:

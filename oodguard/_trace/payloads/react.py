@@ -109,8 +109,8 @@ def react_calls(trace: Trace) -> list[Trace]:
         return [trace]
     cued = "Thought" in trace.prompt[-30:] and _CUE.search(trace.prompt) is not None
     asked = _with_scratchpad(_with_observations(trace), cued=cued)
-    steps = _steps_in(trace.answer, cued=cued or asked is not trace)
-    if not steps and trace.answer and (steps := _steps_in(trace.reasoning)):
+    steps = steps_in(trace.answer, cued=cued or asked is not trace)
+    if not steps and trace.answer and (steps := steps_in(trace.reasoning)):
         # The closing answer has been split off, and the working left as reasoning.
         if steps[-1].result is None and steps[-1].call:
             return [asked]
@@ -123,7 +123,7 @@ def react_calls(trace: Trace) -> list[Trace]:
     return calls_of_steps(replace(asked, prompt=_CUE.sub("", asked.prompt).rstrip()), steps)
 
 
-def _steps_in(text: str | None, *, cued: bool = False) -> list[Step]:
+def steps_in(text: str | None, *, cued: bool = False) -> list[Step]:
     """Empty unless it acts. `cued` text goes on from a "Thought:" that ended the prompt."""
     if not text or "Action" not in text:
         return []
@@ -154,6 +154,16 @@ def _steps_in(text: str | None, *, cued: bool = False) -> list[Step]:
     return steps if acts and all(step.call for step in steps[:-1]) else []
 
 
+def split_task(run: str) -> tuple[str, str]:
+    """The words before the first step of a run, and the rest.
+
+    >>> split_task("Question: Why?\\nThought: Look.")
+    ('Why?', 'Thought: Look.')
+    """
+    start = next((label.start() for label in _LABEL.finditer(run) if label[1] != "Question"), 0)
+    return _LABEL.sub("", run[:start], count=1).strip(), run[start:]
+
+
 def _parts_of_steps(text: str) -> Iterator[dict[str, str]]:
     """By label. A step ends with its result, or where a label comes again."""
     lead, *labelled = _LABEL.split(text)
@@ -177,7 +187,7 @@ def _with_scratchpad(trace: Trace, *, cued: bool) -> Trace:
             start = None
         elif start is None:
             start = label.start()
-    steps = _steps_in(prompt[start:], cued=cued) if start and prompt[:start].strip() else []
+    steps = steps_in(prompt[start:], cued=cued) if start and prompt[:start].strip() else []
     if not steps or (result := steps[-1].result) is None:
         return trace
     # Words that follow the steps, and a plain reply: it was asked about a run, as a judge is.
@@ -210,7 +220,7 @@ def _with_observations(trace: Trace) -> Trace:
 
 @lru_cache(maxsize=MOST_CALLS)  # So that the calls of a run share these messages too.
 def _exchange(acted: str, seen: str) -> tuple[Message, ...]:
-    steps = _steps_in(f"{acted}\nObservation:", cued=True)
+    steps = steps_in(f"{acted}\nObservation:", cued=True)
     if len(steps) != 1 or not steps[0].call:
         return ()
     return (*replace(steps[0], result=seen.partition(":")[2].strip()).messages(),)

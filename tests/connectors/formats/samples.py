@@ -23,6 +23,16 @@ BATCH_OUTPUT = {
     "response": {"status_code": 200, "body": RESPONSE},
     "error": None,
 }
+BEDROCK = {
+    "schemaType": "ModelInvocationLog",
+    "timestamp": "2026-03-01T12:00:00Z",
+    "requestId": "r1",
+    "operation": "InvokeModel",
+    "modelId": "m",
+    "requestMetadata": {"session_id": "s1", "user_id": "u1"},
+    "input": {"inputBodyJson": REQUEST, "inputTokenCount": 3},
+    "output": {"outputBodyJson": RESPONSE | {"usage": None}, "outputTokenCount": 9},
+}
 LITELLM = {
     "id": "chatcmpl-1",
     "trace_id": "t1",
@@ -108,6 +118,7 @@ def export(*spans):
 
 # The records of one call, by the name of the format's entry point.
 RECORDS = {
+    "bedrock": [BEDROCK],
     "langfuse": [LANGFUSE],
     "langsmith": [LANGSMITH],
     "litellm": [LITELLM],

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from oodguard import Trace
 from oodguard._ingest.files.header import Header
 from oodguard._ingest.files.table import read_table
-from oodguard._ingest.rows.reader import _by_column
+from oodguard._ingest.rows.finding import _by_column
 from oodguard._ingest.rows.record import LONGEST_ROW
 from oodguard._ingest.sources import read_file, read_files
 from oodguard._trace.errors import InputError

@@ -283,3 +283,68 @@ def test_score_and_backtest_speak_of_the_files_rows(run, tmp_path, hashed_words)
     assert incidents
     assert all(100 < each["row"] <= 160 for each in incidents)
     assert all(100 < e["row"] <= 160 for each in incidents for e in each["examples"][:1])
+
+
+def edits(**whose):
+    said = [each | {"content": each["content"] * 20} for each in chat("a", 2)]
+    return [{"messages": [*said, *chat(name, 1)]} | whose for name in "xyz"]
+
+
+@pytest.mark.parametrize("whose", [{"session": "s"}, {"id": "c"}])
+def test_an_edited_turn_gives_no_earlier_call_again(ingest, whose):
+    rows = [row | {"time": f"2026-03-0{day}"} for day, row in enumerate(edits(**whose), start=1)]
+    assert [call.answer[:3] for call in ingest(*rows)] == ["a1.", "a2.", "x1.", "y1.", "z1."]
+
+
+def test_an_edited_turn_in_a_log_with_no_ids(ingest):
+    assert [call.answer[:3] for call in ingest(*edits()[:2])] == ["a1.", "a2.", "x1.", "y1."]
+    grown = [chat("b", 1), chat("b", 2), [*chat("b", 1), *chat("c", 1)]]
+    calls = ingest(*({"messages": each} for each in grown), name="grown")[4:]
+    assert [call.answer for call in calls] == ["b1.", "b2.", "c1."]
+
+
+def test_conversations_with_ids_of_their_own_keep_an_opening_that_they_share(ingest):
+    assert len(ingest(*(row | {"id": n} for n, row in enumerate(edits()[:2], start=1)))) == 6
+
+
+REACT = "Thought 1: Look.\nAction 1: Search[Oslo]\nObservation 1: Rain.\n"
+REACT += "Thought 2: So.\nAction 2: Finish[Wet]"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"question": "Weather?", "trajectory": REACT},
+        {"task": "Weather?", "traj": REACT, "answer": "Wet"},
+        {"trajectory": f"Question: Weather?\n{REACT}"},
+    ],
+)
+def test_a_run_as_react_text(ingest, row):
+    first, last = ingest(row | {"success": True})
+    assert (first.prompt, first.reasoning) == ("Weather?", "Look.")
+    assert first.tool_calls == ({"name": "Search", "arguments": "Oslo"},)
+    assert (last.history[-1]["content"], last.answer, last.correct) == ("Rain.", "Wet", True)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"scores": {"tone": 0.5, "safe": True, "note": "Fine.", "late": None}},
+        {"scores": '{"tone": "0.5", "safe": 1, "far": Infinity}'},
+        {"Scores": "{'tone': 0.5, 'safe': True}"},
+        {"scores": [{"name": "tone", "value": 0.5}, {"key": "safe", "score": "pass"}]},
+        {"scores.tone": "50%", "scores.safe": "yes", "scores.late": ""},
+        {"metadata": {"scores": {"tone": 0.5}}, "scores.safe": 1},
+    ],
+)
+def test_scores_in_a_row_go_to_its_last_call_and_survive_export(ingest, run, tmp_path, given):
+    calls = ingest({"messages": chat("a", 2)} | given)
+    assert [(c.scores, c.tags) for c in calls] == [({}, {}), ({"tone": 0.5, "safe": 1.0}, {})]
+    run("ingest", write(tmp_path / "out.csv", run("export", "--csv").out), "--app", "copy")
+    assert run("export", "--app", "copy").json_lines[-1]["scores"] == calls[-1].scores
+
+
+def test_a_score_that_is_no_number_is_named_and_costs_no_call(run, workspace, tmp_path):
+    log = write(tmp_path / "log", lines({"prompt": "Why?", "scores.tone": "warm"}))
+    assert "'warm' is not a number" in run("ingest", log).err
+    assert [(c.scores, c.tags) for c in seams.stored(workspace)] == [({}, {"scores.tone": "warm"})]
