@@ -28,11 +28,12 @@ lint: .venv/installed-test .venv/installed-lint
 docs: .venv/installed-base
 	$(BIN)/python docs/generate.py
 
-# Builds a wheel, installs it elsewhere, runs its demo and opens the pages in Chromium.
+# Builds a wheel and installs it elsewhere, with the oldest dependencies that it allows. There it
+# scores, serves, runs its demo and opens the pages in Chromium.
 wheel: .venv/installed-test
 	rm -rf dist
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
-	$(BIN)/python -m tests.installed dist/*.whl
+	$(BIN)/python -m tests.installed dist/*.whl --lowest
 
 surface fixtures: .venv/installed-test
 	$(BIN)/python -m tests.promises.keep $@
