@@ -13,6 +13,8 @@ _FIELDS = {
     **dict.fromkeys(("thread_id", "threadId", "chat_id", "chatId", "session"), "session"),
     **dict.fromkeys(("user_id", "userId", "user"), "user"),
 }
+_PLAIN = frozenset({str, list})
+"""A prompt or messages, with no ids inside."""
 _SETTINGS = "config"
 """LangChain and LangGraph take the ids in its `configurable`."""
 _LONGEST_ID = 200
@@ -36,19 +38,22 @@ class OwnerFinder:
             name for name in (*_FIELDS, _SETTINGS) if takes_any_name or name in names
         }
         self._places = [(at, name) for at, name in enumerate(positional) if name in self._wanted]
+        self._is_alone = len(positional) == 1 and positional[0] not in _FIELDS
         self._prompt = prompt
         # A framework passes on a default such as "anonymous", which would make all calls one's.
         self._defaults = {each.name: _as_id(each.default) for each in parameters}
 
     def find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, str] | None:
+        if self._is_alone and not kwargs and args and type(args[0]) in _PLAIN:
+            return None
         ids: dict[str, object] = {}
         try:
             for at, name in self._places:
-                if at < len(args) and (name in _FIELDS or type(args[at]) not in (str, list)):
+                if at < len(args) and (name in _FIELDS or type(args[at]) not in _PLAIN):
                     self._collect(name, args[at], ids)
-            for name in kwargs:
-                if name in self._wanted:
-                    self._collect(name, kwargs[name], ids)
+            for name, value in kwargs.items() if kwargs else ():
+                if name in self._wanted and (name in _FIELDS or type(value) not in _PLAIN):
+                    self._collect(name, value, ids)
             return _owners(ids) if ids else None
         except Exception as error:
             report(error)
@@ -58,7 +63,7 @@ class OwnerFinder:
         if name in _FIELDS:
             if name != self._prompt and _as_id(value) != self._defaults.get(name):
                 ids[name] = value
-        elif type(value) not in (str, list):
+        else:
             fields = fields_of(value)
             if name == _SETTINGS:
                 fields = fields_of(dig(fields, "configurable"))

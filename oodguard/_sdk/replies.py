@@ -10,8 +10,8 @@ from oodguard._sdk import outbox
 from oodguard._sdk.responses import body_of, is_response, status_of
 from oodguard._sdk.safety import place_of, warn
 from oodguard._trace.errors import InputError
-from oodguard._trace.payloads.fields import first, from_json, is_a
-from oodguard._trace.payloads.providers.openai_chat import litellm_cost
+from oodguard._trace.payloads.fields import fields_of, first, from_json, is_a
+from oodguard._trace.payloads.providers.openai_chat import litellm_cost, read_usual
 from oodguard._trace.payloads.reply import Reply
 from oodguard._trace.payloads.returned import read_returned
 from oodguard._trace.payloads.stream import ReplyStream
@@ -48,23 +48,25 @@ class ReplyFinder:
         try:
             if type(result) is ReplyStream:
                 return result.reply(model)
-            if is_a(result, Exception):
-                held = first(vars(result), *_ON_ERRORS) if self._wanted else None
-                return read_returned(held, model)._replace(status="failed")
-            response = _response_in(result)
-            if _has_failed(result, response):
-                return Reply(model=model, status="failed")
-            if self.pick:
-                response = _response_in(result := self.pick(result))
-            if response is not None:
-                return _read_response(response, model)
-            reply = read_returned(result, model)
+            usual = None if self.pick else read_usual(fields_of(result), model)
+            reply = usual or self._read_any(result, model)
             if type(result) is not dict and (cost := litellm_cost(result)) is not None:
                 return reply._replace(cost=cost)
             return reply
         except Exception as error:
             warn("Reading a reply of %s failed: %s", self._function, place_of(error))
             return Reply(model=model)
+
+    def _read_any(self, result: Any, model: str | None) -> Reply:
+        if is_a(result, Exception):
+            held = first(vars(result), *_ON_ERRORS) if self._wanted else None
+            return read_returned(held, model)._replace(status="failed")
+        response = _response_in(result)
+        if _has_failed(result, response):
+            return Reply(model=model, status="failed")
+        if self.pick:
+            response = _response_in(result := self.pick(result))
+        return read_returned(result, model) if response is None else _read_response(response, model)
 
     def unread_tags(self, result: object, source: type | None) -> dict[str, str]:
         """They say what could not be read. There are none where no reply was wanted."""

@@ -5,6 +5,7 @@ import os
 import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any, Literal, NamedTuple
 
 from oodguard._sdk.packing import INCOMPLETE_TAG
@@ -65,7 +66,9 @@ def encode(entry: Entry, place: int = 0) -> bytes:
         return f"{_to_json(entry)}\n".encode()
     # For all but text, setting up JSON's encoder takes longer than writing a usual call does.
     fields = [
-        f'"{name}":{value if type(value) is int else _to_json(value)},'
+        f'"{name}":{_quoted(value)},'
+        if type(value) is str
+        else f'"{name}":{value if type(value) is int else _to_json(value)},'
         for name, value in body.items()
         if value is not None and value != ()
     ]

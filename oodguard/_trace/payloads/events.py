@@ -56,16 +56,17 @@ class Events:
         self.from_provider = self.is_known = False
 
     def add(self, chunk: object, kind: Kind = "text") -> None:
-        fields = fields_of(chunk)
-        if read_provided(fields, self._draft):
-            self.from_provider = self.is_known = True
-        elif type(chunk) is tuple:
-            self._add_tuple(chunk)
-        elif is_list(chunk):
-            if not self._read_into(chunk):
+        try:
+            if read_provided(fields := fields_of(chunk), self._draft):
+                self.from_provider = self.is_known = True
+            elif type(chunk) is tuple:
+                self._add_tuple(chunk)
+            elif not is_list(chunk):
+                self._add_own(chunk, fields, kind)
+            elif not self._read_into(chunk):
                 self._records.add(chunk)
-        else:
-            self._add_own(chunk, fields, kind)
+        except RecursionError:  # It holds itself.
+            return
 
     def _read_into(self, chunk: object) -> bool:
         is_known = read_into(self._draft, chunk)

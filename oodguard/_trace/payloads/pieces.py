@@ -8,7 +8,7 @@ from oodguard._trace.payloads.draft import Passage
 # What a total may end in that the next has moved along: a cursor, or the close of its JSON.
 _PROVISIONAL = ' \n\t▌▍█●|_….*"]}'
 # Totals take room that grows with the square of the text, so are thinned out this often.
-_WINDOW = 32
+WINDOW = 32
 
 
 class Pieces(Passage):
@@ -23,51 +23,50 @@ class Pieces(Passage):
     hahaha
     """
 
-    __slots__ = ("_thinned", "_unjudged", "dropped")
+    __slots__ = ("_thinned",)
 
     def __init__(self) -> None:
         super().__init__()
-        self._thinned, self._unjudged = False, 0
-        self.dropped = 0
-        """How many characters of outdated totals it has let go."""
+        self._thinned = False
 
     def add(self, piece: object) -> None:
-        if piece is None:
-            return
-        super().add(piece)
-        self._unjudged += 1
-        if self._unjudged == _WINDOW:
-            self._unjudged = 0
-            self._thin_out()
+        if piece is not None:
+            Passage.add(self, piece)
+            if len(self._pieces) % WINDOW == 0:
+                self.thin_out()
 
-    def _thin_out(self) -> None:
-        recent = self._pieces[-_WINDOW - 1 :]
-        if len(recent) > _WINDOW // 2 and _are_totals(recent):
-            said = [each for each in recent if not each.isspace()]
-            kept = [old for old, new in pairwise(said) if not _goes_on(old, new)] + said[-1:]
-            self._pieces[-_WINDOW - 1 :], self._thinned = kept, True
-            self.dropped += sum(map(len, recent)) - sum(map(len, kept))
+    def thin_out(self) -> int:
+        """Lets outdated totals go, and says how many characters they had."""
+        recent = self._pieces[-WINDOW:]
+        # So many totals would have grown longer than a token.
+        if len(recent) < WINDOW or max(map(len, recent)) < WINDOW // 2 or not _are_totals(recent):
+            return 0
+        said = [each for each in recent if not each.isspace()]
+        kept = [old for old, new in pairwise(said) if not _goes_on(old, new)] + said[-1:]
+        self._pieces[-WINDOW:], self._thinned = kept, True
+        return sum(map(len, recent)) - sum(map(len, kept))
 
     def sent(self) -> list[str]:
         """As they came, less outdated totals."""
         return self._pieces
 
     def are_totals(self) -> bool:
-        return self._thinned or _are_totals(self._pieces)
+        return self._thinned or _are_totals(self._pieces[-WINDOW:])
 
     def repeats(self) -> bool:
         return len(self._pieces) > 1 and len(set(self._pieces)) == 1
 
     def text(self, *, beside_totals: bool = False) -> str:
         """`beside_totals` says that another field of the same chunks is sent whole each time."""
-        said = [each for each in self._pieces if not each.isspace()]
+        if not self._pieces:
+            return ""
+        said = [each for each in self._pieces[-WINDOW:] if not each.isspace()]
         if self.are_totals() or (beside_totals and all(_goes_on(*two) for two in pairwise(said))):
             return _last_total(said).strip().rstrip("▌▍█").strip() if said else ""
-        whole = super().text()
+        whole, last = super().text(), self._pieces[-1].strip()
         # Deltas are often followed by the finished text.
-        if len(said) > 2 and said[-1].strip() == "".join(self._pieces[:-1]).strip():
-            return said[-1].strip()
-        return whole
+        is_repeated = len(said) > 2 and last and whole.removesuffix(last).strip() == last
+        return last if is_repeated else whole
 
 
 def _goes_on(old: str, new: str) -> bool:

@@ -3,13 +3,14 @@
 import codecs
 import re
 import zlib
+from typing import Any
 
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.payloads.events import Events
-from oodguard._trace.payloads.fields import from_json, is_a
+from oodguard._trace.payloads.fields import from_json, is_a, text
 from oodguard._trace.payloads.frames import frames_in
 from oodguard._trace.payloads.media import is_binary
-from oodguard._trace.payloads.pieces import Pieces
+from oodguard._trace.payloads.pieces import WINDOW, Pieces
 from oodguard._trace.payloads.reply import read_reply
 from oodguard._trace.payloads.returned import read_returned
 
@@ -34,34 +35,36 @@ class ReplyStream:
     _events: Events | None = None
     _decoder: "_Decoder | None" = None
     _has_text = False
-    _given = 0
+    size = 0
+    """Of the text that it holds."""
 
     def __init__(self) -> None:
         self._text = Pieces()
-
-    @property
-    def size(self) -> int:
-        """Of the text that it holds."""
-        return self._given - self._text.dropped
+        self._sent = self._text.sent()
 
     def add(self, chunk: object) -> None:
         """Take what matters from a chunk, which is not kept. Unknown chunks are passed over."""
-        if chunk is None:
-            return
         self.chunk_type = type(chunk)
-        if is_a(chunk, (bytes, bytearray, memoryview)):
+        if type(chunk) is not str and (chunk := self._text_in(chunk)) is None:
+            return
+        self._has_text = True
+        if chunk:
+            self._sent.append(chunk)  # For every token, so not through `Pieces.add`.
+            self.size += len(chunk)
+            if len(self._sent) % WINDOW == 0:
+                self.size -= self._text.thin_out()
+
+    def _text_in(self, chunk: Any) -> str | None:
+        kind = type(chunk)
+        if issubclass(kind, (bytes, bytearray, memoryview)):
             self._decoder = self._decoder or _Decoder()
-            chunk = self._decoder.text(bytes(chunk))
-        if is_a(chunk, str):
-            self._has_text = True
-            self._given += len(chunk)
-            self._text.add(chunk)
-        else:
+            return self._decoder.text(bytes(chunk))
+        if issubclass(kind, str):
+            return text(chunk)
+        if chunk is not None:
             self._events = self._events or Events()
-            try:
-                self._events.add(chunk)
-            except RecursionError:
-                return
+            self._events.add(chunk)
+        return None
 
     def reply(self, model: str | None = None) -> Reply:
         """The reply so far. `model` is the one requested, for streams that name none."""
@@ -71,14 +74,13 @@ class ReplyStream:
             return self._events.reply(model, self._text.text())
         if not self._has_text:
             return Reply(model=model)
-        pieces = self._text.sent()
-        if frames := frames_in(pieces):
+        if frames := frames_in(self._sent):
             events = Events()
             for frame in frames:
                 events.add(frame)
             reply = events.reply(model)
             # Lines of JSON that are no events, and came a token at a time, are the model's own.
-            if reply.answer is not None or not _is_json_in_tokens(pieces):
+            if reply.answer is not None or not _is_json_in_tokens(self._sent):
                 return reply
         return (_read_body if self._decoder else read_reply)(self._text.text(), model)
 

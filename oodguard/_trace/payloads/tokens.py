@@ -41,8 +41,6 @@ _MESSAGE_END = re.compile(r"<\|(?:end|return|call|start)\|>")
 _BARE_CHANNEL = re.compile(r"(?:\A(?:assistant)?|assistant)(analysis|commentary|final)")
 _BARE_START = re.compile(r"(?:assistant)?analysis(?=[A-Z])")
 _STARTS = (_CHANNEL, "<|start|>", "analysis", "assistant", *(f.opening for f in _FAMILIES.values()))
-# Every closing token that is enough has one of these, and few replies do.
-_SIGNS = ("|>", "◁", "[BEGIN ")
 
 
 def split_tokens(text: str) -> Split | None:
@@ -50,9 +48,9 @@ def split_tokens(text: str) -> Split | None:
     >>> split_tokens("analysisAdd them.assistantfinalFour.")
     ('Add them.', 'Four.')
     """
-    if not (
-        text.startswith(_STARTS) or _SIGNS[0] in text or _SIGNS[1] in text or _SIGNS[2] in text
-    ):
+    # On every watched call, and one letter is much the quickest to find.
+    may_close = "|" in text or "◁" in text or ("[" in text and "[BEGIN " in text)
+    if not (may_close or text.startswith(_STARTS)):
         return None
     if text.startswith((_CHANNEL, "<|start|>")):
         return _split_harmony(text)
