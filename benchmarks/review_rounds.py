@@ -141,6 +141,13 @@ class _Queue:
 
 
 def review_round(traffic: Traffic, team: Team, rng: np.random.Generator) -> Estimates:
+    return estimate(*reviewed(traffic, team, rng)[:2])
+
+
+def reviewed(
+    traffic: Traffic, team: Team, rng: np.random.Generator
+) -> tuple[list[Count], list[Selected], NDArray[np.bool_]]:
+    """What an estimate reads, and which traces have a verdict."""
     reported = traffic.wrong & (rng.random(len(traffic.wrong)) < team.complaints)
     queue, start = _Queue(traffic, reported, rng), 0
     for day, (arrivals, reviews) in enumerate(zip(team.days, team.reviews, strict=True)):
@@ -148,4 +155,4 @@ def review_round(traffic: Traffic, team: Team, rng: np.random.Generator) -> Esti
         queue.fill(start, start + arrivals, now, team.late_flags)
         queue.review(reviews, now + timedelta(hours=1))
         start += arrivals
-    return estimate(list(queue.counts()), list(queue.items.values()))
+    return list(queue.counts()), list(queue.items.values()), queue.known

@@ -17,6 +17,7 @@ from oodguard._admin.store.copying import all_tables
 from oodguard._core.settings.access import Scope
 from oodguard._core.settings.settings import load_settings
 from oodguard._drift.monitoring import run_monitors
+from oodguard._evals.judges.worker import judge_in_turn
 from oodguard._evals.probes.worker import probe_in_turn
 from oodguard._incidents.incidents import list_incidents
 from oodguard._ingest.drops import Drops, record_drops
@@ -102,6 +103,12 @@ def monitor(workspace, now=None):
 
 def probe(workspace, now):
     while probe_in_turn(workspace, now):
+        pass
+
+
+def judge(workspace, now=None):
+    """Late in the day by default, when the whole of the cap is free."""
+    while judge_in_turn(workspace, now or datetime.now(UTC).replace(hour=23, minute=59)):
         pass
 
 

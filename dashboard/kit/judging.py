@@ -1,12 +1,15 @@
-"""The buttons that give a verdict, and the boxes for what goes with it."""
+"""The buttons that give a verdict, the boxes for what goes with it, and what others said."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import streamlit as st
 
+from kit.markup import heading, table
 from kit.page import lacking, on_click
+from oodguard._core.formatting import plain
 from oodguard._core.settings.access import Role
+from oodguard._review.shown_scores import ShownScore
 from oodguard._server.dashboard.backend import Backend
 
 # The key, the label, and what it says of the answer and of the query.
@@ -53,3 +56,8 @@ def remark_boxes(key: int) -> None:
     with st.expander("Add a correction or a note to the verdict", key=f"remarks-{key}"):
         for name, label in _REMARKS.items():
             st.text_area(label, key=f"{name}-{key}", height=68)
+
+
+def evaluations(scores: Sequence[ShownScore]) -> str | None:
+    rows = [(plain(each.name, 40), each.said, plain(each.reason or "", 2_000)) for each in scores]
+    return heading("Evaluations") + table(["Name", "~Said", "~Reason"], rows) if rows else None

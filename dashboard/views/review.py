@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 
 from kit import evidence
-from kit.judging import remark_boxes, verdict_buttons
+from kit.judging import evaluations, remark_boxes, verdict_buttons
 from kit.markup import (
     empty,
     facts,
@@ -24,7 +24,7 @@ from kit.page import Page, choose_app, choose_span, header, lacking, on_click
 from kit.words import ago, during, share, when
 from oodguard._core.formatting import counted, number, plain
 from oodguard._core.settings.access import Role
-from oodguard._review.rules.error_rates import Rate
+from oodguard._review.rules.error_rates import Estimates, Rate
 from oodguard._review.rules.filters import Filter
 from oodguard._review.rules.sessions import transcript
 from oodguard._review.store.queue import Item
@@ -107,6 +107,7 @@ def _next_item(backend: Backend, wanted: Filter) -> None:
             passage("Before this call", transcript(case.before)),
             evidence.exchange(case.trace),
             passage("After this call", transcript(case.after)),
+            evaluations(case.scores),
         )
         remark_boxes(key)
     with right:
@@ -192,7 +193,7 @@ def _results(backend: Backend, wanted: Filter) -> None:
             _rate("Wrong, of unflagged", rates.unflagged),
         )
     )
-    show(small_print("Intervals are at 95%.", *rates.notes), _risk(backend, app))
+    show(small_print("Intervals are at 95%.", *rates.notes), _judges(rates), _risk(backend, app))
     if reviewed := backend.queue(wanted, reviewed=True, limit=20):
         rows = (
             (link(plain(item.prompt), "traces", key=item.key), _topic(item), when(item.reviewed_at))
@@ -204,6 +205,12 @@ def _results(backend: Backend, wanted: Filter) -> None:
 def _rate(label: str, rate: Rate) -> tuple[str, str, str]:
     interval = "" if rate.rate is None else f"{share(rate.low)} to {share(rate.high)}; "
     return label, share(rate.rate), interval + counted(rate.judged, "verdict")
+
+
+def _judges(rates: Estimates) -> str | None:
+    if not rates.judges:
+        return None
+    return heading("Judges") + tag("div", *(tag("p", str(each)) for each in rates.judges))
 
 
 def _risk(backend: Backend, app: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from kit import evidence, frame
-from kit.judging import remark_boxes, verdict_buttons
+from kit.judging import evaluations, remark_boxes, verdict_buttons
 from kit.markup import (
     empty,
     facts,
@@ -178,12 +178,15 @@ def _in_a_sentence(assessment: Assessment) -> str:
 def _one(backend: Backend, found: FoundTrace) -> None:
     trace, assessment = found.trace, found.assessment
     where = together(link("Traces", "traces", app=found.app), plain(trace.id or ""), between=" / ")
+    judged = backend.verdicts_on(found.key)
     with header("Trace", evidence.standing(assessment), below=where):
-        _judge(backend, found.key, history := backend.verdicts_on(found.key).history)
+        _judge(backend, found.key, history := judged.history)
     left, right = st.columns([3, 2], gap="large")
     with left:
         show(passage("Before this call", transcript(trace.history)), evidence.exchange(trace))
         remark_boxes(found.key)
+        if judged.scores:
+            show(evaluations(judged.scores))
         if history:
             show(heading("Verdicts"), _history(history))
     with right:

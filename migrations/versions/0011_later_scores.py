@@ -21,6 +21,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Double()),
         sa.Column("reason", sa.Text()),
+        sa.Column("problem", sa.Text()),
         sa.Column("judge", sa.Text()),
         sa.Column("chance", sa.Double()),
         sa.UniqueConstraint("trace", "name", name="uq_scores_trace_name"),

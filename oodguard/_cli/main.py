@@ -18,8 +18,10 @@ from oodguard._cli import (
     doctor,
     drift,
     drill,
+    feedback,
     incidents,
     ingest,
+    judge,
     lab,
     privacy,
     probe,
@@ -42,7 +44,7 @@ cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 _PANELS = {
     "Score a log": (demo, baseline, score, drift, ingest, backtest, drill),
     "Watch live traffic": (serve, status, doctor, incidents, alerts, deploy, report),
-    "Find wrong answers": (review, risk, probe, audit, lab),
+    "Find wrong answers": (review, feedback, judge, risk, probe, audit, lab),
     "Decide what to do": (advise, route, dataset),
     "Administer": (tokens, accounts, privacy, database),
 }

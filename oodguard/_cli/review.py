@@ -33,7 +33,9 @@ def _login() -> str:
         raise typer.BadParameter("say who you are with --as NAME") from None
 
 
-Item = Annotated[int, typer.Argument(help="The item's number, as `review list` shows it.")]
+_ITEM = typer.Argument(help="The item's number, as `review list` shows it.")
+Item = Annotated[int, _ITEM]
+AnyItem = Annotated[int | None, _ITEM]
 Reviewer = Annotated[
     str,
     typer.Option(
@@ -159,9 +161,7 @@ def take_next(
 @logged("review.verdict", "item", "reviewer", "overrule")
 def verdict(
     reviewer: Reviewer,
-    item: Annotated[
-        int | None, typer.Argument(help="The item's number, as `review list` shows it.")
-    ] = None,
+    item: AnyItem = None,
     session: Annotated[
         str | None, typer.Option(metavar="ID", help="Judge this session, queued or not.")
     ] = None,
@@ -266,12 +266,22 @@ def assign(
 
 
 @group.command()
-def history(item: Item, as_json: Json = False) -> None:
-    """Show every verdict on an item, and which one holds."""
+def history(
+    item: AnyItem = None,
+    trace: Annotated[
+        str | None, typer.Option(metavar="ID", help="Show this trace, queued or not.")
+    ] = None,
+    app: AnyApp = None,
+    as_json: Json = False,
+) -> None:
+    """Show every verdict on an item, which one holds, and its scores."""
     from oodguard._review import reviewing
 
+    if (item is None) == (trace is None):
+        raise typer.BadParameter("give either an item's number or --trace ID")
     with open_workspace() as workspace:
-        print_outcome(reviewing.history(workspace, item), as_json=as_json, with_history=True)
+        key = reviewing.key_of(workspace, trace or "", app) if item is None else item
+        print_outcome(reviewing.history(workspace, key), as_json=as_json, with_history=True)
 
 
 @group.command()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from oodguard._review.reviewing import JudgedTrace, ReviewCase
     from oodguard._review.rules.error_rates import Estimates
     from oodguard._review.rules.precedence import CurrentVerdict
+    from oodguard._review.shown_scores import ShownScore
     from oodguard._review.store.queue import Item
     from oodguard._trace.verdicts import Verdict
 
@@ -54,6 +55,7 @@ def print_case(case: ReviewCase) -> None:
         "Tool calls": "\n".join(f"{c.get('name')} {c.get('arguments')}" for c in trace.tool_calls),
         "Expected": trace.expected,
         _AFTER: transcript(case.after),
+        "Scores": "\n".join(map(_score_line, case.scores)),
         "Most unusual": "\n".join(f"{r.axis}: {one_line(r.message, 300)}" for r in case.reasons),
         "Nearest usual": "\n".join(one_line(near.prompt, 200) for near in case.neighbors),
     }
@@ -64,6 +66,10 @@ def print_case(case: ReviewCase) -> None:
             out.print(f"{printable(shown)}\n", soft_wrap=not out.is_terminal)
     if trace.session:
         out.print(f"Your verdict is on the whole of session {one_line(trace.session, 60)}.")
+
+
+def _score_line(score: ShownScore) -> str:
+    return one_line(". ".join(filter(None, [f"{score.name}: {score.said}", score.reason])), 600)
 
 
 def _shortened(text: str) -> str:
@@ -84,6 +90,8 @@ def print_outcome(
     verdict = outcome.verdict
     said = f"{_says(verdict)}, by {one_line(verdict.author)}" if verdict else "no verdict"
     out.print(f"Item {outcome.key}: {said}. {_revealed(outcome)}".strip())
+    for score in outcome.scores:
+        out.print(_score_line(score))
     if with_history and outcome.history:
         rows = table("Time", "Author", "Source", "Verdict", "Correction and note")
         for each in outcome.history:
@@ -129,5 +137,5 @@ def print_estimates(rates: Estimates, state: QueueState) -> None:
             rows.add_row(name, str(rate), *counts)
         out.print(rows)
         out.print(rates.finding)
-    for line in (*rates.notes, str(state)):
+    for line in (*rates.notes, *map(str, rates.judges), str(state)):
         out.print(line)

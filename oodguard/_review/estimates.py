@@ -5,12 +5,14 @@ from datetime import UTC, datetime, timedelta
 from statistics import median
 
 from oodguard._core.periods import span_in_words
+from oodguard._core.settings.judges import JudgeSettings
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.store.totals import hour_of
 from oodguard._review.reviewing import expiry
 from oodguard._review.rules.error_rates import Estimates, estimate
-from oodguard._review.store import candidates, error_totals, queue
+from oodguard._review.store import candidates, error_totals, judgements, queue
+from oodguard._review.store.judgements import AppJudge
 from oodguard._trace.records import Period
 
 MOST_ITEMS = 50_000
@@ -50,8 +52,17 @@ def error_rates(workspace: Workspace, app: str, period: Period) -> Estimates:
         stored, day = apps.find(connection, app), candidates.last_day(connection, app)
         drawn_to, scored_to = day.sampled_to if day else 0, stored.position if stored else 0
         newest = candidates.newest_after(connection, app, drawn_to, limit=1_000)
+        judges = [
+            judgements.in_period(connection, app_judge(app, name, judge), judge.bad_value, hours)
+            for name, judge in workspace.settings.judges.items()
+            if app in judge.apps
+        ]
     in_period = sum(first and time in hours for time, first in newest) / max(len(newest), 1)
-    return estimate(counts, items, undrawn=(scored_to - drawn_to) * in_period)
+    return estimate(counts, items, (scored_to - drawn_to) * in_period, judges)
+
+
+def app_judge(app: str, name: str, judge: JudgeSettings) -> AppJudge:
+    return AppJudge(app, name, judge.version, of_sessions=judge.unit == "session")
 
 
 def queue_state(workspace: Workspace, app: str, period: Period) -> QueueState:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from oodguard._review.estimates import QueueState
 from oodguard._review.reviewing import JudgedTrace, ReviewCase
 from oodguard._review.rules.error_rates import Estimates
+from oodguard._review.shown_scores import ShownScore
 from oodguard._review.store.queue import Item, Selection
 from oodguard._trace.records import Neighbor, Reason, Shift
 from oodguard._trace.verdicts import Source
@@ -41,13 +42,15 @@ class ItemToReview(QueueItem):
     """An item, with all that a reviewer needs to judge it."""
 
     trace: Mapping[str, Any]
-    """As `export` prints it."""
+    """As `export` prints it, but for its scores."""
     before: Sequence[Mapping[str, Any]]
     after: Sequence[Mapping[str, Any]]
     """With `before`, the other turns of its session, spelt as a `history` is."""
     reasons: Sequence[Reason]
     shift: Shift | None
     neighbors: Sequence[Neighbor]
+    scores: Sequence[ShownScore]
+    """Empty on an item of the blind sample, and on half of the others."""
 
     @classmethod
     def of_case(cls, case: ReviewCase) -> Self:
@@ -86,6 +89,7 @@ class ItemHistory:
     assessment: Mapping[str, Any] | None
     """As `score` prints it."""
     selection: Selection | None
+    scores: Sequence[ShownScore]
 
     @classmethod
     def of(cls, outcome: JudgedTrace) -> Self:

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from oodguard._core.scored import Scored
-from oodguard._core.storable import storable_text
+from oodguard._core.storable import storable_id, storable_text
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.redaction import kept_text
@@ -19,6 +19,7 @@ from oodguard._ingest.store.traces import StoredTrace
 from oodguard._review.rules.filters import Filter
 from oodguard._review.rules.precedence import CurrentVerdict, current_verdict
 from oodguard._review.rules.sessions import turns_before, turns_of
+from oodguard._review.shown_scores import ShownScore, shown_scores
 from oodguard._review.store import queue, sessions, verdicts
 from oodguard._review.store.queue import Item, Selection
 from oodguard._review.verdicts import full_history, settle
@@ -55,6 +56,8 @@ class ReviewCase:
     """What is most unusual about it, however slight, and its failed checks."""
     shift: Shift | None
     neighbors: tuple[Neighbor, ...]
+    scores: tuple[ShownScore, ...] = ()
+    """None on an item of the blind sample, nor on some picks. The trace comes without its own."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,6 +73,7 @@ class JudgedTrace:
     assessment: Assessment | None
     """None while the trace waits in the queue, as is `selection`."""
     selection: Selection | None
+    scores: tuple[ShownScore, ...]
 
 
 def list_items(
@@ -105,10 +109,12 @@ def next_item(workspace: Workspace, reviewer: str, chosen: Filter) -> ReviewCase
             return None
         (stored,) = assessments.by_keys(connection, [item.key])
         keys = sessions.calls_with(connection, item.key)
-        others = {each.key: each.trace for each in traces.by_keys(connection, keys)}
-    place, calls = keys.index(item.key), [others[key] for key in keys]
+        others = {each.key: each for each in traces.by_keys(connection, keys)}
+        scores = shown_scores(connection, others[item.key], keys, item.key)
+    place, calls = keys.index(item.key), [others[key].trace for key in keys]
     leased = replace(item, leased_by=reviewer, leased_until=until)
-    return _case(workspace, leased, stored.scored, calls[:place], calls[place + 1 :])
+    case = _case(workspace, leased, stored.scored, calls[:place], calls[place + 1 :])
+    return replace(case, trace=replace(case.trace, scores={}), scores=scores)
 
 
 def give_verdict(
@@ -232,6 +238,14 @@ def last_call(workspace: Workspace, session_id: str, app: str | None) -> int:
     )
 
 
+def key_of(workspace: Workspace, trace_id: str, app: str | None) -> int:
+    """The key of the newest trace with that id."""
+    with workspace.database.read() as connection:
+        if found := traces.named(connection, storable_id(trace_id), app):
+            return int(found.key)
+    raise NotFoundError(f"No stored trace has the id {trace_id[:100]!r}. Check the id and the app.")
+
+
 def history(workspace: Workspace, key: int) -> JudgedTrace:
     with workspace.database.read() as connection:
         return _outcome(workspace, connection, _trace(connection, key))
@@ -285,7 +299,8 @@ def _outcome(workspace: Workspace, connection: Connection, stored: StoredTrace) 
     key, item = stored.key, _find_item(connection, stored.key)
     blind = item and not item.reviewed_at and item.added_at > expiry(workspace)
     scored = [] if blind else assessments.by_keys(connection, [key])
-    said = full_history(connection, key, stored.trace, sessions.calls_with(connection, key))
+    calls = sessions.calls_with(connection, key)
+    said = full_history(connection, key, stored.trace, calls)
     return JudgedTrace(
         key=key,
         app=stored.app,
@@ -294,6 +309,7 @@ def _outcome(workspace: Workspace, connection: Connection, stored: StoredTrace) 
         history=tuple(said),
         assessment=scored[0].scored.assessment if scored else None,
         selection=queue.selection(connection, item.key) if item and not blind else None,
+        scores=shown_scores(connection, stored, calls, item.key if item and blind else None),
     )
 
 

@@ -72,9 +72,10 @@ def attach(
     changed: dict[tuple[int, str], StoredScore] = {}
     for score in given:
         key, old = score.trace or 0, held.get((score.trace, score.name))
-        if (own := values.get(key)) is None or (old and score.time < old.time):
+        overtaken = not score.judge and old and score.time < old.time
+        if (own := values.get(key)) is None or overtaken:
             outcomes.append("repeated")
-        elif score.name not in own and len(own) >= MOST_SCORES:
+        elif not score.judge and score.name not in own and len(own) >= MOST_SCORES:
             outcomes.append("rejected")
         else:
             outcomes.append("repeated" if own.pop(score.name, None) == score.value else "added")

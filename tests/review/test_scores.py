@@ -126,3 +126,46 @@ def test_forget_reaches_waiting_scores_and_refuses_later_ones(workspace, run):
         assert run("forget", *subject, "--yes").code == 0
     assert post(workspace, {"trace_id": "0-0", "scores": {"r": 1}}).json()["added"] == 0
     assert not seams.every_row(workspace)["scores"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags"),
+    [
+        ("a.jsonl", '{"trace_id": "7", "scores": {"q": 0.5, "ok": true}, "correct": false}', ()),
+        (
+            "a.json",
+            '[{"id": 7, "session": "s", "scores.q": 0.5, "scores.ok": 1, "correct": 0}]',
+            (),
+        ),
+        ("long.csv", "Trace ID,Name,Value,Correct\n7,q,0.5,\n7,ok,PASS,no\n7,gap,,no\n", ()),
+        (
+            "wide.csv",
+            "id;q;ok;size;correct\r\n7;0,5;TRUE;3;FALSE",
+            ("--column", "q", "--column", "ok"),
+        ),
+    ],
+)
+def test_a_file_of_feedback_is_read_in_its_usual_layouts(
+    workspace, run, tmp_path, name, text, flags
+):
+    (tmp_path / name).write_text(text)
+    first, again = (run("feedback", tmp_path / name, *flags, "--json").json for _ in range(2))
+    assert (first["rejected"], again["added"], again["rejected"]) == (0, 0, 0)
+    arrive(workspace, traffic.usual(1, id="7"))
+    assert scores(workspace) == {"7": {"q": 0.5, "ok": 1}}
+    assert seams.error_rates(workspace).overall.wrong == 1
+
+
+def test_bad_rows_of_feedback_are_named_and_the_others_are_stored(workspace, run, tmp_path):
+    arrive(workspace, traffic.usual(1, session="s"))
+    path = tmp_path / "feedback.csv"
+    path.write_text(
+        "id,name,score,reason\n0-0,q,great,\n,q,1,\n0-0,,,\n0-0,q,1,It cites the source."
+    )
+    done = run("feedback", path)
+    assert (done.code, done.out) == (0, "Added 1, repeated 0, rejected 3.\n")
+    assert all(f"line {number}:" in done.err for number in (2, 3, 4))
+    assert run("feedback", "--session", "s", "--score", "solved=0").code == 0
+    shown = run("review", "history", "--trace", "0-0").out
+    assert "q: 1. It cites the source.\nsolved: 0, of the session" in shown
+    assert run("feedback", "--trace", "0-0", "--score", "q=great").code == 2

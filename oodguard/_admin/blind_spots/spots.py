@@ -16,6 +16,7 @@ Reason = Literal[
     "backlog",
     "set_aside",
     "probes",
+    "judges",
 ]
 
 _TITLES: Mapping[Reason, str] = {
@@ -30,6 +31,7 @@ _TITLES: Mapping[Reason, str] = {
     "backlog": "Scoring is behind",
     "set_aside": "Traces could not be scored",
     "probes": "Calls to a target have paused",
+    "judges": "Judgements gave no score",
 }
 
 

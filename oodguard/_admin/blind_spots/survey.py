@@ -7,6 +7,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from oodguard._admin.blind_spots import storage
+from oodguard._admin.blind_spots.judges import unread_judgements
 from oodguard._admin.blind_spots.spots import BlindSpot
 from oodguard._core.apps import app_flag
 from oodguard._core.formatting import counted
@@ -83,6 +84,7 @@ def _survey(workspace: Workspace, now: datetime) -> Iterator[BlindSpot]:
         except DamagedError as error:
             yield BlindSpot("damage", "page", str(error))
     yield from _duties(workspace, every)
+    yield from unread_judgements(workspace, now - _RECENT)
     if not full:
         yield from storage.filling(workspace, now)
 

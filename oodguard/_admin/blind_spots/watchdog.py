@@ -43,6 +43,7 @@ _TOLD_AFTER = {
     ("jobs", "page"): _PATIENCE,
     ("baseline", "ticket"): _PATIENCE,
     ("probes", "ticket"): 5 * _PATIENCE,
+    ("judges", "ticket"): 5 * _PATIENCE,
 }
 # A failing job works now and then, and a forecast swings with the hour. Neither should flap.
 _OVER_AFTER = {"page": timedelta(minutes=1), "ticket": timedelta(hours=2)}

@@ -37,6 +37,7 @@ _STORING: Mapping[str, Check | None] = {
     "baseline": traffic.baseline,
     "backlog": None,
     "probes": None,
+    "judges": None,
 }
 _SHOWN_UNDER = {"damage": "disk", "database": "disk", "jobs": "worker", "set_aside": "backlog"}
 

@@ -98,8 +98,10 @@ def anonymise(connection: sa.Connection, keys: Collection[int]) -> None:
     connection.execute(traces.table.update().where(_traces.key.in_(keys)).values(blank))
     update = assessments.table.update().where(_scored.trace.in_(keys))
     connection.execute(update.values(vector=_NO_VECTOR, neighbors=[]))
-    for table in (verdicts.table, scores.table):
-        connection.execute(table.update().where(table.c.trace.in_(keys)).values(session=None))
+    connection.execute(
+        verdicts.table.update().where(_verdicts.trace.in_(keys)).values(session=None)
+    )
+    connection.execute(scores.table.delete().where(scores.table.c.trace.in_(keys)))
     led = sessions.table.update().where(sessions.table.c.lead.in_(keys))
     connection.execute(led.values(name=None))
     routed.remove(connection, keys)

@@ -4,13 +4,14 @@ import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from oodguard._core.settings.alerts import AlertSettings, ReportSettings
 from oodguard._core.settings.ingest import ConnectorSettings, PrivacySettings
+from oodguard._core.settings.judges import JudgeSettings, with_shipped
 from oodguard._core.settings.monitoring import (
     BaselineSettings,
     DriftSettings,
@@ -46,6 +47,9 @@ class Settings(SettingsTable):
     dashboard: DashboardSettings = DashboardSettings()
     probes: ProbeSettings = ProbeSettings()
     opinions: OpinionSettings = OpinionSettings()
+    judges: Annotated[dict[str, JudgeSettings], BeforeValidator(with_shipped)] = Field(
+        default_factory=dict
+    )
     targets: dict[str, TargetSettings] = Field(default_factory=dict)
     privacy: PrivacySettings = PrivacySettings()
     connectors: dict[str, ConnectorSettings] = Field(default_factory=dict)

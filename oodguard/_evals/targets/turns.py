@@ -56,6 +56,8 @@ def duties(settings: Settings) -> Iterator[Duty]:
     """All that the settings ask for."""
     yield from (Duty("probes", *each) for each in settings.probes.apps.items())
     yield from (Duty("opinions", *each) for each in settings.opinions.apps.items())
+    for name, judge in settings.judges.items():
+        yield from (Duty("judges", app, judge.target, name) for app in dict.fromkeys(judge.apps))
 
 
 def shared_target(workspace: Workspace, name: str, use: Use) -> NamedTarget:
@@ -106,10 +108,18 @@ def pause_of(workspace: Workspace, duty: Duty) -> Pause | None:
 
 
 def is_within_pace(workspace: Workspace, duty: Duty, now: datetime) -> bool:
+    return calls_to_spare(workspace, duty, now) >= 0
+
+
+def calls_to_spare(workspace: Workspace, duty: Duty, now: datetime) -> float:
+    """About how many the duty may make before the next hour, if they are like today's so far."""
     target = shared_target(workspace, duty.target, duty.use)
     held_back = (1 - _FREE_AT_MIDNIGHT) * (1 - (now.hour + 1) / 24)
     left, limit = left_today(workspace, target), target.limit
-    return left.calls >= held_back * limit.calls and left.tokens >= held_back * limit.tokens
+    tokens_a_call = max(limit.tokens - left.tokens, 1) / max(limit.calls - left.calls, 1)
+    by_tokens = (left.tokens - held_back * limit.tokens) / tokens_a_call
+    alike = sum((d.use, d.target) == (duty.use, duty.target) for d in duties(workspace.settings))
+    return min(left.calls - held_back * limit.calls, by_tokens) / max(alike, 1)
 
 
 def _work(workspace: Workspace, duty: Duty, work: Work) -> tuple[int, Failure | None, float]:

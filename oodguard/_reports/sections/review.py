@@ -30,6 +30,7 @@ def errors_section(scope: ReportScope) -> Section | None:
             Table("", ("Traces", "Wrong (95% interval)", "Verdicts"), rows),
         ]
     blocks += [Sentence(note, aside=bool(this.overall.judged)) for note in this.notes]
+    blocks += [Sentence(str(judge)) for judge in this.judges]
     rise = f"The error rate rose to {this.overall} from {last} {scope.span.last}."
     findings = (Takeaway("changed", rise),) if this.overall.clearly_above(last) else ()
     return Section("errors", "Error rate", tuple(blocks), findings)

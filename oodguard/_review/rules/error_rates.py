@@ -2,17 +2,25 @@
 
 A trace with a verdict is counted once, as right or wrong, wherever the verdict came from. Traces
 with no verdict are estimated from the random sample alone, so complaints cannot skew a rate.
-A session is one trace here.
+A judge's word is no verdict: it only sharpens that estimate. A session is one trace here.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from oodguard._core.intervals import Floats, Interval, clopper_pearson, effective_size, weighted_sum
+from oodguard._core.intervals import Interval, clopper_pearson, weighted_sum
+from oodguard._review.rules.agreement import (
+    Agreement,
+    JudgedShare,
+    Judgements,
+    agreement,
+    most_telling,
+)
+from oodguard._review.rules.shares import sampled_share
 from oodguard._review.rules.weights import RandomSample, Selected, random_sample
 from oodguard._scoring.prior import STRATA, Stratum
 from oodguard._trace.verdicts import Source
@@ -27,8 +35,6 @@ _TOLERATED = 0.1
 # hardly repay reviewing flags first, and with fewer verdicts no excess is often chance.
 _USEFUL_RATIO = 1.5
 _ENOUGH_TO_DENY = 30
-# With fewer of either outcome, the sample cannot tell how much the forecasts help.
-_LEAST_OF_EACH = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +96,7 @@ class Estimates:
     """`flags_predict` and the two rates, in one sentence."""
     notes: tuple[str, ...]
     """What the rates rest on, and what they assume."""
+    judges: tuple[Agreement, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,11 +111,21 @@ class _Part:
     """The share wrong among its traces with no verdict. None if none was sampled."""
 
 
-def estimate(counts: Sequence[Count], items: Sequence[Selected], undrawn: float = 0) -> Estimates:
+def estimate(
+    counts: Sequence[Count],
+    items: Sequence[Selected],
+    undrawn: float = 0,
+    judges: Sequence[Judgements] = (),
+) -> Estimates:
     """`undrawn` is the number of traces that were scored after the sample was last drawn."""
     sample = random_sample(items)
     parts = {stratum: _part(stratum, counts, sample) for stratum in STRATA}
-    overall = _rate(list(parts.values()))
+    overall, leant_on = _rate([*parts.values()]), None
+    if judge := most_telling(judges, sample.weighted):
+        sharper = {stratum: _part(stratum, counts, sample, judge) for stratum in STRATA}
+        parts, plain, overall = sharper, overall, _rate([*sharper.values()])
+        leant_on = judge if overall.high - overall.low < plain.high - plain.low else None
+    agreements = (replace(agreement(j, sample.weighted), narrows=j is leant_on) for j in judges)
     flagged, unflagged = _rate([parts["flagged"]]), _rate([parts["checked"], parts["quiet"]])
     ratio = flagged.rate / unflagged.rate if flagged.rate is not None and unflagged.rate else None
     predict, finding = _compare(flagged, unflagged, ratio)
@@ -121,43 +138,29 @@ def estimate(counts: Sequence[Count], items: Sequence[Selected], undrawn: float 
         flags_predict=predict,
         finding=finding,
         notes=tuple(_notes(overall, from_feedback, sample, undrawn)),
+        judges=tuple(agreements),
     )
 
 
-def _part(stratum: Stratum, counts: Sequence[Count], sample: RandomSample) -> _Part:
+def _part(
+    stratum: Stratum, counts: Sequence[Count], sample: RandomSample, judge: Judgements | None = None
+) -> _Part:
     own = [count for count in counts if count.stratum == stratum]
     traces, unjudged = sum(c.traces for c in own), sum(c.traces for c in own if not c.source)
-    drawn = [(i.wrong, i.forecast, weight) for i, weight in sample.weighted if i.stratum == stratum]
+    drawn = [(item, weight) for item, weight in sample.weighted if item.stratum == stratum]
     share = None
     if drawn and unjudged:
-        wrong, forecast, weights = np.array(drawn, dtype=float).T
+        wrong, forecast, weights = np.array([(i.wrong, i.forecast, w) for i, w in drawn], float).T
         # A sampled item stands for itself exactly, and for the rest of its weight by estimate.
         others = weights - 1 if (weights > 1).any() else weights
         mean_forecast = sum(c.forecast for c in own if not c.source) / unjudged
-        share = sampled_share(wrong, forecast, others, mean_forecast)
+        judged = None
+        if judge:
+            # A reply that gave no score faults nothing, here as in the judge's own sample.
+            faults = np.array([judge.faults.get(item.key, np.nan) or 0 for item, _ in drawn], float)
+            judged = faults, judge.traffic.get(stratum, JudgedShare())
+        share = sampled_share(wrong, forecast, others, mean_forecast, judged)
     return _Part(traces, traces - unjudged, sum(c.wrong for c in own), len(drawn), share)
-
-
-def sampled_share(
-    wrong: Floats, forecast: Floats, weights: Floats, mean_forecast: float
-) -> Interval:
-    """The sample's share, corrected by how its forecasts differ from those of all traces.
-
-    The correction is scaled by how well the forecasts predict, so poor ones do no harm
-    (Angelopoulos et al. 2023, "PPI++"). The limits are Clopper and Pearson's at the effective
-    sample size (Korn and Graubard 1998), which unlike a normal interval holds with few errors.
-    """
-    weights = weights / weights.sum()
-    share, size = float(weights @ wrong), effective_size(weights)
-    if min(share, 1 - share) * size >= _LEAST_OF_EACH:
-        spread = forecast - weights @ forecast
-        slope = np.clip(weights @ (spread * wrong) / max(weights @ spread**2, 1e-12), 0, 2)
-        residuals = wrong - share - slope * spread
-        variance = np.sum((weights * residuals) ** 2) * size / (size - 2)
-        # Forecasts that look perfect on a sample are not, so their gain is capped.
-        size = min(share * (1 - share) / max(variance, 1e-12), 2 * size)
-        share = float(np.clip(share + slope * (mean_forecast - weights @ forecast), 0, 1))
-    return clopper_pearson(share, size)
 
 
 def _rate(parts: Sequence[_Part]) -> Rate:

@@ -26,6 +26,7 @@ table = sa.Table(
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("value", sa.Double),
     sa.Column("reason", sa.Text),
+    sa.Column("problem", sa.Text),
     sa.Column("judge", sa.Text),
     sa.Column("chance", sa.Double),
     sa.UniqueConstraint("trace", "name"),
@@ -45,12 +46,13 @@ class StoredScore:
     time: datetime
     name: str
     value: float | None
-    """None where a judge's reply could not be read."""
+    """None where a judge did not know, or there was a `problem`."""
     reason: str | None = None
+    problem: str | None = None
     judge: str | None = None
     """The version of the judge that gave it. None for feedback."""
     chance: float | None = None
-    """With which a judge's sample drew it. None where it was judged only for the blind sample."""
+    """With which a judge's sample drew it. None where it was judged only for the review queue."""
 
 
 _FIELDS = [each.name for each in fields(StoredScore)]

@@ -139,9 +139,17 @@ def assign_items(body: Assignment, workspace: OpenWorkspace, caller: Caller) -> 
 
 
 @router.get("/v1/review/history", responses=documented(404, 422))
-def verdict_history(item: int, workspace: OpenWorkspace) -> ItemHistory:
-    """Show every verdict on an item, and which one holds."""
-    return ItemHistory.of(reviewing.history(workspace, item))
+def verdict_history(
+    workspace: OpenWorkspace,
+    item: int | None = None,
+    trace_id: Text | None = None,
+    app: AppName | None = None,
+) -> ItemHistory:
+    """Show the verdicts and scores of an item, or of any trace by its id."""
+    if (item is None) == (trace_id is None):
+        raise InputError("Give either item or trace_id.")
+    key = reviewing.key_of(workspace, trace_id or "", app) if item is None else item
+    return ItemHistory.of(reviewing.history(workspace, key))
 
 
 @router.get("/v1/review/estimates", responses=documented(422))

@@ -10,6 +10,7 @@ from oodguard._admin.textless import drop_text
 from oodguard._core.workspace import Workspace
 from oodguard._drift.growing import Growth
 from oodguard._drift.monitoring import run_monitors
+from oodguard._evals.judges.worker import judge_in_turn
 from oodguard._evals.probes.worker import probe_in_turn
 from oodguard._incidents.alerts import deliver_due
 from oodguard._ingest.receiving import expire_steps
@@ -44,6 +45,7 @@ def jobs(score: Work = score_in_turn) -> list[Job]:
         Job("growth", Growth(), pause=60),
         Job("alerts", deliver_due),
         Job("probes", probe_in_turn, pause=10),
+        Job("judges", judge_in_turn, pause=10),
         Job("risk", learn_risk, pause=30),
         Job("router", RouterLearning(), pause=15),
         Job("review", fill_queues, pause=30),

@@ -32,6 +32,7 @@ from oodguard._sdk import segments, wire
 from oodguard._trace.errors import ConflictError, NoBaselineError
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.records import Period
+from oodguard._trace.scores import Score
 from oodguard._trace.verdicts import Verdict
 from tests import seams, traffic
 from tests.admin.privacy.support import APP, MARKER, THEN, USER, assert_gone, fit, forget, theirs
@@ -40,7 +41,7 @@ from tests.seams import rows_holding
 REACHED = {
     *("traces", "pending", "assessments", "quotes", "baselines", "verdicts", "current_verdicts"),
     *("review_items", "probes", "replies", "first_replies", "incidents", "reports", "outbox"),
-    *("rejected", "parts", "span_steps"),
+    *("rejected", "parts", "span_steps", "scores"),
 }
 NO_USERS_TEXT = {
     "counts and figures": "totals error_totals responses spending drops daily_checks review_days "
@@ -85,6 +86,9 @@ def everywhere(any_workspace, run, home, tmp_path):
     traffic.store(workspace, theirs(1, 3, passages=(MARKER,)), "unscored")
     reviewing.give_verdict(workspace, 1, "ana", correct=False, answer=MARKER, note=MARKER)
 
+    def score(trace_id):
+        return Score(trace_id=trace_id, time=now, name="helpful", value=0, reason=MARKER)
+
     owner, reply = Owner(None, "b1", None, USER), Reply(answer=MARKER)
     swap = VariantResult("swap_context", "", moved=True, answer=MARKER, sent=MARKER)
     involved = {"tag.account": f"{MARKER}: 80% of these calls, 0% of others"}
@@ -94,7 +98,7 @@ def everywhere(any_workspace, run, home, tmp_path):
         span = {"trace_id": "t", "span_id": "s", "parent_id": None, "start": 0, "end": 1}
         steps.put(connection, [Step(kind="tool", result=MARKER, **span)], now)
         early = Verdict(trace_id="spooled", time=now, author="app", note=MARKER)
-        record_feedback(workspace, connection, [early])
+        record_feedback(workspace, connection, [early, *map(score, ("spooled", "x"))])
         replies.keep(connection, "digest", owner, reply, now, now + timedelta(hours=1))
         daily_set.add_first(connection, APP, "setup", (0, 0), owner, reply)
         probes.save(connection, APP, 1, "t", ProbeResult(id="1", answer=MARKER), now, finished=True)

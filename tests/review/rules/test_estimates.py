@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from benchmarks.review_rounds import TEAMS, Traffic, review_round
-from oodguard._review.rules.error_rates import Count, estimate, sampled_share
+from oodguard._review.rules.error_rates import Count, estimate
 from oodguard._review.rules.selection import draw_sample
+from oodguard._review.rules.shares import sampled_share
 from oodguard._review.rules.weights import Selected, random_sample
 
 NOW = datetime(2026, 1, 5, tzinfo=UTC)

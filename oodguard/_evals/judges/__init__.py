@@ -1,0 +1,1 @@
+"""Judges: a model answers a team's own question about a call or a whole session."""
