@@ -10,7 +10,7 @@ from sacrebleu.metrics.bleu import BLEU
 
 from oodguard._evals.audit.marking.plan import Question
 from oodguard._evals.probes.perturbations.order import with_old_labels
-from oodguard._evals.probes.stability.agreement import Same
+from oodguard._evals.probes.stability.agreement import Same, same_list
 from oodguard._evals.targets.calls import CALLS, answer_of
 from oodguard._scoring.checks.registry import CHECKS
 from oodguard._scoring.text.answers import same_answer
@@ -29,9 +29,6 @@ PARTS = ("reasoning", "answer", "chain")
 _REASONING_CHECKS = ("false_step", "contradiction")
 _NUMBER = re.compile(rf"{NO_WORD_BEFORE}(?<!\.)-?[$€£¥]?\d+(?:,\d{{3}})*(?:\.\d+)?(?:/\d+)?%?")
 _WORD_OR_EQUATION = re.compile(r"[^\W\d_]{3}|[=\u0e00-\u9fff]")
-_ITEM = re.compile(r"[^\s,;]+")
-# Fewer words may be a name or a phrase, not a list.
-_LEAST_ITEMS = 4
 # Characters: a sentence or two, in which a wordy reply gives its result.
 _TAIL = 200
 _DIFFERS_FROM_GOLD = "its steps differ from the gold ones"
@@ -120,26 +117,11 @@ def _same_by_rule(answer: str, expected: str, *, cut_off: bool) -> bool | None:
     if (same := same_answer(answer, expected)) is not None:
         return same
     if len(expected) > _TAIL or not _NUMBER.fullmatch(expected.strip()):
-        return _same_list(answer, expected)
+        return same_list(answer, expected)
     numbers = _NUMBER.findall(answer[-_TAIL:])
     if len(numbers) < 2 and len(answer) <= _TAIL:
         return None  # A lone number that was not accepted is qualified, as in "not 18".
     return bool(numbers and not cut_off and same_answer(numbers[-1], expected))
-
-
-def _same_list(answer: str, expected: str) -> bool | None:
-    """Compares lists item by item, as an embedding would miss their order. None if not lists.
-
-    >>> _same_list("ant, cat, bee, dog", "ant bee cat dog")
-    False
-    """
-    given, wanted = (_ITEM.findall(text.casefold()) for text in (answer, expected))
-    capitalized = expected[0].isupper() and not expected.istitle()
-    is_sentence = capitalized or expected.rstrip().endswith((".", "!", "?"))
-    if is_sentence or len(wanted) < _LEAST_ITEMS:
-        return None
-    items = set(wanted)
-    return given == wanted if sum(each in items for each in given) > 0.75 * len(given) else None
 
 
 def _flaw(question: Question, reply: Reply) -> str | None:

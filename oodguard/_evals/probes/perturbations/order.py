@@ -22,7 +22,7 @@ _CLOSING_LABEL = re.compile(r"(?:(?<=is )|(?<=: )|(?<=\*\*)|(?<=\{))[A-Z](?=$|[.
 def options(original: Original, rng: Random) -> list[Variant]:
     """Moves the options' texts, and leaves their labels in order."""
     prompt = original.call.prompt
-    found = _last_list(_OPTION_LINE, prompt) or _last_list(_OPTION_INLINE, prompt)
+    found = _listed(prompt)
     if not found or any(_REFERS_TO_OTHERS.search(option[2]) for option in found):
         return []
     order = _derangement(len(found), rng)
@@ -30,6 +30,11 @@ def options(original: Original, rng: Random) -> list[Variant]:
     labels = {found[new][1].upper(): found[old][1].upper() for new, old in enumerate(order)}
     variant = Variant(replace(original.call, prompt=changed), labels=labels)
     return [variant] if changed != prompt else []
+
+
+def options_in(prompt: str) -> dict[str, str]:
+    """By their labels, in capitals. Empty unless it is a question of multiple choice."""
+    return {option[1].upper(): option[2].strip() for option in _listed(prompt)}
 
 
 def with_old_labels(answer: str, variant: Variant) -> str:
@@ -58,6 +63,10 @@ def examples(original: Original, rng: Random) -> list[Variant]:
         system=call.system and _with_examples_moved(call.system, rng, ends_with_question=False),
     )
     return [Variant(changed)] if changed != call else []
+
+
+def _listed(prompt: str) -> list[re.Match[str]]:
+    return _last_list(_OPTION_LINE, prompt) or _last_list(_OPTION_INLINE, prompt)
 
 
 def _last_list(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:

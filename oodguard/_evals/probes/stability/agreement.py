@@ -6,14 +6,14 @@ from collections.abc import Callable
 from rapidfuzz import fuzz, utils
 
 from oodguard._core.vectors import Embedder, Vectors
+from oodguard._evals.probes.stability.formulas import same_formula
 from oodguard._evals.targets.calls import CALLS, json_object
 from oodguard._scoring.text.answers import same_answer
 
 Same = Callable[[str, str], bool]
 
-# A cosine, and a percentage of like words. Both are rules of thumb for a paraphrase, not fitted.
+# A rule of thumb for a paraphrase, not fitted.
 _SAME_MEANING = 0.8
-_SAME_WORDS = 80
 # A sentence or two, in which one number or negation is the answer. In more it may be an aside.
 _SHORT = 200
 # The default embedding model reads no more of a text.
@@ -29,6 +29,9 @@ _NEGATION = re.compile(
     r"|[不没沒无無]|ない|ません",
     re.IGNORECASE,
 )
+_ITEM = re.compile(r"[^\s,;]+")
+# Fewer words may be a name or a phrase, not a list.
+_LEAST_ITEMS = 4
 _TERM = re.compile(r"[^\W\d_]{3,}")
 _CODE = re.compile(r"[=<>*/\\_{}\[\]|;]|\s-|\bSELECT\b")
 _COMMAND = re.compile(r"\\[a-zA-Z]+")
@@ -55,18 +58,23 @@ class Agreement:
             return first == second or (all(calls) and self._same_values(*calls))
         if (same := same_answer(first, second)) is not None:
             return same
+        if (same := same_formula(first, second)) is not None:
+            return same
         if (same := _as_worked_numbers(first, second)) is not None:
             return same
-        if not (_is_prose(first) or _is_prose(second)):
+        if not (is_prose(first) or is_prose(second)):
             return _LAYOUT.sub("", first).casefold() == _LAYOUT.sub("", second).casefold()
-        first, second = first[:_LONGEST_COMPARED], second[:_LONGEST_COMPARED]
-        if max(len(first), len(second)) <= _SHORT and _contradict(first, second):
+        if max(len(first), len(second)) <= _SHORT and contradict(first, second):
             return False
+        return self.likeness(first, second) >= _SAME_MEANING
+
+    def likeness(self, first: str, second: str) -> float:
+        """Of prose: a cosine, or with no embedder the share of like words."""
+        first, second = first[:_LONGEST_COMPARED], second[:_LONGEST_COMPARED]
         if not self._embedder:
-            similarity = fuzz.token_sort_ratio(first, second, processor=utils.default_process)
-            return similarity >= _SAME_WORDS
+            return fuzz.token_sort_ratio(first, second, processor=utils.default_process) / 100
         one, other = (self._vector(text, self._embedder()) for text in (first, second))
-        return float(one @ other) >= _SAME_MEANING
+        return float(one @ other)
 
     def _same_values(self, one: object, other: object) -> bool:
         """Of tool calls. An argument in prose, such as a search, may be put in other words."""
@@ -87,11 +95,26 @@ class Agreement:
         return self._vectors[text]
 
 
+def same_list(answer: str, expected: str) -> bool | None:
+    """Compares lists item by item, as an embedding would miss their order. None if not lists.
+
+    >>> same_list("ant, cat, bee, dog", "ant bee cat dog")
+    False
+    """
+    given, wanted = (_ITEM.findall(text.casefold()) for text in (answer, expected))
+    capitalized = expected[0].isupper() and not expected.istitle()
+    is_sentence = capitalized or expected.rstrip().endswith((".", "!", "?"))
+    if is_sentence or len(wanted) < _LEAST_ITEMS:
+        return None
+    items = set(wanted)
+    return given == wanted if sum(each in items for each in given) > 0.75 * len(given) else None
+
+
 def _as_worked_numbers(first: str, second: str) -> bool | None:
     """Compares worked replies by the number that they end on. None if that does not apply."""
     short, long = sorted((first.strip(), second.strip()), key=len)
     ending = _CLOSING_NUMBER.search(long[-_SHORT:])
-    if not ending or not ("=" in long or _is_prose(long)):
+    if not ending or not ("=" in long or is_prose(long)):
         return None
     if _NUMBER.fullmatch(short.strip("$.")):
         return same_answer(short, ending[1])
@@ -100,7 +123,7 @@ def _as_worked_numbers(first: str, second: str) -> bool | None:
     return False if worked and other and not same_answer(other[1], ending[1]) else None
 
 
-def _is_prose(text: str) -> bool:
+def is_prose(text: str) -> bool:
     """False for formulas, codes and rows of letters, where one changed sign matters."""
     start = _COMMAND.sub("", text[:_LONGEST_COMPARED])
     unspaced_script = sum(letter.isalpha() and not letter.isascii() for letter in start) > 10
@@ -109,10 +132,10 @@ def _is_prose(text: str) -> bool:
 
 def _is_sentence(*texts: str) -> bool:
     """A name, a path or a query is not, and one sign in those changes what a tool does."""
-    return all(" " in text and _is_prose(text) and not _CODE.search(text) for text in texts)
+    return all(" " in text and is_prose(text) and not _CODE.search(text) for text in texts)
 
 
-def _contradict(first: str, second: str) -> bool:
+def contradict(first: str, second: str) -> bool:
     """Whether they differ in a number or a negation, which an embedding would hardly notice."""
     one, other = (
         {number.replace(",", "").removesuffix(".00") for number in _NUMBER.findall(text)}

@@ -1,0 +1,1 @@
+"""How far two models' answers disagree. Unlike two repeats, they seldom share a form."""

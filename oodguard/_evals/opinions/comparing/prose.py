@@ -1,0 +1,69 @@
+"""How far two answers in free text disagree."""
+
+import re
+
+from oodguard._evals.opinions.comparing.results import BRIEF, closing, mentions, numbers_in, opening
+from oodguard._evals.probes.stability.agreement import Agreement, contradict, is_prose, same_list
+from oodguard._scoring.text.answers import same_answer
+from oodguard._scoring.text.words import word_count
+
+PARTLY = 0.5
+"""Neither agreement nor, since that takes more, disagreement."""
+
+# Cosines. Two faithful answers to a question of mtrag_faithfulness are above the first nine times
+# in ten, and answers to two questions of one collection as often below the second.
+_ALIKE, _UNLIKE = 0.73, 0.44
+# Words: a name, a label or a short phrase.
+_TERSE = 5
+_NAME = re.compile(r"(?<=[a-z,] )\*{0,2}([A-Z][a-z]{2,})")
+_TRUTHS = ("yes", "no", "true", "false")
+
+
+def is_terse(answer: str) -> bool:
+    return len(answer) <= BRIEF and (word_count(answer) <= _TERSE or not is_prose(answer))
+
+
+def as_prose(question: str, answer: str, opinion: str, same: Agreement) -> float | None:
+    """None where a terse answer can be neither found in the other nor ruled out."""
+    if (agree := same_answer(answer, opinion)) is not None:
+        return float(not agree)
+    short, long = sorted((answer, opinion), key=len)
+    if (agree := same_list(short, long)) is not None:
+        return float(not agree)
+    if not (is_prose(short) or is_prose(long) or (short[0].isalpha() and mentions(long, short))):
+        return float(not same(answer, opinion))
+    if is_terse(short) and (len(long) > BRIEF or not is_prose(short) or not is_terse(long)):
+        if (found := _found_in(long, short)) or not is_prose(short):
+            return None if found is None else float(not found)
+    if _clash(question, answer, opinion) or (len(long) <= BRIEF and contradict(short, long)):
+        return 1.0
+    return min(max((_ALIKE - same.likeness(answer, opinion)) / (_ALIKE - _UNLIKE), 0.0), 1.0)
+
+
+def _found_in(long: str, terse: str) -> bool | None:
+    """True if it opens or closes on it, False if it never says it or denies it."""
+    if terse.casefold().strip(".!") in _TRUTHS:
+        return None
+    if any(mentions(long, f"{word} {terse}") for word in ("not", "not a", "rather than")):
+        return False
+    if mentions(opening(long), terse) or mentions(closing(long), terse):
+        return True
+    return None if mentions(long, terse) else False
+
+
+def _clash(question: str, *answers: str) -> bool:
+    """Each opens on a new name, or a new number, and the other has none of them anywhere.
+
+    An embedding hardly tells "It was built in 1887" from "It was built in 1889".
+    """
+    question = question.replace(",", "")
+    for read in (_NAME.findall, numbers_in):
+        new = [{x for x in read(opening(each)) if not mentions(question, x)} for each in answers]
+        told = (
+            mentions(other.replace(",", ""), fact)
+            for facts, other in zip(new, reversed(answers), strict=True)
+            for fact in facts
+        )
+        if all(new) and not any(told):
+            return True
+    return False
