@@ -22,8 +22,9 @@ from oodguard._cli.target_options import (
     Target,
     Temperature,
     print_cost,
+    say_why_it_stopped,
 )
-from oodguard._trace.errors import InputError, UnavailableError
+from oodguard._trace.errors import InputError
 from oodguard._trace.records import DEFAULT_APP, Period, Trace
 
 if TYPE_CHECKING:
@@ -160,17 +161,7 @@ def _report(
     if not (seen or runner.halted):
         raise InputError("There is no trace to probe. Name a file, or choose other stored traces.")
     note(f"Probed {measured:,} of {seen:,} traces; {runner.sent:,} calls went to {target}.")
-    for problem, count in problems.most_common(5):
-        note(f"Not counted ({count:,}): {problem}")
-    if runner.halted and runner.halted.code == "capped":
-        note("Stopped at the daily cap. Raise it or wait a day, then run this again to go on.")
-    elif runner.halted:
-        raise UnavailableError(
-            f"Stopped, because {target} cannot be used: {runner.halted.message}. "
-            "The replies so far are kept: mend that and run this again to go on."
-        )
-    elif not measured:
-        raise UnavailableError(f"{target} gave no answer that could be compared; see above.")
+    say_why_it_stopped(runner, problems, of_use=bool(measured))
 
 
 def _print_result(trace: Trace, result: ProbeResult) -> None:

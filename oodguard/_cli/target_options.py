@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oodguard._cli.output import out, print_json, printable
+from oodguard._cli.output import note, out, print_json, printable
+from oodguard._trace.errors import UnavailableError
 
 if TYPE_CHECKING:
     from oodguard._core.workspace import Workspace
     from oodguard._evals.targets.cost import Cost
     from oodguard._evals.targets.opening import NamedTarget
+    from oodguard._evals.targets.runner import Runner
 
 target_option = partial(typer.Option, rich_help_panel="Target: the model to ask")
 
@@ -36,6 +39,23 @@ Temperature = Annotated[
 ]
 Fresh = Annotated[bool, target_option("--fresh", help="Ask again where a reply is cached.")]
 DryRun = Annotated[bool, target_option("--dry-run", help="Print the cost, and send nothing.")]
+
+
+def say_why_it_stopped(runner: Runner, problems: Counter[str], *, of_use: bool) -> None:
+    """Ends a command's summary. Raises if the target cannot be used, but not for a spent cap."""
+    for problem, count in problems.most_common(5):
+        note(f"Not counted ({count:,}): {problem}")
+    if runner.halted and runner.halted.code == "capped":
+        note("Stopped at the daily cap. Raise it or wait a day, then run this again to go on.")
+    elif runner.halted:
+        raise UnavailableError(
+            f"Stopped, because {runner.shown_name} cannot be used: {runner.halted.message}. "
+            "The replies so far are kept: mend that and run this again to go on."
+        )
+    elif not of_use:
+        raise UnavailableError(
+            f"{runner.shown_name} gave no answer that could be compared; see above."
+        )
 
 
 def print_cost(workspace: Workspace, target: NamedTarget, cost: Cost, *, as_json: bool) -> None:

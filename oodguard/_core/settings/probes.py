@@ -99,5 +99,5 @@ class OpinionSettings(SettingsTable):
     """The target that gives each app its second opinions, as in `{ default = "cheap" }`."""
     sample_rate: float = Field(0.1, ge=0, le=1)
     """The share of all traces that get one, at random, while the daily cap lasts."""
-    suspect_rate: float = Field(0.05, ge=0, le=1)
-    """The share of traces, the most suspect, that get one as well."""
+    suspects: bool = True
+    """Whether the most suspect traces, and all that wait for review, get one as well."""

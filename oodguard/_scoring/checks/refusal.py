@@ -7,6 +7,8 @@ from oodguard._scoring.checks.endings import ending
 from oodguard._scoring.text.words import estimated_tokens, sentences, word_count
 from oodguard._trace.records import Trace
 
+DECLINED = "the model declined to answer"
+
 # A refusal comes first, perhaps after an apology, and is brief. A long answer that opens with a
 # caveat is an answer.
 _OPENING = 300
@@ -28,7 +30,7 @@ def refusal(trace: Trace) -> str | None:
     said = _own_words(trace.answer)
     opening = "".join(sentences(said[:_OPENING])[:_OPENING_SENTENCES])
     if DECLINES.search(opening):
-        return "the model declined to answer"
+        return DECLINED
     if (lack := HAS_NO_ANSWER.search(opening)) and not _answers_anyway(said[lack.end() :]):
         return "the model said that it has no answer"
     return None

@@ -7,9 +7,6 @@ from oodguard._evals.probes.stability.agreement import Agreement, contradict, is
 from oodguard._scoring.text.answers import same_answer
 from oodguard._scoring.text.words import word_count
 
-PARTLY = 0.5
-"""Neither agreement nor, since that takes more, disagreement."""
-
 # Cosines. Two faithful answers to a question of mtrag_faithfulness are above the first nine times
 # in ten, and answers to two questions of one collection as often below the second.
 _ALIKE, _UNLIKE = 0.73, 0.44
@@ -32,9 +29,10 @@ def as_prose(question: str, answer: str, opinion: str, same: Agreement) -> float
         return float(not agree)
     if not (is_prose(short) or is_prose(long) or (short[0].isalpha() and mentions(long, short))):
         return float(not same(answer, opinion))
-    if is_terse(short) and (len(long) > BRIEF or not is_prose(short) or not is_terse(long)):
-        if (found := _found_in(long, short)) or not is_prose(short):
-            return None if found is None else float(not found)
+    if not is_prose(short):
+        return None if (found := _found_in(long, short)) is None else float(not found)
+    if is_terse(short) and not is_terse(long) and _found_in(long, short):
+        return 0.0
     if _clash(question, answer, opinion) or (len(long) <= BRIEF and contradict(short, long)):
         return 1.0
     return min(max((_ALIKE - same.likeness(answer, opinion)) / (_ALIKE - _UNLIKE), 0.0), 1.0)

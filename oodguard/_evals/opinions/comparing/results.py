@@ -16,7 +16,10 @@ _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
 _BOLD = re.compile(r"\*\*([^*\n]{1,60})\*\*")
 _CODE = re.compile(r"```\w*\n(.{1,2000}?)\n?```|`([^`\n]{1,500})`", re.DOTALL)
 _NUMBER = re.compile(rf"{NO_WORD_BEFORE}(?<!\.)-?\d+(?:,\d{{3}})*(?:\.\d+)?(?:/\d+)?%?")
-_SPELT = "zero one two three four five six seven eight nine ten eleven twelve".split()
+_SPELT = (
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
+    *("eleven", "twelve"),
+)
 _OWN_LABEL = re.compile(r"(?:[Oo]ption |[Cc]hoice )?\(?([A-Za-z])(?:$|[).:](?: |$))")
 _CITED_LABEL = re.compile(r"(?:[Oo]ption|[Cc]hoice) \(?([A-Z])\b|\(([A-Z])\)|\*\*([A-Z])[.):*]")
 # A result stands at the end of a reply, or else at its start.
@@ -50,7 +53,11 @@ def opening(text: str) -> str:
 
 
 def closing(text: str) -> str:
-    return next((each for each in reversed(sentences(text[-_END:])) if each.strip()), "")
+    """Its last sentence, or the formula that is set apart at its end."""
+    end = text[-_END:].rstrip()
+    if end.endswith("\\]") and "\\[" in end:
+        return end[end.rindex("\\[") :]
+    return next(reversed(sentences(end)), "")
 
 
 def numbers_in(text: str) -> list[str]:

@@ -7,17 +7,16 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from oodguard._evals.opinions.comparing import results
-from oodguard._evals.opinions.comparing.prose import PARTLY, as_prose, is_terse
+from oodguard._evals.opinions.comparing.prose import as_prose, is_terse
 from oodguard._evals.probes.perturbations.order import options_in
 from oodguard._evals.probes.stability.agreement import Agreement
 from oodguard._evals.probes.stability.formulas import same_formula
 from oodguard._evals.targets.calls import CALLS, json_object
+from oodguard._scoring.opinion import PARTLY, AnswerType
 from oodguard._scoring.text.answers import same_answer
-
-AnswerType = Literal["tool_calls", "json", "choice", "literal", "number", "formula", "text"]
 
 # Enough to judge by, and a bound on the time that an answer of megabytes takes.
 _LONGEST, _LONGEST_LITERAL, _DEEPEST, _MOST_SENTENCES = 100_000, 2_000, 20, 20
@@ -26,7 +25,7 @@ _PROGRAM = re.compile(
     re.MULTILINE,
 )
 _SENTENCE = re.compile(r"[A-Z][^ ]* (?:[^ ]+ ){3}.*[.!?:`]", re.DOTALL)
-_QUANTITY = re.compile(r"(?:about |approximately )?[$€£¥]?-?[$€£¥]?[\d.,/]+ ?%?((?: [^\W\d]+){0,3})\.?")
+_QUANTITY = re.compile(r"(?:about )?[-$€£¥]{0,2}[\d.,/]+ ?%?((?: [^\W\d]+){0,3})\.?")
 _WORKING = re.compile(r"= ?\\?[$€£¥]?-?\d")
 
 
@@ -64,7 +63,7 @@ def compare(question: str, answer: str, opinion: str, same: Agreement) -> Compar
     whole = _Pair(answer[:_LONGEST].strip(), opinion[:_LONGEST].strip(), question[-_LONGEST:], same)
     if (data := results.json_in(whole.answer)) is not None:
         return Comparison("json", _as_json(whole, data))
-    pair = replace(whole, answer=results.stated(whole.answer), opinion=results.stated(whole.opinion))
+    pair = _Pair(results.stated(whole.answer), results.stated(whole.opinion), whole.question, same)
     for answer_type, rule in _RULES.items():
         if (agree := rule(pair)) is not None:
             return Comparison(answer_type, 1 - float(agree))
@@ -165,8 +164,13 @@ def _value_of(code: str) -> Any:
         return {"true": True, "false": False, "null": None}.get(code, code)
 
 
+def _quantity(answer: str) -> re.Match[str] | None:
+    """A number and no more than its unit."""
+    return _QUANTITY.fullmatch(answer.replace("\\", "")) if len(answer) <= results.BRIEF else None
+
+
 def _as_numbers(pair: _Pair) -> float | None:
-    quantities = [_QUANTITY.fullmatch(each.replace("\\", "")[: results.BRIEF]) for each in pair.both]
+    quantities = [*map(_quantity, pair.both)]
     if any(quantities) and (agree := same_answer(*pair.both)) is not None:
         return agree
     worked = any(_WORKING.search(each) and "```" not in each for each in pair.both)
@@ -182,16 +186,14 @@ def _as_numbers(pair: _Pair) -> float | None:
 
 
 def _as_formulas(pair: _Pair) -> bool | None:
-    if all(_QUANTITY.fullmatch(each[: results.BRIEF]) for each in pair.both):
-        return None
-    if (agree := same_formula(*pair.both)) is not None:
+    if not all(map(_quantity, pair.both)) and (agree := same_formula(*pair.both)) is not None:
         return agree
     ends = [results.MATHS.findall(results.closing(each)) for each in pair.both]
     one, other = (
         "".join(found[-1]).rpartition("=")[2].strip() if found else each
         for found, each in zip(ends, pair.both, strict=True)
     )
-    return same_formula(one, other)
+    return None if _quantity(one) and _quantity(other) else same_formula(one, other)
 
 
 # Each gives how far they agree, or None where it does not apply.

@@ -15,7 +15,8 @@ _POINTS = (0.7319, 1.8461, -2.3087)
 _FUNCTIONS: dict[str, Callable[[complex], complex]] = {
     name: getattr(cmath, name) for name in ("sqrt", "sin", "cos", "tan", "exp", "log")
 } | {"ln": cmath.log}
-_CONSTANTS = {"pi": cmath.pi, "e": cmath.e, "i": 1j, "infty": cmath.inf}
+# A true infinity would make NaN of a product, which equals nothing.
+_CONSTANTS = {"pi": cmath.pi, "e": cmath.e, "i": 1j, "infty": 1.234567e99}
 _SPELLINGS = {
     r"\\(?:left|right|displaystyle|[,!;:() ])|\\[\[\]]|\$|\^ ?\{?\\circ\}?|°": " ",
     r"\\(?:text|mathrm)\{ ?(or|and) ?\}": r" \1 ",
@@ -72,11 +73,13 @@ def same_formula(first: str, second: str) -> bool | None:
         is_rounded = len(places) == 1 and not (a.lstrip("-").isdigit() or b.lstrip("-").isdigit())
         rounding = 0.5 * 10 ** -places[0] if is_rounded else 0
         return all(
-            cmath.isclose(x, y, abs_tol=max(min(rounding, abs(x) / 50), 1e-12))
+            a == b or cmath.isclose(x, y, abs_tol=max(min(rounding, abs(x) / 50), 1e-12))
             for x, y in zip(values[a], values[b], strict=True)
         )
 
-    return any(all(map(equal, order, other)) for order in (permutations(one) if unordered else [one]))
+    return any(
+        all(map(equal, order, other)) for order in (permutations(one) if unordered else [one])
+    )
 
 
 def _items(text: str) -> tuple[str, list[str]]:
