@@ -26,6 +26,7 @@ MENDS = {
     "unchecked_timeout": "Give the guard a longer deadline, or the server more CPU.",
     "unchecked_no_baseline": "Fit a baseline with `oodguard baseline fit FILE`.",
     "unchecked_unavailable": "Run `oodguard doctor` where the service runs.",
+    "unchecked_opinion": "The guard got no second opinion. The service's log says why.",
     "unchecked_route": "The router's default was used. The service's log says why.",
     "other": "The service's log says why.",
 }

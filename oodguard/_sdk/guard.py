@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 class Ruling(NamedTuple):
     assessment: Assessment
     outcome: Literal["passed", "fallback", "failed_open", "failed_closed"]
+    query: Trace | None = None
+    seconds: float = 0.0
+    """That the check took, which a second opinion then has less of."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +40,14 @@ class Guard:
     def rule(self, query: Trace | None) -> Ruling:
         if query is None:
             return self._unchecked("no_prompt", "there was no prompt to check")
-        return self._ruling(self._question(query).ask())
+        began = time.monotonic()
+        return self._ruling(query, began, self._question(query).ask())
 
     async def rule_async(self, query: Trace | None) -> Ruling:
         if query is None or not in_event_loop():
             return self.rule(query)
-        return self._ruling(await self._question(query).ask_async())
+        began = time.monotonic()
+        return self._ruling(query, began, await self._question(query).ask_async())
 
     def _question(self, query: Trace) -> Question[Assessment]:
         from oodguard._sdk.question import Question
@@ -56,10 +62,12 @@ class Guard:
             timeout=self.timeout,
         )
 
-    def _ruling(self, answer: Assessment | Unanswered) -> Ruling:
+    def _ruling(self, query: Trace, began: float, answer: Assessment | Unanswered) -> Ruling:
         if isinstance(answer, Assessment):
-            return Ruling(answer, "fallback" if answer.flagged else "passed")
-        return self._unchecked(answer.code, answer.why)
+            ruling = Ruling(answer, "fallback" if answer.flagged else "passed")
+        else:
+            ruling = self._unchecked(answer.code, answer.why)
+        return ruling._replace(query=query, seconds=time.monotonic() - began)
 
     def _unchecked(self, code: str, why: str) -> Ruling:
         outbox.count(self.app, f"unchecked_{code}")

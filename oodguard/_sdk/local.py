@@ -23,6 +23,13 @@ def choose_here(app: str, query: Trace, menu: Menu) -> Choice:
     return choose(_workspace(), app, query, menu)
 
 
+def opinion_here(app: str, trace: Trace, seconds: float) -> tuple[bool, str | None]:
+    from oodguard._evals.opinions.on_request import opinion_now
+
+    opinion = opinion_now(_workspace(), app, trace, seconds)
+    return opinion.disagrees, opinion.problem
+
+
 def _workspace() -> Workspace:
     key = (os.getpid(), environment.home_variable())  # A child needs its own connections.
     return _workspaces.get(key) or _workspaces.setdefault(key, workspace_for(load_settings()))

@@ -81,18 +81,19 @@ class DaemonPool:
             future.set_result(result)
 
 
-_pools: dict[int, DaemonPool] = {}
+_pools: dict[tuple[int, str], DaemonPool] = {}
 
 
-def submit(work: Callable[[], R]) -> Future[R]:
-    pid = os.getpid()  # Threads do not survive a fork.
-    return (_pools.get(pid) or _pools.setdefault(pid, DaemonPool())).submit(work)
+def submit(work: Callable[[], R], lane: str = "") -> Future[R]:
+    key = (os.getpid(), lane)  # Threads do not survive a fork.
+    return (_pools.get(key) or _pools.setdefault(key, DaemonPool())).submit(work)
 
 
 @atexit.register
 def _at_exit() -> None:
-    if pool := _pools.get(os.getpid()):
-        pool.settle()
+    for (pid, _), pool in [*_pools.items()]:
+        if pid == os.getpid():
+            pool.settle()
 
 
 _warm: set[object] = set()
@@ -114,6 +115,8 @@ class Question(Generic[R]):
     read_answer: Callable[[Any], R]
     timeout: float | None
     """None is a second, but more for the first question, which may have to load a model."""
+    lane: str = ""
+    """Each has its own threads, so that slow questions never hold up quick ones."""
 
     def ask(self) -> R | Unanswered:
         asked = _Asked(self)
@@ -147,7 +150,7 @@ class _Asked(Generic[R]):
             self.seconds = COLD_REMOTE_SECONDS if self._url else COLD_LOCAL_SECONDS
 
     def start(self) -> Future[R]:
-        self._future = submit(self._answer)
+        self._future = submit(self._answer, self._question.lane)
         return self._future
 
     def failed(self, error: Exception) -> Unanswered:

@@ -35,6 +35,7 @@ def watch(
     fallback: Function | None = ...,
     timeout: float | None = ...,
     fail_open: bool = ...,
+    second_opinion: bool = ...,
 ) -> F: ...
 @overload
 def watch(
@@ -47,6 +48,7 @@ def watch(
     fallback: Function | None = ...,
     timeout: float | None = ...,
     fail_open: bool = ...,
+    second_opinion: bool = ...,
 ) -> Callable[[F], F]: ...
 def watch(
     function: Any = None,
@@ -60,6 +62,7 @@ def watch(
     fallback: Function | None = None,
     timeout: float | None = None,
     fail_open: bool = True,
+    second_opinion: bool = False,
 ) -> Any:
     """Records each call of a function that asks a model.
 
@@ -77,6 +80,8 @@ def watch(
         fallback: Called instead, with the same arguments, when the prompt is flagged.
         timeout: Seconds to wait for that check, as in `check`.
         fail_open: Whether the function, rather than the fallback, runs if the check fails.
+        second_opinion: Whether the fallback is also called after an answer that the app's target
+            for second opinions disagrees with. `timeout` is then for both checks together.
     """
     guard = Guard(app, timeout, fail_open)
     if not 0 <= sample <= 1:
@@ -84,6 +89,11 @@ def watch(
     for name, hook in (("mask", mask), ("fallback", fallback)):
         if hook is not None and not callable(hook):
             raise InputError(f"watch({name}=...) takes a function.")
+    if second_opinion not in (False, fallback is not None):
+        raise InputError(
+            "watch(second_opinion=...) takes True, and needs a fallback. "
+            "Name its target in the settings, under [opinions.apps]."
+        )
 
     def decorate(target: Any) -> Any:
         if isinstance(target, staticmethod | classmethod):
@@ -95,7 +105,7 @@ def watch(
         always_read = fallback is not None or finder.takes_passages
         replies = ReplyFinder(target, reply)
         recording = Recording(app, finder, sample, masks_of(mask), always_read, replies)
-        return _Watched(target, recording, guard, fallback).wrapper()
+        return _Watched(target, recording, guard, fallback, second_opinion).wrapper()
 
     return decorate if function is None else decorate(function)
 
@@ -106,8 +116,12 @@ class _Watched:
     recording: Recording
     guard: Guard
     fallback: Function | None
+    second_opinion: bool
 
     def wrapper(self) -> Function:
+        yields = (inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+        if self.second_opinion and any(test(self.function) for test in yields):
+            raise InputError("A second opinion needs a whole answer, which a generator lacks.")
         if inspect.isgeneratorfunction(self.function):
             return self._generator_function(relay, self._use)
         if inspect.isasyncgenfunction(self.function):
@@ -183,7 +197,14 @@ class _Watched:
     def _obey(self, call: Call, ruling: Ruling) -> Function:
         call.tag(GUARD_TAG, ruling.outcome)
         call.restart_clock()
-        return self.fallback if self.fallback and ruling.assessment.flagged else self.function
+        if self.fallback and ruling.assessment.flagged:
+            return self.fallback
+        if not (self.fallback and self.second_opinion):
+            return self.function
+        from oodguard._sdk.overruling import Overruling
+
+        checked = Overruling(call, self.recording, self.guard, ruling, self.function, self.fallback)
+        return checked.run_async if inspect.iscoroutinefunction(self.function) else checked.run
 
     def _use(self, call: Call, args: Any, kwargs: Any) -> Any:
         return self._choose(call)(*args, **kwargs)

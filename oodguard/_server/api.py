@@ -17,6 +17,7 @@ from oodguard._server.routes import (
     health,
     ingest,
     metrics,
+    opinion,
     otlp,
     review,
     route,
@@ -24,7 +25,20 @@ from oodguard._server.routes import (
 from oodguard._server.tally import ResponseCounter
 from oodguard._version import __version__
 
-_ROUTES = (ingest, otlp, drops, check, route, feedback, review, deploys, metrics, health, docs)
+_ROUTES = (
+    ingest,
+    otlp,
+    drops,
+    check,
+    opinion,
+    route,
+    feedback,
+    review,
+    deploys,
+    metrics,
+    health,
+    docs,
+)
 _DESCRIPTION = (
     "Send traces, check and route queries, give feedback and mark deploys. A 200 means that the "
     "data is committed. A repeat adds nothing. Traces with no id and no time are known for "

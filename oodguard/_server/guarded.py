@@ -57,13 +57,14 @@ class _GuardedRoute(APIRoute):
     needs: ClassVar[Scope]
     media_types: ClassVar[tuple[str, ...]]
     takes_exports: ClassVar[bool]
+    bulkhead: ClassVar[str]
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def guard(request: Request) -> Response:
             workspace: Workspace = request.app.state.workspace
-            bulkhead: Bulkhead = request.app.state.bulkheads[self.needs]
+            bulkhead: Bulkhead = request.app.state.bulkheads[self.bulkhead]
             server = workspace.settings.server
             limit = server.max_body_bytes
             with bulkhead.place() as hold, _upload_for(request, workspace) as upload:
@@ -93,16 +94,19 @@ def guarded_router(
     reads: tuple[str, ...] = (JSON,),
     refusal: type[BaseModel] = Refusal,
     exports: bool = False,
+    apart: str | None = None,
 ) -> APIRouter:
     """A router whose routes need a token with `scope`, and take bodies of the types in `reads`.
 
     With `exports`, a body may be too large for memory, and its route gets it as `Uploaded`.
+    Slow routes name a bulkhead that is `apart` from their scope's.
     """
 
     class Route(_GuardedRoute):
         needs = scope
         media_types = reads
         takes_exports = exports
+        bulkhead = apart or scope
 
     statuses = (401, 403, 503, *((400, 413, 415) if reads else ()))
     return APIRouter(

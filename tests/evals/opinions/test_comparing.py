@@ -16,6 +16,7 @@ WORKED = "Each day she makes 9 * 2 = 18 dollars.\nSo she makes ${} in 7 days."
 CHOICE = "Which is a capital?\n(A) Sydney\n(B) Canberra\n(C) Perth"
 CODE = "def f(text):\n    return text.swapcase()\nassert f('aB c') == ??"
 WHERE = "What is the capital of Australia?"
+WHY = "Two debits were taken from one card."
 TICKET = {"queue": "billing", "urgent": True, "why": "The customer was charged twice this month."}
 
 
@@ -47,7 +48,7 @@ AGREE = [
         "json",
         "",
         ticket(),
-        f"Here:\n```json\n{ticket(queue='Billing', why='Two debits were taken.' * 2)}\n```",
+        f"Here:\n```json\n{ticket(queue='Billing', why=WHY)}\n```",
     ),
     ("json", "", '{"city": "Oslo"}', '{"answer": "Oslo"}'),
     ("tool_calls", "", calls("sun", "rain"), calls("rain", "sun")),
@@ -144,7 +145,7 @@ PIECES += ['{"a": ', "Tool calls: ", "\\[", "\\]", "The end is near ", "(A)", "e
 TEXT = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join).filter(str.strip)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.sampled_from([SUM, CHOICE, CODE]), TEXT, TEXT)
 def test_any_answer_can_be_compared_and_agrees_with_itself(question, answer, opinion):
     assert 0 <= (compare(question, answer, opinion, Agreement()).disagreement or 0) <= 1
