@@ -52,13 +52,11 @@ def _ask_waiting(workspace: Workspace, app: App, runner: Runner) -> int:
     erasures = erasures_so_far(workspace)
     with workspace.database.read() as connection:
         picks = waiting(connection, app, workspace.settings.opinions, _BATCH)
-        stored = traces.by_keys(connection, [pick.key for pick in picks])
-    chances = dict(picks)
-    calls = [call_of(each.trace, runner, each.key) for each in stored]
-    asked = ask(
-        [each.trace for each in stored], calls, runner, Agreement(lambda: workspace.embedder)
-    )
-    found = [(Pick(s.key, chances[s.key]), each) for s, each in zip(stored, asked, strict=True)]
+        stored = {each.key: each.trace for each in traces.by_keys(connection, [*dict(picks)])}
+    picks = [pick for pick in picks if pick.key in stored]
+    calls = [call_of(stored[pick.key], runner, pick.key) for pick in picks]
+    same = Agreement(lambda: workspace.embedder)
+    found = [*zip(picks, ask([stored[p.key] for p in picks], calls, runner, same), strict=True)]
     # What a spent cap or a broken target has cut short keeps its place in line.
     if runner.halted and runner.halted.code != "unavailable":
         found = [(pick, each) for pick, each in found if each.final]
