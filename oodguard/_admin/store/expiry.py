@@ -12,7 +12,7 @@ from oodguard._incidents.store import outbox
 from oodguard._ingest.store import links, pending, rejected, traces
 from oodguard._review.rules.precedence import own_verdict
 from oodguard._review.store import current_verdicts, queue, scores, sessions, verdicts
-from oodguard._scoring.store import assessments
+from oodguard._scoring.store import assessments, opinions
 from oodguard._scoring.store.assessments import StoredScored
 from oodguard._trace.declaration import Label, Owner, UserText
 from oodguard._trace.records import fields_holding, present_fields
@@ -87,7 +87,7 @@ def drop_quotes(connection: sa.Connection, rows: Sequence[StoredScored]) -> None
     if bare:
         this = sa.bindparam("row", type_=sa.BigInteger)
         connection.execute(assessments.table.update().where(_scored.trace == this), bare)
-    for table in (probes.table, replies.table):
+    for table in (probes.table, opinions.table, replies.table):
         connection.execute(table.delete().where(table.c.trace.in_([row.key for row in rows])))
 
 
