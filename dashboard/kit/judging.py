@@ -5,11 +5,12 @@ from functools import partial
 
 import streamlit as st
 
-from kit.markup import heading, table
+from kit.markup import faint, heading, passage, small_print, table, tag, together
 from kit.page import lacking, on_click
 from oodguard._core.formatting import plain
 from oodguard._core.settings.access import Role
 from oodguard._review.shown_scores import ShownScore
+from oodguard._scoring.opinion import SecondOpinion
 from oodguard._server.dashboard.backend import Backend
 
 # The key, the label, and what it says of the answer and of the query.
@@ -61,3 +62,17 @@ def remark_boxes(key: int) -> None:
 def evaluations(scores: Sequence[ShownScore]) -> str | None:
     rows = [(plain(each.name, 40), each.said, plain(each.reason or "", 2_000)) for each in scores]
     return heading("Evaluations") + table(["Name", "~Said", "~Reason"], rows) if rows else None
+
+
+def second_opinion(opinion: SecondOpinion | None) -> str | None:
+    """It goes straight under the answer."""
+    if opinion is None:
+        return None
+    reasoning = opinion.reasoning and tag(
+        "details", tag("summary", faint("Its reasoning")), passage("", opinion.reasoning)
+    )
+    return together(
+        passage("Second opinion", opinion.answer, "None"),
+        small_print(plain(opinion.headline, 400)),
+        reasoning,
+    )

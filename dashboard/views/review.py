@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 
 from kit import evidence
-from kit.judging import evaluations, remark_boxes, verdict_buttons
+from kit.judging import evaluations, remark_boxes, second_opinion, verdict_buttons
 from kit.markup import (
     empty,
     facts,
@@ -106,6 +106,7 @@ def _next_item(backend: Backend, wanted: Filter) -> None:
             small_print(whole if case.trace.session else None),
             passage("Before this call", transcript(case.before)),
             evidence.exchange(case.trace),
+            second_opinion(case.second_opinion),
             passage("After this call", transcript(case.after)),
             evaluations(case.scores),
         )

@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from kit import evidence, frame
-from kit.judging import evaluations, remark_boxes, verdict_buttons
+from kit.judging import evaluations, remark_boxes, second_opinion, verdict_buttons
 from kit.markup import (
     empty,
     facts,
@@ -183,7 +183,8 @@ def _one(backend: Backend, found: FoundTrace) -> None:
         _judge(backend, found.key, history := judged.history)
     left, right = st.columns([3, 2], gap="large")
     with left:
-        show(passage("Before this call", transcript(trace.history)), evidence.exchange(trace))
+        before = passage("Before this call", transcript(trace.history))
+        show(before, evidence.exchange(trace), second_opinion(judged.second_opinion))
         remark_boxes(found.key)
         if judged.scores:
             show(evaluations(judged.scores))

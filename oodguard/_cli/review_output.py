@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from oodguard._review.rules.precedence import CurrentVerdict
     from oodguard._review.shown_scores import ShownScore
     from oodguard._review.store.queue import Item
+    from oodguard._scoring.opinion import SecondOpinion
     from oodguard._trace.verdicts import Verdict
 
 # About two screens of characters. A longer text shows its start and its end.
@@ -53,6 +54,7 @@ def print_case(case: ReviewCase) -> None:
         "Reasoning": trace.reasoning,
         "Answer": "(not recorded)" if trace.answer is None else trace.answer or "(empty)",
         "Tool calls": "\n".join(f"{c.get('name')} {c.get('arguments')}" for c in trace.tool_calls),
+        "Second opinion": _opinion(case.second_opinion),
         "Expected": trace.expected,
         _AFTER: transcript(case.after),
         "Scores": "\n".join(map(_score_line, case.scores)),
@@ -70,6 +72,10 @@ def print_case(case: ReviewCase) -> None:
 
 def _score_line(score: ShownScore) -> str:
     return one_line(". ".join(filter(None, [f"{score.name}: {score.said}", score.reason])), 600)
+
+
+def _opinion(opinion: SecondOpinion | None) -> str | None:
+    return opinion and "\n".join(filter(None, (opinion.headline, opinion.answer)))
 
 
 def _shortened(text: str) -> str:

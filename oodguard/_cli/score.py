@@ -178,7 +178,7 @@ def print_assessment(
         if assessment.flagged or reason.axis not in AXES
     ]
     if opinion and (opinion.disagrees or opinion.problem):
-        details.append(f"second opinion: {one_line(opinion.finding, 300)}")
+        details.append(f"second opinion: {one_line(opinion.headline, 300)}")
     if opinion and opinion.disagrees:
         from oodguard._evals.targets.calls import answer_of
 

@@ -10,6 +10,7 @@ from oodguard._review.reviewing import JudgedTrace, ReviewCase
 from oodguard._review.rules.error_rates import Estimates
 from oodguard._review.shown_scores import ShownScore
 from oodguard._review.store.queue import Item, Selection
+from oodguard._scoring.opinion import SecondOpinion
 from oodguard._trace.records import Neighbor, Reason, Shift
 from oodguard._trace.verdicts import Source
 
@@ -51,6 +52,8 @@ class ItemToReview(QueueItem):
     neighbors: Sequence[Neighbor]
     scores: Sequence[ShownScore]
     """Empty on an item of the blind sample, and on half of the others."""
+    second_opinion: SecondOpinion | None
+    """Another model's answer to the same request."""
 
     @classmethod
     def of_case(cls, case: ReviewCase) -> Self:
@@ -90,6 +93,7 @@ class ItemHistory:
     """As `score` prints it."""
     selection: Selection | None
     scores: Sequence[ShownScore]
+    second_opinion: SecondOpinion | None
 
     @classmethod
     def of(cls, outcome: JudgedTrace) -> Self:

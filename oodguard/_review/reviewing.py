@@ -26,7 +26,8 @@ from oodguard._review.verdicts import full_history, settle
 from oodguard._scoring.baselines import load_baseline
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.scorer import FLAGGING
-from oodguard._scoring.store import assessments
+from oodguard._scoring.opinion import SecondOpinion
+from oodguard._scoring.store import assessments, opinions
 from oodguard._trace.errors import ConflictError, InputError, NotFoundError
 from oodguard._trace.history import Message
 from oodguard._trace.records import Assessment, Neighbor, Reason, Shift, Trace
@@ -58,6 +59,7 @@ class ReviewCase:
     neighbors: tuple[Neighbor, ...]
     scores: tuple[ShownScore, ...] = ()
     """None on an item of the blind sample, nor on some picks. The trace comes without its own."""
+    second_opinion: SecondOpinion | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,6 +76,7 @@ class JudgedTrace:
     """None while the trace waits in the queue, as is `selection`."""
     selection: Selection | None
     scores: tuple[ShownScore, ...]
+    second_opinion: SecondOpinion | None
 
 
 def list_items(
@@ -111,10 +114,12 @@ def next_item(workspace: Workspace, reviewer: str, chosen: Filter) -> ReviewCase
         keys = sessions.calls_with(connection, item.key)
         others = {each.key: each for each in traces.by_keys(connection, keys)}
         scores = shown_scores(connection, others[item.key], keys, item.key)
+        opinion = opinions.of(connection, item.key)
     place, calls = keys.index(item.key), [others[key].trace for key in keys]
     leased = replace(item, leased_by=reviewer, leased_until=until)
     case = _case(workspace, leased, stored.scored, calls[:place], calls[place + 1 :])
-    return replace(case, trace=replace(case.trace, scores={}), scores=scores)
+    trace = replace(case.trace, scores={})
+    return replace(case, trace=trace, scores=scores, second_opinion=opinion)
 
 
 def give_verdict(
@@ -310,6 +315,7 @@ def _outcome(workspace: Workspace, connection: Connection, stored: StoredTrace) 
         assessment=scored[0].scored.assessment if scored else None,
         selection=queue.selection(connection, item.key) if item and not blind else None,
         scores=shown_scores(connection, stored, calls, item.key if item and blind else None),
+        second_opinion=opinions.of(connection, stored.key),
     )
 
 

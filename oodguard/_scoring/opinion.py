@@ -28,11 +28,12 @@ class SecondOpinion:
         return (self.disagreement or 0) > PARTLY
 
     @property
-    def finding(self) -> str:
+    def headline(self) -> str:
+        who = self.model or self.target
         if self.disagreement is None:
-            return f"gave no opinion ({self.problem})"
+            return f"{who} gave no opinion: {self.problem}."
         partly = "agrees" if self.disagreement < PARTLY / 2 else "agrees in part"
-        return "disagrees" if self.disagrees else partly
+        return f"{who} {'disagrees' if self.disagrees else partly}."
 
     @property
     def late_result(self) -> LateResult:

@@ -6,10 +6,16 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
+from oodguard import Trace
+from oodguard._cli.options import login_name
 from oodguard._evals.opinions.worker import ask_in_turn
 from oodguard._evals.probes.worker import probe_in_turn
+from oodguard._review import reviewing
+from oodguard._review.selection import fill_queues
+from oodguard._review.store import queue
 from oodguard._scoring.store import assessments, opinions, ratings
 from tests import seams, traffic
+from tests.dashboard.site import MARKUP, open_page, text, written
 from tests.evals.probes.support import NOW, arrive, model
 
 EVENING = NOW.replace(hour=23)
@@ -131,3 +137,28 @@ def test_an_opinion_outlives_a_new_baseline_and_goes_with_the_text(workspace, di
     with workspace.database.read() as connection:
         assert opinions.of(connection, 1) is None
     assert rated(workspace)[1].value == 1
+
+
+def test_the_reviewer_sees_both_answers_as_text_everywhere(workspace, run):
+    set_up(workspace, sample_rate=0)
+    model.guess = MARKUP
+    arrive(workspace, [Trace(prompt=traffic.ODD, answer="none"), *traffic.usual(30)])
+    fill_queues(workspace)
+    work(workspace)
+    with workspace.database.read() as connection:
+        queued = connection.scalars(sa.select(queue.table.c.trace)).all()
+    assert len(queued) > 1
+    assert set(queued) <= rated(workspace).keys(), "or having one would tell the picks"
+
+    with workspace.database.write() as connection:
+        connection.execute(queue.table.delete().where(queue.table.c.trace != 1))
+    assert run("review", "next", "--json").json["second_opinion"]["answer"] == f"{MARKUP}1"
+    assert f"t disagrees.\n{MARKUP}1" in run("review", "next").out
+    reviewing.release(workspace, login_name())
+    with seams.api_client(workspace) as client:
+        case = client.post("/v1/review/next", json={"reviewer": "ana"}).json()
+    assert (case["trace"]["answer"], case["second_opinion"]["disagreement"]) == ("none", 1)
+    reviewing.release(workspace, "ana")
+    for page in (open_page(workspace, address) for address in ("review", "traces?key=1")):
+        assert f"Second opinion {MARKUP}1 t disagrees." in text(page)
+        assert "<img" not in written(page)
