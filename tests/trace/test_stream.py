@@ -54,9 +54,14 @@ ANSWERS = {
         {"delta": a, "text": b} for a, b in zip(TOKENS, SO_FAR, strict=True)
     ],
     "so far, from a provider": [delta(content=each) for each in SO_FAR],
+    "so far, in pairs": [[["Hi", "Hello"], ["When?", each]] for each in SO_FAR],
+    "whole, while the rest fills in": [{"answer": SAID}, {"answer": SAID, "confidence": 0.9}],
+    "deltas, then an end": [*TOKENS, "[DONE]"],
+    "deltas beside an id": [("c-17", each) for each in TOKENS],
+    "deltas deep inside": [{"delta": {"message": {"content": {"text": each}}}} for each in TOKENS],
     "deltas, then the whole": [*TOKENS, SAID],
     "deltas, then sources": [*TOKENS, {"sources": ["timetable.pdf"]}, {"message": "Done"}],
-    "deltas under any name": [{"piece": each, "n": 1} for each in TOKENS],
+    "deltas under any name": [{"message": "Looking"}, *({"t": x, "by": "m"} for x in TOKENS)],
     "deltas of an answer": [{"input": "When?"}, *({"answer": each} for each in TOKENS)],
     "deltas with their kind": [("status", "Looking"), *(("token", each) for each in TOKENS)],
 }
@@ -211,6 +216,7 @@ def test_totals_take_no_more_room_than_a_few_of_them():
         [{"type": "status", "content": "Looking it up"}, {"type": "status", "content": "Found"}],
         ['{"city": "Rome"}\n', '{"city": "Faro"}\n'],
         ["event: step\ndata: Looking it up\n\n"],
+        [("It is ", None), ("late.", None), (None, "At "), (None, "ten.")],
         [b"text, and then ", b"\xfe\xff"],
         [gzip.compress(b" " * 2**25)],
     ],

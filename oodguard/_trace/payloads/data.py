@@ -44,6 +44,8 @@ def _copied(value: Any, seen: "count[int]") -> Any:
         return _copied(value._value_, seen)
     if issubclass(kind, str) or kind.__module__ in _WRITTEN_AS_TEXT:
         return str(value)
+    if getattr(kind, "__pydantic_root_model__", False):
+        return _copied(value.root, seen)
     if (fields := members_of(value)) is not None:
         return {str(_copied(key, seen)): _copied(each, seen) for key, each in fields.items()}
     for base in (list, tuple, set, frozenset):

@@ -1,11 +1,12 @@
 """The chunks of a stream that are not text: a provider's events, or the application's own."""
 
 import re
+from collections.abc import Sequence
 from copy import copy
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Literal
 
-from oodguard._trace.payloads.data import as_text, data_of
+from oodguard._trace.payloads.data import as_text, members_of
 from oodguard._trace.payloads.draft import Draft, Passage, Reply
 from oodguard._trace.payloads.fields import (
     Fields,
@@ -14,15 +15,17 @@ from oodguard._trace.payloads.fields import (
     from_json,
     is_a,
     is_list,
+    items,
     text,
 )
-from oodguard._trace.payloads.messages import BLOCK_TYPES, role_of
-from oodguard._trace.payloads.pieces import Pieces, extends
+from oodguard._trace.payloads.messages import BLOCK_TYPES, message_of, role_of
+from oodguard._trace.payloads.pieces import END, Pieces
 from oodguard._trace.payloads.providers import plain
 from oodguard._trace.payloads.reply import WRAPPERS, read_into, read_provided
 from oodguard._trace.payloads.returned import read_returned
-from oodguard._trace.payloads.split import ANSWER_KEYS, reasoning_in
+from oodguard._trace.payloads.split import ANSWER_KEYS, REASONING_KEYS, reasoning_in
 from oodguard._trace.payloads.tuples import reply_among
+from oodguard._trace.payloads.unnamed import Columns, States
 
 Kind = Literal["text", "reasoning", "closing", "error", "aside"]
 
@@ -40,10 +43,10 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _NAMES = (
     *("delta", "token", "chunk", "bytes", *ANSWER_KEYS, "content", "text", "parts"),
     *(name for name in WRAPPERS if name != "message"),
-    *("data", "raw_data", "value", "message"),
+    *("data", "raw_data"),
 )
+_LAST_NAMES = ("value", "message")
 _IN_THE_DRAFT = ("content", "text", "parts")
-_ENDS = ("[DONE]", "[END]")
 
 
 class Events:
@@ -52,54 +55,73 @@ class Events:
         draft.answer, draft.reasoning, draft.written_reasoning = Pieces(), Pieces(), Pieces()
         self._named: dict[str, Pieces] = {}
         self._closing: dict[str, str] = {}
-        self._records = _Records()
-        self.from_provider = self.is_known = False
+        self._answers, self._unnamed = States(), States()
+        self._fields, self._places = Columns(), Columns()
+        self._from_provider = self._is_known = self._has_unknown = self._has_asides = False
 
     def add(self, chunk: object, kind: Kind = "text") -> None:
         try:
             if read_provided(fields := fields_of(chunk), self._draft):
-                self.from_provider = self.is_known = True
+                self._from_provider = self._is_known = True
             elif type(chunk) is tuple:
                 self._add_tuple(chunk)
-            elif not is_list(chunk):
+            elif is_list(chunk):
+                self._add_list(items(chunk))
+            else:
                 self._add_own(chunk, fields, kind)
-            elif not self._read_into(chunk):
-                self._records.add(chunk)
         except RecursionError:  # It holds itself.
             return
-
-    def _read_into(self, chunk: object) -> bool:
-        is_known = read_into(self._draft, chunk)
-        self.is_known |= is_known
-        return is_known
 
     def _add_tuple(self, members: tuple[object, ...]) -> None:
         if len(members) == 2 and (name := text(members[0])).lower() in _KIND_OF:
             self.add({"event": name, "data": members[1]})
-        elif is_a(member := reply_among(members), str):
-            self._add_text("data", member, "text")
-        elif member is not None:
+        elif (member := reply_among(members)) is not None and not is_a(member, str):
             self.add(member)
+        elif member and not any(member is each for each in members):  # From a chat so far.
+            self._add_text("data", text(member), "text")
+        else:
+            self._places.add(dict(enumerate(members)))
+
+    def _add_list(self, values: Sequence[object]) -> None:
+        if values and is_list(values[-1]) and not message_of(values[-1]):  # Gradio's pairs.
+            self._add_tuple(("", values))
+        elif all(is_a(each, (str, int, float)) for each in values) or not self._read_into(values):
+            self._add_unnamed(values)
+
+    def _read_into(self, chunk: object) -> bool:
+        is_known = read_into(self._draft, chunk)
+        self._is_known |= is_known
+        return is_known
 
     def _add_own(self, chunk: object, fields: Fields, around: Kind) -> None:
         stated = first_text(fields, "event", "type", "kind")
         kind = around if _kind(stated) == "text" else _kind(stated)
-        name = next((each for each in _NAMES if fields.get(each) is not None), "")
+        name = next((each for each in _NAMES + _LAST_NAMES if fields.get(each) is not None), "")
         value = _decoded(fields.get(name)) if name in ("data", "bytes") else fields.get(name)
         if kind == "error" or fields.get("error"):
-            self._draft.failed = self.is_known = True
+            self._draft.failed = self._is_known = True
         elif name == "data" and is_a(value, dict) and read_provided(value, self._draft):
-            self.from_provider = self.is_known = True  # Whatever its frame is called.
+            self._from_provider = self._is_known = True  # Whatever its frame is called.
         elif kind == "aside" and stated not in BLOCK_TYPES:
-            self._records.add(None if name else chunk, may_be_whole=False)
+            self._has_asides = True
+            self._add_unnamed(None if name else chunk)
         elif role_of(fields) not in (None, "assistant") or fields.get("special") is True:
             return
-        elif kind in ("text", "aside") and name in ("", *_IN_THE_DRAFT):
+        elif kind in ("text", "aside") and (not name or _is_content(name, value)):
             if not self._read_into(chunk):
+                plain.read_details(fields, self._draft)
                 self._draft.written_reasoning.add(reasoning_in(fields))
-                self._records.add(chunk)
+                self._add_unnamed(chunk)
         else:
+            if name in ANSWER_KEYS:
+                self._answers.add(chunk)
             self._add_named(name, value, fields, kind)
+
+    def _add_unnamed(self, chunk: object) -> None:
+        self._has_unknown = True
+        self._unnamed.add(chunk)
+        members = members_of(chunk) or {}
+        self._fields.add({key: members[key] for key in members if key not in REASONING_KEYS})
 
     def _add_named(self, name: str, value: object, fields: Fields, kind: Kind) -> None:
         plain.read_details(fields, self._draft)
@@ -111,9 +133,9 @@ class Events:
             self.add(value, kind)
 
     def _add_text(self, name: str, piece: str | None, kind: Kind) -> None:
-        if piece is None or piece in _ENDS:
+        if piece is None or piece == END:
             return
-        self.is_known = True
+        self._is_known = True
         if kind == "reasoning":
             self._draft.reasoning.add(piece)
         elif kind == "closing":
@@ -123,63 +145,49 @@ class Events:
 
     def reply(self, model: str | None, said: str = "") -> Reply:
         """`said` is the plain text that came between the events."""
-        draft = copy(self._draft)
-        written = draft.written_reasoning
-        parts = [draft.answer, draft.reasoning, written, *self._named.values()]
-        whole = not self.from_provider and (
-            any(is_a(each, Pieces) and each.are_totals() for each in parts)
-            or (is_a(written, Pieces) and written.repeats())
-        )
-        named = {name: _text_of(each, whole) for name, each in self._named.items()}
-        named["content"] = provided = _text_of(draft.answer, whole)
-        # A closing event repeats the text, or only says goodbye.
-        closing = first_text(self._closing, *(x for x in _NAMES if x not in ("data", "message")))
-        answer = (self.from_provider and provided) or said or first_text(named, *_NAMES) or closing
-        if not (answer or self.is_known) and (record := self._records.whole()):
-            return read_returned(record, model)
-        draft.answer = _holding(answer)
+        # One that states a `type` is an event, unless it turns out to grow.
+        is_parsed = self._unnamed.grew if self._has_asides else self._unnamed.last is not None
+        if is_parsed and not (said or self._is_known):
+            return read_returned(self._unnamed.last, model)
+        draft, whole = copy(self._draft), self._are_sent_whole()
+        draft.answer = _holding(self._answer(said, whole))
         draft.reasoning = _holding(_text_of(draft.reasoning, whole))
-        draft.written_reasoning = _holding(_text_of(written, whole))
+        draft.written_reasoning = _holding(_text_of(draft.written_reasoning, whole))
         reply = draft.reply(model)
         # A provider's own stream says how it finished, and may hold events that are of no use.
-        has_answered = reply.answer or reply.tool_calls or reply.finish_reason or draft.failed
-        has_begun = reply.reasoning or reply.id or draft.in_commentary
-        is_read = has_answered or (has_begun and not self._records.count)
+        has_ended = draft.failed or (reply.finish_reason and self._is_known)
+        has_begun = (reply.reasoning or reply.id or draft.in_commentary) and not self._has_unknown
+        is_read = reply.answer or reply.tool_calls or has_ended or has_begun
         return reply if is_read else reply._replace(answer=None)
 
+    def _are_sent_whole(self) -> bool:
+        """Whether each chunk states its fields anew. One that stays the same is then said once."""
+        draft, written = self._draft, self._draft.written_reasoning
+        parts = (draft.answer, draft.reasoning, written, *self._named.values())
+        return not self._from_provider and (
+            self._answers.grew
+            or any(is_a(each, Pieces) and each.are_totals() for each in parts)
+            or (is_a(written, Pieces) and written.repeats())
+        )
 
-class _Records:
-    """Chunks with no usual name in them: the states of one object, or tokens under another name."""
+    def _answer(self, said: str, whole: bool) -> str:
+        named = {name: _text_of(each, whole) for name, each in self._named.items()}
+        named["content"] = _text_of(self._draft.answer, whole)
+        if self._from_provider:
+            return named["content"] or said or first_text(named, *_NAMES)
+        return (
+            said
+            or first_text(named, *_NAMES)
+            or self._places.sole_text()
+            or self._fields.tokens()
+            # A closing event repeats the text, or in its `data` only says goodbye.
+            or first_text(self._closing, *(name for name in _NAMES if name != "data"))
+            or first_text(named, *_LAST_NAMES)
+        )
 
-    def __init__(self) -> None:
-        self.count = 0
-        self._last: Any = None
-        self._is_one_object, self._is_a_reply = True, False
-        self._tokens: dict[str, Pieces] | None = {}
 
-    def add(self, chunk: object, *, may_be_whole: bool = True) -> None:
-        """One that states a `type` is an event, unless it turns out to grow."""
-        self.count += 1
-        if not (self._is_one_object or self._tokens):
-            return
-        data = data_of(chunk)
-        self._is_one_object &= data is not None and extends(self._last, data)
-        self._is_a_reply |= may_be_whole or self._last not in (None, data)
-        self._last = data
-        texts = [x for x in data.items() if isinstance(x[1], str)] if isinstance(data, dict) else []
-        if len(texts) > 1 or (self._tokens and texts and texts[0][0] not in self._tokens):
-            self._tokens = None
-        elif texts and self._tokens is not None:
-            self._tokens.setdefault(texts[0][0], Pieces()).add(texts[0][1])
-
-    def whole(self) -> object:
-        if self._is_one_object and self._is_a_reply:
-            return self._last
-        for pieces in (self._tokens or {}).values():
-            # Tokens carry the spaces between them, and the names in a list of things do not.
-            if any(each != each.strip() for each in pieces.sent()):
-                return pieces.text()
-        return None
+def _is_content(name: str, value: object) -> bool:
+    return name in _IN_THE_DRAFT and (is_a(value, str) or is_list(value))
 
 
 @lru_cache(maxsize=256)

@@ -1,7 +1,6 @@
 """Telling deltas from totals: a stream may send each new piece of text, or all the text so far."""
 
 from itertools import pairwise
-from typing import Any
 
 from oodguard._trace.payloads.draft import Passage
 
@@ -9,6 +8,7 @@ from oodguard._trace.payloads.draft import Passage
 _PROVISIONAL = ' \n\t▌▍█●|_….*"]}'
 # Totals take room that grows with the square of the text, so are thinned out this often.
 WINDOW = 32
+END = "[DONE]"
 
 
 class Pieces(Passage):
@@ -66,7 +66,7 @@ class Pieces(Passage):
         whole, last = super().text(), self._pieces[-1].strip()
         # Deltas are often followed by the finished text.
         is_repeated = len(said) > 2 and last and whole.removesuffix(last).strip() == last
-        return last if is_repeated else whole
+        return last if is_repeated else whole.removesuffix(END).rstrip()
 
 
 def _goes_on(old: str, new: str) -> bool:
@@ -85,7 +85,7 @@ def _are_totals(pieces: list[str]) -> bool:
         elif len(new) > len(old):
             grew += 1
     if grew == 1 and not restarted:  # "1" and then "12" are as likely to be two tokens.
-        return len(said[-1].split()) > 1 or not said[-1].isascii()
+        return any(letter.isalpha() for letter in said[-1])
     # A status such as "Thinking..." may come first, and a `[DONE]` last.
     return grew > 1 and grew >= 2 * restarted - 2 and grew >= restarted
 
@@ -95,14 +95,3 @@ def _last_total(said: list[str]) -> str:
     longest = max(said[-3:], key=len)
     is_a_note = len(said) > 1 and not _goes_on(*said[-2:]) and 2 * len(said[-1]) < len(longest)
     return longest if is_a_note else said[-1]
-
-
-def extends(old: Any, new: Any) -> bool:
-    """Whether JSON data is a later state of one object that is being filled in."""
-    if not old:
-        return True
-    if isinstance(old, list):
-        return isinstance(new, list) and len(old) <= len(new) and all(map(extends, old, new))
-    if isinstance(old, dict):
-        return isinstance(new, dict) and all(extends(old[key], new.get(key)) for key in old)
-    return str(new).startswith(str(old))

@@ -150,6 +150,8 @@ def _read_wrapped(fields: Fields, draft: Draft) -> bool:
     if is_a(event := dig(fields, "chunk", "bytes"), bytes):
         return _read(from_json(event), draft)
     inner = first(fields, *WRAPPERS)
+    if inner is None and len(choices := items(first(fields, "outputs", "results"))) == 1:
+        inner = choices[0]  # As vLLM's own API gives it, and Titan and Mistral on Bedrock.
     if inner is None or not _read(inner, draft):
         return False
     if is_a(inner, str):

@@ -9,19 +9,34 @@ from typing import Any
 
 from oodguard._trace.payloads.data import as_text, data_of, members_of
 from oodguard._trace.payloads.draft import Draft, Reply
-from oodguard._trace.payloads.fields import count, fields_of, first, from_json, is_a, items, text
+from oodguard._trace.payloads.fields import (
+    count,
+    fields_of,
+    first,
+    first_text,
+    from_json,
+    is_a,
+    items,
+    text,
+)
 from oodguard._trace.payloads.messages import BLOCK_TYPES, message_of, role_of
 from oodguard._trace.payloads.reply import WRAPPERS, read_provided, read_reply
-from oodguard._trace.payloads.split import ANSWER_KEYS
+from oodguard._trace.payloads.split import ANSWER_KEYS, WORKING_KEYS, reasoning_in
 from oodguard._trace.payloads.tuples import reply_among
 
 _ENVELOPES = ("data", "body", "payload")
-# A provider's reply of a kind that is not known, such as an embedding. It is no model's words.
-_OF_A_PROVIDER = frozenset({"usage", "object", "created", "finish_reason", "ResponseMetadata"})
-_BOOKKEEPING = re.compile(
-    r"ok|success|status|status_?[cC]ode|code|detail|errors?|time(?:stamp)?|latency|model|(?:.*_)?id"
-    r"|(?:.*_)?(?:key|token|secret|password)|.*[a-z]Id|question|query|prompt|input"
+# Of a provider's reply of a kind that is not known, such as an embedding. It is no model's words.
+_PROVIDERS_MARKS = (
+    *({"ResponseMetadata"}, {"finish_reason"}, {"usage", "model"}, {"usage", "id"}),
+    *({"object", "id"}, {"object", "data"}, {"created", "data"}),
 )
+_BOOKKEEPING = re.compile(
+    r"ok|success|status|status_?[cC]ode|code|detail|errors?|time(?:stamp)?|latency|model|usage"
+    r"|(?:.*_)?id|.*[a-z]Id|question|query|prompt|input"
+)
+# Beside bookkeeping these repeat the request. Alone, they are what the model was asked to write.
+_WRITTEN_ALONE = ("code", "question", "query", "prompt")
+_SECRET = re.compile(r"(?:.*_)?(?:api_?key|token|secret|password|authorization)", re.IGNORECASE)
 # An envelope around a result around a reply.
 _DEEPEST = 3
 
@@ -54,9 +69,30 @@ def _read(value: Any, model: str | None, depth: int) -> Reply | None:
         return Reply(model=model, status="failed")
     if enclosed := _enclosed(members, model, depth):
         return enclosed
-    if known and (known != Reply(answer="", model=known.model) or not _has_more(members)):
+    if known is None or (_is_blank(known) and _has_more(members)):
+        return _inside(members, model, depth) or _as_written(value, model)
+    return _with_its_working(known, members, model)
+
+
+def _with_its_working(known: Reply, members: dict[Any, Any], model: str | None) -> Reply | None:
+    """For a parsed object, one of whose other fields happens to have a familiar name."""
+    if known.reasoning is not None or not (working := _working_in(members)):
         return known
-    return _inside(members, model, depth) or _as_written(value, model)
+    if known.status == "failed":  # Its `error` is what the model was asked about.
+        return _as_written(members, model)
+    return known._replace(reasoning=working, reasoning_kind="raw")
+
+
+def _is_blank(reply: Reply) -> bool:
+    return reply.answer == "" and reply.status == "ok" and not (reply.reasoning or reply.tool_calls)
+
+
+def _working_in(members: dict[Any, Any]) -> str:
+    return reasoning_in({name: members[name] for name in WORKING_KEYS if name in members})
+
+
+def _is_a_providers(members: dict[Any, Any]) -> bool:
+    return any(marks <= members.keys() for marks in _PROVIDERS_MARKS)
 
 
 def _known(value: object, model: str | None) -> Reply | None:
@@ -69,7 +105,7 @@ def _known(value: object, model: str | None) -> Reply | None:
 def _enclosed(members: dict[Any, Any], model: str | None, depth: int) -> Reply | None:
     """In `{"message": "OK", "data": ...}` the reply is not the message."""
     inner = first(members, *_ENVELOPES)
-    if inner is None or members.get("error") or not _OF_A_PROVIDER.isdisjoint(members):
+    if inner is None or members.get("error") or _is_a_providers(members):
         return None
     inner = from_json(inner)
     others = {name for name in members if name not in (*_ENVELOPES, "headers")}
@@ -79,15 +115,18 @@ def _enclosed(members: dict[Any, Any], model: str | None, depth: int) -> Reply |
 
 
 def _inside(members: dict[Any, Any], model: str | None, depth: int) -> Reply | None:
-    """A provider's reply under any name, or a parsed object under a usual one."""
+    """A reply under any name, or a parsed object under a usual one."""
+    if _working_in(members):
+        return None
     for member in members.values():
         fields = fields_of(member)
-        is_named = first(fields, *ANSWER_KEYS, "messages") is not None
-        reply = _known(member, model) if is_named or read_provided(fields, Draft()) else None
+        is_named = first(fields, *ANSWER_KEYS, "messages", "reasoning") is not None
+        is_a_reply = is_named or read_provided(fields, Draft())
+        reply = _read(member, model, depth - 1) if is_a_reply else None
         if reply and (reply.answer or reply.tool_calls):
             return reply
     wrapped = first(members, *WRAPPERS)
-    if wrapped is not None and first(members, "reasoning", "thinking") is None:
+    if wrapped is not None or any(name in members for name in (*ANSWER_KEYS, "response", "reply")):
         return _read(wrapped, model, depth - 1) or Reply(model=model)
     return None
 
@@ -95,8 +134,11 @@ def _inside(members: dict[Any, Any], model: str | None, depth: int) -> Reply | N
 def _as_written(value: object, model: str | None) -> Reply | None:
     """A parsed object is read as the text that it was parsed from would be."""
     data = data_of(value)
-    if isinstance(data, dict) and (_OF_A_PROVIDER & data.keys() or all(map(_is_bookkeeping, data))):
-        return None
+    if isinstance(data, dict):
+        data = {name: each for name, each in data.items() if not _SECRET.fullmatch(name)}
+        is_alone = len(data) == 1 and first_text(data, *_WRITTEN_ALONE)
+        if _is_a_providers(data) or (all(map(_is_bookkeeping, data)) and not is_alone):
+            return None
     if isinstance(data, list) and any(role_of(message_of(each)) for each in data):
         return None  # A conversation that the model has not answered.
     return None if data is None else read_reply(as_text(data), model)

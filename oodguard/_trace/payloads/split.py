@@ -40,13 +40,13 @@ _BOXED = "\\boxed{"
 _WRAPPERS = (("**", "**"), ("$$", "$$"), ("$", "$"), ("\\(", "\\)"), ("\\[", "\\]"), (_BOXED, "}"))
 
 # These mean the model's working whatever the other fields are called.
-_REASONING_KEYS = (
+WORKING_KEYS = (
     *("reasoning", "thinking", "think", "thought", "thoughts", "chain_of_thought", "rationale"),
     *("scratchpad", "thought_process", "thinking_process", "reasoning_steps", "next_thought"),
     *("step_by_step_reasoning", "inner_monologue"),
 )
 # These do only beside an answer. Elsewhere they may be a refund's reason, or a recipe's steps.
-REASONING_KEYS = (*_REASONING_KEYS, "reason", "steps", "explanation", "justification", "analysis")
+REASONING_KEYS = (*WORKING_KEYS, "reason", "steps", "explanation", "justification", "analysis")
 ANSWER_KEYS = ("answer", "final_answer")
 REPLY_KEYS = (
     *("response", "output", "output_text", "completion", "result", "reply", "message"),
@@ -56,7 +56,7 @@ REPLY_KEYS = (
 _DSPY_FIELD = re.compile(r"^\[\[ ## (\w{1,80}) ## \]\]", re.MULTILINE)
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[ -]")
 _TORN_REASONING = re.compile(
-    rf'{{\s*"(?:{"|".join(_REASONING_KEYS)})"\s*:\s*("(?:[^"\\]|\\[^u]|\\u\w{{4}})*+)(")?',
+    rf'{{\s*"(?:{"|".join(WORKING_KEYS)})"\s*:\s*("(?:[^"\\]|\\[^u]|\\u\w{{4}})*+)(")?',
     re.IGNORECASE,
 )
 
@@ -183,7 +183,7 @@ def _split_fields(data: dict[str, object]) -> tuple[str, str] | None:
     if (answer := first(fields, *ANSWER_KEYS)) is not None:
         is_stated = is_a(first(fields, *REASONING_KEYS), (str, list, dict))
         return (reasoning_in(fields), as_json(answer)) if is_stated else None
-    name = next((each for each in _REASONING_KEYS if is_a(fields.get(each), (str, list))), None)
+    name = next((each for each in WORKING_KEYS if is_a(fields.get(each), (str, list))), None)
     if name is None or len(fields) == 1:
         return None
     rest = {key: value for key, value in data.items() if key != names[name]}

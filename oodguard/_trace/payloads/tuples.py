@@ -60,9 +60,13 @@ def has_text(members: Sequence[object]) -> bool:
     return bool(_texts(members))
 
 
+def is_label(said: str) -> bool:
+    return _LABEL.fullmatch(said) is not None
+
+
 def _texts(members: Sequence[object]) -> list[str]:
     said = (text(each) for each in members if is_a(each, str))
-    return list(dict.fromkeys(each for each in said if each.strip() and not _LABEL.fullmatch(each)))
+    return list(dict.fromkeys(each for each in said if each.strip() and not is_label(each)))
 
 
 def _is_providers(fields: Fields) -> bool:

@@ -2,10 +2,12 @@
 
 from oodguard._trace.payloads.data import as_text
 from oodguard._trace.payloads.draft import Draft
-from oodguard._trace.payloads.fields import Fields, fields_of, first, is_a, text
+from oodguard._trace.payloads.fields import Fields, fields_of, first, first_text, is_a, text
 from oodguard._trace.payloads.messages import BLOCK_TYPES, read_content, read_message, role_of
 from oodguard._trace.payloads.providers.openai_chat import read_usage
 from oodguard._trace.payloads.split import ANSWER_KEYS, reasoning_in
+
+_FINISH = ("finish_reason", "stop_reason", "completionReason")
 
 
 def read(fields: Fields, draft: Draft) -> bool:
@@ -26,7 +28,7 @@ def read(fields: Fields, draft: Draft) -> bool:
 
 def read_details(fields: Fields, draft: Draft) -> None:
     """The model, finish reason and counts that stand beside an answer."""
-    draft.describe(model=fields.get("model"), finish=fields.get("finish_reason"))
+    draft.describe(model=fields.get("model"), finish=first_text(fields, *_FINISH))
     usage = fields_of(fields.get("usage")) or fields
     read_usage(usage, draft)
     draft.count_tokens(
