@@ -177,6 +177,7 @@ class Tour:
         self.run("risk list")
         self.run("probe --target adder --limit 2 --dry-run")
         self.run("probe --target adder --limit 2")
+        self.run("score today.jsonl --flagged --second-opinion adder")
         self.run("audit cases.jsonl --target adder --format-rows 5 --dry-run")
         self.run("audit cases.jsonl --target adder --format-rows 5 --against-system-file brief.txt")
 
