@@ -57,7 +57,7 @@ def _print_status(found: Status) -> None:
 
 
 def _lines(app: AppStatus) -> Iterator[tuple[str, str]]:
-    from oodguard._ingest.drops import is_lost
+    from oodguard._ingest.drops import UNREAD, is_lost
 
     for incident in app.incidents:
         heading = f"{incident.severity.upper()} {incident.id}"
@@ -79,7 +79,7 @@ def _lines(app: AppStatus) -> Iterator[tuple[str, str]]:
         )
         yield from (("", one_line(f"{trace}: {reason}", 200)) for trace, reason in app.set_aside)
     for reason, count in app.dropped.items():
-        label = "Dropped" if is_lost(reason) else "Unchecked"
+        label = "Dropped" if is_lost(reason) else "Unread" if reason == UNREAD else "Unchecked"
         yield label, f"{counted(count, 'call')}, by the SDK: {one_line(reason)}"
 
 

@@ -19,7 +19,7 @@ from oodguard._core.store.heartbeats import Heartbeat
 from oodguard._core.workspace import Workspace
 from oodguard._evals.targets.target import shown
 from oodguard._evals.targets.turns import duties, pause_of
-from oodguard._ingest.drops import MENDS, is_lost, known_reason
+from oodguard._ingest.drops import MENDS, UNREAD, is_lost, known_reason
 from oodguard._ingest.store import drops, pending
 from oodguard._scoring.store import baselines
 from oodguard._scoring.warm_up import warm_up_of
@@ -133,8 +133,11 @@ def _connectors(
 
 def _lost_calls(connection: Connection, now: datetime) -> Iterator[BlindSpot]:
     for (app, reason), count in sorted(drops.summed(connection, Period(now - _RECENT)).items()):
-        if is_lost(reason):
-            calls = counted(count, "call")
+        calls = counted(count, "call")
+        if reason == UNREAD:
+            message = f"In the last day the SDK found no reply in {calls} of app '{app}'."
+            yield BlindSpot("replies", "ticket", message, MENDS[reason], app)
+        elif is_lost(reason):
             message = f"In the last day app '{app}' lost {calls} ({reason})."
             yield BlindSpot("drops", "ticket", message, MENDS[known_reason(reason)], app)
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from oodguard._admin.blind_spots.spots import BlindSpot
 from oodguard._admin.blind_spots.survey import blind_spots
-from oodguard._admin.doctor import client, installation, traffic
+from oodguard._admin.doctor import client, installation, replies, traffic
 from oodguard._admin.doctor.checks import Check, CheckResult
 from oodguard._core.settings.settings import load_settings
 from oodguard._core.workspace import Workspace
@@ -32,6 +32,7 @@ _STORING: Mapping[str, Check | None] = {
     "worker": installation.worker,
     "connectors": installation.connectors,
     "drops": traffic.unchecked_calls,
+    "replies": replies.unread_replies,
     "rejected_rows": traffic.rejected_rows,
     "traffic": traffic.arrivals,
     "baseline": traffic.baseline,

@@ -1,4 +1,4 @@
-"""Calls that the SDK could not keep."""
+"""Calls that the SDK could not keep, or kept without their reply."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ from datetime import UTC, date, datetime, time
 import sqlalchemy as sa
 
 from oodguard._core.store.schema import UtcTime, metadata, upsert, within
-from oodguard._trace.records import Period
+from oodguard._ingest.store import traces
+from oodguard._trace.records import FUNCTION_TAG, UNREAD_TAG, Period
 
 table = sa.Table(
     "drops",
@@ -22,6 +23,8 @@ table = sa.Table(
 
 _DAY = "day:"
 """Starts the id of a row that sums a day's reports."""
+# Enough to name each function at fault, without reading a busy app's whole day.
+_NEWEST = 1_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,3 +70,13 @@ def summed(connection: sa.Connection, period: Period) -> dict[tuple[str, str], i
     query = sa.select(table.c.app, table.c.reason, sa.func.sum(table.c["count"]))
     query = query.where(within(table.c.time, period)).group_by(table.c.app, table.c.reason)
     return {(app, reason): int(count) for app, reason, count in connection.execute(query)}
+
+
+def unread(connection: sa.Connection, app: str, period: Period) -> list[tuple[str, str]]:
+    """The functions whose replies could not be read, each with the type that it gave."""
+    stored = traces.table.c
+    function, kind = (stored.tags[name].as_string() for name in (FUNCTION_TAG, UNREAD_TAG))
+    query = sa.select(function, kind).where(stored.app == app, within(stored.time, period))
+    query = query.where(stored.answer.is_(None), function.is_not(None), kind.is_not(None))
+    newest = connection.execute(query.order_by(stored.time.desc()).limit(_NEWEST))
+    return sorted({(row[0], row[1]) for row in newest})

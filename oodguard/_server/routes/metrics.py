@@ -108,7 +108,10 @@ def _drops(measures: Metrics) -> Iterator[Metric]:
         (lost if is_lost(reason) else unchecked)[labels] += count
     yield _family("sdk_dropped_calls_total", "Calls that the SDK lost.", "app reason", lost)
     yield _family(
-        "sdk_unchecked_calls_total", "Guarded calls whose check failed.", "app reason", unchecked
+        "sdk_unchecked_calls_total",
+        "Calls whose check failed, or whose reply could not be read.",
+        "app reason",
+        unchecked,
     )
 
 
