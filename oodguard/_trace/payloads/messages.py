@@ -83,7 +83,8 @@ def read_content(content: object, draft: Draft, *, with_calls: bool = True) -> N
 
 
 def _block_text(block: Fields) -> str:
-    if text(block.get("type")) in _TEXT and block.get("thought") is not True:
+    kind = text(block.get("type") or block.get("block_type"))  # The second is LlamaIndex's.
+    if kind in _TEXT and block.get("thought") is not True:
         return first_text(block, "text", "content", "refusal") or _bedrock_text(block)
     return ""
 
@@ -168,7 +169,7 @@ def stated_speaker(message: Fields) -> str:
 
 
 def content_of(message: Fields) -> object:
-    return first(message, "content", "parts", "value", "text")
+    return first(message, "content", "parts", "value", "text", "blocks")
 
 
 def parts_of(message: Fields) -> Sequence[object]:

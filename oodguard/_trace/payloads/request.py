@@ -163,7 +163,9 @@ def _read_body(body: Fields, transcribe: Transcribe) -> Request | None:
         inner.history if earlier is None else read_history(earlier) + inner.history,
         inner.tools if tools is None else read_tools(tools),
         inner.passages if passages is None else read_passages(passages),
-        first_text(body, *_PREVIOUS) or inner.previous_response_id,
+        first_text(body, *_PREVIOUS)
+        or text(dig(body, "thread", "previous_message_id"))  # Anthropic's.
+        or inner.previous_response_id,
     )
 
 

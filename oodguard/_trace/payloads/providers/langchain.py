@@ -61,8 +61,9 @@ def _read_message(message: Fields, draft: Draft) -> None:
         read_call(call, call.get("index"), draft)
     if (usage := message.get("usage_metadata")) is not None:
         _add_usage(fields_of(usage), draft)
-    draft.describe(reply_id=message.get("id"))
     metadata = fields_of(message.get("response_metadata"))
+    # The message's own id is the provider's only for some, and else names LangChain's run.
+    draft.describe(reply_id=metadata.get("id") or message.get("id"))
     read_logprobs(fields_of(metadata.get("logprobs")), draft)
     _describe(metadata, draft)
 

@@ -1,0 +1,179 @@
+"""LangGraph and LangChain: a graph's state, its stream in any modes, or a runnable's events."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from oodguard._trace.history import is_new_prompt
+from oodguard._trace.payloads.draft import Draft
+from oodguard._trace.payloads.fields import dig, fields_of, first, is_a, items, text
+from oodguard._trace.payloads.frameworks.steps import Reader, class_in
+from oodguard._trace.payloads.messages import message_of, role_of, text_of
+from oodguard._trace.payloads.passages import PASSAGE_NAMES, read_passages
+from oodguard._trace.payloads.providers import langchain
+from oodguard._trace.payloads.returned import read_returned
+
+# LangChain names a model's message after its run, whose UUID of version 7 begins with the time.
+_NAMED_BY_RUN = re.compile(r"(?:lc_)?run--?(?:([0-9a-f]{8})-([0-9a-f]{4})-7)?")
+
+
+class LangGraph(Reader):
+    """A message may come in pieces, then whole, and then again with each state. Its id tells."""
+
+    def __init__(self, *given: Any) -> None:
+        super().__init__(*given)
+        self._messages: dict[object, list[Any]] = {}
+        """The pieces of each, or itself."""
+        self._done: set[object] = set()
+        self._running: dict[object, tuple[Sequence[object], list[object]]] = {}
+        """What each model was sent and has said, while its events are arriving."""
+
+    @staticmethod
+    def knows(value: object) -> bool:
+        return _is_event(value) or bool(_messages_in(value))
+
+    def add(self, value: Any) -> None:
+        if _is_event(value):
+            self._add_event(value["event"], value["run_id"], value["data"])
+            return
+        messages, state = _messages_in(value), fields_of(_unwrapped(value))
+        if _role(messages[0]) in ("system", "user") and _key(messages[0]) not in self._messages:
+            self._settle()  # Another conversation, as in a batch, or one that has been trimmed.
+        for message in messages:
+            is_piece = class_in(type(message), "langchain_core") == "AIMessageChunk"
+            if is_piece and type(_unwrapped(value)) is tuple:
+                self._messages.setdefault(_key(message), []).append(message)
+            else:
+                self._messages[_key(message)] = [message]
+        self.passages = read_passages(first(state, *PASSAGE_NAMES)) or self.passages
+        self.paused |= bool(state.get("__interrupt__") or fields_of(value).get("interrupts"))
+
+    def close(self) -> None:
+        self._settle()
+        for sent, pieces in self._running.values():
+            self.start(sent)
+            self.called(_draft_of(pieces).reply(), finished=False)
+
+    def _add_event(self, kind: str, run: object, data: dict[str, Any]) -> None:
+        if kind == "on_chat_model_start":
+            self._running[run] = items(next(iter(items(dig(data, "input", "messages"))), ())), []
+        elif kind == "on_chat_model_stream" and run in self._running:
+            self._running[run][1].append(data.get("chunk"))
+        elif kind == "on_chat_model_end" and run in self._running:
+            self.start(self._running.pop(run)[0])
+            self.called(_draft_of([data.get("output")]).reply())
+        elif kind == "on_chain_end" and not self.steps:
+            self.reply = read_returned(data.get("output"))
+
+    def _settle(self) -> None:
+        if not self._messages:
+            return
+        messages, self._messages = self._messages, {}
+        leads = [pieces[0] for pieces in messages.values()]
+        first_new = self._first_new(leads)
+        self.start(() if first_new else None)
+        for at, (key, pieces) in enumerate(messages.items()):
+            if _role(pieces[0]) != "assistant":
+                self.hear(pieces[0])
+            elif at < first_new or key in self._done or self._is_older(key):
+                self.transcript.add(_joined(pieces))
+            else:
+                self._done.add(key)
+                self._add_reply(pieces)
+
+    def _first_new(self, messages: Sequence[Any]) -> int:
+        """The place after all that the run began with. 0 where only what it added is here."""
+        asked = [at for at, each in enumerate(messages) if _role(each) == "user"]
+        if not asked or _role(messages[0]) not in ("system", "user"):
+            return 0
+        # A graph may speak as the user itself, as when it criticises a draft.
+        prompt, history = self.request.prompt, self.request.history
+        same = [at for at in asked if text_of(message_of(messages[at])) == prompt]
+        start = (same or asked)[-1] + 1
+        if same and not is_new_prompt(history, prompt):  # A node, which was given steps already.
+            start += next((n for n, each in enumerate(history[::-1]) if each["role"] == "user"), 0)
+        return start
+
+    def _is_older(self, key: object) -> bool:
+        named = _NAMED_BY_RUN.match(text(key))
+        return bool(named and named[1] and int(named[1] + named[2], 16) < int(self.began * 1000))
+
+    def _add_reply(self, pieces: Sequence[Any]) -> None:
+        reply, last = _draft_of(pieces).reply(), message_of(pieces[-1])
+        by_model = first(last, "usage_metadata") or _NAMED_BY_RUN.match(text(last.get("id")))
+        if by_model or reply.model or reply.finish_reason or len(pieces) > 1:
+            is_whole = class_in(type(pieces[-1]), "langchain_core") != "AIMessageChunk"
+            finished = is_whole or last.get("chunk_position") == "last" or bool(reply.finish_reason)
+            self.called(reply, [_joined(pieces)], finished=finished)
+        else:  # The application wrote it.
+            self.reply = reply._replace(id=None)
+            self.transcript.add(pieces[0])
+
+
+def _is_event(value: object) -> bool:
+    if type(value) is not dict or "run_id" not in value:
+        return False
+    return text(value.get("event")).startswith("on_") and type(value.get("data")) is dict
+
+
+def _is_message(value: object) -> bool:
+    return "Message" in class_in(type(value), "langchain_core")
+
+
+def _unwrapped(value: Any) -> Any:
+    """Without the mode and the subgraph's name that a stream may put around it."""
+    if type(value) is tuple and len(value) in (2, 3) and is_a(value[0], (str, tuple)):
+        return value[-1]
+    if type(value) is dict and "ns" in value:
+        return value.get("data")
+    return value.value if class_in(type(value), "langgraph") == "GraphOutput" else value
+
+
+def _messages_in(value: object) -> Sequence[Any]:
+    """Those of a state, of each node's update, or of the mode `messages`."""
+    value = _unwrapped(value)
+    if type(value) is tuple:
+        return value[:1] if len(value) == 2 and "langgraph_node" in _dict(value[1]) else ()
+    if type(value) is list:  # A state's own list. A model's batch has no one else's messages.
+        is_chat = value and _is_message(value[0]) and _role(value[0]) != "assistant"
+        return value if is_chat else ()
+    if found := _listed(value):
+        return found
+    updates = (each for update in _dict(value).values() for each in items(update) or [update])
+    return [message for each in updates if is_a(each, dict) for message in _listed(each)]
+
+
+def _listed(state: object) -> Sequence[Any]:
+    messages = fields_of(state).get("messages")
+    listed = items(messages) or [messages]
+    return listed if any(map(_is_message, listed)) else ()
+
+
+def _dict(value: object) -> dict[Any, Any]:
+    return value if is_a(value, dict) else {}
+
+
+def _role(message: object) -> str | None:
+    return role_of(message_of(message))
+
+
+def _key(message: object) -> object:
+    return text(message_of(message).get("id")) or id(message)
+
+
+def _draft_of(pieces: Sequence[object]) -> Draft:
+    draft = Draft()
+    for piece in pieces:
+        if not langchain.read(message_of(piece), draft):
+            draft.answer.add(text_of(message_of(piece)))
+    return draft
+
+
+def _joined(pieces: Sequence[Any]) -> object:
+    if len(pieces) == 1:
+        return pieces[0]
+    reply = _draft_of(pieces).reply()
+    calls = (call for each in pieces for call in items(message_of(each).get("tool_call_chunks")))
+    ids = [call.get("id") for call in calls if call.get("name")]
+    named = [call | {"id": each} for call, each in zip(reply.tool_calls, ids, strict=False)]
+    return {"role": "assistant", "content": reply.answer, "tool_calls": named}
