@@ -20,6 +20,7 @@ __all__ = [
     "route",
     "route_async",
     "watch",
+    "wrap",
 ]
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from oodguard._sdk.router import route, route_async
     from oodguard._sdk.scope import context, last_trace_id
     from oodguard._sdk.watch import watch
+    from oodguard._sdk.wrap import wrap
     from oodguard._trace.records import Assessment, Trace
 else:
     # Each is imported when first used: a service needs no numpy, and the command line no SDK.
@@ -46,6 +48,7 @@ else:
         "route": "_sdk.router",
         "route_async": "_sdk.router",
         "watch": "_sdk.watch",
+        "wrap": "_sdk.wrap",
     }
 
     def __getattr__(name):

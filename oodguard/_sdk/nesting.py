@@ -1,20 +1,18 @@
 """Watched calls inside a watched call. They share a session, and stand for the outer one.
 
 A call's host is the nearest one around it of the same app. A function that hosts a call is no model
-call itself. One of another app still is, for that app has nothing else to show for it.
+call itself, unless its reply is none of theirs. One of another app always is, for that app has
+nothing else to show for it.
 """
 
-from collections import deque
 from collections.abc import Mapping
 from typing import Any, Self
 
 from oodguard._sdk import scope
+from oodguard._sdk.hosted import Hosted
 from oodguard._sdk.masking import Mask
 from oodguard._trace.history import MADE_SESSION
-from oodguard._trace.records import Status
 
-# A host returns one of its latest replies, and may itself be a loop that runs for days.
-_REPLIES_KEPT = 256
 # A function that makes more calls is taken for a service, such as a `main` or a worker's loop. One
 # that was asked nothing is likelier to be one. A longer agent's calls are joined by their history.
 _LONGEST_RUN, _LONGEST_UNPROMPTED_RUN = 1000, 100
@@ -32,31 +30,6 @@ class Run:
         self._user = self._user or user
         self._room = self._room - 1 if user in (None, self._user) else -1
         return self._room >= 0
-
-
-class Hosted:
-    """What a host has seen of its calls."""
-
-    def __init__(self) -> None:
-        self.open: set[object] = set()
-        self.replies: deque[int] = deque(maxlen=_REPLIES_KEPT)
-        """Hashes of their answers, and of the provider's ids."""
-        self.failed = False
-        self.unrecorded = False
-
-    def leaves_out(self, status: Status | None, trace: Mapping[str, Any]) -> bool:
-        """Whether the host ended in a way that none of them shows."""
-        if self.unrecorded:
-            return False
-        if status == "failed":
-            return not self.failed
-        # A provider's reply that none of them got, so the host asked a model too.
-        is_new = not any(each in self.replies for each in _marks(trace))
-        return is_new and bool(trace.get("response_id")) and not (status or self.open)
-
-
-def _marks(trace: Mapping[str, Any]) -> list[int]:
-    return [hash(trace[name]) for name in ("response_id", "answer") if trace.get(name)]
 
 
 class Nestable:
@@ -83,6 +56,8 @@ class Nestable:
     outer: Self | None = None
     host: Self | None = None
     hosted: Hosted | None = None
+    handed: str | None = None
+    """The answer of the latest call of another app inside it, which it may only pass on."""
     tags: Mapping[str, str] = scope.NOTHING
     passages: tuple[str, ...] = ()
     """From its arguments, or its host's. Those from `context` are in `given`."""
@@ -146,17 +121,16 @@ class Nestable:
         except IndexError:
             return None
 
-    def _tell_host(self, trace: Mapping[str, Any] | None) -> None:
+    def _tell_host(self, trace: dict[str, Any] | None) -> None:
         """Of how it ended. None where it is not recorded."""
+        if trace and self.outer and self.outer is not self.host:  # It is of another app.
+            self.outer.handed = trace.get("answer")
         if not (self.host and (hosted := self.host.hosted) and self in hosted.open):
             return
         if inner := self.hosted:
-            hosted.replies += inner.replies.copy()
-            hosted.failed |= inner.failed
-            hosted.unrecorded |= inner.unrecorded
+            hosted.merge(inner)
         elif trace is None:
             hosted.unrecorded = True
         if trace:
-            hosted.replies += _marks(trace)
-            hosted.failed |= trace.get("status") == "failed"
+            hosted.add(trace)
         hosted.open.discard(self)

@@ -8,6 +8,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from oodguard._sdk import scope
+from oodguard._sdk.agents import agent_follower
 from oodguard._sdk.call import Call
 from oodguard._sdk.responses import is_response
 from oodguard._sdk.safety import report
@@ -19,13 +20,16 @@ _MANAGERS = tuple(type(decorate(lambda: None)()) for decorate in _DECORATORS)
 """The classes of what those return, which have no public names."""
 _OWN_CODE = frozenset({GeneratorType, AsyncGeneratorType, CoroutineType})
 
+follows_all = False
+"""Once a client is wrapped, a library's code can make calls inside a watched one too."""
+
 
 def follow(call: Call, result: Any) -> Any:
     """Returns what the caller is to get: `result`, or a stand-in that sees a stream go by."""
     try:
         kind: type = type(result)
         # Only the application's own code can make calls inside one that is not recorded.
-        if not (call.began or kind in _OWN_CODE):
+        if not (call.began or kind in _OWN_CODE or follows_all):
             return _follow_reply(call, result)
         return _follower(kind)(call, result)
     except Exception as error:
@@ -41,7 +45,8 @@ async def follow_awaited(call: Call, pending: Awaitable[Any]) -> Any:
         call.raised(error)
         raise
     finally:
-        scope.leave(entered)
+        if not call.encloses_caller:
+            scope.leave(entered)
         scope.remember(call.id, call.app, in_task=True)
 
 
@@ -55,6 +60,8 @@ def _follower(kind: type) -> Callable[[Call, Any], Any]:
         return _follow_tuple
     if is_response(kind):
         return _follow_response
+    if follower := agent_follower(kind):
+        return follower
     if issubclass(kind, _MANAGERS):
         return _follow_manager
     # Neither module is imported for this: until it has been, there is no such future.

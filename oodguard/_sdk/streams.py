@@ -200,11 +200,14 @@ class _Methods(_StandIn):
         return self._og_stream.aclose()
 
     def __enter__(self) -> Any:
+        running = scope.running.set(self._og_call)  # A stream's helper makes its request now.
         try:
             entered = self._og_stream.__enter__()
         except BaseException as error:
             self._og_call.raised(error)
             raise
+        finally:
+            scope.running.reset(running)
         return _derived(self, entered)
 
     def __exit__(self, *error: Any) -> Any:
@@ -212,11 +215,14 @@ class _Methods(_StandIn):
         return self._og_stream.__exit__(*error)
 
     async def __aenter__(self) -> Any:
+        running = scope.running.set(self._og_call)
         try:
             entered = await self._og_stream.__aenter__()
         except BaseException as error:
             self._og_call.raised(error)
             raise
+        finally:
+            scope.leave(running)
         return _derived(self, entered)
 
     async def __aexit__(self, *error: Any) -> Any:

@@ -44,12 +44,17 @@ class Model(Server):
     def __init__(self):
         super().__init__()
         self.respond = self._reply
+        self.start_again()
+
+    def start_again(self):
         self.calls = []
         self.ids = []
+        self._kept = {}
         self._numbers = count(1)
 
     def _reply(self, path, request):
-        turns = [*_turns(request.get("messages") or request["input"])]
+        earlier = request.get("previous_response_id") or _thread_of(request)
+        turns = [*self._kept.get(earlier, ()), *_turns(request.get("messages") or request["input"])]
         prompt = [text for role, text in turns if role == "user"][-1]
         if turns[-1][1] == REFUSED:
             return 400, {"error": {"type": "invalid_request_error", "message": "No."}}
@@ -63,11 +68,16 @@ class Model(Server):
         body, events = api(said, next(self._numbers))
         self.calls.append(said)
         self.ids.append(body["id"])
+        self._kept[body["id"]] = turns
         if not request.get("stream"):
             return 200, body
         named = ((f"event: {each['type']}\n" if "type" in each else "", each) for each in events)
         stream = "".join(f"{name}data: {json.dumps(event)}\n\n" for name, event in named)
         return 200, stream.encode(), {"Content-Type": "text/event-stream"}
+
+
+def _thread_of(request):
+    return request.get("thread", {}).get("previous_message_id")
 
 
 def _turns(messages):

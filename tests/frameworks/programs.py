@@ -3,6 +3,7 @@
 Each framework is imported when it is used, since that takes seconds.
 """
 
+import httpx2
 import openai
 
 from tests.frameworks.model import NAME, RESULT
@@ -16,7 +17,11 @@ def stock(item: str) -> str:
 
 
 def client_of(model, kind=openai.AsyncOpenAI):
-    return kind(base_url=f"{model.url}/v1", api_key="none", max_retries=0)
+    is_async = kind.__name__.startswith("Async")
+    # Loading the certificates would take longer than the run.
+    http = (httpx2.AsyncClient if is_async else httpx2.Client)(verify=False)
+    base = model.url if "Anthropic" in kind.__name__ else f"{model.url}/v1"
+    return kind(base_url=base, api_key="none", max_retries=0, http_client=http)
 
 
 def pydantic_ai_agent(client, *, api="chat", tool=stock, **options):
@@ -48,11 +53,13 @@ def _other_processors():
     return [each for each in processors if not type(each).__module__.startswith("agents.")]
 
 
-def chat_model(model, *, api="chat", **options):
+def chat_model(model, *, api="chat", client=None, **options):
     """LangChain's. Over Chat Completions it drops the reasoning, as no field of OpenAI's."""
     from langchain_openai import ChatOpenAI
 
     options |= {"use_responses_api": api != "chat", "stream_usage": True, "max_retries": 0}
+    if client:
+        options |= {"client": client.chat.completions, "root_client": client}
     return ChatOpenAI(base_url=f"{model.url}/v1", api_key="none", model=NAME, **options)
 
 
@@ -71,6 +78,22 @@ def langgraph_agent(llm, *, tool=stock, **options):
     graph = StateGraph(MessagesState).add_node(assistant).add_node("tools", ToolNode(tools))
     graph.add_edge(START, "assistant").add_edge("tools", "assistant")
     return graph.add_conditional_edges("assistant", tools_condition).compile(**options)
+
+
+def llama_index_model(**clients):
+    from llama_index.llms.openai import OpenAI
+
+    usage = {"stream_options": {"include_usage": True}}
+    return OpenAI("gpt-4o", api_key="none", additional_kwargs=usage, **clients)
+
+
+def llama_index_agent(client, *, tool=stock, **options):
+    from llama_index.core.agent.workflow import FunctionAgent
+    from llama_index.core.tools import FunctionTool
+
+    llm = llama_index_model(async_openai_client=client)
+    tools = [FunctionTool.from_defaults(tool, name="stock")]
+    return FunctionAgent(llm=llm, tools=tools, system_prompt=SYSTEM, **options)
 
 
 async def pydantic_ai_plain(model, question, api="chat"):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -178,6 +179,53 @@ def test_an_outer_function_that_asks_a_model_itself_is_a_call_too():
     oodguard.watch(lambda question: rewrite("passed on"))("no call")
     oodguard.watch(lambda question: completion("made up", ask("wrapped")))("no call")
     assert "no call" not in spool_text()
+
+
+INNER = "Open the app, choose Cards, then tap Reset PIN."
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer"),
+    [
+        ("reset PIN", "To reset your PIN, open the app and choose Cards."),
+        ("billing", "The billing team will refund you by Friday."),
+        ("Yes", "Yes, we ship to Norway."),
+        (INNER, "In the app, tap Cards and you can choose a new PIN there."),
+        ("重置密码", "请打开应用，然后选择卡片。"),
+        (object(), "Text, after a helper whose result is no reply."),
+    ],
+)
+@pytest.mark.parametrize("streams", [False, True])
+def test_an_outer_functions_own_text_is_a_call_too(inner, outer, streams):
+    def answer(question):
+        oodguard.watch(lambda question: inner)("inner")
+        return iter([outer[:3], outer[3:]]) if streams else outer
+
+    list(oodguard.watch(answer)("outer"))
+    assert runs() == [["inner", "outer"]]
+    assert traces()[-1].answer == outer
+
+
+@pytest.mark.parametrize(
+    ("inner", "finish"),
+    [
+        (INNER, str.upper),
+        (INNER, lambda text: text[:23] + "..."),
+        (INNER, lambda text: f"<p>{text}</p><p>{'This is not advice of any kind. ' * 9}</p>"),
+        ("42", lambda text: f"The number that you asked for is {text}"),
+        ("42", lambda text: f"{text}\n\nThis is not advice of any kind."),
+        ("billing", lambda text: [text, text.title()]),
+        ("billing", lambda text: {"queue": text, "is_urgent": False, "desk": "second floor"}),
+        ('{"answer": "Tap Reset PIN.\\nThen wait."}', lambda text: json.loads(text)["answer"]),
+        ("Step 1: add them. The sum is 42.", lambda text: "42"),
+        ("请打开应用，然后选择卡片。", lambda text: text[:3]),
+        ("<think>Easy.</think>Four", str),
+        ({"role": "assistant", "tool_calls": [{"name": "add", "args": {}}]}, lambda _: "It is 4."),
+    ],
+)
+def test_text_that_is_made_from_an_inner_answer_is_no_call(inner, finish):
+    oodguard.watch(lambda question: finish(oodguard.watch(lambda q: inner)("inner")))("outer")
+    assert only_trace().prompt == "inner"
 
 
 def test_an_outer_function_of_another_app_is_that_apps_call():
