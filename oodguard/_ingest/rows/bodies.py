@@ -13,6 +13,7 @@ from oodguard._trace.payloads.messages import BLOCK_TYPES, message_of
 from oodguard._trace.payloads.reply import read_reply
 from oodguard._trace.payloads.transcript import speaker_of
 from oodguard._trace.payloads.wire import events_in, is_sse
+from oodguard._trace.records import MOST_ITEMS
 
 _CHAT_NAMES = ("messages", "contents", "input")
 _PROMPT_NAMES = ("prompt", "prompts")
@@ -62,10 +63,12 @@ def reply_body(cell: Any) -> Any:
 def _opened(cell: Any) -> Any:
     """Also each item of a list of texts, as in BigQuery's repeated columns."""
     value = values.revived(cell)
-    if isinstance(value, list) and value and isinstance(value[0], str):
-        value = [*map(values.revived, value)]
-        return value[0] if len(value) == 1 and not speaker_of(fields_of(value[0])) else value
-    return value
+    if not (isinstance(value, list) and 0 < len(value) <= MOST_ITEMS and type(value[0]) is str):
+        return value
+    lead = values.revived(value[0])
+    if len(value) == 1 and not speaker_of(fields_of(lead)):
+        return lead
+    return [lead, *map(values.revived, value[1:])] if isinstance(lead, Mapping) else value
 
 
 def _chat(value: Any, *, with_reply: bool = False) -> Any:

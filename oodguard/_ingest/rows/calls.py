@@ -14,7 +14,7 @@ from oodguard._ingest.rows.ids import MadeId, digest
 from oodguard._ingest.sessions.linking import linked
 from oodguard._trace.history import MADE_SESSION, Message
 from oodguard._trace.payloads.react import react_calls
-from oodguard._trace.records import TRACE_FIELDS, Trace, field_values
+from oodguard._trace.records import TRACE_FIELDS, Trace, field_values, past_limit
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,6 +42,8 @@ class RowWithCalls(Trace):
 
 def named_by(as_written: Trace, row: Trace) -> Trace:
     """The calls of `row`, under the id and the record of repeats that another reading gave it."""
+    if past_limit(row):
+        return row
     if not isinstance(row, RowWithCalls):
         return RowWithCalls.of(as_written, [row])
     fields = dict(zip(TRACE_FIELDS, field_values(as_written), strict=True))

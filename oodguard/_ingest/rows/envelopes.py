@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -12,6 +13,7 @@ from oodguard._ingest.rows.bodies import reply_body, request_body
 from oodguard._ingest.rows.layout import cells_of, layout_of
 from oodguard._ingest.rows.names import plain
 from oodguard._ingest.rows.times import parse_time
+from oodguard._trace.payloads.fields import fields_of
 
 Record = Mapping[Any, Any]
 
@@ -43,19 +45,19 @@ def object_in(cell: Any) -> Record | None:
 
 def call_inside(record: Record, is_call: Callable[[Record], bool]) -> Record | None:
     """One flat record of the outermost call, with what the layers around it add."""
-    waiting: deque[tuple[Record, Record, int]] = deque([({}, record, 0)])
+    waiting: deque[tuple[tuple[Record, ...], Record]] = deque([((), record)])
     for _ in range(_MOST_OBJECTS):
         if not waiting:
             break
-        around, layer, depth = waiting.popleft()
-        if depth and is_call(layer):
-            return _timed(_merged(around, layer))
-        if (paired := _with_bodies_named(layer)) and is_call(paired):
-            return _timed(_merged(around, paired))
-        if depth < _DEEPEST:
-            merged = _merged(around, layer)
-            inner = filter(None, map(object_in, islice(layer.values(), _MOST_OBJECTS)))
-            waiting += ((merged, each, depth + 1) for each in inner)
+        around, layer = waiting.popleft()
+        if around and is_call(layer):
+            return _timed(reduce(_merged, (*around, layer)))
+        cells = islice(layer.items(), _MOST_OBJECTS)
+        inner = {name: found for name, cell in cells if (found := object_in(cell)) is not None}
+        if (paired := _with_bodies_named({**layer, **inner})) and is_call(paired):
+            return _timed(reduce(_merged, (*around, paired)))
+        if len(around) < _DEEPEST:
+            waiting += (((*around, layer), each) for each in inner.values())
     return None
 
 
@@ -79,7 +81,7 @@ def _with_bodies_named(layer: Record) -> Record | None:
         return None
     others = {name: cell for name, cell in layer.items() if name != asked[0]}
     replied = next(_holders(others, reply_body), None)
-    is_named = "req" in plain(str(asked[0])) or "answer" in _fields_of(others)
+    is_named = "req" in plain(str(asked[0])) or "answer" in _named_in(others)
     if not (replied or is_named):
         return None  # It may be the call's whole record, and is then the next layer.
     return _merged(others, {"request": asked[1]} | ({"response": replied[1]} if replied else {}))
@@ -89,12 +91,12 @@ def _holders(layer: Record, body_in: Callable[[Any], Any]) -> Iterator[tuple[Any
     """Whole bodies come before lists, which may hold a part of one."""
     cells = islice(layer.items(), _MOST_OBJECTS)
     for name, cell in sorted(cells, key=lambda pair: isinstance(pair[1], list)):
-        sent = (object_in(cell) or {}).get("body")  # As in a log of HTTP.
-        if body := body_in(cell) or body_in(sent):
+        sent = fields_of(cell).get("body")  # As in a log of HTTP.
+        if body := body_in(cell) or (sent and body_in(sent)):
             yield name, body
 
 
-def _fields_of(record: Record) -> Mapping[str, tuple[str, ...]]:
+def _named_in(record: Record) -> Mapping[str, tuple[str, ...]]:
     return layout_of(tuple(cells_of(record))).candidates
 
 
@@ -102,7 +104,7 @@ def _merged(outer: Record, inner: Record) -> Record:
     """The inner layer's fields win, whatever each calls them."""
     cells = cells_of(outer)
     given = layout_of(tuple(cells)).candidates
-    beaten = {column for name in ("prompt", *_fields_of(inner)) for column in given.get(name, ())}
+    beaten = {column for name in ("prompt", *_named_in(inner)) for column in given.get(name, ())}
     fields = {column for columns in given.values() for column in columns}
     # Text that holds an object may be the call again, which must not become a tag.
     kept = {
@@ -115,7 +117,7 @@ def _merged(outer: Record, inner: Record) -> Record:
 
 def _timed(record: Record) -> Record:
     """A platform has its own name for the time, such as `logging_time` or `timeEpoch`."""
-    if "time" not in _fields_of(record):
+    if "time" not in _named_in(record):
         for column, cell in record.items():
             if "time" in plain(str(column)):
                 with suppress(ValueError):

@@ -3,6 +3,7 @@
 import re
 
 from oodguard._trace.payloads.messages import role_of
+from oodguard._trace.records import MOST_ITEMS
 
 _ROLE = r"(system|developer|user|human|assistant|ai|model|tool|ipython)"
 _LABEL = re.compile(rf"^{_ROLE}:(?:[ \n]|\Z)", re.IGNORECASE | re.MULTILINE)
@@ -16,6 +17,8 @@ _AROUND_A_TURN = re.compile(
 )
 # Room for the marks and blank lines that come before the first turn.
 _OPENING = 80
+# Enough to pass the limit on a history, and so be refused, without splitting the rest.
+_MOST_TURNS = MOST_ITEMS + 3
 
 
 def messages_in_text(written: str) -> list[dict[str, str]]:
@@ -40,7 +43,7 @@ def messages_in_text(written: str) -> list[dict[str, str]]:
 
 
 def _turns(start: re.Pattern[str], written: str) -> list[dict[str, str]]:
-    _, *parts = start.split(written.lstrip())
+    _, *parts = start.split(written.lstrip(), _MOST_TURNS)
     return [
         {"role": role_of({"role": label}) or "user", "content": said.strip()}
         for label, said in zip(parts[::2], parts[1::2], strict=True)

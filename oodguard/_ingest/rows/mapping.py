@@ -94,7 +94,7 @@ class Row:
         request, reply = self._call(fields)
         fields["time"] = self._time()
         if self._layout.scores and "scores" not in self._mapped:
-            fields["scores"] = self._scores() | fields.get("scores", {})
+            fields["scores"] = self._scores(fields.get("scores", {}))
         spare = self._spare_tags()
         self._stated_tags = fields.get("tags", {})
         fields["tags"] = spare | self._stated_tags
@@ -164,18 +164,17 @@ class Row:
                     break
         return read
 
-    def _scores(self) -> dict[str, float]:
-        """Those that have a column each."""
-        read = {}
+    def _scores(self, stated: dict[str, float]) -> dict[str, float]:
+        """With those that have a column each."""
         for column, name in self._layout.scores.items():
             if not values.is_null(cell := self._cells[column]):
                 try:
-                    read[name] = values.score(cell)
+                    stated = values.scores({name: values.score(cell)} | stated)
                 except ValueError as wanted:
                     self.taken.doubts[column] = f"{values.text(cell)[:40]!r} is not {wanted}"
                 else:
                     self.taken.columns[column] = "scores"
-        return read
+        return stated
 
     def _body(self, cell: Any, body: Any) -> Any:
         if not self._opens or body is None or body == cell:

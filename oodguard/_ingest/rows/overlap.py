@@ -93,7 +93,8 @@ class Overlap:
     def _unedited(self, calls: Sequence[Trace], points: Sequence[_Point]) -> int:
         """How many first calls it shares with an earlier copy, whose next turn was then edited."""
         last, shared = calls[-1], 0
-        whose = b"copy" + _scope(last) + _digest(None if last.session else last.id)
+        # An evaluation gives each model's conversation the id of its question.
+        whose = b"copy" + _scope(last) + (b"" if last.session else _digest(last.id, last.model))
         is_certain = bool(last.session or last.id)
         for place, (call, point) in enumerate(zip(calls[:-1], points, strict=False), start=1):
             # Strangers may open alike too, but are hardly told the same at length.

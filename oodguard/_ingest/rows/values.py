@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache, partial
+from statistics import fmean
 from typing import Any, cast, get_args
 
 from oodguard._ingest.rows.reprs import from_repr, is_collection
 from oodguard._trace.declaration import TraceField, UserText
+from oodguard._trace.errors import InputError
 from oodguard._trace.history import Message
 from oodguard._trace.payloads.fields import fields_of, first, from_json
 from oodguard._trace.payloads.messages import message_of
@@ -21,6 +23,7 @@ from oodguard._trace.payloads.request import messages_in
 from oodguard._trace.payloads.tools import read_tools
 from oodguard._trace.payloads.transcript import Transcript, speaker_of
 from oodguard._trace.records import ReasoningKind, Status
+from oodguard._trace.scores import MOST_SCORES, as_number, valid_scores
 
 _NULLS = {"", "null", "none", "nil", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\\n", "-"}
 _TRUTHS = {
@@ -291,12 +294,13 @@ def score(value: object) -> float:
     >>> score("0,85"), score("85%"), score(True), score("fail")
     (0.85, 0.85, 1.0, 0.0)
     """
-    if (word := _word(value)) in _TRUTHS:
-        return float(_TRUTHS[word])
-    spelt = unicodedata.normalize("NFKC", word).replace("\N{MINUS SIGN}", "-")
-    with suppress(KeyError):
-        return _amount(spelt.removesuffix("%"), {".": "."}) / (100 if "%" in spelt else 1)
-    raise ValueError("a certain number, such as 1250 or 1.25")
+    if isinstance(value, str) and as_number(value) is None:
+        spelt = unicodedata.normalize("NFKC", value[:40]).replace("\N{MINUS SIGN}", "-").strip()
+        with suppress(KeyError, ValueError):
+            value = _amount(spelt.removesuffix("%"), {".": "."}) / (100 if "%" in spelt else 1)
+    if (amount := as_number(value)) is None:
+        raise ValueError("a number, such as 1250 or 1.25")
+    return amount
 
 
 def scores(value: object) -> dict[str, float]:
@@ -319,7 +323,10 @@ def scores(value: object) -> dict[str, float]:
     found.pop("", None)
     if not found and given != {}:
         raise ValueError('names with numbers, such as {"helpful": 0.9}')
-    return {name: sum(n / len(each) for n in each) for name, each in found.items()}
+    try:
+        return valid_scores({name: fmean(each) for name, each in found.items()})
+    except InputError:
+        raise ValueError(f"up to {MOST_SCORES} scores with short names") from None
 
 
 def _named_score(item: object) -> tuple[object, object]:

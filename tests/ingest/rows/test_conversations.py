@@ -303,8 +303,9 @@ def test_an_edited_turn_in_a_log_with_no_ids(ingest):
     assert [call.answer for call in calls] == ["b1.", "b2.", "c1."]
 
 
-def test_conversations_with_ids_of_their_own_keep_an_opening_that_they_share(ingest):
-    assert len(ingest(*(row | {"id": n} for n, row in enumerate(edits()[:2], start=1)))) == 6
+@pytest.mark.parametrize("apart", ["id", "model"])
+def test_two_conversations_keep_an_opening_that_they_share(ingest, apart):
+    assert len(ingest(*(row | {apart: n} for n, row in enumerate(edits(id="c")[:2], start=1)))) == 6
 
 
 REACT = "Thought 1: Look.\nAction 1: Search[Oslo]\nObservation 1: Rain.\n"
