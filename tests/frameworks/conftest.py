@@ -3,7 +3,7 @@ import pytest
 from oodguard._sdk import results, steps
 from oodguard._trace.memo import Recent
 from tests.frameworks.model import Model
-from tests.sdk.conftest import strict_sdk  # noqa: F401
+from tests.sdk.conftest import django_settings, strict_sdk  # noqa: F401
 
 
 @pytest.fixture
