@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from benchmarks import hostile, patterns
-from oodguard._ingest.otlp import spans as otlp
+from oodguard._ingest.otlp import wire as otlp
 from oodguard._ingest.sources import read_file
 from oodguard._scoring.conformal import archive
 from oodguard._sdk import segments, wire
@@ -41,10 +41,10 @@ def test_a_row_with_too_many_brackets_costs_only_itself(layout, tmp_path, monkey
 
 
 def test_an_export_may_hold_just_the_stated_number_of_spans():
-    assert otlp.decode_export(hostile.json_export([{}] * otlp.MOST_SPANS), protobuf=False)
-    empty_resources = json.dumps({"resourceSpans": [{}] * (otlp.MOST_SPANS + 1)}).encode()
+    assert otlp.decode(hostile.json_export([{}] * otlp.SPANS.most), otlp.SPANS, protobuf=False)
+    empty_resources = json.dumps({"resourceSpans": [{}] * (otlp.SPANS.most + 1)}).encode()
     with seams.refused("20,000 spans"):
-        otlp.decode_export(empty_resources, protobuf=False)
+        otlp.decode(empty_resources, otlp.SPANS, protobuf=False)
 
 
 def test_requests_make_apps_only_up_to_the_limit(workspace):
@@ -94,5 +94,5 @@ def test_a_baseline_that_inflates_too_far_is_refused(monkeypatch):
 def test_the_search_for_patterns_finds_each_kind():
     found = {each.name: each for each in patterns.every_pattern()}
     assert found.keys() >= patterns.ON_SHORT_TEXT
-    assert found["oodguard._ingest.otlp.spans._HEX"].anchored
+    assert found["oodguard._ingest.otlp.wire._HEX"].anchored
     assert any(re.fullmatch(r"oodguard\._sdk\.segments:\d+", name) for name in found)

@@ -15,12 +15,12 @@ from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._drift.store import monitor_states
 from oodguard._ingest.redaction import require_text
-from oodguard._ingest.store import totals
+from oodguard._ingest.store import span_calls, totals, traces
 from oodguard._ingest.store.traces import StoredTrace
 from oodguard._review.counting import recounting
 from oodguard._review.risk import model_in_force, update_risk
 from oodguard._review.store import queue
-from oodguard._scoring.assessing import counts_of, risk_model_for
+from oodguard._scoring.assessing import assess_prepared, counts_of, risk_model_for
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._scoring.bulk import assess_stored
 from oodguard._scoring.conformal.archive import MEASUREMENT
@@ -29,6 +29,7 @@ from oodguard._scoring.measures.late import with_late_results
 from oodguard._scoring.store import assessments, baselines, stale
 from oodguard._trace.errors import ConflictError
 from oodguard._trace.records import Advance, Period
+from oodguard._trace.textless import has_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +89,7 @@ def rescore(workspace: Workspace, engine: Engine, todo: Backfill, advance: Advan
     with closing(assess_stored(workspace, engine, baseline, batches())) as results:
         for by_key in results:
             with workspace.database.write() as connection:
-                changes = _replace(connection, baseline, by_key)
+                changes = _replace(connection, baseline, by_key, done_by=version)
                 if model_in_force(connection, app, version) != model:  # Fitted meanwhile.
                     update_risk(connection, app, by_key)
             answered += len(by_key)
@@ -106,15 +107,36 @@ def rescore(workspace: Workspace, engine: Engine, todo: Backfill, advance: Advan
     )
 
 
+def rescore_revised(workspace: Workspace) -> int:
+    """The worker's step, for calls that a late span or log has added to since they were scored."""
+    with workspace.database.read() as connection:
+        if not (due := span_calls.next_revised(connection, workspace.settings.worker.batch_size)):
+            return 0
+    app, keys = due
+    with workspace.database.write() as connection:
+        # First, so that one that is revised again meanwhile is marked again, and none fails twice.
+        span_calls.unmark_revised(connection, keys)
+        found = {s.key: s.trace for s in traces.by_keys(connection, keys) if has_text(s.trace)}
+    baseline = active_baseline(workspace, app)
+    scored = assess_prepared(workspace, baseline, [*found.values()])
+    with workspace.database.write() as connection:
+        _replace(connection, baseline, dict(zip(found, scored, strict=True)), done_by=None)
+    return len(keys)
+
+
 def _replace(
-    connection: Connection, baseline: StoredBaseline, by_key: Mapping[int, Scored]
+    connection: Connection,
+    baseline: StoredBaseline,
+    by_key: Mapping[int, Scored],
+    *,
+    done_by: int | None,
 ) -> list[tuple[Scored, Scored]]:
     """Moves each trace in the totals as it replaces its assessment. Returns the old and the new."""
     app = baseline.info.app
     apps.lock(connection, app)
     if baselines.find(connection, app, None) != baseline.info:
         raise ConflictError("The active baseline has changed meanwhile. Run this again.")
-    rows = stale.lock(connection, baseline.version, by_key)
+    rows = stale.lock(connection, done_by, by_key)
     old = {row.key: row.scored for row in rows}
     new = {key: with_late_results(old[key], by_key[key]) for key in old}
     # The forecast stays: the error estimate needs one that was made before the verdict was known.

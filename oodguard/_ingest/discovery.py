@@ -17,7 +17,7 @@ GROUP = "oodguard.connectors"
 _OWN = (
     EntryPoint("file", "oodguard._ingest.files.source:FileSource", GROUP),
     EntryPoint("follow", "oodguard._ingest.following.source:FollowSource", GROUP),
-    EntryPoint("otlp", "oodguard._ingest.otlp.spans:OTLPFormat", GROUP),
+    EntryPoint("otlp", "oodguard._ingest.otlp.files:OTLPFormat", GROUP),
 )
 
 log = logging.getLogger("oodguard.connectors")

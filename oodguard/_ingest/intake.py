@@ -15,6 +15,7 @@ from oodguard._ingest.new_calls import in_groups, new_calls
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.redaction import redactor
 from oodguard._ingest.repeats import arrivals, not_yet_stored
+from oodguard._ingest.revising import awaits_reply, not_stored
 from oodguard._ingest.rows.ids import digest
 from oodguard._ingest.rows.record import LONGEST_ROW
 from oodguard._ingest.sessions.stored import link
@@ -55,7 +56,7 @@ def admit(
     """
     counts = RowCounts()
     for rows in in_groups(incoming):
-        new = new_calls(workspace, connection, app, rows)
+        new = not_stored(workspace, connection, app, new_calls(workspace, connection, app, rows))
         counts += RowCounts(repeated=sum(len(calls) for _, calls in rows) - len(new))
         counts += _admit(workspace, connection, app, new, backfill=backfill)
     return counts
@@ -81,6 +82,7 @@ def _admit(
     pending.add(connection, keys.values(), backfill=backfill)
     totals.add(connection, app, ((fresh[new].time or now, "received", 1) for new in keys))
     admitted = {key: fresh[identity] for identity, key in keys.items()}
+    pending.hold(connection, [key for key, trace in admitted.items() if awaits_reply(trace)], now)
     # Last, since it may lock the app: every writer takes this total's row before that lock.
     workspace.hooks.on_admitted(connection, app, admitted)
     counts = RowCounts(added=len(keys), repeated=len(arrived) - len(keys))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from oodguard._ingest.files.json_lines import parse_line
-from oodguard._ingest.otlp.spans import from_protobuf
+from oodguard._ingest.otlp import wire
 from oodguard._ingest.protocols import BadRow, Batch
 from oodguard._ingest.rows.names import FieldMap
 from oodguard._ingest.rows.reader import RowReader
@@ -27,7 +27,8 @@ class MessageReader:
     def rows(self, message: bytes, source: str, line: int | None = None) -> list[Trace | BadRow]:
         """From JSON, JSON Lines or OTLP's protobuf. `source` and `line` label its bad rows."""
         records = _records(message, line, self._reader.field_map)
-        return [row for record in records for row in self._reader.rows(record, source)]
+        rows = [row for record in records for row in self._reader.rows(record, source)]
+        return [*rows, *self._reader.unpaired.spans.leftovers()]
 
     def batch(self, rows: Iterable[Trace | BadRow], position: str | None = None) -> Batch:
         """With notes on how they were read, and with each `Half` that found no other.
@@ -41,7 +42,10 @@ class MessageReader:
 def _records(message: bytes, line: int | None, field_map: FieldMap) -> list[Record]:
     # The OpenTelemetry Collector writes protobuf by default, and an export's first byte is this.
     if message.startswith(b"\n") and len(message) <= LONGEST_ROW:
-        with suppress(InputError):
-            if export := from_protobuf(message):
-                return [Record(export, line)]
+        for signal in (wire.SPANS, wire.LOGS):
+            with suppress(InputError):
+                # Logs may parse as spans, but then as spans with no ids.
+                export = wire.decode(message, signal, protobuf=True)
+                if signal is wire.LOGS or any(s.span_id for s in wire.records(export, signal)):
+                    return [Record(export, line)] if export else []
     return parse_line(field_map.decoded(message), line)

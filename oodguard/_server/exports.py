@@ -15,17 +15,20 @@ from typing import IO, NamedTuple
 from starlette.exceptions import HTTPException
 
 from oodguard._core.settings.server import ServerSettings
-from oodguard._ingest.otlp.spans import MOST_SPANS
-from oodguard._ingest.receiving import Spans
+from oodguard._ingest.otlp.wire import Signal
+from oodguard._ingest.tracing import Pieces
 from oodguard._server import span_cutting
 from oodguard._server.bodies import Upload, at_most, check_json, check_protobuf, on_scratch_disk
+from oodguard._server.span_cutting import Origin
 
 # Decoded, a piece takes several times its size, and each is one transaction.
 _PIECE_BYTES = 4 * 2**20
 
 
 @contextmanager
-def open_export(upload: Upload, server: ServerSettings, *, protobuf: bool) -> Iterator[Spans]:
+def open_export(
+    upload: Upload, server: ServerSettings, signal: Signal, *, protobuf: bool
+) -> Iterator[Pieces]:
     check = check_protobuf if protobuf else check_json
     try:
         whole = b"".join(at_most(upload.inflated(), server.max_body_bytes))
@@ -36,26 +39,33 @@ def open_export(upload: Upload, server: ServerSettings, *, protobuf: bool) -> It
         # Its traceback would keep all that had been read.
         whole, refusal = b"", HTTPException(413, error.detail)
     else:
-        yield Spans([whole], protobuf)
+        yield Pieces([whole], signal, protobuf)
         return
     with on_scratch_disk(), TemporaryFile(dir=upload.folder) as file:
-        pieces = _Pieces(file, server, protobuf)
+        pieces = _Pieces(file, server, signal, protobuf)
         try:
             pieces.cut(upload)
         except ValueError:
             raise refusal from None
-        yield Spans(pieces, protobuf, pieces.too_large)
+        yield Pieces(pieces, signal, protobuf, pieces.too_large)
 
 
 class _Kept(NamedTuple):
-    resource: bytes
+    origin: Origin
     size: int
+
+
+def _size(origin: Origin) -> int:
+    return sum(map(len, origin))
 
 
 class _Pieces:
     """The spans wait in a file, and can be gone through more than once."""
 
-    def __init__(self, file: IO[bytes], server: ServerSettings, protobuf: bool) -> None:
+    def __init__(
+        self, file: IO[bytes], server: ServerSettings, signal: Signal, protobuf: bool
+    ) -> None:
+        self._signal = signal
         self._file = file
         self._server = server
         self._check = check_protobuf if protobuf else check_json
@@ -68,18 +78,18 @@ class _Pieces:
 
     def cut(self, upload: Upload) -> None:
         chunks = at_most(upload.inflated(), self._server.max_export_bytes)
-        resources = self._cut(chunks, self._keep, self._server.max_body_bytes)
-        if not resources:
+        origins = self._cut(self._signal, chunks, self._keep, self._server.max_body_bytes)
+        if not origins:
             raise ValueError("there are no spans")
         # One stands beside many spans, and is decoded with each piece.
-        if max(map(len, resources)) > _PIECE_BYTES // 4:
+        if max(map(_size, origins)) > _PIECE_BYTES // 4:
             raise ValueError("a resource is too large")
-        bare = {resource: self._join([(resource, [])]) for resource in set(resources)}
-        for resource, outcome in zip(resources, self._outcomes, strict=True):
+        bare = {origin: self._join(self._signal, [(origin, [])]) for origin in set(origins)}
+        for origin, outcome in zip(origins, self._outcomes, strict=True):
             if isinstance(outcome, int):
-                self._kept.append(_Kept(resource, outcome))
+                self._kept.append(_Kept(origin, outcome))
             else:
-                self.too_large[outcome] = bare[resource]
+                self.too_large[outcome] = bare[origin]
 
     def __iter__(self) -> Iterator[bytes]:
         self._file.seek(0)
@@ -89,19 +99,18 @@ class _Pieces:
             if piece and size + span.size > _PIECE_BYTES:
                 yield self._read(piece)
                 piece, size = [], 0
-            repeats = piece and piece[-1].resource == span.resource
-            size += span.size + (0 if repeats else len(span.resource))
+            repeats = piece and piece[-1].origin == span.origin
+            size += span.size + (0 if repeats else _size(span.origin))
             piece.append(span)
         yield self._read(piece)
 
     def _read(self, piece: list[_Kept]) -> bytes:
-        return self._join(
-            (resource, [self._file.read(span.size) for span in spans])
-            for resource, spans in groupby(piece, attrgetter("resource"))
-        )
+        groups = groupby(piece, attrgetter("origin"))
+        read = ((origin, [self._file.read(s.size) for s in spans]) for origin, spans in groups)
+        return self._join(self._signal, read)
 
     def _keep(self, parts: Iterator[bytes]) -> None:
-        if len(self._outcomes) == MOST_SPANS:
+        if len(self._outcomes) == self._signal.most:
             raise ValueError("there are too many spans")
         span = bytearray()
         for part in parts:

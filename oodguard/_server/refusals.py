@@ -25,7 +25,7 @@ from oodguard._trace.errors import (
 
 log = logging.getLogger(__name__)
 
-OTLP_PATH = "/v1/traces"
+TRACES_PATH, LOGS_PATH = "/v1/traces", "/v1/logs"
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
 
@@ -136,4 +136,4 @@ def _log_once(message: str, minute: float) -> None:
 
 
 def _is_otlp(request: Request) -> bool:
-    return bool(request.scope["path"].endswith(OTLP_PATH))
+    return bool(request.scope["path"].endswith((TRACES_PATH, LOGS_PATH)))

@@ -1,16 +1,18 @@
 """Cutting the spans out of an OTLP export as it streams by, in protobuf or in JSON.
 
 Only the envelope is read: `resource_spans`, each with a `resource` and `scope_spans`, which hold
-`spans`. Whatever is not such an envelope raises ValueError.
+a `scope` and `spans`. That of logs differs only in its names. Whatever is not such an envelope
+raises ValueError.
 """
 
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from oodguard._ingest.otlp.wire import Signal
 from oodguard._server.bodies import ESCAPES, STEPS, check_json
 
 Keep = Callable[[Iterator[bytes]], None]
@@ -18,45 +20,66 @@ Keep = Callable[[Iterator[bytes]], None]
 
 # A few to a span, in the 20,000 spans that an export may have.
 _MOST_ENVELOPES = 200_000
-_RESOURCE_SPANS, _RESOURCE, _SCOPE_SPANS, _SPANS = 1, 1, 2, 2
+_RESOURCE_SPANS, _RESOURCE, _SCOPE_SPANS, _SCOPE, _SPANS = 1, 1, 2, 1, 2
 _LENGTH_DELIMITED = 2
 # The bracket that opens a span: {"resourceSpans": [{"scopeSpans": [{"spans": [{
 _SPAN_DEPTH = 7
-_SPANS_KEY = re.compile(rb'"spans"\s*:\s*\Z')
+_SPANS_KEY = re.compile(rb'"(?:spans|logRecords)"\s*:\s*\Z')
 _IS_MARK = STEPS.astype(bool)
 _IS_MARK[ord('"')] = True
 
 
-def cut_protobuf(chunks: Iterable[bytes], keep: Keep, limit: int) -> list[bytes]:
-    """Returns each span's resource. `limit` is for all that is not a span."""
+class Origin(NamedTuple):
+    """The process and the library that a span is from, as they were encoded."""
+
+    resource: bytes
+    scope: bytes
+
+
+def cut_protobuf(_: Signal, chunks: Iterable[bytes], keep: Keep, limit: int) -> list[Origin]:
+    """Returns each span's origin. `limit` is for all that is not a span."""
     reader = _Reader(chunks, limit)
-    resources: list[bytes] = []
+    origins: list[Origin] = []
     for group_size in reader.fields(None, _RESOURCE_SPANS):
-        resource, spans = b"", 0
+        resource, scopes = b"", []
         for number, size in reader.every_field(group_size):
             if number == _SCOPE_SPANS:
-                for span_size in reader.fields(size, _SPANS):
-                    keep(reader.parts(span_size))
-                    spans += 1
+                scopes.append(_cut_scope(reader, size, keep))
             elif number == _RESOURCE:
                 resource = reader.envelope(size)
             else:
                 reader.envelope(size)
-        resources += [resource] * spans
-    return resources
+        for scope, spans in scopes:
+            origins += [Origin(resource, scope)] * spans
+    return origins
 
 
-def join_protobuf(groups: Iterable[tuple[bytes, list[bytes]]]) -> bytes:
-    """An export of these resources, each with its spans."""
+def _cut_scope(reader: "_Reader", size: int, keep: Keep) -> tuple[bytes, int]:
+    scope, spans = b"", 0
+    for number, inner in reader.every_field(size):
+        if number == _SPANS:
+            keep(reader.parts(inner))
+            spans += 1
+        elif number == _SCOPE:
+            scope = reader.envelope(inner)
+        else:
+            reader.envelope(inner)
+    return scope, spans
 
-    def group(resource: bytes, spans: list[bytes]) -> bytes:
-        scope = _field(_SCOPE_SPANS, *(_field(_SPANS, span) for span in spans))
-        return _field(_RESOURCE_SPANS, _field(_RESOURCE, resource), scope)
+
+def join_protobuf(_: Signal, groups: Iterable[tuple[Origin, list[bytes]]]) -> bytes:
+    """An export of these origins, each with its spans."""
+
+    def group(origin: Origin, spans: list[bytes]) -> bytes:
+        scope = _field(
+            _SCOPE_SPANS, _field(_SCOPE, origin.scope), *(_field(_SPANS, s) for s in spans)
+        )
+        return _field(_RESOURCE_SPANS, _field(_RESOURCE, origin.resource), scope)
 
     return b"".join(group(*each) for each in groups)
 
 
-def cut_json(chunks: Iterable[bytes], keep: Keep, limit: int) -> list[bytes]:
+def cut_json(signal: Signal, chunks: Iterable[bytes], keep: Keep, limit: int) -> list[Origin]:
     """As `cut_protobuf`. A resource may stand after its spans, so the envelope is read last."""
     envelope, spans, in_spans = bytearray(), 0, False
     parts = _parts_by_depth(chunks)
@@ -70,16 +93,16 @@ def cut_json(chunks: Iterable[bytes], keep: Keep, limit: int) -> list[bytes]:
             keep(_until_closed(parts))
             envelope += b"[]"
             spans += 1
-    resources = _resources_in(bytes(envelope))
-    if len(resources) != spans:
+    origins = _origins_in(bytes(envelope), signal)
+    if len(origins) != spans:
         raise ValueError("some spans are not where spans belong")
-    return resources
+    return origins
 
 
-def join_json(groups: Iterable[tuple[bytes, list[bytes]]]) -> bytes:
-    group = b'{"resource":%b,"scopeSpans":[{"spans":[%b]}]}'
-    joined = b",".join(group % (resource, b",".join(spans)) for resource, spans in groups)
-    return b'{"resourceSpans":[%b]}' % joined
+def join_json(signal: Signal, groups: Iterable[tuple[Origin, list[bytes]]]) -> bytes:
+    group = f'{{"resource":%b,"{signal.scopes}":[{{"scope":%b,"{signal.records}":[%b]}}]}}'.encode()
+    joined = b",".join(group % (*origin, b",".join(spans)) for origin, spans in groups)
+    return b'{"%b":[%b]}' % (signal.resources.encode(), joined)
 
 
 class _Reader:
@@ -184,13 +207,16 @@ def _until_closed(parts: Iterator[tuple[bytes, int]]) -> Iterator[bytes]:
             return
 
 
-def _resources_in(envelope: bytes) -> list[bytes]:
+def _origins_in(envelope: bytes, signal: Signal) -> list[Origin]:
     check_json(envelope)
-    resources: list[bytes] = []
-    for group in _listed(json.loads(envelope), "resourceSpans"):
-        spans = sum(_listed(scope, "spans").count([]) for scope in _listed(group, "scopeSpans"))
-        resources += [json.dumps(group.get("resource")).encode()] * spans if spans else []
-    return resources
+    origins: list[Origin] = []
+    for group in _listed(json.loads(envelope), signal.resources):
+        resource = b""
+        for scope in _listed(group, signal.scopes):
+            if spans := _listed(scope, signal.records).count([]):
+                resource = resource or json.dumps(group.get("resource")).encode()
+                origins += [Origin(resource, json.dumps(scope.get("scope")).encode())] * spans
+    return origins
 
 
 def _listed(holder: Any, name: str) -> list[Any]:

@@ -17,8 +17,11 @@ from oodguard._core.settings.ingest import Sensitive
 from oodguard._ingest import spool
 from oodguard._ingest.discovery import formats
 from oodguard._ingest.files.source import read_files
-from oodguard._ingest.otlp.spans import decode_export
+from oodguard._ingest.otlp import wire as otlp_wire
+from oodguard._ingest.otlp.export import Export, read_export
+from oodguard._ingest.otlp.files import HeldSpans
 from oodguard._ingest.privacy.redaction import Redactor
+from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.rows.names import FieldMap
 from oodguard._ingest.rows.times import parse_time
 from oodguard._scoring.checks.registry import failed_checks
@@ -132,7 +135,16 @@ def logs(data):
         for each in formats().values():
             with suppress(ValueError):
                 for read in each.traces(record) if each.recognises(record) else ():
-                    _check_storable(getattr(read, "trace", read))
+                    check = _check_export if isinstance(read, Export) else _check_storable
+                    check(getattr(read, "trace", read))
+
+
+def _check_export(export):
+    held = HeldSpans()
+    origin = BadRow(source="fuzz", line=1, reason="", text="")
+    for row in (*held.add(export, origin), *held.leftovers()):
+        if isinstance(row, Trace):
+            _check_storable(row)
 
 
 _EXPORTS = [samples.export(samples.span(each)) for each in (samples.GENAI, *seeds.SPANS)]
@@ -140,9 +152,10 @@ _EXPORTS = [samples.export(samples.span(each)) for each in (samples.GENAI, *seed
 
 @target(*_EXPORTS, ParseDict(_EXPORTS[0], ExportTraceServiceRequest()).SerializeToString())
 def otlp(data):
-    with suppress(InputError):
-        for call in decode_export(data, protobuf=not data.startswith(b"{")).calls:
-            _check_storable(call.trace)
+    for signal in (otlp_wire.SPANS, otlp_wire.LOGS):
+        with suppress(InputError):
+            export = otlp_wire.decode(data, signal, protobuf=not data.startswith(b"{"))
+            _check_export(read_export(export))
 
 
 @target(*seeds.SPOOLED)

@@ -1,4 +1,5 @@
 import json
+from collections import namedtuple
 
 import pytest
 from google.protobuf.json_format import MessageToJson
@@ -11,8 +12,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import StatusCode
 
-from oodguard._ingest.otlp.spans import decode_export
+from oodguard._ingest.otlp import wire
+from oodguard._ingest.sources import read_records
 from oodguard._trace.errors import InputError
+from oodguard._trace.records import Trace
 from tests import seams
 from tests.connectors.formats import samples
 from tests.connectors.formats.samples import GENAI, any_value, export, parts, span
@@ -81,6 +84,9 @@ VERCEL = COUNTED | {
 }
 
 
+Read = namedtuple("Read", "calls reasons")
+
+
 @pytest.fixture
 def sdk():
     """A real tracer, and a function that gives the request that its exporter would send."""
@@ -90,13 +96,23 @@ def sdk():
     return provider.get_tracer("test"), lambda: encode_spans(exporter.get_finished_spans())
 
 
+def decode_export(body, *, protobuf):
+    rows = [
+        *read_records(
+            [{"resourceSpans": []} | wire.decode(body, wire.SPANS, protobuf=protobuf)], ""
+        )
+    ]
+    calls = [row for row in rows if isinstance(row, Trace)]
+    return Read(calls, [row.reason for row in rows if row not in calls])
+
+
 def decoded(*spans):
     return decode_export(json.dumps(export(*spans)).encode(), protobuf=False)
 
 
 def only_trace(*spans):
     [call] = decoded(*spans).calls
-    return call.trace
+    return call
 
 
 @pytest.mark.parametrize(
@@ -122,9 +138,8 @@ def test_spans_from_the_real_sdk(attributes, sdk):
     found = decode_export(request().SerializeToString(), protobuf=True)
     assert found == decode_export(MessageToJson(request()).encode(), protobuf=False)
 
-    [call], context = found.calls, call_span.get_span_context()
-    trace = call.trace
-    assert (found.rejected, trace.tags["service"], call.app) == (0, "shop", None)
+    [trace], context = found.calls, call_span.get_span_context()
+    assert (found.reasons, trace.tags["service"]) == ([], "shop")
     assert trace.id == f"{context.trace_id:032x}-{context.span_id:016x}"
     assert (trace.system, trace.prompt) == ("Be brief.", "2 + 2?")
     assert (trace.reasoning, trace.answer, trace.model) == ("Add.", "4", "m")
@@ -134,10 +149,10 @@ def test_spans_from_the_real_sdk(attributes, sdk):
 
 def test_an_error_status_fails_the_call(sdk):
     tracer, request = sdk
-    with tracer.start_as_current_span("chat", attributes=GENAI | {"oodguard.app": "tutor"}) as call:
+    with tracer.start_as_current_span("chat", attributes=GENAI) as call:
         call.set_status(StatusCode.ERROR)
     [call] = decode_export(request().SerializeToString(), protobuf=True).calls
-    assert (call.trace.status, call.app) == ("failed", "tutor")
+    assert call.status == "failed"
     assert only_trace(span(GENAI, status={"code": 2})).status == "failed"
 
 
@@ -210,18 +225,18 @@ def test_agents_and_embeddings_are_skipped():
         span(LANGSMITH | {"langsmith.span.kind": "prompt"}),
         span(LITELLM_PROXY | {"gen_ai.operation.name": "aembedding"}),
     )
-    assert (found.calls, found.rejected) == ([], 0)
+    assert found == ([], [])
 
 
 def test_masked_and_absent_prompts_are_rejected_and_the_rest_go_in():
     found = decoded(
         span(OPENINFERENCE | {"llm.input_messages.1.message.content": "__REDACTED__"}),
-        span({"openinference.span.kind": "LLM", "input.value": "__REDACTED__"}),
-        span({"gen_ai.operation.name": "chat"}),
-        span(GENAI),
+        span({"openinference.span.kind": "LLM", "input.value": "__REDACTED__"}, spanId="01" * 8),
+        span({"gen_ai.operation.name": "chat"}, spanId="02" * 8),
+        span(GENAI, spanId="03" * 8),
     )
-    assert (len(found.calls), found.rejected) == (1, 3)
-    assert "masked" in found.reason
+    assert (len(found.calls), len(found.reasons)) == (1, 3)
+    assert "masked" in found.reasons[0]
 
 
 def test_an_empty_request_is_fine():

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from oodguard._ingest.otlp import joining
-from oodguard._ingest.receiving import expire_steps
+from oodguard._ingest.tracing import expire_steps
 from tests import seams
 from tests.connectors.logs import lines, write
 from tests.processes import Api

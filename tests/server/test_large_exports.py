@@ -15,6 +15,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+from oodguard._ingest.otlp.wire import SPANS
 from oodguard._server import exports, span_cutting
 from tests import seams
 from tests.processes import Api
@@ -98,14 +99,20 @@ objects = st.dictionaries(
 @pytest.mark.parametrize("protobuf", [False, True])
 def test_cutting_gives_back_the_spans_however_they_arrive(protobuf, groups, size):
     written = [
-        (json.dumps(r).encode(), [json.dumps(s).encode() for s in spans]) for r, spans in groups
+        (
+            span_cutting.Origin(json.dumps(r).encode(), b'"lib"'),
+            [json.dumps(s).encode() for s in spans],
+        )
+        for r, spans in groups
     ]
-    resource_last = [{"scopeSpans": [{"spans": spans}], "resource": r} for r, spans in groups]
+    resource_last = [
+        {"scopeSpans": [{"spans": spans, "scope": "lib"}], "resource": r} for r, spans in groups
+    ]
     body = json.dumps({"resourceSpans": resource_last}).encode()
-    body = span_cutting.join_protobuf(written) if protobuf else body
+    body = span_cutting.join_protobuf(SPANS, written) if protobuf else body
     cut, kept = span_cutting.cut_protobuf if protobuf else span_cutting.cut_json, []
     chunks = (body[at : at + size] for at in range(0, len(body), size))
-    resources = cut(chunks, lambda parts: kept.append(b"".join(parts)), 10**6)
+    resources = cut(SPANS, chunks, lambda parts: kept.append(b"".join(parts)), 10**6)
     assert list(zip(resources, kept, strict=True)) == [
         (r, s) for r, spans in written for s in spans
     ]

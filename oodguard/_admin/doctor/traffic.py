@@ -28,7 +28,7 @@ _REFUSALS = {
     400: "Their bodies cannot be decoded. Check the client's Content-Type and compression.",
     401: "Give the client an active token; see `oodguard token list`.",
     403: "Give the client a token with the route's scope or, behind a proxy, set public_url.",
-    404: "If that is a tracer, its endpoint must end in /v1/traces, once.",
+    404: "If that is a tracer, its endpoint must end in /v1/traces or /v1/logs, once.",
     413: "Send smaller batches, or raise server.max_body_bytes.",
     415: "Set the client's Content-Type to application/json.",
     422: "The reply names the field at fault; /docs describes each.",
@@ -47,7 +47,7 @@ def refusals(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
             # Anyone can ask for an unknown address, and one bad client is not all of them.
             shut_out = any(route.startswith("/v1/") and route not in working for route in routes)
             # An exporter throws such a batch away, however many others get through.
-            lost = code in (400, 413) and "/v1/traces" in routes
+            lost = code in (400, 413) and not {"/v1/traces", "/v1/logs"}.isdisjoint(routes)
             named = ", ".join(routes).replace("other", "an unknown address or host")
             last = max(each.last_at for each in refused)
             message = (

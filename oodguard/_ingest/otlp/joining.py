@@ -2,11 +2,11 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from operator import attrgetter
-from typing import Literal
 
+from oodguard._ingest.otlp.steps import Layer, Step, Supply
 from oodguard._sdk.packing import INCOMPLETE_TAG
 from oodguard._trace.declaration import texts_in
 from oodguard._trace.history import Message, ToolCall, as_sent, is_step, latest_uses
@@ -23,37 +23,18 @@ _MOST_JOINED = 256_000_000
 _UNRECORDED = ("", "__REDACTED__")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Step:
-    """A span that bears on the model calls after it. One of a model only marks what it used up."""
-
-    kind: Literal["model", "tool", "retriever", "reranker"]
-    trace_id: str
-    span_id: str
-    parent_id: str | None
-    start: int
-    end: int
-    """Both in nanoseconds."""
-    name: str = ""
-    call_id: str = ""
-    arguments: str = ""
-    result: str = ""
-    error: bool = False
-    passages: Sequence[str] = ()
-
-
-class Steps:
-    """Those of some traces. One that is given twice counts once."""
+class Supplies:
+    """The tools and retrievers of some traces, among the model spans that used them up."""
 
     def __init__(self, steps: Iterable[Step]) -> None:
         self._by_trace: dict[str, list[Step]] = defaultdict(list)
-        once = {(step.trace_id, step.span_id): step for step in steps}
-        for step in sorted(once.values(), key=attrgetter("end", "start")):
+        bearing = (step for step in steps if isinstance(step, Supply | Layer))
+        for step in sorted(bearing, key=attrgetter("end", "start")):
             self._by_trace[step.trace_id].append(step)
         self._room = _MOST_JOINED
 
-    def joined(self, trace: Trace, call: Step | None) -> Trace:
-        if call is None or (whole := self._joined(trace, call)) is trace:
+    def joined(self, trace: Trace, call: Layer) -> Trace:
+        if (whole := self._joined(trace, call)) is trace:
             return trace
         self._room -= _size(whole) - _size(trace)
         return (
@@ -62,15 +43,17 @@ class Steps:
             else replace(trace, tags={**trace.tags, INCOMPLETE_TAG: "spans"})
         )
 
-    def _joined(self, trace: Trace, call: Step) -> Trace:
+    def _joined(self, trace: Trace, call: Layer) -> Trace:
         steps = self._by_trace.get(call.trace_id, [])
         stop = bisect_right(steps, call.start, key=attrgetter("end"))
         before = steps[max(stop - _MOST_BEFORE, 0) : stop]
-        if all(step.kind == "model" for step in before):
+        if not (supplies := [step for step in before if isinstance(step, Supply)]):
             return trace
-        models = [step for step in before if step.kind == "model" and step.start < call.start]
+        # A stream's request is a layer of this very call.
+        others = (step for step in before if isinstance(step, Layer) and step.call != call.call)
+        models = [step for step in others if step.start < call.start]
         used_until = max((step.start for step in models), default=-1)
-        tools = _outermost([step for step in before if step.kind == "tool"])
+        tools = _outermost([step for step in supplies if step.kind == "tool"])
         history, unseen = _with_outcomes(trace.history, tools)
         # Where the tracer shows no results among the messages, those of the call's own agent.
         own = {call.parent_id, *(step.span_id for step in models)}
@@ -78,36 +61,24 @@ class Steps:
         if unseen and not is_step(history):
             history = (*as_sent(history, trace.prompt), *_as_messages(unseen))
         trace = replace(trace, history=history)
-        return replace(trace, passages=trace.passages or _passages(trace, call, before, used_until))
-
-
-def without_spent_text(steps: Sequence[Step], ended: Container[str]) -> list[Step]:
-    """With no text in those that a model call has followed, or whose trace has ended."""
-    used_until: dict[str, int] = defaultdict(lambda: -1)
-    for step in steps:
-        if step.kind == "model":
-            used_until[step.trace_id] = max(used_until[step.trace_id], step.start)
-    return [
-        replace(step, arguments="", result="", passages=())
-        if step.trace_id in ended or step.end <= used_until[step.trace_id]
-        else step
-        for step in steps
-    ]
+        return replace(
+            trace, passages=trace.passages or _passages(trace, call, supplies, used_until)
+        )
 
 
 def _size(trace: Trace) -> int:
     return sum(len(text) for _, text in texts_in((trace.history, trace.passages)))
 
 
-def _outermost(steps: list[Step]) -> list[Step]:
+def _outermost(steps: list[Supply]) -> list[Supply]:
     """One that wraps others of its kind has the last word."""
     ids = {step.span_id for step in steps}
     return [step for step in steps if step.parent_id not in ids]
 
 
 def _with_outcomes(
-    history: Sequence[Message], tools: list[Step]
-) -> tuple[tuple[Message, ...], list[Step]]:
+    history: Sequence[Message], tools: list[Supply]
+) -> tuple[tuple[Message, ...], list[Supply]]:
     """The history with each result as its span tells it, and the spans that none is from."""
     left, told = sorted(tools, key=attrgetter("start")), list(history)
     results = [place for place, message in enumerate(history) if message["role"] == "tool"]
@@ -122,7 +93,7 @@ def _with_outcomes(
     return tuple(told), left
 
 
-def _span_of(result: Message, tools: list[Step]) -> Step | None:
+def _span_of(result: Message, tools: list[Supply]) -> Supply | None:
     """By the call's id. Failing that, that tool's latest to return this, or else its latest."""
     call_id = result.get("tool_call_id")
     alike = [step for step in tools if step.call_id == call_id] or [
@@ -132,7 +103,7 @@ def _span_of(result: Message, tools: list[Step]) -> Step | None:
     return (same or alike)[-1] if alike else None
 
 
-def _as_messages(tools: list[Step]) -> list[Message]:
+def _as_messages(tools: list[Supply]) -> list[Message]:
     calls: list[ToolCall] = []
     results: list[Message] = []
     for step in tools:
@@ -146,7 +117,7 @@ def _as_messages(tools: list[Step]) -> list[Message]:
     return [{"role": "assistant", "content": "", "tool_calls": calls}, *results]
 
 
-def _passages(trace: Trace, call: Step, before: list[Step], used_until: int) -> tuple[str, ...]:
+def _passages(trace: Trace, call: Layer, before: list[Supply], used_until: int) -> tuple[str, ...]:
     """Those found since the last model call, or earlier ones that this call quotes.
 
     Several questions may be under way in one trace, so the call's own words and its parent
@@ -158,7 +129,7 @@ def _passages(trace: Trace, call: Step, before: list[Step], used_until: int) -> 
     results = (use.result for use in latest_uses(trace.history))
     shown = " ".join(" ".join((trace.system or "", trace.prompt, *results)).split())
 
-    def is_quoted(step: Step) -> bool:
+    def is_quoted(step: Supply) -> bool:
         starts = (" ".join(each[: 2 * _QUOTE].split())[:_QUOTE] for each in step.passages[:_BEST])
         return any(start in shown for start in starts)
 

@@ -4,17 +4,23 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
+from oodguard._ingest.otlp.files import HeldSpans
 from oodguard._ingest.protocols import BadRow, Half
 from oodguard._ingest.rows.scratch import Scratch
 from oodguard._trace.records import Trace
 
 
 class Unpaired:
-    """The halves that still wait for their other half."""
+    """The halves that still wait for their other half, and spans for the rest of their trace."""
 
     def __init__(self) -> None:
         self._kept = Scratch()
-        self.waiting = 0
+        self._halves = 0
+        self.spans = HeldSpans()
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._halves or self.spans)
 
     def join(self, half: Half, origin: BadRow) -> Trace | None:
         """The whole trace, once both halves are in. `origin` is where this one was read."""
@@ -23,16 +29,17 @@ class Unpaired:
         if waiting is None:
             kept = asdict(origin) if half.side == "reply" else None
             self._kept.push(f"{half.side} {half.key}", json.dumps([half.trace.to_dict(), kept]))
-            self.waiting += 1
+            self._halves += 1
             return None
-        self.waiting -= 1
+        self._halves -= 1
         other = Trace.from_dict(json.loads(waiting)[0])
         return _whole(half.trace, other) if half.side == "request" else _whole(other, half.trace)
 
     def leftovers(self) -> Iterator[Trace | BadRow]:
         """A lone request is a trace with no reply. A lone reply has no prompt to be one with."""
+        yield from self.spans.leftovers()
         for waiting in self._kept.drain():
-            self.waiting -= 1
+            self._halves -= 1
             trace, origin = json.loads(waiting)
             if origin is None:
                 yield Trace.from_dict(trace)

@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
+from oodguard._ingest.otlp.export import Export
 from oodguard._ingest.protocols import BadRow, Half
 from oodguard._ingest.rows import values
 from oodguard._ingest.rows.calls import named_by
@@ -78,13 +79,15 @@ class RowReader:
                         raise ValueError(why)
                     self.notes.check_decoding(each, record.line)
                     yield each
+                elif isinstance(each, Export):
+                    yield from self.unpaired.spans.add(each, _bad(record, source, ""))
                 elif whole := self.unpaired.join(each, _bad(record, source, "")):
                     yield whole
             self.understood = True
         except ValueError as error:
             yield _bad(record, source, str(error))
 
-    def _read(self, record: Record) -> Iterable[Trace | Half]:
+    def _read(self, record: Record) -> Iterable[Trace | Half | Export]:
         value = record.value
         if isinstance(value, str) and value.startswith("{"):
             value = self.finder.call_in({"line": value}) or value
@@ -109,7 +112,9 @@ class RowReader:
             return error
         return ValueError(no_prompt(value, self.field_map.columns.get("prompt")))
 
-    def _read_call(self, value: Mapping[str, Any], record: Record) -> Iterable[Trace | Half]:
+    def _read_call(
+        self, value: Mapping[str, Any], record: Record
+    ) -> Iterable[Trace | Half | Export]:
         if name := self.finder.format_of(value):
             return self._in_format(name, value, value)
         if self.finder.is_span(value):
@@ -124,12 +129,14 @@ class RowReader:
 
     def _in_format(
         self, name: str, value: Mapping[str, Any], columns: Mapping[str, Any]
-    ) -> Iterator[Trace | Half]:
+    ) -> Iterator[Trace | Half | Export]:
         self.notes.add(f"recognised the {name} format")
         is_mapped, each = bool(self.field_map.columns), None
         mapped = Row(columns, self.field_map, self._parse_time).mapped_fields() if is_mapped else {}
         try:
             for each in self.finder.formats[name].traces(value):
+                if mapped and isinstance(each, Export):
+                    each.change_calls(mapped)
                 yield replace(each, **mapped) if mapped and isinstance(each, Trace) else each
         except Exception as error:  # A format may be anyone's code, and one row sinks no file.
             cause = error if isinstance(error, ValueError) else repr(error)

@@ -34,7 +34,8 @@ def longest_row(start: str | bytes) -> int:
     """The limit for a row of JSON that starts so."""
     opening = start[:100]
     text = opening.decode(errors="replace") if isinstance(opening, bytes) else opening
-    return LONGEST_EXPORT if '"resourceSpans"' in text else LONGEST_ROW
+    is_export = '"resourceSpans"' in text or '"resourceLogs"' in text
+    return LONGEST_EXPORT if is_export else LONGEST_ROW
 
 
 def too_long(start: str) -> str:

@@ -91,6 +91,19 @@ def claim(
     return {}
 
 
+def hold(connection: sa.Connection, keys: Collection[int], now: datetime) -> None:
+    """Keeps new traces from being scored for as long as a claim lasts, or until `free`."""
+    for page in pages(keys):
+        _update(connection, page, claimed_at=now)
+
+
+def free(connection: sa.Connection, keys: Collection[int]) -> set[int]:
+    """Returns those that no worker has taken up. None will before this transaction ends."""
+    update = table.update().where(table.c.claims == 0).values(claimed_at=None)
+    freed = (update.where(table.c.trace.in_(page)).returning(table.c.trace) for page in pages(keys))
+    return {key for statement in freed for key in connection.scalars(statement)}
+
+
 def release(connection: sa.Connection, keys: Collection[int]) -> None:
     """Hands back a claim that failed through no fault of its traces."""
     _update(connection, keys, claimed_at=None, claims=table.c.claims - 1)

@@ -80,6 +80,11 @@ def remove(connection: sa.Connection, keys: Collection[int]) -> None:
     connection.execute(table.delete().where(table.c.key.in_(keys)))
 
 
+def withdraw(connection: sa.Connection, app: str, row_id: str) -> None:
+    """For a row that could be read after all."""
+    connection.execute(table.delete().where(table.c.app == app, table.c.id == row_id))
+
+
 def remove_mended(
     connection: sa.Connection, app: str, log: str, *, rows_read: int, began: datetime
 ) -> int:

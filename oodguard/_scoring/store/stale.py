@@ -30,8 +30,10 @@ def after(
     return found, rows[-1].position if rows else position
 
 
-def lock(connection: sa.Connection, version: int, keys: Collection[int]) -> list[StoredScored]:
-    """Those that are stale still."""
+def lock(
+    connection: sa.Connection, version: int | None, keys: Collection[int]
+) -> list[StoredScored]:
+    """Those that are stale still: scored by another `version`, or without one, by any."""
     query = sa.select(_scored.trace).join_from(assessments.table, traces.table)
     query = query.where(_scored.trace.in_(keys), _scored.baseline != version, traces.HAS_TEXT)
     locked = connection.scalars(query.order_by(_scored.trace).with_for_update(of=assessments.table))

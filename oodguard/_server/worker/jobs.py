@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from oodguard._admin.blind_spots.dead_man import ping_if_healthy
 from oodguard._admin.blind_spots.watchdog import Watchdog
+from oodguard._admin.rescoring import rescore_revised
 from oodguard._admin.retention import Retention
 from oodguard._admin.textless import drop_text
 from oodguard._core.workspace import Workspace
@@ -13,8 +14,8 @@ from oodguard._drift.monitoring import run_monitors
 from oodguard._evals.judges.worker import judge_in_turn
 from oodguard._evals.probes.worker import probe_in_turn
 from oodguard._incidents.alerts import deliver_due
-from oodguard._ingest.receiving import expire_steps
 from oodguard._ingest.spool import drain_spool
+from oodguard._ingest.tracing import expire_steps
 from oodguard._review.risk import learn_risk
 from oodguard._review.selection import fill_queues
 from oodguard._scoring.assessing import load_model, score_in_turn
@@ -37,10 +38,12 @@ def jobs(score: Work = score_in_turn) -> list[Job]:
     """In the order in which a trace passes through them."""
     return [
         Job("spool", drain_spool),
+        Job("spans", expire_steps, pause=10),
         Job("model", load_model, pause=10),
         Job("routed_prompts", embed_before_text_goes),
         Job("warm_up", WarmUp(), pause=3),
         Job("scoring", score),
+        Job("revised", rescore_revised),
         Job("monitors", run_monitors),
         Job("growth", Growth(), pause=60),
         Job("alerts", deliver_due),
@@ -49,7 +52,6 @@ def jobs(score: Work = score_in_turn) -> list[Job]:
         Job("risk", learn_risk, pause=30),
         Job("router", RouterLearning(), pause=15),
         Job("review", fill_queues, pause=30),
-        Job("spans", expire_steps, pause=10),
         Job("text", drop_text),
         Job("retention", Retention(), pause=60),
         Job("watchdog", Watchdog(), pause=10),

@@ -17,7 +17,7 @@ from oodguard._evals.targets.store import replies
 from oodguard._incidents import incidents
 from oodguard._incidents.incident import Evidence, Incident
 from oodguard._ingest.known_logs import owner_digest, row_digest
-from oodguard._ingest.otlp.joining import Step
+from oodguard._ingest.otlp.steps import Supply
 from oodguard._ingest.receiving import receive_rows
 from oodguard._ingest.spool import drain_spool
 from oodguard._ingest.store import pending, steps
@@ -45,7 +45,7 @@ REACHED = {
 }
 NO_USERS_TEXT = {
     "counts and figures": "totals error_totals responses spending drops daily_checks review_days "
-    "probed_baseline_rows ratings",
+    "probed_baseline_rows ratings revised",
     "digests": "logs monitor_states risk_models tombstones tombstone_key routed routers "
     "review_sessions session_calls",
     "salted digests, and the operators' paths": "dataset_files dataset_lines",
@@ -96,7 +96,7 @@ def everywhere(any_workspace, run, home, tmp_path):
     with workspace.database.write() as connection:
         pending.set_aside(connection, 67, f"ValueError: {MARKER}")
         span = {"trace_id": "t", "span_id": "s", "parent_id": None, "start": 0, "end": 1}
-        steps.put(connection, [Step(kind="tool", result=MARKER, **span)], now)
+        steps.put(connection, [(Supply(kind="tool", result=MARKER, **span), None)], now)
         early = Verdict(trace_id="spooled", time=now, author="app", note=MARKER)
         record_feedback(workspace, connection, [early, *map(score, ("spooled", "x"))])
         replies.keep(connection, "digest", owner, reply, now, now + timedelta(hours=1))

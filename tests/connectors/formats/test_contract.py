@@ -101,4 +101,5 @@ def test_damaged_records_raise_nothing_but_value_errors(name, data):
     if FORMATS[name].recognises(record):
         with contextlib.suppress(ValueError):
             for row in FORMATS[name].traces(record):
-                json.dumps(getattr(row, "trace", row).to_dict(), allow_nan=False)
+                calls = row.calls.values() if name == "otlp" else [getattr(row, "trace", row)]
+                json.dumps([call.to_dict() for call in calls], allow_nan=False)

@@ -1,0 +1,238 @@
+"""Storing what tracers export over HTTP. Each piece of an export is one transaction.
+
+An exporter sends spans as they end, and logs by another way, so one call's parts often come in
+several requests. What has come waits in the database, where any API process finds it.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection
+
+from oodguard._core.store import apps
+from oodguard._core.workspace import Workspace
+from oodguard._ingest.drops import Drops, record_drops
+from oodguard._ingest.intake import as_rejected, store_rows
+from oodguard._ingest.otlp import wire
+from oodguard._ingest.otlp.assembly import Assembly
+from oodguard._ingest.otlp.export import APP, SOURCE, Export, Owners, read_export, spans_in
+from oodguard._ingest.otlp.layers import described
+from oodguard._ingest.otlp.steps import Content, Evaluation, Frame, Layer, Step
+from oodguard._ingest.protocols import BadRow
+from oodguard._ingest.receiving import no_room, with_room
+from oodguard._ingest.rows.ids import RowIds
+from oodguard._ingest.rows.logged_call import label
+from oodguard._ingest.store import parts, rejected, span_calls, steps, traces
+from oodguard._ingest.waiting import keep_steps, kept_for
+from oodguard._trace.errors import InputError
+from oodguard._trace.records import DEFAULT_APP, Trace, valid_app_name
+from oodguard._trace.scores import Score
+from oodguard._trace.textless import has_text
+
+_Rows = list[tuple[str | None, Trace | BadRow]]
+
+# Spans whose logs are stored in one transaction.
+_ORPHANS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Pieces:
+    """One OTLP export, in pieces that are exports themselves."""
+
+    bodies: Iterable[bytes]
+    """They may be gone through twice."""
+    signal: wire.Signal
+    protobuf: bool
+    too_large: Mapping[str, bytes] = field(default_factory=dict)
+    """By the digest of each record that was left out, an export of its resource alone."""
+
+    def decoded(self, body: bytes) -> Mapping[str, Any]:
+        return wire.decode(body, self.signal, protobuf=self.protobuf)
+
+
+def receive_export(workspace: Workspace, pieces: Pieces, *, default_app: str) -> tuple[int, str]:
+    """Returns how many records were rejected, and why one was."""
+    owners, reasons = None, [_too_large(workspace)] * len(pieces.too_large)
+    if not isinstance(pieces.bodies, list):
+        owners = Owners(span for body in pieces.bodies for span in spans_in(pieces.decoded(body)))
+    unread: dict[object, str] = {}
+    bad: list[str] = []
+    for body in pieces.bodies:
+        export = read_export(pieces.decoded(body), owners)
+        reasons += _admitted(workspace, export, default_app)
+        ids = RowIds(hashlib.sha256(body).hexdigest())
+        loose = [(app, ids.named(r) if isinstance(r, Trace) else r) for app, r in export.loose]
+        bad += [row.reason for _, row in loose if isinstance(row, BadRow)]
+        if loose or _bears_on_a_call(workspace, export):
+            with workspace.database.write() as connection:
+                unread |= _store(workspace, connection, export, loose)
+    if reasons:
+        # Few exporters show a partial success, so `doctor` must. One row is kept a reason.
+        row = BadRow(source=SOURCE, line=None, reason=reasons[0], text=reasons[0])
+        with workspace.database.write() as connection:
+            store_rows(workspace, connection, default_app, [row])
+            record_drops(connection, _lost(connection, pieces, default_app))
+    reasons += [*bad, *filter(None, unread.values())]
+    return len(reasons), reasons[0] if reasons else ""
+
+
+def _admitted(workspace: Workspace, export: Export, default_app: str) -> list[str]:
+    """Names each step's app, and takes out the calls that it cannot have. Returns why, for each."""
+    export.steps = [replace(step, app=step.app or default_app) for step in export.steps]
+    export.loose = [(app or default_app, row) for app, row in export.loose]
+    wanted = [str(s.app) for s in export.steps if isinstance(s, Layer | Content | Evaluation)]
+    wanted += [str(app) for app, _ in export.loose]
+    refused = {}
+    for app in dict.fromkeys(wanted):
+        try:
+            valid_app_name(app)
+        except InputError as error:
+            refused[app] = f"{APP}: {error}"
+    valid = [app for app in wanted if app not in refused]
+    with workspace.database.read() as connection:
+        full = {*valid} - with_room(workspace, connection, valid)
+    refused |= {app: no_room(workspace, app) for app in full}
+    export.steps = [step for step in export.steps if step.app not in refused]
+    export.loose = [(app, row) for app, row in export.loose if app not in refused]
+    return [refused[app] for app in wanted if app in refused]
+
+
+def _bears_on_a_call(workspace: Workspace, export: Export) -> bool:
+    """Most spans of most services have nothing to do with a model."""
+    if any(not isinstance(step, Frame) or step.session or step.user for step in export.steps):
+        return True
+    with workspace.database.read() as connection:
+        return bool(steps.of_traces(connection, {step.trace_id for step in export.steps}))
+
+
+def _store(
+    workspace: Workspace, connection: Connection, export: Export, rows: _Rows
+) -> dict[object, str]:
+    """Returns why each of its model spans is unread so far, or nothing for one that is read."""
+    steps.lock(connection)
+    secret = parts.app_key(connection, "")
+    earlier = _earlier(connection, export, secret)
+    assembly = Assembly(earlier, secret)
+    assembly.add(export)
+    calls = assembly.settle(lambda spans: _recalled(connection, spans))
+    spans = [*assembly.steps(Layer)]
+    sent = {step.key for step in export.steps if isinstance(step, Layer)}
+    rows = [*rows, *((span.app, call) for span, call in calls)]
+    rows += [(s.app, _unread_row(s)) for s in spans if s.unread and s.key in sent]
+    _store_rows(workspace, connection, rows)
+    now_read = {span.key for span in spans if not span.unread}
+    for span in (s for s in earlier if isinstance(s, Layer) and s.unread and s.key in now_read):
+        rejected.withdraw(connection, str(span.app), as_rejected(_unread_row(span)).id)
+    _store_scores(workspace, connection, assembly)
+    _name_owners(connection, [s for s in export.steps if isinstance(s, Frame) and s.is_root])
+    keep_steps(workspace, connection, assembly, earlier)
+    return {
+        s.key: s.unread.reason if s.unread else "" for s in spans if s.key in sent or not s.unread
+    }
+
+
+def _earlier(connection: Connection, export: Export, secret: bytes) -> list[Step]:
+    """The steps of its traces, and the model spans of others that may be layers of its calls."""
+    found = steps.of_traces(connection, {step.trace_id for step in export.steps})
+    keys = {step.key for step in export.steps if isinstance(step, Layer | Content)}
+    found += steps.logs_of(connection, keys)
+    new = [described(s, export.calls[s.key], secret) for s in export.steps if isinstance(s, Layer)]
+    filled = (step for step in found if isinstance(step, Layer) and step.key in keys)
+    scores = (step for step in export.steps if isinstance(step, Evaluation))
+    return [*steps.alike(connection, [*new, *filled, *scores]), *found]
+
+
+def _recalled(connection: Connection, spans: Collection[Layer]) -> dict[str, Trace]:
+    by_app: dict[str, set[str]] = defaultdict(set)
+    for span in spans:
+        by_app[str(span.app)].update(filter(None, [span.call]))
+    found = (span_calls.by_ids(connection, app, ids).values() for app, ids in by_app.items())
+    return {str(c.trace.id): c.trace for calls in found for c in calls if has_text(c.trace)}
+
+
+def _unread_row(span: Layer) -> BadRow:
+    assert span.unread
+    return replace(span.unread, text=f"span {span.own_id}")
+
+
+def _store_rows(workspace: Workspace, connection: Connection, rows: _Rows) -> None:
+    by_app: dict[str, list[Trace | BadRow]] = defaultdict(list)
+    for app, row in rows:
+        by_app[app or DEFAULT_APP].append(row)
+    for app in sorted(by_app):  # In one order, so that two writers cannot deadlock.
+        store_rows(workspace, connection, app, by_app[app])
+
+
+def _store_scores(workspace: Workspace, connection: Connection, assembly: Assembly) -> None:
+    """One that names only a span waits for it, since that may be a second layer or an agent."""
+    scores = []
+    for score, span in assembly.scores():
+        if span or score.response_id or traces.named(connection, score.own_id, None):
+            scores.append(_score(score, span))
+            assembly.discard(score)
+    if scores:
+        workspace.hooks.on_feedback(workspace, connection, scores)
+
+
+def _score(score: Evaluation, span: Layer | None) -> Score:
+    """An evaluator is often a service of its own, so its app says nothing of the call's."""
+    return Score(
+        app=span.app if span else None,
+        trace_id=(span and span.call) or score.response_id or score.own_id,
+        time=datetime.now(UTC),
+        name=score.name,
+        value=score.value,
+        reason=score.reason,
+    )
+
+
+def _name_owners(connection: Connection, roots: Sequence[Frame]) -> None:
+    """Also of a long run's first calls, whose steps have gone, so that `forget` finds them."""
+    found = [(r, span_calls.lacking_owner(connection, r)) for r in roots if r.session or r.user]
+    for app in sorted({app for _, calls in found for app in calls.values()}):
+        parts.lock(connection, app)
+    for root, calls in found:
+        span_calls.name_owner(connection, calls, root)
+
+
+def expire_steps(workspace: Workspace, now: datetime | None = None) -> int:
+    """The worker's step: stores what has waited long enough, and drops what is old."""
+    now = now or datetime.now(UTC)
+    before = now - kept_for(workspace)
+    with workspace.database.read() as connection:
+        if not steps.has_any(connection, before, now):
+            return 0
+    with workspace.database.write() as connection:
+        steps.lock(connection)
+        if not (due := steps.due(connection, now, _ORPHANS)):
+            return steps.remove(connection, before)
+        keys = dict.fromkeys(step.key for step in due if isinstance(step, Content))
+        logs = steps.logs_of(connection, keys)
+        assembly = Assembly(logs)
+        _store_rows(workspace, connection, [*assembly.orphans(keys)])
+        keep_steps(workspace, connection, assembly, logs)
+        scores = [step for step in due if isinstance(step, Evaluation)]
+        workspace.hooks.on_feedback(workspace, connection, [_score(each, None) for each in scores])
+        steps.discard(connection, scores)
+        if len(due) < _ORPHANS:
+            steps.remove(connection, before)
+        return len(due)
+
+
+def _lost(connection: Connection, pieces: Pieces, default_app: str) -> Iterator[Drops]:
+    known, now = {app.name for app in apps.every(connection)}, datetime.now(UTC)
+    for digest, resource in pieces.too_large.items():
+        [group] = pieces.decoded(resource)[pieces.signal.resources]
+        app = label(wire.resource_of(group).get(APP))
+        yield Drops(digest, app if app in known else default_app, "span_too_large", 1, now)
+
+
+def _too_large(workspace: Workspace) -> str:
+    return (
+        f"A span or log is over {workspace.settings.server.max_span_bytes:,} bytes, or 2,000,000 "
+        "values. Have the tracer leave media out, or raise server.max_body_bytes."
+    )
