@@ -113,6 +113,9 @@ class Bets:
         costs = np.ceil(sizes * STEPS_A_NAT).astype(np.int64) * (self._band_starts >= first_turns)
         lone = _lone_steps(sizes, cautious, most_gain) * (first_turns == 1)
         self._steps = np.hstack([lone, -costs.repeat(len(self._wins), axis=1)])
+        # A deep stake pays the least step on other calls too. Or else the rare session that goes
+        # deeper than the baseline's would add up, over weeks, to a change that never happened.
+        self._steps[: len(deep)] = np.minimum(self._steps[: len(deep)], -1)
 
         # Never the boldest, or a change that only just raises the signal would soon lower it too.
         least = min(bold[0].size, _BROAD[-2].size)

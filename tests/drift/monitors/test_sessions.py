@@ -99,6 +99,13 @@ def test_an_eighth_of_calls_failing_pages_however_few_sessions_the_baseline_has(
         assert episode.kind == "call_failures"
 
 
+def test_a_rare_session_that_goes_deep_and_astray_never_adds_up():
+    stream = in_sessions(([4] * 3_000 + [40]) * 12)
+    stream = s.changed(stream, stream.turns > 25, s.new_topic)
+    monitor, count = monitors()["inputs"].build(s.usual(1_000)), len(stream)
+    assert monitor.update({}, stream, np.ones(count, bool), np.full(count, np.log(1e6))) == []
+
+
 def test_mending_only_the_first_turns_resolves_nothing():
     stream = in_sessions([4] * 400)
     stream = s.changed(stream, (stream.rows <= 400) | (stream.turns > 1), s.collapse)
