@@ -9,11 +9,12 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from inspect import CO_ASYNC_GENERATOR, CO_GENERATOR
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import FrameType
 from typing import Any
 
 _GENERATOR = CO_GENERATOR | CO_ASYNC_GENERATOR
+_AWAITS = _GENERATOR | CO_COROUTINE
 # A generator that one of these runs is a context manager, whose block is meant for its user.
 _ENTERING = frozenset(
     {"__enter__", "__aenter__", "enter_context", "enter_async_context"}
@@ -24,38 +25,46 @@ _ENTERING = frozenset(
 class Block:
     """The fields inside one block, with those of the blocks around it."""
 
-    frame: FrameType | None = None
-    """Of the generator that it is in. That stays set if it was left from another Context."""
+    is_a_generators = False
+    """Then a Context that has it does not show that it holds."""
+    _frame: FrameType | None = None
+    """The generator's, while the block is open."""
     _reader: object = None
-    """The task or thread that ran the generator. The Context of that one says nothing."""
+    """The task or thread that ran the generator into the block."""
     _inherited = True
     """Whether it holds for a task or thread that has a copy of the reader's Context."""
     _within: "Block | None" = None
-    """The innermost generator's block that it is inside."""
+    """The innermost generator's block that it is inside, or itself if it is one."""
+    _shadowed: "Block | None" = None
+    """The block around it in the same generator."""
 
     def __init__(self, fields: Mapping[str, Any]) -> None:
         self.fields = fields
 
     def enter(self, entering: FrameType) -> None:
-        self._outer = outer = _current.get()
+        outer = _current.get()
+        while outer.is_a_generators and not outer._frame:  # Or a worker would collect them.
+            outer = outer._outer
+        self._outer: Block = outer
         self._within = _on_the_stack()
         if frame := _generator_of(entering):
-            self.frame, self._reader = frame, _runner()
+            self.is_a_generators, self._frame, self._reader = True, frame, _runner()
             self._shadowed = _in_generators.get(frame)
             self._within = _in_generators[frame] = self
             # With two generators in turns, a task could have been started by either.
             running = set(_blocks_on_the_stack())
             while outer is not _NO_BLOCK:
-                if outer._inherited and outer._reader == self._reader and outer not in running:
+                if outer._frame and outer._reader == self._reader and outer not in running:
                     outer._inherited = self._inherited = False
                 outer = outer._outer
         self._token = _current.set(self)
 
     def leave(self) -> None:
-        if self.frame and self._shadowed:
-            _in_generators[self.frame] = self._shadowed
-        elif self.frame:
-            _in_generators.pop(self.frame, None)
+        frame, self._frame = self._frame, None
+        if frame and self._shadowed:
+            _in_generators[frame] = self._shadowed
+        elif frame:
+            _in_generators.pop(frame, None)
         current = block = _current.get()
         while block is not self and block is not _NO_BLOCK:
             block = block._outer
@@ -64,21 +73,21 @@ class Block:
             at_home = True
         except ValueError:  # A framework, or the collector, left it in another Context.
             at_home = False
-        if block is not self or (self.frame and current is not self):
+        del self._token  # It holds the block before this one.
+        if block is not self or (frame and current is not self):
             _current.set(current)  # It is a later request's, or another generator's.
         elif not at_home:
             _current.set(self._outer)
-        if self.frame and at_home and current is self and self._inherited:
-            self.frame = None  # The tasks that it started keep it, as with any block.
-        else:
-            self._inherited = False
+        elif self._inherited:
+            self.is_a_generators = False  # The tasks that it started keep it, as with any block.
 
     def _holds_here(self) -> bool:
         """For a generator's block that the Context has, and the stack has not."""
-        assert self.frame
-        # Only a running frame has a caller. A coroutine's tasks also run while it waits.
-        at_work = self.frame.f_back or self.frame.f_code.co_flags & CO_ASYNC_GENERATOR
-        return bool(self._inherited and at_work and _runner() != self._reader)
+        if not ((frame := self._frame) and self._inherited):
+            return False
+        # Only a running frame has a caller. An async generator's tasks also run while it waits.
+        at_work = frame.f_back or frame.f_code.co_flags & CO_ASYNC_GENERATOR
+        return bool(at_work and _runner() != self._reader)
 
 
 _NO_BLOCK = Block({})
@@ -90,10 +99,10 @@ _in_generators: dict[FrameType, Block] = {}
 def stated() -> Mapping[str, Any]:
     """What the blocks around the running code say."""
     block = _current.get()
-    if not (block.frame or _in_generators):
+    if not (block.is_a_generators or _in_generators):
         return block.fields
     around = _on_the_stack()
-    while block.frame and block is not around and not block._holds_here():
+    while block.is_a_generators and block is not around and not block._holds_here():
         block = block._outer
     return (around if around and block._within is not around else block).fields
 
@@ -109,7 +118,11 @@ def _blocks_on_the_stack() -> Iterator[Block]:
         while block:
             yield block
             block = block._shadowed
-        frame = frame.f_back
+        caller = frame.f_back
+        # An event loop also runs tasks that are not those of the code that started it.
+        if frame.f_code.co_flags & CO_COROUTINE and caller and not caller.f_code.co_flags & _AWAITS:
+            return
+        frame = caller
 
 
 def _generator_of(frame: FrameType | None) -> FrameType | None:

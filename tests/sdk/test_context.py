@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
@@ -119,6 +120,32 @@ def test_a_task_keeps_a_block_that_it_outlives():
 
     asyncio.run(main())
     assert users() == {"task": "ann"}
+
+
+def test_a_loop_that_a_generator_runs_keeps_its_other_tasks_apart():
+    loop = asyncio.new_event_loop()
+    with oodguard.context(user="bo"):
+        loop.create_task(ask_later("waiting"))  # noqa: RUF006
+
+    def steps():
+        with oodguard.context(user="ann"):
+            yield loop.run_until_complete(ask_later("ours"))
+
+    list(steps())
+    loop.close()
+    assert users() == {"waiting": "bo", "ours": "ann"}
+
+
+def test_a_worker_does_not_collect_the_blocks_that_it_leaves():
+    async def main():
+        for _ in range(50):
+            async for _ in async_turn("ann"):
+                break
+            await asyncio.sleep(0.001)
+        gc.collect()
+        return sum(type(each) is blocks.Block for each in gc.get_objects())
+
+    assert asyncio.run(main()) < 25
 
 
 @contextlib.contextmanager
