@@ -1,6 +1,5 @@
-import django
+import django.conf
 import pytest
-from django.conf import settings
 
 from oodguard._sdk import outbox, question, safety
 from tests.sdk.support import Server
@@ -27,6 +26,6 @@ def server(monkeypatch):
 
 @pytest.fixture
 def django_settings():
-    if not settings.configured:
-        settings.configure(ALLOWED_HOSTS=["*"], LOGGING_CONFIG=None)
+    if not django.conf.settings.configured:
+        django.conf.settings.configure(ALLOWED_HOSTS=["*"], LOGGING_CONFIG=None)
         django.setup()

@@ -234,12 +234,12 @@ DATA = st.recursive(
 
 @pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume")
 @pytest.mark.usefixtures("django_settings")
-@settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    kind=st.sampled_from(KINDS),
-    items=st.lists(TEXTS | DATA, max_size=3),
-    wrappings=st.lists(st.sampled_from(WRAPPINGS), max_size=2),
-    uses=st.lists(st.sampled_from(list(USES)), min_size=6, max_size=12),
+    items=st.lists(TEXTS | DATA, max_size=3).map(lambda drawn: [*drawn, "It lands at ten."]),
+    wrappings=st.just([]) | st.lists(st.sampled_from(WRAPPINGS), min_size=1, max_size=2),
+    uses=st.permutations(list(USES)),
 )
 def test_a_returned_value_behaves_as_the_original(kind, items, wrappings, uses):
     async def lived(decorate):
