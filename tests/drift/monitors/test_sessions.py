@@ -100,7 +100,7 @@ def test_an_eighth_of_calls_failing_pages_however_few_sessions_the_baseline_has(
 
 
 def test_a_rare_session_that_goes_deep_and_astray_never_adds_up():
-    stream = in_sessions(([4] * 3_000 + [40]) * 12)
+    stream = in_sessions(([4] * 1_500 + [40]) * 24)
     stream = s.changed(stream, stream.turns > 25, s.new_topic)
     monitor, count = monitors()["inputs"].build(s.usual(1_000)), len(stream)
     assert monitor.update({}, stream, np.ones(count, bool), np.full(count, np.log(1e6))) == []
