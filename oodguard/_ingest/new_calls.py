@@ -9,6 +9,7 @@ from oodguard._core.storable import storable_trace
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.repeats import arrivals, not_yet_stored
 from oodguard._ingest.rows.calls import calls_of, in_one_session
+from oodguard._ingest.rows.row_with_calls import as_named
 from oodguard._ingest.sessions.endings import ending_of
 from oodguard._ingest.store import links, parts
 from oodguard._ingest.tombstones import erased_start, living_arrivals
@@ -40,6 +41,7 @@ def new_calls(
     rows: Sequence[tuple[Trace, list[Trace]]],
 ) -> list[Trace]:
     """A row adds nothing if it is stored or forgotten: as its last call, or whole as one trace."""
+    rows = [(as_named(row), calls) for row, calls in rows]
     apart = [(row, calls) for row, calls in rows if _is_taken_apart(row, calls)]
     if not apart:
         return [calls[0] for _, calls in rows]

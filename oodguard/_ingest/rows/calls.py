@@ -6,48 +6,20 @@ taken apart, so that learning to read more of a row never gives it another id.
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.rows.ids import MadeId, digest
+from oodguard._ingest.rows.row_with_calls import RowWithCalls, set_since
 from oodguard._ingest.sessions.linking import linked
-from oodguard._trace.history import MADE_SESSION, Message
+from oodguard._trace.history import MADE_SESSION
 from oodguard._trace.payloads.react import react_calls
-from oodguard._trace.records import TRACE_FIELDS, Trace, field_values, past_limit
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RowWithCalls(Trace):
-    """A row as one trace, whose calls are more than that or differ from it."""
-
-    calls: tuple[tuple[Trace, int], ...]
-    """Each without its history, and how many of `messages` that is."""
-    messages: tuple[Message, ...]
-    skipped: int
-    """The calls before these, which are other rows' or are worked examples."""
-    as_read: Trace
-    """What a source sets afterwards, such as an id or a time, goes to each call too."""
-
-    @classmethod
-    def of(cls, row: Trace, calls: Sequence[Trace], skipped: int = 0) -> Self:
-        return cls(
-            **dict(zip(TRACE_FIELDS, field_values(row), strict=True)),
-            calls=tuple((replace(call, history=()), len(call.history)) for call in calls),
-            messages=calls[-1].history,
-            skipped=skipped,
-            as_read=row,
-        )
+from oodguard._trace.records import Trace
 
 
 def named_by(as_written: Trace, row: Trace) -> Trace:
-    """The calls of `row`, under the id and the record of repeats that another reading gave it."""
-    if past_limit(row):
-        return row
-    if not isinstance(row, RowWithCalls):
-        return RowWithCalls.of(as_written, [row])
-    fields = dict(zip(TRACE_FIELDS, field_values(as_written), strict=True))
-    return replace(row, **fields, as_read=as_written)
+    whole = row if isinstance(row, RowWithCalls) else RowWithCalls.of(row, [row])
+    return replace(whole, as_written=as_written)
 
 
 def calls_of(row: Trace) -> list[Trace]:
@@ -55,8 +27,7 @@ def calls_of(row: Trace) -> list[Trace]:
     if not isinstance(row, RowWithCalls):
         calls, first = react_calls(row), 1
     else:
-        pairs = zip(TRACE_FIELDS, field_values(row), field_values(row.as_read), strict=True)
-        since = {name: now for name, now, then in pairs if now != then and name != "history"}
+        since = set_since(row)
         whole = (replace(call, **since, history=row.messages[:n]) for call, n in row.calls)
         calls, first = [step for call in whole for step in react_calls(call)], row.skipped + 1
     earlier = enumerate(calls[:-1], start=first)

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 from oodguard._ingest.protocols import BadRow
+from oodguard._ingest.rows.row_with_calls import as_named
 from oodguard._ingest.rows.scratch import Scratch
 from oodguard._trace.records import FIRST_FIELDS, Trace, present_fields
 
@@ -31,7 +32,7 @@ def content_of(row: Trace | BadRow) -> str:
     if isinstance(row, BadRow):
         return digest(row.text)
     # A column that a later release reads as a field must not give its row another id.
-    return digest({k: v for k, v in present_fields(row).items() if k in FIRST_FIELDS})
+    return digest({k: v for k, v in present_fields(as_named(row)).items() if k in FIRST_FIELDS})
 
 
 class RowIds:

@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from oodguard._ingest.rows import values
-from oodguard._ingest.rows.calls import RowWithCalls
 from oodguard._ingest.rows.mapping import Row
 from oodguard._ingest.rows.names import plain
 from oodguard._ingest.rows.overlap import Overlap
+from oodguard._ingest.rows.row_with_calls import RowWithCalls
 from oodguard._ingest.rows.runs import (
     calls_in_messages,
     calls_in_steps,

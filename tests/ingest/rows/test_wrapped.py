@@ -251,6 +251,7 @@ def test_a_row_that_was_stored_unopened_is_not_stored_again(run, workspace, tmp_
     for name, each in {"old": as_it_was, "log": row}.items():
         assert run("ingest", write(tmp_path / name, lines(each))).code == 0
     assert [call.prompt for call in seams.stored(workspace)] == ["Human: Why?"]
+    assert [call.prompt for call in MessageReader().rows(lines(row), "inbox")] == ["Why?"]
 
 
 def span(kind, number, **attributes):
