@@ -4,13 +4,16 @@ from functools import partial
 from typing import Any
 
 import streamlit as st
+from markupsafe import Markup
 
 from kit import evidence, frame
 from kit.judging import evaluations, remark_boxes, second_opinion, verdict_buttons
 from kit.markup import (
     empty,
     facts,
+    faint,
     heading,
+    lines,
     link,
     notice,
     passage,
@@ -195,12 +198,23 @@ def _one(backend: Backend, found: FoundTrace) -> None:
             show(
                 evidence.reasons(assessment.reasons),
                 evidence.scores(assessment),
+                _suspicion(assessment),
                 evidence.nearest(assessment.neighbors),
                 evidence.part_in_drift(assessment.shift),
             )
         show(tag("h3", "About"), _about(found))
     for panel in frame.trace_panels():
         panel(backend, found.key)
+
+
+def _suspicion(assessment: Assessment) -> Markup:
+    scale = faint("0 is an average call. It ranks likely wrong answers, and is no probability")
+    why = lines(reason.message for reason in assessment.suspicion_reasons)
+    return together(
+        tag("h3", "Suspicion"),
+        tag("p", f"{assessment.suspicion:+.1f}\N{EM SPACE}", scale),
+        why if assessment.suspicion_reasons else None,
+    )
 
 
 def _judge(backend: Backend, key: int, history: tuple[Verdict, ...]) -> None:

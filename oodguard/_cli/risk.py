@@ -24,7 +24,7 @@ commands.add_typer(group, name="risk")
 def fit(app: App = DEFAULT_APP, as_json: Json = False) -> None:
     """Fit a new version to the stored verdicts.
 
-    It is used only if, on held-out verdicts, it beats the plain score.
+    It starts from suspicion, and is used unless held-out verdicts speak against it.
     """
     from oodguard._review.risk import fit_risk
     from oodguard._scoring.assessing import score_pending
@@ -70,10 +70,11 @@ def list_versions(
 
 def _print_model(stored: StoredModel) -> None:
     title = f"Risk model {stored.version} of app '{stored.app}', for baseline {stored.baseline}"
-    columns = ("For", "Verdicts", "Wrong", "AUROC", "Plain score", "Calibration error")
+    columns = ("For", "Verdicts", "Wrong", "AUROC", "Suspicion", "Plain score", "Calibration error")
     rows = table(*columns, title=title)
     for name, each in _predictors(stored).items():
-        figures = map(_figure, (each.auroc, each.score_auroc, each.calibration_error))
+        areas = (each.auroc, each.suspicion_auroc, each.score_auroc)
+        figures = map(_figure, (*areas, each.calibration_error))
         rows.add_row(name, f"{each.verdicts:,}", f"{each.wrong:,}", *figures)
     out.print(rows)
     for name, each in _predictors(stored).items():

@@ -166,6 +166,8 @@ def _print_row(scored: Scored, opinion: SecondOpinion | None, *, as_json: bool) 
 def print_assessment(
     trace: Trace, assessment: Assessment, opinion: SecondOpinion | None = None
 ) -> None:
+    from oodguard._scoring.suspicion.weighing import SUSPECT
+
     mark = Text("FLAGGED", "bold red") if assessment.flagged else Text("usual  ", "dim")
     name = f"{one_line(assessment.id, 32)}  " if assessment.id else ""
     prompt = one_line(trace.prompt, max(30, out.width - len(name) - 15))
@@ -184,6 +186,9 @@ def print_assessment(
 
         details.append(f"  its answer:   {one_line(answer_of(trace))}")
         details.append(f"  the other's:  {one_line(opinion.answer or '')}")
+    if assessment.suspicion >= SUSPECT:
+        why = "".join(f"\n{' ' * 17}{each.message}" for each in assessment.suspicion_reasons)
+        details.append(f"suspicion: {assessment.suspicion:+.1f}, where 0 is average{why}")
     if details and assessment.risk is not None:
         details.append(f"risk: {assessment.risk:.0%} that the answer is wrong")
     if assessment.flagged and assessment.neighbors:

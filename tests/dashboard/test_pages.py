@@ -152,6 +152,13 @@ def test_a_trace_shows_its_latency(workspace):
     assert "Latency 1.25 s" in text(open_page(workspace, "traces?key=1"))
 
 
+def test_a_trace_shows_its_suspicion(workspace, hashed_words):
+    (call,) = traffic.usual(1, answer="-777")
+    arrive(workspace, [call])
+    shown = text(open_page(workspace, "traces?key=1"))
+    assert re.search(r"Suspicion \+\d\.\d\s.*the reasoning does not end in the answer", shown)
+
+
 def test_no_page_keeps_what_has_been_forgotten(site, run):
     page = open_page(site, "drift")
     assert "leak1" in text(page)

@@ -67,6 +67,12 @@ def test_no_row_is_lost_and_all_that_was_stored_reads_as_it_did(expected):
 
 
 @pytest.mark.slow
+def test_what_it_scored_has_a_suspicion(expected):
+    scored = [row["assessment"] for row in run_json("export") if row["assessment"]]
+    assert len({each["suspicion"] for each in scored}) > 10
+    assert any(each["suspicion_reasons"] for each in scored)
+
+
 def test_each_baseline_keeps_its_number_its_members_and_its_promise(expected, embedder):
     fresh = traffic.usual(500, seed=7)
     saved = Baseline.load("notebook.baseline")

@@ -5,7 +5,6 @@ from oodguard._review import reviewing
 from oodguard._review.rules.filters import Filter
 from oodguard._review.selection import fill_queues
 from oodguard._scoring.store import assessments
-from oodguard._trace.records import AxisScore
 from tests import seams
 from tests.review.support import ALL, APP, arrive, fill, odd, selections
 from tests.traffic import usual
@@ -65,8 +64,8 @@ def test_failed_checks_come_first_and_a_new_risk_moves_an_item(workspace):
     last = next(i for i in reviewing.list_items(workspace, ALL) if i.trace_id == picks()[-1])
     with workspace.database.write() as connection:
         (stored,) = assessments.by_keys(connection, [last.key])
-        probed = replace(stored.scored.assessment, axes={"probe": AxisScore(9, 0.01)})
-        assessments.set_risk(connection, {last.key: probed})
+        risky = replace(stored.scored.assessment, risk=0.999)
+        assessments.set_risk(connection, {last.key: risky})
     assert picks()[0] == last.trace_id
 
 

@@ -39,6 +39,10 @@ def scrub_copies(workspace: Workspace, found: Footprint, *, dry: bool) -> Counte
             if not dry:
                 erasure.interrupt_monitors(connection, apps)
             counts[documents] = erasure.rewrite(connection, documents, apps, change, dry=dry)
+    if not dry:
+        with workspace.database.write() as connection:
+            erasure.interrupt_monitors(connection, sorted(found.apps))
+            erasure.drop_sketches(connection, sorted(found.apps))
     return counts
 
 

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from oodguard._core.storable import storable_id
 from oodguard._core.store import apps
 from oodguard._core.store.schema import pages
+from oodguard._drift.monitors.crowding import without_prompts
 from oodguard._drift.store import monitor_states
 from oodguard._evals.probes.store import daily_set, probes
 from oodguard._evals.targets.store import replies
@@ -193,6 +194,13 @@ def interrupt_monitors(connection: sa.Connection, apps: Sequence[str]) -> None:
     states = monitor_states.table
     update = states.update().where(states.c.app.in_(apps))
     connection.execute(update.values(revision=states.c.revision + 1))
+
+
+def drop_sketches(connection: sa.Connection, apps: Sequence[str]) -> None:
+    """Of recent prompts, after `interrupt_monitors`. Nothing says whose each one is, so all go."""
+    for app in apps:
+        if state := monitor_states.engine_state(connection, app):
+            monitor_states.save(connection, app, engine=without_prompts(state))
 
 
 def _delete(

@@ -42,6 +42,9 @@ _STRONG_EFFECT = {"axis.probe": 1.0, "probe_disagreement": 1.0}
 # Suspicion starts with a weight of 1, give or take this. It is not held to the range that was
 # seen, or the first failed check or disagreement would count for nothing.
 _PRIOR_GIVE_OR_TAKE, _PRIOR_RANGE = 0.3, (-100.0, 100.0)
+# It has said most of what the measurements can, so they are expected to add this much less. With
+# their whole effect, 50 verdicts on zeroeval's gsm ranked below suspicion (`benchmarks.suspicion`).
+_BESIDE_THE_PRIOR = 0.5
 
 # With fewer, the share of wrong answers is too rough to be shown as a chance.
 LEAST_VERDICTS = 40
@@ -61,8 +64,9 @@ _USEFUL, _CONTRADICTED = 0.6, 1.28
 _TIED_AUROC = 0.005
 # The weighted verdicts must be worth about as many as a fit needs at all.
 _LEAST_EFFECTIVE = 50
-# The slope of the calibration should be 1, give or take this.
-_CALIBRATION_SLOPE = np.array([0.5])
+# The slope of the calibration should be 1, give or take this: with suspicion to go by, and without,
+# where the prior only keeps it finite.
+_SLOPE_WITH_PRIOR, _SLOPE_ALONE = 0.5, 3.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -88,7 +92,9 @@ class FeatureMatrix:
         scales = np.array([_effect(name) for name in names]) / np.where(
             spread > 1e-9, spread, np.inf
         )
-        scales[np.equal(names, PRIOR)] = _PRIOR_GIVE_OR_TAKE
+        if PRIOR in names and np.ptp(values[:, names.index(PRIOR)]):
+            scales[~indicator & ~np.isin(names, [*_STRONG_EFFECT])] *= _BESIDE_THE_PRIOR
+            scales[names.index(PRIOR)] = _PRIOR_GIVE_OR_TAKE
         return cls(names, np.where(np.isnan(values), absent, values), absent, scales)
 
     def terms(self, weights: Floats) -> dict[str, Term]:
@@ -175,7 +181,8 @@ def _fit(
         slopes, intercept = design.fit(folds != fold, wrong[owner], mild)
         held_out[folds == fold] = design.values[folds == fold] @ slopes + intercept
     # Platt scaling of the held-out log odds.
-    (gain,), shift = logistic(held_out[:, None], wrong[owner], full, np.ones(1), _CALIBRATION_SLOPE)
+    give_or_take = np.array([_SLOPE_ALONE if prompt_only else _SLOPE_WITH_PRIOR])
+    (gain,), shift = logistic(held_out[:, None], wrong[owner], full, np.ones(1), give_or_take)
     slopes, intercept = design.fit(folds >= 0, wrong[owner], mild)
     held_out = held_out[last]  # One prediction for each verdict.
     held_out_auroc = auroc(wrong, held_out, weights)
@@ -208,12 +215,12 @@ def _decide(
     noise = math.sqrt((1 / sizes[0] + 1 / sizes[1]) / 12)
     if gain <= 0:
         return False, "it does no better than chance"
-    if prior is not None and own < prior - noise:
+    if prior is not None and own < prior - _CONTRADICTED * noise:
         return False, "it ranks wrong answers worse than suspicion does"
     proven = own >= 0.5 + _CLEARLY_BETTER * noise
     if proven and own > plain + _TIED_AUROC:
         return True, "it beats the plain score"
-    if prior is not None and min(own, prior) >= _USEFUL - _CONTRADICTED * noise:
+    if prior is not None and prior >= _USEFUL - _CONTRADICTED * noise:
         return True, "it starts from suspicion, which the verdicts do not contradict"
     if proven:
         return False, "it ranks wrong answers no better than the plain score"

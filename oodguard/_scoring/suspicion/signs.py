@@ -68,7 +68,7 @@ SIGNS = {
 }
 """By the code of the reason that each gives."""
 
-_OF_COLUMNS: dict[str, tuple[str, Callable[[float], float]]] = {
+OF_COLUMNS: dict[str, tuple[str, Callable[[float], float]]] = {
     "weak_support": ("answer_unsupported", float),
     "weak_passages": ("passage_relevance", lambda cosine: -cosine),
     "many_tool_calls": ("tool_calls_so_far", math.log1p),
@@ -80,8 +80,9 @@ def read_signs(
     trace: Trace, question: str, columns: Row, usual_kinds: Collection[str]
 ) -> dict[str, float]:
     """Those that apply. `question` is the prompt without its template and its passages."""
-    signs = {"lengthy_prompt": math.log1p(len(question))}
-    for code, (column, value_of) in _OF_COLUMNS.items():
+    # Later in a chat or a run, the user's last words are no measure of the task.
+    signs = {} if trace.history else {"lengthy_prompt": math.log1p(len(question))}
+    for code, (column, value_of) in OF_COLUMNS.items():
         if column in columns:
             signs[code] = value_of(float(columns[column]))
     if not completed(trace):
@@ -111,7 +112,8 @@ def _of_the_tokens(trace: Trace) -> dict[str, float]:
 
 def _of_the_text(trace: Trace, question: str) -> dict[str, float]:
     signs = {"lengthy_answer": math.log1p(len(trace.answer))} if trace.answer else {}
-    if not (text := trace.reasoning or trace.answer):
+    # There too, a reply that says "however" or "I cannot" speaks to the user, and doubts nothing.
+    if not (text := trace.reasoning or (None if trace.history else trace.answer)):
         return signs
     read = straying.normalized(text)
     signs["doubt"] = math.log1p(straying.doubts(read) * max(len(text) / READ_LIMIT, 1))

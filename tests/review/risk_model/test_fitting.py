@@ -1,11 +1,16 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit
+from scipy.stats import spearmanr
+from sklearn.linear_model import LogisticRegression
 
 from oodguard import Assessment, Trace
 from oodguard._core.scored import Scored
 from oodguard._review.risk_model.fitting import LabelledTrace, deal_folds, fit_model, group_labels
+from oodguard._review.risk_model.logistic import logistic
 from oodguard._review.risk_model.model import RiskModel
 from oodguard._trace.records import AxisScore
 
@@ -102,3 +107,44 @@ def test_repeats_and_sessions_never_straddle_folds():
     assert (folds[::2] == folds[1::2]).all()
     assert (folds[:10] == folds[90:]).all()
     assert set(folds) == {0, 1, 2, 3, 4}
+
+
+def suspected(count, slope, rng):
+    """Verdicts whose log odds are `slope` times the suspicion, beside a feature that is noise."""
+    examples = []
+    for n, suspicion in enumerate(rng.normal(0, 1, count).tolist()):
+        call = scored(n, rng.random())
+        call = replace(call, assessment=replace(call.assessment, suspicion=suspicion))
+        examples.append(LabelledTrace(call, rng.random() < expit(slope * suspicion - 1.5)))
+    return examples
+
+
+def test_fifty_verdicts_give_a_risk_that_ranks_as_suspicion_does():
+    rng = np.random.default_rng(0)
+    models, later = [fit(suspected(50, 1, rng)) for _ in range(10)], suspected(300, 1, rng)
+    used = [model for model in models if model.full.used]
+    assert len(used) >= 8
+    for model in used:
+        pairs = [(model.risk(each.scored), each.scored.assessment.suspicion) for each in later]
+        assert spearmanr(pairs).statistic > 0.95
+    # Past all that was judged, as a first disagreement is.
+    call = later[0].scored
+    high, higher = (replace(call, assessment=replace(call.assessment, suspicion=x)) for x in (4, 6))
+    assert used[0].risk(high) < used[0].risk(higher)
+
+
+def test_verdicts_overrule_a_suspicion_that_tells_nothing_or_points_the_wrong_way():
+    rng = np.random.default_rng(0)
+    assert not fit(suspected(600, 0, rng)).full.used
+    model, later = fit(suspected(600, -1.5, rng)), suspected(50, 0, rng)
+    pairs = [(model.risk(each.scored), each.scored.assessment.suspicion) for each in later]
+    assert spearmanr(pairs).statistic < -0.9
+
+
+def test_the_regression_is_scikit_learns_where_the_priors_are_centred_on_zero():
+    rng = np.random.default_rng(0)
+    values, weights = rng.normal(3, 2, (200, 4)), rng.uniform(0.1, 3, 200)
+    wrong = 1.0 * (rng.random(200) < expit(values @ [1, -1, 0.3, 0]))
+    slopes, intercept = logistic(values, wrong, weights, np.zeros(4), np.full(4, 0.5))
+    theirs = LogisticRegression(C=0.25, tol=1e-10).fit(values, wrong, weights)
+    assert [*slopes, intercept] == pytest.approx([*theirs.coef_[0], *theirs.intercept_], abs=1e-3)
