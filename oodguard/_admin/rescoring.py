@@ -142,7 +142,7 @@ def _replace(
     # The forecast stays: the error estimate needs one that was made before the verdict was known.
     with recounting(connection, app, new):
         assessments.revise(connection, new, MEASUREMENT)
-        update_risk(connection, app, [key for key in new if new[key].assessment.axes.get("probe")])
+        update_risk(connection, app, [key for key in new if new[key] is not by_key[key]])
 
     undone = [(time, name, -n) for each in old.values() for time, name, n in counts_of(each)]
     totals.add(connection, app, [*undone, *(c for each in new.values() for c in counts_of(each))])

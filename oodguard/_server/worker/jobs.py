@@ -12,6 +12,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._drift.growing import Growth
 from oodguard._drift.monitoring import run_monitors
 from oodguard._evals.judges.worker import judge_in_turn
+from oodguard._evals.opinions.worker import ask_in_turn
 from oodguard._evals.probes.worker import probe_in_turn
 from oodguard._incidents.alerts import deliver_due
 from oodguard._ingest.spool import drain_spool
@@ -49,6 +50,7 @@ def jobs(score: Work = score_in_turn) -> list[Job]:
         Job("alerts", deliver_due),
         Job("probes", probe_in_turn, pause=10),
         Job("judges", judge_in_turn, pause=10),
+        Job("opinions", ask_in_turn, pause=5),
         Job("risk", learn_risk, pause=30),
         Job("router", RouterLearning(), pause=15),
         Job("review", fill_queues, pause=30),

@@ -27,7 +27,8 @@ from oodguard._review import reviewing
 from oodguard._review.store import queue
 from oodguard._review.verdicts import record_feedback
 from oodguard._scoring import assessing, baselines
-from oodguard._scoring.store import assessments
+from oodguard._scoring.opinion import SecondOpinion
+from oodguard._scoring.store import assessments, opinions
 from oodguard._sdk import segments, wire
 from oodguard._trace.errors import ConflictError, NoBaselineError
 from oodguard._trace.payloads.draft import Reply
@@ -41,7 +42,7 @@ from tests.seams import rows_holding
 REACHED = {
     *("traces", "pending", "assessments", "quotes", "baselines", "verdicts", "current_verdicts"),
     *("review_items", "probes", "replies", "first_replies", "incidents", "reports", "outbox"),
-    *("rejected", "parts", "span_steps", "scores"),
+    *("rejected", "parts", "span_steps", "opinions", "scores"),
 }
 NO_USERS_TEXT = {
     "counts and figures": "totals error_totals responses spending drops daily_checks review_days "
@@ -102,6 +103,8 @@ def everywhere(any_workspace, run, home, tmp_path):
         replies.keep(connection, "digest", owner, reply, now, now + timedelta(hours=1))
         daily_set.add_first(connection, APP, "setup", (0, 0), owner, reply)
         probes.save(connection, APP, 1, "t", ProbeResult(id="1", answer=MARKER), now, finished=True)
+        opinion = SecondOpinion(target="t", answer=MARKER)
+        opinions.save(connection, APP, 1, opinion, now, finished=True)
         result = ProbeResult(id="10", answer="7", variants=(swap,))
         probes.save(connection, APP, 10, "t", result, now, finished=True)
         item = {"app": APP, "added_at": now, "sampled": True, "chance": 1, "lot": 0, "topic": 0}
