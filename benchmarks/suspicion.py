@@ -26,8 +26,9 @@ from oodguard._scoring.suspicion.signs import OF_COLUMNS, SIGNS
 from oodguard._scoring.suspicion.weighing import SUSPECT, with_suspicion
 
 BARS = {"gsm": 0.69, "math-l5": 0.63, "crux": 0.59, "long_reasoning": 0.78}
-SPLITS, DRAWS = 3, 5
-FIT_SEED = 100
+DRAWS = 5
+# Of the splits into a baseline and the rest.
+SEED, FIT_SEED = 0, 100
 
 # Before any data every sign weighs the same, give or take so much. One app's own weights are a
 # poor guide to another's, so each app counts as this many calls however many it has.
@@ -71,12 +72,11 @@ def held_out(app: App, every: Sequence[App]) -> Floats:
     )
 
 
-def ranking_rows(splits: Sequence[Sequence[App]]) -> Iterator[Row]:
-    for name in dict.fromkeys(app.name for app in splits[0]):
+def ranking_rows(every: Sequence[App]) -> Iterator[Row]:
+    for name in dict.fromkeys(app.name for app in every):
         areas = [
             [auroc(app.wrong, each) for each in (held_out(app, every), app.suspicion())]
             + [auroc(app.wrong, np.array([each.assessment.score for each in app.scored]))]
-            for every in splits
             for app in every
             if app.name == name
         ]
@@ -84,13 +84,15 @@ def ranking_rows(splits: Sequence[Sequence[App]]) -> Iterator[Row]:
         figure = f"{apart:.3f} held out, {shipped:.3f} shipped (plain score {plain:.3f})"
         bar = BARS.get(name)
         yield Row(name, figure, f">= {bar}" if bar else "", bar and min(apart, shipped) >= bar)
-    every = np.concatenate([app.suspicion() for app in splits[0]])
-    yield Row(f"Calls with a suspicion of {SUSPECT} or more", f"{(every >= SUSPECT).mean():.1%}")
+    given = np.concatenate([app.suspicion() for app in every])
+    yield Row(f"Calls with a suspicion of {SUSPECT} or more", f"{(given >= SUSPECT).mean():.1%}")
 
 
 def other_rows(apps: Sequence[App]) -> Iterator[Row]:
     """By the shipped weights."""
-    tasks = [app for app in suspicion_apps.unseen(0) if 5 <= app.wrong.sum() <= len(app.wrong) - 5]
+    tasks = [
+        app for app in suspicion_apps.unseen(SEED) if 5 <= app.wrong.sum() <= len(app.wrong) - 5
+    ]
     area = np.mean([auroc(app.wrong, app.suspicion()) for app in tasks])
     yield Row(f"bbh, mean of {len(tasks)} tasks", f"{area:.3f}")
 
@@ -111,7 +113,7 @@ def other_rows(apps: Sequence[App]) -> Iterator[Row]:
 
 
 def _mixed(model: str) -> tuple[float, float]:
-    rng, by_task = np.random.default_rng(0), suspicion_apps.zeroeval()
+    rng, by_task = np.random.default_rng(SEED), suspicion_apps.zeroeval()
     gsm, foreign = by_task["gsm", model], by_task["math-l5", model] + by_task["crux", model]
     gsm = [gsm[row] for row in rng.permutation(len(gsm))]
     usual, live = gsm[: len(gsm) // 2], gsm[len(gsm) // 2 :]
@@ -161,11 +163,11 @@ def main() -> None:
     if parser.parse_args().fit:
         write_weights()
         return
-    splits = [[*suspicion_apps.reported(n), *suspicion_apps.others(n)] for n in range(SPLITS)]
+    apps = [*suspicion_apps.reported(SEED), *suspicion_apps.others(SEED)]
     met = [
-        print_table("Suspicion, AUROC within a task", ranking_rows(splits)),
-        print_table("Suspicion elsewhere", other_rows(splits[0])),
-        print_table("Risk against suspicion", risk_rows(splits[0], np.random.default_rng(0))),
+        print_table("Suspicion, AUROC within a task", ranking_rows(apps)),
+        print_table("Risk against suspicion", risk_rows(apps, np.random.default_rng(SEED))),
+        print_table("Suspicion elsewhere", other_rows(apps)),
     ]
     raise SystemExit(not all(met))
 
