@@ -10,6 +10,7 @@ from kit.words import p_value, share, when
 from oodguard._core.documents.blocks import Tone
 from oodguard._core.formatting import plain
 from oodguard._core.periods import span_in_words
+from oodguard._incidents.answers import FINDINGS
 from oodguard._incidents.incident import Incident
 from oodguard._trace.records import Assessment, AxisScore, Neighbor, Reason, Shift, Trace
 
@@ -106,10 +107,11 @@ def incident_table(incidents: Iterable[Incident]) -> Markup:
         (
             link(f"#{each.id} {each.title}", "incident", id=each.id),
             incident_pills(each),
+            plain(FINDINGS[each.answers.finding]),
             plain(each.evidence.size),
             when(each.onset),
             span_in_words(abs((each.resolved_at or now) - each.onset)),
         )
         for each in incidents
     )
-    return table(["Incident", "State", "*Size", "Onset", ">Lasted"], rows, listing=True)
+    return table(["Incident", "State", "Answers", "*Size", "Onset", ">Lasted"], rows, listing=True)

@@ -61,8 +61,10 @@ def draw(backend: Backend) -> None:
         show(
             tag("p", evidence.size, kind="lead"),
             lines(evidence.moved),
+            tag("h3", "Answers") + tag("p", str(incident.answers)),
+            lines([*map(str, incident.answers.comparisons[1:])]),
             tag("h3", "Now") + tag("p", now) if (now := backend.how_it_is_now(incident)) else None,
-            None if incident.resolved_at else tag("h3", "Next step") + notice(evidence.next_step),
+            None if incident.resolved_at else tag("h3", "Next step") + notice(incident.next_step),
         )
         show(_onward(incident))
     with right:

@@ -15,6 +15,7 @@ def upgrade() -> None:
         sa.Column("rater", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("time", sa.DateTime(timezone=True), nullable=False),
         sa.Column("value", sa.Double()),
         sa.Column("chance", sa.Double()),
         sa.Column("good", sa.Text()),
@@ -24,8 +25,15 @@ def upgrade() -> None:
             ["trace"], ["traces.key"], name="fk_ratings_trace_traces", ondelete="CASCADE"
         ),
     )
+    op.create_index("ix_ratings_app_rater_name_time", "ratings", ["app", "rater", "name", "time"])
+    unread = sa.text("NOT read")
     op.create_index(
-        "ix_ratings_app_read_rater_name_trace", "ratings", ["app", "read", "rater", "name", "trace"]
+        "ix_ratings_unread",
+        "ratings",
+        ["app", "time"],
+        sqlite_where=unread,
+        postgresql_where=unread,
     )
+    op.add_column("monitor_states", sa.Column("levels", sa.JSON()))
     op.add_column("incidents", sa.Column("new_traffic", sa.JSON()))
     op.add_column("incidents", sa.Column("answers", sa.JSON()))

@@ -57,7 +57,7 @@ def list_incidents(
         out.print("No open incidents." if open_only else "No incidents.")
         return
     several = len({each.app for each in found}) > 1
-    rows = table("ID", "Kind", "State", "Onset (UTC)", "Size")
+    rows = table("ID", "Kind", "State", "Onset (UTC)", "Answers", "Size")
     for column in rows.columns[:-1]:
         column.no_wrap = True
     for each in found[:limit]:
@@ -65,7 +65,15 @@ def list_incidents(
         kind = f"{each.kind}\nin {one_line(each.app, 24)}" if several else each.kind
         onset, size = when(each.onset).removesuffix(" UTC"), each.evidence.size.partition(";")[0]
         style = "dim" if each.resolved_at else "bold red" if state == "page" else None
-        rows.add_row(str(each.id), kind, state, onset, size, style=style)
+        rows.add_row(
+            str(each.id),
+            kind,
+            state,
+            onset,
+            each.answers.finding.replace("_", " "),
+            size,
+            style=style,
+        )
     out.print(rows)
     more = f"{len(found) - limit:,} more are not shown; raise --limit. " if found[limit:] else ""
     out.print(f"{more}Read one with `oodguard incident show {found[0].id}`.")
@@ -146,11 +154,12 @@ def print_incident(name: str, found: Details, facts: dict[str, str], examples: i
     out.print(Text.assemble((incident.severity.upper(), f"bold {color}"), (heading, "bold")))
     lines = facts | {
         "Size": evidence.size,
+        "Answers": "\n".join([str(incident.answers), *map(str, incident.answers.comparisons[1:])]),
         "What moved": "\n".join(evidence.moved),
         "Involved": "\n".join(f"{k} {one_line(v, 200)}" for k, v in evidence.involved.items()),
         "Keywords": ", ".join(evidence.keywords),
         "Deploys": "\n".join(deploy_in_words(deploy, incident) for deploy in found.deploys),
-        "Next step": evidence.next_step,
+        "Next step": incident.next_step,
     }
     out.print(_grid(lines))
     for example in found.examples[:examples]:

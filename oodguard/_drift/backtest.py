@@ -1,10 +1,14 @@
 """Replaying a log through the monitors. Nothing is stored or sent."""
 
 from array import array
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, Literal
 
@@ -13,17 +17,22 @@ import numpy as np
 from oodguard._core.parts import PartFile
 from oodguard._core.scored import Scored
 from oodguard._core.workspace import Workspace
+from oodguard._drift.episodes.rated import RatedTracker
 from oodguard._drift.episodes.tracker import REMEMBERED
 from oodguard._drift.monitoring import tracker_for
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.pace import ASSUMED_CALLS_A_MONTH
 from oodguard._drift.monitors.rhythm import MONTH
+from oodguard._incidents.harm import MOST_COMPARED, Harm
 from oodguard._incidents.incident import Incident
 from oodguard._incidents.incidents import Details, examples_of
 from oodguard._incidents.nearby_deploys import deploys_near
 from oodguard._ingest.intake import prepare
 from oodguard._scoring.assessing import assess_prepared
 from oodguard._scoring.baselines import load_baseline
+from oodguard._scoring.measures.table import Ints
+from oodguard._scoring.rated import Point, Rated
+from oodguard._scoring.ratings import LOG, Series
 from oodguard._trace.records import Advance, Trace
 
 LEAST_UNITS = 30
@@ -31,6 +40,8 @@ LEAST_UNITS = 30
 
 _BATCH = 1_024
 _MOST_BYTES_IN_MEMORY = 64 * 2**20
+# Some tens of megabytes.
+_MOST_VERDICTS = 100_000
 _TIMES = ("onset", "opened_at", "resolved_at")
 _ONLY_LIVE = ("id", "app", "baseline", "acknowledged_at", "acknowledged_by", "silenced_until")
 
@@ -77,32 +88,44 @@ def backtest(
     """In order of time. None stands for a row that could not be read, and keeps its number."""
     baseline = load_baseline(workspace, app, version)
     tracker, state = tracker_for(workspace, baseline), State()
-    found: dict[int, Details] = {}
+    rated = RatedTracker(
+        baseline, State(), budget=workspace.settings.monitors.false_incidents_per_month
+    )
+    found: dict[int | str, Details] = {}
     with (
         SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as spill,
         SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as parts,
     ):
         prepared = (trace and prepare(workspace, trace) for trace in log)
         replay = _Replay(prepared, spill, PartFile(parts))
-        rows = replay.in_order_of_time()
+        rows, harm = replay.in_order_of_time(), Harm(replay, rated.usual)
         while traces := dict(islice(rows, _BATCH)):
             results = assess_prepared(workspace, baseline, [*traces.values()], advance)
             scored = dict(zip(traces, results, strict=True))
             replay.keep(scored)
+            changed: dict[int | str, Incident] = {key: each.incident for key, each in found.items()}
             for news in tracker.advance(state, scored, replay):
-                known = found.get(news.episode.number)
-                incident = news.applied_to(known.incident if known else news.incident)
+                number = news.episode.number
+                changed[number] = news.applied_to(changed.get(number, news.incident))
+            for each in rated.advance(replay.rate(scored), replay, replay.calls_between):
+                changed[each.number] = each.applied_to(changed.get(each.number))
+            for key, incident in changed.items():
+                known = found.get(key)
+                if known and known.incident.resolved_at:
+                    continue
+                others = [each.incident for other, each in found.items() if other != key]
+                incident = _weighed(harm, incident, others)
                 if known and incident.evidence == known.incident.evidence:
-                    found[news.episode.number] = replace(known, incident=incident)
+                    found[key] = replace(known, incident=incident)
                 else:
-                    found[news.episode.number] = _details(workspace, incident, replay)
+                    found[key] = _details(workspace, incident, replay)
     return Backtest(
         baseline=baseline.version,
         calls=state.get("rows", 0),
         unread=replay.unread,
         units=state.get("turns", {}).get("units", 0),
         timed=replay.timed,
-        incidents=tuple(found.values()),
+        incidents=tuple(sorted(found.values(), key=lambda each: each.incident.opened_at)),
     )
 
 
@@ -113,6 +136,7 @@ class _Replay:
         self.timed, self.unread, self._parts = False, 0, parts
         self._spill, self._times, self._offsets = spill, array("d"), array("q")
         self._recent: dict[int, Scored] = {}
+        self._verdicts: deque[Rated] = deque(maxlen=_MOST_VERDICTS)
         time = 0.0
         for trace in log:
             stated = trace and trace.time
@@ -123,8 +147,16 @@ class _Replay:
             self._offsets.append(spill.tell())
             spill.write((parts.line_of(trace) if trace else b"") + b"\n")
 
+    @cached_property
+    def _order(self) -> Ints:
+        return np.argsort(self._times, kind="stable")
+
+    @cached_property
+    def _ranks(self) -> Ints:
+        return np.argsort(self._order)
+
     def in_order_of_time(self) -> Iterator[tuple[int, Trace]]:
-        for index in np.argsort(self._times, kind="stable").tolist():
+        for index in self._order.tolist():
             self._spill.seek(self._offsets[index])
             if line := self._spill.readline().strip():
                 yield index + 1, self._parts.trace_of(line)
@@ -137,6 +169,30 @@ class _Replay:
 
     def time_of(self, place: int) -> datetime:
         return datetime.fromtimestamp(self._times[place - 1], UTC)
+
+    def rate(self, scored: Mapping[int, Scored]) -> list[Rated]:
+        """The ratings in these rows. Its verdicts are kept, for what they say of an incident."""
+        rated = [r for n, each in scored.items() for r in Rated.own(each, n, self.time_of(n))]
+        self._verdicts.extend(each for each in rated if each.series.rater == "verdict")
+        return rated
+
+    def series(self) -> list[Series]:
+        return [Series("verdict", LOG)]
+
+    def newest(self, series: Series, since: Point | None, until: Point | None) -> list[Rated]:
+        verdicts, point = [*self._verdicts], attrgetter("point")
+        first = bisect_left(verdicts, since, key=point) if since else 0
+        last = bisect_left(verdicts, until, key=point) if until else None
+        return verdicts[first:last][-MOST_COMPARED:]
+
+    def calls_between(self, first: Point, last: Point) -> int:
+        return int(self._ranks[last[1] - 1] - self._ranks[first[1] - 1]) + 1
+
+
+def _weighed(harm: Harm, incident: Incident, others: Sequence[Incident]) -> Incident:
+    """One that has outlasted the verdicts from before it keeps what they showed."""
+    weighed = harm.weigh(incident, others, may_page=True)
+    return weighed if weighed.answers.comparisons else replace(weighed, answers=incident.answers)
 
 
 def _details(workspace: Workspace, incident: Incident, replay: _Replay) -> Details:

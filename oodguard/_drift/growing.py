@@ -116,7 +116,8 @@ class _Vetting:
         now = min(median_low(times), datetime.now(UTC)) if times else info.created_at
         every = incidents.during(connection, info.app, Period())
         # A measure's ticket, such as latency's, leaves the prompts and the replies as usual.
-        known = [each for each in every if each.onset_row and each.kind in incident.PRECEDENCE]
+        kinds = (*incident.PRECEDENCE, *incident.RATED_KINDS)
+        known = [each for each in every if each.onset_row and each.kind in kinds]
         if not known:
             return cls(read, now)
         rhythm = DailyRhythm(totals.by_hour(connection, info.app, Period()), info.flag_rate)

@@ -1,8 +1,8 @@
 """Running each app's monitors on its scored stream."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -18,17 +18,20 @@ from oodguard._drift.episodes.episodes import family
 from oodguard._drift.episodes.tracker import Tracker
 from oodguard._drift.liveness import check_liveness
 from oodguard._drift.monitors.base import State
+from oodguard._drift.rating_monitors import monitor_ratings
 from oodguard._drift.reading_order import Cursor
 from oodguard._drift.reconciling import TRACKS, Reconciler, fresh_tracks, set_expiry
 from oodguard._drift.store import monitor_states
 from oodguard._drift.store.monitor_states import Progress
+from oodguard._drift.stored_stream import StoredStream
 from oodguard._drift.tracks import Step
-from oodguard._incidents.incident import Incident
+from oodguard._incidents.incident import RATED_KINDS, Incident
 from oodguard._incidents.store import incidents
 from oodguard._ingest.store import traces
 from oodguard._scoring.assessing import assess_prepared
 from oodguard._scoring.baselines import StoredBaseline, load_baseline
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.rated import usual_ratings
 from oodguard._scoring.store import history
 from oodguard._trace.errors import UnavailableError
 from oodguard._trace.records import Period
@@ -48,7 +51,7 @@ def run_monitors(workspace: Workspace, now: datetime | None = None) -> int:
         watched = [app for app in apps.every(connection) if app.baseline]
     done, problems = 0, []
     for app in watched:
-        for step in (check_liveness, _monitor_unless_taken):
+        for step in (check_liveness, _monitor_unless_taken, monitor_ratings):
             try:
                 done += step(workspace, app, now or datetime.now(UTC))
             except Exception as error:  # One app's trouble must not leave the others unwatched.
@@ -93,7 +96,7 @@ def _has_work(connection: Connection, progress: Progress, app: App, now: datetim
 
 def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
     """Reads one batch. Of workers that read the same one, only the first to commit counts."""
-    stream = _Stored(workspace, app.name)
+    stream = StoredStream(workspace, app.name)
     with workspace.database.read() as connection:
         progress = monitor_states.progress(connection, app.name)
         # Read after the progress, so that it is never the older of the two.
@@ -101,7 +104,11 @@ def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
         if not _has_work(connection, progress, app, now):
             return 0
         state = monitor_states.engine_state(connection, app.name) or {}
-        unresolved = [each for each in incidents.unresolved(connection, app.name) if each.row]
+        unresolved = [
+            each
+            for each in incidents.unresolved(connection, app.name)
+            if each.row and each.kind not in RATED_KINDS
+        ]
         # A state of format 1 has no clock, but it has the last live arrival.
         clock: float | None = progress.arrivals.get("clock", progress.arrivals.get("last"))
         cursor = Cursor.of(progress)
@@ -123,7 +130,7 @@ def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
     with workspace.database.write() as connection:
         if not monitor_states.claim(connection, app.name, progress.revision):
             return 1
-        reconciler = Reconciler(workspace, connection, state, now)
+        reconciler = Reconciler(workspace, connection, state, usual_ratings(baseline.fitted), now)
         for ended in accepted:
             reconciler.end(ended.id, ended.resolved_at or now, ended.resolved_row, "new_baseline")
         for track, each, may_page in news:
@@ -232,25 +239,8 @@ def _restart(
 def _last_read(workspace: Workspace, app: str, old: State, progress: Progress) -> dict[int, Scored]:
     """The traces that `main` read last, in that order, or else the newest that have been read."""
     if places := old.get("main", {}).get("places", [])[-_RETRIED:]:
-        stored = _Stored(workspace, app).at(places)
+        stored = StoredStream(workspace, app).at(places)
         return {place: stored[place] for place in places if place in stored}
     with workspace.database.read() as connection:
         rows = history.newest(connection, app, datetime.now(UTC), None, _RETRIED)
     return {row.position: row.scored for row in rows if row.position <= progress.position}
-
-
-@dataclass(frozen=True, slots=True)
-class _Stored:
-    workspace: Workspace
-    app: str
-
-    def at(self, places: Collection[int]) -> Mapping[int, Scored]:
-        with self.workspace.database.read() as connection:
-            rows = history.rows_at(connection, self.app, list(places))
-        return {row.position: row.scored for row in rows}
-
-    def time_of(self, place: int) -> datetime:
-        """That of the next trace, if this one has been deleted."""
-        with self.workspace.database.read() as connection:
-            found = monitor_states.arrivals(connection, self.app, place - 1, 1)
-        return found[0].time if found else datetime.now(UTC)

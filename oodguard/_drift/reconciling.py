@@ -21,6 +21,8 @@ from oodguard._drift.monitors.registry import entry_of
 from oodguard._incidents.incident import Incident, Resolution, precedence
 from oodguard._incidents.incidents import record
 from oodguard._incidents.store import incidents
+from oodguard._incidents.stored_harm import weigh
+from oodguard._scoring.rated import UsualRatings
 from oodguard._trace.records import Period
 
 log = logging.getLogger(__name__)
@@ -54,19 +56,22 @@ class Reconciler:
     workspace: Workspace
     connection: Connection
     state: State
+    usual: UsualRatings
     now: datetime
 
     def apply(self, track: Track, news: News, *, may_page: bool) -> None:
         if not may_page:
             news = replace(news, incident=replace(news.incident, severity="ticket"))
         claims, number = self.state[track]["incidents"], str(news.episode.number)
+        goes_on = may_page and not news.episode.resolved_row
         if number not in claims:
             if twin := self._twin(track, news, may_page):
                 self._widen(twin, news)
                 if self._may_claim(track, twin, news):
                     self._claim(track, number, twin.id)
             else:
-                opened = record(self.workspace, self.connection, None, news.incident, self.now)
+                new = weigh(self.connection, news.incident, self.usual, may_page=goes_on)
+                opened = record(self.workspace, self.connection, None, new, self.now)
                 claims[number] = opened.id
                 log.info("App %r has a new incident, %d: %s.", opened.app, opened.id, opened.kind)
         if number in claims and (old := self._unresolved(claims[number])):
@@ -74,6 +79,7 @@ class Reconciler:
             if new.kind == "model_swap" and precedence(old.kind) < precedence(new.kind):
                 # The other track has seen its harm.
                 new = replace(new, kind=old.kind, evidence=old.evidence)
+            new = weigh(self.connection, new, self.usual, may_page=goes_on)
             record(self.workspace, self.connection, old, new, self.now, news.new_harm)
             if track == "replay":
                 set_expiry(self.state, new, news.last_shown.timestamp(), news.episode.signals)

@@ -1,19 +1,15 @@
 """Turning the random samples to the new traffic of an input drift, with their weights kept."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
 from oodguard._incidents.incident import NewTraffic
 from oodguard._incidents.store import incidents
-from oodguard._scoring.measures.stored import ODD, PROMPT_AXES
-from oodguard._scoring.store import assessments
+from oodguard._scoring.store import assessments, ratings
 from oodguard._trace.records import Period
 
-NEW_TRAFFIC_SHARE = 0.5
-"""Of a sample. Two rates are best compared when they rest on as many calls."""
-# It bounds what a sample grows to if the new traffic later takes over.
-_MOST_TIMES = 5
 # No sampler looks further back.
 _LOOKED_BACK = timedelta(days=7)
 
@@ -27,26 +23,25 @@ def chance_of(connection: sa.Connection, app: str, rate: float) -> sa.ColumnElem
     """
     cases = []
     for during, traffic in _drifts(connection, app):
-        times = min(max(NEW_TRAFFIC_SHARE / traffic.share, 1), _MOST_TIMES)
-        if (new := min(rate * times, 1.0)) > rate:
-            others = (rate - new * traffic.share) / (1 - traffic.share)
-            cases += [(during & is_among(traffic), new), (during, others)]
+        own, others = traffic.chances(rate)
+        cases += [(during & _is_among(traffic), own), (during, others)]
     plain = sa.literal(rate, sa.Double)
     return sa.case(*cases, else_=plain) if cases else plain
 
 
-def is_new_traffic(connection: sa.Connection, app: str) -> sa.ColumnElement[bool]:
-    """Of an assessment, for a sampler that draws a number of calls and not a share."""
-    drifts = _drifts(connection, app)
-    return sa.or_(sa.false(), *(during & is_among(traffic) for during, traffic in drifts))
+def new_traffic_after(connection: sa.Connection, app: str, position: int) -> Sequence[int]:
+    """The keys of its calls, for a sampler that draws a number of calls and not a share."""
+    if not (
+        drifts := [during & _is_among(traffic) for during, traffic in _drifts(connection, app)]
+    ):
+        return []
+    query = sa.select(_scored.trace).where(_scored.app == app, _scored.position > position)
+    return connection.scalars(query.where(sa.or_(*drifts))).all()
 
 
-def is_among(traffic: NewTraffic) -> sa.ColumnElement[bool]:
+def _is_among(traffic: NewTraffic) -> sa.ColumnElement[bool]:
     """`NewTraffic.holds`, of a stored assessment."""
-    if traffic.topics:
-        return _scored.topic.in_(traffic.topics)
-    scores = (sa.func.coalesce(_scored.axes[name, 0].as_float(), 0) for name in PROMPT_AXES)
-    return sa.or_(*(score >= ODD for score in scores))
+    return _scored.topic.in_(traffic.topics) if traffic.topics else ratings.IS_ODD
 
 
 def _drifts(connection: sa.Connection, app: str) -> list[tuple[sa.ColumnElement[bool], NewTraffic]]:

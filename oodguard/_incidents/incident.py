@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from oodguard._incidents.answers import Answers
 from oodguard._trace.records import Period
 
 if TYPE_CHECKING:
@@ -41,6 +42,15 @@ PRECEDENCE: tuple[Kind, ...] = (
 )
 HARM = frozenset(PRECEDENCE) - {"model_swap", "tool_drift", "input_drift", "capture_lost"}
 """These page. The others may well be meant, or leave the answers as they were."""
+RATED_KINDS: tuple[Kind, ...] = ("wrong_answers", "score_drift")
+"""Opened by ratings of the answers, and not by the calls. Each is an incident of its own."""
+CLOCK_KINDS: tuple[Kind, ...] = ("no_data", "backlog")
+"""These have no traffic, and so no answers."""
+
+NEW_TRAFFIC_SHARE = 0.5
+"""Of a random sample, in an input drift. Two rates are best compared on as many calls of each."""
+# Times its usual chance. It bounds what a sample grows to if the new traffic later takes over.
+_MOST_FAVOURED = 5
 
 TAG = "tag."
 """Starts the name of a tag among the fields that are involved."""
@@ -62,6 +72,8 @@ TITLES: Mapping[Kind, str] = {
     "no_data": "No traces are arriving",
     "backlog": "Scoring has fallen behind",
     "model_swap": "The model has changed",
+    "wrong_answers": "More answers are wrong",
+    "score_drift": "A score has moved",
 }
 
 # A plain fit would leave the incident's traffic out, and so accept nothing.
@@ -126,6 +138,14 @@ NEXT_STEPS: Mapping[Kind, str] = {
         "Ask the provider or your gateway which model version is serving, and pin or roll it "
         "back. If the change is meant, run `oodguard audit`, then fit a new baseline."
     ),
+    "wrong_answers": (
+        "Read the examples, and look for a change of model, prompt or traffic at the onset. Roll "
+        "it back, or route the affected calls to a fallback."
+    ),
+    "score_drift": (
+        "Read the examples, and look for a change at the onset, in the application or in what "
+        f"gives the score. If the new level is meant, {_ACCEPT}."
+    ),
 }
 
 MIX_STEP = (
@@ -140,6 +160,11 @@ EXPLAINED_STEP = (
     "The replies changed together with the prompts' form. Look for a change of template or "
     "system prompt at the onset, and roll it back if this was not meant."
 )
+_WORSE_STEP = (
+    "Do not accept this change. Roll back what changed at the onset, or route these calls to a "
+    "fallback, and read the wrong answers with `oodguard review`."
+)
+_HARMLESS_STEP = f"The answers seem no worse. If the change is here to stay, {_ACCEPT}."
 
 
 def precedence(kind: Kind) -> int:
@@ -195,6 +220,20 @@ class NewTraffic:
     topics: Sequence[int] = ()
     """Those that grew. With none, it is the prompts that are odd on some axis."""
 
+    def holds(self, topic: int, *, odd: bool) -> bool:
+        return topic in self.topics if self.topics else odd
+
+    def chances(self, rate: float) -> tuple[float, float]:
+        """Of one of its calls and of any other, in a sample that stays that share of them all.
+
+        >>> NewTraffic(0.2).chances(0.1), NewTraffic(0.9).chances(0.1)
+        ((0.25, 0.0625), (0.1, 0.1))
+        """
+        times = min(NEW_TRAFFIC_SHARE / self.share, _MOST_FAVOURED)
+        if (own := min(rate * times, 1.0)) <= rate:
+            return rate, rate
+        return own, (rate - own * self.share) / (1 - self.share)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Incident:
@@ -217,6 +256,7 @@ class Incident:
     resolved_row: int | None = None
     evidence: Evidence
     new_traffic: NewTraffic | None = None
+    answers: Answers = field(default_factory=Answers)
     acknowledged_at: datetime | None = None
     acknowledged_by: str | None = None
     silenced_until: datetime | None = None
@@ -226,6 +266,21 @@ class Incident:
     @property
     def title(self) -> str:
         return TITLES.get(self.kind) or _ticket(self.kind).title
+
+    @property
+    def is_harmful(self) -> bool:
+        """Whether ratings have shown its answers to be worse."""
+        return self.kind == "wrong_answers" or self.answers.finding == "worse"
+
+    @property
+    def next_step(self) -> str:
+        """Of a change that may be meant, what to do depends on whether the answers suffer."""
+        step, finding = self.evidence.next_step, self.answers.finding
+        if _ACCEPT not in step or finding == "unknown":
+            return step
+        if finding == "worse":
+            return _WORSE_STEP
+        return _HARMLESS_STEP if self.severity == "ticket" else step
 
     @property
     def period(self) -> Period:
@@ -259,6 +314,7 @@ class Incident:
         """Flat, and without the positions in the scored stream, which a user cannot look up."""
         fields = asdict(self)
         fields |= fields.pop("evidence") | {"title": self.title, "status": self.status(now)}
+        fields |= {"answers": self.answers.to_dict(), "next_step": self.next_step}
         internal = ("examples", "revision", "new_traffic", *ROW_FIELDS)
         return {name: value for name, value in fields.items() if name not in internal}
 

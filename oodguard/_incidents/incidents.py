@@ -234,7 +234,7 @@ def _event(old: Incident | None, new: Incident, now: datetime) -> str | None:
     status, number = new.status(now), new.revision + 1
     if status == "silenced":
         return None if old.status(now) == status else f"silenced-{number}"
-    if old.kind != new.kind:
+    if old.kind != new.kind or new.answers.finding not in (old.answers.finding, "unknown"):
         return f"updated-{number}"
     if old.silenced_until and not new.silenced_until:
         return f"unsilenced-{number}"
@@ -256,6 +256,7 @@ def _alert(
     if new_harm:
         summary = f"Now {summary}"
         facts["Open since"] = f"{incident.onset:%Y-%m-%d %H:%M} UTC"
+    facts["Answers"] = str(incident.answers)
     if evidence.moved:
         facts["What moved"] = ". ".join(evidence.moved)
     facts |= {f"Involved {name}": value for name, value in evidence.without_tag_values().items()}
@@ -287,7 +288,8 @@ def _alert(
         title=subject.title,
         summary=summary,
         facts=facts,
-        next_step=None if incident.resolved_at else evidence.next_step,
+        next_step=None if incident.resolved_at else subject.next_step,
+        answers=incident.answers.to_dict(),
         link=incident_link(workspace.settings, incident.id),
         started_at=incident.onset,
         ended_at=incident.resolved_at,

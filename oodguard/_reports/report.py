@@ -59,8 +59,10 @@ class Report:
 
     @property
     def findings(self) -> list[tuple[Section, Takeaway]]:
-        """The gravest first, each with the section that it came from."""
-        found = ((section, finding) for section in self.sections for finding in section.findings)
+        """The gravest first, each with the section that it came from. Among equals the incidents
+        lead, since they say whether the answers suffer."""
+        sections = sorted(self.sections, key=lambda section: section.key != "incidents")
+        found = ((section, finding) for section in sections for finding in section.findings)
         return sorted(found, key=lambda pair: _GRAVEST_FIRST.index(pair[1].level))
 
     @property

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from oodguard._core.store import apps
 from oodguard._core.store.apps import App
 from oodguard._core.workspace import Workspace
+from oodguard._incidents.focus import new_traffic_after
 from oodguard._ingest.store import pending, totals
 from oodguard._review.reviewing import baseline_behind
 from oodguard._review.rules.filters import Filter
@@ -126,7 +127,8 @@ def _plan(
     sample: dict[int, float] = {}
     if (room := allowed.sample - day.sampled) > 0 and day.sampled_to < app.position:
         suspects, quiet = candidates.unjudged(connection, app.name, day.sampled_to, app.position)
-        sample = draw_sample(suspects, quiet, room, rng)
+        new = new_traffic_after(connection, app.name, day.sampled_to)
+        sample = draw_sample(suspects, quiet, room, rng, new)
         day = replace(day, sampled_to=app.position, sampled=day.sampled + len(sample))
     recent = queue.picks_since(connection, app.name, now - _DAY)
     picks = Picks([], {})

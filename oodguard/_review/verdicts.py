@@ -16,7 +16,7 @@ from oodguard._ingest.intake import RowCounts
 from oodguard._ingest.redaction import kept_text
 from oodguard._ingest.store import traces
 from oodguard._ingest.tombstones import was_forgotten
-from oodguard._review import counting, scores
+from oodguard._review import counting, rating, scores
 from oodguard._review.rules.precedence import current_verdict, own_verdict
 from oodguard._review.scores import Outcome
 from oodguard._review.store import current_verdicts, sessions, verdicts
@@ -57,7 +57,9 @@ def settle(connection: Connection, app: str, keys: Collection[int]) -> None:
     apps.lock(connection, app)
     with counting.recounting(connection, app, keys):
         for stored in traces.by_keys(connection, keys):
-            verdict = current_verdict(full_history(connection, stored.key, stored.trace))
+            history = full_history(connection, stored.key, stored.trace)
+            verdict = current_verdict(history)
+            rating.rate(connection, app, stored.key, history)
             current_verdicts.remove(connection, stored.key)
             current_verdicts.add(connection, app, {stored.key: verdict} if verdict else {})
 

@@ -1,7 +1,6 @@
 """What anyone says of an answer: a person, another model, a probe, a judge or an evaluation."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Literal, NamedTuple
 
 from oodguard._scoring.text.answers import same_answer
@@ -12,12 +11,26 @@ Rater = Literal["verdict", "opinion", "probe", "score"]
 LOG, FEEDBACK, REVIEW = "log", "feedback", "review"
 """The names of verdicts: in the trace's own row, from the application, and from the queue."""
 
+_VERDICTS = {LOG: "the log's verdicts", FEEDBACK: "feedback", REVIEW: "the review's sample"}
+_OTHERS = {"opinion": "second opinions of '{}'", "probe": "probes of '{}'", "score": "score '{}'"}
+_LONGEST_NAME = 64
+
 
 class Series(NamedTuple):
     """Ratings that can be compared with each other."""
 
     rater: Rater
     name: str
+
+    @property
+    def is_volunteered(self) -> bool:
+        """Whether someone else chose which calls to judge, perhaps because they were wrong."""
+        return self.rater == "verdict" and self.name != REVIEW
+
+    def __str__(self) -> str:
+        """What its ratings are, as the subject of a sentence."""
+        name = self.name[:_LONGEST_NAME]
+        return _VERDICTS[name] if self.rater == "verdict" else _OTHERS[self.rater].format(name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,19 +50,6 @@ class Rating:
     @property
     def series(self) -> Series:
         return Series(self.rater, self.name)
-
-
-@dataclass(frozen=True, slots=True)
-class Rated:
-    """A rating that stands for the traffic, and the call that it is of."""
-
-    series: Series
-    value: float
-    chance: float
-    good: Literal["high", "low"] | None
-    place: int
-    time: datetime
-    session: str | None
 
 
 def says_correct(trace: Trace) -> bool | None:

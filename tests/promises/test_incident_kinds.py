@@ -66,6 +66,16 @@ def test_latency_and_cost_drift(run, backtest, tmp_path):
         assert backtest(tripled) == [(f"{name}_drift", "ticket")]
 
 
+def test_score_drift_and_wrong_answers(run, backtest, tmp_path):
+    usual = {"scores": {"helpful": 1}, "correct": True}
+    run("baseline", "fit", traffic.write_log(tmp_path / "usual.jsonl", traffic.usual(200, **usual)))
+    for changed, expected in [
+        ({"scores": {"helpful": 0}}, ("score_drift", "ticket")),
+        ({"correct": False}, ("wrong_answers", "page")),
+    ]:
+        assert backtest(traffic.usual(30, seed=1, **usual | changed)) == [expected]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("place", [replace, partial(retrieving.pasted, layout="labels")])
 def test_retrieval_failure_and_ungrounded_answers(run, backtest, tmp_path, place):

@@ -16,10 +16,10 @@ from oodguard._drift.monitors.mix import topic_shares
 from oodguard._drift.monitors.observations import Observations
 from oodguard._drift.monitors.observer import Observer
 from oodguard._drift.monitors.registry import symptom_of
-from oodguard._incidents.incident import EXPLAINED_STEP, TAG, Evidence, next_step
+from oodguard._incidents.incident import EXPLAINED_STEP, TAG, Evidence, NewTraffic, next_step
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.measures.stored import PROMPT_AXES
-from oodguard._scoring.measures.table import Floats
+from oodguard._scoring.measures.table import Floats, Mask
 from oodguard._scoring.text.keywords import keywords
 from oodguard._scoring.text.words import word_count
 from oodguard._trace.records import Trace
@@ -34,6 +34,9 @@ _LEAST_OTHERS = 20
 _LEVEL_MOVED = 1.25
 # ADWIN cannot tell a step in fewer, and is slow to import.
 _LEAST_VALUES = 20
+# A topic is where the new traffic is if it has this many times its usual share of those calls,
+# and more of them than a stray or two.
+_CROWDED, _LEAST_OF_THE_NEW = 1.5, 0.1
 
 _MOST = 4
 # Two calls may share a value by chance, and so may a few points more of the calls.
@@ -54,8 +57,8 @@ _SETTING = re.compile(r"max|limit|budget|version|threshold|tier|model|mode", re.
 
 def describe(
     episode: Episode, around: Mapping[int, Scored], observer: Observer
-) -> tuple[int, int, Evidence]:
-    """The rows of the onset and of the last call that showed it, and the evidence.
+) -> tuple[int, int, Evidence, NewTraffic | None]:
+    """The rows of the onset and of the last call that showed it, the evidence, and what is new.
 
     `around` starts a little before the onset, by row.
     """
@@ -118,7 +121,19 @@ def describe(
             examples=_examples(sorted(chain(*blamed.values())) or rows, around),
             next_step=_next_step(episode),
         ),
+        _new_traffic(since, shown[inside] == 1, usual) if "input_drift" in episode.kinds else None,
     )
+
+
+def _new_traffic(since: Observations, affected: Mask, usual: Observations) -> NewTraffic | None:
+    """Odd prompts if most of the affected ones are, and else the topics that they crowd into."""
+    if not affected.any():
+        return None
+    if since.odd[affected].mean() >= 0.5:
+        return NewTraffic(float(since.odd.mean()))
+    here, before = topic_shares(since[affected], usual), topic_shares(usual, usual)
+    topics = np.flatnonzero((here >= _CROWDED * before) & (here >= _LEAST_OF_THE_NEW)).tolist()
+    return NewTraffic(float(np.isin(since.topics, topics).mean()), topics) if topics else None
 
 
 def _short(signal: str) -> str:

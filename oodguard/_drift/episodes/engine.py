@@ -9,7 +9,7 @@ from oodguard._drift.episodes.episodes import Change, Episode, Episodes
 from oodguard._drift.monitors.base import RELAPSE_ROWS, SignalChange, State
 from oodguard._drift.monitors.observations import Observations, Usual
 from oodguard._drift.monitors.pace import calls_a_month
-from oodguard._drift.monitors.registry import DAILY_SET_SHARE, monitors
+from oodguard._drift.monitors.registry import DAILY_SET_SHARE, RATINGS_SHARE, monitors
 from oodguard._drift.monitors.turns import REPEAT, count_turns
 from oodguard._scoring.measures.base import Cohort
 from oodguard._scoring.measures.table import Floats, Mask
@@ -40,7 +40,7 @@ class MonitorEngine:
         }
         # A new measure takes from the others only where together they would overspend.
         claimed = sum(self._entries[name].share for name in self._monitors)
-        self._overdraft = max(claimed / (1 - DAILY_SET_SHARE), 1)
+        self._overdraft = max(claimed / (1 - DAILY_SET_SHARE - RATINGS_SHARE), 1)
         self._known_sessions = len(set(usual.seen.sessions.tolist()))
         self._stock_prompts = usual.stock_prompts
 

@@ -139,7 +139,7 @@ class Tracker:
         places = {each: _place(state, each) for each in range(first, row + 1)}
         stored = stream.at(places.values())
         around = {each: stored[place] for each, place in places.items() if place in stored}
-        onset_row, last_row, evidence = describe(episode, around, self.observer)
+        onset_row, last_row, evidence, new_traffic = describe(episode, around, self.observer)
         onset, opening = _place(state, onset_row), _place(state, episode.row)
         opened_at = stream.time_of(opening)
         incident = Incident(
@@ -152,6 +152,7 @@ class Tracker:
             onset_row=onset,
             row=opening,
             evidence=replace(evidence, examples=tuple(places[r] for r in evidence.examples)),
+            new_traffic=new_traffic,
         )
         as_of, last_shown = (stream.time_of(_place(state, each)) for each in (row, last_row))
         spacing = (last_shown - incident.onset) / max(last_row - onset_row, 1)

@@ -57,11 +57,14 @@ def _times(traces: Sequence[Trace]) -> Floats:
 
 
 def _sessions(traces: Sequence[Trace]) -> Ints:
-    return _keys([_digest(trace.session) if trace.session else b"" for trace in traces])
+    return np.array([session_key(trace.session) for trace in traces], np.int64)
 
 
-def _digest(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest()
+def session_key(session: str | None) -> int:
+    """0 for none."""
+    if not session:
+        return 0
+    return int.from_bytes(hashlib.blake2b(session.encode(errors="replace"), digest_size=6).digest())
 
 
 def _keys(digests: Sequence[bytes]) -> Ints:

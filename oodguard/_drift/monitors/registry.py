@@ -23,6 +23,8 @@ CHANGED_INPUTS: tuple[Cohort, ...] = ("reshaped", "odd")
 
 DAILY_SET_SHARE = 0.02
 """Of the budget, for the daily set of probes, which reads no stream."""
+RATINGS_SHARE = 0.02
+"""Likewise, for the monitors of scores, verdicts and second opinions."""
 
 Selection = Callable[[Observations], Mask]
 

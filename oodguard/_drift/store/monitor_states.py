@@ -20,6 +20,8 @@ table = sa.Table(
     sa.Column("baseline", sa.Integer),
     sa.Column("arrivals", sa.JSON, nullable=False),
     sa.Column("engine", sa.JSON(none_as_null=True)),
+    # Of the monitors of ratings, which outlive any one baseline.
+    sa.Column("levels", sa.JSON(none_as_null=True)),
 )
 
 _stream = assessments.table.c
@@ -52,6 +54,15 @@ def engine_state(connection: sa.Connection, app: str) -> dict[str, Any] | None:
     query = sa.select(table.c.engine).where(table.c.app == app)
     state: dict[str, Any] | None = connection.scalar(query)
     return state
+
+
+def expiries(connection: sa.Connection, app: str) -> dict[str, Any]:
+    """That part of the engine's state, without the rest."""
+    return connection.scalar(sa.select(table.c.engine["expiries"]).where(table.c.app == app)) or {}
+
+
+def levels_state(connection: sa.Connection, app: str) -> dict[str, Any]:
+    return connection.scalar(sa.select(table.c.levels).where(table.c.app == app)) or {}
 
 
 def claim(connection: sa.Connection, app: str, revision: int) -> bool:

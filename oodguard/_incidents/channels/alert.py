@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from oodguard._core.settings.alerts import Channel, Severity
 
@@ -41,6 +41,8 @@ class Alert:
     summary: str
     facts: Mapping[str, str] = field(default_factory=dict)
     next_step: str | None = None
+    answers: Mapping[str, Any] | None = None
+    """Of an incident: whether they suffer, as its JSON gives it. `facts` has it in words."""
     link: str | None = None
     started_at: datetime
     ended_at: datetime | None = None

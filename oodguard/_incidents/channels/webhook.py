@@ -44,6 +44,7 @@ class Webhook(Notifier):
 def _payload(alert: Alert) -> dict[str, object]:
     return {name: getattr(alert, name) for name in _TEXT_FIELDS} | {
         "facts": dict(alert.facts),
+        "answers": alert.answers,
         "examples": alert.content.examples,
         "started_at": alert.started_at.isoformat(),
         "ended_at": alert.ended_at and alert.ended_at.isoformat(),

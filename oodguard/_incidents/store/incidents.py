@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from oodguard._core.store import apps
 from oodguard._core.store.schema import Key, UtcTime, metadata
+from oodguard._incidents.answers import Answers
 from oodguard._incidents.incident import Evidence, Incident, NewTraffic
 from oodguard._trace.records import Period
 
@@ -84,6 +85,6 @@ def _fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[Incident]:
 
 
 def _from_row(row: dict[str, Any]) -> Incident:
-    del row["answers"]
+    row["answers"] = Answers.from_dict(row["answers"] or {})
     row["new_traffic"] = row["new_traffic"] and NewTraffic(**row["new_traffic"])
     return Incident(evidence=Evidence.from_dict(row.pop("evidence")), **row)

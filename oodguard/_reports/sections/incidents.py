@@ -15,7 +15,7 @@ from oodguard._core.documents.blocks import (
 from oodguard._core.formatting import counted
 from oodguard._core.periods import span_in_words
 from oodguard._incidents.alerts import incident_link
-from oodguard._incidents.incident import ENDINGS, Incident
+from oodguard._incidents.incident import CLOCK_KINDS, ENDINGS, Incident
 from oodguard._incidents.incidents import details
 from oodguard._incidents.nearby_deploys import deploy_in_words
 from oodguard._incidents.store import incidents
@@ -30,7 +30,9 @@ def section(scope: ReportScope) -> Section:
     with scope.workspace.database.read() as connection:
         found = incidents.during(connection, scope.app, scope.span.period)
         before = incidents.during(connection, scope.app, scope.span.previous.period)
-    found.sort(key=lambda each: (each.resolved_at is not None, each.severity != "page"))
+    found.sort(
+        key=lambda each: (bool(each.resolved_at), not each.is_harmful, each.severity != "page")
+    )
     figures = Figures.keyed(
         incidents=Figure("Incidents", len(found), len(before) if scope.last else None),
         pages=Figure("Pages", _pages(found), _pages(before) if scope.last else None),
@@ -62,9 +64,10 @@ def _describe(scope: ReportScope, incident: Incident) -> Examples:
     lines = (
         f"{incident.severity.capitalize()}. Began {scope.span.when(incident.onset)} and {course}.",
         evidence.size,
+        f"Answers: {incident.answers}",
         *(f"Involves {field} {value}" for field, value in evidence.without_tag_values().items()),
         *(f"Deploy: {deploy_in_words(deploy, incident)}" for deploy in seen.deploys),
-        "" if incident.resolved_at else f"Next: {evidence.next_step}",
+        "" if incident.resolved_at else f"Next: {incident.next_step}",
     )
     return Examples(
         f"Incident {incident.id}: {incident.title}",
@@ -80,10 +83,19 @@ def _findings(scope: ReportScope, found: Sequence[Incident]) -> Iterator[Takeawa
     unresolved = [each for each in found if each.resolved_at is None]
     for each in unresolved[:_MOST_NAMED]:
         since = scope.span.when(each.onset)
-        text = f"{each.title}: incident {each.id} has been open since {since}."
+        text = f"{each.title}: incident {each.id} has been open since {since}.{_answers(each)}"
         yield Takeaway("needs_action", text)
     if unnamed := len(unresolved[_MOST_NAMED:]):
         yield Takeaway("needs_action", f"Also open: {counted(unnamed, 'more incident')}.")
-    if ended := [each for each in found if each.resolved_at]:
+    harmful = [each for each in found if each.resolved_at and each.is_harmful][:_MOST_NAMED]
+    for each in harmful:
+        yield Takeaway(
+            "changed", f"{each.title}: incident {each.id} came and went.{_answers(each)}"
+        )
+    if ended := [each for each in found if each.resolved_at and each not in harmful]:
         titles = "; ".join(dict.fromkeys(each.title.lower() for each in ended))
         yield Takeaway("changed", f"{counted(len(ended), 'incident')} came and went ({titles}).")
+
+
+def _answers(incident: Incident) -> str:
+    return "" if incident.kind in CLOCK_KINDS else f" Answers: {incident.answers}"

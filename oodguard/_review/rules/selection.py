@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodguard._core.vectors import Vectors
+from oodguard._incidents.incident import NEW_TRAFFIC_SHARE
 
 Keys = NDArray[np.int64]
 
@@ -41,13 +42,18 @@ def allowance(budget: int, sample_share: float, arrived: int, expected: float) -
 
 
 def draw_sample(
-    suspects: Keys, quiet: Keys, size: int, rng: np.random.Generator
+    suspects: Keys, quiet: Keys, size: int, rng: np.random.Generator, new: Collection[int] = ()
 ) -> dict[int, float]:
-    """At most `size` keys, each with the chance that it had. No key has a chance of 0."""
+    """At most `size` keys, each with the chance that it had. No key has a chance of 0.
+
+    `new` are those of an input drift's traffic, which join the suspects and raise their share.
+    """
     total = len(suspects) + len(quiet)
     if not (size := min(size, total)):
         return {}
-    share = max(_LEAST_SUSPECT_SHARE, len(suspects) / total)
+    is_new = np.isin(quiet, [*new])
+    suspects, quiet = np.append(suspects, quiet[is_new]), quiet[~is_new]
+    share = max(NEW_TRAFFIC_SHARE if new else _LEAST_SUSPECT_SHARE, len(suspects) / total)
     due = max(min(size * share, len(suspects)), size - len(quiet))
     # Rounding at random keeps the chances exact, even where there is room for one item only.
     count = math.floor(due + rng.random())

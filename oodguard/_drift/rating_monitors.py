@@ -1,0 +1,134 @@
+"""Running each app's monitors on its ratings, and weighing its incidents as those come in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import reduce
+
+from sqlalchemy import Connection
+
+from oodguard._core.leases import lease
+from oodguard._core.store.apps import App
+from oodguard._core.workspace import Workspace
+from oodguard._drift.episodes.rated import RatedNews, RatedTracker
+from oodguard._drift.store import monitor_states
+from oodguard._drift.stored_stream import StoredStream
+from oodguard._incidents.incident import CLOCK_KINDS, RATED_KINDS, Incident
+from oodguard._incidents.incidents import record
+from oodguard._incidents.store import incidents
+from oodguard._incidents.stored_harm import weigh
+from oodguard._ingest.store import traces
+from oodguard._scoring.baselines import load_baseline
+from oodguard._scoring.store import ratings
+from oodguard._trace.records import Period
+
+# The state is saved with each batch, so a backlog goes faster in large ones.
+_BATCH = 5_000
+
+
+def monitor_ratings(workspace: Workspace, app: App, now: datetime) -> int:
+    with workspace.database.read() as connection:
+        position = monitor_states.progress(connection, app.name).position
+        if not (ratings.unread(connection, app.name, position, 1) or _outdated(connection, app)):
+            return 0
+    with lease(workspace, f"monitors/{app.name}") as held:
+        return _read(workspace, app, now) if held else 0
+
+
+def _outdated(connection: Connection, app: App) -> list[Incident]:
+    """Those that the active baseline may accept."""
+    unresolved = incidents.unresolved(connection, app.name)
+    return [i for i in unresolved if i.kind in RATED_KINDS and i.baseline != app.baseline]
+
+
+def _read(workspace: Workspace, app: App, now: datetime) -> int:
+    """One batch. A rating waits until the monitors have read its trace, so that those of a log
+    come in order of time, whatever that of its rows."""
+    baseline = load_baseline(workspace, app.name, app.baseline)
+    budget = workspace.settings.monitors.false_incidents_per_month
+    with workspace.database.read() as connection:
+        progress = monitor_states.progress(connection, app.name)
+        state = monitor_states.levels_state(connection, app.name)
+        rows = ratings.unread(connection, app.name, progress.position, _BATCH + 1)
+        still_open = {each.id for each in incidents.unresolved(connection, app.name)}
+    rows, more = rows[:_BATCH], rows[_BATCH:]
+    tracker, stream = (
+        RatedTracker(baseline, state, budget=budget),
+        StoredStream(workspace, app.name),
+    )
+    ids: dict[str, int] = state.setdefault("incidents", {})
+    for number in [number for number, key in ids.items() if key not in still_open]:
+        del ids[number]  # Someone has resolved it.
+        tracker.dismiss(number)
+    news = tracker.advance(ratings.of_the_traffic(rows), stream, stream.calls_between)
+
+    with workspace.database.write() as connection:
+        if not monitor_states.claim(connection, app.name, progress.revision):
+            return 1
+        ratings.mark_read(connection, rows)
+        keeper = _Keeper(workspace, connection, tracker, ids, now, caught_up=not more)
+        for number in dict.fromkeys(each.number for each in news):
+            keeper.apply(number, [each for each in news if each.number == number])
+        since = rows[0].time if rows else now
+        for each in incidents.during(connection, app.name, Period(since)):
+            keeper.weigh_again(each.id, baseline.version)
+        monitor_states.save(connection, app.name, levels=state)
+    return max(len(rows), 1)
+
+
+@dataclass(frozen=True, slots=True)
+class _Keeper:
+    """Keeps the stored incidents in step with a batch of ratings."""
+
+    workspace: Workspace
+    connection: Connection
+    tracker: RatedTracker
+    ids: dict[str, int]
+    """Of the open episodes' incidents, by number."""
+    now: datetime
+    caught_up: bool
+    """If not, what is still unread may show that a harm is over."""
+
+    def apply(self, number: str, news: Sequence[RatedNews]) -> None:
+        old = incidents.find(self.connection, self.ids.get(number, 0), lock=True)
+        if old and old.resolved_at:
+            if number not in self.tracker.episodes:
+                del self.ids[number]
+            return
+        new = reduce(lambda known, each: each.applied_to(known), news, old)
+        assert new, "there is news"
+        if not old and new.resolved_at:  # People hear that it opened, and then that it ended.
+            opened = replace(new, resolved_at=None, resolved_row=None, resolution=None)
+            old = self._record(None, replace(opened, answers=self._weighed(new).answers))
+            new = replace(new, id=old.id, revision=old.revision, answers=old.answers)
+        self.ids[number] = self._record(old, self._weighed(new, number)).id
+        if new.resolved_at:
+            del self.ids[number]
+
+    def weigh_again(self, key: int, version: int) -> None:
+        """Verdicts may come after an incident has ended, and then alert nobody."""
+        old = incidents.find(self.connection, key, lock=True)
+        if not old or old.kind in CLOCK_KINDS:
+            return
+        number = next((number for number, own in self.ids.items() if own == key), None)
+        new = self._weighed(replace(old, baseline=version) if number else old, number)
+        if old.resolved_at:
+            incidents.update(self.connection, new)
+        elif new != old:
+            self._record(old, new)
+
+    def _weighed(self, incident: Incident, number: str | None = None) -> Incident:
+        may_page = self.caught_up and self._goes_on(incident, number)
+        return weigh(self.connection, incident, self.tracker.usual, may_page=may_page)
+
+    def _goes_on(self, incident: Incident, number: str | None) -> bool:
+        if incident.resolved_at or incident.severity == "page":
+            return False
+        if number:
+            newest = traces.newest_time(self.connection, incident.app, Period(until=self.now))
+            return self.tracker.goes_on(number, newest)
+        # One with an expiry has only been seen in late traces.
+        return str(incident.id) not in monitor_states.expiries(self.connection, incident.app)
+
+    def _record(self, old: Incident | None, new: Incident) -> Incident:
+        return record(self.workspace, self.connection, old, new, self.now)
