@@ -10,6 +10,8 @@ from oodguard._core.apps import app_flag
 from oodguard._core.formatting import counted
 from oodguard._core.periods import ago
 from oodguard._core.workspace import Workspace
+from oodguard._drift.episodes.rated import unwatched
+from oodguard._drift.store import monitor_states
 from oodguard._ingest.drops import MENDS, is_lost, known_reason
 from oodguard._ingest.store import drops, rejected, traces
 from oodguard._scoring.baselines import active_baseline, embedder_for
@@ -114,6 +116,11 @@ def baseline(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
             for name in ("latency", "cost"):
                 if not active.fitted.measures.fitted.get(name):
                     yield from _unwatched(workspace, app.app, name, now)
+            with workspace.database.read() as connection:
+                reasons = [*unwatched(monitor_states.levels_state(connection, app.app))]
+            if reasons:
+                message = f"Not all ratings of app '{app.app}' are watched: {'; '.join(reasons)}."
+                yield CheckResult("note", message)
 
 
 def _unwatched(workspace: Workspace, app: str, name: str, now: datetime) -> Iterator[CheckResult]:
