@@ -27,7 +27,7 @@ class LangfuseFormat:
         parent = mapping(record.get("trace")) or record
         calls = [each for each in _observations(record) if _type(each) == "GENERATION"]
         # A score of the whole trace goes to the call that ended it.
-        last = max(reversed(calls), key=lambda each: str(each.get("startTime")), default={})
+        last = max(reversed(calls), key=lambda each: str(each.get("startTime")), default=parent)
         scores: dict[str, list[Mapping[str, Any]]] = {}
         listed = () if _is_observation(record) else items(parent.get("scores"))
         for score in map(mapping, listed):

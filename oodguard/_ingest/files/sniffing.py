@@ -17,6 +17,7 @@ from oodguard._ingest.rows.record import Record
 from oodguard._trace.errors import InputError
 
 _SEPARATOR = re.compile(r"[,;\t|]")
+_HEADER = re.compile(r'(?!\d)(?:[\w .@"()-]{0,60}[,;\t|])++[\w .@"()-]{1,60}')
 _JSON_START = re.compile(r'\{\s*(?:["}\']|$)|\[\s*(?:[{\["\]]|$)')
 
 
@@ -35,7 +36,7 @@ def records_in(
             )
         head = _head_text(stream, encoding)
         text = open_text(stream, encoding)
-        match _kind_of(head, field_map, note):
+        match _kind_of(head, is_row, note, is_mapped="prompt" in field_map.columns):
             case "lines":
                 yield from read_lines(bounded_lines(text))
             case "document":
@@ -63,7 +64,7 @@ def _head_text(stream: Peeked, encoding: str) -> str:
 
 
 def _kind_of(
-    head: str, field_map: FieldMap, note: Callable[[str], None]
+    head: str, is_row: Callable[[Any], bool], note: Callable[[str], None], *, is_mapped: bool
 ) -> Literal["lines", "document", "table"]:
     """JSON Lines, other JSON, or CSV and the like."""
     stripped = (line.strip(" \t\x1e\ufeff\xa0") for line in head.split("\n"))
@@ -76,8 +77,7 @@ def _kind_of(
         return "lines"
     start = next((n for n, line in enumerate(lines) if _JSON_START.match(line)), None)
     if start is None:
-        by_number = field_map.columns.get("prompt", "").isdigit()
-        return "lines" if not by_number and _is_a_text_log(lines) else "table"
+        return "lines" if _is_a_text_log(lines, is_row, is_mapped=is_mapped) else "table"
     first, *rest = lines[start:]
     if start and _is_in_a_table(lines[:start], lines[start:]):
         return "table"
@@ -90,14 +90,13 @@ def _kind_of(
     return "document" if opens_more or all(line[0] in '"}]' for line in rest[:1]) else "lines"
 
 
-def _is_a_text_log(lines: list[str]) -> bool:
+def _is_a_text_log(lines: list[str], is_row: Callable[[Any], bool], *, is_mapped: bool) -> bool:
     """Whether objects follow a logger's words, and are not the last column under a header."""
-    logged = [logged_line(line) is not None for line in lines]
-    if not any(logged):
+    logged = {n: record for n, line in enumerate(lines) if (record := logged_line(line))}
+    if not logged or any(map(_names_the_prompt, lines[: min(logged)])):
         return False
-    above = lines[: logged.index(True)]
-    is_headed = len(above) == 1 and re.search(r"[\t|;]", above[0]) and all(logged[1:])
-    return not (is_headed or any(map(_names_the_prompt, above)))
+    is_headed = 0 not in logged and _HEADER.fullmatch(lines[0]) is not None
+    return not is_headed and (not is_mapped or any(is_row(r.value) for r in logged.values()))
 
 
 def _is_in_a_table(above: list[str], lines: list[str]) -> bool:

@@ -22,6 +22,7 @@ _DEEPEST = 5
 # Each is tried as a row, so a record of a million small objects is not looked through.
 _MOST_OBJECTS = 200
 _LONGEST_LEAD = 1000
+_AFTER = re.compile(r"(?:[\s\x00]|\x1b\[[\d;]{0,9}m)*+")  # A terminal's colour may end there.
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?")
 # Web servers and databases log a `request`, a `query` and an `input` too.
 _CERTAIN = ("prompt", "question", "user", "messages", "conversation")
@@ -35,9 +36,10 @@ def object_in(cell: Any) -> Record | None:
     """
     if not isinstance(cell, str):
         return cell if isinstance(cell, Mapping) else None
-    if (start := cell.find("{", 0, _LONGEST_LEAD)) < 0 or not cell.rstrip().endswith("}"):
+    start, end = cell.find("{", 0, _LONGEST_LEAD), cell.rfind("}") + 1
+    if start < 0 or not _AFTER.fullmatch(cell, end):
         return None
-    if not isinstance(found := values.revived(cell[start:].rstrip()), Mapping):
+    if not isinstance(found := values.revived(cell[start:end]), Mapping):
         return None
     time = _TIME.search(cell, 0, start)
     return _merged({"logged_at": time[0].replace(",", ".")}, found) if time else found

@@ -9,6 +9,7 @@ from oodguard._ingest.rows.bodies import reply_body
 from oodguard._ingest.rows.envelopes import object_in
 from oodguard._ingest.rows.names import usual_field
 from oodguard._ingest.rows.notes import listed
+from oodguard._trace.payloads.fields import from_json
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # What the words in a column's name say of it.
@@ -36,6 +37,8 @@ def no_prompt(record: Mapping[Any, Any], mapped: str | None) -> str:
     leaves = dict(_leaves(record, "", _DEEPEST))
     if not leaves:
         return "the row is empty"
+    if torn := next((path for path, cell in leaves.items() if _is_torn(cell)), None):
+        return f"the JSON in {torn[:60]!r} is not valid. If it was cut short, log it whole"
     problem = f"there is no column {mapped!r}" if mapped else "no column is named like a prompt"
     if any(path.count(" ") > 2 or path.endswith(("?", ".")) for path in leaves):
         wordy = [number for number, path in enumerate(leaves, start=1) if _is_prose(path)]
@@ -68,6 +71,10 @@ def _evident(leaves: Mapping[str, Any]) -> list[str]:
 
 def _meanings(path: str) -> set[str | None]:
     return {_MEANINGS.get(word.lower()) for word in _WORD.findall(path[:200])}
+
+
+def _is_torn(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.startswith('{"') and from_json(cell) is cell
 
 
 def _is_prose(cell: Any) -> bool:

@@ -27,7 +27,7 @@ def as_otlp(row: Mapping[Any, Any]) -> dict[str, Any]:
         for name, cell in _flattened(str(column).removeprefix("attributes").lstrip("."), value)
     }
     own = {column for column in map(str, row) if not column.startswith("attributes")}
-    attributes = {_KIND: cells.get("span_kind", "")}
+    attributes = {_KIND: cells.get("span_kind", "").strip()}
     attributes |= {name: cell for name, cell in cells.items() if name not in own}
     span = {
         "name": cells.get("name"),

@@ -116,7 +116,7 @@ def revived(value: Any) -> Any:
         with suppress(ValueError):
             value = json.loads(value)
     parsed = structured(value)
-    return from_repr(parsed) if isinstance(parsed, str) else parsed
+    return from_repr(parsed.strip()) if isinstance(parsed, str) else parsed
 
 
 def listed(value: Any) -> Sequence[Any]:

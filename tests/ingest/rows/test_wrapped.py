@@ -67,6 +67,8 @@ ENVELOPES = {
     "the inner time wins": lines({"timestamp": 1e9, "log": json.dumps(CALL | {"ts": STAMP})}),
     "twice encoded": json.dumps(json.dumps(CALL | {"ts": STAMP})),
     "python's logging": f"Starting up\n2026-03-01 12:00:00,000 INFO app: {TEXT}\n",
+    "in colour": lines(docker(f"\x1b[32mINFO {TEXT}\x1b[0m\n")),
+    "a table with tabs": f"ts\tline\n{STAMP}\t{TEXT}\n",
     "lambda": f"{STAMP}\t8f5\tINFO\t{TEXT}\n",
     "compose": f"app-1  | {json.dumps(CALL | {'ts': STAMP})}\n",
     "kubernetes": f"{STAMP} stdout F {TEXT}\n",
@@ -85,6 +87,17 @@ def test_a_call_inside_an_envelope(read, name):
 def test_a_format_inside_an_envelope(read, record):
     [call] = read(table({"@timestamp": STAMP, "@message": json.dumps(record)}))
     assert (call.system, call.prompt, call.answer, call.time) == ("Be brief.", "2 + 2?", "4", TIME)
+
+
+def test_a_prompt_that_ends_with_json_does_not_make_its_file_a_log(read):
+    said = 'Parse this: {"prompt": "a"}'
+    for log, *flags in [("prompt\n",), ("text\n", "prompt=text"), ("", "prompt=1")]:
+        assert [call.prompt for call in read(log + said, *flags)] == [said]
+
+
+def test_a_call_that_was_cut_short_in_its_envelope_is_named_so(read):
+    _, torn = read(lines(docker(f"{TEXT}\n"), docker(TEXT[:40])))
+    assert "the JSON in 'log' is not valid" in torn.reason
 
 
 def test_map_reaches_inside_an_envelope(read):
