@@ -83,14 +83,17 @@ def _revise(
     links.update(connection, {o.key: calls[o.identity] for o, _ in pairs if o.identity in calls})
     merged |= {name: call.trace for name, call in calls.items() if call.trace}
     kept = without_erased_words(connection, [*map(redactor(workspace).trace, merged.values())])
-    changes, stale = {}, []
+    changes, stale, named = {}, [], {}
     for (old, _), trace in zip(pairs, kept, strict=True):
         if changed := {n for n in _REWRITTEN if getattr(trace, n) != getattr(old.trace, n)}:
             fields = present_fields(trace) | {"time": trace.time}
             changes[old.key] = {name: fields.get(name) for name in _REWRITTEN}
             stale += [old.key] if has_text(trace) and changed.difference(_UNMEASURED) else []
+            named |= {old.key: trace} if "response_id" in changed else {}
     traces.rewrite(connection, app, changes)
     span_calls.mark_revised(connection, app, {*stale} - pending.free(connection, stale))
+    if named:  # Feedback that came early may know them only by that id.
+        workspace.hooks.on_admitted(connection, app, named)
     scores = [
         Score(app=app, trace_id=str(new.id), time=datetime.now(UTC), name=name, value=value)
         for old, new in pairs

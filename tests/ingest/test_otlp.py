@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 
 from oodguard._ingest.otlp import wire
+from oodguard._ingest.otlp.conventions.registry import CONVENTIONS
 from oodguard._ingest.sources import read_records
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Trace
@@ -83,6 +84,56 @@ VERCEL = COUNTED | {
     "ai.response.text": "4",
 }
 
+MLFLOW = {
+    "mlflow.spanType": '"LLM"',
+    "mlflow.spanInputs": json.dumps(samples.REQUEST),
+    "mlflow.spanOutputs": '"4"',
+    "mlflow.llm.model": '"m"',
+    "mlflow.chat.tokenUsage": '{"input_tokens": 3, "output_tokens": 9}',
+}
+ADK = COUNTED | {
+    "gcp.vertex.agent.llm_request": json.dumps(
+        {
+            "config": {"system_instruction": "Be brief."},
+            "contents": [{"role": "user", "parts": [{"text": "2 + 2?"}]}],
+        }
+    ),
+    "gcp.vertex.agent.llm_response": json.dumps(
+        {"content": {"role": "model", "parts": [{"text": "Add.", "thought": True}, {"text": "4"}]}}
+    ),
+}
+EVENTS = [{"event.name": f"gen_ai.{each['role']}.message", **each} for each in samples.MESSAGES]
+THOUGHT = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Add."}]}
+RESPONSES_EVENTS = [
+    {"event.name": "gen_ai.unknown", "role": "assistant", "content": "See JSON", "data": THOUGHT},
+    {"event.name": "gen_ai.assistant.message", "role": "assistant", "content": "4"},
+]
+CHOICES = [
+    {"event.name": "gen_ai.choice", "index": 0, "message": samples.MESSAGE},
+    {"event.name": "gen_ai.choice", "index": 1, "message": {"content": "5"}},
+]
+SAMPLES = {
+    "GenAI": [GENAI, LITELLM_PROXY, GENAI | {"gen_ai.operation.name": "a_new_operation"}],
+    "OpenLLMetry": [OPENLLMETRY],
+    "OpenInference": [
+        OPENINFERENCE | REASONING_PART,
+        OPENINFERENCE | {"output.value": json.dumps(samples.RESPONSE)},
+    ],
+    "Vercel AI SDK": [VERCEL],
+    "Langfuse": [LANGFUSE],
+    "LangSmith": [LANGSMITH],
+    "MLflow": [MLFLOW | {"mlflow.spanOutputs": json.dumps(samples.RESPONSE)}],
+    "Google ADK": [ADK],
+    "Logfire": [
+        COUNTED | {"events": json.dumps(EVENTS + CHOICES)},
+        COUNTED | {"events": json.dumps(EVENTS + RESPONSES_EVENTS)},
+        COUNTED
+        | {
+            "request_data": json.dumps(samples.REQUEST),
+            "response_data": json.dumps({"message": samples.MESSAGE}),
+        },
+    ],
+}
 
 Read = namedtuple("Read", "calls reasons")
 
@@ -115,19 +166,11 @@ def only_trace(*spans):
     return call
 
 
-@pytest.mark.parametrize(
-    "attributes",
-    [
-        GENAI,
-        OPENLLMETRY,
-        OPENINFERENCE | REASONING_PART,
-        OPENINFERENCE | {"output.value": json.dumps(samples.RESPONSE)},
-        LANGFUSE,
-        LANGSMITH,
-        LITELLM_PROXY,
-        VERCEL,
-    ],
-)
+def test_every_convention_has_a_sample():
+    assert {each.name for each in CONVENTIONS} == SAMPLES.keys()
+
+
+@pytest.mark.parametrize("attributes", [each for some in SAMPLES.values() for each in some])
 def test_spans_from_the_real_sdk(attributes, sdk):
     tracer, request = sdk
     with tracer.start_as_current_span("GET /", attributes={"session.id": "s1", "user.id": "u1"}):
@@ -217,12 +260,81 @@ def test_langfuses_counts_show_reasoning_that_it_did_not_keep(usage):
     assert (trace.reasoning_kind, trace.reasoning_tokens, trace.output_tokens) == ("hidden", 7, 9)
 
 
+def test_vercels_metadata_names_the_owners_and_its_outer_span_is_no_call():
+    named = {"ai.telemetry.metadata.thread_id": "t", "ai.telemetry.metadata.userId": 7}
+    outer = span(VERCEL | {"ai.operationId": "ai.streamText"}, spanId="01" * 8)
+    trace = only_trace(outer, span(VERCEL | named | {"ai.operationId": "ai.streamText.doStream"}))
+    assert (trace.session, trace.user) == ("t", "7")
+
+
+def test_openinferences_tool_calls_among_the_contents():
+    item = "llm.output_messages.0.message.contents.1."
+    call = {"message_content.type": "tool_use", "tool_call.function.name": "add"}
+    call |= {"tool_call.function.arguments": '{"a":1}'}
+    trace = only_trace(span(OPENINFERENCE | {item + name: each for name, each in call.items()}))
+    assert (trace.answer, trace.tool_calls) == ("4", ({"name": "add", "arguments": '{"a": 1}'},))
+
+
+def test_mlflows_values_are_json_and_its_chunks_keep_the_reasoning():
+    trace = only_trace(span(MLFLOW | {"session.id": '"s"'}))
+    assert (trace.answer, trace.model, trace.session, trace.output_tokens) == ("4", "m", "s", 9)
+    unfollowed = {"mlflow.spanOutputs": '"<anthropic.Stream object at 0x7f5e945dc210>"'}
+    assert only_trace(span(MLFLOW | unfollowed)).answer is None
+    chunks = [{"choices": [{"delta": each}]} for each in ({"reasoning": "Add."}, {"content": "4"})]
+    events = [span({"mlflow.chunk.value": json.dumps(c)}, name="mlflow.chunk.item") for c in chunks]
+    assert only_trace(span(MLFLOW, events=events)).reasoning == "Add."
+    assert only_trace(span(MLFLOW, events=events[:1], droppedEventsCount=1)).answer == "4"
+
+
+@pytest.mark.parametrize("has_body", [False, True])
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("keeps_first", [False, True])
+def test_a_span_cut_by_the_attribute_limit_never_gives_an_old_turn(
+    has_body, backwards, keeps_first
+):
+    chat = [{"role": ("user", "assistant")[n % 2], "content": f"Turn {n}"} for n in range(9)]
+    flat = [
+        (f"llm.input_messages.{n}.message.{name}", value)
+        for n, message in enumerate(chat)
+        for name, value in message.items()
+    ]
+    body = [("input.value", json.dumps({"messages": chat}))] * has_body
+    pairs = [("openinference.span.kind", "LLM"), *body, *flat[:: -1 if backwards else 1]]
+    pairs += [("output.value", "Done."), ("llm.model_name", "m")]
+    for limit in range(4, len(pairs)):
+        kept = dict(pairs[:limit] if keeps_first else pairs[-limit:])
+        calls, reasons = decoded(span(kept, droppedAttributesCount=len(pairs) - limit))
+        if "input.value" in kept:
+            assert [len(call.history) for call in calls] == [8]
+        else:
+            assert all("oodguard.incomplete" in call.tags for call in calls)
+        assert [call.prompt for call in calls] == ["Turn 8"] or "COUNT_LIMIT" in reasons[0]
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"acme.llm.model": "m", "acme.llm.prompt": "Why?"},
+        {"mlflow.spanType": '"CHAT_MODEL"'},
+        {"gen_ai.operation.name": "converse", "gen_ai.request.model": "m"},
+        {"gen_ai.request.model": "m", "gcp.vertex.agent.llm_request": "{}"},
+    ],
+)
+def test_what_looks_like_a_call_and_cannot_be_read_is_named(attributes):
+    calls, [reason] = decoded(span(attributes, name="ask the model"))
+    assert not calls
+    assert "span 'ask the model'" in reason
+
+
 def test_agents_and_embeddings_are_skipped():
     found = decoded(
         span(GENAI | {"gen_ai.operation.name": "invoke_agent"}),
         span(OPENLLMETRY | {"llm.request.type": "embedding"}),
         span(OPENINFERENCE | {"openinference.span.kind": "CHAIN"}),
         span(LANGSMITH | {"langsmith.span.kind": "prompt"}),
+        span(MLFLOW | {"mlflow.spanType": '"EMBEDDING"'}),
+        span(GENAI | {"logfire.span_type": "pending_span"}),
+        span({"car.model": "T", "http.method": "GET"}),
         span(LITELLM_PROXY | {"gen_ai.operation.name": "aembedding"}),
     )
     assert found == ([], [])

@@ -34,6 +34,8 @@ class Assembly:
         self._traces: dict[str, dict[str, dict[str, Step]]] = {}
         """By the ids of the trace and the span, and the piece."""
         self._layers = Layers()
+        self._evaluated: dict[str, None] = {}
+        """The traces that may have an evaluation."""
         self._new: list[Step] = []
         self._said: dict[Key, Trace] = {}
         self._above = cache(self._ancestors)
@@ -46,11 +48,14 @@ class Assembly:
             )
             if isinstance(step, Layer):
                 self._layers.put(step)
+            elif isinstance(step, Evaluation):
+                self._evaluated[step.trace_id] = None
 
     def add(self, export: Export) -> None:
-        """A step that is known already is a retry, but an evaluation may have been done again."""
+        """A step that its app has had is a retry, but an evaluation may have been done again."""
         for step in export.steps:
-            if step.piece not in self._pieces(step.key) or isinstance(step, Evaluation):
+            known = self._pieces(step.key).get(step.piece)
+            if not known or known.app != step.app or isinstance(step, Evaluation):
                 self.restore([step])
                 self._new.append(step)
                 if isinstance(step, Layer):
@@ -77,19 +82,27 @@ class Assembly:
         spans = [span for key in keys if isinstance(span := self._span(key), Layer)]
         read = {span.key: trace for span in spans if (trace := self._read(span, recall))}
         self._place(read, touched)
-        read = self._reached(new, read, recall) | read
-        supplies, calls = Supplies(self.steps(Step, touched)), []
         roots = {step.trace_id: step for step in self.steps(Frame, touched) if _is_naming(step)}
-        for key, trace in read.items():
-            span = self._layer(key)
-            trace = self._owned(supplies.joined(trace, span), span, roots.get(span.trace_id))
-            calls.append((span, replace(trace, id=SpanId(span.call))))
+        if late := [span for span in self._reached(new, roots) if span.key not in read]:
+            known = recall(late)
+            read |= {s.key: _unjoined(known[s.call], s) for s in late if s.call and s.call in known}
+        supplies, calls = Supplies(self.steps(Step, touched)), []
+        for key, own in read.items():
+            self.restore([span := self._owned(self._layer(key), roots)])
+            session, user = (
+                stated_session(own) or span.session or own.session,
+                own.user or span.user,
+            )
+            call = replace(own, id=SpanId(span.call), session=session, user=user)
+            calls.append((span, supplies.joined(call, span)))
         return sorted(calls, key=lambda call: (call[0].call != call[0].own_id, call[0].start))
 
     def scores(self) -> Iterator[tuple[Evaluation, Layer | None]]:
         """Each evaluation, with the span of the call that it is of, if that has come."""
         last: dict[str, dict[str, Layer]] = {}
-        for score in self.steps(Evaluation):
+        scores = [*self.steps(Evaluation, self._evaluated)]
+        self._evaluated = dict.fromkeys(score.trace_id for score in scores)
+        for score in scores:
             if score.trace_id not in last:
                 spans = sorted(self.steps(Layer, [score.trace_id]), key=attrgetter("end"))
                 last[score.trace_id] = {up: s for s in spans if s.call for up in self._above(s.key)}
@@ -156,33 +169,26 @@ class Assembly:
         for key in dict.fromkeys(span.key for span in (*spans, *named) if span.unread):
             place(self._layer(key), None)
 
-    def _reached(self, new: list[Step], read: Collection[Key], recall: Recall) -> dict[Key, Trace]:
-        """The earlier calls that a tool, a retriever or an owner's name has come too late for."""
+    def _reached(self, new: list[Step], roots: Mapping[str, Frame]) -> Iterator[Layer]:
+        """The spans of calls that a tool, a retriever or an owner's name may have come late for."""
         supplied: dict[str, int] = {}
-        naming = {(s.trace_id, f) for s in new for f in ("session", "user") if getattr(s, f)}
         for step in new:
             if isinstance(step, Supply):
                 supplied[step.trace_id] = min(step.end, supplied.get(step.trace_id, step.end))
-        spans = [
-            span
-            for span in self.steps(Layer, {*supplied, *(trace_id for trace_id, _ in naming)})
-            if span.asked and span.key not in read
-            if supplied.get(span.trace_id, span.start + 1) <= span.start
-            or any(
-                (span.trace_id, f) in naming and not getattr(span, f) for f in ("session", "user")
-            )
-        ]
-        calls = recall(spans) if spans else {}
-        return {s.key: _unjoined(calls[s.call], s) for s in spans if s.call and s.call in calls}
+        for span in self.steps(Layer, dict.fromkeys(step.trace_id for step in new)):
+            is_supplied = supplied.get(span.trace_id, span.start + 1) <= span.start
+            if span.asked and (is_supplied or self._owned(span, roots) is not span):
+                yield span
 
-    def _owned(self, trace: Trace, span: Layer, root: Frame | None) -> Trace:
+    def _owned(self, span: Layer, roots: Mapping[str, Frame]) -> Layer:
         """With the session and the user of the nearest span above it that names them."""
-        session, user = stated_session(trace), trace.user
         above = (self._span((span.trace_id, up)) for up in self._above(span.key))
-        for step in filter(None, (*above, root)):
-            session, user = session or step.session, user or step.user
-        self.restore([replace(span, session=session, user=user)])
-        return replace(trace, session=session or trace.session, user=user)
+        for step in filter(None, (*above, roots.get(span.trace_id))):
+            if (step.session and not span.session) or (step.user and not span.user):
+                span = replace(
+                    span, session=span.session or step.session, user=span.user or step.user
+                )
+        return span
 
     def _use_logs(self, key: Key) -> list[Content]:
         self.restore(replace(each, used=True) for each in self._logs(key))

@@ -38,6 +38,10 @@ class Export:
     loose: list[tuple[str | None, Trace | BadRow]] = field(default_factory=list)
     """What nothing can be joined to, each after the app that it names."""
 
+    def __bool__(self) -> bool:
+        """Whether any of it has to do with a model call."""
+        return bool(self.loose) or not all(isinstance(step, Frame) for step in self.steps)
+
     def change_calls(self, fields: Mapping[str, Any]) -> None:
         self.calls = {key: replace(call, **fields) for key, call in self.calls.items()}
         self.loose = [

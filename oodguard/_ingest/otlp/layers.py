@@ -24,6 +24,8 @@ _INSTANT = 10**9
 _NEAREST = 32
 # Characters. A tracer may cut a long text short.
 _COMPARED = 200
+# LangChain gives a reply these where it has not seen the provider's id.
+_RUN_IDS = ("run-", "lc_run-")
 _REQUEST = ("prompt", "history")
 _REPLY = ("answer", "tool_calls")
 
@@ -87,7 +89,7 @@ def described(layer: Layer, trace: Trace, secret: bytes) -> Layer:
         asked=digest(trace.prompt.rstrip()[-_COMPARED:]),
         answered=digest(*(call["name"] for call in trace.tool_calls), trace.answer or ""),
         model=trace.model,
-        response_id=trace.response_id,
+        response_id=None if (trace.response_id or "").startswith(_RUN_IDS) else trace.response_id,
         failed=trace.status == "failed",
         own_messages=len(trace.history),
         own_passages=bool(trace.passages),

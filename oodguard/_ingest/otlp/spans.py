@@ -109,8 +109,9 @@ def with_request(span: Record, call: LoggedCall) -> tuple[str, Trace]:
         else:
             if why := past_limit(trace):
                 raise ValueError(why)
-            cut = {} if is_whole else {INCOMPLETE_TAG: "attributes"}
-            return convention, replace(trace, tags={**trace.tags, **cut}) if cut else trace
+            if not is_whole or (trace.answer is None and _is_cut(span)):
+                trace = replace(trace, tags={**trace.tags, INCOMPLETE_TAG: "attributes"})
+            return convention, trace
     raise problem or ValueError(f"the call has no user message with text. {_NO_PROMPT_HINT}")
 
 
@@ -121,7 +122,7 @@ def _requests(span: Record) -> Iterator[tuple[str, object, bool]]:
     """
     attributes = span.attributes
     copies = stated(attributes, "request", "input")
-    prefix = count(span.fields.get("droppedAttributesCount")) and _flattened_under(attributes)
+    prefix = _is_cut(span) and _flattened_under(attributes)
     if not prefix:
         yield from ((convention.name, request, True) for convention, request in copies)
         return
@@ -132,6 +133,10 @@ def _requests(span: Record) -> Iterator[tuple[str, object, bool]]:
     if convention.flattened == prefix and _may_lack_its_end(attributes, prefix, flat):
         raise ValueError(_CUT)
     yield convention.name, flat, convention.flattened != prefix
+
+
+def _is_cut(span: Record) -> bool:
+    return bool(count(span.fields.get("droppedAttributesCount")))
 
 
 def _flattened_under(attributes: Attributes) -> str | None:

@@ -141,7 +141,7 @@ class RowReader:
         except Exception as error:  # A format may be anyone's code, and one row sinks no file.
             cause = error if isinstance(error, ValueError) else repr(error)
             raise ValueError(f"not a readable {name} record: {cause}") from None
-        if each is None:
+        if not each:
             self.notes.add("passed over records that hold no model call")
 
     def _parse_time(self, value: Any) -> datetime:

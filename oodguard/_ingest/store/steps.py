@@ -31,6 +31,8 @@ table = sa.Table(
     sa.Index(None, "response_id", "ended"),
 )
 
+# An SDK's batch twice over. It bounds the cost of a load test, whose prompts are all the same.
+_MOST_ALIKE = 1_024
 _SELECT = sa.select(table.c.step)
 _KEY = ["trace_id", "span_id", "piece"]
 
@@ -87,12 +89,13 @@ def alike(connection: sa.Connection, spans: Sequence[Layer | Evaluation]) -> lis
     since = min((span.start for span in spans), default=0) - FARTHEST
     asked = {span.asked for span in spans if isinstance(span, Layer) and span.asked}
     named = {storable_id(span.response_id) for span in spans if span.response_id}
-    wanted = (
-        column.in_(page) & (table.c.ended >= since)
+    latest = _SELECT.where(table.c.ended >= since).order_by(table.c.ended.desc())
+    queries = (
+        latest.where(column.in_(page)).limit(_MOST_ALIKE + len(spans))
         for column, values in ((table.c.asked, asked), (table.c.response_id, named))
         for page in pages(values)
     )
-    return [*_read(connection, wanted)]
+    return [from_json(step) for query in queries for step in connection.scalars(query)]
 
 
 def due(connection: sa.Connection, now: datetime, most: int) -> list[Step]:

@@ -10,6 +10,7 @@ from oodguard._trace.payloads.media import media_mark
 from oodguard._trace.payloads.messages import visible_text
 
 MASK = "__REDACTED__"
+_BODY_KEYS = frozenset({"choices", "stop_reason", "generations"})
 _INPUT = "llm.input_messages."
 
 
@@ -19,11 +20,17 @@ def _request(attributes: Attributes) -> object:
 
 def _reply(attributes: Attributes) -> object:
     # The provider's own body, where it is there too, has reasoning that the messages leave out.
-    body = mapping(attributes.get("output.value"))
-    is_providers = "choices" in body or "stop_reason" in body or body.get("object") == "response"
-    if is_providers and MASK not in attributes.values():
+    body = from_json(attributes.get("output.value"))
+    if _is_reply(body) and MASK not in attributes.values():
         return body
     return [_message(each, "assistant") for each in numbered(attributes, "llm.output_messages.")]
+
+
+def _is_reply(body: object) -> bool:
+    """A provider's or LangChain's, or a list of one message, and not a model's own JSON."""
+    if isinstance(body, dict):
+        return body.get("object") == "response" or not _BODY_KEYS.isdisjoint(body)
+    return [mapping(each).get("role") for each in items(body)] == ["assistant"]
 
 
 def _message(flat: dict[str, Any], role: str) -> dict[str, Any]:
