@@ -193,7 +193,7 @@ RUNS = {
     ),
 }
 # What an outer span says of those in it holds once they have come, as they do before it ends.
-IN_ORDER = {"a score in an agent's span is of its last call"}
+IN_ORDER = {"an agent names the session", "a score in an agent's span is of its last call"}
 
 
 def assert_same(traces, wanted):
