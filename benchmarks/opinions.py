@@ -8,7 +8,10 @@ import json
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import combinations
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+from itertools import chain, combinations
 from pathlib import Path
 from random import Random
 from statistics import fmean, median
@@ -23,6 +26,7 @@ from benchmarks.suspicion_apps import App
 from benchmarks.table import Row, print_table
 from oodguard._core.intervals import Floats
 from oodguard._core.settings.settings import Settings
+from oodguard._core.workspace import Workspace
 from oodguard._evals.opinions.comparing.rules import compare
 from oodguard._evals.opinions.on_request import with_opinions
 from oodguard._evals.probes.perturbations.registry import chosen
@@ -40,6 +44,7 @@ BARS = {"gsm": 0.91, "math-l5": 0.79, "crux": 0.87}
 CHEAP, FOR_ITSELF = "gpt-4o-mini-2024-07-18", "claude-3-haiku-20240307"
 
 _recorded: dict[str, str] = {}
+_kept = ExitStack()
 
 
 def replay(prompt: str) -> str:
@@ -56,20 +61,30 @@ def unmarked(trace: Trace) -> str:
     return trace.reasoning or ""
 
 
-def asked(app: App, replies: Mapping[str, str]) -> tuple[Floats, Floats]:
-    """By call: how far the opinion moved its suspicion, and the disagreement, or NaN for none."""
+@cache
+def workspace() -> Workspace:
+    home = _kept.enter_context(tempfile.TemporaryDirectory())
+    return _kept.enter_context(workspace_for(Settings(home=Path(home))))
+
+
+def asked(app: App, replies: Mapping[str, str], scope: str) -> tuple[Floats, Floats]:
+    """By call: how far the opinion moved its suspicion, and the disagreement, or NaN for none.
+
+    Without their ids, calls of one `scope` share the cache, so that each reply is fetched once.
+    """
     _recorded.update(replies)
-    with tempfile.TemporaryDirectory() as home, workspace_for(Settings(home=Path(home))) as opened:
-        caps = {"daily_calls": 10**6, "daily_tokens": 10**9, "cache_hours": 0}
-        with open_runner(opened, find_target(opened, f"{__name__}:replay", **caps)) as runner:
-            found = [*with_opinions(opened, runner, app.scored, None)]
+    scored = [replace(each, trace=replace(each.trace, id=None)) for each in app.scored]
+    target = find_target(workspace(), f"{__name__}:replay", daily_calls=10**6, daily_tokens=10**9)
+    with open_runner(workspace(), target, scope=scope) as runner:
+        found = [*with_opinions(workspace(), runner, scored, None)]
     assert not runner.halted, runner.halted
     moved = np.array([row.assessment.suspicion for row, _ in found]) - app.suspicion()
     return moved, np.array([opinion.disagreement for _, opinion in found], dtype=float)
 
 
 def from_model(app: App, model: str, spell: Callable[[Trace], str]) -> tuple[Floats, Floats]:
-    return asked(app, {t.prompt: spell(t) for t in suspicion_apps.zeroeval()[app.name, model]})
+    replies = {trace.prompt: spell(trace) for trace in suspicion_apps.zeroeval()[app.name, model]}
+    return asked(app, replies, f"{model} {spell.__name__}")
 
 
 def area(app: App, scores: Floats) -> float:
@@ -110,7 +125,8 @@ def resample_rows(every: Sequence[App]) -> Iterator[Row]:
         at = [n for n, (*_, own) in enumerate(ids) if own == str(sample)]
         others = [by_id[f"{ids[n][0]}/{(sample + 1) % 8}"] for n in at]
         part = App(app.name, app.model, [app.scored[n] for n in at], app.deviations[at])
-        moved[at], disagreement[at] = asked(part, {t.prompt: as_json(t) for t in others})
+        replies = {trace.prompt: as_json(trace) for trace in others}
+        moved[at], disagreement[at] = asked(part, replies, str(sample))
     alone = held_out(app, every)
     scores = {"with one resample": alone + moved, "the trace alone": alone}
     for name, each in (scores | {"the disagreement alone": disagreement}).items():
@@ -159,8 +175,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     seed = parser.parse_args().seed
     every = [*suspicion_apps.reported(seed), *suspicion_apps.others(seed)]
-    met = print_table("Second opinions, by gsm, math-l5 and crux", zeroeval_rows(every))
-    print_table("Beside it", [*resample_rows(every), *lab_rows(seed), *free_text_rows()])
+    with _kept:
+        met = print_table("Second opinions, by gsm, math-l5 and crux", zeroeval_rows(every))
+        print_table("Beside it", chain(resample_rows(every), free_text_rows(), lab_rows(seed)))
     sys.exit(not met)
 
 

@@ -32,7 +32,8 @@ def with_opinions(
         asked = ask(traces, [call_of(trace, runner) for trace in traces], runner, same)
         for row, (opinion, _) in zip(batch, asked, strict=True):
             moved = opinion.late_result.added_to(row)
-            yield replace(moved, assessment=with_risk(model, moved)), opinion
+            moved = replace(moved, assessment=with_risk(model, moved))
+            yield row if opinion.problem else moved, opinion
 
 
 def cost_of_opinions(runner: Runner, rows: Iterable[Scored]) -> Cost:
