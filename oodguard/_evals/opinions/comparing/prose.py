@@ -4,6 +4,7 @@ import re
 
 from oodguard._evals.opinions.comparing.results import BRIEF, closing, mentions, numbers_in, opening
 from oodguard._evals.probes.stability.agreement import Agreement, contradict, is_prose, same_list
+from oodguard._scoring.opinion import PARTLY
 from oodguard._scoring.text.answers import same_answer
 from oodguard._scoring.text.words import word_count
 
@@ -13,6 +14,9 @@ _ALIKE, _UNLIKE = 0.73, 0.44
 # Words: a name, a label or a short phrase.
 _TERSE = 5
 _NAME = re.compile(r"(?<=[a-z,] )\*{0,2}([A-Z][a-z]{2,})")
+_PROGRAM = re.compile(r"```|(?:SELECT|WITH|INSERT|UPDATE|DELETE) |def \w+\(")
+# A sentence with more is a list, and each costs a search of the other answer.
+_MOST_FACTS = 10
 _TRUTHS = ("yes", "no", "true", "false")
 
 
@@ -35,7 +39,13 @@ def as_prose(question: str, answer: str, opinion: str, same: Agreement) -> float
         return 0.0
     if _clash(question, answer, opinion) or (len(long) <= BRIEF and contradict(short, long)):
         return 1.0
-    return min(max((_ALIKE - same.likeness(answer, opinion)) / (_ALIKE - _UNLIKE), 0.0), 1.0)
+    # One sign may change what a program does, and an embedding would hardly notice it.
+    least = PARTLY if _PROGRAM.match(short) and _bare(answer) != _bare(opinion) else 0.0
+    return min(max((_ALIKE - same.likeness(answer, opinion)) / (_ALIKE - _UNLIKE), least), 1.0)
+
+
+def _bare(program: str) -> str:
+    return re.sub(r"```\w*|[\s;]", "", program).casefold()
 
 
 def _found_in(long: str, terse: str) -> bool | None:
@@ -56,7 +66,8 @@ def _clash(question: str, *answers: str) -> bool:
     """
     question = question.replace(",", "")
     for read in (_NAME.findall, numbers_in):
-        new = [{x for x in read(opening(each)) if not mentions(question, x)} for each in answers]
+        said = (read(opening(each))[:_MOST_FACTS] for each in answers)
+        new = [[fact for fact in facts if not mentions(question, fact)] for facts in said]
         told = (
             mentions(other.replace(",", ""), fact)
             for facts, other in zip(new, reversed(answers), strict=True)

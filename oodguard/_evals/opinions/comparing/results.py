@@ -41,6 +41,8 @@ def stated(reply: str) -> str:
         text = boxed[-1]
     elif len(parts := LEAD_IN.split(end)) > 1:
         line = parts[-1].strip("*: \n").partition("\n\n")[0]
+        if len(first := opening(line).strip()) <= _HEDGE and first.endswith("."):
+            line = first if numbers_in(first) and "\n2. " not in line else line
         text = line if 0 < len(line) <= BRIEF else text
     if wrapped := _BOLD.fullmatch(text.removesuffix(".")) or MATHS.fullmatch(text.rstrip(".*")):
         text = "".join(wrapped.groups("")).strip()
@@ -99,14 +101,15 @@ def choice_in(reply: str, options: Mapping[str, str]) -> str | None:
 
 
 def json_in(reply: str) -> Any:
-    """The object, or list of objects, that it is or has in a fence. None if there is none."""
+    """The object, or list of objects or texts, that it is or has in a fence, if any."""
     fenced = reply.partition("```")[2].partition("```")[0].removeprefix("json")
     for text in (reply, fenced):
         try:
             value = json.loads(text, parse_constant=str)
         except (ValueError, RecursionError):
             continue
-        if isinstance(value[0] if value and isinstance(value, list) else value, dict):
+        held = value[0] if value and isinstance(value, list) else None
+        if isinstance(value, dict) or isinstance(held, dict | str):
             return value
     return None
 

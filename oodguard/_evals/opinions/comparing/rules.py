@@ -61,7 +61,8 @@ def compare(question: str, answer: str, opinion: str, same: Agreement) -> Compar
     if answer.startswith(CALLS) or opinion.startswith(CALLS):
         return Comparison("tool_calls", _as_calls(answer, opinion, same))
     whole = _Pair(answer[:_LONGEST].strip(), opinion[:_LONGEST].strip(), question[-_LONGEST:], same)
-    if (data := results.json_in(whole.answer)) is not None:
+    data = results.json_in(whole.answer)
+    if isinstance(data, dict) or (data and not whole.about_code):
         return Comparison("json", _as_json(whole, data))
     pair = _Pair(results.stated(whole.answer), results.stated(whole.opinion), whole.question, same)
     for answer_type, rule in _RULES.items():

@@ -73,7 +73,8 @@ def same_formula(first: str, second: str) -> bool | None:
         is_rounded = len(places) == 1 and not (a.lstrip("-").isdigit() or b.lstrip("-").isdigit())
         rounding = 0.5 * 10 ** -places[0] if is_rounded else 0
         return all(
-            a == b or cmath.isclose(x, y, abs_tol=max(min(rounding, abs(x) / 50), 1e-12))
+            a == b
+            or cmath.isclose(x, y, rel_tol=1e-13, abs_tol=max(min(rounding, abs(x) / 50), 1e-12))
             for x, y in zip(values[a], values[b], strict=True)
         )
 
