@@ -5,8 +5,8 @@ selection and the estimate are the product's own.
 """
 
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from benchmarks.review_rounds import TEAMS, Team, Traffic, reviewed
 from benchmarks.table import Row, print_table
 from oodguard._core.intervals import Floats
+from oodguard._core.settings.monitoring import ReviewSettings
 from oodguard._review.rules.agreement import JudgedShare, Judgements
 from oodguard._review.rules.error_rates import estimate
 from oodguard._review.rules.weights import Selected
 from oodguard._scoring.prior import STRATA
 
-ROUNDS = 1_000
+ROUNDS = 400
 BAR = 0.93
 
 
@@ -43,7 +44,12 @@ REVIEWS = (
     Team("2 days", [1_500] * 2, [50] * 2),
     Team("a week", [1_500] * 7, [50] * 7),
     Team("a hurried week", [3 * size for size in TEAMS[1].days], TEAMS[1].reviews, 1 / 3),
-    Team("4 weeks", [750] * 28, [50] * 28),
+    Team(
+        "a large sample",
+        [20_000],
+        [420],
+        settings=ReviewSettings(daily_budget=420, sample_share=0.95),
+    ),
 )
 ERROR_RATES = (0.01, 0.05, 0.25)
 SAMPLE_RATE = 0.1
@@ -86,10 +92,11 @@ def judgements(
 
 
 def one_round(error_rate: float, team: Team, rng: np.random.Generator) -> Floats:
-    """With no judge and then each: whether the truth is covered, the width, and the miss."""
+    """With no judge, each one and all: whether the truth is covered, the width, and the miss."""
     traffic = traffic_with(error_rate, sum(team.days), rng)
     counts, items, known = reviewed(traffic, team, rng)
-    said = [[], *([judgements(judge, traffic, items, known, rng)] for judge in JUDGES)]
+    every = [judgements(judge, traffic, items, known, rng) for judge in JUDGES]
+    said = [[], *([each] for each in every), every]
     truth, rates = traffic.wrong.mean(), (estimate(counts, items, 0, j).overall for j in said)
     return np.array(
         [
@@ -99,23 +106,27 @@ def one_round(error_rate: float, team: Team, rng: np.random.Generator) -> Floats
     )
 
 
-def rows(error_rate: float, rounds: int, rng: np.random.Generator) -> Iterator[Row]:
-    for team in REVIEWS:
-        means = np.nanmean([one_round(error_rate, team, rng) for _ in range(rounds)], axis=0)
-        for name, (covered, width, bias) in zip(
-            ("no", *(judge.name for judge in JUDGES)), means.tolist(), strict=True
-        ):
-            figure = f"{covered:.1%} (width {width * 100:.1f} points, bias {bias * 100:+.2f})"
-            yield Row(f"{team.name}, {name} judge", figure, f">= {BAR:.0%}", covered >= BAR)
-
-
 def main(seed: int = 0, rounds: int = ROUNDS) -> None:
-    rng = np.random.default_rng(seed)
-    met = [
-        print_table(f"Interval covers the truth, {rate:.0%} wrong", rows(rate, rounds, rng))
-        for rate in ERROR_RATES
+    rng, names = np.random.default_rng(seed), ["none", *(each.name for each in JUDGES), "all five"]
+    print(f"| Wrong | Review | {' | '.join(names)} |\n{'|---' * (len(names) + 2)}|")
+    cells = []
+    for error_rate, team in product(ERROR_RATES, REVIEWS):
+        cells.append(np.nanmean([one_round(error_rate, team, rng) for _ in range(rounds)], axis=0))
+        figures = " | ".join(
+            f"{covered:.1%} ({width * 100:.1f})" for covered, width, _ in cells[-1]
+        )
+        print(f"| {error_rate:.0%} | {team.name} | {figures} |", flush=True)
+    covered, _, bias = np.array(cells).T
+    rows = [
+        Row(
+            f"Judge: {name}. Least coverage; mean and largest bias, in points",
+            f"{own.min():.1%}; {100 * off.mean():+.2f}, {100 * max(off, key=abs):+.2f}",
+            f">= {BAR:.0%}",
+            bool(own.min() >= BAR),
+        )
+        for name, own, off in zip(names, covered, bias, strict=True)
     ]
-    raise SystemExit(not all(met))
+    raise SystemExit(not print_table("The error rate with a judge", rows))
 
 
 if __name__ == "__main__":

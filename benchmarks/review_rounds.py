@@ -53,6 +53,7 @@ class Team:
     """The share of wrong answers that users report. They report no right ones."""
     late_flags: float = 0
     """The share of suspects that look usual at the draw, as a session does at its first call."""
+    settings: ReviewSettings = field(default_factory=ReviewSettings)
 
 
 TEAMS = (
@@ -78,8 +79,8 @@ class _Queue:
     grouped: set[int] = field(default_factory=set)
     recent: list[int] = field(default_factory=list)
 
-    def fill(self, start: int, end: int, now: datetime, late_flags: float) -> None:
-        traffic, settings = self.traffic, ReviewSettings()
+    def fill(self, start: int, end: int, now: datetime, team: Team) -> None:
+        traffic, settings, late_flags = self.traffic, team.settings, team.late_flags
         allowed = allowance(settings.daily_budget, settings.sample_share, end - start, 0)
         new = start + np.flatnonzero(~self.known[start:end])
         quiet = traffic.strata[new] == _QUIET
@@ -152,7 +153,7 @@ def reviewed(
     queue, start = _Queue(traffic, reported, rng), 0
     for day, (arrivals, reviews) in enumerate(zip(team.days, team.reviews, strict=True)):
         now = _START + timedelta(days=day)
-        queue.fill(start, start + arrivals, now, team.late_flags)
+        queue.fill(start, start + arrivals, now, team)
         queue.review(reviews, now + timedelta(hours=1))
         start += arrivals
     return list(queue.counts()), list(queue.items.values()), queue.known

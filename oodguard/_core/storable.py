@@ -12,6 +12,7 @@ from typing import Any
 
 from oodguard._trace.memo import Memo
 from oodguard._trace.records import SHARED_FIELDS, TRACE_FIELDS, Trace, field_values
+from oodguard._trace.scores import as_number
 
 # PostgreSQL refuses NUL, and neither database can encode half a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -31,6 +32,9 @@ def storable_trace(trace: Trace) -> Trace:
             continue
         if name in SHARED_FIELDS:
             changes[name] = _each_storable(raw)
+        elif name == "scores":  # Names are indexed, and a whole number below 0 is no bad count.
+            numbers = ((storable_id(key), as_number(value)) for key, value in raw.items())
+            changes[name] = {key: value for key, value in numbers if value is not None}
         elif (clean := (storable_id if name in _INDEXED else _storable)(raw)) != raw:
             changes[name] = clean
     return replace(trace, **changes) if changes else trace

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from oodguard._core.storable import storable_text, storable_trace
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
+from oodguard._ingest.gained_scores import scores_gained
 from oodguard._ingest.misdated import redated
 from oodguard._ingest.new_calls import in_groups, new_calls
 from oodguard._ingest.protocols import BadRow
@@ -59,6 +60,9 @@ def admit(
         new = not_stored(workspace, connection, app, new_calls(workspace, connection, app, rows))
         counts += RowCounts(repeated=sum(len(calls) for _, calls in rows) - len(new))
         counts += _admit(workspace, connection, app, new, backfill=backfill)
+        if counts.repeated and (scored := [calls[-1] for _, calls in rows if calls[-1].scores]):
+            gained = [*scores_gained(connection, app, scored)]
+            workspace.hooks.on_feedback(workspace, connection, gained)
     return counts
 
 

@@ -126,6 +126,8 @@ def _storable(workspace: Workspace, score: Score) -> StoredScore:
 
 
 def _with_its_trace(connection: Connection, score: Score, stored: StoredScore) -> StoredScore:
+    if score.key:
+        return replace(stored, trace=score.key)
     if not score.session:
         named = traces.named(connection, stored.trace_id, score.app)
         return replace(stored, trace=named.key, app=named.app) if named else stored

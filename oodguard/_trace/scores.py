@@ -28,6 +28,8 @@ class Score:
     """Or the provider's id of its reply."""
     session: str | None = None
     """Set where it is of that whole conversation or run. It then needs no `trace_id`."""
+    key: int | None = None
+    """Of the stored trace, where the sender knows which of those with that id it means."""
     time: datetime
     name: str
     value: float

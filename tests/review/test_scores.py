@@ -1,6 +1,7 @@
 """Scores from a team's own evaluations, by each way in."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -169,3 +170,19 @@ def test_bad_rows_of_feedback_are_named_and_the_others_are_stored(workspace, run
     shown = run("review", "history", "--trace", "0-0").out
     assert "q: 1. It cites the source.\nsolved: 0, of the session" in shown
     assert run("feedback", "--trace", "0-0", "--score", "q=great").code == 2
+
+
+def test_a_log_that_is_exported_again_adds_the_scores_that_it_has_gained(workspace, run, tmp_path):
+    monday, tuesday = (
+        traffic.usual(1, day, id="1", time=LONG_AGO + timedelta(day))[0] for day in (0, 1)
+    )
+    for gained in ({"early": -1}, {"early": 5, "late": 2}, {"early": -1}):
+        log = traffic.write_log(tmp_path / "log.jsonl", [replace(monday, scores=gained), tuesday])
+        assert run("ingest", log).code == 0
+    assert [trace.scores for trace in seams.stored(workspace)] == [{"early": -1, "late": 2}, {}]
+
+
+def test_no_score_in_a_trace_can_stop_its_batch_from_being_scored(any_workspace):
+    given = {"".join(map(str, range(3_000))): -1, "gap": float("nan")}
+    arrive(any_workspace, traffic.usual(1, scores=given))
+    assert [row.value for row in seams.every_row(any_workspace)["ratings"]] == [-1]

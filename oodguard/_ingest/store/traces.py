@@ -268,6 +268,15 @@ def scores_of(connection: sa.Connection, keys: Collection[int]) -> dict[int, dic
     return {key: scores or {} for rows in found for key, scores in rows}
 
 
+def scores_by_identity(
+    connection: sa.Connection, identities: Collection[bytes]
+) -> dict[bytes, sa.Row[Any]]:
+    """Each one's `key`, `id`, `time` and `scores`."""
+    query = sa.select(*(table.c[name] for name in ("identity", "key", "id", "time", "scores")))
+    found = (connection.execute(query.where(table.c.identity.in_(p))) for p in pages(identities))
+    return {row.identity: row for rows in found for row in rows}
+
+
 def set_scores(connection: sa.Connection, by_key: Mapping[int, Mapping[str, float]]) -> None:
     if rows := [{"row": key, "scores": by_key[key] or None} for key in sorted(by_key)]:
         connection.execute(table.update().where(table.c.key == sa.bindparam("row")), rows)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests import seams, traffic
+from tests.dashboard.site import open_page, text, written
 from tests.evals.judges.support import record_in, saying, sums_right, turn_on
 from tests.evals.targets.server import FakeModel, Fault
 from tests.review.support import LONG_AGO, arrive, fill, odd, selections
@@ -142,8 +143,9 @@ def test_the_reviewer_reads_the_reason_but_not_on_the_blind_sample_before_the_ve
 
 @pytest.mark.parametrize("unit", ["call", "session"])
 def test_a_judge_that_agrees_narrows_the_interval_on_every_screen(
-    workspace, server, run, monkeypatch, unit
+    any_workspace, server, run, monkeypatch, unit
 ):
+    workspace = any_workspace
     # Each session is one sum asked twice, so that either call tells whether it is wrong.
     firsts = [replace(t, session=t.id, time=LONG_AGO) for t in wrong(traffic.usual(80), every=3)]
     arrive(workspace, firsts + [replace(t, id=f"{t.id}b") for t in firsts])
@@ -185,3 +187,28 @@ def test_a_reason_is_redacted_and_goes_with_any_call_of_its_session(workspace, s
     assert not seams.rows_holding(workspace, "4111 1111")
     assert run("forget", "--trace", "0-0", "--yes").code == 0
     assert not seams.rows_holding(workspace, "MARKER")
+
+
+def test_the_dashboard_shows_a_reason_as_text_and_the_judges_agreement(workspace, server):
+    arrive(workspace, traffic.usual(1, scores={"helpful": 0.25}))
+    server.reply = saying(sums_right, "It has <img src=x>.")
+    turn_on(workspace, server, right=RIGHT)
+    seams.judge(workspace)
+    page = open_page(workspace, "traces?id=0-0")
+    assert all(
+        each in text(page) for each in ("0.25", "yes, says the judge", "It has <img src=x>.")
+    )
+    assert "<img" not in written(page)
+    assert "Judge right has no verdict" in text(open_page(workspace, "review?view=Results"))
+
+
+def test_where_no_text_is_kept_no_reason_stays_and_nothing_is_sent(workspace, server):
+    arrive(workspace, traffic.usual(1))
+    turn_on(workspace, server, right=RIGHT)
+    seams.judge(workspace)
+    seams.configure(workspace, privacy={"keep_text": False})
+    arrive(workspace, traffic.usual(1, seed=1))
+    seams.judge(workspace)
+    seams.drop_text(workspace, LATE + timedelta(days=2))
+    assert len(server.requests) == 1
+    assert [(row.value, row.reason) for row in rows(workspace)] == [(1, None)]
