@@ -10,6 +10,12 @@ def answer(prompt, system=None):
     return f"<think>{' + '.join(numbers)} = {total}</think>{total}"
 
 
+def approve(prompt, system=None):
+    """As a judge."""
+    code = re.findall(r"Verdict (\w+):", prompt)[-1]
+    return f"Reason: It adds up.\nVerdict {code}: yes"
+
+
 def fail(prompt):
     raise ConnectionError
 

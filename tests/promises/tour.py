@@ -178,6 +178,9 @@ class Tour:
         self.run("probe --target adder --limit 2 --dry-run")
         self.run("probe --target adder --limit 2")
         self.run("score today.jsonl --flagged --second-opinion adder")
+        self.run("feedback --trace yet-to-come --score helpful=0.5")
+        self.run("judge task_done --target tests.promises.model:approve --limit 2 --dry-run")
+        self.run("judge task_done --target tests.promises.model:approve --limit 2")
         self.run("audit cases.jsonl --target adder --format-rows 5 --dry-run")
         self.run("audit cases.jsonl --target adder --format-rows 5 --against-system-file brief.txt")
 
