@@ -60,7 +60,8 @@ def _layout(kind: type) -> _Layout | None:
 
 def _opened(response: Any) -> tuple[Any, dict[Any, Any], _Layout]:
     response = vars(response).get("http_response", response)
-    return response, vars(response), _layout(type(response)) or _Layout()
+    kind: type = type(response)
+    return response, vars(response), _layout(kind) or _Layout()
 
 
 def status_of(response: object) -> int:
@@ -73,10 +74,10 @@ def status_of(response: object) -> int:
 def body_of(response: object) -> object:
     """Bytes, or the data that is still to be rendered. None where it is not there to be read."""
     _, stored, layout = _opened(response)
-    body = stored.get(layout.whole)
+    body: Any = stored.get(layout.whole)
     if layout.whole == "data":
         return body
-    pieces = body if type(body) in (list, tuple) else [body]
+    pieces: Any = body if type(body) in (list, tuple) else [body]
     if not all(is_a(piece, (bytes, str, bytearray, memoryview)) for piece in pieces):
         return None
     return b"".join(each.encode(errors="replace") if is_a(each, str) else each for each in pieces)

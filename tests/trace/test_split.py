@@ -40,7 +40,7 @@ SPLIT = [
     f"{WORK}\n\n**Final Answer**\n\\[ \\boxed{{18}} \\]",
     f"{WORK}\n#### 18",
     f"Reasoning: {WORK}\nAnswer: 18",
-    f"## Reasoning\n{WORK}\n\n## Answer\n18",
+    f"**Rationale:**\n{WORK}\n\n**Response:**\n18",
     f"## Thinking\n\n{WORK}\n\n## Final Response\n\n18",
     f"analysis{WORK}assistantfinal18",
     f"assistantanalysis{WORK}assistantcommentary to=functions.f json{{}}assistantfinal18",

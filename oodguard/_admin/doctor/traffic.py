@@ -12,7 +12,7 @@ from oodguard._core.periods import ago
 from oodguard._core.workspace import Workspace
 from oodguard._drift.episodes.rated import unwatched
 from oodguard._drift.store import monitor_states
-from oodguard._ingest.drops import MENDS, is_lost, known_reason
+from oodguard._ingest.drops import MENDS, UNREAD, is_lost, known_reason
 from oodguard._ingest.store import drops, rejected, traces
 from oodguard._scoring.baselines import active_baseline, embedder_for
 from oodguard._scoring.store import history
@@ -62,7 +62,7 @@ def unchecked_calls(workspace: Workspace, now: datetime) -> Iterator[CheckResult
     with workspace.database.read() as connection:
         counts = drops.summed(connection, Period(now - timedelta(hours=24)))
     for (app, reason), count in sorted(counts.items()):
-        if not is_lost(reason):
+        if not (is_lost(reason) or reason == UNREAD):
             calls = counted(count, "call")
             message = f"In the last day the SDK could not check {calls} of app '{app}' ({reason})."
             yield CheckResult("note", message, MENDS[known_reason(reason)])

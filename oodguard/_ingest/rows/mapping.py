@@ -16,6 +16,7 @@ from oodguard._ingest.rows.cells import (
     request_data,
     request_in,
 )
+from oodguard._ingest.rows.first_split import as_first_split
 from oodguard._ingest.rows.layout import cells_of, find, layout_of
 from oodguard._ingest.rows.names import FieldMap, plain
 from oodguard._ingest.rows.runs import is_steps, task_in
@@ -221,7 +222,13 @@ class Row:
         request, reply = self._request()
         if "history" not in self.taken.columns.values():  # That column was the whole conversation.
             fields.pop("history", None)
-        return request, self._reply(fields, fields.get("model", request.model)) or reply
+        said = self._reply(fields, fields.get("model", request.model))
+        return request, said or self._split(self.messages, reply, fields)
+
+    def _split(self, data: Any, reply: Reply, fields: dict[str, Any]) -> Any:
+        if reply.reasoning is None:
+            return reply
+        return self._body(as_first_split(data, reply, fields.get("finish_reason")), reply)
 
     def _reply(self, fields: dict[str, Any], model: str | None) -> Reply | None:
         reply, split = None, "reasoning" not in fields
@@ -229,6 +236,7 @@ class Row:
             if isinstance(data := reply_data(cell), str):
                 data = self._body(data, reply_body(data))
             read = reply_in(cell, data, fields.get("finish_reason"), model, split=split)
+            read = self._split(data, read, fields)
             if reply is None:
                 self.taken.columns[column] = "answer"
                 reply = read

@@ -50,7 +50,7 @@ def _copied(value: Any, seen: "count[int]") -> Any:
         return {str(_copied(key, seen)): _copied(each, seen) for key, each in fields.items()}
     for base in (list, tuple, set, frozenset):
         if issubclass(kind, base):
-            copies = [_copied(each, seen) for each in base.__iter__(value)]  # type: ignore[arg-type]
+            copies = [_copied(each, seen) for each in base.__iter__(value)]
             return sorted(copies, key=str) if base in (set, frozenset) else copies
     raise TypeError
 
@@ -61,7 +61,7 @@ def members_of(value: Any) -> dict[Any, Any] | None:
     if issubclass(kind, dict):
         return dict(dict.items(value))
     if kind is SimpleNamespace:
-        return vars(value)
+        return dict(vars(value))
     if hasattr(kind, "__pydantic_fields_set__"):
         return dict(fields_of(value))  # type: ignore[call-overload,no-any-return]
     for listing in ("__dataclass_fields__", "_fields", "__struct_fields__", "__attrs_attrs__"):

@@ -23,14 +23,15 @@ _CUE = re.compile(
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_LABEL = re.compile(
-    r"[#*_ ]{0,6}(?:reasoning|thinking|thought|thought process|rationale)"
-    r"(?:[*_]{0,2}:[*_]{0,2}|[*_]{0,2}\r?\n)",
-    re.IGNORECASE,
-)
+_LABEL = re.compile(r"[#*_ ]{0,6}(?:reasoning|thinking|thought)[*_]{0,2}:[*_]{0,2}", re.IGNORECASE)
 _ANSWER_LABEL = re.compile(
-    r"^[#*_ ]{0,6}(?:(?:final )?answer|final response)(?:[*_]{0,2}:[*_]{0,2}|[*_]{0,2}\r?\n)",
-    re.IGNORECASE | re.MULTILINE,
+    r"^[#*_ ]{0,6}(?:final )?answer[*_]{0,2}:[*_]{0,2}", re.IGNORECASE | re.MULTILINE
+)
+_HEADING = re.compile(
+    r"[#* ]{2,6}(?:reasoning|thinking|thought process|rationale)[*: ]{0,4}\r?\n", re.IGNORECASE
+)
+_ANSWER_HEADING = re.compile(
+    r"^[#* ]{2,6}(?:final )?(?:answer|response)[*: ]{0,4}\r?\n", re.IGNORECASE | re.MULTILINE
 )
 _SIGN_OFF = re.compile(r"\. I hope (?:it is correct|this helps|that helps)[.!]?\Z")
 _ANOTHER_SENTENCE = re.compile(r"[^A-Z][.!?] [A-Z]|\n")
@@ -128,6 +129,8 @@ def split_reply(text: str, finish_reason: str | None = None) -> tuple[str | None
     text = text.strip()
     # A reply that was cut off has no closing statement, whatever its last words are.
     parts = _marked(text) or (_split_torn if is_cut_off(finish_reason) else split_prose)(text)
+    if not parts and (heading := _HEADING.match(text)) and (last := _ANSWER_HEADING.search(text)):
+        parts = text[heading.end() : last.start()], text[last.end() :]
     return (parts[0].strip(), parts[1].strip()) if parts else (None, text)
 
 

@@ -1,0 +1,45 @@
+"""How 0.1.0 split a reply, which still names its row.
+
+A row with no id is known by its reading, and a log by its first rows. So one marker that has been
+recognised since would make a whole log look new.
+"""
+
+import re
+from collections.abc import Mapping
+
+from oodguard._ingest.rows import values
+from oodguard._trace.payloads.draft import Draft, Reply
+from oodguard._trace.payloads.reply import read_into
+from oodguard._trace.payloads.split import REASONING_KEYS, is_cut_off, split_prose
+
+_KEYS = ("reasoning", "reason", "thinking", "think", "thought", "thoughts")
+_KEYS += ("chain_of_thought", "steps")
+_TAGS = re.compile(
+    r"</?(?:(?:seed:)?think|thinking|thought|reason|reasoning|scratchpad|(?:final_)?answer)>"
+    r"|THINK\]|<\|channel\|>",
+    re.IGNORECASE,
+)
+_ANSWER_KEY = re.compile(r'"(?:final[_ ])?answer"\s*:', re.IGNORECASE)
+_REASONING_KEY = re.compile(rf'"(?:{"|".join(_KEYS).replace("_", "[_ ]")})"\s*:', re.IGNORECASE)
+_LAST_ELEMENT = re.compile(r"</(response|output)>\Z", re.IGNORECASE)
+
+
+def as_first_split(cell: object, reply: Reply, finish_reason: str | None) -> Reply:
+    """`reply` is today's reading of the cell."""
+    text = draft.answer.text() if read_into(draft := Draft(), cell) else values.text(cell)
+    if draft.written_reasoning.text() and isinstance(cell, Mapping):
+        if cell.keys().isdisjoint(REASONING_KEYS) or not cell.keys().isdisjoint(_KEYS):
+            return reply
+    elif text == reply.answer or (_ANSWER_KEY.search(text) and _REASONING_KEY.search(text)):
+        return reply
+    if _TAGS.search(text):
+        closing = _LAST_ELEMENT.search(text[-20:])
+        is_unwrapped = closing and not (reply.answer or "").endswith(closing[0])
+        start = text.rfind(f"<{closing[1]}>") if closing and is_unwrapped else -1
+        return reply._replace(answer=text[start:]) if start >= 0 else reply
+    if draft.reasoning.text():
+        return reply._replace(answer=text)
+    parts = None if is_cut_off(reply.finish_reason or finish_reason) else split_prose(text)
+    if parts:
+        return reply._replace(reasoning=parts[0].strip(), answer=parts[1].strip())
+    return reply._replace(reasoning=None, reasoning_kind="none", answer=text)
