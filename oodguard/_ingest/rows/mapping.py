@@ -24,6 +24,7 @@ from oodguard._ingest.rows.times import NotATimeError, is_time_of_day
 from oodguard._ingest.rows.values import restore
 from oodguard._trace.payloads.build import make_trace
 from oodguard._trace.payloads.draft import Reply
+from oodguard._trace.payloads.fields import count, dig, fields_of
 from oodguard._trace.payloads.request import Request
 from oodguard._trace.records import FIELDS, FIRST_FIELDS, TRACE_FIELDS, Trace
 
@@ -74,7 +75,7 @@ class Row:
     ) -> None:
         self._opens = True
         self.opened = False
-        """Whether a request or a reply was logged as text, and had to be opened."""
+        """Whether a request or a reply meant more than was written, as when logged as text."""
         self._record = record
         self._mapped = field_map.columns
         self._parse_time = parse_time
@@ -177,11 +178,11 @@ class Row:
                     self.taken.columns[column] = "scores"
         return stated
 
-    def _body(self, cell: Any, body: Any) -> Any:
-        if not self._opens or body is None or body == cell:
-            return cell
+    def _open(self, written: Any, meant: Any) -> Any:
+        if not self._opens or meant is None or meant == written:
+            return written
         self.opened = True
-        return body
+        return meant
 
     def _read(self, name: str, column: str, cell: Any) -> Any:
         reader = _READERS[name]
@@ -228,15 +229,18 @@ class Row:
     def _split(self, data: Any, reply: Reply, fields: dict[str, Any]) -> Any:
         if reply.reasoning is None:
             return reply
-        return self._body(as_first_split(data, reply, fields.get("finish_reason")), reply)
+        return self._open(as_first_split(data, reply, fields.get("finish_reason")), reply)
 
     def _reply(self, fields: dict[str, Any], model: str | None) -> Reply | None:
         reply, split = None, "reasoning" not in fields
         for column, cell in self.candidates("answer"):
             if isinstance(data := reply_data(cell), str):
-                data = self._body(data, reply_body(data))
+                data = self._open(data, reply_body(data))
             read = reply_in(cell, data, fields.get("finish_reason"), model, split=split)
             read = self._split(data, read, fields)
+            written = count(dig(fields_of(data), "usage", "completion_tokens"))
+            if written is not None:  # xAI's leaves out the reasoning.
+                read = read._replace(output_tokens=self._open(written, read.output_tokens))
             if reply is None:
                 self.taken.columns[column] = "answer"
                 reply = read
@@ -257,7 +261,7 @@ class Row:
             try:
                 data = request_data(column, cell)
                 body = request_body(data, with_reply=plain(column) in WHOLE_COLUMNS)
-                request, reply, messages = request_in(cell, self._body(data, body))
+                request, reply, messages = request_in(cell, self._open(data, body))
             except ValueError as error:
                 problem = f"{column!r} holds no prompt: {error}"
                 continue

@@ -267,6 +267,17 @@ def test_a_row_that_was_stored_unopened_is_not_stored_again(run, workspace, tmp_
     assert [call.prompt for call in MessageReader().rows(lines(row), "inbox")] == ["Why?"]
 
 
+def test_counting_xais_reasoning_gives_its_row_no_other_id(run, tmp_path):
+    usage = {"prompt_tokens": 3, "completion_tokens": 9}
+    usage["completion_tokens_details"] = {"reasoning_tokens": 7}
+    for total in (None, 19):
+        row = {"ts": STAMP, "prompt": "Why?", "response": RESPONSE | {"usage": usage}}
+        usage["total_tokens"] = total
+        run("ingest", write(tmp_path / f"log{total}", lines(row)))
+    first, second = run("export").json_lines
+    assert (first["id"], first["output_tokens"], second["output_tokens"]) == (second["id"], 9, 16)
+
+
 def span(kind, number, **attributes):
     start = pd.Timestamp(STAMP) + pd.Timedelta(seconds=number)
     return {
