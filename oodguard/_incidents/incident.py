@@ -164,7 +164,7 @@ _WORSE_STEP = (
     "Do not accept this change. Roll back what changed at the onset, or route these calls to a "
     "fallback, and read the wrong answers with `oodguard review`."
 )
-_HARMLESS_STEP = f"The answers seem no worse. If the change is here to stay, {_ACCEPT}."
+_WELCOME_STEP = f"If this traffic is here to stay, {_ACCEPT}."
 
 
 def precedence(kind: Kind) -> int:
@@ -280,7 +280,9 @@ class Incident:
             return step
         if finding == "worse":
             return _WORSE_STEP
-        return _HARMLESS_STEP if self.severity == "ticket" else step
+        if self.severity == "page":
+            return step
+        return f"The answers seem no worse. {_WELCOME_STEP if self.kind == 'input_drift' else step}"
 
     @property
     def period(self) -> Period:

@@ -11,7 +11,7 @@ from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.monitors.excess import ExcessMonitor
 from oodguard._drift.monitors.mix import MixMonitor
 from oodguard._drift.monitors.models import ModelMonitor
-from oodguard._drift.monitors.registry import DAILY_SET_SHARE, monitors
+from oodguard._drift.monitors.registry import DAILY_SET_SHARE, RATINGS_SHARE, monitors
 from oodguard._drift.monitors.rhythm import DAY, HOUR, WEEK
 from oodguard._drift.monitors.style import StyleMonitor
 from oodguard._scoring.measures.registry import MEASURES
@@ -36,7 +36,9 @@ def test_the_monitors_together_keep_to_the_budget(share, monkeypatch):
     stream = s.untimed(s.in_sessions([3] * 600))
     MonitorEngine(s.as_usual(stream)).update({}, stream)
     assert len(rarities) == len(monitors())
-    assert 1e6 * np.exp(-np.array(rarities)).sum() == pytest.approx(1 - DAILY_SET_SHARE)
+    assert 1e6 * np.exp(-np.array(rarities)).sum() == pytest.approx(
+        1 - DAILY_SET_SHARE - RATINGS_SHARE
+    )
 
 
 def test_a_change_on_several_axes_is_one_ticket_that_resolves():
