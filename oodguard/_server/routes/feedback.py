@@ -30,7 +30,7 @@ Scores = Annotated[
             "type": "object",
             "maxProperties": MOST_SCORES,
             "propertyNames": {"minLength": 1, "maxLength": LONGEST_NAME},
-            "additionalProperties": {"type": ["number", "boolean", "null"]},
+            "additionalProperties": {"type": ["number", "boolean", "string", "null"]},
         }
     ),
 ]
