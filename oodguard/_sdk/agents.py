@@ -4,10 +4,11 @@ The caller gets the very object. None of them has a public way to hear of its en
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from oodguard._sdk.call import Call
-from oodguard._sdk.safety import shielded
+from oodguard._sdk.safety import report, shielded
 from oodguard._sdk.streams import abandon_with, tap
 from oodguard._trace.payloads.frameworks.steps import class_in
 from oodguard._trace.payloads.passages import read_passages
@@ -17,7 +18,17 @@ Follower = Callable[[Call, Any], Any]
 
 def agent_follower(kind: type) -> Follower | None:
     found = (followers.get(class_in(kind, package)) for package, followers in _FOLLOWERS.items())
-    return next(filter(None, found), None)
+    return next((partial(_or_else_whole, each) for each in found if each), None)
+
+
+def _or_else_whole(follower: Follower, call: Call, result: Any) -> Any:
+    """Another version of the framework may lack what is looked for. The call still counts."""
+    try:
+        return follower(call, result)
+    except AttributeError as error:
+        call.returned(result)
+        report(error)
+        return result
 
 
 def _follow_while_held(call: Call, result: Any) -> Any:

@@ -39,6 +39,8 @@ class Call(Recordable):
 
     may_be_bypassed = False
     """Its stream may have been read unseen, so that a lack of chunks says nothing."""
+    _plain_chunks: type = str
+    """A class that need not be looked at again for being a framework's."""
     _pid: int | None = None
     _chunks = _owners = _last_chunk_at = 0
 
@@ -109,7 +111,7 @@ class Call(Recordable):
             self._stream = self._stream or ReplyStream()
             if self._replies.pick:
                 self._stream.add(self._replies.picked(chunk))
-            elif type(chunk) is str or not self._is_a_frameworks(chunk):
+            elif type(chunk) is self._plain_chunks or not self._is_a_frameworks(chunk):
                 self._stream.add(chunk)
         except Exception as error:
             self._drop("sdk_error")
@@ -120,6 +122,8 @@ class Call(Recordable):
     def _is_a_frameworks(self, chunk: object) -> bool:
         run = steps.reading(self._run, chunk, self._request or NO_REQUEST, self.began / 1e9)
         self._run = run or self._run
+        if not run and type(chunk) not in (dict, tuple):  # LangGraph's are known by their content.
+            self._plain_chunks = type(chunk)
         return run is not None
 
     def stream_ended(self) -> None:

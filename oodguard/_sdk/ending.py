@@ -98,11 +98,11 @@ class Recordable(Nestable):
     def _finished_run(
         self, request: Request | None, status: Status | None, result: object
     ) -> Reader | None:
-        run, results = self._run, steps.runs_in(self.unfinished or result)
+        run, result = self._run, self.unfinished or result
         self._run = self.unfinished = None
-        if not (run or results) or self._replies.pick:
+        if self._replies.pick or not (self.began or self._loss == "no_prompt"):
             return None
-        if not (self.began or self._loss == "no_prompt"):
+        if not ((results := steps.runs_in(result)) or run):
             return None
         asked, failed = request or NO_REQUEST, status == "failed"
         return steps.finished(run, results, asked, self._start() / 1e9, self.app, failed=failed)
@@ -130,19 +130,18 @@ class Recordable(Nestable):
                 return self._told_by_steps(request, status, run.steps)
             status = None if run.complete and status == "aborted" else status
         reply = (run and run.reply) or self._replies.read(stream or result, request.model)
-        fields = self._fields(Step(request, reply, finished=False), status)
+        fields = self._fields(request, reply, status)
         if not status and is_unread(reply):
             self.tags = {**self.tags, **self._replies.unread_tags(stream or result, self.source)}
-        self._adopt([fields])
+        if strays.latest > self.began:
+            self._adopt([fields])
         return fields
 
-    def _fields(self, step: Step, status: Status | None) -> dict[str, Any]:
-        request, reply, finished = step
+    def _fields(self, request: Request, reply: Reply, status: Status | None) -> dict[str, Any]:
         fields = trace_fields(request, reply)
         fields["passages"] = fields["passages"] or self.given.get("passages")
         # A reader that stops once the model has finished has abandoned nothing.
-        is_cut = reply.status == "ok" and not reply.finish_reason
-        if status and not finished and (status == "failed" or is_cut):
+        if status and (status == "failed" or (reply.status == "ok" and not reply.finish_reason)):
             fields["status"] = status
         return fields
 
@@ -150,17 +149,21 @@ class Recordable(Nestable):
         self, request: Request, status: Status | None, run: list[Step]
     ) -> dict[str, Any]:
         """A run's only call is this one. Others are recorded as if each had been watched."""
-        told = [self._fields(step, status) for step in run]
+        told = [self._fields(*step[:2], None if step.finished else status) for step in run]
         self._adopt(told)
         if len(told) == 1 and not self.hosted and not (status == "failed" and run[0].finished):
             return told[0]
         hosted = self.hosted = self.hosted or Hosted()
-        if hosted.by_client:  # It has seen more of a call that was cut short than the run shows.
-            told = [fields for fields, step in zip(told, run, strict=True) if step.finished]
-        new = hosted.unseen(told)
-        # A stream that has been read to its last event may not have been closed yet.
-        self._keep_steps(hosted, new[: max(len(new) - len(hosted.open), 0)], request)
-        return self._fields(Step(request, Reply(model=request.model), finished=False), status)
+        if hosted.by_client:
+            # It sees more of a call that is cut short, and may have yet to close the last streams.
+            new = hosted.unseen(
+                [each for each, step in zip(told, run, strict=True) if step.finished]
+            )
+            new = new[: max(len(new) - len(hosted.open), 0)]
+        else:
+            new = hosted.unseen(told)
+        self._keep_steps(hosted, new, request)
+        return self._fields(request, Reply(model=request.model), status)
 
     def _keep_steps(self, hosted: Hosted, told: list[dict[str, Any]], request: Request) -> None:
         self.given = {"session": MADE_SESSION + self._key, **self.given}
@@ -180,7 +183,7 @@ class Recordable(Nestable):
 
     def _adopt(self, told: list[dict[str, Any]]) -> None:
         """Those that a wrapped client has recorded in a thread that knew nothing of this call."""
-        for fields in told if strays.latest > self.began and not self.by_client else ():
+        for fields in () if self.by_client else told:
             if trace_id := strays.take(self.app, fields, self.began):
                 self.hosted = self.hosted or Hosted()
                 self.hosted.add(fields)

@@ -6,7 +6,7 @@ from typing import Any
 from oodguard._sdk.safety import shielded
 from oodguard._trace.memo import Recent
 from oodguard._trace.payloads.draft import Reply
-from oodguard._trace.payloads.frameworks.readers import reader_of
+from oodguard._trace.payloads.frameworks.readers import chunk_reader_of, reader_of
 from oodguard._trace.payloads.frameworks.steps import Reader, Step
 from oodguard._trace.payloads.request import Request
 from oodguard._trace.payloads.tuples import MOST_MEMBERS
@@ -26,9 +26,9 @@ def runs_in(result: Any) -> Iterable[object]:
 
 def reading(run: Reader | None, value: object, request: Request, began: float) -> Reader | None:
     """The reader that has taken the value, if it is a framework's."""
-    if run is None and (reader := reader_of(value)):
+    if run is None and (reader := chunk_reader_of(value)):
         run = reader(request, began)
-    elif run is None or not run.knows(value):
+    elif run is None or not run.knows_chunk(value):
         return None
     run.add(value)
     return run

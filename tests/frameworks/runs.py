@@ -130,6 +130,17 @@ for name, options in {
 
 
 @run
+async def langgraph_bare_pieces(model, wrap, watch, **how):
+    graph = graph_of(model, wrap, **how)
+
+    def pieces(question):
+        for piece, _ in graph.stream(asked(question), stream_mode="messages"):
+            yield piece
+
+    return [piece.text for piece in watch(pieces)(QUESTION)]
+
+
+@run
 async def langgraph_events(model, wrap, watch, **how):
     graph = graph_of(model, wrap, **how)
     events = watch(lambda question: graph.astream_events(asked(question)))(QUESTION)

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import time
+from typing import TypedDict
 
 import openai
 import pydantic
@@ -13,18 +14,25 @@ from oodguard._ingest.sessions.linking import linked
 from oodguard._sdk import safety, steps
 from oodguard._trace.memo import Recent
 from tests.frameworks import programs
-from tests.frameworks.model import ANSWER, FORM, PLAN, RESULT, THOUGHT, Said
+from tests.frameworks.model import ANSWER, FORM, PLAN, RESULT, THOUGHT, TOKENS, Said
 from tests.frameworks.programs import QUESTION, client_of
 from tests.frameworks.runs import asked, everything
 from tests.sdk.support import drops, only_trace, spool_text, traces
 
-pytestmark = pytest.mark.xdist_group("frameworks")
+# Whichever comes first imports the frameworks.
+pytestmark = [pytest.mark.xdist_group("frameworks"), pytest.mark.slow]
 
 THREAD = {"configurable": {"thread_id": "t1"}}
 
 
 class Count(pydantic.BaseModel):
     count: int
+
+
+class Search(TypedDict):
+    question: str
+    documents: list
+    generation: str
 
 
 def told():
@@ -286,6 +294,34 @@ def test_a_graph_that_only_writes_its_own_message_has_that_for_a_reply():
     chunks = [{"greet": {"messages": [AIMessage("Hello.")]}}, {"log": None}]
     list(oodguard.watch(lambda question: iter(chunks))(QUESTION))
     assert only_trace().answer == "Hello."
+
+
+@pytest.mark.parametrize("mode", ["updates", ["updates", "custom"], ["values"]])
+def test_a_graph_whose_state_has_no_messages(mode):
+    from langgraph.graph import START, StateGraph
+
+    nodes = [("find", lambda _: {"documents": [RESULT]}), ("say", lambda _: {"generation": ANSWER})]
+    graph = StateGraph(Search).add_sequence(nodes).add_edge(START, "find").compile()
+    list(oodguard.watch(lambda q: graph.stream({"question": q}, stream_mode=mode))(QUESTION))
+    assert (only_trace().answer, only_trace().passages) == (ANSWER, (RESULT,))
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_a_langchain_models_stream_is_one_call(api, model):
+    llm = programs.chat_model(model, api=api, client=client_of(model, openai.OpenAI))
+    list(oodguard.watch(llm.stream)(QUESTION))
+    assert (only_trace().answer, only_trace().output_tokens) == (ANSWER, TOKENS[1])
+
+
+def test_of_pydantic_ais_messages_the_last_turns_are_the_calls(model):
+    async def main():
+        turn = pydantic_ai_chat(model)
+        await turn(QUESTION)
+        messages = (await turn("And now?")).all_messages()
+        oodguard.watch(lambda question: messages)("And now?")
+
+    asyncio.run(main())
+    assert told() == model.calls[2:]
 
 
 @pytest.fixture

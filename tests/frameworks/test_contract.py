@@ -11,7 +11,8 @@ from tests.frameworks.programs import QUESTION, SYSTEM
 from tests.frameworks.runs import RUNS
 from tests.sdk.support import drops, spool_text, traces
 
-pytestmark = pytest.mark.xdist_group("frameworks")
+# Whichever comes first imports the frameworks.
+pytestmark = [pytest.mark.xdist_group("frameworks"), pytest.mark.slow]
 
 each_run = pytest.mark.parametrize("name", RUNS)
 

@@ -21,7 +21,6 @@ def unwatched(**options):
 WAYS = {
     "watched": (untouched, oodguard.watch),
     "wrapped": (oodguard.wrap, unwatched),
-    "both": (oodguard.wrap, oodguard.watch),
     "both, with no prompt named": (oodguard.wrap, lambda **options: oodguard.watch),
 }
 

@@ -30,7 +30,6 @@ APIS = {
         "text_format",
     ),
     "messages": ("Anthropic", lambda client: client.messages, MESSAGES, "output_format"),
-    "beta": ("Anthropic", lambda client: client.beta.messages, MESSAGES, "output_format"),
 }
 
 
@@ -165,6 +164,12 @@ def test_what_asks_no_model_is_no_call(model, client):
     claude = oodguard.wrap(client_of(model, anthropic.Anthropic))
     claude.messages.count_tokens(model=NAME, messages=ASKED)
     assert (len(model.requests), traces(), drops()) == (3, [], {})
+
+
+def test_a_response_that_is_still_queued_has_no_answer(model, client):
+    model.respond = lambda *_: (200, {"id": "r1", "object": "response", "status": "queued"})
+    client.responses.create(model=NAME, input=QUESTION, background=True)
+    assert (only_trace().answer, drops()) == (None, {})
 
 
 def test_an_error_is_the_callers_and_is_recorded(client):

@@ -6,17 +6,13 @@ from typing import Any
 from oodguard._trace.history import as_sent
 from oodguard._trace.payloads.draft import Draft, Reply
 from oodguard._trace.payloads.fields import as_json, fields_of, first, items, text
-from oodguard._trace.payloads.frameworks.steps import Reader, class_in
+from oodguard._trace.payloads.frameworks.steps import Reader, class_of
 from oodguard._trace.payloads.passages import read_passages
 from oodguard._trace.payloads.reply import read_provided
 from oodguard._trace.payloads.returned import read_returned
 
 _OF_A_MODEL = ("ChatResponse", "CompletionResponse", "AgentStream")
 _OF_AN_ENGINE = ("Response", "PydanticResponse", "AgentChatResponse", "StreamingAgentChatResponse")
-
-
-def class_of(value: object) -> str:
-    return class_in(type(value), "llama_index", "workflows")
 
 
 class LlamaIndex(Reader):
@@ -28,12 +24,12 @@ class LlamaIndex(Reader):
 
     @staticmethod
     def knows(value: object) -> bool:
-        if (name := class_of(value)) == "ChatMessage":
+        if (name := class_of(value, "llama_index")) == "ChatMessage":
             return text(fields_of(value).get("role")) == "assistant"
         return name in (*_OF_A_MODEL, *_OF_AN_ENGINE, "AgentInput", "AgentOutput")
 
     def add(self, value: Any) -> None:
-        name, fields = class_of(value), fields_of(value)
+        name, fields = class_of(value, "llama_index"), fields_of(value)
         if name in _OF_AN_ENGINE:
             self.passages = read_passages(value.source_nodes)
             self.reply = read_returned(value.response or fields.get("unformatted_response") or "")

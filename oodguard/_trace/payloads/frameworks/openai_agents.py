@@ -6,7 +6,7 @@ from typing import Any
 
 from oodguard._trace.payloads.draft import Draft, Reply, kind_given_by
 from oodguard._trace.payloads.fields import dig, fields_of, is_a, items, text
-from oodguard._trace.payloads.frameworks.steps import Reader, class_in
+from oodguard._trace.payloads.frameworks.steps import Reader, class_of
 from oodguard._trace.payloads.messages import read_content
 from oodguard._trace.payloads.reply import read_into
 from oodguard._trace.payloads.tools import is_result_item, read_tools
@@ -15,10 +15,6 @@ _RUNS = ("RunResult", "RunResultStreaming")
 _EVENTS = ("RawResponsesStreamEvent", "RunItemStreamEvent", "AgentUpdatedStreamEvent")
 _NO_ID = "__fake_id__"
 """Where it has made a response of the Responses API from another API's."""
-
-
-def class_of(value: object) -> str:
-    return class_in(type(value), "agents")
 
 
 class OpenAIAgents(Reader):
@@ -30,11 +26,11 @@ class OpenAIAgents(Reader):
 
     @staticmethod
     def knows(value: object) -> bool:
-        name = class_of(value)
+        name = class_of(value, "agents")
         return name in _RUNS or name in _EVENTS or bool(name and _run_on(value))
 
     def add(self, value: Any) -> None:
-        match class_of(value):
+        match class_of(value, "agents"):
             case "RawResponsesStreamEvent":
                 self._add_raw(value.data)
             case "AgentUpdatedStreamEvent":

@@ -5,29 +5,28 @@ from typing import Any
 
 from oodguard._trace.payloads.draft import Draft, Reply
 from oodguard._trace.payloads.fields import as_json, dig, fields_of, is_a, items, text
-from oodguard._trace.payloads.frameworks.steps import Reader, class_in
+from oodguard._trace.payloads.frameworks.steps import Reader, class_of
 
 _RUNS = ("AgentRunResult", "AgentRun", "StreamedRunResult", "StreamedRunResultSync")
 _MEDIA = {"ImageUrl": "[image]", "AudioUrl": "[audio]", "VideoUrl": "[video]"}
 
 
-def class_of(value: object) -> str:
-    return class_in(type(value), "pydantic_ai")
-
-
 class PydanticAI(Reader):
     _draft: Draft | None = None
     """The reply whose events are arriving."""
+    _latest: Any = None
+    """A response that came by itself. The next may be the same one, grown."""
     _settled = 0
     """How many steps came from results. The rest are from events, which a result repeats."""
 
     @staticmethod
     def knows(value: object) -> bool:
-        name = class_of(value)
-        return name in _RUNS or name.endswith("Event") or bool(name and _conversation_on(value))
+        name = class_of(value, "pydantic_ai")
+        is_named = name in (*_RUNS, "ModelRequest", "ModelResponse") or name.endswith("Event")
+        return is_named or bool(name and _conversation_on(value))
 
     def add(self, value: Any) -> None:
-        name = class_of(value)
+        name = class_of(value, "pydantic_ai")
         if name == "AgentRunResultEvent":
             self.add(value.result)
         elif name in _RUNS:
@@ -36,6 +35,10 @@ class PydanticAI(Reader):
             self.error = fields_of(value).get("_node_error")
             if name.startswith("Streamed") and self.waiting:
                 self._respond(value.response, finished=False)
+        elif name == "ModelResponse":
+            self._latest = value
+        elif name == "ModelRequest":
+            self._add_listed(value)
         elif conversation := _conversation_on(value):
             self._read(conversation.messages, conversation.new_message_index or 0)
         else:
@@ -43,6 +46,23 @@ class PydanticAI(Reader):
 
     def close(self) -> None:
         self._end_draft(finished=False)
+        if response := self._latest:
+            self._latest = None
+            self._respond(response, finished=_is_whole(response))
+
+    def _add_listed(self, request: Any) -> None:
+        """Of a list of messages, the calls since the user last spoke are this run's."""
+        if not self._latest:
+            self.start(())
+        self.close()
+        if any(part.part_kind == "user-prompt" for part in request.parts):
+            del self.steps[self._settled :]
+        self._ask(request)
+
+    def _ask(self, request: Any) -> None:
+        self.system = request.instructions or self.system
+        for each in filter(None, map(_sent, request.parts)):
+            self.hear(each)
 
     def _read(self, messages: Sequence[Any], first_new: int) -> None:
         del self.steps[self._settled :]
@@ -50,15 +70,11 @@ class PydanticAI(Reader):
         self.start(())
         for at, message in enumerate(messages):
             if message.kind == "request":
-                self.system = message.instructions or self.system
-                for each in filter(None, map(_sent, message.parts)):
-                    self.hear(each)
+                self._ask(message)
             elif at < first_new:
                 self.transcript.add(_said(message.parts))
             else:
-                self._respond(
-                    message, finished=fields_of(message).get("state") in (None, "complete")
-                )
+                self._respond(message, finished=_is_whole(message))
         self._settled = len(self.steps)
 
     def _respond(self, response: Any, *, finished: bool) -> None:
@@ -86,6 +102,10 @@ class PydanticAI(Reader):
         if draft := self._draft:
             self._draft = None
             self.called(draft.reply(), finished=finished)
+
+
+def _is_whole(response: object) -> bool:
+    return fields_of(response).get("state") in (None, "complete")
 
 
 def _conversation_on(error: object) -> Any:
@@ -118,7 +138,7 @@ def _user_content(content: object) -> str:
 
 def _marks(content: object) -> Iterator[str]:
     for each in items(content):
-        if (name := class_of(each)) != "CachePoint":
+        if (name := class_of(each, "pydantic_ai")) != "CachePoint":
             kind = text(fields_of(each).get("media_type")).partition("/")[0]
             yield f"[{kind}]" if f"[{kind}]" in _MEDIA.values() else _MEDIA.get(name, "[file]")
 

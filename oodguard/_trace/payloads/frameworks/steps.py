@@ -40,6 +40,10 @@ class Reader(ABC):
     @abstractmethod
     def knows(value: object) -> bool: ...
 
+    @classmethod
+    def knows_chunk(cls, chunk: object) -> bool:
+        return cls.knows(chunk)
+
     @abstractmethod
     def add(self, value: object) -> None:
         """Takes a value that it knows."""
@@ -74,8 +78,13 @@ class Reader(ABC):
         self.waiting = False
 
 
+def class_of(value: object, package: str) -> str:
+    kind: type = type(value)
+    return class_in(kind, package)
+
+
 @lru_cache(maxsize=1024)
-def class_in(kind: type, *packages: str) -> str:
-    """The name of the nearest class of theirs that it is or extends. None of them is imported."""
-    theirs = (each for each in kind.__mro__ if str(each.__module__).partition(".")[0] in packages)
+def class_in(kind: type, package: str) -> str:
+    """The name of the package's nearest class that it is or extends. Nothing is imported."""
+    theirs = (each for each in kind.__mro__ if str(each.__module__).partition(".")[0] == package)
     return next((each.__name__.partition("[")[0] for each in theirs), "")

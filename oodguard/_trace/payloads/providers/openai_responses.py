@@ -33,6 +33,7 @@ def _read_response(response: Fields, draft: Draft) -> None:
     status = text(response.get("status"))
     finish = dig(response, "incomplete_details", "reason") or status
     draft.failed |= status == "failed"
+    draft.unread |= status == "queued"  # In the background: no answer yet is no empty answer.
     draft.describe(
         model=response.get("model"),
         finish=None if status in _UNFINISHED else finish,
