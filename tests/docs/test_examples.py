@@ -119,7 +119,9 @@ def reader(readers_folder, tmp_path, monkeypatch, request):
     "page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name
 )
 def test_the_examples_run(page, reader):
-    for language, text in blocks(page, "sh", "python"):
+    # tests/frameworks runs those recipes, where the frameworks are already imported.
+    languages = ["sh"] if page.name == "integrations.md" else ["sh", "python"]
+    for language, text in blocks(page, *languages):
         (reader.run_shell if language == "sh" else reader.run_python)(text)
 
 

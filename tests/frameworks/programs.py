@@ -37,7 +37,7 @@ def pydantic_ai_agent(client, *, api="chat", tool=stock, **options):
 def openai_agent(client, *, api="chat", tool=stock, **options):
     import agents
 
-    agents.set_trace_processors(_other_processors())
+    keep_agents_from_uploading()
     kind = agents.OpenAIChatCompletionsModel if api == "chat" else agents.OpenAIResponsesModel
     tools = [agents.function_tool(tool, name_override="stock")]
     return agents.Agent(
@@ -45,12 +45,12 @@ def openai_agent(client, *, api="chat", tool=stock, **options):
     )
 
 
-def _other_processors():
-    """All but the one that uploads to OpenAI, so that a tracer's own stays."""
-    from agents.tracing import get_trace_provider
+def keep_agents_from_uploading():
+    """Only the processor that sends to OpenAI goes, so that a tracer's own stays."""
+    from agents.tracing import get_trace_provider, set_trace_processors
 
     processors = get_trace_provider()._multi_processor._processors
-    return [each for each in processors if not type(each).__module__.startswith("agents.")]
+    set_trace_processors([p for p in processors if not type(p).__module__.startswith("agents.")])
 
 
 def chat_model(model, *, api="chat", client=None, **options):
