@@ -15,6 +15,8 @@ class LangSmithFormat:
     """A run with its children, or a page of runs from the old API or the new."""
 
     def recognises(self, record: Mapping[str, Any]) -> bool:
+        if record.keys().isdisjoint(("run_type", "runs", "items")):
+            return False
         return _is_run(record) or any(map(_is_run, _inner(record)))
 
     def traces(self, record: Mapping[str, Any]) -> Iterator[Trace]:

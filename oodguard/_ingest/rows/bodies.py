@@ -3,6 +3,7 @@
 Text that is only data, such as a prompt of JSON, stays as it is: the format axis looks at that.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from oodguard._trace.payloads.transcript import speaker_of
 from oodguard._trace.payloads.wire import events_in, is_sse
 from oodguard._trace.records import MOST_ITEMS
 
+# A short cut past prose: data, a repr, a stream and a flattened chat all open with a mark.
+_MAY_BE_MORE = re.compile(r'\s{0,99}+\w{0,99}+[\[{("<=:]')
 _CHAT_NAMES = ("messages", "contents", "input")
 _PROMPT_NAMES = ("prompt", "prompts")
 _REPLY_MARKS = frozenset(
@@ -32,6 +35,8 @@ def request_body(cell: Any, *, with_reply: bool = False) -> Any:
     {'model': 'm', 'prompt': [{'role': 'user', 'content': 'Why?'}]}
     >>> request_body('{"question": "Why?"}')
     """
+    if type(cell) is str and not _MAY_BE_MORE.match(cell):
+        return None
     value = _opened(cell)
     if not isinstance(value, Mapping):
         return _chat(value, with_reply=with_reply)
@@ -44,6 +49,8 @@ def request_body(cell: Any, *, with_reply: bool = False) -> Any:
 
 def reply_body(cell: Any) -> Any:
     """The provider's reply, or the events of one, that a cell holds. None if it holds neither."""
+    if type(cell) is str and not _MAY_BE_MORE.match(cell):
+        return None
     is_stream = isinstance(cell, str) and is_sse(cell)
     value = list(events_in(cell)) if is_stream else _opened(cell)
     lead = value[0] if isinstance(value, list) and value else value

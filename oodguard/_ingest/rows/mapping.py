@@ -238,8 +238,9 @@ class Row:
                 data = self._open(data, reply_body(data))
             read = reply_in(cell, data, fields.get("finish_reason"), model, split=split)
             read = self._split(data, read, fields)
-            written = count(dig(fields_of(data), "usage", "completion_tokens"))
-            if written is not None:  # xAI's leaves out the reasoning.
+            if read.reasoning_tokens:  # xAI states its completion without them.
+                written = count(dig(fields_of(data), "usage", "completion_tokens"))
+                written = read.output_tokens if written is None else written
                 read = read._replace(output_tokens=self._open(written, read.output_tokens))
             if reply is None:
                 self.taken.columns[column] = "answer"

@@ -43,6 +43,7 @@ _ROLES = {
     }.items()
     for name in names.split()
 }
+SPEAKER_NAMES = ("role", "from", "speaker")
 # As a `type`, these would be an application's own things, and no messages.
 _SPEAKERS = _ROLES | {
     name: role
@@ -158,14 +159,10 @@ def message_of(value: object) -> Fields:
 
 def role_of(message: Fields) -> str | None:
     """user, system, assistant or tool. None for what is not a message."""
-    if stated := stated_speaker(message):
+    if stated := first_text(message, *SPEAKER_NAMES):
         # A log may hold an enum as "MessageRole.USER".
         return _SPEAKERS.get(stated) or _SPEAKERS.get(stated.strip().lower().rpartition(".")[2])
     return _ROLES.get(text(message.get("type")).strip().lower())
-
-
-def stated_speaker(message: Fields) -> str:
-    return first_text(message, "role", "from", "speaker")
 
 
 def content_of(message: Fields) -> object:

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from oodguard._trace.history import TOOL_RESULTS, Message, ToolCall
-from oodguard._trace.payloads.fields import Fields, fields_of, is_a, items, text
+from oodguard._trace.payloads.fields import Fields, fields_of, first_text, is_a, items, text
 from oodguard._trace.payloads.media import media_mark, without_media
 from oodguard._trace.payloads.messages import (
+    SPEAKER_NAMES,
     message_of,
     parts_of,
     role_of,
-    stated_speaker,
     text_of,
     visible_text,
 )
@@ -80,8 +80,8 @@ class Transcript:
             self._add_results(results_in(message, whole=True))
         elif role == "system":
             self.system.append(text_of(message))
-        elif (speaker := stated_speaker(message)) and (said := text_of(message)).strip():
-            self._add_stranger(speaker, without_media(said))
+        elif (speaker := first_text(message, *SPEAKER_NAMES)) and text_of(message).strip():
+            self._add_stranger(speaker, without_media(text_of(message)))
         else:
             self.loose.append(value)
             if mark := media_mark(value):
