@@ -25,14 +25,14 @@ _NOTHING_SEEN: State = {"known": "", "window": "", "starts": []}
 _STRETCH, _STRETCHES = 25, 16
 _WINDOW = _STRETCH * _STRETCHES
 # The values of k. A topic that is close to usual ones needs a ball with a few of theirs in it.
-_REACHES = np.array([1, 2, 4, 6])
+_REACHES, _MIDDLE = np.array([1, 2, 4, 6]), 2
 # A larger baseline sees a new topic by its odd prompts, and would only cost time here.
 _MOST_USUAL = 1_000
 # A twentieth of the window, however unlikely fewer are: the hours move usual topics about.
 _LEAST_CROWD = 20
 # A center is the mean of so many prompts, about a crowd's size. They are of the baseline and the
-# window alike, which keeps the test fair. It is worked out only near a crowd of half that size.
-_AVERAGED, _WORTH_A_LOOK = 25, 12
+# window alike, which keeps the test fair. It is worked out only near this share of a crowd.
+_AVERAGED, _WORTH_A_LOOK = 25, 0.4
 # Twice what a topic of a tenth brings, so that one client's burst is no crowd.
 _MOST_IN_A_STRETCH = 5
 # In bits. Prompts this close, at a cosine of about 0.97, are one that was sent again.
@@ -41,8 +41,8 @@ _SAME = 20
 # these stretches without one, in which a topic of a tenth would bring twenty calls.
 _LINGERING, _CALM = 0.75, 8
 # A small baseline may lack a usual topic that swells each night, just enough to be a crowd. So the
-# last few crowds must be this much larger to count again. Centers within these bits are one's.
-_REMEMBERED, _AGAIN, _SAME_CENTER = 8, 1.35, 64
+# last few crowds must be this much larger to count again.
+_REMEMBERED, _AGAIN = 8, 1.35
 
 
 class CrowdingMonitor:
@@ -104,19 +104,18 @@ class CrowdingMonitor:
 
     def _crowd(self, window: Styles, needed: Floats, known: Styles) -> tuple[Styles, Ints] | None:
         """One that a call of the last stretch is in: its center, and its size in each stretch."""
-        if not len(centers := _centers(window[-_STRETCH:], window, self._usual)):
+        if not len(centers := _centers(window[-_STRETCH:], window, self._usual, needed[_MIDDLE])):
             return None
-        sketches = np.packbits(centers > 0, axis=1).view(np.int8)
-        again = (distances(sketches, known) <= _SAME_CENTER).any(axis=1)
-        least = np.outer(np.where(again, _AGAIN, 1), needed)
-        inside = _inside(centers, window, self._signs)
+        inside = _inside(centers, np.vstack([known, window]), self._signs)
+        again, inside = np.split(inside, [len(known)], axis=2)
+        least = np.where(again.any(axis=2), _AGAIN, 1) * needed
         inside &= inside[:, :, -_STRETCH:].any(axis=2, keepdims=True)
         for center, reach in np.argwhere(inside.sum(axis=2) >= least):
             members = np.flatnonzero(inside[center, reach])
             stretches = members[_distinct(window[members])] // _STRETCH
             counts = np.bincount(stretches).clip(max=_MOST_IN_A_STRETCH)
             if counts.sum() >= least[center, reach]:
-                return sketches[center], counts
+                return np.packbits(centers[center] > 0).view(np.int8), counts
         return None
 
 
@@ -125,7 +124,9 @@ def in_the_crowd(calls: Observations, since: Observations, usual: Observations) 
     own, reference = calls.columns.styles(COLUMN, BYTES), _reference(usual)
     recent = since.columns.styles(COLUMN, BYTES)[:_WINDOW]
     recent = recent[_distinct(recent)]
-    if len(reference) < _AVERAGED or not len(centers := _centers(recent, recent, reference)):
+    if len(reference) < _AVERAGED:
+        return np.full(len(calls), np.nan)
+    if not len(centers := _centers(recent, recent, reference, _LEAST_CROWD)):
         return np.where(own.any(axis=1), 0.0, np.nan)
     largest = _inside(centers, recent, signs(reference)).sum(axis=(1, 2)).argmax()
     inside = _inside(centers[[largest]], own, signs(reference))[0, -1]
@@ -148,12 +149,13 @@ def _reference(seen: Observations) -> Styles:
     return known[np.linspace(0, len(known) - 1, min(len(known), _MOST_USUAL)).astype(np.intp)]
 
 
-def _centers(seeds: Styles, window: Styles, usual: Styles) -> Vectors:
+def _centers(seeds: Styles, window: Styles, usual: Styles, crowd: float) -> Vectors:
     """For each seed that has many recent calls near it, the sum of its neighbours' signs."""
     pool = np.vstack([usual, window])
     apart = distances(seeds, pool)
-    radii = np.partition(apart[:, : len(usual)], 3, axis=1)[:, [3]]
-    apart = apart[(apart[:, len(usual) :] < radii).sum(axis=1) >= _WORTH_A_LOOK]
+    place = _REACHES[_MIDDLE] - 1
+    radii = np.partition(apart[:, : len(usual)], place, axis=1)[:, [place]]
+    apart = apart[(apart[:, len(usual) :] < radii).sum(axis=1) >= _WORTH_A_LOOK * crowd]
     nearest = apart.argsort(axis=1, kind="stable")[:, :_AVERAGED]
     return np.asarray(signs(pool[nearest.ravel()]).reshape(-1, _AVERAGED, 8 * BYTES).sum(axis=1))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from oodguard._core.scored import Scored
 from oodguard._drift.monitors.observations import Observations, Usual
+from oodguard._drift.monitors.sketches import Sketcher, usual_vectors
 from oodguard._drift.monitors.turns import count_turns
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.units import call_key
@@ -22,7 +23,8 @@ class Observer:
         self.baseline, own, members = baseline, baseline.usual, [*baseline.members]
         self.traces = [members[row] for row in own.members]
         """The baseline's traces that `usual` is of."""
-        seen = _placed(self.traces, own.topics, own.columns)
+        self._sketcher = Sketcher(vectors := usual_vectors(baseline))
+        seen = _placed(self.traces, own.topics, self._sketcher.added_to(own.columns, vectors))
         seen = replace(seen, turns=_turns(members)[own.members])
         self.usual = Usual(seen, own.units, baseline.failure_rate, baseline.stock_prompts)
 
@@ -30,6 +32,7 @@ class Observer:
         """Each entry depends on its own trace alone, so the batch makes no difference."""
         topics = np.array([each.topic for each in scored], np.int64)
         columns = table_of(self.baseline.measured(scored))
+        columns = self._sketcher.added_to(columns, [each.vector for each in scored])
         calls = _placed([each.trace for each in scored], topics, columns)
         return replace(calls, rows=np.array(rows, np.int64))
 

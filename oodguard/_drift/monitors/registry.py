@@ -8,7 +8,16 @@ from functools import partial
 import numpy as np
 
 from oodguard._core.intervals import upper_bound
-from oodguard._drift.monitors import excess, mix, models, repeats, style, tool_mix, tool_results
+from oodguard._drift.monitors import (
+    crowding,
+    excess,
+    mix,
+    models,
+    repeats,
+    style,
+    tool_mix,
+    tool_results,
+)
 from oodguard._drift.monitors.base import Monitor
 from oodguard._drift.monitors.observations import Observations, Usual
 from oodguard._drift.monitors.turns import is_drawn
@@ -215,6 +224,7 @@ _CAPTURE = {
     "lost": Watch(_LOST, "capture_lost", "with reasoning hidden or absent"),
     "unrecorded": Watch(_UNRECORDED, "capture_lost", "with no reply recorded"),
 }
+_CROWD = Symptom("input_drift", "on one topic that the baseline lacks", crowding.in_the_crowd)
 _NEW_MODEL = Symptom("model_swap", "from a new model", models.is_new, NEW_MODEL_STEP)
 _TOOL_MIX = Symptom(
     "tool_drift", "to the tools that grew", tool_mix.of_a_grown_tool, by_window=True
@@ -227,6 +237,9 @@ _answer_style = partial(_style, "answer_style", 0.025, "answer_drift", "answers"
 
 _BUILT_IN: Mapping[str, Entry] = {
     "inputs": replace(_rates(_INPUTS, 0.50, mark=ODD - 1e-9), cohort="all", reads=_asks),
+    crowding.NAME: Entry(
+        crowding.CrowdingMonitor, {crowding.SIGNAL: _CROWD}, 0.03, "all", _first_turns
+    ),
     "mix": _mix(0.02, _first_turns),
     "later_mix": _mix(0.01, _later_asks),
     "collapse": replace(_rates(_COLLAPSE, 0.10), outright=True),

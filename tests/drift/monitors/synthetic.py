@@ -8,6 +8,8 @@ import numpy as np
 from oodguard._drift.episodes.engine import MonitorEngine
 from oodguard._drift.monitors.observations import Observations, Usual
 from oodguard._drift.monitors.rhythm import MONTH
+from oodguard._drift.monitors.sketches import BYTES
+from oodguard._drift.monitors.sketches import COLUMN as SKETCH
 from oodguard._scoring.measures.table import Table
 
 TOPICS = 6
@@ -39,11 +41,18 @@ def calls(count, seed=0, seconds_apart=MONTH / 1e6):
         "result_key": of_tools.integers(2**16, size=count) * 1.0,
         "result_asked_key": of_tools.integers(2**16, size=count) * 1.0,
         "first_use_slot": of_tools.integers(5, size=count) * 1.0,
+        SKETCH: sketches(count, np.random.default_rng([seed, 23])),
         **retrieval(count, np.random.default_rng([seed, 8])),
     }
     seen = Observations.of(Table(columns, np.arange(count)))
     times = np.arange(count) * float(seconds_apart)
     return replace(seen, times=times, prompts=prompts, topics=topics)
+
+
+def sketches(count, rng, like=None):
+    """Of unrelated prompts, or of paraphrases: an eighth of their bits are not those of `like`."""
+    draws = rng.integers(-128, 128, (1 if like is None else 3, count, BYTES), np.int8)
+    return draws[0] if like is None else like ^ np.bitwise_and.reduce(draws)
 
 
 def retrieval(count, rng):
@@ -82,7 +91,11 @@ def usual(count=2_000, seed=99):
 
 @cache
 def engine(**options):
-    return MonitorEngine(usual(), **options)
+    """Without the crowding monitor, which would take most of a long stream's time."""
+    table = usual().seen.columns
+    others = {name: column for name, column in table.whole.items() if name != SKETCH}
+    seen = replace(usual().seen, columns=Table(others, table.rows))
+    return MonitorEngine(replace(usual(), seen=seen), **options)
 
 
 def changed(stream, where, *changes):
@@ -117,6 +130,11 @@ new_model = setting("new_model", 7)
 slow = setting("latency_ratio", np.log(4))
 new_reasoning_style = setting("reasoning_style", 50, 0)
 new_answer_style = setting("answer_style", 70, 0)
+
+
+def near_topic(stream, where):
+    column, rng = stream.columns.whole[SKETCH], np.random.default_rng(1)
+    column[where] = sketches(len(column[where]), rng, like=sketches(1, rng))
 
 
 def stuck_passages(stream, where):

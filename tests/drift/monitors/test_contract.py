@@ -14,6 +14,7 @@ from tests.drift.monitors import synthetic as s
 
 CHANGES = {
     "inputs": (s.new_topic, "input_drift"),
+    "crowding": (s.near_topic, "input_drift"),
     "mix": (s.one_topic, "input_drift"),
     "later_mix": (s.one_topic, "input_drift"),
     "collapse": (s.collapse, "reasoning_collapse"),
