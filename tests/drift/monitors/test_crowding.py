@@ -50,7 +50,7 @@ def test_one_clients_burst_is_no_crowd():
 
 def test_a_crowd_that_comes_back_must_be_larger():
     state = {}
-    nights = [topic(2_000, every, slice(1_000)) for every in (15, 15, 8)]
+    nights = [topic(2_000, every, slice(1_000)) for every in (17, 17, 8)]
     assert [len(feed(night, state)) for night in nights] == [2, 0, 2]
 
 
