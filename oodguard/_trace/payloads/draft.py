@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from oodguard._trace.payloads.fields import amount, as_json, count, from_json, text
 from oodguard._trace.payloads.logprobs import LogProbs
 from oodguard._trace.payloads.media import without_media
-from oodguard._trace.payloads.split import split_marked, split_reply
+from oodguard._trace.payloads.split import only_explains, split_marked, split_reply
 from oodguard._trace.records import ReasoningKind, Status
 
 # These return a summary of their reasoning, and nothing in the payload says so.
@@ -180,8 +180,8 @@ def settle(
     """Reasoning, its kind and the answer, once any reasoning inside the answer is taken out."""
     if kind == "none":
         inline, answer = split_reply(answer, finish_reason)
-    elif kind == "hidden" or answer.startswith("<"):
-        # The model reasoned elsewhere, so its prose is all answer.
+    elif (kind == "hidden" and not only_explains(answer)) or answer.startswith("<"):
+        # The model reasoned elsewhere, so its prose is all answer, and so are the grounds it gives.
         inline, answer = split_marked(answer)
     else:
         inline = None

@@ -48,6 +48,7 @@ WORKING_KEYS = (
 )
 # These do only beside an answer. Elsewhere they may be a refund's reason, or a recipe's steps.
 REASONING_KEYS = (*WORKING_KEYS, "reason", "steps", "explanation", "justification", "analysis")
+_GROUNDS = frozenset({"rationale", "explanation", "justification", "analysis"})
 ANSWER_KEYS = ("answer", "final_answer")
 REPLY_KEYS = (
     *("response", "output", "output_text", "completion", "result", "reply", "message"),
@@ -139,6 +140,13 @@ def split_marked(text: str) -> tuple[str | None, str]:
     text = text.strip()
     parts = _marked(text)
     return (parts[0].strip(), parts[1].strip()) if parts else (None, text)
+
+
+def only_explains(text: str) -> bool:
+    """Whether it is JSON that gives grounds for its answer, and no working under another name."""
+    data = from_json(text.strip("`").removeprefix("json"))
+    names = {key.lower() for key in data} & {*REASONING_KEYS} if type(data) is dict else set()
+    return bool(names) and names <= _GROUNDS
 
 
 def reasoning_in(fields: Fields) -> str:
