@@ -5,7 +5,6 @@ client's `request`. That is replaced on a copy, which is still a real client for
 """
 
 import re
-import weakref
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import partial
@@ -122,12 +121,10 @@ def _notice_close(call: Call, stream: object) -> None:
     if not hasattr(type(stream), "_iter_events"):
         return
     response = vars(stream)["response"]
-    held = weakref.ref(response)  # A cycle would keep a long request until the next collection.
-    kind = type(response)
 
     def close(name: str) -> object:
         if scope.running.get() is not call:  # Else it is being read, and has ended by itself.
             call.abandoned()
-        return getattr(kind, name)(held())
+        return getattr(type(response), name)(response)
 
     response.close, response.aclose = partial(close, "close"), partial(close, "aclose")

@@ -31,6 +31,8 @@ def chunk_reader_of(chunk: object) -> type[Reader] | None:
 
 @lru_cache(maxsize=256)
 def _reader_for(kind: type) -> type[Reader] | None:
-    if issubclass(kind, (dict, list, tuple)):  # Only LangGraph's are of no class of its own.
-        return LangGraph
-    return next((each for package, each in _BY_PACKAGE.items() if class_in(kind, package)), None)
+    for package, reader in _BY_PACKAGE.items():
+        if class_in(kind, package):
+            return reader
+    # Only LangGraph's are of no class of its own.
+    return LangGraph if issubclass(kind, (dict, list, tuple)) else None
