@@ -108,8 +108,8 @@ def _as_json(pair: _Pair, data: Any) -> float | None:
         in_lists = all(ours[path] == theirs[path] or int in map(type, path) for path in exact)
         return PARTLY if reordered and in_lists and not pair.about_code else 1.0
     fields = [0.0] * len(exact) + [PARTLY] * len(ours.keys() ^ theirs.keys())
-    said = (as_prose(pair.question, ours[p], theirs[p], pair.same) for p in prose[:_MOST_SENTENCES])
-    return fmean([*fields, *(PARTLY if each is None else each for each in said)])
+    told = (as_prose(pair.question, ours[p], theirs[p], pair.same) for p in prose[:_MOST_SENTENCES])
+    return fmean([*fields, *(PARTLY if each is None else each for each in told)])
 
 
 def _leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
