@@ -58,7 +58,7 @@ class ReviewCase:
     shift: Shift | None
     neighbors: tuple[Neighbor, ...]
     scores: tuple[ShownScore, ...] = ()
-    """None on an item of the blind sample, nor on some picks. The trace comes without its own."""
+    """Empty on the blind sample and on some picks, which is why `trace` comes without its own."""
     second_opinion: SecondOpinion | None = None
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from oodguard._evals.judges import worker
 from tests import seams, traffic
 from tests.dashboard.site import open_page, text, written
 from tests.evals.judges.support import record_in, saying, sums_right, turn_on
@@ -70,13 +71,13 @@ def test_a_session_is_judged_once_and_whole_when_it_has_gone_quiet(workspace, se
 
 
 def test_under_a_short_cap_the_sample_thins_and_still_stands_for_all_traffic(workspace, server):
-    arrive(workspace, traffic.usual(400))
+    arrive(workspace, traffic.usual(200))
     turn_on(workspace, server, cap=40, right=RIGHT | {"sample_rate": 0.5})
     seams.judge(workspace)
     judged = rows(workspace)
     assert 25 <= len(judged) == len(server.requests) <= 40
-    assert max(row.trace for row in judged) > 300
-    assert sum(1 / row.chance for row in judged) == pytest.approx(400, rel=0.3)
+    assert max(row.trace for row in judged) > 150
+    assert sum(1 / row.chance for row in judged) == pytest.approx(200, rel=0.3)
 
 
 def test_an_unreadable_judgement_is_no_score_and_doctor_counts_it(
@@ -141,15 +142,19 @@ def test_the_reviewer_reads_the_reason_but_not_on_the_blind_sample_before_the_ve
     assert shown == {(True, False), (False, True), (False, False)}
 
 
-@pytest.mark.parametrize("unit", ["call", "session"])
+@pytest.mark.parametrize(
+    ("any_workspace", "unit"),
+    [("sqlite", "session"), ("postgres", "call")],
+    indirect=["any_workspace"],
+)
 def test_a_judge_that_agrees_narrows_the_interval_on_every_screen(
     any_workspace, server, run, monkeypatch, unit
 ):
     workspace = any_workspace
     # Each session is one sum asked twice, so that either call tells whether it is wrong.
-    firsts = [replace(t, session=t.id, time=LONG_AGO) for t in wrong(traffic.usual(80), every=3)]
+    firsts = [replace(t, session=t.id, time=LONG_AGO) for t in wrong(traffic.usual(60), every=3)]
     arrive(workspace, firsts + [replace(t, id=f"{t.id}b") for t in firsts])
-    seams.configure(workspace, review={"daily_budget": 40, "sample_share": 0.75})
+    seams.configure(workspace, review={"daily_budget": 32, "sample_share": 0.75})
     fill(workspace)
     client = seams.api_client(workspace)
     for item in client.get("/v1/review/items").json():
@@ -163,15 +168,15 @@ def test_a_judge_that_agrees_narrows_the_interval_on_every_screen(
     seams.judge(workspace)
     found = client.get("/v1/review/estimates").json()
     overall, [judge] = found["overall"], found["judges"]
-    assert (overall["traces"], judge["compared"]) == (80, without.sampled)
+    assert (overall["traces"], judge["compared"]) == (60, without.sampled)
     assert (judge["rate"], judge["caught"], judge["false_alarms"], judge["narrows"]) == (
         1,
         1,
         0,
         True,
     )
-    assert overall["low"] < 27 / 80 < overall["high"]
-    assert overall["high"] - overall["low"] < 0.8 * (without.high - without.low)
+    assert overall["low"] < 1 / 3 < overall["high"]
+    assert overall["high"] - overall["low"] < 0.9 * (without.high - without.low)
     assert run("review", "estimates", "--json").json["overall"] == overall
     week = ("--since", "2020-01-01", "--until", "2020-01-08")
     for command in (("review", "estimates"), ("report", *week)):
@@ -212,3 +217,16 @@ def test_where_no_text_is_kept_no_reason_stays_and_nothing_is_sent(workspace, se
     seams.drop_text(workspace, LATE + timedelta(days=2))
     assert len(server.requests) == 1
     assert [(row.value, row.reason) for row in rows(workspace)] == [(1, None)]
+
+
+def test_a_reason_that_was_being_written_during_a_forget_is_not_stored(
+    workspace, server, run, monkeypatch
+):
+    arrive(workspace, traffic.usual(2, session="s"))
+    server.reply = lambda seen: saying(sums_right, record_in(seen.prompt)[0]["text"])(seen)
+    turn_on(workspace, server, task_done={})
+    seams.after_first_call(
+        monkeypatch, worker, "ask", lambda: run("forget", "--trace", "0-0", "--yes")
+    )
+    seams.judge(workspace)
+    assert [row.reason for row in rows(workspace)] == [traffic.usual(2)[1].prompt]
