@@ -83,7 +83,8 @@ def _revise(
     links.update(connection, {o.key: calls[o.identity] for o, _ in pairs if o.identity in calls})
     merged |= {name: call.trace for name, call in calls.items() if call.trace}
     kept = without_erased_words(connection, [*map(redactor(workspace).trace, merged.values())])
-    changes, stale, named = {}, [], {}
+    changes, stale = {}, []
+    named: dict[int, Trace] = {}
     for (old, _), trace in zip(pairs, kept, strict=True):
         if changed := {n for n in _REWRITTEN if getattr(trace, n) != getattr(old.trace, n)}:
             fields = present_fields(trace) | {"time": trace.time}

@@ -123,12 +123,12 @@ def _store(
     sent = {step.key for step in export.steps if isinstance(step, Layer)}
     rows = [*rows, *((span.app, call) for span, call in calls)]
     rows += [(s.app, _unread_row(s)) for s in spans if s.unread and s.key in sent]
+    _name_owners(connection, [s for s in export.steps if isinstance(s, Frame) and s.is_root])
     _store_rows(workspace, connection, rows)
     now_read = {span.key for span in spans if not span.unread}
     for span in (s for s in earlier if isinstance(s, Layer) and s.unread and s.key in now_read):
         rejected.withdraw(connection, str(span.app), as_rejected(_unread_row(span)).id)
     _store_scores(workspace, connection, assembly)
-    _name_owners(connection, [s for s in export.steps if isinstance(s, Frame) and s.is_root])
     keep_steps(workspace, connection, assembly, earlier)
     return {
         s.key: s.unread.reason if s.unread else "" for s in spans if s.key in sent or not s.unread

@@ -78,7 +78,7 @@ def read_export(request: Mapping[str, Any], owners: Owners | None = None) -> Exp
     """`owners` are those of the whole request, where this is a piece of one."""
     export, found = Export(), [*spans_in(request)]
     owners = owners or Owners(found)
-    evaluations = []
+    evaluations: list[Record] = []
     for span in found:
         _add_span(export, span, owners)
         evaluations += span.events(_EVALUATION)
@@ -98,7 +98,7 @@ def read_export(request: Mapping[str, Any], owners: Owners | None = None) -> Exp
 def _add_span(export: Export, span: Record, owners: Owners) -> None:
     kind = spans.kind_of(span.attributes) if span.attributes else "other"
     start = span.time("startTimeUnixNano")
-    place = _place(span) | {"parent_id": span.parent_id, "start": start}
+    place: dict[str, Any] = _place(span) | {"parent_id": span.parent_id, "start": start}
     place["end"] = max(start, span.time("endTimeUnixNano"))
     place |= {fact: label(find(span.attributes, fact)) for fact in _OWNERS if span.attributes}
     if kind == "model":

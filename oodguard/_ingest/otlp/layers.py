@@ -61,19 +61,14 @@ def fuller(known: Trace, new: Trace) -> Trace:
     timed = [(each.time, each.latency) for each in (known, new) if each.time]
     start = min((time for time, _ in timed), default=None)
     ends = [time + timedelta(seconds=took) for time, took in timed if took is not None]
-    return replace(
-        best,
-        **changes
-        | {
-            "id": known.id,
-            "time": start,
-            "latency": (max(ends) - start).total_seconds() if ends and start else None,
-            "session": stated_session(known) or stated_session(new) or known.session or new.session,
-            "passages": new.passages or known.passages,
-            "tags": {**new.tags, **known.tags},
-            "scores": {**known.scores, **new.scores},
-        },
+    changes["id"], changes["time"] = known.id, start
+    changes["latency"] = (max(ends) - start).total_seconds() if ends and start else None
+    changes["session"] = (
+        stated_session(known) or stated_session(new) or known.session or new.session
     )
+    changes["passages"] = new.passages or known.passages
+    changes["tags"], changes["scores"] = {**new.tags, **known.tags}, {**known.scores, **new.scores}
+    return replace(best, **changes)
 
 
 def described(layer: Layer, trace: Trace, secret: bytes) -> Layer:

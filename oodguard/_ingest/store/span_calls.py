@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -36,7 +36,8 @@ class Known(NamedTuple):
 
 def by_ids(connection: sa.Connection, app: str, ids: Collection[str]) -> dict[str | None, Known]:
     """The newest with each id."""
-    query = sa.select(*traces.COLUMNS, table.c.identity, table.c.received_at, table.c.ending)
+    more = (table.c.identity, table.c.received_at, table.c.ending)
+    query: sa.Select[Any] = sa.select(*traces.COLUMNS, *more)
     # The app is checked here: in the query, SQLite may prefer its index to the id's.
     found = (connection.execute(query.where(table.c.id.in_(page))).all() for page in pages(ids))
     rows = sorted((row for page in found for row in page if row.app == app), key=lambda r: r.key)
