@@ -20,8 +20,9 @@ from oodguard._cli.target_options import (
     Target,
     Temperature,
     print_cost,
+    say_why_it_stopped,
 )
-from oodguard._trace.errors import InputError, UnavailableError
+from oodguard._trace.errors import InputError
 from oodguard._trace.records import DEFAULT_APP, Period, Trace
 
 if TYPE_CHECKING:
@@ -141,20 +142,10 @@ def _report(
         raise InputError("There is nothing to judge. Name a file, or choose other stored traces.")
     counts = ", ".join(f"{answers[each]:,} {each}" for each in ("yes", "no", "unknown"))
     note(f"Answers: {counts}. {runner.sent:,} calls went to {runner.shown_name}.")
-    for problem, count in problems.most_common():
-        note(f"No score ({count:,}): {problem}.")
     for right, kind in ((False, "wrong"), (True, "right")):
         if total := labelled[right, True] + labelled[right, False]:
             note(f"Of {total:,} that the log marks {kind}, it faults {labelled[right, True]:,}.")
-    if runner.halted and runner.halted.code == "capped":
-        note("Stopped at the daily cap. Raise it or wait a day, then run this again to go on.")
-    elif runner.halted:
-        raise UnavailableError(
-            f"Stopped, because {runner.shown_name} cannot be used: {runner.halted.message}. "
-            "The replies so far are kept: mend that and run this again to go on."
-        )
-    elif not answers:
-        raise UnavailableError(f"{runner.shown_name} gave no judgement that could be read.")
+    say_why_it_stopped(runner, problems, of_use=bool(answers))
 
 
 def _print(last: Trace, judgement: Judgement, *, as_json: bool) -> None:

@@ -61,7 +61,7 @@ def test_a_shipped_judge_reads_the_same_session_in_a_file_and_in_the_store(
     [
         ("task_dun", None, "one of task_done"),
         ("task_done", Fault(401), "cannot be used"),
-        ("task_done", None, "no judgement that could be read"),
+        ("task_done", None, "no verdict in the form asked for"),
     ],
 )
 def test_a_judge_that_cannot_work_says_why(run, server, log, name, fault, named):
