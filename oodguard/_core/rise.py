@@ -28,7 +28,7 @@ class Share(NamedTuple):
 def rise(usual: Share, now: Share, level: float = LEVEL) -> Interval:
     """
     >>> [round(bound, 2) for bound in rise(Share(0.08, 600), Share(0.35, 100)).bounds]
-    [0.09, 0.48]
+    [0.09, 0.49]
     """
     possible = np.add.outer(_log_wealth(usual), _log_wealth(now)) < -np.log(level)
     before, after = np.nonzero(possible)

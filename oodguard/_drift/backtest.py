@@ -88,9 +88,7 @@ def backtest(
     """In order of time. None stands for a row that could not be read, and keeps its number."""
     baseline = load_baseline(workspace, app, version)
     tracker, state = tracker_for(workspace, baseline), State()
-    rated = RatedTracker(
-        baseline, State(), budget=workspace.settings.monitors.false_incidents_per_month
-    )
+    rated = RatedTracker(tracker, State())
     found: dict[int | str, Details] = {}
     with (
         SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as spill,

@@ -13,12 +13,12 @@ from oodguard._core.scored import Scored
 from oodguard._core.store import apps
 from oodguard._core.store.apps import App
 from oodguard._core.workspace import Workspace
+from oodguard._drift import rating_monitors
 from oodguard._drift.episodes.engine import FORMAT
 from oodguard._drift.episodes.episodes import family
 from oodguard._drift.episodes.tracker import Tracker
 from oodguard._drift.liveness import check_liveness
 from oodguard._drift.monitors.base import State
-from oodguard._drift.rating_monitors import monitor_ratings
 from oodguard._drift.reading_order import Cursor
 from oodguard._drift.reconciling import TRACKS, Reconciler, fresh_tracks, set_expiry
 from oodguard._drift.store import monitor_states
@@ -51,7 +51,7 @@ def run_monitors(workspace: Workspace, now: datetime | None = None) -> int:
         watched = [app for app in apps.every(connection) if app.baseline]
     done, problems = 0, []
     for app in watched:
-        for step in (check_liveness, _monitor_unless_taken, monitor_ratings):
+        for step in (check_liveness, _monitor_unless_taken, _rate_unless_taken):
             try:
                 done += step(workspace, app, now or datetime.now(UTC))
             except Exception as error:  # One app's trouble must not leave the others unwatched.
@@ -88,6 +88,15 @@ def _monitor_unless_taken(workspace: Workspace, app: App, now: datetime) -> int:
             return 0
     with lease(workspace, f"monitors/{app.name}") as held:
         return monitor_app(workspace, app, now) if held else 0
+
+
+def _rate_unless_taken(workspace: Workspace, app: App, now: datetime) -> int:
+    with workspace.database.read() as connection:
+        if not rating_monitors.has_work(connection, app):
+            return 0
+    tracker = tracker_for(workspace, load_baseline(workspace, app.name, app.baseline))
+    with lease(workspace, f"monitors/{app.name}") as held:
+        return rating_monitors.monitor_ratings(workspace, tracker, now) if held else 0
 
 
 def _has_work(connection: Connection, progress: Progress, app: App, now: datetime) -> bool:

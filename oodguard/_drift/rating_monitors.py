@@ -7,10 +7,10 @@ from functools import reduce
 
 from sqlalchemy import Connection
 
-from oodguard._core.leases import lease
 from oodguard._core.store.apps import App
 from oodguard._core.workspace import Workspace
 from oodguard._drift.episodes.rated import RatedNews, RatedTracker
+from oodguard._drift.episodes.tracker import Tracker
 from oodguard._drift.store import monitor_states
 from oodguard._drift.stored_stream import StoredStream
 from oodguard._incidents.incident import CLOCK_KINDS, RATED_KINDS, Incident
@@ -18,7 +18,6 @@ from oodguard._incidents.incidents import record
 from oodguard._incidents.store import incidents
 from oodguard._incidents.stored_harm import weigh
 from oodguard._ingest.store import traces
-from oodguard._scoring.baselines import load_baseline
 from oodguard._scoring.store import ratings
 from oodguard._trace.records import Period
 
@@ -26,36 +25,27 @@ from oodguard._trace.records import Period
 _BATCH = 5_000
 
 
-def monitor_ratings(workspace: Workspace, app: App, now: datetime) -> int:
-    with workspace.database.read() as connection:
-        position = monitor_states.progress(connection, app.name).position
-        if not (ratings.unread(connection, app.name, position, 1) or _outdated(connection, app)):
-            return 0
-    with lease(workspace, f"monitors/{app.name}") as held:
-        return _read(workspace, app, now) if held else 0
-
-
-def _outdated(connection: Connection, app: App) -> list[Incident]:
-    """Those that the active baseline may accept."""
+def has_work(connection: Connection, app: App) -> bool:
+    """Unread ratings, or an incident that the active baseline may accept."""
+    if ratings.unread(
+        connection, app.name, monitor_states.progress(connection, app.name).position, 1
+    ):
+        return True
     unresolved = incidents.unresolved(connection, app.name)
-    return [i for i in unresolved if i.kind in RATED_KINDS and i.baseline != app.baseline]
+    return any(each.kind in RATED_KINDS and each.baseline != app.baseline for each in unresolved)
 
 
-def _read(workspace: Workspace, app: App, now: datetime) -> int:
+def monitor_ratings(workspace: Workspace, calls: Tracker, now: datetime) -> int:
     """One batch. A rating waits until the monitors have read its trace, so that those of a log
     come in order of time, whatever that of its rows."""
-    baseline = load_baseline(workspace, app.name, app.baseline)
-    budget = workspace.settings.monitors.false_incidents_per_month
+    app = calls.app
     with workspace.database.read() as connection:
-        progress = monitor_states.progress(connection, app.name)
-        state = monitor_states.levels_state(connection, app.name)
-        rows = ratings.unread(connection, app.name, progress.position, _BATCH + 1)
-        still_open = {each.id for each in incidents.unresolved(connection, app.name)}
+        progress = monitor_states.progress(connection, app)
+        state = monitor_states.levels_state(connection, app)
+        rows = ratings.unread(connection, app, progress.position, _BATCH + 1)
+        still_open = {each.id for each in incidents.unresolved(connection, app)}
     rows, more = rows[:_BATCH], rows[_BATCH:]
-    tracker, stream = (
-        RatedTracker(baseline, state, budget=budget),
-        StoredStream(workspace, app.name),
-    )
+    tracker, stream = RatedTracker(calls, state), StoredStream(workspace, app)
     ids: dict[str, int] = state.setdefault("incidents", {})
     for number in [number for number, key in ids.items() if key not in still_open]:
         del ids[number]  # Someone has resolved it.
@@ -63,16 +53,16 @@ def _read(workspace: Workspace, app: App, now: datetime) -> int:
     news = tracker.advance(ratings.of_the_traffic(rows), stream, stream.calls_between)
 
     with workspace.database.write() as connection:
-        if not monitor_states.claim(connection, app.name, progress.revision):
+        if not monitor_states.claim(connection, app, progress.revision):
             return 1
         ratings.mark_read(connection, rows)
         keeper = _Keeper(workspace, connection, tracker, ids, now, caught_up=not more)
         for number in dict.fromkeys(each.number for each in news):
             keeper.apply(number, [each for each in news if each.number == number])
         since = rows[0].time if rows else now
-        for each in incidents.during(connection, app.name, Period(since)):
-            keeper.weigh_again(each.id, baseline.version)
-        monitor_states.save(connection, app.name, levels=state)
+        for each in incidents.during(connection, app, Period(since)):
+            keeper.weigh_again(each.id, calls.version)
+        monitor_states.save(connection, app, levels=state)
     return max(len(rows), 1)
 
 

@@ -9,13 +9,13 @@ another call, so it has an *expiry*: it ends when enough of `main`'s traffic has
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Literal
 
 from sqlalchemy import Connection
 
 from oodguard._core.workspace import Workspace
-from oodguard._drift.episodes.tracker import News
+from oodguard._drift.episodes.tracker import OVER_AFTER, News
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.registry import entry_of
 from oodguard._incidents.incident import Incident, Resolution, precedence
@@ -30,8 +30,6 @@ log = logging.getLogger(__name__)
 Track = Literal["main", "replay"]
 TRACKS: tuple[Track, ...] = ("main", "replay")
 
-OVER_AFTER = timedelta(hours=2)
-"""Harm is over once the app's traffic has gone on this long past it. Hourly uploads fit within."""
 # The monitors find most changes in fewer calls, and would have claimed the incident.
 _CALLS_TO_CLEAR = 500
 # It bounds the state. Far fewer incidents end within one that lasts.

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from oodguard._core.scored import Scored
-from oodguard._drift.episodes.tracker import News, Stream, Tracker
+from oodguard._drift.episodes.tracker import OVER_AFTER, News, Stream, Tracker
 from oodguard._drift.monitors.arrivals import LATE_AFTER
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.rhythm import DAY
 from oodguard._drift.reading_order import is_late
-from oodguard._drift.reconciling import OVER_AFTER, Track
+from oodguard._drift.reconciling import Track
 from oodguard._drift.store.monitor_states import Arrival
 from oodguard._incidents.incident import Incident
 

@@ -45,6 +45,7 @@ def stored(workspace, *columns):
         return connection.execute(query.order_by(assessments.table.c.position)).all()
 
 
+@pytest.mark.slow
 def test_late_verdicts_page_once_however_often_they_are_sent(any_workspace, run):
     workspace, calls = any_workspace, lately(traffic.usual(160, seed=1))
     traffic.fit(workspace)
@@ -121,6 +122,7 @@ def test_a_log_is_read_in_order_of_time_and_what_is_over_pages_nobody(workspace)
     ]
 
 
+@pytest.mark.slow
 def test_scores_that_move_together_are_one_ticket_until_a_baseline_accepts_them(
     workspace, run, tmp_path
 ):

@@ -12,14 +12,12 @@ from itertools import islice
 from typing import Literal
 
 from oodguard._drift.episodes.describe import suspects
-from oodguard._drift.episodes.tracker import Stream
+from oodguard._drift.episodes.tracker import OVER_AFTER, Stream, Tracker
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.level import STRETCH, Level, Reading, Shift, mean
 from oodguard._drift.monitors.registry import RATINGS_SHARE
-from oodguard._drift.reconciling import OVER_AFTER
 from oodguard._incidents.harm import SATURATED
 from oodguard._incidents.incident import NEXT_STEPS, Evidence, Incident
-from oodguard._scoring.baselines import StoredBaseline
 from oodguard._scoring.rated import CallsBetween, Rated, usual_ratings
 from oodguard._scoring.ratings import Series
 
@@ -55,11 +53,11 @@ class RatedNews:
 
 
 class RatedTracker:
-    """Changes `state`, which starts empty and stays fit for JSON."""
+    """Changes `state`, which starts empty and stays fit for JSON. `tracker` is the calls' own."""
 
-    def __init__(self, baseline: StoredBaseline, state: State, *, budget: float) -> None:
-        self._baseline, self._state, self._budget = baseline, state, budget
-        self.usual = usual_ratings(baseline.fitted)
+    def __init__(self, tracker: Tracker, state: State) -> None:
+        self._tracker, self._baseline, self._state = tracker, tracker.observer.baseline, state
+        self.usual = usual_ratings(self._baseline)
         self._levels: dict[str, State] = state.setdefault("series", {})
         self.episodes: dict[str, State] = state.setdefault("episodes", {})
         """The open ones, by number."""
@@ -106,13 +104,13 @@ class RatedTracker:
         """Half is for verdicts, however many scores there are."""
         is_verdict = series.rater == "verdict"
         alike = sum((_series(key).rater == "verdict") == is_verdict for key in self._levels)
-        return self._budget * RATINGS_SHARE / 2 / alike
+        return self._tracker.budget * RATINGS_SHARE / 2 / alike
 
     def _meet_the_baseline(self) -> Iterator[RatedNews]:
         """A provisional one grows by itself, and so accepts nothing."""
-        info = self._baseline.info
-        known, self._state["baseline"] = self._state.get("baseline"), info.version
-        if known in (None, info.version) or info.provisional:
+        version = self._tracker.version
+        known, self._state["baseline"] = self._state.get("baseline"), version
+        if known in (None, version) or self._tracker.provisional:
             return
         for number, episode in list(self.episodes.items()):
             if all(self._accepts(_series(key), episode) for key in episode["up"]):
@@ -130,7 +128,7 @@ class RatedTracker:
             usual, now = episode["up"][_key(series)]
             return bool(abs(mean(given) - now) < abs(mean(given) - usual))
         onset = datetime.fromisoformat(episode["onset"])
-        return any(each.time and each.time >= onset for each in self._baseline.fitted.members)
+        return any(each.time and each.time >= onset for each in self._baseline.members)
 
     def _take(self, shift: Shift, stream: Stream) -> RatedNews:
         key, (time, place) = _key(shift.series), shift.at.point
@@ -167,7 +165,7 @@ class RatedTracker:
 
     def _incident(self, shift: Shift, stream: Stream) -> Incident:
         """A ticket, until it is weighed."""
-        kind, fitted = _kind(shift.series), self._baseline.fitted
+        kind, fitted = _kind(shift.series), self._baseline
         farthest = sorted(shift.since, key=lambda each: (-shift.sign * each.value, -each.row))
         beyond = [each for each in farthest if shift.sign * (each.value - shift.usual) > 0]
         affected, others = (
@@ -185,10 +183,10 @@ class RatedTracker:
         )
         (onset, onset_row), (opened_at, row) = sorted((shift.since[0].point, shift.at.point))
         return Incident(
-            app=self._baseline.info.app,
+            app=self._tracker.app,
             kind=kind,
             severity="ticket",
-            baseline=self._baseline.version,
+            baseline=self._tracker.version,
             onset=onset,
             opened_at=opened_at,
             onset_row=onset_row,

@@ -27,6 +27,8 @@ _LEAD_IN = 300
 """The calls before the onset that an incident is compared with."""
 REMEMBERED = _MOST_DESCRIBED + _LEAD_IN
 """How many traces before the batch being read a stream may be asked for."""
+OVER_AFTER = timedelta(hours=2)
+"""Harm is over once the app's traffic has gone on this long past it. Hourly uploads fit within."""
 
 
 class Stream(Protocol):
@@ -71,7 +73,7 @@ class Tracker:
     def __init__(
         self, app: str, version: int, baseline: FittedBaseline, *, budget: float, provisional: bool
     ) -> None:
-        self._app, self._version = app, version
+        self.app, self.version, self.budget, self.provisional = app, version, budget, provisional
         self.observer = Observer(baseline)
         self.engine = MonitorEngine(self.observer.usual, budget=budget, provisional=provisional)
 
@@ -143,10 +145,10 @@ class Tracker:
         onset, opening = _place(state, onset_row), _place(state, episode.row)
         opened_at = stream.time_of(opening)
         incident = Incident(
-            app=self._app,
+            app=self.app,
             kind=episode.kind,
             severity=episode.severity,
-            baseline=self._version,
+            baseline=self.version,
             onset=min(stream.time_of(onset), opened_at),
             opened_at=opened_at,
             onset_row=onset,
