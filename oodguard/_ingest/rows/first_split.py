@@ -12,8 +12,10 @@ from oodguard._trace.payloads.draft import Draft, Reply
 from oodguard._trace.payloads.reply import read_into
 from oodguard._trace.payloads.split import REASONING_KEYS, is_cut_off, split_prose
 
-_KEYS = ("reasoning", "reason", "thinking", "think", "thought", "thoughts")
-_KEYS += ("chain_of_thought", "steps")
+_KEYS = (
+    *("reasoning", "reason", "thinking", "think", "thought", "thoughts"),
+    *("chain_of_thought", "steps"),
+)
 _TAGS = re.compile(
     r"</?(?:(?:seed:)?think|thinking|thought|reason|reasoning|scratchpad|(?:final_)?answer)>"
     r"|THINK\]|<\|channel\|>",

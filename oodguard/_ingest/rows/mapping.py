@@ -223,8 +223,8 @@ class Row:
         request, reply = self._request()
         if "history" not in self.taken.columns.values():  # That column was the whole conversation.
             fields.pop("history", None)
-        said = self._reply(fields, fields.get("model", request.model))
-        return request, said or self._split(self.messages, reply, fields)
+        in_a_column = self._reply(fields, fields.get("model", request.model))
+        return request, in_a_column or self._split(self.messages, reply, fields)
 
     def _split(self, data: Any, reply: Reply, fields: dict[str, Any]) -> Any:
         if reply.reasoning is None:
