@@ -275,7 +275,7 @@ def test_output_tokens_hold_the_reasoning_once_however_it_is_counted(produced, w
 @pytest.mark.parametrize(("key", "kind"), [("rationale", "hidden"), ("reasoning", "raw")])
 def test_grounds_that_follow_hidden_reasoning_are_part_of_the_answer(key, kind):
     said = json.dumps({"answer": "4", key: "Two and two."})
-    trace = LoggedCall(request="Hi", reply=said, usage={"reasoning_tokens": 9}).trace()
+    trace = LoggedCall(request="Hi", reply=[text(said)], usage={"reasoning_tokens": 9}).trace()
     assert (trace.reasoning_kind, trace.answer) == (kind, said if kind == "hidden" else "4")
 
 
