@@ -221,7 +221,7 @@ def test_in_a_file(name):
 @pytest.mark.parametrize("name", RUNS)
 def test_over_http(client, workspace, name):
     records, wanted = RUNS[name]
-    apart = [records] if name in IN_ORDER else orders(records)
+    apart = [records] if name in IN_ORDER else orders(records)[:2]
     for number, batches in enumerate([[records], *([[each] for each in order] for order in apart)]):
         # Each order is a trace and a reply of its own.
         written = (

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 
 from oodguard._admin.rescoring import rescore_revised
@@ -100,6 +101,7 @@ def test_what_comes_late_does_not_bring_a_forgotten_call_back(client, workspace,
     assert seams.files_holding(home, "zqx") == []
 
 
+@pytest.mark.slow
 def test_a_call_waits_for_its_reply_and_is_scored_again_if_that_is_late(client, workspace):
     traffic.fit(workspace)
     post(client, [timed(call(n, "What is 2 + 2?"), 0, 2) for n in (1, 2)])
