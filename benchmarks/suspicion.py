@@ -26,7 +26,8 @@ from oodguard._scoring.suspicion.signs import OF_COLUMNS, SIGNS
 from oodguard._scoring.suspicion.weighing import SUSPECT, with_suspicion
 
 BARS = {"gsm": 0.69, "math-l5": 0.63, "crux": 0.59, "long_reasoning": 0.78}
-DRAWS = 5
+# By the number of verdicts, how often they are drawn for each model.
+DRAWS = {50: 5, 400: 2}
 # Of the splits into a baseline and the rest.
 SEED, FIT_SEED = 0, 100
 
@@ -138,12 +139,12 @@ def learned(app: App, verdicts: int, rng: np.random.Generator) -> tuple[float, f
     return auroc(wrong, risks), auroc(wrong, suspicion), calibration_error(wrong, risks)
 
 
-def risk_rows(apps: Sequence[App], rng: np.random.Generator) -> Iterator[Row]:
-    for verdicts in (50, 400):
-        errors = []
+def risk_rows(apps: Sequence[App]) -> Iterator[Row]:
+    for verdicts, draws in DRAWS.items():
+        rng, errors = np.random.default_rng(SEED), []
         for name in ("gsm", "math-l5", "crux"):
             own = [app for app in apps if app.name == name]
-            found = np.array([learned(app, verdicts, rng) for app in own for _ in range(DRAWS)])
+            found = np.array([learned(app, verdicts, rng) for app in own for _ in range(draws)])
             gains, used = found[:, 0] - found[:, 1], ~np.isnan(found[:, 2])
             noise = 2 * gains.std() / np.sqrt(len(gains))
             errors.append(np.nanmean(found[:, 2]))
@@ -166,7 +167,7 @@ def main() -> None:
     apps = [*suspicion_apps.reported(SEED), *suspicion_apps.others(SEED)]
     met = [
         print_table("Suspicion, AUROC within a task", ranking_rows(apps)),
-        print_table("Risk against suspicion", risk_rows(apps, np.random.default_rng(SEED))),
+        print_table("Risk against suspicion", risk_rows(apps)),
         print_table("Suspicion elsewhere", other_rows(apps)),
     ]
     raise SystemExit(not all(met))

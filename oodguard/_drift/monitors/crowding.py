@@ -28,7 +28,10 @@ _WINDOW = _STRETCH * _STRETCHES
 _REACHES, _MIDDLE = np.array([1, 2, 4, 6]), 2
 # A larger baseline sees a new topic by its odd prompts, and would only cost time here.
 _MOST_USUAL = 1_000
-# A twentieth of the window, however unlikely fewer are: the hours move usual topics about.
+# The hours move usual topics about, so a ball may get so many more calls than the window has.
+# Without that, CLINC150's nights raised two incidents in 24 days (`benchmarks.crowding`).
+_BUSIER = 1.15
+# A twentieth of the window, however unlikely fewer are.
 _LEAST_CROWD = 20
 # A center is the mean of so many prompts, about a crowd's size. They are of the baseline and the
 # window alike, which keeps the test fair. It is worked out only near this share of a crowd.
@@ -50,7 +53,10 @@ class CrowdingMonitor:
         self._usual = _reference(usual.seen[np.unique(usual.units, return_index=True)[1]])
         self._signs = signs(self._usual)
         self.is_blind = len(self._usual) < _AVERAGED
-        self._rarities = [] if self.is_blind else [rarities(len(self._usual), k) for k in _REACHES]
+        calls = round(_BUSIER * _WINDOW)
+        self._rarities = (
+            [] if self.is_blind else [rarities(len(self._usual), k, calls) for k in _REACHES]
+        )
 
     def update(
         self, state: State, units: Observations, watched: Mask, rarity: Floats
@@ -178,9 +184,9 @@ def _unpacked(text: str) -> Styles:
     return np.frombuffer(b64decode(text), np.int8).reshape(-1, BYTES)
 
 
-def rarities(usual: int, reach: int) -> Floats:
-    """For each size, minus the log of the chance that a ball holds so many of the window."""
-    sizes, rest = np.arange(_WINDOW + 1), usual + 1 - reach
-    ways = -np.log1p(_WINDOW) - betaln(sizes + 1, _WINDOW - sizes + 1)
-    chances = ways + betaln(sizes + reach, _WINDOW - sizes + rest) - betaln(reach, rest)
+def rarities(usual: int, reach: int, calls: int) -> Floats:
+    """For each size, minus the log of the chance that a ball holds so many of the calls."""
+    sizes, rest = np.arange(calls + 1), usual + 1 - reach
+    ways = -np.log1p(calls) - betaln(sizes + 1, calls - sizes + 1)
+    chances = ways + betaln(sizes + reach, calls - sizes + rest) - betaln(reach, rest)
     return np.asarray(-np.logaddexp.accumulate(chances[::-1])[::-1])

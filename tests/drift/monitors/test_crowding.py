@@ -50,13 +50,13 @@ def test_one_clients_burst_is_no_crowd():
 
 def test_a_crowd_that_comes_back_must_be_larger():
     state = {}
-    nights = [topic(2_000, every, slice(1_000)) for every in (17, 17, 8)]
+    nights = [topic(2_000, every, slice(1_000)) for every in (15, 15, 8)]
     assert [len(feed(night, state)) for night in nights] == [2, 0, 2]
 
 
 def test_the_chances_are_scipys():
     tails = betabinom.pmf(np.arange(401), 400, 2, 599)[::-1].cumsum()[::-1]
-    assert rarities(600, 2)[:60] == pytest.approx(-np.log(tails[:60]), abs=1e-6)
+    assert rarities(600, 2, 400)[:60] == pytest.approx(-np.log(tails[:60]), abs=1e-6)
 
 
 def test_usual_traffic_in_tight_topics_raises_it_less_often_than_promised(monkeypatch):
