@@ -48,6 +48,8 @@ class Report:
     created_at: datetime
     link: str | None = None
     sections: tuple[Section, ...]
+    leading: str | None = None
+    """The key of the section whose findings come first among equally grave ones."""
 
     @property
     def span(self) -> Span:
@@ -59,9 +61,8 @@ class Report:
 
     @property
     def findings(self) -> list[tuple[Section, Takeaway]]:
-        """The gravest first, each with the section that it came from. Among equals the incidents
-        lead, since they say whether the answers suffer."""
-        sections = sorted(self.sections, key=lambda section: section.key != "incidents")
+        """The gravest first, each with the section that it came from."""
+        sections = sorted(self.sections, key=lambda section: section.key != self.leading)
         found = ((section, finding) for section in sections for finding in section.findings)
         return sorted(found, key=lambda pair: _GRAVEST_FIRST.index(pair[1].level))
 

@@ -62,6 +62,7 @@ def write_report(workspace: Workspace, app: str, span: Span, now: datetime) -> R
         until=span.until,
         timezone=span.zone.key,
         created_at=now,
+        leading="incidents",  # They say whether the answers suffer.
         # A file is passed around, and a link to this machine's loopback would lead nowhere.
         link=settings.public_url and page_link(settings, "", app=app),
         sections=tuple(filter(None, (_section(key, scope) for key in SECTIONS))),

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oodguard._drift.episodes.engine import MonitorEngine
+from oodguard._drift.monitors.crowding import CrowdingMonitor
 from oodguard._drift.monitors.excess import ExcessMonitor
 from oodguard._drift.monitors.mix import MixMonitor
 from oodguard._drift.monitors.models import ModelMonitor
@@ -30,7 +31,7 @@ def test_the_monitors_together_keep_to_the_budget(share, monkeypatch):
         rarities.append(rarity[0])
         return []
 
-    for detector in (ExcessMonitor, MixMonitor, ModelMonitor, StyleMonitor):
+    for detector in (CrowdingMonitor, ExcessMonitor, MixMonitor, ModelMonitor, StyleMonitor):
         monkeypatch.setattr(detector, "update", note)
     monkeypatch.setitem(MEASURES, "latency", replace(MEASURES["latency"], share=share))
     stream = s.untimed(s.in_sessions([3] * 600))
