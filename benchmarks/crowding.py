@@ -110,7 +110,7 @@ def quiet_rows(days: int, baselines: int, seed: int) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=4, help="of quiet traffic, for each baseline")
+    parser.add_argument("--days", type=int, default=15, help="of quiet traffic, for each baseline")
     parser.add_argument("--baselines", type=int, default=6, help="of 600 CLINC150 rows")
     parser.add_argument("--seed", type=int, default=1)
     chosen = parser.parse_args()
