@@ -136,7 +136,8 @@ def resample_rows(every: Sequence[App]) -> Iterator[Row]:
 def lab_rows(seed: int) -> Iterator[Row]:
     """The one model here that can be asked a changed prompt. Each figure is of that sign alone."""
     own, other = (lab.sampler(train(each), 1.0, each) for each in (seed, seed + 1))
-    cases = [case for condition in conditions(20, seed)[1:] for case in condition.cases]
+    _, *shifted = conditions(20, seed)
+    cases = [case for condition in shifted for case in condition.cases]
     traces = lab.answered(cases + lab.usual_cases(len(cases), Random(seed)), own)
     wrong, same = [not trace.correct for trace in traces], Agreement()
     for name, target in {"one second opinion": other, "one resample": own}.items():
