@@ -7,6 +7,7 @@ input drift's new traffic is also compared by itself, since the rest would dilut
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Literal, Protocol
 
 import numpy as np
@@ -29,12 +30,18 @@ _LEAST_HARM = 0.02
 # An all-clear must rule this out. A few hundred ratings can, and 10 points would take thousands
 # where a third of the answers are wrong.
 _LARGEST_UNSEEN = 0.15
+# Nor is there one while the share seems to have grown by this much of itself. Where few answers
+# are bad, 15 points are many times as many.
+_LARGEST_GROWTH = 0.5
 # How much further a finding must fall to be withdrawn, so that it does not alert at every rating.
 _SLACK = 0.02
 # Fewer on either side give an interval that rules nothing out.
 _LEAST_UNITS = 5
 # Volunteered verdicts are compared only if no fewer of the calls get one than this, of the usual.
 _LEAST_COVERAGE = 0.75
+# Wrong answers that begin later than this after a page are news: a page whose ratings have stopped
+# stays open. An onset is only as exact as the ratings are frequent, and reviews come daily.
+_SAME_HARM = timedelta(days=1)
 
 _MEASURES = {"verdict": "wrong", "opinion": "disagree", "probe": "unsteady", "score": "fail"}
 _GRAVEST_FIRST: tuple[Finding, ...] = ("worse", "no_sign", "unknown")
@@ -64,7 +71,9 @@ class Harm:
         if not (may_page and incident.is_harmful):
             return incident
         # Slow calls or a score that moves with a change are no reason to be woken for it twice.
-        paged = any(each.severity == "page" and not each.resolved_at for each in harmful)
+        paged = [each for each in harmful if each.severity == "page" and not each.resolved_at]
+        if incident.kind == "wrong_answers":
+            paged = [each for each in paged if incident.onset - each.opened_at <= _SAME_HARM]
         return (
             incident
             if paged and incident.kind not in PRECEDENCE
@@ -77,7 +86,7 @@ class Harm:
         found = [self._compare(*pair, LEVEL / len(pairs), was) for pair in pairs]
         known = [each for each in found if each]
         # One source's all-clear is none while another sees a rise that is not yet sure to matter.
-        doubted = any(each.low > 0 for each in known)
+        doubted = incident.kind == "wrong_answers" or any(each.low > 0 for each in known)
         # Nor can the rest of the traffic clear the new.
         clears = "new" if incident.new_traffic else "all"
         known = [
@@ -99,7 +108,10 @@ class Harm:
         end = incident.resolved_at and (incident.resolved_at, incident.resolved_row or 2**62)
         if not (during := self.ratings.newest(series, onset, end)):
             return
-        earlier = self.ratings.newest(series, None, onset)
+        # What was usual before a baseline accepted a harm no longer is.
+        ends = [i.resolved_at for i in harmful if i.resolution == "new_baseline"]
+        since = max(((time, 0) for time in ends if time and time <= incident.onset), default=None)
+        earlier = self.ratings.newest(series, since, onset)
         # An earlier harm must not pass for what is usual.
         before = [r for r in earlier if not any(covers(i, r.time, r.place) for i in harmful)]
         own = self.usual.of(series)
@@ -107,6 +119,8 @@ class Harm:
             least = self._coverage(during) / _LEAST_COVERAGE
             before = before if before and self._coverage(earlier) <= least else []
             own = own if len(own) <= least * self.usual.calls else ()
+        if end:  # The baseline may since have been fitted on its calls.
+            own = [each for each in own if each.time not in incident.period]
         usual = max(before, own, key=len)
         yield usual, during, "all"
         if traffic := incident.new_traffic:
@@ -136,11 +150,13 @@ class Harm:
         # A model that is steadily wrong is as steady as one that is right.
         can_clear = series.rater != "probe" and shares[0].value < SATURATED
         # Nor do verdicts that are only ever sent for good answers say anything of the bad ones.
-        can_clear &= not series.is_volunteered or any(share.value for share in shares)
+        can_clear &= not series.is_volunteered or shares[1].value > 0
+        slack = _SLACK * (was == "no_sign")
+        can_clear &= interval.value <= max(_LEAST_HARM, _LARGEST_GROWTH * shares[0].value) + slack
         finding: Finding = "unknown"
         if interval.low > _LEAST_HARM - _SLACK * (was == "worse"):
             finding = "worse"
-        elif can_clear and interval.high < _LARGEST_UNSEEN + _SLACK * (was == "no_sign"):
+        elif can_clear and interval.high < _LARGEST_UNSEEN + slack:
             finding = "no_sign"
         return Comparison(
             source=str(series),

@@ -1,6 +1,7 @@
 """Whether an incident's answers are worse, from simulated ratings."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -30,7 +31,7 @@ class Listed:
         return [each for each in later if not until or each.point < until]
 
 
-def weighed(ratings, others=(), **fields):
+def weighed(ratings, others=(), baseline=(), **fields):
     time = rated(WRONG, np.zeros(ONSET))[-1].time
     evidence = Evidence(size="", next_step=NEXT_STEPS["input_drift"])
     fields = {
@@ -40,7 +41,8 @@ def weighed(ratings, others=(), **fields):
         "evidence": evidence,
     } | fields
     incident = Incident(onset=time, opened_at=time, onset_row=ONSET, **fields)
-    return Harm(Listed(ratings), UsualRatings({}, 600)).weigh(incident, others, may_page=True)
+    usual = UsualRatings({WRONG: baseline}, 600)
+    return Harm(Listed(ratings), usual).weigh(incident, others, may_page=True)
 
 
 def changing(before, since, count=600):
@@ -88,6 +90,7 @@ def test_a_harmful_ticket_pages_and_a_harmless_one_offers_the_baseline():
         pytest.param(rated(PROBES, changing(0.1, 0.1)), id="probes"),
         pytest.param(rated(WRONG, changing(1, 1)), id="only bad ones"),
         pytest.param(rated(WRONG, changing(0, 0)), id="only good ones"),
+        pytest.param(rated(WRONG, changing(0.1, 0)), id="only good ones since"),
         pytest.param(
             [r for r in rated(WRONG, changing(0.1, 0.1)) if r.value or r.place < ONSET],
             id="only bad ones since",
@@ -126,3 +129,43 @@ def test_an_earlier_harm_is_not_what_is_usual_and_an_open_one_has_paged_already(
     earlier = replace(weighed([], kind="wrong_answers"), onset=ratings[300].time, onset_row=301)
     slow = weighed(ratings, [earlier], kind="latency_drift")
     assert (slow.answers.finding, slow.severity) == ("worse", "ticket")
+
+
+def test_a_rare_error_that_has_trebled_gets_no_all_clear():
+    values = np.append(np.arange(ONSET - 1) % 50 == 0, np.arange(500) % 16 == 0)
+    answers = weighed(rated(OPINIONS, values * 1.0)).answers
+    assert answers.comparisons[0].low < 0 < answers.comparisons[0].high < 0.15
+    assert answers.finding == "unknown"
+
+
+def test_more_wrong_answers_get_no_all_clear_from_another_series():
+    ratings = rated(OPINIONS, changing(0.1, 0.1))
+    assert weighed(ratings, kind="wrong_answers").answers.finding == "unknown"
+
+
+def test_a_harm_that_a_baseline_accepted_does_not_page_again_with_the_next_ticket():
+    values = changing(0.35, 0.35)
+    values[:400] = 0
+    ratings = rated(OPINIONS, values)
+    accepted = replace(
+        weighed([], kind="wrong_answers"),
+        onset=ratings[400].time,
+        onset_row=401,
+        resolved_at=ratings[550].time,
+        resolution="new_baseline",
+    )
+    assert weighed(ratings, [accepted], kind="latency_drift").severity == "ticket"
+
+
+def test_an_ended_incident_is_not_compared_with_a_baseline_of_its_own_calls():
+    ratings = rated(WRONG, changing(0.05, 0.35))[300:]
+    ended = weighed(ratings, baseline=ratings[300:], resolved_at=ratings[-1].time)
+    assert ended.answers.finding == "worse"
+
+
+@pytest.mark.parametrize(("hours", "severity"), [(1, "ticket"), (24 * 9, "page")])
+def test_a_page_that_was_left_open_does_not_silence_later_wrong_answers(hours, severity):
+    page = weighed([], kind="wrong_answers")
+    then = page.onset - timedelta(hours=hours)
+    earlier = replace(page, onset=then, opened_at=then, onset_row=1)
+    assert weighed([], [earlier], kind="wrong_answers").severity == severity
