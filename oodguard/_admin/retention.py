@@ -11,6 +11,7 @@ from oodguard._drift.store import monitor_states
 from oodguard._incidents.store import incidents
 from oodguard._ingest.store import drops, traces
 from oodguard._scoring.store import assessments
+from oodguard._trace.records import Period
 
 # An old log that has just been loaded gets this long to be sampled for review and described.
 GRACE = timedelta(days=1)
@@ -53,6 +54,10 @@ def _expire_traces(workspace: Workspace, app: str, cutoff: datetime, settled: da
         expiry.drop_text(connection, assessments.by_keys(connection, items))
         expiry.anonymise(connection, items)
         traces.delete(connection, old.keys() - set(items))
+        # While there is traffic it replaces them, and dropping them daily would blind the monitor.
+        if not traces.newest_time(connection, app, Period(cutoff)):
+            erasure.interrupt_monitors(connection, [app])
+            erasure.drop_sketches(connection, [app])
     return len(old)
 
 

@@ -9,6 +9,7 @@ import pytest
 from scipy.stats import betabinom
 
 from oodguard import Trace
+from oodguard._admin.retention import Retention
 from oodguard._drift.monitors.crowding import CrowdingMonitor, rarities
 from oodguard._drift.monitors.sketches import Sketcher, distances
 from oodguard._drift.store import monitor_states
@@ -89,7 +90,8 @@ def test_sketches_differ_in_as_many_bits_as_their_angle_says():
 
 
 @pytest.mark.usefixtures("hashed_words")
-def test_forget_reaches_the_sketches(workspace, run):
+@pytest.mark.parametrize("by", ["forget", "retention"])
+def test_the_sketches_go_with_their_traces(workspace, run, by):
     def remembered():
         with workspace.database.read() as connection:
             state = json.dumps(monitor_states.engine_state(connection, "default"))
@@ -98,7 +100,11 @@ def test_forget_reaches_the_sketches(workspace, run):
     arrive(workspace, traffic.usual(30, user="ana", time=datetime.now(UTC)))
     seams.monitor(workspace)
     assert remembered()
-    run("forget", "--user", "ana", "--yes")
+    if by == "forget":
+        run("forget", "--user", "ana", "--yes")
+    else:
+        seams.configure(workspace, privacy={"retention_days": 14})
+        assert Retention()(workspace, datetime.now(UTC) + timedelta(days=15))
     assert not remembered()
 
 
