@@ -95,7 +95,7 @@ def play(
         found = {number: harm.weigh(each, [], may_page=True) for number, each in found.items()}
         if not worse_after and any(each.is_harmful for each in found.values()):
             worse_after = max(batch) - LEAD_IN
-    finding = next((each.answers.finding for each in found.values()), "unknown")
+    finding: Finding = next(iter(found.values())).answers.finding if found else "unknown"
     return Outcome(bool(found), worse_after, finding, len(log.opinions) / len(calls))
 
 

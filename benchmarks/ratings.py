@@ -27,7 +27,7 @@ Draw = Callable[[np.random.Generator, int], Floats]
 
 
 def passing(share: float) -> Draw:
-    return lambda rng, count: (rng.random(count) < share) * 1.0
+    return lambda rng, count: (rng.random(count) < share).astype(np.float64)
 
 
 def normal(mean: float) -> Draw:

@@ -84,7 +84,8 @@ def ranking_rows(every: Sequence[App]) -> Iterator[Row]:
         apart, shipped, plain = np.mean(areas, axis=0).tolist()
         figure = f"{apart:.3f} held out, {shipped:.3f} shipped (plain score {plain:.3f})"
         bar = BARS.get(name)
-        yield Row(name, figure, f">= {bar}" if bar else "", bar and min(apart, shipped) >= bar)
+        met = min(apart, shipped) >= bar if bar else None
+        yield Row(name, figure, f">= {bar}" if bar else "", met)
     given = np.concatenate([app.suspicion() for app in every])
     yield Row(f"Calls with a suspicion of {SUSPECT} or more", f"{(given >= SUSPECT).mean():.1%}")
 
@@ -154,8 +155,9 @@ def risk_rows(apps: Sequence[App]) -> Iterator[Row]:
             )
             met = bool(gains.mean() >= -noise)
             yield Row(f"{verdicts} verdicts, {name}", figure, "not below suspicion", met)
-        row = Row(f"{verdicts} verdicts, mean calibration error", f"{np.mean(errors):.3f}")
-        yield replace(row, bar="<= 0.05", met=np.mean(errors) <= 0.05) if verdicts == 400 else row
+        error = float(np.mean(errors))
+        row = Row(f"{verdicts} verdicts, mean calibration error", f"{error:.3f}")
+        yield replace(row, bar="<= 0.05", met=error <= 0.05) if verdicts == 400 else row
 
 
 def main() -> None:

@@ -75,7 +75,7 @@ def _score_line(score: ShownScore) -> str:
 
 
 def _opinion(opinion: SecondOpinion | None) -> str | None:
-    return opinion and "\n".join(filter(None, (opinion.headline, opinion.answer)))
+    return "\n".join(filter(None, (opinion.headline, opinion.answer))) if opinion else None
 
 
 def _shortened(text: str) -> str:

@@ -79,8 +79,12 @@ def score(
     from oodguard._scoring.bulk import assess_all, open_engine
     from oodguard._scoring.by_row import most_suspect_by_row
 
-    flags = {"model": model, "key_env": key_env, "max_tokens": max_tokens}
-    flags["temperature"] = temperature
+    flags = {
+        "model": model,
+        "key_env": key_env,
+        "max_tokens": max_tokens,
+        "temperature": temperature,
+    }
     if second_opinion is None and (fresh or dry_run or {*flags.values()} != {None}):
         raise InputError("The target's options need a target. Name it with --second-opinion.")
     tally: Counter[str] = Counter()

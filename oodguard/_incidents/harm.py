@@ -105,7 +105,8 @@ class Harm:
     ) -> Iterator[tuple[Sequence[Rated], Sequence[Rated], Literal["all", "new"]]]:
         """The usual ratings and the incident's."""
         onset = incident.onset, incident.onset_row or 0
-        end = incident.resolved_at and (incident.resolved_at, incident.resolved_row or 2**62)
+        resolved = incident.resolved_at
+        end = (resolved, incident.resolved_row or 2**62) if resolved else None
         if not (during := self.ratings.newest(series, onset, end)):
             return
         # What was usual before a baseline accepted a harm no longer is.
@@ -146,7 +147,7 @@ class Harm:
             return None
         series, good = during[-1].series, during[-1].good
         shares = [_share(each, flipped=good == "high") for each in (before, now)]
-        interval = rise(*shares, level)
+        interval = rise(shares[0], shares[1], level)
         # A model that is steadily wrong is as steady as one that is right.
         can_clear = series.rater != "probe" and shares[0].value < SATURATED
         # Nor do verdicts that are only ever sent for good answers say anything of the bad ones.

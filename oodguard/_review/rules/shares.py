@@ -56,7 +56,7 @@ def _with_judge(
     # An item that it was not asked about, as from before it was turned on, predicts nothing.
     overall, covered = traffic.faulted / traffic.weight, float(weights @ asked)
     excess = np.where(asked, faults - overall, 0)
-    spread = max(x * (1 - x) for x in (overall, overall + weights @ excess / covered))
+    spread = max(x * (1 - x) for x in (overall, overall + float(weights @ excess) / covered))
     # The judge's own sample gives `overall` only so well.
     noise = covered**2 * spread * traffic.squares / traffic.weight**2
     if not (slopes := _slopes(excess, outcomes, weights, size * noise + _UNSEEN / size)).any():

@@ -66,11 +66,11 @@ def drawn_between(
     until: int,
     chance: sa.ColumnElement[float],
     limit: int,
-) -> Sequence[sa.Row[int, int, float]]:
+) -> list[tuple[int, int, float]]:
     """The key, position and chance of the first few that the sample takes."""
     query = _units(judge, after, until, _scored.trace, _scored.position, chance)
     query = query.where(_scored.draw < chance).order_by(_scored.position)
-    return connection.execute(query.limit(limit)).all()
+    return [*map(tuple, connection.execute(query.limit(limit)))]
 
 
 def queued_between(
