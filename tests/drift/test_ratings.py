@@ -142,3 +142,14 @@ def test_scores_that_move_together_are_one_ticket_until_a_baseline_accepts_them(
     assert [each.resolution for each in work(workspace)] == [None, "by_hand"]
     fit("moved.jsonl", **moved)
     assert {i.id: i.resolution for i in work(workspace)}[again.id] == "new_baseline"
+
+
+@pytest.mark.slow
+def test_a_score_with_ratings_to_read_does_not_give_way_to_a_new_name(workspace):
+    traffic.fit(workspace)
+    calls = lately(traffic.usual(101, seed=1))
+    scores = [{f"s{n}": 1 for n in range(40)}] + [{"s0": n < 60} for n in range(100)]
+    scores[-1] |= {"new": 1}
+    calls = [replace(each, scores=own) for each, own in zip(calls, scores, strict=True)]
+    assert work(workspace, calls[:1]) == []
+    assert [each.kind for each in work(workspace, calls[1:])] == ["score_drift"]

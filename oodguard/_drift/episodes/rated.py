@@ -5,7 +5,7 @@ So they have episodes of their own, which outlive a baseline that does not accep
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import islice
@@ -71,7 +71,7 @@ class RatedTracker:
             # Probes have a monitor in their daily set, and speak here only of an incident's harm.
             if each.series.rater != "probe":
                 by_series[each.series].append(each)
-        levels = {series: level for series in by_series if (level := self._level(series))}
+        levels = {each: level for each in by_series if (level := self._level(each, by_series))}
         shifts: list[Shift] = []
         for series, level in levels.items():
             shifts += level.read(by_series[series], self._share(series), calls)
@@ -89,13 +89,13 @@ class RatedTracker:
         recent = not newest or newest - datetime.fromisoformat(episode["shown"]) <= _LATEST
         return recent and episode["current"] and not all(each.is_fading for each in levels)
 
-    def _level(self, series: Series) -> Level | None:
+    def _level(self, series: Series, in_the_batch: Container[Series]) -> Level | None:
         if (key := _key(series)) not in self._levels and series.rater == "score":
             scores = [name for name in self._levels if _series(name).rater == "score"]
             if len(scores) >= _MOST_SCORES:
                 # An app that makes up a name for each call must not crowd out its real scores.
                 rarest = min(scores, key=lambda name: self._levels[name]["rows"])
-                if self._levels[rarest]["usual"] or not self._levels[rarest]["rows"]:
+                if self._levels[rarest]["usual"] or _series(rarest) in in_the_batch:
                     return None
                 del self._levels[rarest]
         return Level(series, self._levels.setdefault(key, {}), self.usual)
