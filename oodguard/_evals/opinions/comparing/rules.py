@@ -26,6 +26,9 @@ _PROGRAM = re.compile(
 )
 _SENTENCE = re.compile(r"[A-Z][^ ]* (?:[^ ]+ ){3}.*[.!?:`]", re.DOTALL)
 _QUANTITY = re.compile(r"(?:about )?[-$€£¥]{0,2}[\d.,/]+ ?%?((?: [^\W\d]+){0,3})\.?")
+_SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+# Fields in which a model comments on its answer. Two that agree would still fill them differently.
+_COMMENT = re.compile(r"confidence|certainty|reasoning|rationale|explanation", re.IGNORECASE)
 _WORKING = re.compile(r"= ?\\?[$€£¥]?-?\d")
 
 
@@ -96,7 +99,9 @@ def _as_json(pair: _Pair, data: Any) -> float | None:
         said = results.literal_in(results.stated(pair.opinion))
         agree = _as_literals(replace(pair, opinion=said)) or same_answer(pair.answer, said)
         return 0.0 if agree else 1.0 if pair.about_code and is_terse(said) else None
-    ours, theirs = dict(_leaves(data)), dict(_leaves(other))
+    ours, theirs = (dict(_leaves(each)) for each in (data, other))
+    if not pair.about_code:
+        ours, theirs = _without_comments(ours), _without_comments(theirs)
     if pair.about_code and ours.keys() != theirs.keys():
         return 1.0
     if not (shared := [path for path in ours if path in theirs]):
@@ -121,6 +126,12 @@ def _leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any,
         yield (*path, len), len(value)
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         yield from _leaves(item, (*path, key))
+
+
+def _without_comments(leaves: dict[tuple[Any, ...], Any]) -> dict[tuple[Any, ...], Any]:
+    """Unless they are all that it has."""
+    kept = {path: leaf for path, leaf in leaves.items() if not _COMMENT.search(str(path))}
+    return kept or leaves
 
 
 def _is_sentence(value: object) -> bool:
@@ -182,8 +193,20 @@ def _as_numbers(pair: _Pair) -> float | None:
     one, other = (results.number_in(each, pair.question) for each in pair.both)
     if not (one and other):
         return None
+    scales = [_scale(*each) for each in zip((one, other), pair.both, strict=True)]
+    if scales[0] != scales[1]:
+        scaled = same_answer(f"{one}e{scales[0]}", f"{other}e{scales[1]}")
+        # Where only one has a scale, the question may have asked for millions.
+        if scaled or all(scales):
+            return bool(scaled)
     units = {q[1][:4].casefold() for q in quantities if q and q[1]}
     return same_answer(one, other) or (PARTLY if len(units) > 1 else False)
+
+
+def _scale(number: str, answer: str) -> int:
+    """The power of ten of the word that follows the number, if it is one such as "million"."""
+    words = re.findall(rf"(?<![\d.]){re.escape(number)} ([a-z]+)", answer.replace(",", "").lower())
+    return _SCALES.get(words[-1], 0) if words else 0
 
 
 def _as_formulas(pair: _Pair) -> bool | None:
