@@ -157,6 +157,14 @@ def test_a_file_of_feedback_is_read_in_its_usual_layouts(
     assert seams.error_rates(workspace).overall.wrong == 1
 
 
+def test_a_sessions_score_is_not_given_to_the_id_of_its_own_row(workspace, run, tmp_path):
+    arrive(workspace, traffic.usual(1, session="s"))
+    path = tmp_path / "scores.csv"
+    path.write_text("id,traceId,sessionId,name,value\nx1,0-0,,q,0.5\nx2,,s,solved,1\n")
+    assert run("feedback", path).code == 0
+    assert scores(workspace) == {"0-0": {"q": 0.5, "solved": 1}}
+
+
 def test_bad_rows_of_feedback_are_named_and_the_others_are_stored(workspace, run, tmp_path):
     arrive(workspace, traffic.usual(1, session="s"))
     path = tmp_path / "feedback.csv"

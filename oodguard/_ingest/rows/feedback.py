@@ -13,9 +13,10 @@ from oodguard._trace.errors import InputError
 from oodguard._trace.scores import Score
 from oodguard._trace.verdicts import APPLICATION, Feedback, feedback_in
 
+_TRACE_COLUMNS = ("trace_id", "response_id", "run_id")
 # By field, its columns in the order in which they are looked for, and how a cell is read.
 _COLUMNS: Mapping[str, tuple[tuple[str, ...], Callable[[Any], Any]]] = {
-    "trace_id": (("trace_id", "response_id", "run_id", "id"), values.label),
+    "trace_id": ((*_TRACE_COLUMNS, "id"), values.label),
     "session": (("session", "session_id"), values.label),
     "time": (("time", "timestamp"), parse_time),
     "correct": (("correct",), values.truth),
@@ -41,7 +42,11 @@ def feedback_of(
     if record.problem or not isinstance(row := record.value, Mapping):
         raise InputError(record.problem or "the row is not an object")
     cells = {str(name): cell for name, cell in row.items() if not values.is_null(cell)}
-    said = _fields({plain(name): cell for name, cell in cells.items()})
+    by_name = {plain(name): cell for name, cell in cells.items()}
+    # Beside a column for the trace, even an empty one, `id` is the score's own, as in Langfuse.
+    if {plain(str(name)) for name in row} & {*map(plain, _TRACE_COLUMNS)}:
+        by_name.pop("id", None)
+    said = _fields(by_name)
     if "trace_id" in said:
         said.pop("session", None)  # It only says where that call belongs.
     elif "session" not in said:
