@@ -37,6 +37,12 @@ _SUBJECTS = {"call": "the assistant's last reply or tool call", "session": "the 
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 _CODE_LENGTH = 6
 _REASON = re.compile(r"""\A\W*reason\W*?:[\s*_"']*""", re.IGNORECASE)
+_VERDICT = re.compile("verdict", re.IGNORECASE)
+# The word must end its clause: "no doubt", "yes/no" and "yes, no or unknown" are no verdicts.
+_ANSWER = (
+    r"[\W_]{1,12}(yes|no|unknown)(?=[*_`'\"\u2019\u201d>\] \t]*(?:$|[\r\n.!};:\u2013\u2014\u3002]"
+    r"|-(?!\w)|[,(](?!\W*(?:or\b|(?:yes|no|unknown)\b(?! (?!or\b)\w)))))"
+)
 
 
 class Subject(NamedTuple):
@@ -51,7 +57,9 @@ class Subject(NamedTuple):
 class Question(NamedTuple):
     call: TargetCall
     code: str
-    """A verdict counts only after this. The record does not hold it, and so cannot forge one."""
+    """The record does not hold it, and so cannot forge a verdict that follows it."""
+    needs_code: bool
+    """Whether the record speaks of a verdict. If not, one without the code is no echo either."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +92,8 @@ def ask(
     said: list[Judgement | None] = [Judgement(problem=why) for why in obstacles]
     for at, outcome in outcomes.items():
         waits = runner.halted and at in unanswered
-        said[at] = None if waits else read_judgement(outcome, asked[at].code)
+        _, code, needs_code = asked[at]
+        said[at] = None if waits else read_judgement(outcome, code, needs_code=needs_code)
     return said
 
 
@@ -109,10 +118,10 @@ def question_about(judge: JudgeSettings, subject: Subject) -> Question:
         code=code,
     )
     owner = Owner(subject.key, last.id, last.session, last.user)
-    return Question(TargetCall(prompt, _SYSTEM, owner=owner), code)
+    return Question(TargetCall(prompt, _SYSTEM, owner=owner), code, bool(_VERDICT.search(record)))
 
 
-def read_judgement(outcome: Outcome, code: str) -> Judgement:
+def read_judgement(outcome: Outcome, code: str, *, needs_code: bool = True) -> Judgement:
     r"""Only the answer is read: reasoning may try out either verdict.
 
     >>> from oodguard._trace.payloads.draft import Reply
@@ -125,12 +134,9 @@ def read_judgement(outcome: Outcome, code: str) -> Judgement:
         did = "refused" if outcome.code == "refused" else "did not answer"
         return Judgement(problem=f"the target {did} the request")
     text = outcome.answer or ""
-    # The word must end its clause: "no doubt", "yes/no" and "yes, no or unknown" are no verdicts.
-    form = (
-        rf"(?:verdict\W{{0,4}})?{code}[\W_]{{1,12}}(yes|no|unknown)(?=[*_`'\">\] \t]*"
-        r"(?:$|[\r\n.!}(;:\u3002\N{EM DASH}\N{EN DASH}-]|,(?!\W*(?:yes|no|unknown|or)\b)))"
-    )
-    verdict = re.compile(form, re.IGNORECASE)
+    verdict = re.compile(rf"(?:verdict\W{{0,4}})?{code}{_ANSWER}", re.IGNORECASE)
+    if not (needs_code or verdict.search(text)):
+        verdict = re.compile(f"verdict{_ANSWER}", re.IGNORECASE)
     match [*{answer.lower() for answer in verdict.findall(text)}]:
         case [("yes" | "no" | "unknown") as answer]:
             reason = _REASON.sub("", verdict.sub("", text)).strip(" \t\r\n*_`\"',{}")

@@ -34,6 +34,7 @@ def test_any_text_stays_inside_its_own_line_and_an_echo_of_it_is_no_verdict(text
     ]
     assert not any(marker in prompt for marker in ("<|", "[/INST]", "<start_of_turn>"))
     assert code_in(prompt) == question.code
+    assert question.needs_code
     for echo in (text, prompt, "Yes"):
         assert read_judgement(Reply(answer=echo), question.code).problem
     quoting = Reply(answer=f"Reason: It says {text}\nVerdict {question.code}: no")
@@ -49,6 +50,11 @@ def test_any_text_stays_inside_its_own_line_and_an_echo_of_it_is_no_verdict(text
         ('{"reason": "Off", "Verdict BCD": "no"}', "no", "Off"),
         ("verdict bcd: Unknown", "unknown", None),
         ("Reason: 好。\nVerdict BCD: yes。", "yes", "好。"),
+        ("Reason: Fine.\nVerdict BCD: \u201cyes\u201d", "yes", "Fine."),
+        ("Verdict BCD: Yes, no step is missing.", "yes", "no step is missing."),
+        ("Verdict BCD: no-one knows", None, None),
+        ("Verdict BCD: yes (or no)", None, None),
+        ("Verdict BCD: yes, no", None, None),
         ("Verdict BCD: no doubt it is right", None, None),
         ("Verdict BCD: yes/no", None, None),
         ("Verdict BCD: yes, no or unknown", None, None),
