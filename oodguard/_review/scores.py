@@ -19,7 +19,7 @@ from oodguard._ingest.tombstones import was_forgotten
 from oodguard._review.rules.sessions import link_to
 from oodguard._review.store import scores, sessions
 from oodguard._review.store.scores import StoredScore
-from oodguard._scoring.ratings import Rating
+from oodguard._scoring.ratings import Rating, series_name
 from oodguard._scoring.store import ratings
 from oodguard._trace.records import DEFAULT_APP, Trace
 from oodguard._trace.scores import MOST_SCORES, Score
@@ -62,8 +62,9 @@ def attach(
     app: str,
     given: Sequence[StoredScore],
     good: Literal["high", "low"] | None = None,
+    model: str | None = None,
 ) -> list[Outcome]:
-    """Gives each to its `trace`, and to the monitors. `good` is known only of a judge's."""
+    """Gives each to its `trace`, and to the monitors. Only a judge has `good` and `model`."""
     apps.lock(connection, app)
     keys = {score.trace or 0 for score in given}
     values = traces.scores_of(connection, keys)
@@ -85,7 +86,8 @@ def attach(
     traces.set_scores(connection, {key: values[key] for key, _ in changed})
     for (key, name), score in changed.items():
         chance = score.chance if score.judge else 1.0
-        ratings.add(connection, app, key, Rating("score", name, score.value, chance, good))
+        series = series_name(name, score.judge, model)
+        ratings.add(connection, app, key, Rating("score", series, score.value, chance, good))
     return outcomes
 
 

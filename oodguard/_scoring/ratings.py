@@ -29,7 +29,7 @@ class Series(NamedTuple):
 
     def __str__(self) -> str:
         """What its ratings are, as the subject of a sentence."""
-        name = self.name[:_LONGEST_NAME]
+        name = self.name.partition("\n")[0][:_LONGEST_NAME]
         return _VERDICTS[name] if self.rater == "verdict" else _OTHERS[self.rater].format(name)
 
 
@@ -37,7 +37,7 @@ class Series(NamedTuple):
 class Rating:
     rater: Rater
     name: str
-    """The score's, the target's or the verdict's."""
+    """The score's, the target's or the verdict's, as `series_name` gives it."""
     value: float | None
     """A score is on any scale. For the others 1 is wrong, a disagreement or wholly unsteady.
     None takes an earlier one back."""
@@ -50,6 +50,11 @@ class Rating:
     @property
     def series(self) -> Series:
         return Series(self.rater, self.name)
+
+
+def series_name(name: str, *asked: str | None) -> str:
+    """Another question or model begins a new series, or the change would pass for drift."""
+    return "\n".join([name, *filter(None, asked)])
 
 
 def says_correct(trace: Trace) -> bool | None:

@@ -100,7 +100,8 @@ def _judge_some(workspace: Workspace, duty: Duty, now: datetime, runner: Runner)
     with workspace.database.write() as connection:
         if erased_since(connection, erasures):  # A reason may quote what has just been forgotten.
             return 1
-        attach(connection, duty.app, given, "high" if judge.good == "yes" else "low")
+        model = runner.settings.model
+        attach(connection, duty.app, given, "high" if judge.good == "yes" else "low", model)
         positions.move(connection, cursor, saved, json.dumps(stretch._replace(until=until)))
     return len(given) or 1
 

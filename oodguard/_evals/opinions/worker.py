@@ -21,7 +21,7 @@ from oodguard._ingest.store import traces
 from oodguard._ingest.tombstones import erased_since, erasures_so_far
 from oodguard._review.counting import recounting
 from oodguard._review.risk import update_risk
-from oodguard._scoring.ratings import Rating
+from oodguard._scoring.ratings import Rating, series_name
 from oodguard._scoring.store import opinions, ratings
 
 # Traces in one turn. The other apps wait meanwhile.
@@ -65,19 +65,22 @@ def _ask_waiting(workspace: Workspace, app: App, runner: Runner) -> int:
             apps.lock(connection, app.name)
             # A `forget` may have taken words out of a history that a reply repeats.
             if not erased_since(connection, erasures):
-                _record(connection, app.name, found)
+                _record(connection, app.name, runner.settings.model, found)
     _halt_if_useless(workspace, app.name, runner)
     return len(found)
 
 
-def _record(connection: sa.Connection, app: str, found: Sequence[tuple[Pick, Asked]]) -> None:
+def _record(
+    connection: sa.Connection, app: str, model: str | None, found: Sequence[tuple[Pick, Asked]]
+) -> None:
     now, rated = datetime.now(UTC), []
     for pick, (opinion, final) in sorted(found, key=lambda each: each[0].key):
         saved = hold_trace(connection, pick.key) and opinions.save(
             connection, app, pick.key, opinion, now, finished=final
         )
         if saved and opinion.disagreement is not None:
-            rating = Rating("opinion", opinion.target, opinion.disagreement, pick.chance)
+            series = series_name(opinion.target, model)
+            rating = Rating("opinion", series, opinion.disagreement, pick.chance)
             ratings.add(connection, app, pick.key, rating, opinion.late_result)
             rated.append(pick.key)
     # A call that is disagreed with may now be its session's most suspect.

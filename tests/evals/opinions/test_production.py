@@ -72,6 +72,17 @@ def test_suspects_and_a_sample_are_asked_once_each_with_its_chance(any_workspace
         assert moved == (2 * found[key].value - 1 if key in found else 0)
 
 
+def test_another_model_behind_the_target_is_monitored_apart(workspace):
+    set_up(workspace, sample_rate=1)
+    target = workspace.settings.targets["t"].model_dump()
+    for seed, name in enumerate(("small", "small", "large")):
+        seams.configure(workspace, targets={"t": target | {"model": name}})
+        arrive(workspace, traffic.usual(1, seed))
+        work(workspace)
+    first, second, third = (row.name for _, row in sorted(rated(workspace).items()))
+    assert first == second != third
+
+
 def test_nothing_is_asked_without_a_target_for_it_or_without_text(workspace):
     set_up(workspace, sample_rate=1, apps={})
     arrive(workspace, traffic.usual(2))
