@@ -31,11 +31,22 @@ _SPELLINGS: dict[Ending, str] = {
 _ENDINGS = {
     name.replace("_", ""): ending for ending, names in _SPELLINGS.items() for name in names.split()
 }
-# Logs hold enums as "FinishReason.MAX_TOKENS" and "FINISH_REASON_MAX_TOKENS" too.
-_CODE = re.compile(
-    r"(?:\w{1,40}\.){0,3}(?:(?:finish_|stop_)?reason_)?([a-z][a-z_ -]{1,60})", re.IGNORECASE
+# A log's own reason is normal if each of its words is: `final_answer`, but not `tool_denied`.
+_HARMLESS = (
+    "agent answer answered assistant call calls ended final found generation goal handoff hit "
+    "matched message model naturally normally of reached reply resolved response run sequence "
+    "string submit submitted successful successfully task text token turn user"
 )
-_NOT_LETTERS = re.compile("[^a-z]")
+_NORMAL_WORDS = frozenset(f"{_SPELLINGS['normal']} {_HARMLESS}".split())
+# Logs hold enums as "FinishReason.STOP", "FINISH_REASON_STOP", "<Reason.STOP: 1>", "['stop']".
+_CODE = re.compile(
+    r"""(?:<(?=\w+\.)|\[?["'])?(?:\w{1,40}\.){0,3}(?:(?:finish|stop)?_?reason(?!ing)_?)?"""
+    r"""([a-z][a-z_ -]{1,60})(?:["']\]?|: \S+>)?""",
+    re.IGNORECASE,
+)
+_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+")
+# LangChain joins the reasons of a stream's chunks, where a gateway states one twice: "stopstop".
+_REPEATED = re.compile(r"(.+?)\1*")
 _LONGEST = 80
 
 
@@ -52,4 +63,7 @@ def ending_of(finish_reason: str | None) -> Ending:
 def _meaning(reason: str) -> Ending:
     if not (code := _CODE.fullmatch(reason.strip())):
         return "normal"
-    return _ENDINGS.get(_NOT_LETTERS.sub("", code[1].lower()), "unknown")
+    words = [word.lower() for word in _WORD.findall(code[1])]
+    if (whole := _REPEATED.fullmatch("".join(words))) and whole[1] in _ENDINGS:
+        return _ENDINGS[whole[1]]
+    return "normal" if _NORMAL_WORDS.issuperset(words) else "unknown"
