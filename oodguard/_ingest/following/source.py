@@ -9,6 +9,7 @@ from gzip import GzipFile
 from pathlib import Path
 from typing import IO
 
+from oodguard._ingest.files.container_lines import Pieces, cri_record
 from oodguard._ingest.files.json_lines import parse_line
 from oodguard._ingest.files.source import file_batches
 from oodguard._ingest.following.cursor import (
@@ -27,6 +28,7 @@ from oodguard._ingest.protocols import BadRow, Batch
 from oodguard._ingest.rows.ids import MadeId, RereadId, RowIds, digest
 from oodguard._ingest.rows.names import FieldMap
 from oodguard._ingest.rows.reader import RowReader
+from oodguard._ingest.rows.record import LONGEST_ROW, Record
 from oodguard._trace.errors import InputError, UnavailableError
 from oodguard._trace.records import Trace
 
@@ -149,30 +151,52 @@ def _new_lines(
     is_rotated = path.name != cursor.name or path.name != live_name(path.name)
     is_abandoned = is_rotated and age(status) >= ABANDONED_SECONDS
     head = head_of(file)
+    # The cursor stays before a line that a container's runtime has cut, until its end has come.
+    offset, number, pieces = cursor.offset, cursor.line, Pieces()
+    held: list[Record] = []
+
+    def release() -> list[Trace | BadRow]:
+        read = (
+            row for each in (*held, *pieces.leftovers()) for row in reader.rows(each, str(path))
+        )
+        rows = [
+            name(row, (cursor.offset, n)) if isinstance(row, Trace) else row
+            for n, row in enumerate(read)
+        ]
+        held.clear()
+        cursor.offset, cursor.line = offset, number
+        return rows
+
     while True:
-        lines = lines_after(file, cursor.offset)
+        lines = lines_after(file, offset)
         # Rewinding gzip is slow, and it is never truncated in place.
         head_before, head = head, head if isinstance(file, GzipFile) else head_of(file)
         if not (head.startswith(head_before) and cursor.fits(head)):
             return  # Truncated meanwhile: these lines may be a mix, but its copy has them.
-        if not lines:
+        if not (lines or pieces):
             cursor.read_to = signature(status)
             return
-        rows: list[Trace | BadRow] = []
+        rows = release() if is_abandoned and not lines else []
         for line, end in lines:
-            records = parse_line(reader.field_map.decoded(line), cursor.line + 1)
-            is_whole = line.endswith(b"\n") or (records and isinstance(records[-1].value, dict))
-            if not (is_whole or is_abandoned):
+            records = parse_line(text := reader.field_map.decoded(line), number + 1)
+            if not (line.endswith(b"\n") or is_abandoned or _is_whole(text, records)):
                 break
-            read = (row for record in records for row in reader.rows(record, str(path)))
-            for n, row in enumerate(read):
-                rows.append(name(row, (cursor.offset, n)) if isinstance(row, Trace) else row)
-            cursor.offset, cursor.line = end, cursor.line + line.endswith(b"\n")
+            held += pieces.whole(records)
+            offset, number = end, number + line.endswith(b"\n")
+            if not pieces or offset - cursor.offset > LONGEST_ROW:
+                rows += release()
         cursor.mark(head)
         yield rows
-        # What is written from now on waits for the next look, so that other files get their turn.
-        if cursor.offset != lines[-1][1] or (not is_rotated and cursor.offset > status.st_size):
+        if not lines or offset != lines[-1][1]:
             return
+        # What is written from now on waits for the next look, so that other files get their turn.
+        if not is_rotated and cursor.offset > status.st_size:
+            return
+
+
+def _is_whole(line: str, records: list[Record]) -> bool:
+    """An object shows its own end, but a line of Kubernetes' is read as one wherever it is torn."""
+    return bool(records) and isinstance(records[-1].value, dict) and not cri_record(line, None)
 
 
 def _by_place(cursor: Cursor) -> _Name:

@@ -68,3 +68,29 @@ def test_a_forgotten_users_new_line_is_stored_and_a_copy_of_the_old_is_not(tmp_p
         assert followed(workspace, write(log.parent / "copy.log", hello)) == []
         append(log, hello)
         assert followed(workspace, log) == ["hello"]
+
+
+def by_docker(said, stream):
+    return json.dumps({"log": said, "stream": stream, "time": "2026-03-14T00:00:00Z"}) + "\n"
+
+
+def by_kubernetes(said, stream):
+    flag = "F" if said.endswith("\n") else "P"
+    return f"2026-03-14T00:00:00.000000000Z {stream} {flag} {said.rstrip()}\n"
+
+
+@pytest.mark.parametrize(("spell", "size"), [(by_docker, 2**14), (by_kubernetes, 2**11)])
+def test_a_line_that_a_runtime_cut_up_is_one_call_whenever_it_is_looked_at(
+    spell, size, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("oodguard._ingest.following.cursor.BATCH_ROWS", 2)
+    long = json.dumps({"prompt": "long", "answer": "x" * 3 * size}) + "\n"
+    first, *rest = (spell(long[at : at + size], "stdout") for at in range(0, len(long), size))
+    written = "".join([first, spell('{"prompt": "between"}\n', "stderr"), *rest]).encode()
+    log = write(tmp_path / "a.log", spell('{"prompt": "before"}\n', "stdout"))
+    with configured("follow", {"path": str(log)}) as workspace:
+        for part in (written[:100], written[100:-5]):
+            append(log, part)
+            assert followed(workspace, log) == ["before"]
+        append(log, written[-5:])
+        assert followed(workspace, log) == ["before", "between", "long"]
