@@ -188,7 +188,7 @@ def print_assessment(
     if opinion and opinion.disagrees:
         from oodguard._evals.targets.calls import answer_of
 
-        details.append(f"  its answer:   {one_line(answer_of(trace))}")
+        details.append(f"  this row's:   {one_line(answer_of(trace))}")
         details.append(f"  the other's:  {one_line(opinion.answer or '')}")
     if assessment.suspicion >= SUSPECT:
         why = "".join(f"\n{' ' * 17}{each.message}" for each in assessment.suspicion_reasons)

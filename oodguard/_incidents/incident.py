@@ -162,7 +162,7 @@ EXPLAINED_STEP = (
 )
 _WORSE_STEP = (
     "Do not accept this change. Roll back what changed at the onset, or route these calls to a "
-    "fallback, and read the wrong answers with `oodguard review`."
+    "fallback, and read the wrong answers with `oodguard review start`."
 )
 _WELCOME_STEP = f"If this traffic is here to stay, {_ACCEPT}."
 

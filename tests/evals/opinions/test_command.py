@@ -44,7 +44,7 @@ def test_disagreement_is_in_the_suspicion_and_is_paid_for_once(score, model, wor
     assert (opinion["answer"], opinion["disagreement"]) == (OTHER.answer, 1)
 
     shown = score([RIGHT, WRONG], "--second-opinion", "t").out
-    assert f"its answer:   1\n{' ' * 15}  the other's:  {OTHER.answer}" in shown
+    assert f"this row's:   1\n{' ' * 15}  the other's:  {OTHER.answer}" in shown
     assert (len(model.requests), seams.stored(workspace)) == (2, [])
 
 
