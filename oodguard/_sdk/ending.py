@@ -1,17 +1,19 @@
 """What is recorded of a watched call once it has ended: one trace, a run's several, or none."""
 
 import time
+from enum import Enum
 from typing import Any
 
 from oodguard._sdk import outbox, pending_choices, steps, wire
 from oodguard._sdk.hosted import Hosted, strays
 from oodguard._sdk.masking import masked
 from oodguard._sdk.nesting import Nestable
-from oodguard._sdk.replies import ReplyFinder, count_unread, is_unread
+from oodguard._sdk.replies import ReplyFinder, beside_the_echo, count_unread, is_unread
 from oodguard._sdk.safety import report, warn
 from oodguard._trace.history import MADE_SESSION
 from oodguard._trace.payloads.build import trace_fields
 from oodguard._trace.payloads.draft import Reply
+from oodguard._trace.payloads.fields import is_a
 from oodguard._trace.payloads.frameworks.steps import Reader, Step
 from oodguard._trace.payloads.media import without_media
 from oodguard._trace.payloads.request import Request
@@ -63,7 +65,7 @@ class Recordable(Nestable):
             if request and self.began:
                 fields = self._record(request, status, ended_at, result, run)
             if not fields or self.masks or self.outer or self.hosted or self.tags:
-                fields = self._as_kept(fields, status)
+                fields = self._as_kept(fields, status, result)
             if fields:
                 outbox.outbox().put(("call", self.app, fields))
         except Exception as error:
@@ -130,6 +132,8 @@ class Recordable(Nestable):
                 return self._told_by_steps(request, status, run.steps)
             status = None if run.complete and status == "aborted" else status
         reply = (run and run.reply) or self._replies.read(stream or result, request.model)
+        if reply.answer == request.prompt.strip() and not self._replies.pick:
+            reply = beside_the_echo(result, reply)
         fields = self._fields(request, reply, status)
         if not status and is_unread(reply):
             self.tags = {**self.tags, **self._replies.unread_tags(stream or result, self.source)}
@@ -197,10 +201,12 @@ class Recordable(Nestable):
             self.choices.record(fields, request.prompt)
 
     def _as_kept(
-        self, fields: dict[str, Any] | None, status: Status | None
+        self, fields: dict[str, Any] | None, status: Status | None, result: object
     ) -> dict[str, Any] | None:
         """Masked. None for a call that is lost, is not sampled, or is stood for by those inside."""
         self._tell_host(fields)
+        if self.hosted and is_a(result, (int, float, Enum)):  # Worked out from their answers.
+            return None
         if self.hosted and not (fields and self.hosted.leaves_out(status, fields, self.handed)):
             return None
         if not (fields and (fields := masked(fields, self.masks))):

@@ -45,6 +45,7 @@ _NEVER_A_PROMPT = re.compile(
     r"|(^|_)(id|key|apikey|token|secret|password|auth|authorization|credentials?|headers|url|email)$",
     re.IGNORECASE,
 )
+_SYSTEM = re.compile(r"sys(?:tem)?(?:_.*)?|instructions?")
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -89,7 +90,12 @@ class PromptFinder:
         }
         self.takes_passages = not set(names).isdisjoint((*PASSAGE_NAMES, *_MAYBE_PASSAGES))
         holders = self._prompt_names if not self._may_guess else filter(_may_be_a_prompt, names)
-        self.owners = OwnerFinder(parameters, self._positional, holders, how).find
+        # In `chat(system, user)` the two are roles, and `user` is what was said.
+        self._user_speaks = set(names).isdisjoint(_PROMPT_NAMES) and any(
+            map(_SYSTEM.fullmatch, names)
+        )
+        said = how if isinstance(how, str) else "user" if self._user_speaks else None
+        self.owners = OwnerFinder(parameters, self._positional, holders, said).find
         self._sole = (
             len(names) == 1
             and bool(self._positional)
@@ -108,6 +114,8 @@ class PromptFinder:
         candidates = [named[name] for name in self._prompt_names if name in named]
         if not candidates and self._may_guess:
             candidates = _guesses(named, args[len(self._positional) :])
+            if self._user_speaks:
+                candidates.append(named.get("user"))
         for value in candidates:
             if type(value) is str and not value.strip() and items(images := named.get("images")):
                 value = {"images": images}  # As Ollama's `generate` takes them.

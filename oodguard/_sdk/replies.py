@@ -10,7 +10,8 @@ from oodguard._sdk import outbox
 from oodguard._sdk.responses import body_of, is_response, status_of
 from oodguard._sdk.safety import place_of, warn
 from oodguard._trace.errors import InputError
-from oodguard._trace.payloads.fields import fields_of, first, from_json, is_a
+from oodguard._trace.payloads.data import members_of
+from oodguard._trace.payloads.fields import fields_of, first, from_json, is_a, text
 from oodguard._trace.payloads.providers.openai_chat import litellm_cost, read_usual
 from oodguard._trace.payloads.reply import Reply
 from oodguard._trace.payloads.returned import read_returned
@@ -21,6 +22,8 @@ from oodguard._trace.textless import LONGEST_LABEL
 
 # The reply on the error that openai's `parse()`, or Instructor, raises when it cannot parse that.
 _ON_ERRORS = ("completion", "last_completion")
+# Each names a request's text as often as a reply's.
+_ECHOED = ("text", "content", "message")
 
 
 class ReplyFinder:
@@ -76,6 +79,21 @@ class ReplyFinder:
         if type(result) is ReplyStream and result.chunk_type:
             given = f"{given} of {_type_name(result.chunk_type)}"
         return {FUNCTION_TAG: self._function, UNREAD_TAG: given[-LONGEST_LABEL:]}
+
+
+def beside_the_echo(result: object, echo: Reply) -> Reply:
+    """For a reply that is the prompt. In `{"text": ..., "summary": ...}` that is only repeated."""
+    response = _response_in(result)
+    members = members_of(result if response is None else from_json(body_of(response))) or {}
+    rest = {
+        name: each
+        for name, each in members.items()
+        if name not in _ECHOED or text(each).strip() != echo.answer
+    }
+    if len(rest) == len(members) or echo.finish_reason or "role" in rest:  # The model's own echo.
+        return echo
+    reply = read_returned(rest, echo.model)
+    return reply if reply.answer else echo
 
 
 def is_unread(reply: Reply) -> bool:

@@ -56,7 +56,11 @@ def wrap(
         raise InputError("wrap(mask=...) takes a function.")
     outbox.prepare_for_sigterm()
     results.follows_all = True
-    wrapped: Client = _Wrapping(app, sample, masks_of(mask)).copy(client)
+    masks = masks_of(mask)
+    if earlier := getattr(client, "_oodguard_wrapping", None):  # Its mask must not be lost.
+        app, sample = app or earlier.app, earlier.sample if sample is None else sample
+        masks += earlier.masks
+    wrapped: Client = _Wrapping(app, sample, masks).copy(client)
     return wrapped
 
 
@@ -71,6 +75,7 @@ class _Wrapping:
 
     def copy(self, client: Any, /, **options: Any) -> Any:
         copied = type(client).copy(client, **options)
+        copied._oodguard_wrapping = self
         copied.request = partial(self._request, copied)
         copied.copy = copied.with_options = partial(self.copy, copied)
         return copied

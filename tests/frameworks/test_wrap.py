@@ -261,3 +261,10 @@ def test_a_mistake_says_what_to_do(client):
     for options in ({"sample": 2}, {"mask": "pens"}):
         with pytest.raises(oodguard.OodguardError, match=r"wrap\("):
             oodguard.wrap(client, **options)
+
+
+def test_wrapping_again_keeps_the_mask(model):
+    masking = oodguard.wrap(client_of(model, openai.OpenAI), mask=lambda said: "hidden")
+    oodguard.wrap(masking, app="shop").chat.completions.create(**CHAT)
+    assert only_trace().prompt == "hidden"
+    assert QUESTION not in spool_text()

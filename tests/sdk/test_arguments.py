@@ -106,3 +106,10 @@ def test_they_are_the_prompt_only_where_nothing_else_is():
         ("Why?", (PASSAGE,)),
         (PASSAGE, ()),
     ]
+
+
+def test_the_user_beside_a_system_prompt_is_what_was_said_and_no_id():
+    chat = watch(mask=lambda said: said.replace("1234", "#"))(lambda system, user, heat: "a")
+    chat("Be brief.", "我的密码是1234", 0.2)
+    assert (only_trace().prompt, only_trace().system) == ("我的密码是#", "Be brief.")
+    assert only_trace().user is None

@@ -324,3 +324,9 @@ def test_a_block_that_a_generator_leaves_late_brings_back_no_user():
     ask("third")
     found = [(trace.user, trace.passages) for trace in traces()]
     assert found == [("u1", ("Found.",)), ("u2", ()), (None, ())]
+
+
+@pytest.mark.parametrize("worked_out", [True, 4, 0.75])
+def test_a_number_that_a_run_returns_is_no_call(worked_out):
+    oodguard.watch(lambda task: ask("step") and worked_out)("task")
+    assert only_trace().prompt == "step"

@@ -38,8 +38,7 @@ class Pieces(Passage):
     def thin_out(self) -> int:
         """Lets outdated totals go, and says how many characters they had."""
         recent = self._pieces[-WINDOW:]
-        # So many totals would have grown longer than a token.
-        if len(recent) < WINDOW or max(map(len, recent)) < WINDOW // 2 or not _are_totals(recent):
+        if len(recent) < WINDOW or not _are_totals(recent):
             return 0
         said = [each for each in recent if not each.isspace()]
         kept = [old for old, new in pairwise(said) if not _goes_on(old, new)] + said[-1:]
@@ -75,6 +74,8 @@ def _goes_on(old: str, new: str) -> bool:
 
 def _are_totals(pieces: list[str]) -> bool:
     """Pieces that only repeat are deltas: a model that is stuck must be seen to be."""
+    if len(pieces) >= WINDOW and max(map(len, pieces)) < WINDOW // 2:
+        return False  # So many totals would have grown longer than a token.
     said = [each for each in pieces if not each.isspace()]
     grew = restarted = 0
     for old, new in pairwise(said):

@@ -65,6 +65,8 @@ def _read(value: Any, model: str | None, depth: int) -> Reply | None:
     if known and (known.id or known.finish_reason):
         return known
     members = members_of(value) or {}
+    if type(value) is dict and _reports_a_failure(members):
+        return Reply(model=model, status="failed")
     if (count(members.get("statusCode")) or 0) >= 400:  # As a Lambda's handler answers.
         return Reply(model=model, status="failed")
     if enclosed := _enclosed(members, model, depth):
@@ -72,6 +74,14 @@ def _read(value: Any, model: str | None, depth: int) -> Reply | None:
     if known is None or (_is_blank(known) and _has_more(members)):
         return _inside(members, model, depth) or _as_written(value, model)
     return _with_its_working(known, members, model)
+
+
+def _reports_a_failure(members: dict[Any, Any]) -> bool:
+    """As `{"status": "error", "message": ...}` does, whose message is no model's."""
+    has_failed = text(members.get("status")) == "error" or members.get("success") is False
+    return has_failed and all(
+        name == "message" or each is None or _is_bookkeeping(name) for name, each in members.items()
+    )
 
 
 def _with_its_working(known: Reply, members: dict[Any, Any], model: str | None) -> Reply | None:
