@@ -16,7 +16,7 @@ from oodguard._ingest.rows.cells import (
     request_data,
     request_in,
 )
-from oodguard._ingest.rows.first_split import as_first_split
+from oodguard._ingest.rows.first_split import as_first_read
 from oodguard._ingest.rows.layout import cells_of, find, layout_of
 from oodguard._ingest.rows.names import FieldMap, plain
 from oodguard._ingest.rows.runs import is_steps, task_in
@@ -227,9 +227,9 @@ class Row:
         return request, in_a_column or self._split(self.messages, reply, fields)
 
     def _split(self, data: Any, reply: Reply, fields: dict[str, Any]) -> Any:
-        if reply.reasoning is None:
-            return reply
-        return self._open(as_first_split(data, reply, fields.get("finish_reason")), reply)
+        is_split = reply.reasoning is not None or "reasoning" not in fields
+        finish_reason = fields.get("finish_reason") if is_split else None
+        return self._open(as_first_read(data, reply, finish_reason), reply)
 
     def _reply(self, fields: dict[str, Any], model: str | None) -> Reply | None:
         reply, split = None, "reasoning" not in fields

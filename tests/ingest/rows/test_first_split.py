@@ -5,6 +5,7 @@ import json
 import pytest
 
 from oodguard import Trace
+from oodguard._ingest.rows.ids import content_of
 from oodguard.connectors import MessageReader
 from tests import seams
 from tests.connectors.formats.samples import TIME
@@ -37,3 +38,22 @@ def test_its_row_is_still_known(run, workspace, tmp_path, row, as_it_was):
     assert [call.answer for call in seams.stored(workspace)] == [as_it_was["answer"]]
     [read] = MessageReader().rows(lines(row), "inbox")
     assert (read.reasoning, read.answer) == ("Add.", "4")
+
+
+WORKED = "First add 2 and 2.\nSo the answer is 4."
+SPLIT = {"reasoning": "First add 2 and 2.", "answer": "4"}
+
+
+@pytest.mark.parametrize(
+    ("row", "as_it_was"),
+    [
+        ({"response": {"text": "4", "stop_reason": "end_turn"}}, {"answer": "4"}),
+        ({"response": {"text": WORKED, "stop_reason": "length"}}, SPLIT),
+        ({"response": WORKED, "finish_reason": "repetition"}, SPLIT),
+        ({"response": {"text": WORKED}, "finish_reason": "length"}, SPLIT),
+    ],
+)
+def test_an_ending_that_is_understood_since_leaves_a_row_its_id(row, as_it_was):
+    [read] = MessageReader().rows(lines({"prompt": "Sum?"} | row), "inbox")
+    old = Trace(prompt="Sum?", finish_reason=row.get("finish_reason"), **as_it_was)
+    assert content_of(read) == content_of(old)
