@@ -82,7 +82,9 @@ def _revise(
     calls = {call.name: call for call in link(connection, app, moved)} if moved else {}
     links.update(connection, {o.key: calls[o.identity] for o, _ in pairs if o.identity in calls})
     merged |= {name: call.trace for name, call in calls.items() if call.trace}
-    kept = without_erased_words(connection, [*map(redactor(workspace).trace, merged.values())])
+    # The new reply may repeat a secret that only the new record's own prompt still shows.
+    redacted = [*map(redactor(workspace).trace, merged.values(), given)]
+    kept = without_erased_words(connection, redacted)
     changes, stale = {}, []
     named: dict[int, Trace] = {}
     for (old, _), trace in zip(pairs, kept, strict=True):

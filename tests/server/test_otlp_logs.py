@@ -1,5 +1,6 @@
 """What waits for its other part, and what a late part does to a call that is stored."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -75,6 +76,18 @@ def test_logs_whose_span_never_comes_are_a_call_all_the_same(any_client, any_wor
     assert [(t.answer, t.model) for t in stored(any_workspace)] == [("So.", "m")]
     expire_steps(any_workspace, later(hours=2))
     assert not seams.every_row(any_workspace)["span_steps"]
+
+
+@pytest.mark.parametrize("first", ["the same", "its request"])
+def test_a_second_record_of_a_call_brings_no_secret_back(run, workspace, tmp_path, first):
+    secret = "Xk29fjQ8zzPlm40aaB7c9dd"
+    reply = [{"role": "assistant", "parts": [{"type": "text", "content": f"Noted {secret}"}]}]
+    request = call(1, f"my password is {secret} ok")
+    whole = call(1, f"my password is {secret} ok", **{"gen_ai.output.messages": json.dumps(reply)})
+    for span in (whole if first == "the same" else request, whole):
+        assert run("ingest", write(tmp_path / "a.jsonl", lines(request_of([span])))).code == 0
+    assert [each.answer for each in stored(workspace)] == ["Noted [redacted:credential]"]
+    assert not seams.rows_holding(workspace, secret)
 
 
 def test_a_span_and_its_logs_may_come_at_once(any_client, any_workspace):

@@ -77,15 +77,18 @@ class Redactor:
         redacted = iter(self._redact([(None, text) for text in texts if text])[0])
         return [text and next(redacted) for text in texts]
 
-    def trace(self, trace: Trace) -> Trace:
-        """`id`, `session` and `user` stay, because `forget` finds traces by them."""
+    def trace(self, trace: Trace, source: Trace | None = None) -> Trace:
+        """`id`, `session` and `user` stay, because `forget` finds traces by them.
+
+        `source` is a record from which it took some of its text. That one's secrets go too.
+        """
+        secrets = self._secrets_in(source) if source else _NONE
         given = _texts(trace)
         shared = {name: items for name in SHARED_FIELDS if (items := getattr(trace, name))}
-        if not shared and not any(self._may_hold_secret(*each) for each in given):
+        if not (shared or secrets or any(self._may_hold_secret(*each) for each in given)):
             return trace
         # Each message is searched once for a session, and again only when a new secret is known.
         fields: dict[str, Any] = {}
-        secrets = _NONE
         for name, items in shared.items():
             fields[name], found = zip(*self._each_alone(items, _NONE), strict=True)
             secrets = secrets.union(*filter(None, found))
@@ -98,6 +101,11 @@ class Redactor:
                 n: rewritten(getattr(trace, n), lambda _: next(new)) for n in _present(trace)
             }
         return replace(trace, **fields) if fields else trace
+
+    def _secrets_in(self, trace: Trace) -> _Secrets:
+        lists = (items for name in SHARED_FIELDS if (items := getattr(trace, name)))
+        found = (secrets for items in lists for _, secrets in self._each_alone(items, _NONE))
+        return self._redact(_texts(trace))[1].union(*found)
 
     def _item(self, item: Any, known: _Secrets) -> tuple[Any, _Secrets]:
         given = [(name, text) for name, text in texts_in(item) if name != _ROLE]
