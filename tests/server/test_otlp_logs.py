@@ -90,6 +90,15 @@ def test_a_second_record_of_a_call_brings_no_secret_back(run, workspace, tmp_pat
     assert not seams.rows_holding(workspace, secret)
 
 
+def test_layers_that_space_a_reply_differently_are_one_call(client, workspace):
+    def layer(number, text, **more):
+        reply = json.dumps([{"role": "assistant", "content": text}])
+        return timed(call(number, "Sum?", **{"gen_ai.output.messages": reply}), 0, 2, **more)
+
+    post(client, [layer(1, '{"sum":4}', scope="framework"), layer(2, '{"sum": 4}', parent=1)])
+    assert len(stored(workspace)) == 1
+
+
 def test_a_span_and_its_logs_may_come_at_once(any_client, any_workspace):
     batches = [b for n in range(1, 7) for b in ([timed(call(n, None), 0, 2)], [asked(number=n)])]
     with ThreadPoolExecutor(4) as pool:

@@ -75,7 +75,8 @@ def described(layer: Layer, trace: Trace, secret: bytes) -> Layer:
     """With what is compared of its call."""
 
     def digest(*texts: str) -> str:
-        said = " ".join(" ".join(text[: 2 * _COMPARED] for text in texts).split())[:_COMPARED]
+        # Without its spaces, since a framework writes a parsed reply's JSON in its own way.
+        said = "".join("".join(text[: 4 * _COMPARED] for text in texts).split())[:_COMPARED]
         data = said.encode(errors="replace")
         return said and hashlib.blake2b(data, key=secret, digest_size=8).hexdigest()
 
