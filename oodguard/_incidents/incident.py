@@ -144,7 +144,8 @@ NEXT_STEPS: Mapping[Kind, str] = {
     ),
     "score_drift": (
         "Read the examples, and look for a change at the onset, in the application or in what "
-        f"gives the score. If the new level is meant, {_ACCEPT}."
+        "gives the score. If the new level is meant, and no other incident says that answers are "
+        f"worse, {_ACCEPT}."
     ),
 }
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import chain
 
 from apscheduler.executors.debug import DebugExecutor as InlineExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -88,8 +89,12 @@ def run_once(workspace: Workspace, advance: Advance | None = None) -> dict[str, 
     log.debug("The worker is running once on %s.", workspace.database.location)
     tell_new_channels(workspace)
     done, errors = {"connectors": read_connectors_once(workspace)}, []
-    for job in jobs(partial(score_pending, advance=advance)):
-        done[job.name] = 0
+    every = jobs(partial(score_pending, advance=advance))
+    # What the targets have said in this run must not wait for the next one to page.
+    again = [job for job in every if job.name in ("monitors", "alerts")]
+    rated = (job for job in again if any(done[name] for name in ("probes", "judges", "opinions")))
+    for job in chain(every, rated):
+        done.setdefault(job.name, 0)
         try:
             while count := job.step(workspace):
                 done[job.name] += count

@@ -36,6 +36,7 @@ AGREE = [
     ("number", SUM, "7", "Seven."),
     ("number", "", "$2.5 million", "2,500,000"),
     ("number", "", "2 million", "2"),
+    ("json", "", '{"label": "billing_issue"}', '{"label": "Billing Issue"}'),
     ("json", "", ticket(confidence=0.93, rationale="Twice"), ticket(confidence=0.8, rationale="")),
     ("number", SUM, "126", "The answer is 126. I checked that 9 * 2 = 18."),
     ("json", "", '["a", "b"]', 'Here it is:\n```json\n["a","b"]\n```'),

@@ -14,6 +14,7 @@ from oodguard._review import reviewing
 from oodguard._review.selection import fill_queues
 from oodguard._review.store import queue
 from oodguard._scoring.store import assessments, opinions, ratings
+from oodguard._server.worker.loop import run_once
 from tests import seams, traffic
 from tests.dashboard.site import MARKUP, open_page, text, written
 from tests.evals.probes.support import NOW, arrive, model
@@ -70,6 +71,13 @@ def test_suspects_and_a_sample_are_asked_once_each_with_its_chance(any_workspace
     for key in before:
         moved = (after[key] > before[key]) - (after[key] < before[key])
         assert moved == (2 * found[key].value - 1 if key in found else 0)
+
+
+def test_one_run_of_the_worker_also_monitors_the_opinions_that_it_got(workspace):
+    set_up(workspace, sample_rate=1)
+    traffic.store(workspace, traffic.usual(5))
+    assert run_once(workspace)["opinions"]
+    assert not run_once(workspace)["monitors"]
 
 
 def test_another_model_behind_the_target_is_monitored_apart(workspace):

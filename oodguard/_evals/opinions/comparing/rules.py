@@ -141,7 +141,9 @@ def _is_sentence(value: object) -> bool:
 def _same_value(one: object, other: object, pair: _Pair) -> bool:
     if isinstance(one, bool) or isinstance(other, bool):
         return one is other
-    return one == other or (not pair.about_code and bool(same_answer(str(one), str(other))))
+    # With no schema to follow, an opinion spells the label billing_issue as "Billing Issue".
+    spelt = (str(each).replace("_", " ") for each in (one, other))
+    return one == other or (not pair.about_code and bool(same_answer(*spelt)))
 
 
 def _as_choices(pair: _Pair) -> bool | None:
