@@ -132,8 +132,8 @@ class Recordable(Nestable):
                 return self._told_by_steps(request, status, run.steps)
             status = None if run.complete and status == "aborted" else status
         reply = (run and run.reply) or self._replies.read(stream or result, request.model)
-        if reply.answer == request.prompt.strip() and not self._replies.pick:
-            reply = beside_the_echo(result, reply)
+        if not (reply.finish_reason or self._replies.pick):  # A model's own echo stays.
+            reply = beside_the_echo(result, reply, request.prompt.strip())
         fields = self._fields(request, reply, status)
         if not status and is_unread(reply):
             self.tags = {**self.tags, **self._replies.unread_tags(stream or result, self.source)}

@@ -81,16 +81,16 @@ class ReplyFinder:
         return {FUNCTION_TAG: self._function, UNREAD_TAG: given[-LONGEST_LABEL:]}
 
 
-def beside_the_echo(result: object, echo: Reply) -> Reply:
-    """For a reply that is the prompt. In `{"text": ..., "summary": ...}` that is only repeated."""
+def beside_the_echo(result: object, echo: Reply, prompt: str) -> Reply:
+    """In `{"text": ..., "summary": ...}`, the text may only repeat the prompt."""
+    if not (echo.answer and (echo.answer == prompt or echo.answer.startswith("{"))):
+        return echo
     response = _response_in(result)
     members = members_of(result if response is None else from_json(body_of(response))) or {}
-    rest = {
-        name: each
-        for name, each in members.items()
-        if name not in _ECHOED or text(each).strip() != echo.answer
-    }
-    if len(rest) == len(members) or echo.finish_reason or "role" in rest:  # The model's own echo.
+    if members.keys().isdisjoint(_ECHOED) or "role" in members:
+        return echo
+    rest = {name: each for name, each in members.items() if text(each).strip() != prompt}
+    if len(rest) == len(members) or not prompt:
         return echo
     reply = read_returned(rest, echo.model)
     return reply if reply.answer else echo

@@ -74,11 +74,29 @@ class _Wrapping:
     masks: tuple[Mask, ...]
 
     def copy(self, client: Any, /, **options: Any) -> Any:
-        copied = type(client).copy(client, **options)
-        copied._oodguard_wrapping = self
-        copied.request = partial(self._request, copied)
-        copied.copy = copied.with_options = partial(self.copy, copied)
-        return copied
+        return self._bind(type(client).copy(client, **options))
+
+    def _bind(self, client: Any) -> Any:
+        vars(client).update(self._attributes(client))
+        return client
+
+    def _attributes(self, client: Any) -> dict[str, object]:
+        return {
+            "_oodguard_wrapping": self,
+            "request": partial(self._request, client),
+            "copy": partial(self.copy, client),
+            "with_options": partial(self.copy, client),
+            "__reduce_ex__": partial(self._reduce, client),
+        }
+
+    def _reduce(self, client: Any, protocol: int) -> tuple[object, ...]:
+        """Else what `copy.copy` makes would send through this client, with this one's key."""
+        ours = self._attributes(client)
+        state = {name: each for name, each in vars(client).items() if name not in ours}
+        return self._blank, (type(client),), state
+
+    def _blank(self, kind: type[object]) -> Any:
+        return self._bind(object.__new__(kind))
 
     def _request(self, client: Any, /, *args: Any, **kwargs: Any) -> Any:
         # Looked up now, as a tracer may since have instrumented the class.

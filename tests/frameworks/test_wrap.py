@@ -1,6 +1,7 @@
 """A wrapped client records each call where it is made, and is otherwise the client that it was."""
 
 import asyncio
+import copy
 import inspect
 from concurrent.futures import ThreadPoolExecutor
 
@@ -124,6 +125,22 @@ def test_copies_record_once_and_the_original_and_others_never(model):
     wrapped.with_raw_response.chat.completions.create(**CHAT)
     assert [Said.by(trace) for trace in traces()] == model.calls[3:]
     assert wrapped.with_options(timeout=9).timeout == 9
+
+
+def test_a_shallow_copy_sends_with_its_own_attributes(model):
+    def keys_sent(client):
+        keys = []
+        client._client.event_hooks["request"] = [lambda r: keys.append(r.headers["authorization"])]
+        copied = copy.copy(client)
+        copied.api_key = "another"
+        for each in (copied, copy.copy(copied), copied.with_options(timeout=9), client):
+            text_from(each)
+        return keys
+
+    unwatched = keys_sent(client_of(model, openai.OpenAI))
+    assert unwatched.count("Bearer another") == 3
+    assert keys_sent(oodguard.wrap(client_of(model, openai.OpenAI))) == unwatched
+    assert len(traces()) == 4
 
 
 def test_the_clouds_clients_are_wrapped_by_the_same_shape(model):

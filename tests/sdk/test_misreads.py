@@ -1,9 +1,11 @@
 """Results that look like a reply in one place, and hold it in another or nowhere."""
 
 import pytest
+from langchain_core.language_models import FakeListChatModel
 from starlette.responses import JSONResponse
 
-from tests.sdk.support import only_trace, returned
+import oodguard
+from tests.sdk.support import drops, only_trace, returned
 
 
 @pytest.mark.parametrize(
@@ -12,6 +14,8 @@ from tests.sdk.support import only_trace, returned
         ({"text": "Why?", "response": "Because."}, "Because."),
         (JSONResponse({"content": "Why?", "output": "Because."}), "Because."),
         ({"message": "Why?", "label": "spam"}, '{"label": "spam"}'),
+        ({"text": "Why?", "label": "spam"}, '{"label": "spam"}'),
+        ({"topic": "Why?", "text": "Because."}, "Because."),
         ({"text": "Why?", "id": 7}, "Why?"),
         ({"answer": "Why?", "confidence": 0.9}, "Why?"),
         ({"role": "assistant", "content": "Why?", "name": "bot"}, "Why?"),
@@ -33,6 +37,12 @@ def test_a_field_that_repeats_the_prompt_is_left_out_and_a_models_echo_is_not(va
 def test_an_envelope_that_reports_a_failure_is_no_answer(value, status):
     returned(value)
     assert (only_trace().status, bool(only_trace().answer)) == (status, status == "ok")
+
+
+def test_the_answers_of_a_batch_are_not_joined():
+    llm = FakeListChatModel(responses=["Rome", "Faro"])
+    oodguard.watch(lambda topic: llm.batch([f"Best {topic}?", f"Worst {topic}?"]))("city")
+    assert (only_trace().answer, drops()) == (None, {"unread_reply": 1})
 
 
 def test_a_stuck_model_whose_last_token_is_longer_is_not_taken_for_totals():

@@ -68,7 +68,7 @@ def test_the_reply_is_one_member_and_nothing_is_glued_to_it(value):
         {"chainOfThought": WORK, "arrival": SAID},
         {"result": {"scratchpad": WORK, "arrival": SAID}},
         {"id": 7, "triage": {"reasoning": WORK, "arrival": SAID}},
-        {"rationale": WORK, "title": "Arrival", "content": SAID},
+        {"rationale": WORK, "source": "timetable.pdf", "content": SAID},
         json.dumps(COMPLETION),
     ],
     ids=repr,
@@ -93,6 +93,17 @@ class Booking(pydantic.BaseModel):
 class Stop:
     text: str
     minutes: int
+
+
+@dataclass
+class LogLine:
+    type: str
+    message: str
+
+
+class Bug(pydantic.BaseModel):
+    error: str
+    line: int
 
 
 class Verdict(NamedTuple):
@@ -139,6 +150,10 @@ def test_fields_may_have_any_names(value, reasoning, answer):
         (WORK, SAID),
         (WORK, "10"),
         (None, "The provider is down."),
+        ("", "The provider is down."),
+        [COMPLETION, TimeoutError(), COMPLETION | {"id": "c2"}],
+        {"error": "E4", "gate": 7},
+        LogLine("error", "The disk is full."),
         (False, "Too many requests."),
         (),
         {},
@@ -163,6 +178,48 @@ def test_a_cycle_or_a_vast_object_is_given_up():
     assert parts(cycle) == parts({"tree": doubling}) == (None, None)
 
 
-@pytest.mark.parametrize("value", [{"statusCode": 502, "body": "No"}, ({"error": "No"}, 500)])
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"error": "Off by one", "line": 0, "fix": "Use <="},
+        {"type": "error", "message": "The disk is full.", "severity": 2, "component": "db"},
+        {"title": "Arrival", "content": SAID},
+        {"sentiment": "calm", "text": SAID},
+        {"text": SAID, "hashtags": ["rome"]},
+    ],
+    ids=repr,
+)
+def test_a_field_with_a_familiar_name_does_not_hide_the_others(written):
+    for value in (written, {"result": written}, {"data": written}, (written, 200)):
+        assert read_returned(value) == read_reply(json.dumps(written))
+    assert read_returned([written]) == read_reply(json.dumps([written]))
+
+
+def test_a_schema_with_an_error_is_an_answer():
+    bug = Bug(error="Off by one", line=7)
+    assert read_returned(bug) == read_reply(json.dumps(bug.model_dump()))
+
+
+def test_what_is_said_about_the_call_is_left_beside_its_text():
+    about = {"model": "m", "provider": "p", "sources": ["a.pdf"], "took": 0.2, "created_at": "now"}
+    assert parts({"text": SAID, **about}) == (None, SAID)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"statusCode": 502, "body": "No"},
+        ({"error": "No"}, 500),
+        {"type": "error", "error": {"type": "overloaded_error"}, "request_id": "r1"},
+        {"type": "error", "message": "No", "code": 429, "retry_after": 3},
+        {"error": {"message": "No"}, "region": "eu", "tier": "free"},
+        {"error": "invalid_grant", "error_description": "No", "error_uri": "/help"},
+        {"timestamp": 1, "status": 500, "error": "No", "path": "/ask"},
+        {"error": "No", "answer": None, "topic": "flights", "route": "search"},
+        {"error": "No", "success": False, "region": "eu", "tier": "free"},
+        {"result": {"error": "No"}},
+    ],
+    ids=repr,
+)
 def test_an_error_is_a_failed_call(value):
     assert read_returned(value).status == "failed"

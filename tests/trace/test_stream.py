@@ -60,6 +60,11 @@ ANSWERS = {
     "deltas beside an id": [("c-17", each) for each in TOKENS],
     "deltas deep inside": [{"delta": {"message": {"content": {"text": each}}}} for each in TOKENS],
     "deltas, then the whole": [*TOKENS, SAID],
+    "one chunk, then the whole": [{"text": SAID}, {"done": True, "text": SAID}],
+    "one response, then the whole": [{"response": SAID}, {"done": True, "response": SAID}],
+    "deltas, the last one done": [{"token": x, "done": x is TOKENS[-1]} for x in TOKENS],
+    "a status, then the answer": ["Looking it up...", {"answer": SAID}],
+    "a status, then a closing answer": ["Looking it up...", {"type": "final", "answer": SAID}],
     "deltas, then sources": [*TOKENS, {"sources": ["timetable.pdf"]}, {"message": "Done"}],
     "deltas under any name": [{"message": "Looking"}, *({"t": x, "by": "m"} for x in TOKENS)],
     "deltas of an answer": [{"input": "When?"}, *({"answer": each} for each in TOKENS)],
@@ -229,6 +234,17 @@ def test_a_stream_with_no_reply_to_be_found_has_no_answer(chunks):
 def test_an_error_frame_fails_the_call_and_keeps_the_text(last):
     reply = read(["data: It lands\n\n", last])
     assert (reply.status, reply.answer) == ("failed", "It lands")
+
+
+def test_an_error_is_a_field_of_an_object_that_fills_in_and_else_an_event():
+    bug = {"error": "Off by one", "line": 7, "fix": "Use <="}
+    reply = read([{"error": "Off"}, {"error": "Off by one", "line": 7}, bug])
+    assert (reply.status, json.loads(reply.answer)) == ("ok", bug)
+    assert read([bug]).status == read([{"token": "It"}, bug]).status == "failed"
+
+
+def test_a_closing_answer_does_not_hide_the_reasoning_in_the_text():
+    assert parts([f"<think>{WORK}</think>", *TOKENS, {"answer": SAID}]) == (WORK, SAID)
 
 
 def test_a_torn_last_frame_is_left_out():

@@ -19,11 +19,12 @@ from oodguard._trace.payloads.fields import (
     text,
 )
 from oodguard._trace.payloads.messages import BLOCK_TYPES, message_of, role_of
+from oodguard._trace.payloads.parsed import sense_of
 from oodguard._trace.payloads.pieces import END, Pieces
 from oodguard._trace.payloads.providers import plain
 from oodguard._trace.payloads.reply import WRAPPERS, read_into, read_provided
 from oodguard._trace.payloads.returned import read_returned
-from oodguard._trace.payloads.split import ANSWER_KEYS, REASONING_KEYS, reasoning_in
+from oodguard._trace.payloads.split import ANSWER_KEYS, REASONING_KEYS, reasoning_in, split_reply
 from oodguard._trace.payloads.tuples import reply_among
 from oodguard._trace.payloads.unnamed import Columns, States
 
@@ -46,6 +47,8 @@ _NAMES = (
     *("data", "raw_data"),
 )
 _LAST_NAMES = ("value", "message")
+# These outrank bare text between the events, which may only tell of progress.
+_STATED_NAMES = (*ANSWER_KEYS, "response", "reply")
 _IN_THE_DRAFT = ("content", "text", "parts")
 
 
@@ -55,13 +58,16 @@ class Events:
         draft.answer, draft.reasoning, draft.written_reasoning = Pieces(), Pieces(), Pieces()
         self._named: dict[str, Pieces] = {}
         self._closing: dict[str, str] = {}
+        self._last_words = ""
         self._answers, self._unnamed = States(), States()
         self._fields, self._places = Columns(), Columns()
         self._from_provider = self._is_known = self._has_unknown = self._has_asides = False
 
     def add(self, chunk: object, kind: Kind = "text") -> None:
         try:
-            if read_provided(fields := fields_of(chunk), self._draft):
+            if (fields := fields_of(chunk)).get("done") is True:
+                self._last_words = first_text(fields, *_NAMES, *_LAST_NAMES).strip()
+            if read_provided(fields, self._draft):
                 self._from_provider = self._is_known = True
             elif type(chunk) is tuple:
                 self._add_tuple(chunk)
@@ -99,7 +105,8 @@ class Events:
         name = next((each for each in _NAMES + _LAST_NAMES if fields.get(each) is not None), "")
         value = _decoded(fields.get(name)) if name in ("data", "bytes") else fields.get(name)
         if kind == "error" or fields.get("error"):
-            self._draft.failed = self._is_known = True
+            self._draft.failed = True
+            self._unnamed.add(chunk)
         elif name == "data" and is_a(value, dict) and read_provided(value, self._draft):
             self._from_provider = self._is_known = True  # Whatever its frame is called.
         elif kind == "aside" and stated not in BLOCK_TYPES:
@@ -147,10 +154,12 @@ class Events:
         """`said` is the plain text that came between the events."""
         # One that states a `type` is an event, unless it turns out to grow.
         is_parsed = self._unnamed.grew if self._has_asides else self._unnamed.last is not None
+        if self._draft.failed:  # So is one with an `error`, which may be a field that fills in.
+            is_parsed = self._unnamed.grew and sense_of(self._unnamed.last) == "parsed"
         if is_parsed and not (said or self._is_known):
             return read_returned(self._unnamed.last, model)
         draft, whole = copy(self._draft), self._are_sent_whole()
-        draft.answer = _holding(self._answer(said, whole))
+        draft.answer = _holding(_said_once(self._answer(said, whole), self._last_words))
         draft.reasoning = _holding(_text_of(draft.reasoning, whole))
         draft.written_reasoning = _holding(_text_of(draft.written_reasoning, whole))
         reply = draft.reply(model)
@@ -175,6 +184,9 @@ class Events:
         named["content"] = _text_of(self._draft.answer, whole)
         if self._from_provider:
             return named["content"] or said or first_text(named, *_NAMES)
+        stated = first_text(named, *_STATED_NAMES) or first_text(self._closing, *_STATED_NAMES)
+        if said and stated and split_reply(said)[1] != stated.strip():
+            return stated
         return (
             said
             or first_text(named, *_NAMES)
@@ -184,6 +196,11 @@ class Events:
             or first_text(self._closing, *(name for name in _NAMES if name != "data"))
             or first_text(named, *_LAST_NAMES)
         )
+
+
+def _said_once(answer: str, last: str) -> str:
+    """An event that is `done` has the last piece, or else all the text again."""
+    return last if last and answer.removesuffix(last).strip() == last else answer
 
 
 def _is_content(name: str, value: object) -> bool:

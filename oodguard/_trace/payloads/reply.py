@@ -33,7 +33,7 @@ from oodguard._trace.payloads.providers import (
 from oodguard._trace.payloads.split import REPLY_KEYS, reasoning_in, split_reply
 from oodguard._trace.payloads.wire import events_in, is_sse
 
-__all__ = ["WRAPPERS", "Reply", "read_into", "read_provided", "read_reply"]
+__all__ = ["WRAPPERS", "Reply", "is_error", "read_into", "read_provided", "read_reply"]
 
 # Adds a whole body or one chunk to the draft, or returns False and leaves the draft alone.
 Provider = Callable[[Fields, Draft], bool]
@@ -128,12 +128,12 @@ def _read(value: object, draft: Draft) -> bool:
         return False
     if read_provided(fields, draft) or plain.read(fields, draft):
         return True
-    return _read_wrapped(fields, draft) or _is_error(fields)
+    return _read_wrapped(fields, draft) or is_error(fields)
 
 
 def read_provided(fields: Fields, draft: Draft) -> bool:
     """Add a provider's own body or chunk, and nothing that an application has shaped."""
-    draft.failed |= _is_error(fields)
+    draft.failed |= is_error(fields)
     if fields.get("answer") is None:  # A quiz has `choices` too.
         for provider in _PROVIDERS:
             if provider(fields, draft):
@@ -141,7 +141,7 @@ def read_provided(fields: Fields, draft: Draft) -> bool:
     return False
 
 
-def _is_error(fields: Fields) -> bool:
+def is_error(fields: Fields) -> bool:
     return bool(fields.get("error")) or text(fields.get("type")) == "error"
 
 

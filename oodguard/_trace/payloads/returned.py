@@ -5,6 +5,7 @@ also be a tuple, an API's envelope, or an object that was parsed from the reply.
 """
 
 import re
+from itertools import islice
 from typing import Any
 
 from oodguard._trace.payloads.data import as_text, data_of, members_of
@@ -20,7 +21,8 @@ from oodguard._trace.payloads.fields import (
     text,
 )
 from oodguard._trace.payloads.messages import BLOCK_TYPES, message_of, role_of
-from oodguard._trace.payloads.reply import WRAPPERS, read_provided, read_reply
+from oodguard._trace.payloads.parsed import is_bookkeeping, says_it_failed, sense_of
+from oodguard._trace.payloads.reply import WRAPPERS, is_error, read_provided, read_reply
 from oodguard._trace.payloads.split import ANSWER_KEYS, WORKING_KEYS, reasoning_in
 from oodguard._trace.payloads.tuples import reply_among
 
@@ -29,10 +31,6 @@ _ENVELOPES = ("data", "body", "payload")
 _PROVIDERS_MARKS = (
     *({"ResponseMetadata"}, {"finish_reason"}, {"usage", "model"}, {"usage", "id"}),
     *({"object", "id"}, {"object", "data"}, {"created", "data"}),
-)
-_BOOKKEEPING = re.compile(
-    r"ok|success|status|status_?[cC]ode|code|detail|errors?|time(?:stamp)?|latency|model|usage"
-    r"|(?:.*_)?id|.*[a-z]Id|question|query|prompt|input"
 )
 # Beside bookkeeping these repeat the request. Alone, they are what the model was asked to write.
 _WRITTEN_ALONE = ("code", "question", "query", "prompt")
@@ -54,7 +52,7 @@ def read_returned(value: object, model: str | None = None) -> Reply:
 def _read(value: Any, model: str | None, depth: int) -> Reply | None:
     if type(value) is tuple or _is_a_tuple_in_json(value):
         value = reply_among(value)
-    if value is None or depth < 0:
+    if value is None or depth < 0 or _is_a_batch(value):
         return None
     if is_a(value, bytes):
         value = from_json(value)
@@ -65,12 +63,13 @@ def _read(value: Any, model: str | None, depth: int) -> Reply | None:
     if known and (known.id or known.finish_reason):
         return known
     members = members_of(value) or {}
-    if type(value) is dict and _reports_a_failure(members):
-        return Reply(model=model, status="failed")
-    if (count(members.get("statusCode")) or 0) >= 400:  # As a Lambda's handler answers.
+    status = count(members.get("statusCode")) or 0  # As a Lambda's handler answers.
+    if status >= 400 or (type(value) is dict and _reports_a_failure(members)):
         return Reply(model=model, status="failed")
     if enclosed := _enclosed(members, model, depth):
         return enclosed
+    if known and (parsed := _only_looks_known(value, members, model)):
+        return parsed
     if known is None or (_is_blank(known) and _has_more(members)):
         return _inside(members, model, depth) or _as_written(value, model)
     return _with_its_working(known, members, model)
@@ -78,10 +77,21 @@ def _read(value: Any, model: str | None, depth: int) -> Reply | None:
 
 def _reports_a_failure(members: dict[Any, Any]) -> bool:
     """As `{"status": "error", "message": ...}` does, whose message is no model's."""
-    has_failed = text(members.get("status")) == "error" or members.get("success") is False
-    return has_failed and all(
-        name == "message" or each is None or _is_bookkeeping(name) for name, each in members.items()
+    return says_it_failed(members) and all(
+        name == "message" or each is None or is_bookkeeping(name) for name, each in members.items()
     )
+
+
+def _only_looks_known(value: Any, members: dict[Any, Any], model: str | None) -> Reply | None:
+    """A parsed object with an `error` or a `text` of its own: bare, wrapped or alone in a list."""
+    sense = sense_of(value[0] if type(value) is list and len(value) == 1 else value)
+    if sense == "as it looks" and not (is_error(members) or says_it_failed(members)):
+        value = None if "answer" in members else first(members, *WRAPPERS)
+        sense = sense_of(value)
+    if sense == "as it looks":
+        return None
+    reply = (sense == "parsed" and _as_written(value, model)) or Reply(model=model)
+    return reply if is_error(members) else _with_its_working(reply, members, model)
 
 
 def _with_its_working(known: Reply, members: dict[Any, Any], model: str | None) -> Reply | None:
@@ -121,7 +131,7 @@ def _enclosed(members: dict[Any, Any], model: str | None, depth: int) -> Reply |
     others = {name for name in members if name not in (*_ENVELOPES, "headers")}
     if not is_a(inner, str) and members_of(inner) is not None:
         others.discard("message")
-    return _read(inner, model, depth - 1) if all(map(_is_bookkeeping, others)) else None
+    return _read(inner, model, depth - 1) if all(map(is_bookkeeping, others)) else None
 
 
 def _inside(members: dict[Any, Any], model: str | None, depth: int) -> Reply | None:
@@ -147,22 +157,18 @@ def _as_written(value: object, model: str | None) -> Reply | None:
     if isinstance(data, dict):
         data = {name: each for name, each in data.items() if not _SECRET.fullmatch(name)}
         is_alone = len(data) == 1 and first_text(data, *_WRITTEN_ALONE)
-        if _is_a_providers(data) or (all(map(_is_bookkeeping, data)) and not is_alone):
+        if _is_a_providers(data) or (all(map(is_bookkeeping, data)) and not is_alone):
             return None
     if isinstance(data, list) and any(role_of(message_of(each)) for each in data):
         return None  # A conversation that the model has not answered.
     return None if data is None else read_reply(as_text(data), model)
 
 
-def _is_bookkeeping(name: object) -> bool:
-    return _BOOKKEEPING.fullmatch(text(name)) is not None
-
-
 def _has_more(members: dict[Any, Any]) -> bool:
     """Than an empty message has. Then a field such as `choices` or `role` only looked familiar."""
     if first(members, *ANSWER_KEYS, *WRAPPERS, "content", "text") is not None:
         return False
-    said = (each for name, each in members.items() if name != "role" and not _is_bookkeeping(name))
+    said = (each for name, each in members.items() if name != "role" and not is_bookkeeping(name))
     return any(data_of(each) for each in said)
 
 
@@ -171,6 +177,23 @@ def _is_a_tuple_in_json(value: Any) -> bool:
     if type(value) is not list or len(value) != 2:
         return False
     return is_a(value[0], str) and is_a(value[1], list) and not message_of(value)
+
+
+def _is_a_batch(value: object) -> bool:
+    """The replies of several calls. Which prompt each one answers cannot be told."""
+    if type(value) is not list:
+        return False
+    replies = list(islice((each for each in value if not is_a(each, Exception)), 2))
+    if len(replies) < 2 or not all(map(_is_a_whole_reply, replies)):
+        return False
+    ids = {read_reply(each).id or at for at, each in enumerate(replies)}
+    return len(ids) > 1 and all(role_of(message_of(x)) in (None, "assistant") for x in value)
+
+
+def _is_a_whole_reply(value: object) -> bool:
+    if not read_provided(fields_of(value), draft := Draft()):
+        return False
+    return bool(draft.id and draft.finish_reason) or text(message_of(value).get("type")) == "ai"
 
 
 def _is_a_list_of_records(value: object) -> bool:

@@ -38,7 +38,9 @@ def reply_among(members: Sequence[object]) -> object:
             if is_the_reply(fields_of(member)):
                 return member
     if texts := _texts(members):
-        return texts[0] if len(texts) == 1 else None
+        # After an empty text comes either why there is no answer, or an answer without reasoning.
+        is_blank = is_a(lead, str) and not text(lead).strip()
+        return texts[0] if len(texts) == 1 and not is_blank else None
     if is_a(lead, str) and text(lead).strip():
         return lead
     if (said := _last_said(members)) is not None:
