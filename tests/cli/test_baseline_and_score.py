@@ -28,7 +28,10 @@ def test_the_main_job(run, last_week, today):
         ("4", True),
     ]
     odd = scored.json_lines[-1]
-    assert " ".join(odd) == "id baseline score p_value flagged risk axes reasons shift neighbors"
+    assert " ".join(odd) == (
+        "id baseline score p_value flagged suspicion suspicion_reasons risk axes reasons shift "
+        "neighbors"
+    )
     assert list(odd["axes"]) == [
         "task",
         "length",
