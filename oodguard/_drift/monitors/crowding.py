@@ -98,9 +98,7 @@ class CrowdingMonitor:
             return []
         center, counts = crowd
         state |= {"up": True, "known": _packed(np.vstack([known, center])[-_REMEMBERED:])}
-        # It began where the stretches from there on most exceed half of its mean rate.
-        excess = np.cumsum((counts - counts.sum() / _STRETCHES / 2)[::-1])[::-1]
-        return [SignalChange(SIGNAL, row, starts[int(excess.argmax())])]
+        return [SignalChange(SIGNAL, row, starts[_first_stretch(counts)])]
 
     def _has_gone(self, state: State, window: Styles, needed: Floats) -> bool:
         calm = 0 if self._crowd(window, _LINGERING * needed, window[:0]) else state["calm"] + 1
@@ -147,6 +145,18 @@ def without_prompts(stored: State) -> State:
         else part
         for key, part in stored.items()
     }
+
+
+def _first_stretch(counts: Ints) -> int:
+    """From which the counts most exceed half of the crowd's rate, which is known only from there.
+
+    >>> _first_stretch(np.array([0] * 11 + [1, 1, 5, 5, 5]))
+    13
+    """
+    first = 0
+    for _ in range(2):
+        first = int(np.cumsum((counts - counts[first:].mean() / 2)[::-1])[::-1].argmax())
+    return first
 
 
 def _reference(seen: Observations) -> Styles:
