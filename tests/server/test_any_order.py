@@ -16,6 +16,7 @@ from tests.seams import stored
 from tests.server.otlp import JSON, PROTOBUF, call, log, post, protobuf, request_of, span, timed
 
 ASKED, ELSEWHERE = "Is the bridge open?", {"traceId": "c" * 32}
+CHAT = [{"role": role, "content": "Go on."} for role in ("user", "assistant", "user")]
 FAILED = {"status": {"code": 2}}
 CHOICE = {"index": 0, "finish_reason": "stop", "message": {"content": "Yes."}}
 
@@ -97,6 +98,14 @@ RUNS = {
     "samples inside a layer": (
         [timed(said(1, "No."), 0, 9), timed(said(2), 1, 2, 1), timed(said(3, "No."), 1, 3, 1)],
         [one(), one("No.")],
+    ),
+    "a layer with a longer request around two calls": (
+        [
+            timed(said(2, "Hm.", prompt="Plan it."), 1, 2, 1),
+            timed(said(3), 3, 9, 1),
+            timed(said(1, **{"gen_ai.input.messages": json.dumps(CHAT)}), 0, 9),
+        ],
+        [one("Hm.", prompt="Plan it."), one(turns=[])],
     ),
     "a log for each message": (
         [

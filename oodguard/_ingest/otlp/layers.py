@@ -12,6 +12,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from oodguard._ingest.otlp.steps import Key, Layer
+from oodguard._ingest.privacy.redaction import may_stand_for
 from oodguard._trace.records import FIELDS, Trace, stated_session
 
 Encloses = Callable[[Layer, Layer], bool]
@@ -20,6 +21,8 @@ FARTHEST = 120 * 10**9
 """Nanoseconds between two layers that do not overlap, for hosts whose clocks differ."""
 # Given to a span that states no end.
 _INSTANT = 10**9
+# Seconds. Some tracers' clocks count no finer, and a trace's time is rounded too.
+_TICK = 0.001
 # Spans with the same prompt that are compared on each side, or a load test would be quadratic.
 _NEAREST = 32
 # Characters. A tracer may cut a long text short.
@@ -44,6 +47,19 @@ def _request_size(trace: Trace) -> tuple[int, ...]:
     return bool(trace.prompt), len(trace.history), told
 
 
+def _asks_within(inner: Trace, outer: Trace) -> bool:
+    """Whether it put another prompt to the model while the other ran, as a chain's calls do."""
+    if not (inner.time and outer.time and inner.latency and outer.latency):
+        return False
+    delay = (inner.time - outer.time).total_seconds()
+    if delay < 0 or inner.latency >= outer.latency or delay + inner.latency > outer.latency + _TICK:
+        return False
+    # One may be the other cut short, or as it was stored.
+    one, other = inner.prompt, outer.prompt
+    is_same = other.startswith(one) or may_stand_for(one, other) or may_stand_for(other, one)
+    return not is_same
+
+
 def fuller(known: Trace, new: Trace) -> Trace:
     """One call from two records of it: the fuller, and whatever only the other has.
 
@@ -53,6 +69,10 @@ def fuller(known: Trace, new: Trace) -> Trace:
     """
     best, other = (new, known) if fullness(new) > fullness(known) else (known, new)
     asking = new if _request_size(new) > _request_size(known) else known
+    if _asks_within(known, new):
+        asking = known
+    elif _asks_within(new, known):
+        asking = new
     lacking = (n for n, each in FIELDS.items() if getattr(best, n) == each.absent)
     changes = {name: getattr(other, name) for name in lacking if name not in _REPLY}
     changes |= {name: getattr(asking, name) for name in _REQUEST}
