@@ -40,7 +40,7 @@ _CALL_WORDS = frozenset(
     | {"prompt_tokens", "completion_tokens", "input_tokens", "output_tokens"}
 )
 _MARKS = ("gen_ai.prompt", "gen_ai.request.model", "llm.model_name")
-_TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens")
+_TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens", "total_tokens")
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
 _NO_PROMPT_HINT = (
     "Turn on content capture in the tracer (OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT, "

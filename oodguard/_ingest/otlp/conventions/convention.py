@@ -38,6 +38,8 @@ class Convention:
     input_tokens: Where = ()
     output_tokens: Where = ()
     reasoning_tokens: Where = ()
+    total_tokens: Where = ()
+    """Shows whether the output's tokens include the reasoning's."""
     cost: Where = ()
     session: Where = ()
     user: Where = ()

@@ -80,6 +80,7 @@ GENAI = Convention(
         "gen_ai.usage.details.reasoning_tokens",
         "gen_ai.usage.details.thoughts_tokens",
     ),
+    total_tokens=("gen_ai.usage.total_tokens",),
     cost=("gen_ai.usage.cost", "gen_ai.cost.total_cost", "litellm.cost.total", "operation.cost"),
     session=("gen_ai.conversation.id", "session.id"),
     user=("user.id", "enduser.id"),

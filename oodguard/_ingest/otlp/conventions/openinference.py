@@ -87,6 +87,7 @@ OPENINFERENCE = Convention(
     input_tokens=("llm.token_count.prompt",),
     output_tokens=("llm.token_count.completion",),
     reasoning_tokens=("llm.token_count.completion_details.reasoning",),
+    total_tokens=("llm.token_count.total",),
     cost=("llm.cost.total",),
     session=(inside("metadata", "thread_id"),),  # LangGraph's, as MLflow writes it too.
     tool_name=("tool.name",),

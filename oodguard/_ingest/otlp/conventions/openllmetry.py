@@ -38,6 +38,7 @@ OPENLLMETRY = Convention(
     flattened=_PROMPT,
     tools=(lambda attributes: numbered(attributes, "llm.request.functions."),),
     reasoning_tokens=("llm.usage.reasoning_tokens",),
+    total_tokens=("llm.usage.total_tokens",),
     session=(f"{_ASSOCIATED}session_id", f"{_ASSOCIATED}thread_id"),
     user=("llm.user", f"{_ASSOCIATED}user_id"),
 )

@@ -50,6 +50,7 @@ VERCEL = Convention(
     input_tokens=("ai.usage.inputTokens", "ai.usage.promptTokens"),
     output_tokens=("ai.usage.outputTokens", "ai.usage.completionTokens"),
     reasoning_tokens=("ai.usage.reasoningTokens",),
+    total_tokens=("ai.usage.totalTokens",),
     session=_metadata("session", "conversation", "thread", "chat"),
     user=_metadata("user"),
     tool_name=("ai.toolCall.name",),
