@@ -24,8 +24,10 @@ from oodguard._ingest.otlp.layers import described
 from oodguard._ingest.otlp.steps import Content, Evaluation, Frame, Layer, Step
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.receiving import no_room, with_room
+from oodguard._ingest.redaction import redactor
 from oodguard._ingest.rows.ids import RowIds
 from oodguard._ingest.rows.logged_call import label
+from oodguard._ingest.span_secrets import SpanSecrets
 from oodguard._ingest.store import parts, rejected, span_calls, steps, traces
 from oodguard._ingest.waiting import keep_steps, kept_for
 from oodguard._trace.errors import InputError
@@ -116,12 +118,15 @@ def _store(
     steps.lock(connection)
     secret = parts.app_key(connection, "")
     earlier = _earlier(connection, export, secret)
+    secrets = SpanSecrets(redactor(workspace), secret)
+    secrets.note(export, earlier)
     assembly = Assembly(earlier, secret)
     assembly.add(export)
     calls = assembly.settle(lambda spans: _recalled(connection, spans))
+    assembly.restore(secrets.struck_steps(assembly.steps(Step)))
     spans = [*assembly.steps(Layer)]
     sent = {step.key for step in export.steps if isinstance(step, Layer)}
-    rows = [*rows, *((span.app, call) for span, call in calls)]
+    rows = [*rows, *((span.app, secrets.struck(span.key, call)) for span, call in calls)]
     rows += [(s.app, _unread_row(s)) for s in spans if s.unread and s.key in sent]
     _name_owners(connection, [s for s in export.steps if isinstance(s, Frame) and s.is_root])
     _store_rows(workspace, connection, rows)

@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from itertools import permutations
 
 import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
@@ -88,6 +89,48 @@ def test_a_second_record_of_a_call_brings_no_secret_back(run, workspace, tmp_pat
         assert run("ingest", write(tmp_path / "a.jsonl", lines(request_of([span])))).code == 0
     assert [each.answer for each in stored(workspace)] == ["Noted [redacted:credential]"]
     assert not seams.rows_holding(workspace, secret)
+
+
+@pytest.mark.parametrize("in_span", [None, "prompt", "reply", "no span"])
+def test_a_password_that_only_the_prompt_names_goes_from_a_reply_sent_apart(
+    client, workspace, in_span
+):
+    prompt, reply = "my password is tulip77 ok", "Noted: Tulip77, not 77tulip."
+    output = {"gen_ai.output.messages": json.dumps([{"role": "assistant", "content": reply}])}
+
+    def records(n):
+        return {
+            None: [asked(prompt, n), replied(reply, n), call(n, None)],
+            "prompt": [call(n, prompt), replied(reply, n)],
+            "reply": [asked(prompt, n), call(n, None, **output)],
+            "no span": [asked(prompt, n), replied(reply, n)],
+        }[in_span]
+
+    orders = [*permutations(range(len(records(1))))]
+    for number, order in enumerate(orders, start=1):
+        for place in order:
+            post(client, [records(number)[place] | {"traceId": f"{number:032x}"}], app=f"a{number}")
+    expire_steps(workspace, later(minutes=1))
+    for number in range(1, len(orders) + 1):
+        [trace] = stored(workspace, f"a{number}")
+        assert trace.answer == "Noted: [redacted:credential], not 77tulip."
+    assert not seams.rows_holding(workspace, "ulip77")
+
+
+def test_a_reply_that_is_too_costly_to_search_for_a_password_goes_whole(client, workspace):
+    for each in (asked("my password is tulip77 ok"), replied("7pilut7" * 5_000), BARE):
+        post(client, [each])
+    assert [trace.answer for trace in stored(workspace)] == ["[redacted:text]"]
+
+
+@pytest.mark.parametrize("completion", ["9", "103"])
+def test_reasoning_tokens_are_counted_once_in_a_spans_output(client, workspace, completion):
+    counts = {"prompt": "32", "completion": completion, "total": "135"}
+    counts["completion_details.reasoning"] = "94"
+    usage = [{"key": f"llm.token_count.{k}", "value": {"intValue": n}} for k, n in counts.items()]
+    span = call(1, "Why?")
+    post(client, [span | {"attributes": span["attributes"] + usage}])
+    assert [trace.output_tokens for trace in stored(workspace)] == [103]
 
 
 def test_layers_that_space_a_reply_differently_are_one_call(client, workspace):

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
+from oodguard._ingest.privacy.fingerprints import Fingerprint
 from oodguard._ingest.protocols import BadRow
 from oodguard._trace.records import Trace, present_fields
 
@@ -30,6 +31,8 @@ class Step:
     app: str | None = None
     session: str | None = None
     user: str | None = None
+    secrets: tuple[Fingerprint, ...] = ()
+    """Those that its text named, which the rest of its span may repeat."""
 
     @property
     def key(self) -> Key:
@@ -120,5 +123,6 @@ def from_json(written: str) -> Step:
     kind, given = json.loads(written)
     readers: dict[str, Any] = {"bare": Trace.from_dict, "said": Trace.from_dict, "passages": tuple}
     readers["unread"] = lambda row: BadRow(**row)
+    readers["secrets"] = lambda rows: tuple(Fingerprint(*row) for row in rows)
     read = {name: readers[name](given[name]) for name in readers if given.get(name)}
     return _KINDS[kind](**given | read)

@@ -24,6 +24,10 @@ _JOINED_AFTER = re.compile(r"[0-9a-z]|(?<=[0-9])[./-][0-9]")
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
+def lowered(text: str) -> str:
+    return text.translate(_LOWER)
+
+
 def spellings(secret: str) -> set[str]:
     """In lower case: as it stands, in JSON, HTML and a URL, and less a sentence's end.
 
@@ -32,7 +36,7 @@ def spellings(secret: str) -> set[str]:
     """
     plain = {secret, unquote(secret), secret.rstrip("!?:"), re.sub(r"\\(\W)", r"\1", secret)}
     return {
-        spelling.translate(_LOWER)
+        lowered(spelling)
         for each in plain
         if len(each) >= _SHORTEST and each.lower() not in _DEFAULTS
         for spelling in (
@@ -46,7 +50,7 @@ def spellings(secret: str) -> set[str]:
 
 def echoes(text: str, labels: Mapping[str, str]) -> Iterator[tuple[int, int, str]]:
     """The ends of each place where one of the secrets stands, with that secret's label."""
-    text = text.translate(_LOWER) if labels else text
+    text = lowered(text) if labels else text
     for secret, label in labels.items():
         anywhere = len(secret) >= _UNMISTAKABLE and not (secret.isalpha() or secret.isdigit())
         end = 0

@@ -77,12 +77,16 @@ class Redactor:
         redacted = iter(self._redact([(None, text) for text in texts if text])[0])
         return [text and next(redacted) for text in texts]
 
-    def trace(self, trace: Trace, source: Trace | None = None) -> Trace:
+    def trace(
+        self, trace: Trace, source: Trace | None = None, known: Collection[tuple[str, str]] = ()
+    ) -> Trace:
         """`id`, `session` and `user` stay, because `forget` finds traces by them.
 
-        `source` is a record from which it took some of its text. That one's secrets go too.
+        `source` is a record from which it took some of its text. That one's secrets go too, as
+        do the `known` spellings, each under its label.
         """
-        secrets = self._secrets_in(source) if source else _NONE
+        secrets = self.secrets_in(source) if source else _NONE
+        secrets = secrets.union(known) if known else secrets
         given = _texts(trace)
         shared = {name: items for name in SHARED_FIELDS if (items := getattr(trace, name))}
         if not (shared or secrets or any(self._may_hold_secret(*each) for each in given)):
@@ -102,7 +106,8 @@ class Redactor:
             }
         return replace(trace, **fields) if fields else trace
 
-    def _secrets_in(self, trace: Trace) -> _Secrets:
+    def secrets_in(self, trace: Trace) -> _Secrets:
+        """The spellings that only their context gives away, each with its label."""
         lists = (items for name in SHARED_FIELDS if (items := getattr(trace, name)))
         found = (secrets for items in lists for _, secrets in self._each_alone(items, _NONE))
         return self._redact(_texts(trace))[1].union(*found)
@@ -186,6 +191,20 @@ def _labelled(text: str, spans: Sequence[_Found]) -> str:
             pieces += [text[done:start], f"[redacted:{label}]"]
         done = max(done, end)
     return "".join([*pieces, text[done:]])
+
+
+def every_text(trace: Trace) -> list[str]:
+    shared = texts_in([getattr(trace, name) for name in SHARED_FIELDS])
+    return [text for _, text in (*_texts(trace), *shared)]
+
+
+def blanked(trace: Trace) -> Trace:
+    """For one that cannot be searched for all that it might repeat."""
+    fields: dict[str, Any] = {
+        name: rewritten(getattr(trace, name), lambda text: text and _ALL_OF_IT, sparing=(_ROLE,))
+        for name in (*_present(trace), *SHARED_FIELDS)
+    }
+    return replace(trace, **fields)
 
 
 def is_redacted(trace: Trace) -> bool:
