@@ -128,7 +128,7 @@ def test_a_step_that_a_probe_finds_unsteady_puts_its_session_in_the_queue(any_wo
     target = NamedTarget("t", TargetSettings(url="http://127.0.0.1:9/v1", model="m"))
     with open_runner(any_workspace, target) as runner:
         plan = plan_from(any_workspace.settings.probes)
-        record(Prober(any_workspace, APP, runner, plan), {key: unsteady})
+        record(Prober(any_workspace, APP, runner, plan), {key: unsteady}, {})
     fill(any_workspace)
     assert [item.key for item in list_items(any_workspace, ALL)] == [key]
 

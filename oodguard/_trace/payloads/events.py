@@ -165,7 +165,8 @@ class Events:
         reply = draft.reply(model)
         # A provider's own stream says how it finished, and may hold events that are of no use.
         has_ended = draft.failed or (reply.finish_reason and self._is_known)
-        has_begun = (reply.reasoning or reply.id or draft.in_commentary) and not self._has_unknown
+        begun = reply.reasoning or reply.id or draft.in_commentary or draft.answer.text()
+        has_begun = begun and not self._has_unknown
         is_read = reply.answer or reply.tool_calls or has_ended or has_begun
         return reply if is_read else reply._replace(answer=None)
 
