@@ -11,7 +11,7 @@ import pytest
 import oodguard
 from oodguard import Trace
 from oodguard._ingest.spool import drain_spool
-from oodguard._sdk import call, outbox
+from oodguard._sdk import ending, outbox
 from oodguard._trace.declaration import Label, UserText, declared_fields
 from oodguard._trace.records import FIELDS, FIRST_FIELDS, TEXT_FIELDS, fields_holding
 from tests import seams, traffic
@@ -135,7 +135,9 @@ def test_no_words_outlast_forget(workspace, run, home):
 
 def test_a_mask_sees_every_text(workspace, run, monkeypatch):
     # As if the decorator had read them all from the call.
-    monkeypatch.setattr(call, "trace_fields", lambda *_: {name: SAID[name] for name in TEXT_FIELDS})
+    monkeypatch.setattr(
+        ending, "trace_fields", lambda *_, **__: {name: SAID[name] for name in TEXT_FIELDS}
+    )
     oodguard.watch(mask=lambda text: text.replace(MARKER, "someone"))(lambda prompt: "So.")("Why?")
     drain_spool(workspace)
     outbox.close_all()
