@@ -6,8 +6,6 @@ a dearer model does. It has an axis of its own, which no flag rests on.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from oodguard._scoring.measures.base import (
     Watch,
     completed,
 )
-from oodguard._scoring.measures.expectation import Expectation
+from oodguard._scoring.measures.ratio import Ratio
 from oodguard._scoring.measures.table import Columns, Floats
 from oodguard._scoring.prompts.query import Query
 
@@ -28,34 +26,17 @@ from oodguard._scoring.prompts.query import Query
 _DEAR = 1.7
 
 
-@dataclass(frozen=True, eq=False)
-class Cost:
-    norm: Expectation
-    median_error: float
-    """Cached prompts pull a mean far below what the other calls cost."""
+class Cost(Ratio):
+    proportional = slice(1, 2)  # The depth of the turn.
 
-    @classmethod
-    def fit(cls, queries: Sequence[Query]) -> Self | None:
-        if not (norm := Expectation.fit(queries, _log_costs(queries), _sizes(queries))):
-            return None
-        return cls(norm, float(np.median(cls(norm, 0).ratios(queries))))
+    @staticmethod
+    def logs(queries: Sequence[Query]) -> Floats:
+        return np.log([query.trace.cost or 1 for query in queries])
 
-    def ratios(self, queries: Sequence[Query]) -> Floats:
-        """The log of each cost over the expected one."""
-        sizes = _sizes(queries)
-        expected = self.norm.predict(queries, sizes)[0][:, 0] + self.median_error
-        # A turn that is deeper than any of the baseline's may cost more in proportion.
-        deeper = (sizes - self.norm.trend.highs)[:, 1].clip(0)
-        return np.asarray(_log_costs(queries) - expected - deeper)
-
-
-def _log_costs(queries: Sequence[Query]) -> Floats:
-    return np.log([query.trace.cost or 1 for query in queries])
-
-
-def _sizes(queries: Sequence[Query]) -> Floats:
-    """Not the system prompt or the passages, whose growth is one of the things to be found."""
-    return np.log1p([(query.words, len(query.trace.history)) for query in queries])
+    @staticmethod
+    def given(queries: Sequence[Query]) -> Floats:
+        """Not the system prompt or the passages, whose growth is one of the things to be found."""
+        return np.log1p([(query.words, len(query.trace.history)) for query in queries])
 
 
 def _measure(cost: Cost | None, queries: Sequence[Query]) -> Columns:
@@ -64,7 +45,7 @@ def _measure(cost: Cost | None, queries: Sequence[Query]) -> Columns:
 
 def _explain(cost: Cost | None, query: Query) -> str:
     assert cost, "only then is there a ratio to explain"
-    usual = math.exp(_log_costs([query])[0] - cost.ratios([query])[0])
+    usual = cost.usual(query)
     return f"cost {query.trace.cost:.3g}; a call with a similar prompt costs about {usual:.3g}"
 
 

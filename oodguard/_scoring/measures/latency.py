@@ -6,8 +6,6 @@ of its own, which no flag rests on, and only a lasting change of several times o
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from oodguard._scoring.measures.base import (
     Watch,
     completed,
 )
-from oodguard._scoring.measures.expectation import Expectation
+from oodguard._scoring.measures.ratio import Ratio
 from oodguard._scoring.measures.table import Columns, Floats
 from oodguard._scoring.prompts.query import Query
 from oodguard._scoring.text.words import estimated_tokens
@@ -32,34 +30,17 @@ _SLOW = 2.5
 _INSTANT = 0.1
 
 
-@dataclass(frozen=True, eq=False)
-class Latency:
-    norm: Expectation
-    median_error: float
-    """Cache hits pull a mean far below what the other calls take."""
+class Latency(Ratio):
+    proportional = slice(2)  # The tokens.
 
-    @classmethod
-    def fit(cls, queries: Sequence[Query]) -> Self | None:
-        if not (norm := Expectation.fit(queries, _log_seconds(queries), _given(queries))):
-            return None
-        return cls(norm, float(np.median(cls(norm, 0).ratios(queries))))
+    @staticmethod
+    def logs(queries: Sequence[Query]) -> Floats:
+        return np.log([max(query.trace.latency or 0, _INSTANT) for query in queries])
 
-    def ratios(self, queries: Sequence[Query]) -> Floats:
-        """The log of each latency over the expected one."""
-        given = _given(queries)
-        expected = self.norm.predict(queries, given)[0][:, 0] + self.median_error
-        # A call that is larger than any of the baseline's may be slower in proportion.
-        beyond = (given - self.norm.trend.highs)[:, :2].clip(0).max(axis=1)
-        return np.asarray(_log_seconds(queries) - expected - beyond)
-
-
-def _log_seconds(queries: Sequence[Query]) -> Floats:
-    return np.log([max(query.trace.latency or 0, _INSTANT) for query in queries])
-
-
-def _given(queries: Sequence[Query]) -> Floats:
-    """The logs of the tokens written and read, and the time of day as a point on a circle."""
-    return np.array([(*_log_tokens(query.trace), *_on_the_clock(query.trace)) for query in queries])
+    @staticmethod
+    def given(queries: Sequence[Query]) -> Floats:
+        """The logs of the tokens written and read, and the time of day as a point on a circle."""
+        return np.array([(*_log_tokens(q.trace), *_on_the_clock(q.trace)) for q in queries])
 
 
 def _log_tokens(trace: Trace) -> tuple[float, float]:
@@ -83,7 +64,7 @@ def _measure(latency: Latency | None, queries: Sequence[Query]) -> Columns:
 
 def _explain(latency: Latency | None, query: Query) -> str:
     assert latency, "only then is there a ratio to explain"
-    usual = math.exp(_log_seconds([query])[0] - latency.ratios([query])[0])
+    usual = latency.usual(query)
     return f"took {query.trace.latency:,.1f} s; a reply of its length takes about {usual:,.1f} s"
 
 
