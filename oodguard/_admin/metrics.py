@@ -55,7 +55,7 @@ def measure(workspace: Workspace) -> Metrics:
             heartbeats=[
                 beat
                 for name, beat in heartbeats.every(connection).items()
-                if not name.startswith(heartbeats.STOPPED)
+                if not name.startswith((heartbeats.STOPPED, heartbeats.SETTINGS))
             ],
             responses=responses.every(connection),
             blind_spots=spots,

@@ -25,9 +25,12 @@ class Retention:
     def __init__(self) -> None:
         self._sweep: Iterator[None] = iter(())
         self._swept_at: datetime | None = None
+        self._days: float | None = None
 
     def __call__(self, workspace: Workspace, now: datetime | None = None) -> int:
         days, now = workspace.settings.privacy.retention_days, now or datetime.now(UTC)
+        if days != self._days:  # A sweep must not go on under a limit that has been raised.
+            self._days, self._swept_at = days, None
         if days is None:
             return 0
         cutoff = now - timedelta(days=days)

@@ -21,8 +21,7 @@ def try_channels(
     as_json: Json = False,
 ) -> None:
     """Fire and resolve a real alert. A paging channel will page."""
-    from oodguard._incidents.alerts import send_test
-    from oodguard._incidents.new_settings import why_alerts_would_not_go
+    from oodguard._incidents.alerts import send_test, why_alerts_would_not_go
 
     with open_workspace() as workspace:
         errors = send_test(workspace, channel)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +14,7 @@ from oodguard._cli.output import note, out, print_json, progress
 
 if TYPE_CHECKING:
     from oodguard._core.workspace import Workspace
+    from oodguard._server.reloading import Reloader
 
 commands = typer.Typer()
 
@@ -35,8 +38,9 @@ def serve(
     ] = None,
 ) -> None:
     """Run the API, the worker and the dashboard, and restart any that dies."""
-    with open_workspace(server={"host": host, "port": port}) as workspace:
-        _run_parts(workspace, only or list(PartName))
+    names = only or list(PartName)
+    with _reloading("serve", names, server={"host": host, "port": port}) as (workspace, reloader):
+        _run_parts(workspace, reloader, names)
 
 
 @commands.command()
@@ -51,21 +55,40 @@ def worker(
     from oodguard._scoring.assessing import retry_set_aside
     from oodguard._server.worker.loop import run_once
 
-    with open_workspace() as workspace:
-        if retry:
+    if retry:
+        with open_workspace() as workspace:
             note(f"Queued {retry_set_aside(workspace):,} traces again.")
-        if not once:
+    if not once:
+        with _reloading("worker", [PartName.worker]) as (workspace, _):
             _run_worker(workspace)
-            return
-        with progress("Working") as advance:
-            done = run_once(workspace, advance)
+        return
+    with open_workspace() as workspace, progress("Working") as advance:
+        done = run_once(workspace, advance)
     if as_json:
         print_json({"spooled": done["spool"], "scored": done["scoring"]})
     else:
         out.print(f"Took {done['spool']:,} from the spool and scored {done['scoring']:,} traces.")
 
 
-def _run_parts(workspace: Workspace, names: list[PartName]) -> None:
+@contextmanager
+def _reloading(
+    command: str, names: list[PartName], **flags: Any
+) -> Iterator[tuple[Workspace, Reloader]]:
+    from oodguard._core.settings.reloading import InForce
+    from oodguard._ingest.ingest import check_connectors
+    from oodguard._server.reloading import Reloader
+    from oodguard._wiring import workspace_for
+
+    in_force = InForce.at_start(**flags)
+    # A host that runs no worker need not have the sources installed.
+    check = check_connectors if PartName.worker in names else None
+    with workspace_for(in_force.settings) as workspace:
+        reloader = Reloader(workspace, in_force, command, check=check)
+        with reloader.following():
+            yield workspace, reloader
+
+
+def _run_parts(workspace: Workspace, reloader: Reloader, names: list[PartName]) -> None:
     from oodguard._admin.logins import check_login
     from oodguard._admin.tokens import check_exposure
     from oodguard._server.worker.supervisor import stop_on_signal, supervise
@@ -79,9 +102,8 @@ def _run_parts(workspace: Workspace, names: list[PartName]) -> None:
         check_exposure(workspace)
     if PartName.dashboard in names:
         check_login(workspace)
-    # Opening the database here migrates it once, and fails once if it cannot be used.
     note(f"oodguard is starting on {workspace.database.location}. Ctrl-C stops it.")
-    supervise(workspace.settings, {name: parts[name] for name in names}, stop_on_signal())
+    supervise(reloader, {name: parts[name] for name in names}, stop_on_signal())
 
 
 def _run_api(workspace: Workspace) -> None:

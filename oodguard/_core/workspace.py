@@ -44,11 +44,27 @@ class Hooks(Protocol):
 
 
 class Workspace:
-    """Safe to share among threads. The database and the model are opened on first use."""
+    """Safe to share among threads. The database and the model are opened on first use.
+
+    Its settings never change. Whatever runs for long takes `current()` for each step or request.
+    """
+
+    # The versions of a workspace differ in their settings, and share one `__dict__` for all else.
+    __slots__ = ("__dict__", "settings")
 
     def __init__(self, settings: Settings, hooks: Hooks) -> None:
         self.settings = settings
         self.hooks = hooks
+        self._newest: Workspace | None = None
+
+    def current(self) -> Workspace:
+        return self._newest or self
+
+    def change_settings(self, settings: Settings) -> None:
+        """For those who call `current` from now on. Work in hand keeps what it began with."""
+        newest = object.__new__(Workspace)
+        newest.__dict__, newest.settings = self.__dict__, settings
+        self._newest = newest
 
     @cached_property
     def database(self) -> Database:

@@ -16,6 +16,7 @@ from sqlalchemy import Connection
 from oodguard._core.settings.alerts import AnyChannel
 from oodguard._core.settings.settings import Settings
 from oodguard._core.storable import storable_text
+from oodguard._core.store import heartbeats
 from oodguard._core.workspace import Workspace
 from oodguard._incidents.channels.alert import Alert
 from oodguard._incidents.channels.notifier import (
@@ -130,6 +131,17 @@ def send_test(workspace: Workspace, only: str | None = None) -> dict[str, str | 
     if only is not None and only not in channels:
         raise NotFoundError(f"No channel is named {only!r}. Choose from: {', '.join(channels)}.")
     return {name: _test(workspace, channels[name]) for name in ([only] if only else channels)}
+
+
+def why_alerts_would_not_go(workspace: Workspace) -> str | None:
+    """A test alert is sent by the command itself, so it proves nothing of the worker."""
+    with workspace.database.read() as connection:
+        beats, now = heartbeats.every(connection), datetime.now(UTC)
+    if not heartbeats.is_running("worker", beats.get("alerts"), beats, now):
+        return "No worker is running, and real alerts need one. Start `oodguard serve`."
+    if problems := heartbeats.settings_problems(beats, now):
+        return f"The worker may have other channels than these. {problems[0]}"
+    return None
 
 
 def wants(channel: AnyChannel, alert: Alert, *, any_app: bool = False) -> bool:

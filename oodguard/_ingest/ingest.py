@@ -12,6 +12,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from oodguard._core.settings.settings import Settings
 from oodguard._core.storable import storable_text
 from oodguard._core.store import apps, heartbeats
 from oodguard._core.workspace import Workspace
@@ -102,7 +103,9 @@ def _store_log(
     for batch in chain([first], batches):
         rows = [_named(row, ids, key, n) for n, row in enumerate(batch.rows, start=rows_read)]
         rows_read += len(rows)
-        stored = _store_written(workspace, app, rows, _written_at(path), backfill=backfill)
+        stored = _store_written(
+            workspace.current(), app, rows, _written_at(path), backfill=backfill
+        )
         if not warned and any(isinstance(r, Trace) and is_misdated(r, began) for r in rows):
             batch = replace(batch, notes=[*batch.notes, f"{source_name(path)}: {_MISDATED}"])
             warned = True
@@ -143,13 +146,18 @@ def _named(row: Trace | BadRow, ids: RowIds, key: str, ordinal: int) -> Trace | 
     return replace(as_rejected(row), id=ids.next_id(row), log=key, ordinal=ordinal)
 
 
-def open_connector(workspace: Workspace, name: str) -> Source:
+def open_connector(settings: Settings, name: str) -> Source:
     """Raises `InputError` if its settings are wrong. Nothing is read yet."""
-    settings = workspace.settings.connectors[name]
+    chosen = settings.connectors[name]
     try:
-        return build_source(settings.type, settings.options)
+        return build_source(chosen.type, chosen.options)
     except InputError as error:
         raise InputError(f"Mend [connectors.{name}] in oodguard.toml: {error}") from None
+
+
+def check_connectors(settings: Settings) -> None:
+    for name in settings.connectors:
+        open_connector(settings, name)
 
 
 def run_connector(workspace: Workspace, name: str, stop: threading.Event) -> None:
@@ -194,7 +202,7 @@ def read_connectors_once(workspace: Workspace) -> int:
 
 def _store_source(workspace: Workspace, name: str) -> Generator[Batch, None, None]:
     """Each batch, once it is committed."""
-    source, settings = open_connector(workspace, name), workspace.settings.connectors[name]
+    source, settings = open_connector(workspace.settings, name), workspace.settings.connectors[name]
     if isinstance(source, FileSource):
         stored = _store_log(workspace, settings.app, source.path, source.read())
         yield from (batch for batch, _ in stored)
@@ -214,7 +222,7 @@ def _store_source(workspace: Workspace, name: str) -> Generator[Batch, None, Non
                 with workspace.database.write() as connection:
                     if reached is not None:
                         positions.move(connection, connector, position, reached)
-                    store_rows(workspace, connection, settings.app, batch.rows)
+                    store_rows(workspace.current(), connection, settings.app, batch.rows)
                 position = reached
             yield batch
     finally:

@@ -59,7 +59,7 @@ class WarmUp:
 
     def __init__(self) -> None:
         # Traffic that could not make a baseline is not read again until there is more.
-        self._tried: dict[str, int] = {}
+        self._tried: dict[str, tuple[int, int]] = {}
 
     def __call__(self, workspace: Workspace) -> int:
         if not workspace.settings.privacy.keep_text:  # A baseline would keep that of live traffic.
@@ -74,12 +74,12 @@ class WarmUp:
 
     def _step(self, workspace: Workspace, app: str, waiting: int) -> bool:
         needed = workspace.settings.baseline.warm_up
-        if waiting < needed or waiting == self._tried.get(app):
+        if waiting < needed or (waiting, needed) == self._tried.get(app):
             return False
         with workspace.database.read() as connection:
             calls, source = _material(connection, app, needed)
         if not _is_enough(calls):
-            self._tried[app] = waiting
+            self._tried[app] = waiting, needed
             return False
         return _fit_first(workspace, app, calls, source)
 

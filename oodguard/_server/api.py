@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from oodguard._core.workspace import Workspace
 from oodguard._server.bulkhead import Bulkhead
@@ -61,15 +62,22 @@ def create_api(workspace: Workspace) -> FastAPI:
         # With a host's OTEL_* variables, FastAPI could export its own spans, perhaps to itself.
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
-    server = workspace.settings.server
-    api.state.workspace = workspace
-    api.state.bulkheads = defaultdict(
-        lambda: Bulkhead(max_requests=server.max_requests, max_bytes=2 * server.max_body_bytes)
-    )
-    if server.on_loopback:
-        api.add_middleware(OwnOriginOnly, public_url=workspace.settings.public_url)
+    api.state.bulkheads = defaultdict(Bulkhead)
+    api.add_middleware(_on_current_settings, workspace)
     api.add_middleware(tally.middleware)
     handle_failures(api)
     for module in _ROUTES:
         api.include_router(module.router)
     return api
+
+
+def _on_current_settings(app: ASGIApp, workspace: Workspace) -> ASGIApp:
+    """Gives each request one version of the settings, from its first guard to its reply."""
+    on_loopback = workspace.settings.server.on_loopback
+
+    async def respond(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["workspace"] = current = workspace.current()
+        guarded = OwnOriginOnly(app, current.settings.public_url) if on_loopback else app
+        await guarded(scope, receive, send)
+
+    return respond

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
+from oodguard._core.settings.server import ServerSettings
 from oodguard._trace.errors import UnavailableError
 
 # The work holds the GIL or the database's write lock, so more at once would only add memory.
@@ -20,31 +21,30 @@ class Bulkhead:
     Only the event loop touches a bulkhead, so its counts need no lock.
     """
 
-    def __init__(self, *, max_requests: int, max_bytes: int) -> None:
-        self._requests_left = max_requests
-        self._bytes_left = max_bytes
+    def __init__(self) -> None:
+        self._requests = self._bytes = 0
         self._turns = asyncio.Semaphore(TURNS)
 
     @contextmanager
-    def place(self) -> Iterator[Hold]:
+    def place(self, limits: ServerSettings) -> Iterator[Hold]:
         """Room for one request, which says how many bytes it holds as they arrive."""
         held = 0
 
         def hold(size: int) -> None:
             nonlocal held
-            if size - held > self._bytes_left:
+            if self._bytes + size - held > 2 * limits.max_body_bytes:
                 raise _overloaded()
-            self._bytes_left -= size - held
+            self._bytes += size - held
             held = size
 
-        if not self._requests_left:
+        if self._requests >= limits.max_requests:
             raise _overloaded()
-        self._requests_left -= 1
+        self._requests += 1
         try:
             yield hold
         finally:
-            self._requests_left += 1
-            self._bytes_left += held
+            self._requests -= 1
+            self._bytes -= held
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:

@@ -63,11 +63,11 @@ class _GuardedRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def guard(request: Request) -> Response:
-            workspace: Workspace = request.app.state.workspace
+            workspace: Workspace = request.scope["workspace"]
             bulkhead: Bulkhead = request.app.state.bulkheads[self.bulkhead]
             server = workspace.settings.server
             limit = server.max_body_bytes
-            with bulkhead.place() as hold, _upload_for(request, workspace) as upload:
+            with bulkhead.place(server) as hold, _upload_for(request, workspace) as upload:
                 async with bulkhead.turn():
                     with discreetly():
                         request.state.token = await run_in_threadpool(
@@ -188,7 +188,7 @@ def _decode(request: Request, upload: Upload, limit: int) -> Request:
 
 
 async def _workspace(request: Request) -> Any:
-    return request.app.state.workspace
+    return request.scope["workspace"]
 
 
 async def _caller(request: Request) -> str | None:

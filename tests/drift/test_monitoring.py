@@ -15,7 +15,6 @@ from oodguard._drift.store import monitor_states
 from oodguard._incidents import incidents
 from oodguard._incidents.deploys import mark_deploy
 from oodguard._incidents.latest_calls import how_it_is_now
-from oodguard._incidents.new_settings import follow_settings, why_alerts_would_not_go
 from oodguard._ingest.store import traces
 from oodguard._reports.forms import to_html
 from oodguard._reports.writing import report_on
@@ -24,11 +23,10 @@ from oodguard._scoring.assessing import score_pending
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._server.dashboard.timeline import close_up
-from oodguard._server.worker.loop import JobHealth
+from oodguard._server.worker.loop import CatchUp
 from oodguard._trace.errors import ConflictError, InputError
 from oodguard._trace.records import Period
 from oodguard._trace.textless import NOT_KEPT
-from oodguard._wiring import workspace_for
 from tests import traffic
 from tests.drift.support import CHANNELS, START, collapsed, news, quiet, timed, work
 
@@ -289,23 +287,16 @@ def test_deleted_traces_stop_nothing_and_leave_no_example(workspace):
     assert ended.resolution == "recovered"
 
 
-def test_a_channel_that_is_added_later_is_noticed_and_hears_of_a_firing_page(workspace, home, run):
+def test_a_channel_that_is_added_later_hears_of_a_firing_page(workspace, home):
     traffic.fit(workspace)
     work(workspace, timed(collapsed(30)))
-    assert follow_settings(workspace) == 0
+    catch_up = CatchUp(workspace.settings)
     late = '[alerts.channels.late]\ntype = "slack"\nurl = "http://127.0.0.1:9/never-sent"\n'
     (home / "oodguard.toml").write_text(CHANNELS + late)
-    with JobHealth(workspace, "settings").attempt():
-        follow_settings(workspace)
-    assert "has changed (alerts)" in run("status").out
-    assert "older settings" in why_alerts_would_not_go(workspace)
-
-    with workspace_for(load_settings(home)) as restarted:
-        for _ in range(2):
-            with JobHealth(restarted, "settings").attempt():
-                follow_settings(restarted)
+    workspace.change_settings(load_settings(home))
+    for _ in range(2):
+        catch_up(workspace.current())
     assert [alert.event for alert in news(workspace, "late")] == events(workspace) == ["opened"]
-    assert why_alerts_would_not_go(workspace) is None
 
 
 def test_a_single_run_of_the_worker_tells_a_new_channel_too(workspace, home, run):

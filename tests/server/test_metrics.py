@@ -81,9 +81,10 @@ def test_clients_cannot_make_up_labels(client, monkeypatch):
     assert found["sdk_dropped_calls_total", "(other)", "other"] == 1
 
 
-def test_a_scrape_scans_neither_traces_nor_assessments(client):
+def test_a_scrape_scans_neither_traces_nor_assessments(workspace):
+    client = seams.api_client(workspace)
     client.post("/v1/ingest", json=[{"prompt": "hi"}])
-    engine = client.app.state.workspace.database.engine
+    engine = workspace.database.engine
     plans = []
 
     @sa.event.listens_for(engine, "before_cursor_execute")

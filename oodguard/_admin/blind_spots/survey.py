@@ -76,6 +76,8 @@ def _survey(workspace: Workspace, now: datetime) -> Iterator[BlindSpot]:
         if not full:  # Heartbeats cannot be written then, and so say nothing.
             yield from _worker(workspace, connection, beats, now)
             yield from _connectors(workspace, beats, now)
+            for problem in heartbeats.settings_problems(beats, now):
+                yield BlindSpot("settings", "ticket", problem)
         yield from _lost_calls(connection, now)
     for app in every:
         try:
@@ -122,7 +124,7 @@ def _connectors(
         beat = beats.get(f"connector.{name}")
         if beat is None or not beat.is_fresh(now):
             message = f"Connector '{name}' is not running."
-            mend = "Restart `oodguard serve` or the worker, which reads the settings as it starts."
+            mend = "Start `oodguard serve` or the worker, with this file of settings."
         elif beat.error:
             message = f"Connector '{name}' fails: {beat.error}"
             mend = f"Check [connectors.{name}] in {FILE_NAME}."

@@ -42,6 +42,7 @@ _TOLD_AFTER = {
     ("database", "page"): _PATIENCE,
     ("jobs", "page"): _PATIENCE,
     ("baseline", "ticket"): _PATIENCE,
+    ("settings", "ticket"): 5 * _PATIENCE,
     ("probes", "ticket"): 5 * _PATIENCE,
     ("judges", "ticket"): 5 * _PATIENCE,
 }

@@ -25,6 +25,7 @@ _SENDING: Mapping[str, Check] = {
 _DATABASE: Mapping[str, Check] = {"database": installation.database}
 # A blind spot is shown under the check of its reason's name. Some checks have no more to say.
 _STORING: Mapping[str, Check | None] = {
+    "settings": None,
     "disk": None,
     "model": installation.model,
     "api": installation.api,

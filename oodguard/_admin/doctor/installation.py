@@ -118,7 +118,7 @@ def worker(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
 def connectors(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     for name, connector in workspace.settings.connectors.items():
         try:
-            open_connector(workspace, name)
+            open_connector(workspace.settings, name)
         except InputError as error:
             yield CheckResult("problem", f"'{name}' cannot start.", str(error))
         else:

@@ -1,7 +1,6 @@
 """Settings for where alerts go, and when the weekly report does."""
 
 from typing import Annotated, Literal, Self, get_args
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -14,7 +13,7 @@ from pydantic import (
 )
 
 from oodguard._core.settings.section import SettingsTable
-from oodguard._core.settings.server import is_loopback, require_tls
+from oodguard._core.settings.server import http_parts, is_loopback, require_tls
 
 Severity = Literal["page", "ticket", "report"]
 Address = Annotated[str, Field(pattern=r"^[^\r\n]+@[^\r\n]+$")]
@@ -24,9 +23,7 @@ DAYS: tuple[Day, ...] = get_args(Day)
 
 
 def _http_url(secret: SecretStr) -> SecretStr:
-    url = urlsplit(secret.get_secret_value())
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-        raise ValueError("must be a URL that starts with https:// or http://")
+    http_parts(secret.get_secret_value())
     return secret
 
 

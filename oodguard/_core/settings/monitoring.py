@@ -1,21 +1,21 @@
 """Settings for embedding, baselines, drift tests, the monitors and the review queue."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from oodguard._core.settings.section import SettingsTable
+from oodguard._core.settings.section import RESTART, SettingsTable
 
 MOST_SCREENED = 80_000
 """The screen keeps three more vectors for each trace, and a fit must stay under 2 GB."""
 
 
 class EmbeddingSettings(SettingsTable):
-    model: str = "all-MiniLM-L6-v2"
+    model: Annotated[str, RESTART] = "all-MiniLM-L6-v2"
     """The default model, a folder, or any sentence-transformers model by name."""
-    device: str = "auto"
+    device: Annotated[str, RESTART] = "auto"
     """Where the model runs: `auto`, `cpu`, or a torch device such as `cuda:0`."""
-    threads: int | None = Field(None, ge=1)
+    threads: Annotated[int | None, RESTART] = Field(None, ge=1)
     """CPU threads for the model. By default, one for each core."""
 
 

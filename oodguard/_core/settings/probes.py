@@ -1,11 +1,11 @@
 """Settings for probes, second opinions and the models that they call."""
 
 from typing import Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from oodguard._core.settings.section import SettingsTable
+from oodguard._core.settings.server import http_parts
 
 Aim = Literal["instruction", "data", "all"]
 
@@ -57,9 +57,7 @@ class TargetSettings(SettingsTable):
     def _is_plain_http(cls, url: str | None) -> str | None:
         if url is None:
             return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("must be a URL that starts with https:// or http://")
+        parts = http_parts(url)
         if parts.username or parts.password or "key" in parts.query.lower():
             raise ValueError("must hold no key or password: name its variable in key_env")
         return url

@@ -1,22 +1,23 @@
 """Settings for the parts of `serve`: the HTTP API, the worker and the dashboard."""
 
+from contextlib import suppress
 from ipaddress import ip_address
 from typing import Annotated, Self
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from oodguard._core.settings.section import SettingsTable
+from oodguard._core.settings.section import RESTART, SettingsTable
 from oodguard._trace.errors import InputError
 
 _Entry = Annotated[str, Field(pattern=r"^([^@\s]+@[^@\s*]+|(group|role|sub):.+)$")]
 
 
 class ServerSettings(SettingsTable):
-    host: str = Field("127.0.0.1", min_length=1)
+    host: Annotated[str, RESTART] = Field("127.0.0.1", min_length=1)
     """The address to listen on. Any but loopback needs an API token."""
     # Not OTLP's own 4318, which a collector on the same host may hold.
-    port: int = Field(8318, ge=0, le=65535)
+    port: Annotated[int, RESTART] = Field(8318, ge=0, le=65535)
     """The API's port, also for OTLP. 0 takes a free port."""
     allow_anonymous: bool = False
     """Accept requests without a token, on loopback only. For a proxy that does its own login."""
@@ -48,10 +49,17 @@ class ServerSettings(SettingsTable):
         return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
 
 
+def http_parts(url: str) -> SplitResult:
+    with suppress(ValueError):  # Its message quotes a part of the URL, which may be a password.
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    raise ValueError("must be a URL that starts with https:// or http://")
+
+
 def require_tls(url: str) -> None:
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    if not (host and (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(host)))):
+    parts = http_parts(url)
+    if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
         raise ValueError("must be an https:// address")
 
 
@@ -98,9 +106,9 @@ class OidcSettings(SettingsTable):
 
 
 class DashboardSettings(SettingsTable):
-    host: str | None = Field(None, min_length=1)
+    host: Annotated[str | None, RESTART] = Field(None, min_length=1)
     """The address to listen on; by default the API's. Any but loopback needs a login."""
-    port: int | None = Field(None, ge=0, le=65535)
+    port: Annotated[int | None, RESTART] = Field(None, ge=0, le=65535)
     """The port to listen on; by default the one after the API's. 0 takes a free port."""
     session_hours: float = Field(24, gt=0, le=24 * 90)
     """How long a sign-in lasts."""

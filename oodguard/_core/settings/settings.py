@@ -20,7 +20,7 @@ from oodguard._core.settings.monitoring import (
     ReviewSettings,
 )
 from oodguard._core.settings.probes import OpinionSettings, ProbeSettings, TargetSettings
-from oodguard._core.settings.section import SettingsTable
+from oodguard._core.settings.section import RESTART, SettingsTable
 from oodguard._core.settings.server import DashboardSettings, ServerSettings, WorkerSettings
 from oodguard._sdk.environment import default_home
 from oodguard._trace.errors import InputError
@@ -31,7 +31,7 @@ FILE_NAME = "oodguard.toml"
 class Settings(SettingsTable):
     home: Path
     """The data folder."""
-    database_url: SecretStr | None = None
+    database_url: Annotated[SecretStr | None, RESTART] = None
     """The database, as a PostgreSQL or SQLite URL. By default, `oodguard.db` in the data folder."""
     public_url: str | None = Field(default=None, pattern=r"^https?://[^/\s]+(/\S*)?$")
     """Where people reach oodguard: for a reverse proxy, and for links in alerts."""
@@ -62,25 +62,36 @@ class _Variables(Settings, BaseSettings):  # type: ignore[misc]
 def load_settings(home: Path | None = None, **flags: Any) -> Settings:
     """`flags` are shaped like the file, as in `server={"port": 80}`. None means not given."""
     home = (home or default_home()).absolute()
-    path = home / FILE_NAME
-    values = _overlay(_overlay(_read_file(path), _read_variables()), flags | {"home": home})
+    return settings_from(parse(read_file(home / FILE_NAME), home / FILE_NAME), home, flags)
+
+
+def settings_from(written: dict[str, Any], home: Path, flags: Mapping[str, Any]) -> Settings:
+    values = _overlay(_overlay(written, _read_variables()), {**flags, "home": home})
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
         problems = "".join(f"\n  {problem}" for problem in _describe(error))
         raise InputError(
-            f"Mend these settings in {path}, the OODGUARD_* variables or the flags:{problems}"
+            f"Mend these settings in {home / FILE_NAME}, the OODGUARD_* variables or the "
+            f"flags:{problems}"
         ) from None
 
 
-def _read_file(path: Path) -> dict[str, Any]:
+def read_file(path: Path) -> bytes | None:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
-        return {}
+        return None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+
+
+def parse(content: bytes | None, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads((content or b"").decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
-    except (OSError, tomllib.TOMLDecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
 
 
@@ -121,6 +132,8 @@ def _in_plain_words(problem: Mapping[str, Any]) -> str:
         return "must be given; docs/settings.md describes it"
     if problem["type"] == "too_short" and isinstance(problem["input"], str):
         return f"must have at least {problem['ctx']['min_length']} characters"
+    if problem["type"] == "union_tag_invalid":  # Its own message quotes the value.
+        return f"type must be one of {problem['ctx']['expected_tags']}"
     return str(problem["msg"]).removeprefix("Value error, ")
 
 

@@ -15,6 +15,9 @@ DAMAGE = "damage"
 STOPPED = "stopped"
 """Starts the name of the row that the `worker` or the `api` leaves as it ends."""
 
+SETTINGS = "reload"
+"""Starts the name of the row that a process keeps while it does not run on what the file says."""
+
 # Nine missed beats: a busy or restarting worker is not a dead one.
 _SILENT_AFTER = timedelta(seconds=90)
 
@@ -36,7 +39,7 @@ class Heartbeat:
 
     @property
     def is_job(self) -> bool:
-        return self.name.partition(".")[0] not in ("api", "connector", DAMAGE, STOPPED)
+        return self.name.partition(".")[0] not in ("api", "connector", DAMAGE, STOPPED, SETTINGS)
 
     def is_fresh(self, now: datetime) -> bool:
         return now - self.time < _SILENT_AFTER
@@ -57,6 +60,17 @@ def record_stop(connection: sa.Connection, part: str) -> None:
 def record(connection: sa.Connection, beat: Heartbeat) -> None:
     insert = upsert(connection, table).values(asdict(beat))
     connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=asdict(beat)))
+
+
+def settings_problems(beats: Mapping[str, Heartbeat], now: datetime) -> list[str]:
+    ours = (beat for name, beat in beats.items() if name.startswith(f"{SETTINGS}."))
+    return sorted({beat.error for beat in ours if beat.error and beat.is_fresh(now)})
+
+
+def clear(connection: sa.Connection, name: str, now: datetime) -> None:
+    """Removes a process's row about its settings, and any that a killed one has left."""
+    left = table.c.name.startswith(f"{SETTINGS}.") & (table.c.time < now - _SILENT_AFTER)
+    connection.execute(table.delete().where((table.c.name == name) | left))
 
 
 def try_writing(connection: sa.Connection, size: int) -> None:

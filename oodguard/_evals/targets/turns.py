@@ -107,6 +107,15 @@ def pause_of(workspace: Workspace, duty: Duty) -> Pause | None:
         return pauses.find(connection, duty.app, duty.key)
 
 
+def lift_pauses(workspace: Workspace, before: Settings) -> None:
+    """A target that was mended in the settings is tried at once, and not after hours of rest."""
+    now, old = workspace.settings, set(duties(before))
+    for duty in duties(now):
+        if duty not in old or now.targets.get(duty.target) != before.targets.get(duty.target):
+            with workspace.database.write() as connection:
+                pauses.save(connection, duty.app, duty.key, None)
+
+
 def is_within_pace(workspace: Workspace, duty: Duty, now: datetime) -> bool:
     return calls_to_spare(workspace, duty, now) >= 0
 

@@ -56,8 +56,12 @@ class Backend:
 
     def __init__(self, workspace: Workspace, secret: str | None, alias: str | None = None) -> None:
         """`alias` tells reviewers apart where there is no login, and is ignored elsewhere."""
-        self._workspace, self._secret = workspace, secret
+        self._opened, self._secret = workspace, secret
         self._alias = storable_text(alias or "").strip()[:100]
+
+    @property
+    def _workspace(self) -> Workspace:
+        return self._opened.current()
 
     @property
     def person(self) -> Person:

@@ -1,5 +1,6 @@
 """Nothing reaches Streamlit, not a page, a download or its socket, without passing here."""
 
+from functools import lru_cache
 from urllib.parse import quote, urlsplit
 
 from starlette.concurrency import run_in_threadpool
@@ -30,9 +31,16 @@ _ASSETS = "/static/"
 
 
 def guarded(workspace: Workspace, pages: ASGIApp) -> ASGIApp:
-    settings = workspace.settings
-    on_loopback = settings.dashboard.address(settings.server).on_loopback
-    return OwnOriginOnly(_Gate(workspace, pages), settings.public_url, any_host=not on_loopback)
+    @lru_cache(maxsize=1)
+    def gate_for(version: Workspace) -> ASGIApp:
+        settings = version.settings
+        on_loopback = settings.dashboard.address(settings.server).on_loopback
+        return OwnOriginOnly(_Gate(version, pages), settings.public_url, any_host=not on_loopback)
+
+    async def respond(scope: Scope, receive: Receive, send: Send) -> None:
+        await gate_for(workspace.current())(scope, receive, send)
+
+    return respond
 
 
 class _Gate:

@@ -28,7 +28,7 @@ async def health() -> Health:
 async def readiness(request: Request, workspace: OpenWorkspace) -> Health:
     """The database can be written, so traces can be taken."""
     bulkhead = request.app.state.bulkheads["probes"]
-    with bulkhead.place():
+    with bulkhead.place(workspace.settings.server):
         async with bulkhead.turn():
             with discreetly():
                 full = await run_in_threadpool(unwritable, workspace)

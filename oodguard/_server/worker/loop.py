@@ -3,8 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import chain
@@ -16,10 +17,11 @@ from apscheduler.triggers.cron import CronTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
 from oodguard._core.leases import lease
+from oodguard._core.settings.settings import Settings
 from oodguard._core.storable import storable_text
 from oodguard._core.store import heartbeats
 from oodguard._core.workspace import Workspace
-from oodguard._incidents import new_settings
+from oodguard._evals.targets.turns import lift_pauses
 from oodguard._incidents.incidents import tell_new_channels
 from oodguard._ingest.ingest import read_connectors_once, run_connector
 from oodguard._reports.sending import send_due
@@ -108,25 +110,67 @@ def run_once(workspace: Workspace, advance: Advance | None = None) -> dict[str, 
     return done
 
 
+@dataclass
+class _Loop:
+    """A thread that runs until it is told to stop, and the settings that it was started on."""
+
+    run: Callable[[threading.Event], None]
+    settings: object = None
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        self.thread = threading.Thread(target=self.run, args=(self.stop,), daemon=True)
+
+
 def run_until(workspace: Workspace, stop: threading.Event) -> None:
     """Gives each job and connector a thread, so that a slow one never holds up an alert."""
-    runs = [
-        *(partial(_repeat, workspace, job) for job in jobs()),
-        *(partial(run_connector, workspace, name) for name in workspace.settings.connectors),
-        partial(_repeat, workspace, Job(new_settings.JOB, new_settings.follow_settings, pause=2)),
-        partial(run_schedule, workspace),
-    ]
-    loops = [threading.Thread(target=run, args=(stop,), daemon=True) for run in runs]
+    every = [*jobs(), Job("settings", CatchUp(workspace.settings), pause=2)]
+    loops: dict[str, _Loop] = {}
     log.info("The worker is running on %s.", workspace.database.location)
-    for loop in loops:
-        loop.start()
-    stop.wait()
+    while not stop.is_set():
+        _keep_running(loops, _loops_for(workspace.current(), every))
+        stop.wait(_POLL_SECONDS)
+    for loop in loops.values():
+        loop.stop.set()
     # A step that outlasts this is dropped, which is as safe as being killed.
     deadline = time.monotonic() + _STOP_SECONDS
-    for loop in loops:
-        loop.join(max(0, deadline - time.monotonic()))
+    for loop in loops.values():
+        loop.thread.join(max(0, deadline - time.monotonic()))
     with suppress(UnavailableError), workspace.database.write() as connection:
         heartbeats.record_stop(connection, "worker")
+
+
+def _loops_for(workspace: Workspace, every: list[Job]) -> dict[str, _Loop]:
+    loops = {job.name: _Loop(partial(_repeat, workspace, job)) for job in every}
+    for name, source in workspace.settings.connectors.items():
+        loops[f"connector.{name}"] = _Loop(partial(run_connector, workspace, name), source)
+    return loops | {"report": _Loop(partial(run_schedule, workspace), workspace.settings.report)}
+
+
+def _keep_running(running: dict[str, _Loop], wanted: dict[str, _Loop]) -> None:
+    """A loop whose settings have changed ends before its successor starts."""
+    for name, loop in list(running.items()):
+        if name not in wanted or wanted[name].settings != loop.settings:
+            loop.stop.set()
+        if loop.stop.is_set() and not loop.thread.is_alive():
+            del running[name]
+    for name, loop in wanted.items():
+        if name not in running:
+            running[name] = loop
+            loop.thread.start()
+
+
+@dataclass
+class CatchUp:
+    """A job: what new settings mean for work that began under the old."""
+
+    settings: Settings
+
+    def __call__(self, workspace: Workspace) -> int:
+        tell_new_channels(workspace)
+        lift_pauses(workspace, self.settings)
+        self.settings = workspace.settings
+        return 0
 
 
 def _repeat(workspace: Workspace, job: Job, stop: threading.Event) -> None:
@@ -135,7 +179,7 @@ def _repeat(workspace: Workspace, job: Job, stop: threading.Event) -> None:
         # The back-off, which stands if the step raises.
         rest = min(_POLL_SECONDS * 2 ** min(health.failures, 10), _LONGEST_REST_SECONDS)
         with health.attempt():
-            rest = 0 if job.step(workspace) else _POLL_SECONDS * job.pause
+            rest = 0 if job.step(workspace.current()) else _POLL_SECONDS * job.pause
         stop.wait(rest)
 
 
@@ -169,4 +213,4 @@ def run_schedule(workspace: Workspace, stop: threading.Event) -> None:
 def _send(workspace: Workspace, started: datetime, health: JobHealth) -> None:
     with health.attempt(), lease(workspace, "report") as held:
         if held:
-            send_due(workspace, datetime.now(UTC), running_since=started)
+            send_due(workspace.current(), datetime.now(UTC), running_since=started)

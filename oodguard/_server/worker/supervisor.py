@@ -8,12 +8,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 
 from oodguard._core.logs import log_to_stderr
-from oodguard._core.settings.settings import Settings
+from oodguard._core.settings.reloading import Check, InForce
 from oodguard._core.workspace import Workspace
+from oodguard._server.reloading import Reloader
 from oodguard._trace.errors import OodguardError, UnavailableError
 from oodguard._wiring import workspace_for
 
@@ -39,9 +41,10 @@ def stop_on_signal() -> threading.Event:
     return stop
 
 
-def supervise(settings: Settings, parts: Mapping[str, Part], stop: threading.Event) -> None:
+def supervise(reloader: Reloader, parts: Mapping[str, Part], stop: threading.Event) -> None:
     """Restarts a part that dies, with back-off. One that cannot start stops them all."""
-    children = [_Child(name, part, settings) for name, part in parts.items()]
+    children = [_Child(name, part, reloader) for name, part in parts.items()]
+    reloader.on_hang_up += [child.hang_up for child in children]
     try:
         while not stop.is_set():
             for child in children:
@@ -55,20 +58,29 @@ def supervise(settings: Settings, parts: Mapping[str, Part], stop: threading.Eve
 class _Child:
     name: str
     part: Part
-    settings: Settings
+    reloader: Reloader
     process: BaseProcess | None = None
     start_at: float = 0
     pause: float = 0
 
     def keep_running(self) -> None:
         if self.process is None and time.monotonic() >= self.start_at:
+            # Not the file's settings, which may be wrong just now.
+            in_force, check = self.reloader.in_force, self.reloader.check
             context = multiprocessing.get_context("spawn")
-            self.process = context.Process(target=_run, args=(self.part, self.settings))
-            _start_ignoring_ctrl_c(self.process)
+            self.process = context.Process(
+                target=_run, args=(self.name, self.part, in_force, check)
+            )
+            _start_shielded(self.process)
             self.start_at = time.monotonic()
             log.info("Started the %s (pid %d).", self.name, self.process.pid)
         elif self.process is not None and self.process.exitcode is not None:
             self._plan_restart(self.process.exitcode)
+
+    def hang_up(self) -> None:
+        if (process := self.process) and process.pid:
+            with suppress(ProcessLookupError):
+                os.kill(process.pid, signal.SIGHUP)
 
     def _plan_restart(self, code: int) -> None:
         if code == _MISCONFIGURED and not self.pause:
@@ -79,22 +91,29 @@ class _Child:
         self.process, self.start_at = None, time.monotonic() + self.pause
 
 
-def _start_ignoring_ctrl_c(process: BaseProcess) -> None:
-    """A child that is still importing is in our process group, and would print a traceback."""
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # The child inherits this.
-    try:
+def _start_shielded(process: BaseProcess) -> None:
+    """While a child imports, Ctrl-C would print a traceback and SIGHUP would kill it.
+
+    It inherits that the one is ignored, and that the other waits for its `Reloader`.
+    """
+    with ExitStack() as restore:
+        restore.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        if hasattr(signal, "SIGHUP"):
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+            restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         process.start()
-    finally:
-        signal.signal(signal.SIGINT, handler)
 
 
-def _run(part: Part, settings: Settings) -> None:
+def _run(name: str, part: Part, in_force: InForce, check: Check | None) -> None:
     log_to_stderr()
     if hasattr(os, "setsid"):
         os.setsid()  # Ctrl-C reaches the supervisor alone, which then stops each part once.
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
-        with workspace_for(settings) as workspace:
+        with (
+            workspace_for(in_force.settings) as workspace,
+            Reloader(workspace, in_force, name, check=check, supervised=True).following(),
+        ):
             part(workspace)
     except OodguardError as error:
         log.error("%s", error)
