@@ -18,7 +18,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import oodguard
 from benchmarks.data import CachedEmbedder
-from oodguard._cli.main import cli
+from oodguard._cli.main import main as oodguard_command
 
 # Under `oodguard`: today, and in 0.1.0.
 _NAMES = {
@@ -46,7 +46,7 @@ class Release:
         self._embed = _named("Encoder").embed
 
     def fit(self, app: str, path: str, screen: bool = False) -> None:
-        """By the command, with vectors from the benchmarks' cache."""
+        """By the command, which also sets the process up. Vectors are from the cache."""
 
         def remembered(encoder: Any, texts: Sequence[str], advance: Any = None) -> Any:
             facts = {name: getattr(encoder, name) for name in ("name", "fingerprint", "dimensions")}
@@ -55,8 +55,12 @@ class Release:
 
         _named("Encoder").embed = remembered
         os.environ["OODGUARD_BASELINE__SCREEN"] = str(screen)
-        with redirect_stderr(StringIO()):
-            cli(["baseline", "fit", path, "--app", app], standalone_mode=False)
+        try:
+            with redirect_stderr(said := StringIO()):
+                oodguard_command(["baseline", "fit", path, "--app", app])
+        except SystemExit as ended:
+            if ended.code:
+                raise RuntimeError(said.getvalue()) from None
 
     def file(self, app: str, path: str) -> dict[str, Any]:
         return self._timed(app, partial(_named("ingest_files"), self._workspace, app, [path]))

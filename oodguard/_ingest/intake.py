@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
+from oodguard._core.copying import copy_with
 from oodguard._core.storable import storable_text, storable_trace
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
@@ -112,7 +113,7 @@ def prepare(workspace: Workspace, trace: Trace) -> Trace:
 
 
 def _dated(trace: Trace, now: datetime) -> Trace:
-    return redated(trace, now) if trace.time else replace(trace, time=now)
+    return redated(trace, now) if trace.time else copy_with(trace, time=now)
 
 
 def as_rejected(row: BadRow) -> Rejected:

@@ -1,6 +1,6 @@
 """Telling a log that has been read before from a new one, by its first rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -34,9 +34,10 @@ def recognise(
 ) -> str:
     """The key of the log that begins with these rows: a known log's, or a new one."""
     name = digest(name)  # It is only ever compared, and a path may name a person.
-    every = [_aliases(workspace, row) if isinstance(row, Trace) else "" for row in rows]
+    digests = _digests(rows)
+    every = [_aliases(workspace, r, digests[id(r)]) if isinstance(r, Trace) else "" for r in rows]
     with workspace.database.write() as connection:
-        head = _head(workspace, connection, app, rows, written_at)
+        head = _head(workspace, connection, app, rows, digests, written_at)
         aliases = tuple(each if row else "" for row, each in zip(head, every, strict=True))
         log = _known(connection, app, name, head) or Log(digest(head), name, head, aliases, ())
         if _good(head) >= _good(log.head):
@@ -55,7 +56,7 @@ def key_if_known(
 ) -> str | None:
     """As `recognise`, but a new log is not recorded."""
     with workspace.database.write() as connection:
-        head = _head(workspace, connection, app, rows, written_at)
+        head = _head(workspace, connection, app, rows, _digests(rows), written_at)
         log = _known(connection, app, digest(name), head)
     return log.key if log else None
 
@@ -65,6 +66,7 @@ def _head(
     connection: Connection,
     app: str,
     rows: Sequence[Trace | BadRow],
+    digests: Mapping[int, str],
     written_at: datetime,
 ) -> Head:
     traces = living_traces(connection, [r for r in rows if isinstance(r, Trace)], written_at)
@@ -74,7 +76,7 @@ def _head(
         arrived = arrivals(connection, app, named)
         kept = {*map(id, living_arrivals(workspace, connection, arrived))}
         traces = [trace for trace, each in zip(traces, arrived, strict=True) if id(each) in kept]
-    living = {id(trace): row_digest(trace) for trace in traces}
+    living = {id(trace): digests[id(trace)] for trace in traces}
     return tuple(living.get(id(row)) for row in rows)
 
 
@@ -87,6 +89,11 @@ def _known(connection: Connection, app: str, name: str, head: Head) -> Log | Non
     )
 
 
+def _digests(rows: Sequence[Trace | BadRow]) -> dict[int, str]:
+    """Of the good ones, by `id`."""
+    return {id(row): row_digest(row) for row in rows if isinstance(row, Trace)}
+
+
 def row_digest(row: Trace) -> str:
     return content_of(row)[:12]
 
@@ -95,13 +102,15 @@ def owner_digest(mark: Mark) -> str:
     return digest(*mark)[:12]
 
 
-def _aliases(workspace: Workspace, row: Trace) -> str:
+def _aliases(workspace: Workspace, row: Trace, own: str) -> str:
     """More digests by which `forget` finds the row: of its stored form, and of its owners.
 
     The row's own digest cannot be made again from a trace that is redacted, textless or expired.
     """
     stored = prepare(workspace, calls_of(row)[-1])
-    return " ".join([row_digest(stored), *map(owner_digest, owner_marks(stored))])
+    return " ".join(
+        [own if stored is row else row_digest(stored), *map(owner_digest, owner_marks(stored))]
+    )
 
 
 def _is_same(log: Log, name: str, head: Head) -> bool:

@@ -8,12 +8,13 @@ import hashlib
 import json
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from oodguard._core.copying import copy_with
 from oodguard._core.parts import item_part
 from oodguard._core.storable import digest, storable_id, storable_trace
 from oodguard._ingest.privacy.redaction import is_redacted, may_stand_for
@@ -95,7 +96,7 @@ def _arrival(key: bytes, app: str, given: Trace) -> Arrival:
     first_id = storable_id(given.id) if given.id else uuid.uuid4().hex
     is_made = isinstance(given.id, MadeId)
     trace_id = _keyed(key, b"id", first_id.encode()).hex() if is_made else first_id
-    trace = storable_trace(given if trace_id == given.id else replace(given, id=trace_id))
+    trace = storable_trace(given if trace_id == given.id else copy_with(given, id=trace_id))
     spelt = json.dumps([app, trace_id, *_content(trace)])
     stated = call = _KEYED + _keyed(key, b"call", spelt.encode())
     if trace.time:

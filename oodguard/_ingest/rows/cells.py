@@ -46,9 +46,11 @@ def request_in(cell: Any, data: Any) -> tuple[Request, Reply, Sequence[Any]]:
 
 
 def _request_in(cell: Any) -> tuple[Request, Reply, Sequence[Any]]:
+    if isinstance(cell, str):
+        return Request(cell), Reply(), ()
     if isinstance(cell, bool):
         raise ValueError("it is true or false, not text")
-    if not isinstance(cell, str) and (array := values.listed(cell)):
+    if array := values.listed(cell):
         cell = array
     if not isinstance(cell, Mapping | list | tuple):
         return Request(values.text(cell)), Reply(), ()

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import replace
 
+from oodguard._core.copying import copy_with
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.rows.row_with_calls import as_named
 from oodguard._ingest.rows.scratch import Scratch
@@ -54,4 +54,4 @@ class RowIds:
         return digest(None if timed else self._log, content, self._seen.count(content.encode()))
 
     def named(self, trace: Trace) -> Trace:
-        return trace if trace.id else replace(trace, id=self._kind(self.next_id(trace)))
+        return trace if trace.id else copy_with(trace, id=self._kind(self.next_id(trace)))

@@ -1,16 +1,14 @@
 """What every axis promises."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from oodguard._scoring.measures.base import Signal
 from oodguard._scoring.prompts.query import Query
 from oodguard._trace.records import AxisName
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(NamedTuple):
     signals: Mapping[str, float]
     """By code; larger is more unusual. Empty where the axis does not apply to the trace."""
     features: Mapping[str, float]

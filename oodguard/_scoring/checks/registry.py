@@ -39,6 +39,8 @@ def failed_checks(
     replied = trace.reasoning or trace.finish_reason or trace.output_tokens is not None
     if answers_recorded and trace.answer is None and replied:
         trace = replace(trace, answer="")
+    elif not (replied or trace.answer is not None or trace.status != "ok"):
+        return []  # Nothing is known of the reply.
     checks = CHECKS
     if contexts and trace.context:
         checks = {**CHECKS, "generic_reasoning": partial(generic_reasoning, usual=contexts)}

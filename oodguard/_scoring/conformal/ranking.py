@@ -10,7 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -61,8 +61,7 @@ def _leader(strengths: Strengths, axes: _Axes) -> AxisName:
     return max(voices, key=voices.__getitem__)
 
 
-@dataclass(frozen=True, slots=True)
-class Rank:
+class Rank(NamedTuple):
     score: float
     p_value: float
     leader: AxisName

@@ -1,18 +1,19 @@
 """Joins signals into axes, and axes into one calibrated score."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from oodguard._scoring.axes.base import Axis, Reading
 from oodguard._scoring.axes.task import FAR, NEW_TERMS
 from oodguard._scoring.conformal.calibration import Tail
-from oodguard._scoring.conformal.ranking import Ranking, Strengths, pool
+from oodguard._scoring.conformal.ranking import Ranking, Strengths
 from oodguard._scoring.conformal.units import numbered
 from oodguard._scoring.measures.table import Floats
 from oodguard._scoring.prompts.query import Query, in_batches
@@ -32,13 +33,10 @@ _REMARKABLE = 2.0
 _BESIDE_STRONGEST = 0.3
 
 
-@dataclass(frozen=True, slots=True)
-class AxisEvidence:
+class AxisEvidence(NamedTuple):
     """What one axis makes of one trace."""
 
     reading: Reading
-    surprises: Mapping[str, float]
-    """By signal, weighted."""
     strength: float | None
     """On a scale that all axes share. None where the axis does not apply."""
 
@@ -68,18 +66,19 @@ class ScaledAxis:
             unaligned = cls(axis, _tails(axis, others), 0.0)
             for row in np.flatnonzero(folds == fold).tolist():
                 read = {c: x for c, each in columns.items() if not math.isnan(x := each.item(row))}
-                pools[row] = unaligned._evidence(Reading(read, {})).strength
+                pools[row] = unaligned._strength(read)
         known = [each for each in pools if each is not None] or [0.0]
         offset = -math.log10(_ALIGNED_AT) - float(np.quantile(known, 1 - _ALIGNED_AT))
         scaled = cls(axis, _tails(axis, columns), offset)
         return scaled, [None if each is None else each + offset for each in pools]
 
     def weigh(self, queries: Sequence[Query]) -> list[AxisEvidence]:
-        return [*map(self._evidence, self.axis.measure(queries))]
+        return [AxisEvidence(x, self._strength(x.signals)) for x in self.axis.measure(queries)]
 
     def reasons(self, query: Query, evidence: AxisEvidence) -> list[Reason]:
         """From the two strongest signals that are remarkable, or else from the strongest."""
-        surprises = evidence.surprises
+        signals = evidence.reading.signals.items()
+        surprises = {code: self._surprise(code, x) for code, x in signals if code in self.tails}
         ranked = sorted(surprises, key=lambda code: -surprises[code])
         least = max(_REMARKABLE, _BESIDE_STRONGEST * surprises[ranked[0]])
         telling = [c for c in ranked if surprises[c] >= least and not self.axis.signals[c].fallback]
@@ -88,15 +87,29 @@ class ScaledAxis:
             for code in telling[:2] or ranked[:1]
         ]
 
-    def _evidence(self, reading: Reading) -> AxisEvidence:
-        tails, discounts = self.tails, self._discounts
-        surprises = {
-            code: tails[code].surprise(value) + discounts[code]
-            for code, value in reading.signals.items()
-            if code in tails
+    def _strength(self, signals: Mapping[str, float]) -> float | None:
+        """The signals' surprises, pooled as `ranking.pool` does it. Most are looked up."""
+        odds, scales = [], self._scales
+        for code, value in signals.items():
+            if code in scales:
+                edge, values, known = scales[code]
+                if value <= edge:
+                    odds.append(known[bisect_left(values, value)])
+                else:
+                    odds.append(10.0 ** self._surprise(code, value))
+        return math.log10(sum(odds)) + self.offset if odds else None
+
+    def _surprise(self, code: str, value: float) -> float:
+        return self.tails[code].surprise(value) + self._discounts[code]
+
+    @cached_property
+    def _scales(self) -> dict[str, tuple[float, list[float], list[float]]]:
+        """By signal: its tail's edge and values, and 10 ** surprise at each, short of the edge."""
+        return {
+            code: (t.edge, t.values, [10.0 ** (discount - math.log10(p)) for p in t.shares])
+            for code, discount in self._discounts.items()
+            if (t := self.tails.get(code))
         }
-        strength = pool(surprises.values()) + self.offset if surprises else None
-        return AxisEvidence(reading, surprises, strength)
 
     @cached_property
     def _discounts(self) -> dict[str, float]:
@@ -111,8 +124,7 @@ def _tails(axis: Axis, columns: Mapping[str, Floats]) -> dict[str, Tail]:
     }
 
 
-@dataclass(frozen=True, slots=True)
-class Judgement:
+class Judgement(NamedTuple):
     score: float
     p_value: float
     leader: AxisName
@@ -182,6 +194,8 @@ class Scorer:
 
     def reasons(self, query: Query, judgement: Judgement, *, at_least_one: bool) -> list[Reason]:
         """From each remarkable axis, strongest first, and those that cannot flag last."""
+        if not at_least_one and all(a.score < _REMARKABLE for a in judgement.axes.values() if a):
+            return []
         return self._for_the_score(query, judgement, at_least_one) + [
             reason
             for scaled in self.axes
@@ -197,8 +211,6 @@ class Scorer:
     def _for_the_score(
         self, query: Query, judgement: Judgement, at_least_one: bool
     ) -> list[Reason]:
-        if not at_least_one and all(a.score < _REMARKABLE for a in judgement.axes.values() if a):
-            return []
         strengths = {name: judgement.evidence[name].strength or 0.0 for name in self._ranked}
         least = _BESIDE_STRONGEST * max(strengths.values())
         telling = [

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodguard._core.vectors import Vectors
-from oodguard._scoring.prompts.query import Query
+from oodguard._scoring.prompts.query import Query, neighborhoods
 from oodguard._trace.records import Shift
 
 # A kernel is exp(-sharpness * squared distance / median squared distance). Each is the fourth
@@ -59,12 +59,11 @@ class ShiftMeter:
 
 
 def _transport_costs(queries: Sequence[Query]) -> list[float]:
-    nearest = [query.similarities[:_DESTINATIONS] for query in queries]
-    cosines = np.ones((len(queries), _DESTINATIONS), np.float32)
-    for own, found in zip(cosines, nearest, strict=True):
-        own[: len(found)] = found
-    sums = np.sqrt(_squared(cosines)).sum(axis=1).tolist()
-    return [total / len(found) for total, found in zip(sums, nearest, strict=True)]
+    _, cosines = neighborhoods(queries, _DESTINATIONS)
+    found = np.isfinite(cosines)
+    sums = np.sqrt(_squared(np.where(found, cosines, np.float32(1)))).sum(axis=1)
+    costs: list[float] = (sums / found.sum(axis=1)).tolist()
+    return costs
 
 
 def _squared(cosines: Vectors) -> Vectors:

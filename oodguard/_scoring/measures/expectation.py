@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oodguard._scoring.measures.table import Floats
-from oodguard._scoring.prompts.query import NEIGHBORS, Query, in_batches
+from oodguard._scoring.prompts.query import NEIGHBORS, Query, in_batches, neighborhoods
 from oodguard._trace.records import Trace
 
 LEAST_UNITS = 10
@@ -54,8 +54,7 @@ class Trend:
         return cls(varied, sizes.min(axis=0), sizes.max(axis=0))
 
     def design(self, queries: Sequence[Query], sizes: Floats) -> Floats:
-        owns = (_labels(query.trace) for query in queries)
-        marks = [[label in own for label in self.labels] for own in owns]
+        marks = [[getattr(q.trace, name) == x for name, x in self.labels] for q in queries]
         return np.hstack([sizes.clip(self.lows, self.highs), marks])
 
 
@@ -149,12 +148,8 @@ def _among_neighbors(centered: Floats, queries: Sequence[Query]) -> Floats:
 
 def _weighted_means(table: NDArray[Any], queries: Sequence[Query]) -> Floats:
     """For each query, the mean of its neighbours' rows, drawn a little towards zero."""
-    rows = np.zeros((len(queries), NEIGHBORS), np.intp)
-    similarities = np.full((len(queries), NEIGHBORS), -np.inf)
-    for n, query in enumerate(queries):
-        found = len(query.neighbors)
-        rows[n, :found], similarities[n, :found] = query.neighbors, query.similarities
-    weights = (_WEIGHT_POLE - similarities) ** -2
+    rows, similarities = neighborhoods(queries, NEIGHBORS)
+    weights = (_WEIGHT_POLE - similarities.astype(np.float64)) ** -2
     totals = (weights[:, :, None] * table[rows]).sum(axis=1)
     prior = _PRIOR_NEIGHBORS / NEIGHBORS * weights.sum(axis=1, keepdims=True) + 1e-9
     return np.asarray(totals[:, 1:] / (totals[:, :1] + prior))

@@ -12,7 +12,7 @@ from oodguard._core.vectors import Vectors
 from oodguard._scoring.conformal.units import Labels
 
 # The finest that float16 holds exactly.
-_GRID = 2.0**11
+GRID = 2.0**11
 _BLOCK_VALUES = 2_000_000
 # The default `max_size`, so that search is exact unless a user raises that. A larger index is cut
 # into cells, and a query reads about half as many rows as this.
@@ -22,6 +22,8 @@ _PROBES = 20
 _PROBED_AT_ONCE = 8_192
 # Below this, the vectors are read faster than they could be sifted.
 _LEAST_SIFTED = 4_000
+# Of cosines. Near the square root of a usual index's rows for each neighbour, the work is least.
+_GROUP = 16
 
 Found = tuple[Labels, NDArray[np.float32]]
 
@@ -32,7 +34,7 @@ def on_grid(vectors: Vectors) -> Vectors:
     Every partial sum of a dot product of two of them is a multiple of 2**-22 and below 4, so
     float32 holds it exactly, in whatever order BLAS adds. They also fit float16 without loss.
     """
-    return np.asarray(np.rint(vectors * _GRID) / _GRID, dtype=np.float32)
+    return np.asarray(np.rint(vectors * GRID) / GRID, dtype=np.float32)
 
 
 def unit_length(vectors: Vectors) -> Vectors:
@@ -192,6 +194,24 @@ def _nothing_found(queries: int, count: int) -> Found:
 
 
 def _largest(values: NDArray[np.float32], count: int) -> Found:
+    """The largest values lie in the groups with the largest maxima, so only those are ranked."""
+    each, groups = np.arange(len(values))[:, None], values.shape[1] // _GROUP
+    if len(values) == 1 or groups < 4 * count:
+        return _ranked(values, count)
+    maxima = values[:, : groups * _GROUP].reshape(-1, _GROUP, groups).max(axis=1)
+    best = maxima.argpartition(-count - 1, axis=1)[:, -count - 1 :]
+    grouped = (best[:, :, None] + groups * np.arange(_GROUP)).reshape(len(values), -1)
+    left_over = np.tile(np.arange(groups * _GROUP, values.shape[1]), (len(values), 1))
+    places = np.hstack([grouped, left_over])
+    top, found = _ranked(values[each, places], count + 1)
+    top = places[each, top[:, :count]]
+    # Which of two equals comes first must not depend on the way that they were found.
+    tied = (found[:, 1:] == found[:, :-1]).any(axis=1)
+    top[tied], _ = _ranked(values[tied], count)
+    return top, values[each, top]
+
+
+def _ranked(values: NDArray[np.float32], count: int) -> Found:
     each = np.arange(len(values))[:, None]
     top = values.argpartition(-count, axis=1)[:, -count:]
     top = top[each, (-values[each, top]).argsort(axis=1, kind="stable")]

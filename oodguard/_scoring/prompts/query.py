@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from oodguard._core.vectors import Vectors
 from oodguard._scoring.conformal.units import Labels
 from oodguard._scoring.prompts.middles import Middle
-from oodguard._scoring.prompts.nearest import Index
+from oodguard._scoring.prompts.nearest import Found, Index
 from oodguard._scoring.prompts.templates import Parts
 from oodguard._scoring.text import words as text
 from oodguard._trace.records import Trace
@@ -22,7 +22,7 @@ NO_UNIT = -1
 _MEASURED_AT_ONCE = 128
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+@dataclass(slots=True, kw_only=True, eq=False)
 class Query:
     trace: Trace
     parts: Parts
@@ -65,6 +65,15 @@ def in_batches(queries: Iterable[Query]) -> Iterator[list[Query]]:
     rest = iter(queries)
     while batch := [*islice(rest, _MEASURED_AT_ONCE)]:
         yield batch
+
+
+def neighborhoods(queries: Sequence[Query], count: int) -> Found:
+    """Each query's nearest rows and their cosines, filled up to `count` with row 0 at -inf."""
+    found = np.arange(NEIGHBORS) < np.array([len(query.neighbors) for query in queries])[:, None]
+    rows, cosines = np.zeros(found.shape, np.intp), np.full(found.shape, -np.inf, np.float32)
+    rows[found] = np.concatenate([query.neighbors for query in queries])
+    cosines[found] = np.concatenate([query.similarities for query in queries])
+    return rows[:, :count], cosines[:, :count]
 
 
 def prepare(

@@ -56,6 +56,8 @@ class Reader:
         return parts
 
     def _split(self, prompt: str, given: Sequence[str] = ()) -> Parts:
+        if not (self.in_prompt or given):
+            return self.templates.split(prompt)
         rest, passages = _apart(prompt, self.in_prompt, given)
         parts = self.templates.split(rest or prompt)
         if not self.in_prompt and not passages:

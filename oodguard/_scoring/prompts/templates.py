@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Self
 
@@ -103,6 +103,8 @@ class Templates:
         return cls(prefixes, suffixes, frozenset(shared | _shared_sentences(inner, units)))
 
     def split(self, prompt: str) -> Parts:
+        if not (self.prefixes or self.suffixes or self.shared):
+            return Parts(prompt, _names(None, None, 0), 0, prompt)
         plain = undated(prompt) if self._dated else prompt
         prefix = _start_of(plain, self.prefixes)
         suffix = _end_of(plain[len(prefix) :], self.suffixes)
@@ -113,11 +115,10 @@ class Templates:
             end = dated_position(prompt, len(plain) - len(suffix))
         inner = prompt[start:end]
         core, dropped = self._without_shared(inner)
-        first = f"prefix {self.prefixes.index(prefix) if prefix else None}"
-        last = f"suffix {self.suffixes.index(suffix) if suffix else None}"
-        template = (first, last, f"{first}, {dropped} inside", f"{first}, {dropped} inside, {last}")
+        first = self.prefixes.index(prefix) if prefix else None
+        last = self.suffixes.index(suffix) if suffix else None
         core = core if core.strip() else inner if inner.strip() else prompt
-        return Parts(core, template, dropped, prompt)
+        return Parts(core, _names(first, last, dropped), dropped, prompt)
 
     def _without_shared(self, text: str) -> tuple[str, int]:
         """The text less its long runs of template sentences, and how many sentences went."""
@@ -144,6 +145,12 @@ class Templates:
     @cached_property
     def _dated(self) -> bool:
         return any(MARK in sentence for sentence in self.shared)
+
+
+@lru_cache(maxsize=1024)
+def _names(prefix: int | None, suffix: int | None, dropped: int) -> tuple[str, ...]:
+    first, last = f"prefix {prefix}", f"suffix {suffix}"
+    return first, last, f"{first}, {dropped} inside", f"{first}, {dropped} inside, {last}"
 
 
 def _start_of(text: str, prefixes: list[str]) -> str:

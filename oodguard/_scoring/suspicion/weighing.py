@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from oodguard._core.copying import copy_with
 from oodguard._core.scored import Row, Scored
 from oodguard._scoring.suspicion.norms import Norms
 from oodguard._scoring.suspicion.signs import read_signs
@@ -56,7 +57,7 @@ def with_suspicion(
         return _LATE.get(code) or norms.explain(code, signs[code])
 
     reasons = tuple(Reason(AXIS, code, message(code)) for code in _telling(terms))
-    return replace(assessment, suspicion=round(sum(terms.values()), 4), suspicion_reasons=reasons)
+    return copy_with(assessment, suspicion=round(sum(terms.values()), 4), suspicion_reasons=reasons)
 
 
 def after_late_result(before: Scored, after: Scored) -> Scored:
