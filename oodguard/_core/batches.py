@@ -14,8 +14,8 @@ _Row = TypeVar("_Row")
 
 BATCH_BYTES = 16 * 2**20
 """Only rows of tens of kilobytes reach it, and several such batches may be held at once."""
-SAMPLE_BYTES = 64 * 2**20
-"""For stored or given traffic that is held to be looked at, beside a baseline and the model."""
+SAMPLE_BYTES = 100 * 10**6
+"""For traffic that is held to be looked at. It is as much as a baseline keeps by default."""
 
 _TEXTS = fields_holding(UserText, Label)
 _texts_of = attrgetter(*_TEXTS)
@@ -90,6 +90,10 @@ class Pool:
                 changes[name] = ours
         return replace(trace, **changes) if changes else trace
 
+    @property
+    def is_full(self) -> bool:
+        return self.size > SAMPLE_BYTES
+
     def _list(self, items: tuple[Any, ...]) -> tuple[Any, ...]:
         self.size += _POINTER * len(items)
         if not (others := set(map(id, items)) - self._ids):
@@ -115,6 +119,21 @@ class Pool:
             self._texts[text] = text
         self.size += getsizeof(text)
         return text
+
+
+def as_many_as_fit(rows: Iterable[_Row], pooled: Callable[[Pool, _Row], _Row]) -> list[_Row]:
+    """The first rows, up to the one that fills a sample. No later one is read."""
+    pool, kept = Pool(), []
+    for row in rows:
+        kept.append(pooled(pool, row))
+        if pool.is_full:
+            break
+    return kept
+
+
+def scattered(number: int) -> int:
+    """A key that sorts numbers into an order unrelated to their own, and always the same one."""
+    return number * 0x9E3779B97F4A7C15 % 2**64  # Fibonacci hashing, so any first few are spread.
 
 
 def _content(item: Mapping[str, Any]) -> Hashable:

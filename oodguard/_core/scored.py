@@ -1,13 +1,15 @@
 """A trace with everything that scoring worked out about it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from oodguard._core.batches import Pool
 from oodguard._trace.records import Assessment, Trace
+from oodguard._trace.textless import has_text, without_text
 
 Row = Mapping[str, float | str]
 """A call's value in each column: a finite number, or a style vector packed as text. One that does
@@ -30,6 +32,17 @@ class Scored:
 def numbers_in(row: Row) -> dict[str, float]:
     """Without the style vectors, which tell some of a reply's words."""
     return {name: value for name, value in row.items() if not isinstance(value, str)}
+
+
+def with_some_text(rows: Iterable[tuple[int, Scored]]) -> dict[int, Scored]:
+    """All of them, by place. Those that come after a sample is full are without their text."""
+    pool, kept = Pool(), {}
+    for place, scored in rows:
+        trace = scored.trace
+        if has_text(trace):
+            trace = without_text(trace) if pool.is_full else pool.add(trace)
+        kept[place] = scored if trace is scored.trace else replace(scored, trace=trace)
+    return kept
 
 
 class RiskPredictor(Protocol):

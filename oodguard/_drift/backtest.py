@@ -7,15 +7,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import islice
 from operator import attrgetter
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, Literal
 
 import numpy as np
 
+from oodguard._core.batches import batches, scattered, size_of
 from oodguard._core.parts import PartFile
-from oodguard._core.scored import Scored
+from oodguard._core.scored import Scored, with_some_text
 from oodguard._core.workspace import Workspace
 from oodguard._drift.episodes.rated import RatedTracker
 from oodguard._drift.episodes.tracker import REMEMBERED
@@ -97,7 +97,7 @@ def backtest(
         prepared = (trace and prepare(workspace, trace) for trace in log)
         replay = _Replay(prepared, spill, PartFile(parts))
         rows, harm = replay.in_order_of_time(), Harm(replay, rated.usual)
-        while traces := dict(islice(rows, _BATCH)):
+        for traces in map(dict, batches(rows, _BATCH, lambda row: size_of(row[1]))):
             results = assess_prepared(workspace, baseline, [*traces.values()], advance)
             scored = dict(zip(traces, results, strict=True))
             replay.keep(scored)
@@ -160,7 +160,9 @@ class _Replay:
                 yield index + 1, self._parts.trace_of(line)
 
     def keep(self, scored: Mapping[int, Scored]) -> None:
-        self._recent = dict(list(self._recent.items())[-REMEMBERED:]) | dict(scored)
+        recent = dict(list(self._recent.items())[-REMEMBERED:]) | dict(scored)
+        held = with_some_text((place, recent[place]) for place in sorted(recent, key=scattered))
+        self._recent = {place: held[place] for place in recent}
 
     def at(self, places: Collection[int]) -> Mapping[int, Scored]:
         return {row: self._recent[row] for row in places if row in self._recent}

@@ -4,13 +4,14 @@
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from oodguard._core import periods
+from oodguard._core.batches import Pool
 from oodguard._core.formatting import listed
 from oodguard._core.scored import Scored
 from oodguard._core.store.schema import pages
@@ -144,16 +145,18 @@ def file_window(
     if period != Period():
         incoming = (trace for trace in incoming if _within(trace, period, source))
         source = f"{source} {periods.describe(period)}"
-    sample, rows = _sample(((trace, trace.session) for trace in incoming), baseline)
+    sample, rows = _sample(((trace, trace.session) for trace in incoming), baseline, Pool.add)
     return Window(baseline, sample, rows, source)
 
 
 def _sample(
-    rows: Iterable[tuple[_Row, str | None]], baseline: StoredBaseline
+    rows: Iterable[tuple[_Row, str | None]],
+    baseline: StoredBaseline,
+    pooled: Callable[[Pool, _Row], _Row] = lambda pool, row: row,
 ) -> tuple[list[_Row], int]:
     """Where the test ignores sessions, one turn of each would leave it next to nothing."""
     by_session = compares_by_session(baseline.fitted.in_full)
-    return sample_window(rows if by_session else ((row, None) for row, _ in rows))
+    return sample_window(rows if by_session else ((row, None) for row, _ in rows), pooled=pooled)
 
 
 def compare(workspace: Workspace, window: Window, advance: Advance | None = None) -> Comparison:

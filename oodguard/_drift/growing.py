@@ -28,8 +28,8 @@ from oodguard._ingest.store import totals
 from oodguard._ingest.store.totals import hour_of
 from oodguard._scoring import baselines, sampling
 from oodguard._scoring.baselines import StoredBaseline
+from oodguard._scoring.conformal.drawing import uniform
 from oodguard._scoring.conformal.refitting import Recalling, Recipe
-from oodguard._scoring.sampling import uniform
 from oodguard._scoring.store import assessments, history
 from oodguard._scoring.store import baselines as stored_baselines
 from oodguard._scoring.store.baselines import BaselineInfo

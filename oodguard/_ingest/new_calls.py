@@ -1,10 +1,12 @@
 """Taking rows apart for the store, without the calls that it has from an earlier reading."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
 from sqlalchemy import Connection
 
+from oodguard._core.batches import batches, size_of
 from oodguard._core.storable import storable_trace
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.repeats import arrivals, not_yet_stored
@@ -15,23 +17,21 @@ from oodguard._ingest.store import links, parts
 from oodguard._ingest.tombstones import erased_start, living_arrivals
 from oodguard._trace.records import Trace
 
-# Messages in all the histories that are held at once, at 8 bytes for each.
-_MOST_HELD = 2**23
+# In bytes. A request or a spool's segment may repeat one long text in thousands of calls.
+_MOST_HELD = 64 * 2**20
 _exchange = attrgetter("prompt", "reasoning", "answer", "tool_calls")
 _point = attrgetter("key", "question", "context")
 
 
 def in_groups(rows: Iterable[Trace]) -> Iterator[list[tuple[Trace, list[Trace]]]]:
-    """Each row with its calls. There is one group unless the rows hold very long runs."""
-    group, held = [], 0
-    for row in rows:
-        group.append((row, calls := calls_of(row)))
-        held += len(calls) * len(calls[-1].history) // 2
-        if held > _MOST_HELD:
-            yield group
-            group, held = [], 0
-    if group:
-        yield group
+    """Each row with its calls. There is one group unless the rows hold very much."""
+    return batches(((row, calls_of(row)) for row in rows), sys.maxsize, _held_for, _MOST_HELD)
+
+
+def _held_for(row_with_calls: tuple[Trace, list[Trace]]) -> int:
+    """Its texts, and a pointer of 8 bytes for each message in each call's history."""
+    row, calls = row_with_calls
+    return size_of(row) + 8 * len(calls) * len(calls[-1].history) // 2
 
 
 def new_calls(

@@ -1,8 +1,10 @@
 """Reading traces from files and from untidy records, without storing them."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
+from oodguard._core.batches import SAMPLE_BYTES, batches, size_of
 from oodguard._ingest.files import source as _file
 from oodguard._ingest.protocols import BadRow, Batch
 from oodguard._ingest.rows.ids import RowIds
@@ -10,6 +12,9 @@ from oodguard._ingest.rows.names import FieldMap
 from oodguard._ingest.rows.reader import RowReader
 from oodguard._ingest.rows.record import Record
 from oodguard._trace.records import Trace
+
+# Records, however small. Parsed, each takes about a kilobyte beside its text.
+_LOOKED_THROUGH = 100_000
 
 
 def read_file(path: str, field_map: list[str] | None = None) -> Iterator[Batch]:
@@ -37,7 +42,10 @@ def read_records(
 
 
 def _read_records(records: Iterable[Any], source: str) -> Iterator[Trace | BadRow]:
-    at_hand = records if isinstance(records, list | tuple) else ()
+    at_hand = records
+    if isinstance(records, Iterator):  # As in a pipe, only the first can be looked through twice.
+        at_hand = next(batches(records, _LOOKED_THROUGH, _size, SAMPLE_BYTES), [])
+        records = chain(at_hand, records)
     reader = RowReader(FieldMap(), all_records=lambda: map(Record, at_hand))
     for number, value in enumerate(records, start=1):
         if isinstance(value, Trace | BadRow):
@@ -45,3 +53,9 @@ def _read_records(records: Iterable[Any], source: str) -> Iterator[Trace | BadRo
         else:
             yield from reader.rows(Record(value, number), source)
     yield from reader.unpaired.leftovers()
+
+
+def _size(record: Any) -> int:
+    if isinstance(record, Trace):
+        return size_of(record)
+    return len(record) if isinstance(record, str) else Record(record).size

@@ -16,6 +16,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._ingest.tombstones import living_members
 from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.drawing import draw
 from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
 from oodguard._scoring.conformal.refitting import Recipe
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
@@ -53,8 +54,9 @@ def sample_members(workspace: Workspace, app: str) -> Sample:
     """The active baseline's own traces, to fit again."""
     with workspace.database.read() as connection:
         version = _find(connection, app, None).version
-    recipe = recipe_of(workspace, app, version)
-    return Sample(recipe.members, f"baseline {version}", failure_rate=recipe.failure_rate)
+    recipe, most = recipe_of(workspace, app, version), workspace.settings.baseline
+    drawn = draw(recipe.members, most.max_size, most.max_megabytes)
+    return Sample(drawn.traces, f"baseline {version}", drawn.notes, recipe.failure_rate)
 
 
 def fit(
@@ -81,11 +83,7 @@ def fit_sample(
     chosen = workspace.settings.baseline
     vocabulary = vocabulary_of(workspace.embedder) if chosen.screen else None
     fitted = fit_baseline(
-        taken.traces,
-        embedder or workspace.embedder,
-        flag_rate=chosen.flag_rate,
-        max_size=chosen.max_size,
-        advance=advance,
+        taken.traces, embedder or workspace.embedder, flag_rate=chosen.flag_rate, advance=advance
     )
     if vocabulary:
         fitted = with_screen(fitted, vocabulary)

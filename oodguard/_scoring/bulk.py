@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import TypeVar
 
+from oodguard._core.batches import batches, size_of
 from oodguard._core.scored import Scored
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.intake import prepare
@@ -47,8 +48,8 @@ def assess_all(
 ) -> Generator[Scored, None, None]:
     """In order and in flat memory. Stores nothing."""
     source = (prepare(workspace, trace) for trace in incoming)
-    batches = iter(lambda: [*islice(source, _BATCH)], [])
-    with closing(_assessed(workspace, engine, baseline, batches, lambda trace: trace)) as done:
+    batched = batches(source, _BATCH, size_of)
+    with closing(_assessed(workspace, engine, baseline, batched, lambda trace: trace)) as done:
         for batch, results in done:
             for trace, scored in zip(batch, results, strict=True):
                 # One that failed is tried again here, where its error can be raised.
@@ -59,10 +60,10 @@ def assess_stored(
     workspace: Workspace,
     engine: Engine,
     baseline: StoredBaseline,
-    batches: Iterable[Sequence[StoredTrace]],
+    batched: Iterable[Sequence[StoredTrace]],
 ) -> Generator[dict[int, Scored], None, None]:
     """Each batch's results by key, without the traces that raised an error."""
-    with closing(_assessed(workspace, engine, baseline, batches, lambda row: row.trace)) as done:
+    with closing(_assessed(workspace, engine, baseline, batched, lambda row: row.trace)) as done:
         for batch, results in done:
             yield {row.key: scored for row, scored in zip(batch, results, strict=True) if scored}
 
@@ -113,14 +114,14 @@ def _assessed(
     workspace: Workspace,
     engine: Engine,
     baseline: StoredBaseline,
-    batches: Iterable[Sequence[_Row]],
+    batched: Iterable[Sequence[_Row]],
     trace_of: Callable[[_Row], Trace],
 ) -> Generator[tuple[Sequence[_Row], Results], None, None]:
     embedder_for(workspace, baseline)
     under_way: deque[Sequence[_Row]] = deque()
 
     def handed_over() -> Iterator[list[Trace]]:
-        for batch in batches:
+        for batch in batched:
             under_way.append(batch)
             yield [trace_of(row) for row in batch]
 

@@ -17,7 +17,7 @@ from oodguard._drift.monitoring import run_monitors
 from oodguard._incidents.store import incidents
 from oodguard._scoring import baselines
 from oodguard._scoring.assessing import score_pending
-from oodguard._scoring.sampling import uniform
+from oodguard._scoring.conformal.drawing import uniform
 from oodguard._scoring.warm_up import WarmUp
 from oodguard._trace.records import Period
 from tests.scoring.hashed import HASHED

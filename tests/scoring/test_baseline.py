@@ -70,12 +70,10 @@ def test_another_embedder_is_refused(baseline):
 def test_unusable_rows_are_left_out_and_counted():
     junk = [*usual(2, status="failed"), *usual(1, status="aborted"), Trace(prompt=" ")]
     steps = []
-    baseline = hashed.fit([*junk, *usual(150), *usual(5)], max_size=100, advance=steps.append)
-    assert baseline.notes[:2] == (
-        "Left out 4 of 159 traces: 2 failed, 1 aborted, 1 with an empty prompt.",
-        "Kept a random 100 of 155 traces (max_size).",
-    )
-    assert len(baseline.members) == 100
+    baseline = hashed.fit([*junk, *usual(150), *usual(5)], advance=steps.append)
+    left_out = "Left out 4 of 159 traces: 2 failed, 1 aborted, 1 with an empty prompt."
+    assert baseline.notes[0] == left_out
+    assert len(baseline.members) == 155
     assert sum(steps) == 159
 
 

@@ -24,6 +24,8 @@ class BaselineSettings(SettingsTable):
     """The largest share of usual traffic that may be flagged."""
     max_size: int = Field(20_000, ge=100)
     """The most traces in a baseline. A larger input is sampled down."""
+    max_megabytes: int = Field(100, ge=1)
+    """The most text in a baseline, with a repeated text counted once. More is sampled down."""
     warm_up: int = Field(1_000, ge=20)
     """Traces that an app with no baseline collects before it gets a provisional one."""
     screen: bool = False

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import accumulate, islice
 from typing import Any, Literal
 
 import numpy as np
 
+from oodguard._core.batches import SAMPLE_BYTES
 from oodguard._core.workspace import Workspace
 from oodguard._drift.drill.faults import FAULTS, Fault, Session
 from oodguard._drift.drill.replay import Alarm, Replay, held_out, sessions_of, sessions_played
@@ -14,6 +16,7 @@ from oodguard._drift.monitoring import tracker_for
 from oodguard._incidents.incident import HARM
 from oodguard._ingest.intake import prepare
 from oodguard._scoring.baselines import embedder_for, load_baseline
+from oodguard._scoring.conformal.drawing import draw
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Advance, Trace
 
@@ -100,7 +103,9 @@ def drill(
     if log is None:
         pool = _pool(held_out(baseline.fitted))
     else:
-        pool = _pool(sessions_of(prepare(workspace, each) for each in islice(log, _MOST_READ)))
+        prepared = partial(prepare, workspace)
+        drawn = draw(islice(log, _MOST_READ), _MOST_READ, SAMPLE_BYTES / 1e6, prepare=prepared)
+        pool = _pool(sessions_of(drawn.traces))
     result = Drill(baseline=baseline.version, share=share, sessions=len(pool))
     if len(pool) < LEAST_SESSIONS:
         return result

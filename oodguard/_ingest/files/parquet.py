@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from oodguard._core.batches import BATCH_BYTES
 from oodguard._ingest.files.opening import Peeked
 from oodguard._ingest.rows.record import (
     ALWAYS_INFLATED,
-    BATCH_CHARACTERS,
     LONGEST_ROW,
     MOST_INFLATION,
     TOO_LONG,
@@ -65,7 +65,7 @@ def _rows_at_once(metadata: Any) -> int:
         raise InputError(f"{TOO_LONG}.")
     # Few even when rows look small: a value repeated through a dictionary is counted only once.
     largest = max((group.total_byte_size for group in groups), default=0)
-    fitting = min(BATCH_CHARACTERS // (widest + 1), _LARGEST_BATCH_BYTES // (largest + 1))
+    fitting = min(BATCH_BYTES // (widest + 1), _LARGEST_BATCH_BYTES // (largest + 1))
     return int(min(32, fitting + 1))
 
 

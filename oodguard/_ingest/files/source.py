@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from oodguard._core.batches import batches, size_of
 from oodguard._ingest.files.opening import STDIN
 from oodguard._ingest.files.sniffing import records_in
 from oodguard._ingest.protocols import BadRow, Batch
@@ -38,14 +39,12 @@ def read_files(paths: Iterable[str], field_map: FieldMap) -> Iterator[Batch]:
 
 
 def leftovers(unpaired: Unpaired) -> Iterator[Batch]:
-    rows: list[Trace | BadRow] = []
-    for row in unpaired.leftovers():
-        rows.append(row)
-        if len(rows) == BATCH_ROWS:
-            yield Batch(rows=rows)
-            rows = []
-    if rows:
+    for rows in batches(unpaired.leftovers(), BATCH_ROWS, _size):
         yield Batch(rows=rows)
+
+
+def _size(row: Trace | BadRow) -> int:
+    return size_of(row) if isinstance(row, Trace) else len(row.text)
 
 
 def source_name(path: str) -> str:

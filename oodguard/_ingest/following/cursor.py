@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, cast
 
+from oodguard._core.batches import BATCH_BYTES
 from oodguard._ingest.files.opening import GZIP_MAGIC
-from oodguard._ingest.rows.record import BATCH_CHARACTERS, BATCH_ROWS, LONGEST_ROW, longest_row
+from oodguard._ingest.rows.record import BATCH_ROWS, LONGEST_ROW, longest_row
 
 # Stored positions hold a digest of this much, so another value would have every log read again.
 HEAD_BYTES = 2**16
@@ -77,7 +78,7 @@ def lines_after(file: IO[bytes], offset: int) -> list[tuple[bytes, int]]:
     """A batch's worth, each with the offset of its end. The last may lack its newline."""
     file.seek(offset)
     lines: list[tuple[bytes, int]] = []
-    while len(lines) < BATCH_ROWS and file.tell() - offset < BATCH_CHARACTERS:
+    while len(lines) < BATCH_ROWS and file.tell() - offset < BATCH_BYTES:
         line = file.readline(LONGEST_ROW + 1)
         limit = longest_row(line)
         if len(line) > LONGEST_ROW and not line.endswith(b"\n"):

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
+from oodguard._core.batches import batches
 from oodguard._trace.errors import InputError
 from oodguard._trace.payloads.fields import MOST_BRACKETS
 
@@ -22,7 +24,6 @@ ALWAYS_INFLATED = 64 * 2**20
 
 # A batch is one transaction, for which other writers wait, and is held in memory.
 BATCH_ROWS = 1_000
-BATCH_CHARACTERS = 16 * 2**20
 
 _TOO_LONG = "the row is longer than the limit of {} MiB"
 TOO_LONG = _TOO_LONG.format(LONGEST_ROW // 2**20)
@@ -67,18 +68,14 @@ def unparsed(text: str, line: int | None, problem: str) -> Record:
 
 def in_chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
     """A batch's worth at a time. What was read before a failure comes before the failure."""
-    chunk: list[Record] = []
-    size = 0
-    try:
-        for record in records:
-            chunk.append(record)
-            size += record.size
-            if len(chunk) == BATCH_ROWS or size >= BATCH_CHARACTERS:
-                yield chunk
-                chunk, size = [], 0
-    except InputError:
-        if chunk:
-            yield chunk
-        raise
-    if chunk:
-        yield chunk
+    failures: list[InputError] = []
+
+    def until_a_failure() -> Iterator[Record]:
+        try:
+            yield from records
+        except InputError as error:
+            failures.append(error)
+
+    yield from batches(until_a_failure(), BATCH_ROWS, attrgetter("size"))
+    if failures:
+        raise failures[0]

@@ -13,6 +13,7 @@ from itertools import islice
 from operator import attrgetter, itemgetter
 from typing import Any, TypeVar, cast
 
+from oodguard._core.batches import size_of
 from oodguard._core.storable import digest
 from oodguard._ingest.sessions.endings import Ending, Sequel, ending_of, repeats_question, sequel_of
 from oodguard._trace.history import MADE_SESSION, TOOL_RESULTS, Message, as_sent, named_results
@@ -25,7 +26,7 @@ MOST_ALIKE = 200
 """Calls with one last exchange that are compared, newest first. It bounds the cost of a "Hi"."""
 # What `linked` keeps in memory: digests of so many calls, and so much whole.
 _MOST_KNOWN = 50_000
-_MOST_HELD_ROWS, _MOST_HELD_CHARACTERS = 5_000, 32 * 2**20
+_MOST_HELD_ROWS, _MOST_HELD_BYTES = 5_000, 64 * 2**20
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -198,11 +199,11 @@ def linked(rows: Iterable[_Row]) -> Iterator[_Row]:
         if isinstance(row, Trace):
             known.append(call_of(b"", row, digest([number, row.id, str(row.time)])))
             linker.link(known[-1])
-            held.append((row, known[-1], _size(row)))
+            held.append((row, known[-1], size_of(row)))
             size += held[-1][2]
         else:
             held.append((row, None, 0))
-        while len(held) > _MOST_HELD_ROWS or (size > _MOST_HELD_CHARACTERS and len(held) > 1):
+        while len(held) > _MOST_HELD_ROWS or (size > _MOST_HELD_BYTES and len(held) > 1):
             yield release()
         if len(known) > _MOST_KNOWN:
             linker.drop(known.popleft())
@@ -236,9 +237,3 @@ def _inheriting(trace: Trace, earlier: Trace | None) -> Trace:
     prompt = earlier.prompt if trace.prompt == TOOL_RESULTS and has_text(earlier) else trace.prompt
     user = trace.user or earlier.user
     return replace(trace, prompt=prompt, history=tuple(history[-MOST_ITEMS:]), user=user)
-
-
-def _size(trace: Trace) -> int:
-    own = (trace.prompt, trace.system, trace.reasoning, trace.answer, *trace.passages)
-    tools = (text for tool in trace.tools for text in tool.values())
-    return sum(map(len, filter(None, (*own, *tools, *map(itemgetter("content"), trace.history)))))

@@ -40,7 +40,7 @@ from oodguard._scoring.suspicion.norms import Norms
 from oodguard._scoring.text.words import counted
 from oodguard._trace.errors import InputError
 from oodguard._trace.history import is_step
-from oodguard._trace.records import Advance, AxisName, Trace
+from oodguard._trace.records import Advance, AxisName, Trace, past_limit
 
 # Even ten can promise only to flag at most a third of usual traffic.
 LEAST_PROMPTS = 10
@@ -66,7 +66,6 @@ def fit_baseline(
     embedder: Embedder,
     *,
     flag_rate: float = 0.01,
-    max_size: int = 20_000,
     seed: int = 0,
     advance: Advance | None = None,
 ) -> FittedBaseline:
@@ -74,7 +73,7 @@ def fit_baseline(
     if not 0 < flag_rate < 0.5:
         raise InputError(f"flag_rate must be above 0 and below 0.5, not {flag_rate}.")
     rng = np.random.default_rng(seed)
-    members, notes = _choose_members(traces, max_size, rng)
+    members, notes = _choose_members(traces)
     if not can_fit(members):
         raise InputError(" ".join([_too_few(members), *notes]))
     prompts = duplicate_labels(members)
@@ -243,9 +242,7 @@ def _small_note(promised: float, asked: float, units: int, worth: float) -> str:
     )
 
 
-def _choose_members(
-    traces: Sequence[Trace], max_size: int, rng: np.random.Generator
-) -> tuple[list[Trace], list[str]]:
+def _choose_members(traces: Sequence[Trace]) -> tuple[list[Trace], list[str]]:
     """The usable traces, each with an id, and notes on the rest."""
     faults = [_fault(trace) for trace in traces]
     rows = [row for row, fault in enumerate(faults) if not fault]
@@ -253,15 +250,14 @@ def _choose_members(
     if left_out := Counter(filter(None, faults)):
         listed = ", ".join(f"{count:,} {fault}" for fault, count in left_out.most_common())
         notes.append(f"Left out {left_out.total():,} of {len(traces):,} traces: {listed}.")
-    if len(rows) > max_size:
-        notes.append(f"Kept a random {max_size:,} of {len(rows):,} traces (max_size).")
-        rows = sorted(rng.choice(rows, max_size, replace=False).tolist())
     return [traces[r] if traces[r].id else replace(traces[r], id=f"b{r + 1}") for r in rows], notes
 
 
 def _fault(trace: Trace) -> str | None:
     if trace.status != "ok":
         return trace.status
+    if past_limit(trace):
+        return "with too many messages, tools or passages"
     return None if trace.prompt.strip() else "with an empty prompt"
 
 

@@ -73,7 +73,7 @@ def _fit(
     recipe: Recipe, members: Sequence[Trace], embedder: Callable[[], Embedder]
 ) -> FittedBaseline:
     recalling, rate = Recalling(recipe, embedder), min(recipe.flag_rate, _HIGHEST_RATE)
-    new = fit_baseline(members, recalling, flag_rate=rate, max_size=len(members))
+    new = fit_baseline(members, recalling, flag_rate=rate)
     if recipe.screened:
         new = with_screen(new, vocabulary_of(recalling.model()))
     notes = _latest((*recipe.notes, *new.notes))
