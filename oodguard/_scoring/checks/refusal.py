@@ -1,6 +1,7 @@
 """The model declined the request or had no answer to it, or a provider's filter declined."""
 
 import re
+from functools import lru_cache
 
 from oodguard._scoring.checks.declining import DECLINES, HAS_NO_ANSWER, TURNS
 from oodguard._scoring.checks.endings import ending
@@ -27,7 +28,12 @@ def refusal(trace: Trace) -> str | None:
         return f"the request was refused or blocked (finish reason {trace.finish_reason!r})"
     if not trace.answer or trace.tool_calls or estimated_tokens(trace.answer) > _MOST_TOKENS:
         return None
-    said = _own_words(trace.answer)
+    return _in_the_words(trace.answer)
+
+
+@lru_cache(maxsize=256)  # Measures ask this of a batch before the checks do.
+def _in_the_words(answer: str) -> str | None:
+    said = _own_words(answer)
     opening = "".join(sentences(said[:_OPENING])[:_OPENING_SENTENCES])
     if DECLINES.search(opening):
         return DECLINED

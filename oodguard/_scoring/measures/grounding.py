@@ -43,6 +43,7 @@ _GRAMMAR = {
         "tr": "ve bir bu için ile olarak da de en çok olan",
     }.items()
 }
+_ANY_GRAMMAR = frozenset[str]().union(*_GRAMMAR.values())
 _WORD = re.compile(r"[^\W\d_]+")
 _CAVEAT = re.compile(r"^\W*(?:although|though|while)\b[^,]{0,300},", re.I)
 _PERSONAL = re.compile(
@@ -119,13 +120,14 @@ def _language(text: str) -> tuple[str, str]:
     """
     words = _WORD.findall(text[:2_000].lower())
     scripts = Counter[str]()
-    for word in () if text.isascii() else words:
+    for word in () if all(map(str.isascii, words)) else words:
         # In bytes, so that Latin names do not outweigh the Chinese around them.
         scripts[script(word)] += len(word.encode(errors="replace"))
     if scripts["HIRAGANA"]:
         return "HIRAGANA", ""
     written = max(scripts, key=scripts.__getitem__, default="LATIN")
-    counts = {name: sum(map(known.__contains__, words)) for name, known in _GRAMMAR.items()}
+    small = [*filter(_ANY_GRAMMAR.__contains__, words)]
+    counts = {name: sum(map(known.__contains__, small)) for name, known in _GRAMMAR.items()}
     best = max(counts, key=counts.__getitem__)
     shows = written == "LATIN" and counts[best] > max(1, _GRAMMAR_SHARE * len(words))
     return written, best if shows else ""

@@ -4,6 +4,7 @@ It goes by words, so that it needs no model, and an off-topic turn cannot borrow
 """
 
 import re
+from functools import lru_cache
 
 from oodguard._scoring.text.stems import stems
 from oodguard._scoring.text.words import UNSPACED, both_ends
@@ -82,9 +83,12 @@ def leans_on(turn: str, earlier: list[str]) -> bool:
     """
     if not (earlier and may_follow(turn)):
         return False
+    if (bare := is_bare(turn)) or not _POINTS_BACK.search(turn):
+        return bare
     new = _subject(turn).difference(*(stems(both_ends(each, _READ)) for each in earlier))
-    return is_bare(turn) or (len(new) <= _MOST_NEW_WORDS and bool(_POINTS_BACK.search(turn)))
+    return len(new) <= _MOST_NEW_WORDS
 
 
-def _subject(turn: str) -> set[str]:
-    return stems(_TALK.sub(" ", _POINTS_BACK.sub(" ", turn)))
+@lru_cache(maxsize=256)  # A turn comes again with each later call of its session.
+def _subject(turn: str) -> frozenset[str]:
+    return frozenset(stems(_TALK.sub(" ", _POINTS_BACK.sub(" ", turn))))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,11 +70,14 @@ def in_batches(queries: Iterable[Query]) -> Iterator[list[Query]]:
 
 def neighborhoods(queries: Sequence[Query], count: int) -> Found:
     """Each query's nearest rows and their cosines, filled up to `count` with row 0 at -inf."""
-    found = np.arange(NEIGHBORS) < np.array([len(query.neighbors) for query in queries])[:, None]
-    rows, cosines = np.zeros(found.shape, np.intp), np.full(found.shape, -np.inf, np.float32)
-    rows[found] = np.concatenate([query.neighbors for query in queries])
-    cosines[found] = np.concatenate([query.similarities for query in queries])
+    rows = np.array([_filled(query.neighbors, 0) for query in queries])
+    cosines = np.array([_filled(query.similarities, -np.inf) for query in queries])
     return rows[:, :count], cosines[:, :count]
+
+
+def _filled(found: NDArray[Any], filler: float) -> NDArray[Any]:
+    lacking = NEIGHBORS - len(found)
+    return np.append(found, np.full(lacking, filler, found.dtype)) if lacking else found
 
 
 def prepare(

@@ -19,6 +19,7 @@ _NUMBER = r"\d+(?:[.,]\d+)*"
 _LETTERS = rf"{_LETTER}(?:[^\W_{UNSPACED}]+|[{_MARKS}]|'(?={_LETTER})){{0,1000}}"
 _TOKEN = re.compile(rf"{_LETTERS}|{_NUMBER}|\S")
 WORD = re.compile(rf"[^\s{UNSPACED}]+|\S")
+_ANY_UNSPACED = re.compile(f"[{UNSPACED}]")
 # Whitespace stays with the sentence before it, so that the pieces join up to the text again.
 _SENTENCE = re.compile(r".*?(?:[\n。？！]|[.?!](?=\s)|\Z)\s*", re.DOTALL)
 
@@ -55,7 +56,7 @@ def terms(written: list[str]) -> list[str]:
 
 def words(text: str) -> list[str]:
     """A quicker and rougher cut than `tokens`: at whitespace, where the script has any."""
-    return text.split() if text.isascii() else WORD.findall(text)
+    return text.split() if text.isascii() or not _ANY_UNSPACED.search(text) else WORD.findall(text)
 
 
 def word_count(text: str) -> float:

@@ -37,6 +37,7 @@ _FIRST_BREAK = re.compile(rf"(?!(?<=\d)!)(?:{_BREAK}|[.?]\Z)")
 _BULLET = re.compile(r"\s*(?:[-*•] |\d{1,2}\) )")
 _CLOSES_MATHS = re.compile(r"[\d}]\$(?!\d)")
 _HAS_OPERATOR = re.compile(r"[-+*/^(]| of ")
+_TWO_NUMBERS = re.compile(r"\d\D+\d")
 
 # These are matched against the kinds of a side's tokens, one character each.
 # Atomic groups, since Python before 3.11.5 misreads possessive ones.
@@ -143,7 +144,7 @@ def _is_plainly_true(clause: str, after: str) -> bool:
 def _left_side(clause: str, *, cut: bool, spoken: bool) -> tuple[list[Token], bool]:
     """The sum that the clause ends with, if it stands on its own."""
     clause = plain(clause)
-    if not _HAS_OPERATOR.search(clause):
+    if not (_HAS_OPERATOR.search(clause) and _TWO_NUMBERS.search(clause)):
         return [], False
     tokens = tokenize(clause)
     kinds = "".join([token.kind for token in tokens])

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import lru_cache
 
 from oodguard._scoring.checks.arithmetic.units import UNITS, Unit
 
@@ -14,6 +15,7 @@ BAR = "|"
 
 _TOKEN = re.compile(
     r"""
+    (?=\S) (?:
       (?P<odd>
           \d+(?::\d+)+ | \d+(?:\.\d+){2,} | \d{1,2}/\d{1,2}/\d{4} | 0\d+  # Times, versions, dates.
         | \d{4}-\d\d-\d\d | \d+,\d\d?(?!\d)                               # Dates; pairs.
@@ -33,7 +35,7 @@ _TOKEN = re.compile(
         | [^\W\d_]+(?:['-][^\W\d_]+)*'?
       )
     | (?P<mark> [-+*/^()] )
-    | [^\s$€£"`]
+    | [^\s$€£"`] )
     """,
     re.VERBOSE,
 )
@@ -214,8 +216,10 @@ def _word(written: str, last: Token, joined: bool, following: str) -> Token:
     if unit and (len(word) > 1 or not joined or (word == "k" and last.units)):
         last.units.append(unit)
         last.unit_word = word
-    elif _is_algebra(written, following) or (
-        joined and last.kind in (NUMBER, ")") and word[0] != "/"
+    elif (
+        _is_algebra(written)
+        or following[:1] == "^"
+        or (joined and last.kind in (NUMBER, ")") and word[0] != "/")
     ):
         return Token(UNKNOWN, word)
     elif word in PREPOSITIONS and following[1:2] == "-" and following[2:3].isdigit():
@@ -226,10 +230,11 @@ def _word(written: str, last: Token, joined: bool, following: str) -> Token:
     return Token(GRAMMAR if word in _GRAMMAR else WORD, word)
 
 
-def _is_algebra(written: str, following: str) -> bool:
+@lru_cache(maxsize=4096)
+def _is_algebra(written: str) -> bool:
     if _OPERATIVE_IDEOGRAPH.search(written):
         return True
-    return written.lower() in _OPERATIVE or following[:1] == "^" or bool(_SYMBOL.fullmatch(written))
+    return written.lower() in _OPERATIVE or bool(_SYMBOL.fullmatch(written))
 
 
 def _is_share(tokens: list[Token]) -> bool:
