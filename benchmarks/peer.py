@@ -46,7 +46,7 @@ class Release:
         self._embed = _named("Encoder").embed
 
     def fit(self, app: str, path: str, screen: bool = False) -> None:
-        """By the command, which also sets the process up. Vectors are from the cache."""
+        """By the command, with vectors from the benchmarks' cache."""
 
         def remembered(encoder: Any, texts: Sequence[str], advance: Any = None) -> Any:
             facts = {name: getattr(encoder, name) for name in ("name", "fingerprint", "dimensions")}

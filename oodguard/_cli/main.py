@@ -36,7 +36,6 @@ from oodguard._cli import (
 )
 from oodguard._cli.exits import exit_codes
 from oodguard._cli.output import write_utf8
-from oodguard._core.collector import collect_seldom
 from oodguard._core.logs import log_to_stderr
 from oodguard._version import __version__
 
@@ -75,6 +74,5 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     write_utf8()
     log_to_stderr()
-    collect_seldom()
     with exit_codes():
         cli(arguments, prog_name="oodguard")

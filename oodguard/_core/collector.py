@@ -1,11 +1,22 @@
-"""Python's garbage collector, in the processes that are oodguard's own."""
+"""Keeping Python's garbage collector out of a batch."""
 
 import gc
-
-# New objects between collections. At the default of 700, each batch is walked several times while
-# it is in use, and now and then every loaded module with it: a tenth of the time beside embedding.
-_YOUNG_OBJECTS = 50_000
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
-def collect_seldom() -> None:
-    gc.set_threshold(_YOUNG_OBJECTS)
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A batch's many small objects are freed at its end, so to walk them sooner finds nothing.
+
+    It holds for the whole process, so it is not for code that runs in the watched application.
+    A higher threshold would not do: cycles that hold a request's body would then pile up.
+    """
+    if not gc.isenabled():  # Whoever paused it ends the pause, so threads cannot prolong one.
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
+from oodguard._core.collector import collector_paused
 from oodguard._core.copying import copy_with
 from oodguard._core.storable import storable_text, storable_trace
 from oodguard._core.store import apps
@@ -41,6 +42,7 @@ class RowCounts:
         )
 
 
+@collector_paused()
 def admit(
     workspace: Workspace,
     connection: Connection,

@@ -43,6 +43,7 @@ table = sa.Table(
 _VERDICTS = sa.select(*(table.c[each.name] for each in fields(Verdict))).order_by(
     table.c.time, table.c.key
 )
+_ANY_EARLY = sa.select(table.c.key).where(table.c.trace.is_(None)).limit(1)
 
 
 def add(connection: sa.Connection, verdict: Verdict, trace: int | None) -> bool:
@@ -85,6 +86,8 @@ def attach_early(
     connection: sa.Connection, app: str, by: Literal["trace_id", "session"], keys: Mapping[str, int]
 ) -> set[int]:
     """Gives traces the verdicts that came before them. Returns those that got any."""
+    if not keys or connection.scalar(_ANY_EARLY) is None:
+        return set()
     early = table.c.trace.is_(None) & _may_be_of(app)
     if by == "session":
         early &= table.c.trace_id == ""  # So that the index is used.

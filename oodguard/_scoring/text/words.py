@@ -1,7 +1,6 @@
 """How scoring reads a text: in bounded time, and in any script."""
 
 import re
-import sys
 
 # In characters. It bounds the time, and a text's form has shown itself long before.
 READ_LIMIT = 4_000
@@ -42,16 +41,12 @@ def tokens(text: str) -> list[str]:
     >>> tokens("Ann's 1,200 eggs [F1]?")
     ["Ann's", '1,200', 'eggs', '[', 'F1', ']', '?']
     """
-    return list(map(sys.intern, _TOKEN.findall(text.replace("’", "'"))))
+    return _TOKEN.findall(text.replace("’", "'"))
 
 
 def terms(written: list[str]) -> list[str]:
     """The words among the tokens, in lower case, with every number as "0"."""
-    return [
-        "0" if token[0].isdigit() else sys.intern(token.lower())
-        for token in written
-        if token[0].isalnum()
-    ]
+    return ["0" if token[0].isdigit() else token.lower() for token in written if token[0].isalnum()]
 
 
 def words(text: str) -> list[str]:
