@@ -77,6 +77,9 @@ class _Cursor:
         self._window = "\n"
         self._at = 1
         self._line = 1
+        # Lines of JSON come here too if the first is very long. Each is then parsed only once.
+        self._decoded: tuple[Any, str | Exception] | None = None
+        self._last_length = 0
 
     def ahead(self, length: int) -> str:
         if (short := length - (len(self._window) - self._at)) > 0:
@@ -87,7 +90,7 @@ class _Cursor:
 
     def advance(self, length: int) -> None:
         self._line += self._window.count("\n", self._at, self._at + length)
-        self._at += length
+        self._at, self._decoded = self._at + length, None
 
     def peek(self) -> str:
         """The next character that means something, or nothing at the end."""
@@ -121,7 +124,12 @@ class _Cursor:
 
     def decode(self) -> tuple[Any, str | Exception]:
         """The next value and its text, or None and why there is none. It does not move."""
-        length, limit = 4096, longest_row(self.ahead(256))
+        self._decoded = self._decoded or self._decode()
+        return self._decoded
+
+    def _decode(self) -> tuple[Any, str | Exception]:
+        limit = longest_row(self.ahead(256))
+        length = min(4096 + self._last_length * 5 // 4, limit + 1)
         while True:
             near = self.ahead(length)
             complete = len(near) < length or length > limit
@@ -140,6 +148,7 @@ class _Cursor:
         value, text = self.decode()
         if isinstance(text, str):
             self.advance(len(text))
+            self._last_length = len(text)
             return Record(value, line, text)
         # The next record starts as this one did: at the same indentation, or with the same key.
         if indent is not None:

@@ -19,11 +19,13 @@ Labels = NDArray[np.intp]
 _GIANTS, _GIANT_RATIO = 2, 10
 # Of a history, so many last messages and so many characters of each tell its call from others.
 _LAST_MESSAGES, _CHARACTERS = 4, 400
+# In characters. A program repeats a longer prompt exactly, and to split it into words is slow.
+_LONGEST_TYPED = 64_000
 
 
 def prompt_key(prompt: str) -> bytes:
     """Equal for prompts that differ only in letter case and spacing."""
-    plain = " ".join(prompt.casefold().split())
+    plain = prompt if len(prompt) > _LONGEST_TYPED else " ".join(prompt.casefold().split())
     return hashlib.blake2b(plain.encode(errors="replace"), digest_size=12).digest()
 
 

@@ -105,20 +105,27 @@ class Templates:
     def split(self, prompt: str) -> Parts:
         if not (self.prefixes or self.suffixes or self.shared):
             return Parts(prompt, _names(None, None, 0), 0, prompt)
-        plain = undated(prompt) if self._dated else prompt
-        prefix = _start_of(plain, self.prefixes)
-        suffix = _end_of(plain[len(prefix) :], self.suffixes)
-        start, end = len(prefix), len(prompt) - len(suffix)
-        if MARK in prefix:
-            start = dated_position(prompt, start)
+        prefix, start = self._prefix_of(prompt)
+        rest = prompt[start:]
+        plain = undated(rest) if self._dated and self.suffixes else rest
+        suffix = _end_of(plain, self.suffixes)
+        end = len(prompt) - len(suffix)
         if MARK in suffix:
-            end = dated_position(prompt, len(plain) - len(suffix))
+            end = start + dated_position(rest, len(plain) - len(suffix))
         inner = prompt[start:end]
         core, dropped = self._without_shared(inner)
         first = self.prefixes.index(prefix) if prefix else None
         last = self.suffixes.index(suffix) if suffix else None
         core = core if core.strip() else inner if inner.strip() else prompt
         return Parts(core, _names(first, last, dropped), dropped, prompt)
+
+    def _prefix_of(self, prompt: str) -> tuple[str, int]:
+        """With where it ends in the prompt."""
+        if self._dated and len(prompt) > _SEARCH_LIMIT:
+            ends = ((prefix, _end_of_dated(prefix, prompt)) for prefix in self.prefixes)
+            return next((found for found in ends if found[1]), ("", 0))
+        prefix = _start_of(undated(prompt) if self._dated else prompt, self.prefixes)
+        return prefix, dated_position(prompt, len(prefix)) if MARK in prefix else len(prefix)
 
     def _without_shared(self, text: str) -> tuple[str, int]:
         """The text less its long runs of template sentences, and how many sentences went."""
@@ -155,6 +162,24 @@ def _names(prefix: int | None, suffix: int | None, dropped: int) -> tuple[str, .
 
 def _start_of(text: str, prefixes: list[str]) -> str:
     return next(filter(text.startswith, prefixes), "")
+
+
+def _end_of_dated(prefix: str, text: str) -> int:
+    """Where the prefix ends in the text, or 0. Dates are sought only where the prefix has them.
+
+    >>> [_end_of_dated(f"On {MARK}: ", text) for text in ("On 2031-11-30: hi", "On time: hi")]
+    [15, 0]
+    """
+    position = 0
+    for place, piece in enumerate(prefix.split(MARK)):
+        if place:
+            if not (date := _DATE.match(text, position)):
+                return 0
+            position = date.end()
+        if not text.startswith(piece, position):
+            return 0
+        position += len(piece)
+    return position
 
 
 def _end_of(text: str, suffixes: list[str]) -> str:
