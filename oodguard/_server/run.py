@@ -15,6 +15,7 @@ from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._scoring.assessing import assess
 from oodguard._server.api import create_api
+from oodguard._server.erasures import clearing_caches
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Trace
 
@@ -31,7 +32,7 @@ def run_api(workspace: Workspace) -> None:
     check_exposure(workspace)
     server = stoppable_server(create_api(workspace))
     settings = workspace.settings.server
-    with listen(settings) as listener:
+    with listen(settings) as listener, clearing_caches(workspace):
         log.info("The API is at %s, described at /docs.", bound_url(settings, listener))
         threading.Thread(target=_warm_up, args=(workspace,), daemon=True).start()
         server.run([listener])

@@ -95,3 +95,17 @@ def test_an_edited_or_missing_template_shows_on_the_format_axis():
         assert "new_template" in hashed.codes(changed)
     assert "Rule" not in baseline.core(live[1].prompt)
     assert missing.axes["task"].p_value > 0.05
+
+
+def test_a_very_long_template_is_set_aside_whatever_its_dates():
+    rules = "Orders placed by Friday ship on March 7, 2031 at 9:05 pm. " * 1_200
+    asked = [f"Where is parcel {number}?" for number in ("one", "two", "six", "ten", "nine")]
+    prompts = [f"Today is 2031-0{n + 1}-1{n}. {rules}Question: {q}" for n, q in enumerate(asked)]
+    templates = Templates.learn(prompts, range(len(prompts)))
+    usual, later = (
+        templates.split(f"Today is {day}. {rules}Question: Where is parcel four?")
+        for day in ("2031-01-10", "Dec 24, 2032")
+    )
+    assert (usual.core, usual.template) == (later.core, later.template)
+    assert usual.core == "four?"
+    assert templates.split(f"Today is sunny. {rules}Question: Why?").template != usual.template

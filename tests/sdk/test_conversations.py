@@ -220,7 +220,7 @@ def test_a_message_is_masked_once():
 
 
 def test_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(memo, "_MOST_CHARACTERS", 200_000)
+    monkeypatch.setattr(memo, "_MOST_BYTES", 200_000)
     tracemalloc.start()
     for number in range(100):
         resent.transcribe([said("user", f"{number} {n} " + "x" * 5000) for n in range(12)])

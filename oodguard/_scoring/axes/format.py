@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 from oodguard._scoring.axes.base import Reading
@@ -17,6 +17,7 @@ from oodguard._scoring.prompts.query import Query
 from oodguard._scoring.prompts.templates import undated
 from oodguard._scoring.text.shapes import kinds, outline, script_of, shares
 from oodguard._scoring.text.words import both_ends, counted, quoted, sentences, span
+from oodguard._trace.memo import memoised
 from oodguard._trace.records import AxisName
 
 _BLANK = r"\s\x00-\x08\u00ad\u200b-\u200f\u2060\ufeff"
@@ -250,7 +251,7 @@ def _system_sentences(query: Query) -> dict[str, str]:
     return _keyed_sentences(both_ends(system or "", 64_000))
 
 
-@lru_cache(maxsize=64)
+@memoised
 def _keyed_sentences(system: str) -> dict[str, str]:
     """By a hash that ignores dates and ids. Their number is there too, so that a cut shows."""
     parts = [part.strip() for part in sentences(system) if part.strip()]

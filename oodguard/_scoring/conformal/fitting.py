@@ -103,10 +103,12 @@ def fit_baseline(
     stand_ins = place_of_prompt[duplicates]
     copies = np.setdiff1d(np.flatnonzero(stand_ins >= 0), fit)
 
+    sharing_words = partial(_sharing_words, {})
+
     def queries(rows: Labels, their_vectors: Vectors, own: Labels | None) -> list[Query]:
         chosen, cut = [members[row] for row in rows], [pieces[row] for row in rows]
         known = recalled(cut, middles, relevances)
-        return [*prepare(chosen, cut, their_vectors, index, own, *known)]
+        return [*map(sharing_words, prepare(chosen, cut, their_vectors, index, own, *known))]
 
     fit_queries = queries(fit, index.vectors, index.units)
     held_queries = queries(held, held_vectors, None)
@@ -195,6 +197,13 @@ def _stock_note(prompts: int) -> str:
         f"These traces have only {counted(prompts, 'different prompt')}, so each call counts as "
         "one observation, and any other prompt is likely to be flagged."
     )
+
+
+def _sharing_words(known: dict[str, str], query: Query) -> Query:
+    """A fit holds all of its queries at once, so each word is held only once."""
+    for words in (query.tokens, query.terms):
+        words[:] = map(known.setdefault, words, words)
+    return query
 
 
 def _lent(

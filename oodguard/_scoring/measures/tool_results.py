@@ -7,6 +7,7 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from oodguard._trace.history import ToolUse
+from oodguard._trace.memo import holds_users_text
 
 BRIEF = 200
 """In characters. An error says so within this many, and one that is named further in is data."""
@@ -76,6 +77,7 @@ def failure_of(use: ToolUse) -> Failure | None:
 
 
 # Each later step of a run reads the same results again.
+@holds_users_text
 @lru_cache(maxsize=1_024)
 def _failure(result: str, flagged: bool) -> Failure | None:
     opening, data = result[:BRIEF].strip(), _parsed(result)

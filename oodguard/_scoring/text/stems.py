@@ -5,6 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 from oodguard._scoring.text.words import both_ends
+from oodguard._trace.memo import holds_users_text
 
 _LONGEST_READ = 50_000
 # Enough letters to tell most words apart, and few enough to join their endings in any language.
@@ -78,7 +79,8 @@ def script(stem: str) -> str:
     return unicodedata.name(stem[0], "").partition(" ")[0]
 
 
-@lru_cache(maxsize=50_000)
+@holds_users_text
+@lru_cache(maxsize=50_000)  # Each piece is short.
 def _stem(piece: str) -> str:
     """Empty for a word that speaks of nothing."""
     if piece[0].isdecimal():

@@ -11,6 +11,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._sdk.environment import bundled
 from oodguard._server.dashboard import visitors
 from oodguard._server.dashboard.gate import guarded
+from oodguard._server.erasures import clearing_caches
 from oodguard._server.run import bound_url, listen, stoppable_server
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ def run_dashboard(workspace: Workspace) -> None:
     check_login(workspace)
     settings, folder = workspace.settings, bundled("dashboard")
     address = settings.dashboard.address(settings.server)
-    with listen(address, "dashboard.port") as listener:
+    with listen(address, "dashboard.port") as listener, clearing_caches(workspace):
         # Streamlit adds the folder for one run at a time, which two first visitors would race on.
         sys.path.insert(0, str(folder))
         pages = st.App(folder / "app.py")

@@ -26,6 +26,7 @@ from oodguard._incidents.incidents import tell_new_channels
 from oodguard._ingest.ingest import read_connectors_once, run_connector
 from oodguard._reports.sending import send_due
 from oodguard._scoring.assessing import score_pending
+from oodguard._server.erasures import clearing_caches
 from oodguard._server.worker.jobs import Job, jobs
 from oodguard._trace.errors import OodguardError, UnavailableError
 from oodguard._trace.records import Advance
@@ -127,9 +128,10 @@ def run_until(workspace: Workspace, stop: threading.Event) -> None:
     every = [*jobs(), Job("settings", CatchUp(workspace.settings), pause=2)]
     loops: dict[str, _Loop] = {}
     log.info("The worker is running on %s.", workspace.database.location)
-    while not stop.is_set():
-        _keep_running(loops, _loops_for(workspace.current(), every))
-        stop.wait(_POLL_SECONDS)
+    with clearing_caches(workspace):
+        while not stop.is_set():
+            _keep_running(loops, _loops_for(workspace.current(), every))
+            stop.wait(_POLL_SECONDS)
     for loop in loops.values():
         loop.stop.set()
     # A step that outlasts this is dropped, which is as safe as being killed.

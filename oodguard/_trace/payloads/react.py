@@ -6,11 +6,11 @@ Yao et al., "ReAct: Synergizing Reasoning and Acting in Language Models", 2022.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 from oodguard._trace.history import Message, ToolCall, as_sent
+from oodguard._trace.memo import memoised
 from oodguard._trace.payloads.draft import arguments_text
 from oodguard._trace.payloads.fields import as_json, fields_of, first, first_text, from_json
 from oodguard._trace.records import Trace
@@ -218,7 +218,7 @@ def _with_observations(trace: Trace) -> Trace:
     return replace(trace, prompt=next(said, trace.prompt), history=tuple(read))
 
 
-@lru_cache(maxsize=MOST_CALLS)  # So that the calls of a run share these messages too.
+@memoised  # So that the calls of a run share these messages too.
 def _exchange(acted: str, seen: str) -> tuple[Message, ...]:
     steps = steps_in(f"{acted}\nObservation:", cued=True)
     if len(steps) != 1 or not steps[0].call:

@@ -1,10 +1,10 @@
 """Judged traces, reduced to the numbers and labels that advice reads."""
 
 import math
-import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from oodguard._scoring.checks.endings import cut_off
 from oodguard._scoring.conformal.units import Labels, numbered, prompt_key, unit_labels
 from oodguard._scoring.text.words import estimated_tokens
+from oodguard._trace.memo import holds_users_text
 from oodguard._trace.records import Trace
 from oodguard._trace.textless import LONGEST_LABEL, has_text
 from oodguard._tuning.advice.analysis.instructions import Instructions
@@ -152,7 +153,11 @@ def name_of(text: str | None) -> str | None:
         return None
     if len(name) > LONGEST_LABEL:
         name = f"{name[: LONGEST_LABEL - 8]}… {prompt_key(name).hex()[:6]}"
-    return sys.intern(name)
+    return _held_once(name)
+
+
+# Not `sys.intern`, which on Python 3.12 keeps a text for good.
+_held_once = holds_users_text(lru_cache(maxsize=10_000)(str))
 
 
 def commonest(names: Iterable[str | None], most: int) -> list[str]:
