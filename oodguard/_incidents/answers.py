@@ -36,9 +36,10 @@ class Comparison:
 
     def __str__(self) -> str:
         where = " on the new traffic" if self.traffic == "new" else ""
+        least = "up" if self.finding == "worse" and self.low <= 0 else f"{100 * self.low:+.0f}"
         return (
             f"By {self.source}, {self.rate:.0%} {self.measure}{where}, usually "
-            f"{self.usual_rate:.0%} ({100 * self.low:+.0f} to {100 * self.high:+.0f} points; "
+            f"{self.usual_rate:.0%} ({least} to {100 * self.high:+.0f} points; "
             f"{self.units:,} against {self.usual_units:,})"
         )
 

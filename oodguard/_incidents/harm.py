@@ -95,6 +95,8 @@ class Harm:
             else each
             for each in known
         ]
+        if incident.kind == "wrong_answers":
+            known = _as_its_monitor_found(known)
         known.sort(
             key=lambda c: (_GRAVEST_FIRST.index(c.finding), c.traffic != clears, c.high - c.low)
         )
@@ -178,6 +180,13 @@ class Harm:
         for n, each in enumerate(rated):
             units[each.session or (n if self.usual.stock_prompts else each.prompt)].append(each)
         return [*units.values()]
+
+
+def _as_its_monitor_found(known: list[Comparison]) -> list[Comparison]:
+    """Its test is the keener one, and has proved a rise before the interval can size it."""
+    risen = [c for c in known if c.measure == _MEASURES["verdict"] and c.rate > c.usual_rate]
+    surest = max(risen, key=lambda each: each.low, default=None)
+    return [replace(each, finding="worse") if each is surest else each for each in known]
 
 
 def _share(units: Sequence[Sequence[Rated]], *, flipped: bool) -> Share:

@@ -138,6 +138,15 @@ def test_a_rare_error_that_has_trebled_gets_no_all_clear():
     assert answers.finding == "unknown"
 
 
+def test_a_page_for_wrong_answers_says_worse_before_the_rise_can_be_sized():
+    few = rated(WRONG, np.append(changing(0.08, 0, count=0), [1, 0, 0, 0] * 5))
+    assert weighed(few).answers.finding == "unknown"
+    said = str(weighed(few, kind="wrong_answers").answers)
+    assert said.startswith("Worse.")
+    assert "25% wrong" in said
+    assert "(up to +" in said
+
+
 def test_more_wrong_answers_get_no_all_clear_from_another_series():
     ratings = rated(OPINIONS, changing(0.1, 0.1))
     assert weighed(ratings, kind="wrong_answers").answers.finding == "unknown"
