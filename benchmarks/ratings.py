@@ -8,18 +8,21 @@ from datetime import UTC, datetime
 from statistics import median
 
 import numpy as np
+from scipy.special import expit, logit
 
 from benchmarks.streams import CALLS_A_MONTH, START
 from benchmarks.table import Row, print_table
 from oodguard._drift.monitors.level import Level
 from oodguard._drift.monitors.registry import RATINGS_SHARE
-from oodguard._drift.monitors.rhythm import MONTH
+from oodguard._drift.monitors.rhythm import DAY, MONTH, WEEK
 from oodguard._scoring.measures.table import Floats
 from oodguard._scoring.rated import Point, Rated, UsualRatings
 from oodguard._scoring.ratings import LOG, Series
 
 SCORE, WRONG = Series("score", "helpful"), Series("verdict", LOG)
 LEAD_IN, CHANGED = 300, 1_500
+# Ratings. A month's budget is spread over its ratings, so quiet months need not be busy ones.
+A_DAY, A_BUSY_DAY = 1_000, 3_000
 # That of one among five scores.
 SHARE = RATINGS_SHARE / 2 / 5
 
@@ -61,18 +64,22 @@ CASES = (
 )
 
 
-def rated(series: Series, values: Floats, turns: int = 1) -> list[Rated]:
-    """At a million calls a month. A session has `turns` calls in a row, and NaN is no rating."""
+def rated(
+    series: Series, values: Floats, turns: int = 1, times: Floats | None = None
+) -> list[Rated]:
+    """A session has `turns` calls in a row, and NaN is no rating."""
+    times = evenly(len(values), CALLS_A_MONTH) if times is None else times
     return [
-        Rated(series, value, 1.0, None, place, _time_of(place), session, place, 0, odd=False)
+        Rated(series, value, 1.0, None, place, time, session, place, 0, odd=False)
         for place, value in enumerate(values.tolist(), 1)
+        for time in [datetime.fromtimestamp(times[place - 1], UTC)]
         for session in [f"s{(place - 1) // turns}" if turns > 1 else None]
         if not math.isnan(value)
     ]
 
 
-def _time_of(place: int) -> datetime:
-    return datetime.fromtimestamp(START + place * MONTH / CALLS_A_MONTH, UTC)
+def evenly(count: int, a_month: float) -> Floats:
+    return START + np.arange(1, count + 1) * MONTH / a_month
 
 
 def calls_between(first: Point, last: Point) -> int:
@@ -83,12 +90,24 @@ def openings(
     series: Series, baseline: Floats, live: Floats, turns: int = 1, share: float = SHARE
 ) -> list[int]:
     """The calls at which an incident opens."""
-    usual = UsualRatings({series: rated(series, baseline, turns)}, max(len(baseline), 600))
-    found, is_open = [], False
-    for shift in Level(series, {}, usual).read(rated(series, live, turns), share, calls_between):
+    return opened_by(rated(series, baseline, turns), rated(series, live, turns), share)
+
+
+def opened_by(baseline: list[Rated], live: list[Rated], share: float = SHARE) -> list[int]:
+    series, found, is_open = live[0].series, [], False
+    usual = UsualRatings({series: baseline}, max(len(baseline), 600))
+    for shift in Level(series, {}, usual).read(live, share, calls_between):
         found += [shift.at.place] if shift.since and not is_open else []
         is_open = bool(shift.since)
     return found
+
+
+def swinging(
+    rng: np.random.Generator, times: Floats, peak: float, fall: Floats | float = 0
+) -> list[Rated]:
+    """Passes 72% of the time at the worst hour and 93% at the best. `fall` is in log odds."""
+    chances = expit(logit(0.85) + 0.8 * np.cos(2 * np.pi * (times / DAY - peak)) - fall)
+    return rated(SCORE, 1.0 * (rng.random(len(times)) < chances), times=times)
 
 
 def delays(case: Case, size: int, turns: int, seeds: range) -> Row:
@@ -104,27 +123,43 @@ def delays(case: Case, size: int, turns: int, seeds: range) -> Row:
     return Row(f"{case.name}; {how}", figure, str(bar or ""), median(found) <= bar if bar else None)
 
 
-def quiet(seeds: range, calls: int) -> Iterator[Row]:
-    """Many short streams, since it is an unlucky baseline that raises false alarms."""
+def quiet(seeds: range) -> Iterator[Row]:
+    """Many streams of a week, since it is an unlucky baseline that raises false alarms."""
+    times = evenly(7 * A_DAY, 30 * A_DAY)
     for size, turns in ((600, 1), (60, 1), (0, 1), (600, 5)):
         false = 0
         for n, rng in enumerate(map(np.random.default_rng, seeds)):
             case = CASES[n % len(CASES)]
             # As a worst case, a session's turns all score alike.
-            baseline, live = (case.usual(rng, k // turns).repeat(turns) for k in (size, calls))
-            false += len(openings(case.series, baseline, live, turns))
-        months = len(seeds) * calls / CALLS_A_MONTH
+            usual, live = (case.usual(rng, k // turns).repeat(turns) for k in (size, len(times)))
+            false += len(
+                opened_by(rated(case.series, usual, turns), rated(case.series, live, turns, times))
+            )
+        months = len(seeds) * WEEK / MONTH
         how = f"{size or 'none'} in the baseline" + f", sessions of {turns} alike" * (turns > 1)
-        yield Row(
-            f"Quiet: {len(seeds)} streams; {how}", f"{false} in {months:g} months", "0", not false
-        )
+        yield Row(f"Quiet; {how}", f"{false} in {months:.1f} months", "0", not false)
+
+
+def daily_swing(seeds: range) -> Iterator[Row]:
+    """Two quiet weeks, and then at any hour the fall in odds that takes 85% to 55%."""
+    times, week = evenly(16 * A_BUSY_DAY, 30 * A_BUSY_DAY), 7 * A_BUSY_DAY
+    for name, size, span in (("a week", 600, WEEK), ("an hour", 600, DAY / 24), ("none", 0, 0)):
+        false, delays = np.zeros(2, np.int64), []
+        for rng in map(np.random.default_rng, seeds):
+            peak, onset = rng.random(), 2 * week + rng.integers(A_BUSY_DAY)
+            fall = (logit(0.85) - logit(0.55)) * (np.arange(len(times)) >= onset)
+            baseline = swinging(rng, np.sort(START - span * rng.random(size)), peak)
+            opened = np.array(opened_by(baseline, swinging(rng, times, peak, fall)))
+            false += np.histogram(opened, (0, week, onset))[0]
+            delays.append(min(opened[opened > onset] - onset, default=math.inf))
+        figure = f"false in week 1: {false[0]}; in week 2: {false[1]}; median {median(delays):.0f}"
+        yield Row(f"A daily swing, {len(seeds)} runs; baseline: {name}", figure)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--quiet-calls", type=int, default=10_000, help="in each run")
     chosen = parser.parse_args()
     seeds = range(chosen.first_seed, chosen.first_seed + chosen.runs)
 
@@ -132,7 +167,8 @@ def main() -> None:
         for case in CASES:
             settings = [(600, 1), (0, 1), *[(200, 1), (600, 3)] * bool(case.bar)]
             yield from (delays(case, size, turns, seeds) for size, turns in settings)
-        yield from quiet(seeds, chosen.quiet_calls)
+        yield from quiet(seeds)
+        yield from daily_swing(seeds)
 
     raise SystemExit(0 if print_table("Scores and verdicts", rows()) else 1)
 

@@ -153,3 +153,12 @@ def test_a_score_with_ratings_to_read_does_not_give_way_to_a_new_name(workspace)
     calls = [replace(each, scores=own) for each, own in zip(calls, scores, strict=True)]
     assert work(workspace, calls[:1]) == []
     assert [each.kind for each in work(workspace, calls[1:])] == ["score_drift"]
+
+
+def test_scores_that_are_no_longer_sent_give_way_to_a_new_one(workspace):
+    traffic.fit(workspace)
+    calls, long_ago = lately(traffic.usual(150, seed=1)), timedelta(days=100)
+    retired = {f"s{n}": 1 for n in range(40)}
+    work(workspace, [replace(t, time=t.time - long_ago, scores=retired) for t in calls[:50]])
+    fallen = [replace(each, scores={"new": n < 60}) for n, each in enumerate(calls[50:])]
+    assert [each.kind for each in work(workspace, fallen)] == ["score_drift"]

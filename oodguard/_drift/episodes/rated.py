@@ -4,6 +4,7 @@ Ratings come in no order, days after their calls, and what is usual for them may
 So they have episodes of their own, which outlive a baseline that does not accept them.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ from oodguard._scoring.ratings import Series
 _MOST_SCORES = 40
 # Reviewers are days behind the traffic, but a fault of weeks ago wakes nobody.
 _LATEST = timedelta(days=7)
+# Well over a month, so that a score from a monthly job is not taken for retired.
+_RETIRED = timedelta(days=90)
 _EXAMPLES = 5
 # Enough calls to tell which model or tag stands out.
 _MOST_COMPARED = 100
@@ -71,6 +74,8 @@ class RatedTracker:
             # Probes have a monitor in their daily set, and speak here only of an incident's harm.
             if each.series.rater != "probe":
                 by_series[each.series].append(each)
+        if rated:
+            self._retire(min(each.time for each in rated) - _RETIRED)
         levels = {each: level for each in by_series if (level := self._level(each, by_series))}
         shifts: list[Shift] = []
         for series, level in levels.items():
@@ -88,6 +93,13 @@ class RatedTracker:
         levels = (Level(_series(key), self._levels[key], self.usual) for key in episode["up"])
         recent = not newest or newest - datetime.fromisoformat(episode["shown"]) <= _LATEST
         return recent and episode["current"] and not all(each.is_fading for each in levels)
+
+    def _retire(self, before: datetime) -> None:
+        """A score that is no longer sent gives up its place and its share of the budget."""
+        for key, state in list(self._levels.items()):
+            unheard = state.get("newest", math.inf) < before.timestamp()
+            if unheard and _series(key).rater == "score" and not state.get("change"):
+                del self._levels[key]
 
     def _level(self, series: Series, in_the_batch: Container[Series]) -> Level | None:
         if (key := _key(series)) not in self._levels and series.rater == "score":

@@ -119,7 +119,9 @@ class _Test:
         for hits in (values > self._marks[0], values > np.quantile(values, 0.9)):
             if rhythm.covers_a_day(seen.times):
                 found = group_factors(hits, seen.slots, len(by_slot), 0.01)
-                by_slot = np.maximum(by_slot, found)
+                if self.params.swings:
+                    found = np.maximum(found, _swing_factors(hits, seen.slots))
+                by_slot = np.maximum(by_slot, found[rhythm.stand_ins(seen.slots)])
             if self.params.by_topic:
                 found = group_factors(hits, seen.topics, len(by_topic), 0.1)
                 by_topic = np.maximum(by_topic, found)
@@ -253,11 +255,25 @@ def independent_count(values: Floats, units: Ints) -> float:
     return float(np.clip(len(values) / max(design_effect, 1), labels.max() + 1, len(values)))
 
 
+def _swing_factors(hits: Mask, slots: Ints) -> Floats:
+    """A rhythm is smooth, so the hours around a slot can bear out what it has too few calls to."""
+    factors, alone = np.ones(rhythm.SLOTS), group_factors(hits, slots, rhythm.SLOTS, level=1)
+    for slot in range(rhythm.UNTIMED):
+        near = hits[np.isin(slots, rhythm.around(slot))]
+        if near.any() and bdtrc(near.sum() - 1, len(near), hits.mean()) < 0.001:
+            factors[slot] = max(alone[slot], _factor(near, hits))
+    return factors
+
+
+def _factor(some: Mask, hits: Mask) -> float:
+    return max(upper_bound(some.mean(), len(some)) / upper_bound(hits.mean(), len(hits)), 1)
+
+
 def group_factors(hits: Mask, groups: Ints, count: int, level: float) -> Floats:
     """For each group: how many times more hits it may have, where it has more than by chance."""
     factors, rate = np.ones(count), hits.mean()
     for group in np.unique(groups[hits]):
         here = hits[groups == group]
         if bdtrc(here.sum() - 1, len(here), rate) < level:
-            factors[group] = upper_bound(here.mean(), len(here)) / upper_bound(rate, len(hits))
-    return np.maximum(factors, 1)
+            factors[group] = _factor(here, hits)
+    return factors

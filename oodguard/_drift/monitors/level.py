@@ -1,9 +1,10 @@
 """Finds a lasting change in one series of ratings, on any scale and with no threshold to give.
 
 Its marks are quantiles of the series' usual values, and `ExcessMonitor` tests them in each
-direction. The usual values are the baseline's, or else the series' own first ones.
+direction. The usual values are the baseline's, and the series' own first ones of each hour.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oodguard._core.intervals import upper_bound
+from oodguard._drift.monitors import rhythm
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.bets import STEPS_A_NAT
 from oodguard._drift.monitors.excess import ExcessMonitor
@@ -28,8 +30,11 @@ from oodguard._scoring.ratings import Series
 STRETCH = 50
 """In ratings: the fewest that say what is usual, and how often more are added to those."""
 
+_SIGNS = {"up": 1, "down": -1}
 # They bound the state. More would tighten the bound on a rate by under a point.
 _MOST_USUAL, _MOST_RECENT = 1_000, 500
+# Of each hour of a weekday and of the weekend: about a hundred for each of the rhythm's slots.
+_USUAL_AN_HOUR = 35
 # Of the baseline's. It leaves room to learn what share of live calls get a verdict.
 _MOST_GIVEN = 800
 # A shift of the whole distribution shows most at the first, and a few bad calls at the last.
@@ -80,7 +85,8 @@ class Level:
     def __init__(self, series: Series, state: State, baseline: UsualRatings) -> None:
         self._series, self._state, self._baseline = series, state, baseline
         if not state:
-            state |= {"rows": 0, "adopted": 0, "usual": [], "recent": [], "signals": {}}
+            state |= {"rows": 0, "adopted": 0, "recent": [], "signals": {}}
+            state |= {"usual": [], "on_trial": {}}
             self.take_the_baseline()
 
     @property
@@ -101,7 +107,7 @@ class Level:
         usual = [_reading(0, given[n], int(turns[n])) for n in picked]
         wrong = sum(each.value for each in given)
         self._state |= {"usual": [*map(list, usual)], "per_call": [wrong, self._baseline.calls]}
-        self._state["has_its_own"] = False
+        self._state |= {"has_its_own": False, "on_trial": {}}
 
     def dismiss(self) -> None:
         """Drops the evidence. A change that goes on is found anew."""
@@ -111,23 +117,22 @@ class Level:
         """`share` is the false alarms that it may raise in a month."""
         state, good = self._state, rated[-1].good
         both = self._series.rater == "score" and not good
-        signs = {"up": 1, "down": -1} if both else {"down": -1} if good == "high" else {"up": 1}
-        readings, rarity = self._counted(self._as_if_uniform(rated), share)
-        monitor, usual, done = None, None, 0
+        signs = [*_SIGNS] if both else ["down" if good == "high" else "up"]
+        readings, rarity = self._counted(self._as_if_uniform(rated), share / len(signs))
+        monitors, fitted_to, done = [], None, 0
         while done < len(readings):
             part = slice(done, done + STRETCH - state["rows"] % STRETCH)
             stretch, done = readings[part], part.stop
             state["rows"] = stretch[-1].row
             state["recent"] += map(list, stretch)
-            if state["usual"] and state["usual"] is not usual:
-                monitor = _monitor(usual := state["usual"], signs)
-            watched = np.ones(len(stretch), np.bool_)
-            units = _observed(stretch)
-            found = (
-                monitor.update(state["signals"], units, watched, rarity[part]) if monitor else []
-            )
+            usual, on_trial = state["usual"], state["on_trial"]
+            if usual and (usual, on_trial) != fitted_to:
+                fitted_to = usual, on_trial
+                monitors = [_monitor(usual + on_trial.get(name, []), name) for name in signs]
+            calls_read = _observed(stretch), np.ones(len(stretch), np.bool_), rarity[part]
+            found = [each for one in monitors for each in one.update(state["signals"], *calls_read)]
             for each in sorted(found, key=lambda each: each.row):
-                yield from self._turn(signs[each.signal], each.row, each.onset_row, calls)
+                yield from self._turn(each.signal, each.row, each.onset_row, calls)
             if state["rows"] % STRETCH == 0:
                 yield from self._take_stock(calls)
 
@@ -159,15 +164,18 @@ class Level:
         readings = [_reading(row, rated[n], int(turns[n])) for row, n in rows]
         return readings, np.log(paces[counted] / share)
 
-    def _turn(self, sign: int, row: int, onset: int | None, calls: CallsBetween) -> Iterator[Shift]:
+    def _turn(self, way: str, row: int, onset: int | None, calls: CallsBetween) -> Iterator[Shift]:
         """A signal has gone up, or with no onset has come down."""
         change = self._state.get("change")
-        if change and (onset or change["sign"] == sign):
+        if change and (onset or change["way"] == way):
             self._state |= {"change": None, "adopted": row}
+            (last,) = self._recent(row - 1, row)
+            self._try_as_a_rhythm(change["way"], change["held"], last)
             if change["told"]:
-                yield Shift(self._series, self._recent(row - 1, row)[0])
+                yield Shift(self._series, last)
         if onset:
-            self._state["change"] = {"sign": sign, "onset": onset, "told": False}
+            self._state["change"] = {"way": way, "onset": onset, "told": False, "held": []}
+            self._hold(self._recent(onset - 1, row - row % STRETCH))
             yield from self._tell(row, calls)
 
     def _take_stock(self, calls: CallsBetween) -> Iterator[Shift]:
@@ -178,30 +186,49 @@ class Level:
             if evidence < _CALM * STEPS_A_NAT and not any(each["up"] for each in signals):
                 # The newest may be of a change that has yet to show.
                 self._adopt(self._recent(state["adopted"], row - STRETCH * self.is_watched), calls)
-        elif not self.is_fading:
-            yield from self._tell(row, calls)
-            if not change["told"] and row - change["onset"] >= _NEW_HABIT:
-                self._learn_the_new_habit(self._recent(change["onset"], row), calls)
+        else:
+            self._hold(self._recent(row - STRETCH, row))
+            if not self.is_fading:
+                yield from self._tell(row, calls)
+                if not change["told"] and row - change["onset"] >= _NEW_HABIT:
+                    self._learn_the_new_habit(self._recent(change["onset"], row), calls)
         state["newest"] = self._newest(row)
         del state["recent"][:-_MOST_RECENT]
 
     def _adopt(self, readings: Sequence[Reading], calls: CallsBetween) -> None:
         """Takes them for usual. It stops at a limit, so that a slow slide is not followed."""
         state = self._state
-        if not readings or len(state["usual"]) >= _MOST_USUAL:
+        if not readings:
             return
-        state |= {"usual": state["usual"] + [*map(list, readings)], "adopted": readings[-1].row}
+        usual, state["adopted"] = _evenly(state["usual"] + [*map(list, readings)]), readings[-1].row
+        if usual == state["usual"]:
+            return
+        on_trial = {way: _of_unknown_hours(each, usual) for way, each in state["on_trial"].items()}
+        state |= {"usual": usual, "on_trial": on_trial}
         if self._series.is_volunteered:
             wrong, among = state["per_call"] if state.get("has_its_own") else (0, 0)
             more = sum(each.value for each in readings), _calls_among(readings, calls)
             state["per_call"] = [wrong + more[0], among + more[1]]
         state["has_its_own"] = True
 
+    def _hold(self, readings: Sequence[Reading]) -> None:
+        change = self._state["change"]
+        held = change["held"] + [*map(list, readings)]
+        change["held"] = _of_unknown_hours(held, self._state["usual"])
+
+    def _try_as_a_rhythm(self, way: str, held: list[list[float]], last: Reading) -> None:
+        """A change that came and went within a day, in hours of which little is known, may be what
+        those hours are like. Its own direction takes it for usual until they have been calm."""
+        if held and last.seconds - Reading._make(held[0]).seconds < rhythm.DAY:
+            on_trial = self._state["on_trial"]
+            tried = _of_unknown_hours(on_trial.get(way, []) + held, self._state["usual"])
+            self._state["on_trial"] = on_trial | {way: tried}
+
     def _learn_the_new_habit(self, readings: Sequence[Reading], calls: CallsBetween) -> None:
         """Reports of nothing but bad answers can still outnumber those of a judged baseline."""
         if self._state.get("has_its_own") or mean(readings) < SATURATED:
             self.dismiss()
-            self._state |= {"usual": [], "has_its_own": False}
+            self._state |= {"usual": [], "on_trial": {}, "has_its_own": False}
             self._adopt(readings, calls)
 
     def _tell(self, row: int, calls: CallsBetween) -> Iterator[Shift]:
@@ -210,9 +237,8 @@ class Level:
         if change["told"] or not self._series.is_volunteered or self._are_more_wrong(since, calls):
             change["told"] = True
             usual = mean([*map(Reading._make, self._state["usual"])])
-            yield Shift(
-                self._series, since[-1], since, before, usual, change["sign"], self._newest(row)
-            )
+            sign = _SIGNS[change["way"]]
+            yield Shift(self._series, since[-1], since, before, usual, sign, self._newest(row))
 
     def _are_more_wrong(self, since: Sequence[Reading], calls: CallsBetween) -> bool:
         """Among all calls. Among the judged ones, it is enough that fewer right ones are sent."""
@@ -233,6 +259,32 @@ class Level:
 def mean(readings: Sequence[Reading] | Sequence[Rated]) -> float:
     # Divided first, since a score may be as large as a float can be.
     return sum(each.value / len(readings) for each in readings)
+
+
+def _evenly(usual: list[list[float]]) -> list[list[float]]:
+    """The first of each hour, so that a busy series' first minutes do not stand for its week."""
+    if len(usual) <= _MOST_USUAL:
+        return usual
+    hours = _hours(usual)
+    return _up_to(max(_USUAL_AN_HOUR, _MOST_USUAL // len(set(hours))), usual, hours, Counter())
+
+
+def _of_unknown_hours(readings: list[list[float]], usual: list[list[float]]) -> list[list[float]]:
+    return readings and _up_to(_USUAL_AN_HOUR, readings, _hours(readings), Counter(_hours(usual)))
+
+
+def _up_to(
+    most: int, readings: list[list[float]], hours: list[int], counts: Counter[int]
+) -> list[list[float]]:
+    kept = []
+    for reading, hour in zip(readings, hours, strict=True):
+        counts[hour] += 1
+        kept += [reading] * (counts[hour] <= most)
+    return kept
+
+
+def _hours(readings: Sequence[Sequence[float]]) -> list[int]:
+    return rhythm.hours(np.array([Reading._make(each).seconds for each in readings])).tolist()
 
 
 def _calls_among(readings: Sequence[Reading], calls: CallsBetween) -> int:
@@ -256,21 +308,14 @@ def _observed(readings: Sequence[Sequence[float]]) -> Observations:
     )
 
 
-def _monitor(usual: Sequence[Sequence[float]], signs: dict[str, int]) -> ExcessMonitor:
-    seen = _observed(usual)
-    tests = {
-        name: Excess(
-            column="value",
-            sign=sign,
-            marks=_marks(sign * seen.columns["value"]),
-            common=True,
-            floor=0.01,
-            by_topic=False,
-        )
-        for name, sign in signs.items()
-    }
+def _monitor(usual: Sequence[Sequence[float]], way: str) -> ExcessMonitor:
+    seen, sign = _observed(usual), _SIGNS[way]
+    marks = _marks(sign * seen.columns["value"])
+    test = Excess(
+        column="value", sign=sign, marks=marks, common=True, floor=0.01, by_topic=False, swings=True
+    )
     units = np.where(seen.sessions, seen.sessions, -1 - np.arange(len(seen)))
-    return ExcessMonitor(Usual(seen, units), tests)
+    return ExcessMonitor(Usual(seen, units), {way: test})
 
 
 def _marks(values: Floats) -> list[float]:

@@ -20,6 +20,12 @@ def weekday(times: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray((np.floor(times / DAY) + 3) % 7)
 
 
+def hours(times: NDArray[np.float64]) -> NDArray[np.int64]:
+    """The hour in UTC, and 24 more at the weekend."""
+    since_1970 = (times / HOUR).astype(np.int64)
+    return since_1970 % 24 + 24 * ((since_1970 // 24 + 3) % 7 >= 5)
+
+
 def slots(times: NDArray[np.float64]) -> NDArray[np.int64]:
     """Stretches of three hours in UTC, with weekdays and weekends apart.
 
@@ -27,9 +33,26 @@ def slots(times: NDArray[np.float64]) -> NDArray[np.int64]:
     [0, 1, 8, 16]
     """
     unknown = np.isnan(times)
-    hours = (np.where(unknown, 0, times) / HOUR).astype(np.int64)
-    weekend = (hours // 24 + 3) % 7 >= 5
-    return np.where(unknown, UNTIMED, hours % 24 // _SLOT_HOURS + weekend * _SLOTS_A_DAY)
+    return np.where(unknown, UNTIMED, hours(np.where(unknown, 0, times)) // _SLOT_HOURS)
+
+
+def around(slot: int) -> list[int]:
+    """Its hours and those on either side, on both kinds of day.
+
+    >>> around(8)
+    [7, 15, 0, 8, 1, 9]
+    """
+    return [(slot + step) % _SLOTS_A_DAY + day for step in (-1, 0, 1) for day in (0, _SLOTS_A_DAY)]
+
+
+def stand_ins(seen: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each slot, itself if it was seen, and else the same hours of the other kind of day.
+
+    >>> stand_ins(np.arange(8))[[1, 9, UNTIMED]].tolist()
+    [1, 1, 16]
+    """
+    every = np.arange(UNTIMED)
+    return np.append(np.where(np.isin(every, seen), every, np.roll(every, _SLOTS_A_DAY)), UNTIMED)
 
 
 def covers_a_day(times: NDArray[np.float64]) -> bool:

@@ -80,6 +80,8 @@ class Excess:
     """What one session may multiply the wealth by, so that a handful cannot raise the signal."""
     by_topic: bool = True
     """Whether a topic that is worse in the baseline may be worse live."""
+    swings: bool = False
+    """Whether it may swing with the hour by as much as a change moves it, as a user's score may."""
     after_a_sound_call: bool = False
     """Whether it waits for a live call that is under the mark: what never was has not been lost."""
     weight: float = 1.0

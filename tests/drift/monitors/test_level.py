@@ -93,3 +93,23 @@ def test_false_alarms_keep_to_their_share(case):
     streams = [np.random.default_rng(seed) for seed in range(8)]
     found = [openings(SCORE, case.usual(r, 60), case.usual(r, 500), share=1_000) for r in streams]
     assert sum(map(len, found)) <= 4
+
+
+def by_the_hour(rng, shares):
+    """Sixty ratings an hour from a Monday's start, which pass as often as that hour's share."""
+    values = 1.0 * (rng.random(60 * len(shares)) < np.repeat(shares, 60))
+    return rated(SCORE, values, times=simulated.evenly(len(values), 60 * 24 * 30))
+
+
+def days_of_opening(ratings):
+    return [place // (60 * 24) for place in simulated.opened_by([], ratings)]
+
+
+def test_a_score_that_dips_every_night_is_a_ticket_only_on_the_first(rng):
+    day = [0.9] * 12 + [0.55] * 6 + [0.9] * 6
+    assert days_of_opening(by_the_hour(rng, day * 7 + [0.5] * 6)) == [0, 7]
+
+
+def test_a_fault_of_the_first_night_is_not_usual_once_that_hour_has_been_calm(rng):
+    faulty, sound = [0.9] * 12 + [0.4] * 6 + [0.9] * 6, [0.9] * 24
+    assert days_of_opening(by_the_hour(rng, faulty + sound + faulty)) == [0, 2]
