@@ -5,8 +5,8 @@ from fractions import Fraction
 
 from oodguard._scoring.checks.arithmetic.notation import plain
 from oodguard._scoring.checks.arithmetic.tokens import NUMBER, Token, tokenize
-from oodguard._scoring.checks.arithmetic.units import UNNAMED_CONVERSIONS, conversions
 from oodguard._scoring.text.answers import LEAD_IN, same_answer
+from oodguard._scoring.text.units import UNNAMED_CONVERSIONS, conversions
 from oodguard._trace.records import Trace
 
 # In characters: the last two sentences, and an answer that is a value and not prose.

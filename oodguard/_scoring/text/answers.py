@@ -1,14 +1,18 @@
-"""Whether two answers say the same, compared as what they are: numbers, choices, JSON or text."""
+"""Whether two answers say the same, compared as what they are: numbers, dates, JSON or text."""
 
 import ast
 import json
 import math
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from fractions import Fraction
 from typing import Any
 
+import dateutil.parser
+
+from oodguard._scoring.text.units import UNITS
 from oodguard._scoring.text.words import NO_WORD_BEFORE, word_count
 
 _LONGEST_PARSED = 100_000
@@ -46,6 +50,14 @@ _QUALIFIER = re.compile(
     re.VERBOSE,
 )
 _CURRENCY = re.compile("[$€£¥]")
+# Not 03/04/2026, which is March in some countries and April in others.
+_DATE = re.compile(
+    r"\d{4}[-/]\d\d?[-/]\d\d?"
+    r"|(?:[a-z]{3,6}day, )?(?:DAY (?:of )?MONTH|MONTH DAY),? \d{4}".replace(
+        "DAY", r"\d\d?(?:st|nd|rd|th)?"
+    ).replace("MONTH", r"(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"),
+    re.IGNORECASE,
+)
 _CHOICE = re.compile(r"(?:option |choice )?(?:\(([a-z])\)|([a-z])(?:$|[).:] |\)$))")
 _YES_OR_NO = re.compile(
     r"(yes|true|no|false)(?:$|[,.!;:] |(?=(?: or | and |/)(?:yes|true|no|false)$))"
@@ -77,7 +89,7 @@ def same_answer(first: str, second: str) -> bool | None:
         return True
     if not first or not second:
         return False
-    for compare in (_as_data, _as_numbers, _as_choices):
+    for compare in (_as_data, _as_dates, _as_numbers, _as_choices):
         if (same := compare(first, second)) is not None:
             return same
     return _as_text(first, second)
@@ -139,6 +151,18 @@ def _same_data(one: Any, other: Any) -> bool:
     return bool(one == other)
 
 
+def _as_dates(first: str, second: str) -> bool | None:
+    one, other = _date(first), _date(second)
+    return one == other if one and other else None
+
+
+def _date(text: str) -> date | None:
+    try:
+        return dateutil.parser.parse(text).date() if _DATE.fullmatch(text) else None
+    except ValueError:
+        return None
+
+
 @dataclass(frozen=True, slots=True)
 class _Number:
     value: Fraction
@@ -152,9 +176,10 @@ class _Number:
 
 def _as_numbers(first: str, second: str) -> bool | None:
     one, other = _only_number(first), _only_number(second)
-    # Two sentences may differ in more than their number, and two units may be convertible.
-    if not one or not other or (one.words and other.words and one.words != other.words):
+    if not one or not other:
         return None
+    if one.words and other.words and one.words != other.words:
+        return _in_two_units(one, other)
     if one.currency and other.currency and one.currency != other.currency:
         return False
     if one.percent != other.percent:
@@ -162,6 +187,18 @@ def _as_numbers(first: str, second: str) -> bool | None:
         if share.value == plain.value * 100:
             return True
     return one.value == other.value or _rounds(one, other) or _rounds(other, one)
+
+
+def _in_two_units(one: _Number, other: _Number) -> bool | None:
+    """None where other words differ: two sentences may differ in more than their number."""
+    ours, theirs = (UNITS.get(" ".join(a.words - b.words)) for a, b in ((one, other), (other, one)))
+    if not ours or not theirs:
+        return None
+    if ours.dimension != theirs.dimension:  # 1 year may be 365 days, but is never 1 day.
+        return False if one.value == other.value else None
+    converted = replace(other, value=other.value * theirs.size / ours.size, decimals=None)
+    back = replace(one, value=one.value * ours.size / theirs.size, decimals=None)
+    return one.value == converted.value or _rounds(one, converted) or _rounds(other, back)
 
 
 def _only_number(text: str) -> _Number | None:

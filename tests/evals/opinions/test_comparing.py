@@ -118,7 +118,10 @@ def test_answers_are_compared_as_their_type_demands(
         (calls("sun"), calls("sun", "rain"), 0.5),
         ('{"tags": ["a", "b"]}', '{"tags": ["b", "a"]}', 0.5),
         ("SELECT name FROM users WHERE age > 30", "SELECT name FROM users WHERE age < 30", 0.5),
-        ("90 minutes", "1.5 hours", 0.5),
+        ("90 minutes", "1.5 hours", 0),
+        ("5 kg", "5 g", 1),
+        ("1 year", "365 days", 0.5),
+        ("2026-03-04", "4 March 2026", 0),
     ],
 )
 def test_what_cannot_be_told_is_no_disagreement(answer, opinion, disagreement):

@@ -15,7 +15,7 @@ from oodguard._scoring.checks.arithmetic.evaluation import (
 )
 from oodguard._scoring.checks.arithmetic.steps import Step
 from oodguard._scoring.checks.arithmetic.tokens import NUMBER, Number, Token
-from oodguard._scoring.checks.arithmetic.units import UNNAMED_CONVERSIONS, conversions
+from oodguard._scoring.text.units import UNNAMED_CONVERSIONS, conversions
 
 # A result that is called approximate may be rounded to a figure or two.
 _ROUGH = Fraction(1, 10)

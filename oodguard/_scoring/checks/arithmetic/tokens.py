@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import lru_cache
 
-from oodguard._scoring.checks.arithmetic.units import UNITS, Unit
+from oodguard._scoring.text.units import UNITS, Unit
 
 Number = int | Fraction
 

@@ -1,4 +1,4 @@
-"""Units that a step may convert between without saying so."""
+"""Units, between which a step or an answer may convert without saying so."""
 
 from fractions import Fraction
 from functools import cache
