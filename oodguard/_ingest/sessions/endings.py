@@ -115,7 +115,7 @@ def _reply(text: str, calls: Sequence[Mapping[str, Any]]) -> str:
     """What stays the same when a reply is sent back: not its reasoning, nor its JSON's spacing."""
     if calls:
         return json.dumps([(c.get("name"), _parsed(c)) for c in calls], sort_keys=True)
-    reasoning, answer = split_reply(text)
+    reasoning, answer = split_reply(text) if text else (None, "")
     # Inside the markup, the answer may itself be working that ends in a verdict.
     return answer if reasoning is None else split_reply(answer)[1]
 
