@@ -6,6 +6,7 @@ from functools import lru_cache
 from oodguard._scoring.checks.declining import DECLINES, HAS_NO_ANSWER, TURNS
 from oodguard._scoring.checks.endings import ending
 from oodguard._scoring.text.words import estimated_tokens, sentences, word_count
+from oodguard._trace.memo import holds_users_text
 from oodguard._trace.records import Trace
 
 DECLINED = "the model declined to answer"
@@ -31,6 +32,7 @@ def refusal(trace: Trace) -> str | None:
     return _in_the_words(trace.answer)
 
 
+@holds_users_text
 @lru_cache(maxsize=256)  # Measures ask this of a batch before the checks do.
 def _in_the_words(answer: str) -> str | None:
     said = _own_words(answer)

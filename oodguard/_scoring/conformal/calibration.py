@@ -72,7 +72,8 @@ class Tail:
 
     def score(self, value: float) -> float:
         """-log10 of the p-value as far as the usual values go, and still rising after them."""
-        return self._doublings(max(value - self.values[-1], 0.0)) - math.log10(self.p_value(value))
+        beyond = self._doublings(value - self.values[-1]) if value > self.values[-1] else 0.0
+        return beyond - math.log10(self.p_value(value))
 
     def _doublings(self, excess: float) -> float:
         return 2 * math.log2(1 + excess / (2 * self.decade))

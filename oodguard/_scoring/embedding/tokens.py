@@ -7,6 +7,8 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from oodguard._trace.memo import holds_users_text
+
 # No more than this many characters are tokenized for each token that the model can read.
 _CHARACTERS_PER_TOKEN = 32
 # With this many words and none longer, the ids of recent words take some megabytes.
@@ -47,7 +49,7 @@ class TokenReader:
         self._prefix = prefix
         self._marks = self._encode("")
         self._by_word = len(self._marks) == 2 and _reads_words_apart(plain)
-        self._recall = lru_cache(_REMEMBERED_WORDS)(self._of_word)
+        self._recall = holds_users_text(lru_cache(_REMEMBERED_WORDS)(self._of_word))
 
     def read(self, text: str) -> list[int]:
         text = self._prefix + readable(text, self._max_tokens)

@@ -9,6 +9,7 @@ from functools import lru_cache
 from oodguard._scoring.text.stems import stems
 from oodguard._scoring.text.words import UNSPACED, both_ends
 from oodguard._trace.history import History, is_step
+from oodguard._trace.memo import holds_users_text
 
 # In characters. A longer turn says enough to be judged alone.
 _LONGEST = 160
@@ -89,6 +90,7 @@ def leans_on(turn: str, earlier: list[str]) -> bool:
     return len(new) <= _MOST_NEW_WORDS
 
 
+@holds_users_text
 @lru_cache(maxsize=256)  # A turn comes again with each later call of its session.
 def _subject(turn: str) -> frozenset[str]:
     return frozenset(stems(_TALK.sub(" ", _POINTS_BACK.sub(" ", turn))))

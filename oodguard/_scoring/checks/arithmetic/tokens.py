@@ -6,6 +6,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from oodguard._scoring.text.units import UNITS, Unit
+from oodguard._trace.memo import holds_users_text
 
 Number = int | Fraction
 
@@ -230,6 +231,7 @@ def _word(written: str, last: Token, joined: bool, following: str) -> Token:
     return Token(GRAMMAR if word in _GRAMMAR else WORD, word)
 
 
+@holds_users_text
 @lru_cache(maxsize=4096)
 def _is_algebra(written: str) -> bool:
     if _OPERATIVE_IDEOGRAPH.search(written):
