@@ -74,13 +74,14 @@ def _apps(status: Status) -> str:
             _state(app),
             number(app.last_day["received"]),
             _flagged(app),
+            toned(share(app.scored_share), "plain" if app.scored_share in (1, None) else "warning"),
             number(app.backlog.waiting),
             ago(app.last_received),
         )
         for app in sorted(status.apps, key=urgency)
     )
-    columns = ["App", "~State", ">Traces, 24 h", ">Flagged, 24 h", ">Unscored", ">Last received"]
-    return table(columns, rows)
+    day = [">Traces, 24 h", ">Flagged, 24 h"]
+    return table(["App", "~State", *day, ">Scored now", ">Unscored", ">Last received"], rows)
 
 
 def _state(app: AppStatus) -> str:

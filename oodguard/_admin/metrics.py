@@ -11,6 +11,7 @@ from oodguard._admin.blind_spots.survey import blind_spots
 from oodguard._admin.store import responses
 from oodguard._core.store import apps, heartbeats
 from oodguard._core.workspace import Workspace
+from oodguard._ingest.overload import scored_share
 from oodguard._ingest.store import drops, pending, rejected, totals, traces
 from oodguard._scoring.store import baselines
 from oodguard._trace.records import Period
@@ -24,6 +25,7 @@ class AppMeasures:
     name: str
     totals: Counter[str]
     backlog: pending.Backlog
+    scored_share: float | None
     rejected: int
     last_received: datetime | None
     baseline: baselines.BaselineInfo | None
@@ -67,6 +69,7 @@ def _measure_app(connection: Connection, app: str, bad_rows: int) -> AppMeasures
         name=app,
         totals=totals.summed(connection, app, Period()),
         backlog=pending.backlog(connection, app),
+        scored_share=scored_share(connection, app, datetime.now(UTC)),
         rejected=bad_rows,
         last_received=traces.last_received(connection, app),
         baseline=baselines.find(connection, app),

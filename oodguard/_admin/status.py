@@ -1,7 +1,7 @@
 """The state of each app at a glance."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection
@@ -14,6 +14,7 @@ from oodguard._core.store import apps, heartbeats
 from oodguard._core.workspace import Workspace
 from oodguard._incidents.incident import Incident
 from oodguard._incidents.store import incidents, outbox
+from oodguard._ingest.overload import scored_share
 from oodguard._ingest.store import drops, pending, totals, traces
 from oodguard._scoring.store import baselines
 from oodguard._scoring.warm_up import warm_up_of
@@ -37,10 +38,12 @@ class AppStatus:
     last_day: Counter[str] = field(default_factory=Counter)
     last_received: datetime | None = None
     backlog: pending.Backlog = field(default_factory=pending.Backlog)
+    scored_share: float | None = None
+    """Of its latest live traffic."""
     set_aside: list[tuple[str, str]] = field(default_factory=list)
     """The newest few, as id and reason."""
     dropped: dict[str, int] = field(default_factory=dict)
-    """Calls that the SDK could not keep or could not check, by reason."""
+    """Calls that could not be kept or could not be checked, by reason."""
 
     @property
     def state(self) -> str:
@@ -81,11 +84,14 @@ def status(workspace: Workspace, app: str | None = None) -> Status:
             require_app(connection, app)
         seen = worker_seen(beats := heartbeats.every(connection))
         undelivered = outbox.undelivered(connection, now - _RECENT)
+        dropped = drops.summed(connection, Period())
     found = []
     for name in [app] if app else names:
         try:
             with workspace.database.read() as connection:
-                found.append(_of_app(workspace, connection, name, spots, now))
+                one = _of_app(workspace, connection, name, spots, now)
+            own = {reason: count for (of, reason), count in dropped.items() if of == name}
+            found.append(replace(one, dropped=own))
         except DamagedError as error:
             damage = BlindSpot("damage", "page", str(error))
             spots += [damage] if damage not in spots else []
@@ -112,7 +118,6 @@ def _of_app(
         stage = "stuck in its warm-up"
     else:
         stage = f"warming up, {warm_up.collected:,} of {warm_up.needed:,}"
-    dropped = drops.summed(connection, Period())
     return AppStatus(
         app=app,
         stage=stage,
@@ -123,8 +128,8 @@ def _of_app(
         last_day=totals.summed(connection, app, Period(now - _RECENT)),
         last_received=traces.last_received(connection, app),
         backlog=pending.backlog(connection, app),
+        scored_share=scored_share(connection, app, now),
         set_aside=pending.set_aside_reasons(connection, app, limit=3),
-        dropped={reason: count for (name, reason), count in dropped.items() if name == app},
     )
 
 

@@ -9,6 +9,7 @@ from oodguard._admin.store import erasure, expiry
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._drift.store import monitor_states
+from oodguard._ingest.drops import record_expiry
 from oodguard._ingest.store import positions, traces
 from oodguard._scoring.baselines import load_baseline
 from oodguard._scoring.store import assessments
@@ -73,5 +74,7 @@ def _drop_unscored(workspace: Workspace, app: str, given_up: datetime) -> int:
     if keys:
         with workspace.database.write() as connection:
             erasure.lock(connection, app)
-            traces.delete(connection, expiry.unscored(connection, app, given_up))
+            keys = expiry.unscored(connection, app, given_up)
+            record_expiry(connection, app, keys)
+            traces.delete(connection, keys)
     return len(keys)

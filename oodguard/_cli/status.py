@@ -14,7 +14,7 @@ from rich.text import Text
 
 from oodguard._cli.options import AnyApp, Json, open_workspace
 from oodguard._cli.output import one_line, out, print_json, when
-from oodguard._core.formatting import counted
+from oodguard._core.formatting import counted, number
 
 if TYPE_CHECKING:
     from oodguard._admin.status import AppStatus, Status
@@ -57,7 +57,7 @@ def _print_status(found: Status) -> None:
 
 
 def _lines(app: AppStatus) -> Iterator[tuple[str, str]]:
-    from oodguard._ingest.drops import UNREAD, is_lost
+    from oodguard._ingest.drops import EXPIRED, UNREAD, is_lost
 
     for incident in app.incidents:
         heading = f"{incident.severity.upper()} {incident.id}"
@@ -68,9 +68,13 @@ def _lines(app: AppStatus) -> Iterator[tuple[str, str]]:
     yield "Last 24 h", _traffic(app.last_day)
     yield "In all", _traffic(app.ever)
     yield "Last trace", when(app.last_received)
+    if app.baseline and app.scored_share is not None:
+        share = f"{number(app.scored_share, 'share')} of the latest live traces"
+        is_sample = app.backlog.deferred and app.scored_share < 1
+        yield "Scored", share + (", as a random sample of sessions" if is_sample else "")
     if app.backlog.waiting:
         waiting = f"{app.backlog.waiting:,} to be scored, since {when(app.backlog.oldest)}"
-        behind = app.backlog.backfill if app.baseline else 0
+        behind = app.backlog.deferred + app.backlog.backfill if app.baseline else 0
         yield "Waiting", waiting + (f"; {behind:,} of them follow live traffic" if behind else "")
     if app.backlog.set_aside:
         yield (
@@ -80,7 +84,8 @@ def _lines(app: AppStatus) -> Iterator[tuple[str, str]]:
         yield from (("", one_line(f"{trace}: {reason}", 200)) for trace, reason in app.set_aside)
     for reason, count in app.dropped.items():
         label = "Dropped" if is_lost(reason) else "Unread" if reason == UNREAD else "Unchecked"
-        yield label, f"{counted(count, 'call')}, by the SDK: {one_line(reason)}"
+        by = "retention" if reason == EXPIRED else "the SDK"
+        yield label, f"{counted(count, 'call')}, by {by}: {one_line(reason)}"
 
 
 def _traffic(counts: Counter[str]) -> str:
@@ -109,6 +114,8 @@ def _describe(found: Status) -> dict[str, Any]:
                 "last_day": _counts(app.last_day),
                 "last_received": app.last_received,
                 "waiting": app.backlog.waiting,
+                "deferred": app.backlog.deferred,
+                "scored_share": app.scored_share,
                 "set_aside": app.backlog.set_aside,
                 "dropped": app.dropped,
             }

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import numpy as np
 from sqlalchemy import Connection
 
+from oodguard._core.formatting import number
 from oodguard._core.periods import span_in_words
 from oodguard._core.store.apps import App
 from oodguard._core.workspace import Workspace
@@ -16,6 +17,7 @@ from oodguard._drift.store import monitor_states
 from oodguard._incidents.incident import NEXT_STEPS, Evidence, Incident, Kind
 from oodguard._incidents.incidents import record
 from oodguard._incidents.store import incidents
+from oodguard._ingest.overload import scored_share
 from oodguard._ingest.store import pending, totals, traces
 from oodguard._scoring.baselines import active_baseline
 from oodguard._trace.records import Period
@@ -30,7 +32,7 @@ def check_liveness(workspace: Workspace, app: App, now: datetime) -> int:
         progress = monitor_states.progress(connection, app.name)
         unresolved = incidents.unresolved(connection, app.name)
         last = traces.last_received(connection, app.name)
-        oldest = pending.live_since(connection, app.name)  # A backfill delays no page.
+        oldest = pending.since(connection, app.name, ["live", "deferred"])  # Not of a backfill.
     limits, by_kind = workspace.settings.monitors, {each.kind: each for each in unresolved}
     waited = (now - oldest) / timedelta(minutes=limits.backlog_minutes) if oldest else 0
 
@@ -79,9 +81,11 @@ def _no_data(workspace: Workspace, app: str, last: datetime, now: datetime) -> l
 
 def _backlog(workspace: Workspace, app: str, oldest: datetime, now: datetime) -> Incident:
     with workspace.database.read() as connection:
-        queue = pending.backlog(connection, app)
+        queue, share = pending.backlog(connection, app), scored_share(connection, app, now)
     waiting = queue.waiting - queue.backfill
     size = f"{waiting:,} live traces wait, the oldest for {span_in_words(now - oldest)}"
+    if share is not None:
+        size += f"; {number(share, 'share')} of the latest are scored"
     return _incident(app, "backlog", oldest, now, size)
 
 

@@ -19,7 +19,7 @@ from oodguard._drift.episodes.episodes import family
 from oodguard._drift.episodes.tracker import Tracker
 from oodguard._drift.liveness import check_liveness
 from oodguard._drift.monitors.base import State
-from oodguard._drift.reading_order import Cursor
+from oodguard._drift.reading_order import Cursor, Split
 from oodguard._drift.reconciling import TRACKS, Reconciler, fresh_tracks, set_expiry
 from oodguard._drift.store import monitor_states
 from oodguard._drift.store.monitor_states import Progress
@@ -122,6 +122,7 @@ def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
         clock: float | None = progress.arrivals.get("clock", progress.arrivals.get("last"))
         cursor = Cursor.of(progress)
         batch = cursor.take(connection, app, progress.arrivals, _BATCH, now)
+        split = Split.of(connection, app, batch, lately="clock" in state.get("deferred", ()))
         newest = traces.newest_time(connection, app.name, Period(until=now))
     scored = stream.at([each.position for each in batch])
     baseline = load_baseline(workspace, app.name, _version(scored, progress, app))
@@ -133,7 +134,7 @@ def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
         state, accepted = _restart(workspace, baseline, state, progress, unresolved)
     _dismiss_resolved(tracker, state, unresolved)
     evidence = _evidence(workspace, baseline, scored)
-    step = Step(tracker, state, stream, evidence, newest, cursor.stretch_end is None)
+    step = Step(tracker, state, stream, evidence, newest, cursor.stretch_end is None, split)
     news, clock = step.read(batch, clock, unresolved)
 
     with workspace.database.write() as connection:

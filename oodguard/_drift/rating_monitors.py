@@ -50,7 +50,9 @@ def monitor_ratings(workspace: Workspace, calls: Tracker, now: datetime) -> int:
     for number in [number for number, key in ids.items() if key not in still_open]:
         del ids[number]  # Someone has resolved it.
         tracker.dismiss(number)
-    news = tracker.advance(ratings.of_the_traffic(rows), stream, stream.calls_between)
+    # Deferred traces would play a change again, or end one with calls from before it.
+    rated = ratings.of_the_traffic([row for row in rows if not row.deferred])
+    news = tracker.advance(rated, stream, stream.calls_between)
 
     with workspace.database.write() as connection:
         if not monitor_states.claim(connection, app, progress.revision):

@@ -2,8 +2,10 @@
 
 Live ones are read at once. Late ones, from a file or from a spool after an outage, may come in any
 order: they are passed over until their stretch has been scored, and then read in order of time.
+Deferred ones, which a sample of live traffic left out, are scored in order and read at once.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -14,7 +16,7 @@ from oodguard._core.store.apps import App
 from oodguard._drift.monitors.arrivals import LATE_AFTER, note_arrivals
 from oodguard._drift.store import monitor_states
 from oodguard._drift.store.monitor_states import Arrival, Progress
-from oodguard._ingest.store import pending
+from oodguard._ingest.store import deferred, pending
 
 # A source that is always late never finishes its stretch, and must still page.
 _LONGEST_WAIT = timedelta(minutes=10)
@@ -69,7 +71,9 @@ class Cursor:
         if len(live) > most:
             live = live[:most]
             found = [each for each in found if each.position <= live[-1].position]
-        note_arrivals(arrivals, ((a.time.timestamp(), a.received.timestamp()) for a in found))
+        times = ((each.time.timestamp(), each.received.timestamp()) for each in found)
+        sampled = any(map(is_deferred, found)) or _deferred_wait(connection, app)
+        note_arrivals(arrivals, times, sampled=sampled)
         # Positions that the app has reached and no row holds are those of deleted traces.
         self.ahead = found[-1].position if found else max(self.ahead, app.position)
         if late := [each.position for each in found if is_late(each)]:
@@ -98,6 +102,49 @@ class Cursor:
             self.position = max(self.position, self.stretch_end)
             self.stretch_end, self.waiting_since = None, now.timestamp()
         return [*filter(is_late, found[:most])]
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """How a batch stands while an app's live traffic is read in two parts: sample and deferred."""
+
+    more_to_come: bool
+    missed_by_sample: Mapping[str, int]
+    """For a session of the batch that has calls in both, its earlier calls in the other part."""
+    missed_by_deferred: Mapping[str, int]
+
+    @classmethod
+    def of(
+        cls, connection: Connection, app: App, batch: Sequence[Arrival], *, lately: bool
+    ) -> Self | None:
+        """None if it is read whole. `lately` says that deferred traces have just been read."""
+        left_out = {each.key for each in batch if is_deferred(each)}
+        more = _deferred_wait(connection, app)
+        if not (more or left_out or lately):
+            return None
+        drawn = {each.key for each in batch} - left_out
+        sample, rest = (
+            [
+                (session, earlier)
+                for session, earlier in deferred.earlier_calls(connection, app.name, keys).items()
+                if not earlier.is_endless
+            ]
+            for keys in (drawn, left_out)
+        )
+        return cls(
+            more,
+            {session: earlier.deferred for session, earlier in sample},
+            {session: earlier.calls - earlier.deferred for session, earlier in rest},
+        )
+
+
+def _deferred_wait(connection: Connection, app: App) -> bool:
+    return pending.has_waiting(connection, app.name, ["deferred"])
+
+
+def is_deferred(arrival: Arrival) -> bool:
+    """A late trace is read with the other late ones, whichever of them were scored first."""
+    return arrival.deferred and not is_late(arrival)
 
 
 def is_late(arrival: Arrival) -> bool:

@@ -1,20 +1,22 @@
 """Keeps the stored incidents in step with what the monitors find.
 
-An app has two *tracks*, each with a state of the monitors. `main` reads its traffic as time goes
-forward, and `replay` what arrives from before the time that `main` has reached. Both may see one
-change, which must be one incident. An incident that `main` has no episode for might never see
-another call, so it has an *expiry*: it ends when enough of `main`'s traffic has not shown it.
+An app has three *tracks*, each with a state of the monitors. `main` reads its traffic as time goes
+forward, `replay` what arrives from before the time that `main` has reached, and `deferred` what a
+sample left out. All may see one change, which must be one incident. An incident that `main` has no
+episode for might never see another call, so it has an *expiry*: it ends when enough of `main`'s
+traffic has not shown it.
 """
 
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from sqlalchemy import Connection
 
 from oodguard._core.workspace import Workspace
+from oodguard._drift.episodes.episodes import family
 from oodguard._drift.episodes.tracker import OVER_AFTER, News
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.registry import entry_of
@@ -27,13 +29,15 @@ from oodguard._trace.records import Period
 
 log = logging.getLogger(__name__)
 
-Track = Literal["main", "replay"]
-TRACKS: tuple[Track, ...] = ("main", "replay")
+Track = Literal["main", "replay", "deferred"]
+TRACKS: tuple[Track, ...] = ("main", "replay", "deferred")
 
 # The monitors find most changes in fewer calls, and would have claimed the incident.
 _CALLS_TO_CLEAR = 500
 # It bounds the state. Far fewer incidents end within one that lasts.
 _MOST_ENDED = 50
+# Two parts of one stream place a change within seconds, or at the two sides of a skipped stretch.
+_SAME_TIME = timedelta(minutes=5)
 
 
 def fresh_tracks() -> State:
@@ -63,7 +67,9 @@ class Reconciler:
         claims, number = self.state[track]["incidents"], str(news.episode.number)
         goes_on = may_page and not news.episode.resolved_row
         if number not in claims:
-            if twin := self._twin(track, news, may_page):
+            if track == "deferred" and self._date_back(news):
+                return
+            if twin := track != "deferred" and self._twin(track, news, may_page):
                 self._widen(twin, news)
                 if self._may_claim(track, twin, news):
                     self._claim(track, number, twin.id)
@@ -79,7 +85,7 @@ class Reconciler:
                 new = replace(new, kind=old.kind, evidence=old.evidence)
             new = weigh(self.connection, new, self.usual, may_page=goes_on)
             record(self.workspace, self.connection, old, new, self.now, news.new_harm)
-            if track == "replay":
+            if track != "main":
                 set_expiry(self.state, new, news.last_shown.timestamp(), news.episode.signals)
         if news.episode.resolved_row and (key := claims.pop(number, None)):
             self.state["expiries"].pop(str(key), None)
@@ -99,6 +105,20 @@ class Reconciler:
                 del self.state["expiries"][key]
                 time = datetime.fromtimestamp(expiry["last_shown"], UTC)
                 self.end(int(key), time, None, "recovered")
+
+    def _date_back(self, news: News) -> bool:
+        """Whether an incident has told of it. Deferred traces may move its onset, and no more."""
+        found = news.incident
+        period = Period(found.onset - _SAME_TIME, news.last_shown + _SAME_TIME)
+        for each in incidents.during(self.connection, found.app, period):
+            as_grave = precedence(each.kind) <= precedence(found.kind)
+            if each.row and as_grave and family(each.kind) == family(found.kind):
+                known = incidents.find(self.connection, each.id, lock=True)
+                if known and found.onset < known.onset:
+                    earlier = replace(known, onset=found.onset, onset_row=found.onset_row)
+                    incidents.update(self.connection, earlier)
+                return True
+        return False
 
     def _twin(self, track: Track, news: News, may_page: bool) -> Incident | None:
         """The stored incident that is the same change. One that has ended cannot take a page."""
@@ -152,9 +172,9 @@ class Reconciler:
 
     def _claim(self, track: Track, number: str, key: int) -> None:
         self.state["expiries"].pop(str(key), None)
-        replayed = self.state["replay"]["incidents"]
-        for other in [other for other, claimed in replayed.items() if claimed == key]:
-            del replayed[other]
+        for claims in (self.state[name]["incidents"] for name in TRACKS if name != "main"):
+            for other in [other for other, claimed in claims.items() if claimed == key]:
+                del claims[other]
         self.state[track]["incidents"][number] = key
 
     def _unresolved(self, key: int) -> Incident | None:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import filterfalse
 
 from oodguard._core.scored import Scored
 from oodguard._drift.episodes.tracker import OVER_AFTER, News, Stream, Tracker
 from oodguard._drift.monitors.arrivals import LATE_AFTER
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.rhythm import DAY
-from oodguard._drift.reading_order import is_late
+from oodguard._drift.reading_order import Split, is_deferred, is_late
 from oodguard._drift.reconciling import Track
 from oodguard._drift.store.monitor_states import Arrival
 from oodguard._incidents.incident import Incident
@@ -31,11 +32,13 @@ class Step:
     newest: datetime | None
     """The time of the app's newest trace."""
     stretch_is_read: bool
+    split: Split | None
 
     def read(
         self, batch: Sequence[Arrival], clock: float | None, unresolved: Sequence[Incident]
     ) -> tuple[list[Told], float | None]:
         """`clock` is the time that `main` has reached, which is given back as it now stands."""
+        left_out, batch = [*filter(is_deferred, batch)], [*filterfalse(is_deferred, batch)]
         behind: list[Arrival] = []
         if not self.stretch_is_read and batch and not is_late(batch[-1]):
             clock = max(clock or 0, _seconds(batch[-1]))  # So that one track reads all the stretch.
@@ -48,6 +51,7 @@ class Step:
         ahead = batch[len(behind) :]
         self._move_replay(behind)
         told = self._read_on("main", ahead) + self._read_on("replay", behind)
+        told += self._read_deferred(left_out, clock)
         return told, max([*filter(None, [clock]), *map(_seconds, ahead)], default=None)
 
     def _move_replay(self, batch: Sequence[Arrival]) -> None:
@@ -70,8 +74,8 @@ class Step:
         track, engine = self.state[name], self.tracker.engine
         if not (batch or track.get("untold")):
             return []
-        places = [each.position for each in batch if each.position in self.evidence]
-        news = self.tracker.advance(track, {p: self.evidence[p] for p in places}, self.stream)
+        missed = self.split.missed_by_sample if self.split and name == "main" else None
+        news = self.tracker.advance(track, self._evidence_in(batch), self.stream, missed)
         still_open = engine.open_episodes(track)
         held = set(track.get("held", ()))
         if name == "replay" or any(map(is_late, batch)):
@@ -97,6 +101,28 @@ class Step:
             if track["untold"] or (episode.severity == "page" and not goes_on):
                 track["held"].append(episode.number)
         return told
+
+    def _read_deferred(self, batch: Sequence[Arrival], clock: float | None) -> list[Told]:
+        """It never pages: `main` reads all the newest calls by now, and sees what goes on."""
+        if not (split := self.split):
+            return []
+        track = self.state["deferred"]
+        reached = _seconds(batch[0]) if batch else clock or 0
+        if not track.get("untold") and reached - track.get("clock", reached) > LATE_AFTER:
+            track = self.state["deferred"] = {"incidents": {}}  # That overload is over.
+        if not (batch or track.get("untold")):
+            return []
+        evidence = self._evidence_in(batch)
+        news = self.tracker.advance(track, evidence, self.stream, split.missed_by_deferred)
+        news = [each for each in news if each.episode.resolved_row]
+        track |= {"untold": split.more_to_come} | ({"clock": _seconds(batch[-1])} if batch else {})
+        if not split.more_to_come:
+            still_open = self.tracker.engine.open_episodes(track)
+            news += [self.tracker.latest_news(track, each, self.stream) for each in still_open]
+        return [("deferred", each, False) for each in news]
+
+    def _evidence_in(self, batch: Sequence[Arrival]) -> dict[int, Scored]:
+        return {e.position: self.evidence[e.position] for e in batch if e.position in self.evidence}
 
     def _is_recent(self, news: News) -> bool:
         """In thin traffic, hours may pass with only a call or two that happen not to show it."""

@@ -132,7 +132,7 @@ NEXT_STEPS: Mapping[Kind, str] = {
     ),
     "backlog": (
         "Run `oodguard status` for a scoring error. If there is none, add a worker. Nothing is "
-        "lost, but other incidents will open late."
+        "lost, and a running worker watches a sample, but a rare fault will be found late."
     ),
     "model_swap": (
         "Ask the provider or your gateway which model version is serving, and pin or roll it "

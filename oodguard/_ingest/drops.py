@@ -1,17 +1,29 @@
-"""Recording what the SDK had to drop, so that a gap in the traffic is never silent."""
+"""Recording calls that were dropped or expired unscored, so that a gap is never silent."""
 
-from collections.abc import Iterable
+import uuid
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
 from oodguard._core.storable import storable_id
-from oodguard._ingest.store import drops
+from oodguard._ingest.store import drops, pending
 from oodguard._ingest.store.drops import Drops
 
-__all__ = ["MENDS", "UNREAD", "Drops", "is_lost", "known_reason", "record_drops"]
+__all__ = [
+    "EXPIRED",
+    "MENDS",
+    "UNREAD",
+    "Drops",
+    "is_lost",
+    "known_reason",
+    "record_drops",
+    "record_expiry",
+]
 
 UNREAD = "unread_reply"
+EXPIRED = "expired_unscored"
 MENDS = {
     "spool_full": "Keep a worker or the server running, or raise OODGUARD_SPOOL_MB.",
     "disk_error": "Free some space, or give the service an OODGUARD_HOME that it can write.",
@@ -22,6 +34,7 @@ MENDS = {
     "sdk_error": "The service's log has the exception. Please report it.",
     "refused": "Raise server.max_body_bytes or server.max_apps, or a proxy's size limit.",
     "unreadable": "A spool file was damaged; at its end the count is an estimate. Check the disk.",
+    EXPIRED: "They were due to be deleted before their turn. Add a worker, or sample the calls.",
     UNREAD: "Say where it is, with watch(reply=...). `oodguard doctor` names the function.",
     "unchecked_timeout": "Give the guard a longer deadline, or the server more CPU.",
     "unchecked_no_baseline": "Fit a baseline with `oodguard baseline fit FILE`.",
@@ -44,3 +57,9 @@ def is_lost(reason: str) -> bool:
 def record_drops(connection: Connection, reports: Iterable[Drops]) -> int:
     """Stores reports in the caller's transaction, and returns how many were new."""
     return drops.add(connection, [replace(each, id=storable_id(each.id)) for each in reports])
+
+
+def record_expiry(connection: Connection, app: str, keys: Collection[int]) -> None:
+    """Of the traces that are about to be deleted, counts those that still wait to be scored."""
+    if count := pending.count_among(connection, keys):
+        drops.add(connection, [Drops(uuid.uuid4().hex, app, EXPIRED, count, datetime.now(UTC))])

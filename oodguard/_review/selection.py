@@ -12,6 +12,7 @@ from oodguard._core.store import apps
 from oodguard._core.store.apps import App
 from oodguard._core.workspace import Workspace
 from oodguard._incidents.focus import new_traffic_after
+from oodguard._ingest.overload import scored_share
 from oodguard._ingest.store import pending, totals
 from oodguard._review.reviewing import baseline_behind
 from oodguard._review.rules.filters import Filter
@@ -162,12 +163,18 @@ def _allowance(
     expected = max(
         received(hour + _HOUR - _DAY, midnight), received(hour - _HOUR, hour) * hours_left
     )
+    backlog = pending.backlog(connection, app.name)
+    if backlog.deferred and (share := scored_share(connection, app.name, now) or 1) < 1:
+        # While the workers are behind, what they leave for later may not be scored today.
+        expected = share * (expected + backlog.waiting - backlog.deferred - backlog.backfill)
+    else:
+        expected += backlog.waiting
     chosen = workspace.settings.review
     return allowance(
         chosen.daily_budget,
         chosen.sample_share,
         arrived=app.position - day.start,
-        expected=expected + pending.backlog(connection, app.name).waiting,
+        expected=expected,
     )
 
 

@@ -1,18 +1,25 @@
 """Assessing traces: on request, and from the queue of stored ones."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
+from oodguard._core.collector import collector_paused
+from oodguard._core.copying import copy_with
 from oodguard._core.scored import RiskPredictor, Scored, with_risk
 from oodguard._core.storable import storable_text
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.intake import prepare
+from oodguard._ingest.overload import claim_sample
 from oodguard._ingest.store import pending, totals, traces
 from oodguard._scoring.baselines import StoredBaseline, active_baseline, embedder_for
 from oodguard._scoring.conformal.archive import MEASUREMENT
+from oodguard._scoring.pace import Pace
 from oodguard._scoring.store import assessments, baselines, ratings
 from oodguard._scoring.text.words import word_count
 from oodguard._trace.errors import DamagedError, OodguardError
@@ -26,6 +33,8 @@ ABANDONED_AFTER = timedelta(seconds=30)
 # A trace claimed this often may be what kills the worker: it is scored alone, then given up.
 _SUSPECT_CLAIMS = 4
 _MOST_CLAIMS = 8
+# What so many turns would score is not worth sampling: it takes less than any patience.
+_SPARED_TURNS = 3
 
 
 def assess(
@@ -63,7 +72,7 @@ def risk_model_for(workspace: Workspace, app: str, version: int) -> RiskPredicto
 
 def stamped(results: Sequence[Scored], version: int, model: RiskPredictor | None) -> list[Scored]:
     """With the version of the baseline that scored them, and their risk if it is known."""
-    results = [replace(s, assessment=replace(s.assessment, baseline=version)) for s in results]
+    results = [copy_with(s, assessment=copy_with(s.assessment, baseline=version)) for s in results]
     return [replace(s, assessment=with_risk(model, s)) for s in results] if model else results
 
 
@@ -81,53 +90,80 @@ def score_pending(
 
 
 def score_in_turn(
-    workspace: Workspace, app: str | None = None, abandoned_after: timedelta = ABANDONED_AFTER
+    workspace: Workspace,
+    app: str | None = None,
+    abandoned_after: timedelta = ABANDONED_AFTER,
+    paces: defaultdict[str, Pace] | None = None,
 ) -> int:
-    """A batch of each app's live traffic, and of each backfill if live traffic is keeping up.
+    """A batch of each app's live traffic, and of all else that waits if that is keeping up.
 
-    So a live trace waits for one batch of a backfill at most, and no app starves another.
+    So a live trace waits for one other batch at most, and no app starves another. A worker that
+    keeps `paces` bounds its batches in time, and takes a sample first when it is behind.
     """
-    with workspace.database.read() as connection:
-        ready = [app] if app else [each.name for each in apps.every(connection) if each.baseline]
     problems: dict[str, Exception] = {}
 
-    def batches(priority: pending.Priority) -> Iterator[int]:
-        for name in ready:
+    def batches(priority: pending.Priority) -> Iterator[tuple[str, int]]:
+        with workspace.database.read() as connection:
+            found = pending.apps_waiting(connection, priority)
+        due = [each.name for each in found if (each.name == app if app else each.baseline)]
+        for name in (each for each in due if each not in problems):
+            pace = None if paces is None else paces[name]
             try:
-                with workspace.database.read() as connection:
-                    due = name not in problems and pending.has_waiting(connection, name, [priority])
-                if due:
-                    yield score_batch(workspace, name, abandoned_after, [priority])
+                yield (
+                    name,
+                    score_batch(workspace, name, abandoned_after, [priority], pace, len(due)),
+                )
             except Exception as error:  # One app's trouble must not leave the others unscored.
                 problems[name] = error
 
-    done, backfills = 0, batches("backfill")
+    done, others = 0, chain(batches("deferred"), batches("backfill"))
     while True:
-        live = list(batches("live"))
-        done += sum(live)
-        behind = any(count >= workspace.settings.worker.batch_size for count in live)
-        if behind or (count := next(backfills, None)) is None:
+        began, live = datetime.now(UTC), dict(batches("live"))
+        done += sum(live.values())
+        if _is_behind(workspace, live, began, abandoned_after) or not (other := next(others, None)):
             break
-        done += count
+        done += other[1]
     if problems and not done:
         raise next(iter(problems.values()))
     return done
 
 
+def _is_behind(
+    workspace: Workspace, scored: Collection[str], began: datetime, abandoned_after: timedelta
+) -> bool:
+    """Whether the batches of these apps left out live traces that had come before them."""
+    if not scored:
+        return False
+    with workspace.database.read() as connection:
+        left = (pending.since(connection, app, ["live"], began - abandoned_after) for app in scored)
+        return any(received < began for received in filter(None, left))
+
+
+@collector_paused()
 def score_batch(
     workspace: Workspace,
     app: str,
     abandoned_after: timedelta = ABANDONED_AFTER,
     priorities: Sequence[pending.Priority] = pending.PRIORITIES,
+    pace: Pace | None = None,
+    in_round: int = 1,
 ) -> int:
-    """Claims, scores and stores one batch. Returns how many traces it claimed."""
+    """Claims, scores and stores one batch. Returns how many traces it claimed.
+
+    `in_round` is how many apps take turns.
+    """
     baseline = active_baseline(workspace, app)
     embedder_for(workspace, baseline)  # A missing or wrong model must not count against a trace.
     # The screen leaves the model few prompts, too few in a usual batch to sort well by length.
     size = workspace.settings.worker.batch_size * (2 if baseline.fitted.screen else 1)
-    now = datetime.now(UTC)
+    room = pace.room(in_round) if pace else size
     with workspace.database.write() as connection:
-        claims = pending.claim(connection, app, size, now, now - abandoned_after, priorities)
+        size, now = min(size, room), datetime.now(UTC)
+        abandoned = now - abandoned_after
+        if pace and pace.seconds and "live" in priorities:
+            claims = claim_sample(connection, app, size, _SPARED_TURNS * room, now, abandoned)
+        else:
+            claims = pending.claim(connection, app, size, now, abandoned, priorities)
         if len(claims) > 1 and max(claims.values()) >= _SUSPECT_CLAIMS:
             suspect = max(claims, key=claims.__getitem__)
             pending.release(connection, claims.keys() - {suspect})
@@ -141,7 +177,10 @@ def score_batch(
         return 1
     try:
         model = risk_model_for(workspace, app, baseline.version)
+        began = time.monotonic()
         results = _assess_each(workspace, baseline, list(claims))
+        if pace:
+            pace.note(len(claims), time.monotonic() - began)
         scored = stamped([*results.values()], baseline.version, model)
         store_scored(workspace, baseline, dict(zip(results, scored, strict=True)), model)
     except (OodguardError, KeyboardInterrupt):

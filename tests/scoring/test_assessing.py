@@ -147,8 +147,9 @@ def test_a_backfill_that_the_first_release_queued_waits_behind_live_traffic(
 
     def from_the_first_schema(config, revision):
         connection = config.attributes["connection"]
-        connection.exec_driver_sql("DROP INDEX ix_pending_app_backfill_trace")
-        connection.exec_driver_sql("ALTER TABLE pending DROP COLUMN backfill")
+        connection.exec_driver_sql("DROP INDEX ix_pending_app_priority_trace")
+        connection.exec_driver_sql("DROP TABLE deferred")
+        connection.exec_driver_sql("ALTER TABLE pending DROP COLUMN priority")
         command.stamp(config, "0001")
         upgrade(config, "0002")
 
@@ -175,7 +176,7 @@ def test_finding_live_traces_takes_as_many_steps_behind_a_long_backfill(workspac
         steps, now = [], datetime.now(UTC)
         with workspace.database.write() as connection:
             connection.connection.set_progress_handler(lambda: steps.append(1), 1)
-            assert pending.live_since(connection, app)
+            assert pending.since(connection, app, ["live"])
             assert len(pending.claim(connection, app, 256, now, now)) == 3
             connection.connection.set_progress_handler(None, 1)
         return len(steps)

@@ -10,7 +10,7 @@ from oodguard._admin.blind_spots import storage
 from oodguard._admin.blind_spots.judges import unread_judgements
 from oodguard._admin.blind_spots.spots import BlindSpot
 from oodguard._core.apps import app_flag
-from oodguard._core.formatting import counted
+from oodguard._core.formatting import counted, number
 from oodguard._core.periods import ago, span_in_words
 from oodguard._core.settings.settings import FILE_NAME
 from oodguard._core.store import apps, heartbeats
@@ -20,6 +20,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._evals.targets.target import shown
 from oodguard._evals.targets.turns import duties, pause_of
 from oodguard._ingest.drops import MENDS, UNREAD, is_lost, known_reason
+from oodguard._ingest.overload import scored_share
 from oodguard._ingest.store import drops, pending
 from oodguard._scoring.store import baselines
 from oodguard._scoring.warm_up import warm_up_of
@@ -163,8 +164,17 @@ def _scoring(
             "If a worker is running, give it more CPU, add another, or sample the calls.",
             name,
         )
-    if queue.backfill:
-        message = f"App '{name}' has {counted(queue.backfill, 'older trace')} still to be scored."
+    elif queue.deferred and (share := scored_share(connection, name, now) or 0) < 1:
+        yield BlindSpot(
+            "backlog",
+            "ticket",
+            f"Only {number(share, 'share')} of the latest live traces of app '{name}' are scored, "
+            "as a random sample of sessions, so a rare fault is found late.",
+            "The rest follow when there is time. If this lasts, add a worker.",
+            name,
+        )
+    if older := queue.deferred + queue.backfill:
+        message = f"App '{name}' has {counted(older, 'older trace')} still to be scored."
         yield BlindSpot("backlog", "note", message, "They follow live traffic.", name)
     if queue.set_aside:
         every_one = pending.set_aside_among_newest(connection, name, _NEWEST) == _NEWEST

@@ -56,12 +56,12 @@ class MonitorEngine:
         )
         return replace(calls, turns=turns)
 
-    def read(self, state: State, calls: Observations) -> list[Change]:
-        """The second half, for calls that have their turns."""
+    def read(self, state: State, calls: Observations, share: float = 1) -> list[Change]:
+        """The second half, for calls that have their turns. It spends a `share` of the budget."""
         paces = calls_a_month(state.setdefault("pace", {}), calls.times)
         if not (counted := calls.turns != REPEAT).any():
             return []
-        units, rarity = calls[counted], np.log(paces[counted] / self._budget)
+        units, rarity = calls[counted], np.log(paces[counted] / (share * self._budget))
         state["replies"] = state.get("replies", 0) + int((~units.failed).sum())
         cohorts, changes = _cohorts(state, units), []
         while len(units):

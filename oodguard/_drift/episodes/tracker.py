@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Protocol
 
+import numpy as np
+
 from oodguard._core.scored import Scored
 from oodguard._drift.episodes.describe import describe
 from oodguard._drift.episodes.engine import MonitorEngine
@@ -18,6 +20,7 @@ from oodguard._drift.monitors.base import SignalChange, State
 from oodguard._drift.monitors.observations import Observations
 from oodguard._drift.monitors.observer import Observer
 from oodguard._drift.monitors.registry import entry_of, symptom_of
+from oodguard._drift.monitors.turns import REPEAT
 from oodguard._incidents.incident import Incident
 from oodguard._scoring.conformal.baseline import FittedBaseline
 
@@ -29,6 +32,10 @@ REMEMBERED = _MOST_DESCRIBED + _LEAD_IN
 """How many traces before the batch being read a stream may be asked for."""
 OVER_AFTER = timedelta(hours=2)
 """Harm is over once the app's traffic has gone on this long past it. Hourly uploads fit within."""
+
+Missed = Mapping[str, int] | None
+"""Given where the traffic is read in two parts, which then have half of the budget each. By
+session, it has how many earlier calls went to the other part."""
 
 
 class Stream(Protocol):
@@ -77,11 +84,13 @@ class Tracker:
         self.observer = Observer(baseline)
         self.engine = MonitorEngine(self.observer.usual, budget=budget, provisional=provisional)
 
-    def advance(self, state: State, scored: Mapping[int, Scored], stream: Stream) -> list[News]:
+    def advance(
+        self, state: State, scored: Mapping[int, Scored], stream: Stream, missed: Missed = None
+    ) -> list[News]:
         """Reads the next traces, by place, into `state`."""
         if not scored:
             return []
-        changes = _merged(self.read(state, scored))
+        changes = _merged(self.read(state, scored, missed))
         news = [self._news_of(state, change, stream) for change in changes]
         news += self._refreshed(state, stream)
         beginnings = (r for e in self.engine.open_episodes(state) for r in (e.onset_row, e.row))
@@ -89,13 +98,20 @@ class Tracker:
         state["places"] = state["places"][-REMEMBERED:]
         return news
 
-    def read(self, state: State, scored: Mapping[int, Scored]) -> list[Change]:
+    def read(
+        self, state: State, scored: Mapping[int, Scored], missed: Missed = None
+    ) -> list[Change]:
         """As `advance`, without putting anything into words."""
         first = state.get("rows", 0) + 1
         state |= {"rows": first - 1 + len(scored), "places": [*state.get("places", ()), *scored]}
         calls = self.observer.observe(list(scored.values()), range(first, first + len(scored)))
         calls = self.engine.with_turns(state, calls)
-        return [*self.engine.read(state, calls), *self._worsened(state, calls)]
+        if missed:
+            # Or a session that came over from the other part would seem to have just begun.
+            more = np.array([missed.get(each.trace.session or "", 0) for each in scored.values()])
+            calls = replace(calls, turns=calls.turns + more * (calls.turns != REPEAT))
+        changes = self.engine.read(state, calls, share=1 if missed is None else 1 / 2)
+        return [*changes, *self._worsened(state, calls)]
 
     def _worsened(self, state: State, calls: Observations) -> Iterator[Change]:
         """Only outright faults: whether a call shows one is a fact, and needs no baseline."""

@@ -27,10 +27,14 @@ _LONGEST_PAUSE = 26 * HOUR
 _PAUSE_MEMORY = 8 * DAY
 
 
-def note_arrivals(state: State, calls: Iterable[tuple[float, float]]) -> None:
-    """Reads each call's own time and the time it was received."""
+def note_arrivals(
+    state: State, calls: Iterable[tuple[float, float]], *, sampled: bool = False
+) -> None:
+    """Reads each call's own time and the time it was received. A gap in a sample is no pause."""
     for time, received in calls:
         if abs(received - time) <= _LIVE_WITHIN:
+            if sampled:
+                state["last"] = max(state.get("last", received), received)
             _note_live(state, received)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from oodguard._drift.monitors.base import State
+from oodguard._ingest.sessions.linking import LONGEST_SESSION
 from oodguard._scoring.measures.table import Ints, Mask
 
 REPEAT = 0
@@ -10,8 +11,6 @@ REPEAT = 0
 
 # All are counts of calls. A prompt that has counted "rests" before it counts again.
 SESSION_MEMORY = 5_000
-# An id on more calls is a constant, such as a worker's, and no conversation.
-_LONGEST_SESSION = 1_000
 # So a popular prompt is at most 1% of the evidence, and a storm far less.
 _REST_FOR_EACH_REPEAT = 100
 # It bounds the prompts that are remembered.
@@ -98,4 +97,4 @@ def is_drawn(sessions: Ints, turns: Ints) -> Mask:
 
 
 def _longest_session(others: int) -> int:
-    return min(50 + 5 * others, _LONGEST_SESSION)
+    return min(50 + 5 * others, LONGEST_SESSION)

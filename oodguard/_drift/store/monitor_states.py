@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from oodguard._core.store import apps
 from oodguard._core.store.schema import metadata, upsert
-from oodguard._ingest.store import traces
+from oodguard._ingest.store import deferred, traces
 from oodguard._scoring.store import assessments
 
 table = sa.Table(
@@ -42,6 +42,9 @@ class Arrival(NamedTuple):
     position: int
     time: datetime
     received: datetime
+    key: int
+    deferred: bool
+    """Whether the sample of a time of overload left it out."""
 
 
 def progress(connection: sa.Connection, app: str) -> Progress:
@@ -112,4 +115,5 @@ def arrivals_by_time(
 
 def _arrivals(app: str) -> sa.Select[Any]:
     query = sa.select(_stream.position, _stream.time, traces.table.c.received_at)
+    query = query.add_columns(_stream.trace, deferred.has(_stream.trace))
     return query.join_from(assessments.table, traces.table).where(_stream.app == app)

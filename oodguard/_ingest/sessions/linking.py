@@ -22,6 +22,8 @@ from oodguard._trace.textless import has_text
 
 _Row = TypeVar("_Row")
 
+LONGEST_SESSION = 1_000
+"""An id on more calls is a constant, such as a worker's, and no conversation."""
 MOST_ALIKE = 200
 """Calls with one last exchange that are compared, newest first. It bounds the cost of a "Hi"."""
 # What `linked` keeps in memory: digests of so many calls, and so much whole.
@@ -45,6 +47,10 @@ class Call:
     """Until the call before it is found."""
     trace: Trace | None = None
     """While it is at hand, for the next call to inherit from."""
+
+
+def made_session(first_call: bytes) -> str:
+    return MADE_SESSION + first_call[-12:].hex()
 
 
 def call_of(secret: bytes, trace: Trace, name: bytes) -> Call:
@@ -165,7 +171,7 @@ class Linker:
 
     def _join(self, earlier: Call, later: Call) -> None:
         first, second = self.session_of(earlier), self.session_of(later)
-        earlier.session = first or second or MADE_SESSION + earlier.name[-12:].hex()
+        earlier.session = first or second or made_session(earlier.name)
         later.session = second or earlier.session
         if later.session != earlier.session and later.session.startswith(MADE_SESSION):
             self.merged[later.session] = earlier.session

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import sqlalchemy as sa
 
-from oodguard._core.store import damage
+from oodguard._core.store import apps, damage
 from oodguard._core.store.schema import Key, UtcTime, metadata, pages, within
-from oodguard._ingest.store import traces
+from oodguard._ingest.store import deferred, traces
 from oodguard._trace.records import Period
 
 table = sa.Table(
@@ -22,40 +22,50 @@ table = sa.Table(
     sa.Column("claimed_at", UtcTime),
     sa.Column("claims", sa.Integer, nullable=False),
     sa.Column("set_aside_for", sa.Text),
-    sa.Column("backfill", sa.Boolean, nullable=False, server_default=sa.false()),
+    # Its place in `PRIORITIES`.
+    sa.Column("priority", sa.SmallInteger, nullable=False, server_default="0"),
     sa.Index(None, "app", "trace"),
-    sa.Index(None, "app", "backfill", "trace"),
+    sa.Index(None, "app", "priority", "trace"),
 )
 
-Priority = Literal["live", "backfill"]
-PRIORITIES: Sequence[Priority] = ("live", "backfill")
+Priority = Literal["live", "deferred", "backfill"]
+PRIORITIES: Sequence[Priority] = ("live", "deferred", "backfill")
 
 # Longer than a tracer's batching, a short outage or a wrong clock delays a call.
 _LIVE_WITHIN = timedelta(hours=1)
 
+_LIVE, _DEFERRED, _BACKFILL = range(len(PRIORITIES))
+_stored = traces.table.c
 _waiting = table.c.set_aside_for.is_(None)
+_is_behind = sa.bindparam("behind", type_=sa.Boolean) | (_stored.time < sa.bindparam("live_from"))
 _ADD = table.insert().from_select(
-    ["trace", "app", "claims", "backfill"],
+    ["trace", "app", "claims", "priority"],
     sa.select(
-        traces.table.c.key,
-        traces.table.c.app,
-        sa.literal(0),
-        sa.bindparam("behind", type_=sa.Boolean)
-        | (traces.table.c.time < sa.bindparam("live_from")),
-    ).where(traces.table.c.key.in_(sa.bindparam("keys", expanding=True))),
+        _stored.key, _stored.app, sa.literal(0), sa.case((_is_behind, _BACKFILL), else_=_LIVE)
+    ).where(_stored.key.in_(sa.bindparam("keys", expanding=True))),
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
     waiting: int = 0
+    deferred: int = 0
+    """How many of those are live traces that the sample left out."""
     backfill: int = 0
-    """How many of those wait behind live traffic."""
+    """How many came from the past."""
     set_aside: int = 0
     oldest: datetime | None = None
     """When the trace that has waited longest was received."""
     live_since: datetime | None = None
-    """Likewise, of live traces."""
+    """Likewise, of the live traces that are not deferred."""
+
+
+class Waiting(NamedTuple):
+    key: int
+    claims: int
+    received: datetime
+    session: str | None
+    identity: bytes
 
 
 def is_live(time: datetime, now: datetime) -> bool:
@@ -81,14 +91,70 @@ def claim(
 
     A claim only saves work. It is `finish` that lets just one worker store a result.
     """
-    free = table.c.claimed_at.is_(None) | (table.c.claimed_at <= abandoned_before)
     for priority in priorities:
-        query = _in_order(app, priority).add_columns(table.c.claims).where(free).limit(limit)
-        if rows := connection.execute(query.with_for_update(skip_locked=True)).all():
-            claims = {key: count + 1 for key, count in rows}
-            _update(connection, claims, claimed_at=now, claims=table.c.claims + 1)
-            return claims
+        query = _in_order(connection, app, priority).where(_is_free(abandoned_before)).limit(limit)
+        if keys := connection.scalars(query.with_for_update(skip_locked=True)).all():
+            return take(connection, keys, now)
     return {}
+
+
+def take(connection: sa.Connection, keys: Sequence[int], now: datetime) -> dict[int, int]:
+    """Claims traces that this transaction has locked."""
+    update = table.update().where(table.c.trace.in_(keys))
+    update = update.values(claimed_at=now, claims=table.c.claims + 1)
+    return dict(sorted(connection.execute(update.returning(table.c.trace, table.c.claims)).all()))
+
+
+def line(
+    connection: sa.Connection, app: str, after: int, page: int, abandoned_before: datetime
+) -> Iterator[list[Waiting]]:
+    """The free live traces after a key, a page at a time, each locked as it is read."""
+    facts = sa.select(_stored.key, _stored.received_at, _stored.session, _stored.identity)
+    while True:
+        free = _free_live(connection, app, abandoned_before).where(table.c.trace > after)
+        free = free.add_columns(table.c.claims).limit(page).with_for_update(skip_locked=True)
+        if not (claims := dict(connection.execute(free).all())):
+            return
+        rows = connection.execute(facts.where(_stored.key.in_(claims)).order_by(_stored.key))
+        yield [Waiting(key, claims[key], *rest) for key, *rest in rows]
+        after = max(claims)
+
+
+def newest_but(
+    connection: sa.Connection, app: str, count: int, abandoned_before: datetime
+) -> int | None:
+    """The key of the newest free live trace, leaving out that many. None if there are no more."""
+    newest_first = table.c.priority.desc(), table.c.trace.desc()
+    query = _free_live(connection, app, abandoned_before).order_by(None).order_by(*newest_first)
+    key: int | None = connection.scalar(query.offset(count).limit(1))
+    return key
+
+
+def last_received_before(
+    connection: sa.Connection, app: str, time: datetime
+) -> tuple[int, datetime] | None:
+    """The key of the app's last trace from before then, and when it came."""
+    query = sa.select(_stored.key, _stored.received_at)
+    query = query.where(_stored.app == app, _stored.received_at < time)
+    newest_first = _stored.received_at.desc(), _stored.key.desc()
+    row = connection.execute(query.order_by(*newest_first).limit(1)).first()
+    return (row.key, row.received_at) if row else None
+
+
+def defer(connection: sa.Connection, keys: Collection[int]) -> None:
+    """Puts live traces that this transaction has locked behind the rest of live traffic."""
+    for page in pages(keys):
+        _update(connection, page, priority=_DEFERRED)
+    deferred.add(connection, keys)
+
+
+def defer_up_to(
+    connection: sa.Connection, app: str, last: int, limit: int, abandoned_before: datetime
+) -> None:
+    query = _free_live(connection, app, abandoned_before).where(table.c.trace <= last)
+    defer(
+        connection, connection.scalars(query.limit(limit).with_for_update(skip_locked=True)).all()
+    )
 
 
 def hold(connection: sa.Connection, keys: Collection[int], now: datetime) -> None:
@@ -123,12 +189,11 @@ def scorable(
     connection: sa.Connection, app: str, period: Period
 ) -> Iterator[tuple[int, str | None]]:
     """The key and session of each trace that has its text and was not set aside, by time."""
-    stored = traces.table.c
-    query = sa.select(stored.key, stored.session).where(
-        stored.app == app,
-        within(stored.time, period),
+    query = sa.select(_stored.key, _stored.session).where(
+        _stored.app == app,
+        within(_stored.time, period),
         traces.HAS_TEXT,
-        stored.key.not_in(sa.select(table.c.trace).where(table.c.app == app, ~_waiting)),
+        _stored.key.not_in(sa.select(table.c.trace).where(table.c.app == app, ~_waiting)),
     )
     return cast("Iterator[tuple[int, str | None]]", traces.in_time_order(connection, query))
 
@@ -142,13 +207,12 @@ def set_aside_reasons(connection: sa.Connection, app: str, limit: int) -> list[t
 
 def _id_of(connection: sa.Connection, key: int) -> str:
     with damage.passing_over(connection):
-        return str(connection.scalar(sa.select(traces.table.c.id).where(traces.table.c.key == key)))
+        return str(connection.scalar(sa.select(_stored.id).where(_stored.key == key)))
     return "(unreadable)"
 
 
 def set_aside_among_newest(connection: sa.Connection, app: str, count: int) -> int:
-    stored = traces.table.c
-    newest = sa.select(stored.key).where(stored.app == app).order_by(stored.received_at.desc())
+    newest = sa.select(_stored.key).where(_stored.app == app).order_by(_stored.received_at.desc())
     query = sa.select(sa.func.count()).where(table.c.trace.in_(newest.limit(count)), ~_waiting)
     return connection.execute(query).scalar_one()
 
@@ -161,40 +225,96 @@ def retry_set_aside(connection: sa.Connection) -> int:
 def has_waiting(
     connection: sa.Connection, app: str, priorities: Sequence[Priority] = PRIORITIES
 ) -> bool:
-    return any(connection.scalar(_in_order(app, priority).limit(1)) for priority in priorities)
+    return any(
+        connection.scalar(_in_order(connection, app, priority).limit(1)) for priority in priorities
+    )
 
 
-def live_since(connection: sa.Connection, app: str) -> datetime | None:
-    """When the live trace that has waited longest was received. Unlike `backlog`, it is cheap."""
-    return _since(connection, app, "live")
+def apps_waiting(connection: sa.Connection, priority: Priority) -> list[apps.App]:
+    first = _in_order(connection, apps.table.c.name, priority).limit(1).scalar_subquery()
+    query = apps.table.select().where(first.is_not(None)).order_by(apps.table.c.name)
+    return [apps.App(*row) for row in connection.execute(query)]
+
+
+def since(
+    connection: sa.Connection,
+    app: str,
+    priorities: Sequence[Priority],
+    abandoned_before: datetime | None = None,
+) -> datetime | None:
+    """When the trace that has waited longest was received. Unlike `backlog`, it is cheap.
+
+    With `abandoned_before`, only those count that are free to be claimed.
+    """
+    counted = _is_free(abandoned_before) if abandoned_before else sa.true()
+    firsts = (
+        _in_order(connection, app, each).where(counted).limit(1).scalar_subquery()
+        for each in priorities
+    )
+    query = sa.select(_stored.received_at)
+    times = (connection.scalar(query.where(_stored.key == first)) for first in firsts)
+    return min(filter(None, times), default=None)
 
 
 def backlog(connection: sa.Connection, app: str) -> Backlog:
-    count, set_aside, backfill = connection.execute(
+    count, set_aside, left_out, backfill = connection.execute(
         sa.select(
             sa.func.count(),
             sa.func.count(table.c.set_aside_for),
-            sa.func.count().filter(table.c.backfill, _waiting),
+            *(
+                sa.func.count().filter(table.c.priority == n, _waiting)
+                for n in (_DEFERRED, _BACKFILL)
+            ),
         ).where(table.c.app == app)
     ).one()
-    since = {priority: _since(connection, app, priority) for priority in PRIORITIES}
-    oldest = min(filter(None, since.values()), default=None)
-    return Backlog(count - set_aside, backfill, set_aside, oldest, since["live"])
+    if count == set_aside:
+        return Backlog(set_aside=set_aside)
+    oldest, live_since = (since(connection, app, each) for each in (PRIORITIES, ["live"]))
+    return Backlog(count - set_aside, left_out, backfill, set_aside, oldest, live_since)
 
 
-def _in_order(app: str, priority: Priority) -> sa.Select[Any]:
-    """Read from the priority's own index, so the length of the other costs nothing."""
-    # A range, since for an equality PostgreSQL may walk the primary key past the whole backfill.
-    mark = sa.literal(priority == "backfill")
-    in_priority = (table.c.app == app) & table.c.backfill.between(mark, mark)
-    query = sa.select(table.c.trace).where(in_priority, _waiting)
-    return query.order_by(table.c.backfill, table.c.trace)
+def among_received(
+    connection: sa.Connection, app: str, period: Period, most: int
+) -> tuple[int, int]:
+    """Of the last traces that were received in the period, how many there are and how many wait.
+
+    Those that wait as a backfill are left out of both.
+    """
+    newest = sa.select(_stored.key).where(_stored.app == app, within(_stored.received_at, period))
+    keys = newest.order_by(_stored.received_at.desc()).limit(most).subquery()
+    # For each key, or PostgreSQL may read the whole queue to join it.
+    priority = sa.select(table.c.priority).where(table.c.trace == keys.c.key, _waiting)
+    found = sa.select(priority.scalar_subquery().label("priority")).select_from(keys).subquery()
+    query = sa.select(found.c.priority, sa.func.count()).group_by(found.c.priority)
+    counts: dict[int | None, int] = dict(connection.execute(query).all())
+    waiting = counts.get(_LIVE, 0) + counts.get(_DEFERRED, 0)
+    return counts.get(None, 0) + waiting, waiting
 
 
-def _since(connection: sa.Connection, app: str, priority: Priority) -> datetime | None:
-    first = traces.table.c.key == _in_order(app, priority).limit(1).scalar_subquery()
-    since: datetime | None = connection.scalar(sa.select(traces.table.c.received_at).where(first))
-    return since
+def count_among(connection: sa.Connection, keys: Collection[int]) -> int:
+    query = sa.select(sa.func.count()).where(table.c.trace.in_(keys), _waiting)
+    return connection.execute(query).scalar_one()
+
+
+def _in_order(
+    connection: sa.Connection, app: str | sa.ColumnElement[str], priority: Priority
+) -> sa.Select[Any]:
+    """Read from the priority's own index, so the length of the others costs nothing."""
+    place = PRIORITIES.index(priority)
+    # For an equality PostgreSQL may walk the primary key past a whole backfill. After a range
+    # SQLite cannot seek to a key.
+    as_range = connection.dialect.name == "postgresql"
+    among = table.c.priority.between(place, place) if as_range else table.c.priority == place
+    query = sa.select(table.c.trace).where(table.c.app == app, among, _waiting)
+    return query.order_by(table.c.priority, table.c.trace)
+
+
+def _free_live(connection: sa.Connection, app: str, abandoned_before: datetime) -> sa.Select[Any]:
+    return _in_order(connection, app, "live").where(_is_free(abandoned_before))
+
+
+def _is_free(abandoned_before: datetime) -> sa.ColumnElement[bool]:
+    return table.c.claimed_at.is_(None) | (table.c.claimed_at <= abandoned_before)
 
 
 def _update(connection: sa.Connection, keys: Collection[int], **values: object) -> None:

@@ -106,6 +106,14 @@ def in_session(app: str, session: str) -> sa.ColumnElement[bool]:
     return sa.and_(table.c.session == session, table.c.app + "" == app, *indexed)
 
 
+def of_a_session(app: str, session: sa.ColumnElement[str]) -> sa.Select[Any]:
+    """The keys of its traces, in order. A name that is too long to be indexed has none."""
+    # A range, since for an equality PostgreSQL may walk the primary key.
+    named = table.c.session.between(session, session), sa.text(_INDEXED_SESSION)
+    query = sa.select(table.c.key).where(*named, table.c.app + "" == app)
+    return query.order_by(table.c.session, table.c.key)
+
+
 def from_row(row: sa.Row[Any], **lists: tuple[Any, ...]) -> StoredTrace:
     """Reads a row that starts with `COLUMNS`. For its history, tools and passages, see `whole`."""
     values: Sequence[Any] = row

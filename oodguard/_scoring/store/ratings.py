@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from oodguard._core.scored import Scored
 from oodguard._core.store.schema import Key, UtcTime, metadata, upsert
-from oodguard._ingest.store import traces
+from oodguard._ingest.store import deferred, traces
 from oodguard._scoring.measures.late import LateResult
 from oodguard._scoring.measures.stored import ODD, PROMPT_AXES
 from oodguard._scoring.rated import Point, Rated, prompt_hash
@@ -45,7 +45,7 @@ IS_ODD = sa.or_(*(sa.func.coalesce(_scored.axes[a, 0].as_float(), 0) >= ODD for 
 
 _RATED = (
     sa.select(table, _scored.position, _scored.vector, _scored.topic, traces.table.c.session)
-    .add_columns(IS_ODD.label("odd"))
+    .add_columns(IS_ODD.label("odd"), deferred.has(_own.trace).label("deferred"))
     .join_from(table, assessments.table, _scored.trace == _own.trace)
     .join(traces.table, traces.table.c.key == _own.trace)
 )

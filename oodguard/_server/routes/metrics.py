@@ -70,6 +70,12 @@ def _traffic(apps: list[AppMeasures]) -> Iterator[Metric]:
 def _state(apps: list[AppMeasures], now: datetime) -> Iterator[Metric]:
     gauges: dict[tuple[str, str], list[float | None]] = {
         ("traces_waiting", "Traces that wait to be scored."): [app.backlog.waiting for app in apps],
+        ("traces_deferred", "Those of them that a sample of live traffic left for later."): [
+            app.backlog.deferred for app in apps
+        ],
+        ("scored_ratio", "The share of the latest live traces that is scored."): [
+            app.scored_share for app in apps
+        ],
         ("traces_set_aside", "Traces that could not be scored."): [
             app.backlog.set_aside for app in apps
         ],

@@ -1,7 +1,9 @@
 """What the worker does."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from oodguard._admin.blind_spots.dead_man import ping_if_healthy
 from oodguard._admin.blind_spots.watchdog import Watchdog
@@ -20,6 +22,7 @@ from oodguard._ingest.tracing import expire_steps
 from oodguard._review.risk import learn_risk
 from oodguard._review.selection import fill_queues
 from oodguard._scoring.assessing import load_model, score_in_turn
+from oodguard._scoring.pace import Pace
 from oodguard._scoring.warm_up import WarmUp
 from oodguard._tuning.routing.learning import RouterLearning, embed_before_text_goes
 
@@ -35,7 +38,7 @@ class Job:
     """How many poll intervals to rest when idle."""
 
 
-def jobs(score: Work = score_in_turn) -> list[Job]:
+def jobs(score: Work | None = None) -> list[Job]:
     """In the order in which a trace passes through them."""
     return [
         Job("spool", drain_spool),
@@ -43,7 +46,7 @@ def jobs(score: Work = score_in_turn) -> list[Job]:
         Job("model", load_model, pause=10),
         Job("routed_prompts", embed_before_text_goes),
         Job("warm_up", WarmUp(), pause=3),
-        Job("scoring", score),
+        Job("scoring", score or partial(score_in_turn, paces=defaultdict(Pace))),
         Job("revised", rescore_revised),
         Job("monitors", run_monitors),
         Job("growth", Growth(), pause=60),
