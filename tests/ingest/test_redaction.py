@@ -326,3 +326,11 @@ def test_baseline_and_traffic_are_redacted_alike(workspace):
     prompts = [each.prompt for each in fitted.members] + [each.trace.prompt for each in scored]
     assert all(prompt.startswith("[redacted:name] has") for prompt in prompts)
     assert sum(each.assessment.flagged for each in scored) <= 5
+
+
+def test_a_long_text_that_comes_again_loses_the_secrets_of_each_call():
+    redactor, rules = Redactor(["credential", "card"], {}), "Be kind to all. " * 500
+    system = f"{rules}Bill 4242 4242 4242 4242. Say tulip7."
+    for prompt, ending in [("Hi", "tulip7."), ("Pwd=tulip7;", "[redacted:credential].")] * 2:
+        redacted = redactor.trace(Trace(prompt=prompt, system=system))
+        assert redacted.system == f"{rules}Bill [redacted:card]. Say {ending}"

@@ -14,7 +14,7 @@ from oodguard._ingest.privacy.echoes import echoes, spellings
 from oodguard._ingest.privacy.rule import Rule
 from oodguard._ingest.privacy.rules import RULES
 from oodguard._trace.declaration import Label, UserText, rewritten, texts_in
-from oodguard._trace.memo import Memo
+from oodguard._trace.memo import Memo, memoised
 from oodguard._trace.records import SHARED_FIELDS, Trace, fields_holding
 from oodguard._trace.textless import NOT_KEPT
 
@@ -32,6 +32,8 @@ MOST_MATCHES = 500
 MOST_ECHOED = 2_000
 # Texts settle in a pass or two. One that is still changing after this many goes whole.
 _MOST_PASSES = 4
+# In characters. Such a text is often a system prompt, and a look-up is cheaper than a search.
+_LONG = 4_000
 
 _Found = tuple[int, int, str]
 """The ends of what must go, and its label."""
@@ -56,6 +58,7 @@ class Redactor:
             self._any.Add(finder.rule.pattern)
         self._any.Compile()
         self._each_alone, self._each_knowing = Memo(self._item), Memo(self._item)
+        self._search_once = memoised(self._search)
 
     @overload
     def text(self, text: str) -> str: ...
@@ -121,6 +124,8 @@ class Redactor:
         return rewritten(item, lambda _: next(new), sparing=(_ROLE,)), secrets
 
     def _may_hold_secret(self, name: str | None, text: str) -> bool:
+        if len(text) >= _LONG:
+            return bool(self._find_named(name, text))
         return bool(self._occurring(text) or (name and self._occurring(f"{name}={text}")))
 
     def _redact(
@@ -172,6 +177,9 @@ class Redactor:
         return [*self._find(text), *(span for span in named if span[0] >= 0)]
 
     def _find(self, text: str) -> list[_Found]:
+        return self._search(text) if len(text) < _LONG else self._search_once(text)
+
+    def _search(self, text: str) -> list[_Found]:
         if not (occurring := self._occurring(text)):
             return []
         encodable = text.encode(errors="replace").decode()
