@@ -5,7 +5,10 @@ or not quickly: to run one of the worker's jobs alone, to set its clock, to look
 """
 
 import io
+import re
+import sqlite3
 import zipfile
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 import pytest
@@ -16,6 +19,7 @@ from oodguard._admin import textless, tokens
 from oodguard._admin.store.copying import all_tables
 from oodguard._core.settings.access import Scope
 from oodguard._core.settings.settings import load_settings
+from oodguard._core.store.damage import GarbledError
 from oodguard._drift.monitoring import run_monitors
 from oodguard._evals.judges.worker import judge_in_turn
 from oodguard._evals.probes.worker import probe_in_turn
@@ -27,6 +31,7 @@ from oodguard._review import estimates
 from oodguard._review.verdicts import record_feedback
 from oodguard._scoring.assessing import score_pending
 from oodguard._scoring.baselines import active_baseline, recipe_of
+from oodguard._scoring.store.packing import FIGURES
 from oodguard._server.api import create_api
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Period
@@ -159,6 +164,10 @@ def rows_holding(workspace, text):
     }
 
 
+# A packed value's first byte, and its frame's.
+_PACKED = re.compile(rb"\x01[\x24\x64]")
+
+
 def unpacked(value):
     if isinstance(value, bytes) and zipfile.is_zipfile(io.BytesIO(value)):
         with zipfile.ZipFile(io.BytesIO(value)) as archive:
@@ -167,7 +176,22 @@ def unpacked(value):
 
 
 def files_holding(home, text):
-    return [p.name for p in home.rglob("*") if p.is_file() and text.encode() in p.read_bytes()]
+    """Even compressed: in a row of a database, or in what a deleted row has left in any file."""
+    files = (path for path in home.rglob("*") if path.is_file())
+    return [path.name for path in files if any(text.encode() in each for each in _readings(path))]
+
+
+def _readings(path):
+    yield (data := path.read_bytes())
+    values = [memoryview(data)[start.start() :] for start in _PACKED.finditer(data)]
+    if data.startswith(b"SQLite format 3"):  # A long value is spread over several pages.
+        opened = sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)
+        with closing(opened), suppress(sqlite3.DatabaseError):
+            for table, column in ("traces", "texts"), ("parts", "item"), ("assessments", "detail"):
+                values += [x for (x,) in opened.execute(f"SELECT {column} FROM {table}") if x]
+    for value in values:
+        with suppress(GarbledError):  # This codec reads the others' values too.
+            yield FIGURES.unpack(bytes(value[: 2**18]))
 
 
 def after_first_call(monkeypatch, owner, name, then):

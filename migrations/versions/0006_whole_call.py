@@ -12,7 +12,7 @@ def upgrade() -> None:
         "parts",
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("uses", sa.BigInteger(), nullable=False),
-        sa.Column("item", sa.Text()),
+        sa.Column("item", sa.LargeBinary()),
         sa.Column("children", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("digest", name="pk_parts"),
     )

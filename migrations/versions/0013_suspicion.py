@@ -1,4 +1,4 @@
-"""Keep each assessment's suspicion, with its reasons."""
+"""Keep each assessment's suspicion."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,4 +9,3 @@ down_revision = "0012"
 
 def upgrade() -> None:
     op.add_column("assessments", sa.Column("suspicion", sa.Double()))
-    op.add_column("assessments", sa.Column("suspicion_reasons", sa.JSON()))

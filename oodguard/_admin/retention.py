@@ -97,7 +97,7 @@ def _sweep(workspace: Workspace, names: list[str], cutoff: datetime) -> Iterator
                 rows = quoting.after(connection, app, position)
             if not rows:
                 break
-            unused -= {digest for row in rows for _, digest, _ in row.neighbors}
+            unused -= {digest for row in rows for digest in row.neighbors}
             position = rows[-1].position
             yield
     # One that came back into use meanwhile is stored again with the next trace that quotes it.

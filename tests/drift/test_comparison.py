@@ -110,5 +110,7 @@ def test_only_this_releases_scores_are_taken_as_they_are(run, workspace, measure
     quiet(workspace)
     with workspace.database.write() as connection:
         odd = {"task": [9.0, 0.001]}
-        connection.execute(assessments.table.update().values(axes=odd, measurement=measurement))
+        keys = connection.scalars(assessments.table.select()).all()
+        assessments.amend(connection, keys, lambda _, detail: detail._replace(axes=odd))
+        connection.execute(assessments.table.update().values(measurement=measurement))
     assert run("drift", *PERIOD, "--json").json["verdict"] == verdict

@@ -17,7 +17,7 @@ from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.fitting import can_fit
 from oodguard._scoring.conformal.refitting import refit
-from oodguard._scoring.store import assessments, baselines
+from oodguard._scoring.store import baselines
 from oodguard._scoring.store.baselines import BaselineInfo
 from oodguard._scoring.upgrading import own_embedder
 from oodguard._trace.errors import ConflictError, InputError
@@ -85,8 +85,8 @@ def take_out(workspace: Workspace, found: Footprint, holding: Holding) -> int:
             quoting.revise(connection, scored, _ids(holding), new.topic_centers if new else None)
             # With the app held and its stream read to the end, no row can slip in between.
             if len(rows) < quoting.PAGE:
-                excerpts = (old.excerpt(member) for member in holding.members)
-                quoting.delete_quotes(connection, {*map(assessments.quote_digest, excerpts)})
+                excerpts = {old.excerpt(member) for member in holding.members}
+                quoting.delete_quotes_saying(connection, excerpts)
                 keywords = [topic.keywords for topic in new.topics] if new else []
                 quoting.revise_items(connection, info.app, info.version, keywords)
                 if not baselines.replace(connection, info, changed, data):

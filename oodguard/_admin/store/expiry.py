@@ -13,7 +13,7 @@ from oodguard._ingest.store import links, pending, rejected, traces
 from oodguard._review.rules.precedence import own_verdict
 from oodguard._review.store import current_verdicts, queue, scores, sessions, verdicts
 from oodguard._scoring.store import assessments, opinions
-from oodguard._scoring.store.assessments import StoredScored
+from oodguard._scoring.store.assessments import Detail, StoredScored
 from oodguard._trace.declaration import Label, Owner, UserText
 from oodguard._trace.records import fields_holding, present_fields
 from oodguard._trace.textless import without_text
@@ -74,19 +74,13 @@ def drop_text(connection: sa.Connection, rows: Sequence[StoredScored]) -> None:
 
 def drop_quotes(connection: sa.Connection, rows: Sequence[StoredScored]) -> None:
     """What scoring and probes took from the traces' text."""
-    bare = [
-        {
-            "row": row.key,
-            "reasons": [
-                [r.axis, r.code, r.code.replace("_", " ")] for r in row.scored.assessment.reasons
-            ],
-            "features": numbers_in(row.scored.features),
-        }
-        for row in rows
-    ]
-    if bare:
-        this = sa.bindparam("row", type_=sa.BigInteger)
-        connection.execute(assessments.table.update().where(_scored.trace == this), bare)
+    features = {row.key: numbers_in(row.scored.features) for row in rows}
+
+    def bare(key: int, detail: Detail) -> Detail:
+        reasons = [(axis, code, code.replace("_", " ")) for axis, code, _ in detail.reasons]
+        return detail._replace(reasons=reasons, features=features[key])
+
+    assessments.amend(connection, features, bare)
     for table in (probes.table, opinions.table, replies.table):
         connection.execute(table.delete().where(table.c.trace.in_([row.key for row in rows])))
 
@@ -97,7 +91,8 @@ def anonymise(connection: sa.Connection, keys: Collection[int]) -> None:
     blank = dict.fromkeys([*fields_holding(Owner, Label), *ids, *links.COLUMNS])
     connection.execute(traces.table.update().where(_traces.key.in_(keys)).values(blank))
     update = assessments.table.update().where(_scored.trace.in_(keys))
-    connection.execute(update.values(vector=_NO_VECTOR, neighbors=[]))
+    connection.execute(update.values(vector=_NO_VECTOR))
+    assessments.amend(connection, keys, lambda _, detail: detail._replace(neighbors=[]))
     connection.execute(
         verdicts.table.update().where(_verdicts.trace.in_(keys)).values(session=None)
     )

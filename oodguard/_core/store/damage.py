@@ -16,6 +16,10 @@ _STEPS_BETWEEN_LOOKS = 10_000
 Row = dict[str, Any]
 
 
+class GarbledError(ValueError):
+    """A stored value cannot be unpacked."""
+
+
 def is_damage(error: DatabaseError) -> bool:
     cause = error.orig
     if not isinstance(cause, sqlite3.Error):

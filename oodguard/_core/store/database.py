@@ -163,6 +163,8 @@ class Database:
                 if sqlite_begin and connection.dialect.name == "sqlite":
                     connection.exec_driver_sql(sqlite_begin)
                 yield connection
+        except damage.GarbledError:
+            raise self.note_damage() from None
         except (DatabaseError, InterfaceError, PoolTimeoutError) as error:
             if isinstance(error, DatabaseError) and damage.is_damage(error):
                 raise self.note_damage() from None  # The cause may quote a user's text.

@@ -3,21 +3,26 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import chain, islice
-from operator import itemgetter
+from functools import reduce
+from itertools import chain
+from operator import add as plus
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import sqlalchemy as sa
 
-from oodguard._core.parts import Part, split
+from oodguard._core.batches import batches, size_of
+from oodguard._core.parts import Part, children, split
 from oodguard._core.store import apps
+from oodguard._core.store.packed import PackedJson
 from oodguard._core.store.schema import Key, UtcTime, metadata, pages, upsert, within
-from oodguard._ingest.store import parts
+from oodguard._ingest.store import parts, texts
 from oodguard._trace.declaration import TraceField
 from oodguard._trace.records import (
     FIELDS,
     LIST_FIELDS,
     SHARED_FIELDS,
+    TEXT_FIELDS,
     TRACE_FIELDS,
     Period,
     Trace,
@@ -66,6 +71,10 @@ table = sa.Table(
     sa.Column("ending_context", sa.LargeBinary),
     sa.Column("follows", sa.BigInteger),
     sa.Column("follows_context", sa.LargeBinary),
+    # Its `size_of`. Null in a row of 0.1.0, whose texts are all in their own columns.
+    sa.Column("size", sa.BigInteger),
+    sa.Column("shares", sa.LargeBinary),
+    sa.Column("texts", PackedJson),
     *(
         _index_where(f"{name} IS NOT NULL", name)
         for name in ("ending", "follows", "response_id", "previous_response_id")
@@ -77,14 +86,22 @@ table = sa.Table(
     sqlite_autoincrement=True,  # A link to a deleted trace must never open another.
 )
 
-COLUMNS = (table.c.key, table.c.app, *(table.c[name] for name in TRACE_FIELDS))
+_TEXT_COLUMNS = (*TEXT_FIELDS, "size", "shares", "texts")
+_UNPACKED = (table.c[name] for name in TEXT_FIELDS if name not in SHARED_FIELDS)
+_LENGTHS = (sa.func.coalesce(sa.func.length(sa.cast(each, sa.Text)), 0) for each in _UNPACKED)
+SIZE = sa.func.coalesce(table.c.size, reduce(plus, _LENGTHS)).label("trace_size")
+"""About the bytes that its texts take in memory, if it shares none of them."""
+PACKED = (table.c.texts, table.c.shares)
+COLUMNS = (table.c.key, table.c.app, *(table.c[name] for name in TRACE_FIELDS), *PACKED, SIZE)
 ROOTS = [table.c[name] for name in SHARED_FIELDS]
+_HELD = [*ROOTS, table.c.shares]
 HAS_TEXT = table.c.prompt != NOT_KEPT
 STATED_TIME_TAG = "oodguard.stated_time"
 """Holds the time in the future that a trace stated, if it is stored under another."""
-# Rows held at once while streaming.
-_PAGE = 1_000
+# Rows worked on at once while streaming, and rows fetched at once, whatever their size.
+_PAGE, FETCHED = 1_000, 100
 _roots_in = itemgetter(*(2 + TRACE_FIELDS.index(name) for name in SHARED_FIELDS))
+_packed_in = attrgetter("texts", "shares")
 # Every batch asks these, and to build a statement takes longer than to run it.
 _BY_IDENTITY: sa.Select[Any] = sa.select(*COLUMNS, table.c.identity).where(
     table.c.identity.in_(sa.bindparam("these", expanding=True))
@@ -114,32 +131,57 @@ def of_a_session(app: str, session: sa.ColumnElement[str]) -> sa.Select[Any]:
     return query.order_by(table.c.session, table.c.key)
 
 
-def from_row(row: sa.Row[Any], **lists: tuple[Any, ...]) -> StoredTrace:
-    """Reads a row that starts with `COLUMNS`. For its history, tools and passages, see `whole`."""
+def from_row(row: sa.Row[Any], **elsewhere: Any) -> StoredTrace:
+    """Reads a row that starts with `COLUMNS`, given the fields that are not in their own."""
     values: Sequence[Any] = row
     given = {name: x for name, x in zip(TRACE_FIELDS, values[2:], strict=False) if x is not None}
     for name in LIST_FIELDS:
         if name in given:
-            given[name] = lists.get(name, ()) if name in SHARED_FIELDS else tuple(given[name])
-    return StoredTrace(values[0], values[1], Trace(**given))
+            given[name] = () if name in SHARED_FIELDS else tuple(given[name])
+    return StoredTrace(values[0], values[1], Trace(**given | elsewhere))
 
 
 def whole(
-    connection: sa.Connection, rows: Iterable[sa.Row[Any]]
+    connection: sa.Connection, rows: Iterable[sa.Row[Any]], *, lists: bool = True
 ) -> Iterator[tuple[StoredTrace, sa.Row[Any]]]:
-    """Each row that starts with `COLUMNS`, after its trace with all that it shares."""
-    remaining = iter(rows)
-    while page := [*islice(remaining, _PAGE)]:
+    """Each row that starts with `COLUMNS`, after its trace.
+
+    Unless `lists`, that is without its history, tools and passages.
+    """
+    for page in batches(rows, _PAGE, attrgetter(SIZE.name)):
         roots = [*map(_roots_in, page)]
-        lists = parts.lists(connection, filter(None, chain(*roots)))
-        for row, its in zip(page, roots, strict=True):
-            pairs = zip(SHARED_FIELDS, its, strict=True) if lists else ()
-            yield from_row(row, **{name: lists[root].items for name, root in pairs if root}), row
+        joined = parts.lists(connection, filter(None, chain(*roots))) if lists else {}
+        unpacked = texts.unpack(connection, [*map(_packed_in, page)])
+        for row, its, fields in zip(page, roots, unpacked, strict=True):
+            pairs = zip(SHARED_FIELDS, its, strict=True) if joined else ()
+            fields.update({name: joined[root].items for name, root in pairs if root})
+            yield from_row(row, **fields), row
 
 
-def fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[StoredTrace]:
-    """Whole, from a query that starts with `COLUMNS`."""
-    return [stored for stored, _ in whole(connection, connection.execute(query).all())]
+def fetch(
+    connection: sa.Connection, query: sa.Select[Any], *, lists: bool = True
+) -> list[StoredTrace]:
+    """From a query that starts with `COLUMNS`."""
+    return [stored for stored, _ in whole(connection, connection.execute(query).all(), lists=lists)]
+
+
+def with_text(
+    connection: sa.Connection, query: sa.Select[Any], name: str
+) -> Iterator[tuple[sa.Row[Any], str]]:
+    """Each row of a query that reads this table, with one of its trace's texts."""
+    query = query.add_columns(table.c[name].label("own_text"), *PACKED)
+    with connection.execute(query.execution_options(yield_per=FETCHED)) as result:
+        for page in result.partitions():
+            unpacked = texts.unpack(connection, [*map(_packed_in, page)], [name])
+            for row, fields in zip(page, unpacked, strict=True):
+                yield row, fields.get(name, row.own_text or "")
+
+
+def sizes(connection: sa.Connection, keys: Collection[int]) -> dict[int, int]:
+    """The `SIZE` of each that is stored."""
+    query = sa.select(table.c.key, SIZE)
+    found = (connection.execute(query.where(table.c.key.in_(page))) for page in pages(keys))
+    return {key: size for rows in found for key, size in rows}
 
 
 def add(
@@ -152,8 +194,8 @@ def add(
     """Stores the traces that are not there yet, and returns their keys."""
     if not by_identity:
         return {}
-    fields = [present_fields(trace) | {"time": trace.time} for trace in by_identity.values()]
-    given, found = dict(zip(by_identity, fields, strict=True)), _split(connection, app, fields)
+    fields, found = _as_rows(connection, app, by_identity.values())
+    given = dict(zip(by_identity, fields, strict=True))
     for identity, columns in (links or {}).items():
         given[identity] |= columns
     # Each parameter takes time, and most logs fill few of the columns.
@@ -163,68 +205,84 @@ def add(
     returning = insert.returning(table.c.identity, table.c.key)
     added: dict[bytes, int] = dict(connection.execute(returning, rows).all())
     if found:
-        parts.add(connection, _roots(given[identity] for identity in added), found)
+        parts.add(connection, app, _roots(_held(given[identity]) for identity in added), found)
     return added
 
 
 def rewrite(connection: sa.Connection, app: str, changes: Mapping[int, dict[str, Any]]) -> None:
-    """Sets the same fields of each, the shared ones among them. The caller holds `parts.lock`."""
-    query = sa.select(table.c.key, *ROOTS)
-    old = [
-        row._asdict()
-        for page in pages(changes)
-        for row in connection.execute(query.where(table.c.key.in_(page)))
-    ]
-    if not (rows := [changes[each["key"]] | {"row": each["key"]} for each in old]):
-        return
-    found = _split(connection, app, rows)
-    connection.execute(table.update().where(table.c.key == sa.bindparam("row")), rows)
-    parts.add(connection, _roots(rows), found)
-    parts.release(connection, _roots(old))
+    """Sets the same fields of each, and packs its texts anew. The caller holds `parts.lock`."""
+    query = sa.select(*COLUMNS).order_by(table.c.key)
+    for keys in _pages_by_size(connection, changes):
+        found_rows = connection.execute(query.where(table.c.key.in_(keys))).all()
+        old = {each.key: each.trace for each, _ in whole(connection, found_rows)}
+        new = [Trace.from_dict(present_fields(trace) | changes[key]) for key, trace in old.items()]
+        fields, found = _as_rows(connection, app, new)
+        rows = [
+            changes[key] | {name: row.get(name) for name in _TEXT_COLUMNS} | {"row": key}
+            for key, row in zip(old, fields, strict=True)
+        ]
+        if rows:
+            connection.execute(table.update().where(table.c.key == sa.bindparam("row")), rows)
+        parts.add(connection, app, _roots(map(_held, rows)), found)
+        parts.release(connection, _roots((*_roots_in(row), row.shares) for row in found_rows))
 
 
 def delete(connection: sa.Connection, keys: Collection[int]) -> int:
     """With what they alone held, and says how many. The caller holds `parts.lock`."""
-    gone = connection.execute(table.delete().where(table.c.key.in_(keys)).returning(*ROOTS)).all()
-    parts.release(connection, filter(None, chain(*gone)))
+    gone = connection.execute(table.delete().where(table.c.key.in_(keys)).returning(*_HELD)).all()
+    parts.release(connection, _roots(gone))
     return len(gone)
 
 
-def _split(connection: sa.Connection, app: str, rows: list[dict[str, Any]]) -> dict[bytes, Part]:
-    """Puts its root in the place of each shared list, and returns the parts."""
+def _pages_by_size(connection: sa.Connection, keys: Collection[int]) -> Iterator[list[int]]:
+    known = sizes(connection, keys)
+    return chain.from_iterable(batches(page, _PAGE, known.__getitem__) for page in pages(known))
+
+
+def _as_rows(
+    connection: sa.Connection, app: str, given: Iterable[Trace]
+) -> tuple[list[dict[str, Any]], dict[bytes, Part]]:
+    """Their columns that are not null, and the parts to which those refer."""
+    rows = [present_fields(trace) | {"time": trace.time, "size": size_of(trace)} for trace in given]
     found: dict[bytes, Part] = {}
     lists = [(row, name) for name in SHARED_FIELDS for row in rows if name in row]
     key = parts.app_key(connection, app) if lists else b""
     for row, name in lists:
-        row[name] = split(row[name], found, key) if row[name] else None
-    return found
+        row[name] = split(row[name], found, key)
+    texts.pack(connection, app, rows, found)
+    return rows, found
 
 
-def _roots(rows: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
-    return (root for row in rows for name in SHARED_FIELDS if (root := row.get(name)))
+def _held(row: Mapping[str, Any]) -> list[bytes | None]:
+    return [row.get(column.name) for column in _HELD]
+
+
+def _roots(rows: Iterable[Iterable[bytes | None]]) -> list[bytes]:
+    """From the columns that are `_HELD`."""
+    return children(b"".join(filter(None, chain.from_iterable(rows))))
 
 
 def every_root(connection: sa.Connection) -> Iterator[list[bytes]]:
     """Those of all traces, a page at a time."""
-    query = sa.select(*ROOTS).where(sa.or_(*(column.is_not(None) for column in ROOTS)))
+    query = sa.select(*_HELD).where(sa.or_(*(column.is_not(None) for column in _HELD)))
     with connection.execute(query.execution_options(yield_per=_PAGE)) as result:
-        yield from ([*filter(None, chain(*rows))] for rows in result.partitions())
+        yield from map(_roots, result.partitions())
 
 
 def incomplete_among_newest(connection: sa.Connection, count: int) -> int:
-    """How many of the newest traces lack a part of their history, tools or passages."""
-    query = sa.select(*ROOTS).order_by(table.c.key.desc()).limit(count)
-    rows = connection.execute(query).all()
-    lists = parts.lists(connection, filter(None, chain(*rows)))
+    """How many of the newest traces lack a part of what they share."""
+    query = sa.select(*_HELD).order_by(table.c.key.desc()).limit(count)
+    lists = parts.lists(connection, _roots(connection.execute(query).all()))
     # Read again, since one that was deleted or rewritten meanwhile is no loss.
     broken = {root for root, joined in lists.items() if not joined.whole}
-    return sum(not broken.isdisjoint(row) for row in connection.execute(query))
+    return sum(not broken.isdisjoint(_roots([row])) for row in connection.execute(query))
 
 
 def by_identity(connection: sa.Connection, identities: Collection[bytes]) -> dict[bytes, Trace]:
     """Without their history, tools and passages."""
     found = (connection.execute(_BY_IDENTITY, {"these": page}) for page in pages(identities))
-    return {row.identity: from_row(row).trace for rows in found for row in rows}
+    read = whole(connection, [row for rows in found for row in rows], lists=False)
+    return {row.identity: stored.trace for stored, row in read}
 
 
 def has_identity_below(connection: sa.Connection, bound: bytes) -> bool:
@@ -249,7 +307,7 @@ def by_keys(
 ) -> list[StoredTrace]:
     """Unless `whole`, without their history, tools and passages."""
     query = sa.select(*COLUMNS).where(table.c.key.in_(keys)).order_by(table.c.key)
-    return fetch(connection, query) if whole else [*map(from_row, connection.execute(query))]
+    return fetch(connection, query, lists=whole)
 
 
 def by_id(connection: sa.Connection, trace_id: str, app: str | None = None) -> StoredTrace | None:
@@ -297,7 +355,7 @@ def stream(connection: sa.Connection, app: str, period: Period) -> Iterator[Stor
 
 
 def in_time_order(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[sa.Row[Any]]:
-    ordered = query.order_by(table.c.time, table.c.key).execution_options(yield_per=_PAGE)
+    ordered = query.order_by(table.c.time, table.c.key).execution_options(yield_per=FETCHED)
     with connection.execute(ordered) as rows:
         yield from rows
 

@@ -108,11 +108,11 @@ _FROM_TRACE = {
     "trace_id": traces.table.c.id,
     "session": traces.table.c.session,
     "time": traces.table.c.time,
-    "prompt": sa.func.substr(traces.table.c.prompt, 1, _PROMPT_START),
     "tags": traces.table.c.tags,
 }
 _COLUMNS = dict(table.c.items()) | _FROM_TRACE
-_ITEM = sa.select(*(_COLUMNS[each.name].label(each.name) for each in fields(Item)))
+_NAMES = [each.name for each in fields(Item) if each.name != "prompt"]
+_ITEM = sa.select(*(_COLUMNS[name].label(name) for name in _NAMES))
 
 
 def add(connection: sa.Connection, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -242,6 +242,6 @@ def _in_app(app: str | None) -> sa.ColumnElement[bool]:
 
 
 def _read(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[Item]:
-    for row in connection.execute(query).mappings():
-        fields: dict[str, Any] = dict(row)
-        yield Item(tags=fields.pop("tags") or {}, **fields)
+    for row, prompt in traces.with_text(connection, query, "prompt"):
+        fields: dict[str, Any] = dict(zip(_NAMES, row, strict=False))
+        yield Item(prompt=prompt[:_PROMPT_START], tags=fields.pop("tags") or {}, **fields)

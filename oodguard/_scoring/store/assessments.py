@@ -4,34 +4,29 @@ import hashlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
-from pydantic_core import to_json
 
-from oodguard._core.scored import Scored
+from oodguard._core.batches import batches
+from oodguard._core.scored import Row, Scored
 from oodguard._core.store import apps
+from oodguard._core.store.packed import PackedJson
 from oodguard._core.store.schema import Key, UtcTime, metadata, pages, upsert, within
 from oodguard._core.vectors import Vectors
 from oodguard._ingest.store import traces
 from oodguard._scoring import prior
 from oodguard._scoring.measures.late import LateResult
+from oodguard._scoring.measures.stored import ODD, PROMPT_AXES
+from oodguard._scoring.store.packing import FIGURES, HALF, PackedVector
 from oodguard._scoring.suspicion.norms import GUESSED
 from oodguard._scoring.suspicion.weighing import AXIS, with_suspicion
 from oodguard._trace.records import Assessment, AxisScore, Neighbor, Period, Reason, Shift, Trace
 
-
-class _Json(sa.TypeDecorator[Any]):
-    """Written by pydantic. With the standard library, storing a result takes 138 µs, not 97."""
-
-    impl = sa.JSON
-    cache_ok = True
-
-    def bind_processor(self, dialect: sa.Dialect) -> Callable[[Any], str | None]:
-        return lambda value: None if value is None else to_json(value).decode()
-
+Quoted = Mapping[str, tuple[str, str]]
+"""By its digest, a neighbour's id and text."""
 
 table = sa.Table(
     "assessments",
@@ -54,17 +49,19 @@ table = sa.Table(
     sa.Column("topic", sa.Integer, nullable=False),
     # Uniform and fixed for each trace, so "draw < x" is a repeatable random sample.
     sa.Column("draw", sa.Double, nullable=False),
-    sa.Column("axes", _Json, nullable=False),
-    sa.Column("reasons", _Json, nullable=False),
-    sa.Column("shift", _Json),
-    sa.Column("neighbors", _Json, nullable=False),
-    sa.Column("features", _Json, nullable=False),
-    sa.Column("vector", sa.LargeBinary, nullable=False),
+    # 0.1.0 filled these five. Beside a `detail` they are empty, but for `axes` of a prompt that are
+    # odd, which queries ask for.
+    sa.Column("axes", sa.JSON, nullable=False),
+    sa.Column("reasons", sa.JSON, nullable=False),
+    sa.Column("shift", sa.JSON(none_as_null=True)),
+    sa.Column("neighbors", sa.JSON, nullable=False),
+    sa.Column("features", sa.JSON, nullable=False),
+    sa.Column("vector", PackedVector, nullable=False),
     # A baseline keeps its number through an upgrade, so that alone does not make scores alike.
     sa.Column("measurement", sa.Integer),
-    # Both are null where 0.1.0 scored the trace, and are then worked out as it is read.
+    # Null where 0.1.0 scored the trace, and then worked out as it is read.
     sa.Column("suspicion", sa.Double),
-    sa.Column("suspicion_reasons", _Json),
+    sa.Column("detail", PackedJson(FIGURES)),
     sa.UniqueConstraint("app", "position"),
     sa.Index(None, "app", "time", "draw"),
     sa.Index(None, "app", "flagged", "time"),
@@ -79,20 +76,58 @@ table = sa.Table(
     ),
 )
 
-# A neighbour's text is kept once, not in every assessment that quotes it.
+# A neighbour's id and text are kept once, not in every assessment that quotes it.
 quotes = sa.Table(
     "quotes",
     metadata,
     sa.Column("digest", sa.Text, primary_key=True),
     sa.Column("prompt", sa.Text, nullable=False),
+    sa.Column("member", sa.Text),  # Null where 0.1.0 wrote it, and kept the id in the assessment.
 )
 
-# Half precision halves the largest column, and moves a cosine by less than 0.001.
-_VECTOR = np.dtype("<f2")
 _PAGE = 500
-_FOR_QUERIES = ("trace", "app", "time", "draw", "failed_check", "forecast", "priority")
-_DETAIL = [column for column in table.c if column.name not in _FOR_QUERIES]
+_FIRST = ("axes", "features", "reasons", "shift", "neighbors")
+DETAIL = (
+    table.c.detail,
+    *(sa.case((table.c.detail.is_(None), table.c[name])).label(name) for name in _FIRST),
+)
+"""The columns that `Detail.of` reads."""
+_FIGURES = ("position", "baseline", "score", "p_value", "flagged", "risk", "topic", "suspicion")
+_READ = (*(table.c[name] for name in (*_FIGURES, "vector", "measurement")), *DETAIL)
+_EMPTIED: dict[str, Any] = dict.fromkeys(("features", "reasons", "neighbors"), sa.text("'0'"))
+_EMPTIED["shift"] = sa.null()
+_INSERT = table.insert().values(_EMPTIED)
 _UPDATE = table.update().where(table.c.trace == sa.bindparam("key"))
+_REPLACE = _UPDATE.values(_EMPTIED)
+
+
+class Detail(NamedTuple):
+    """What no query asks about, as JSON values."""
+
+    axes: Mapping[str, Sequence[float]]
+    features: Row
+    reasons: Sequence[Sequence[str]]
+    shift: Sequence[float] | None
+    neighbors: Sequence[tuple[str | None, str, float]]
+    """Each one's id, unless its quote has that, then the quote's digest, and the similarity."""
+    suspicion_reasons: Sequence[Sequence[str]] = ()
+
+    @classmethod
+    def of(cls, row: sa.Row[Any]) -> "Detail":
+        if row.detail is None:
+            return cls(*(getattr(row, name) for name in _FIRST))
+        axes, features, scores, values, *rest = row.detail
+        return cls(
+            dict(zip(axes, scores, strict=True)), dict(zip(features, values, strict=True)), *rest
+        )
+
+    def columns(self) -> dict[str, Any]:
+        """The names stand together, as they do in `FIGURES`, and so take a few bytes in all."""
+        axes, features = self.axes, self.features
+        return {
+            "detail": [[*axes], [*features], [*axes.values()], [*features.values()], *self[2:]],
+            "axes": {n: axes[n] for n in PROMPT_AXES if n in axes and axes[n][0] >= ODD},
+        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +154,7 @@ def add(
         | _scored_columns(scored, digests)
         for position, (key, scored) in zip(positions, by_key.items(), strict=True)
     ]
-    connection.execute(table.insert(), rows)
+    connection.execute(_INSERT, rows)
 
 
 def revise(
@@ -133,7 +168,18 @@ def revise(
     digests = _quote(connection, by_key.values())
     rows = [{"key": key} | anew | _scored_columns(by_key[key], digests) for key in sorted(by_key)]
     if rows:
-        connection.execute(_UPDATE, rows)
+        connection.execute(_REPLACE, rows)
+
+
+def amend(
+    connection: sa.Connection, keys: Collection[int], change: Callable[[int, Detail], Detail]
+) -> None:
+    """Passes each one's key and detail through `change`, with its row held against others."""
+    query = sa.select(table.c.trace, *DETAIL).order_by(table.c.trace).with_for_update()
+    for page in pages(keys):
+        found = connection.execute(query.where(table.c.trace.in_(page))).all()
+        if rows := [{"key": r.trace} | change(r.trace, Detail.of(r)).columns() for r in found]:
+            connection.execute(_REPLACE, rows)
 
 
 def add_late(connection: sa.Connection, key: int, result: LateResult) -> None:
@@ -143,23 +189,23 @@ def add_late(connection: sa.Connection, key: int, result: LateResult) -> None:
         revise(connection, {key: result.added_to(stored.scored)})
 
 
-def _quote(connection: sa.Connection, results: Iterable[Scored]) -> dict[str, str]:
-    """Stores the neighbours' prompts, and gives the digest of each."""
-    quoted = {n.prompt for scored in results for n in scored.assessment.neighbors}
-    digests = {prompt: quote_digest(prompt) for prompt in sorted(quoted)}
-    rows = [{"digest": digest, "prompt": prompt} for prompt, digest in digests.items()]
+def _quote(connection: sa.Connection, results: Iterable[Scored]) -> dict[tuple[str, str], str]:
+    """Stores the neighbours, and gives the digest of each one's id and prompt."""
+    quoted = {(n.id, n.prompt) for scored in results for n in scored.assessment.neighbors}
+    digests = {pair: _digest("\0".join(pair)) for pair in sorted(quoted)}
+    rows = [{"digest": x, "member": name, "prompt": text} for (name, text), x in digests.items()]
     if rows:
         connection.execute(upsert(connection, quotes).on_conflict_do_nothing(), rows)
     return digests
 
 
-def quote_digest(prompt: str) -> str:
-    return hashlib.blake2b(prompt.encode(errors="replace"), digest_size=8).hexdigest()
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def select_scored() -> sa.Select[Any]:
     """Traces joined to their assessments. Narrow it, then hand it to `fetch`."""
-    return sa.select(*traces.COLUMNS, *_DETAIL).join_from(table, traces.table)
+    return sa.select(*traces.COLUMNS, *_READ).join_from(table, traces.table)
 
 
 def fetch(
@@ -167,9 +213,10 @@ def fetch(
 ) -> list[StoredScored]:
     """Unless `whole`, the traces come without their history, tools and passages."""
     rows = connection.execute(query).all()
-    prompts = _quoted_in(connection, rows)
-    pairs = traces.whole(connection, rows) if whole else ((traces.from_row(r), r) for r in rows)
-    return [_from_row(stored, row, prompts) for stored, row in pairs]
+    details = [*map(Detail.of, rows)]
+    quoted = quoted_in(connection, details)
+    pairs = zip(traces.whole(connection, rows, lists=whole), details, strict=True)
+    return [_from_row(stored, row, detail, quoted) for (stored, row), detail in pairs]
 
 
 def by_keys(
@@ -197,14 +244,15 @@ def stream(
     connection: sa.Connection, app: str, period: Period, *, flagged_only: bool = False
 ) -> Iterator[tuple[Trace, Assessment | None]]:
     """Every trace of the period in order of time, scored or not, in flat memory."""
-    query = sa.select(*traces.COLUMNS, *_DETAIL).outerjoin_from(traces.table, table)
+    query = sa.select(*traces.COLUMNS, *_READ).outerjoin_from(traces.table, table)
     query = query.where(traces.table.c.app == app, within(traces.table.c.time, period))
     rows = traces.in_time_order(connection, query.where(table.c.flagged) if flagged_only else query)
-    while page := list(islice(rows, _PAGE)):
-        prompts = _quoted_in(connection, page)
+    for page in batches(rows, _PAGE, attrgetter(traces.SIZE.name)):
+        details = {row.key: Detail.of(row) for row in page if row.position is not None}
+        quoted = quoted_in(connection, details.values())
         for stored, row in traces.whole(connection, page):
-            waits = row.position is None
-            yield stored.trace, None if waits else _assessment(stored.trace, row, prompts)
+            detail = details.get(stored.key)
+            yield stored.trace, _assessment(stored.trace, row, detail, quoted) if detail else None
 
 
 def set_risk(connection: sa.Connection, by_key: Mapping[int, Assessment]) -> None:
@@ -220,7 +268,7 @@ def set_risk(connection: sa.Connection, by_key: Mapping[int, Assessment]) -> Non
 def vectors(connection: sa.Connection, keys: Sequence[int]) -> Vectors:
     """In the order given. Those of a narrower embedder are padded, and a deleted one is zero."""
     query = sa.select(table.c.trace, table.c.vector).where(table.c.trace.in_(keys))
-    found = {row.trace: np.frombuffer(row.vector, _VECTOR) for row in connection.execute(query)}
+    found = {row.trace: np.frombuffer(row.vector, HALF) for row in connection.execute(query)}
     stacked = np.zeros((len(keys), max(map(len, found.values()), default=0)), np.float32)
     for row, key in enumerate(keys):
         if key in found:
@@ -244,44 +292,44 @@ def _fixed_columns(scored: Scored) -> dict[str, Any]:
     }
 
 
-def _scored_columns(scored: Scored, digests: Mapping[str, str]) -> dict[str, Any]:
+def _scored_columns(scored: Scored, digests: Mapping[tuple[str, str], str]) -> dict[str, Any]:
     assessment, shift = scored.assessment, scored.assessment.shift
-    return {
+    detail = Detail(
+        {name: (axis.score, axis.p_value) for name, axis in assessment.axes.items() if axis},
+        scored.features,
+        [(reason.axis, reason.code, reason.message) for reason in assessment.reasons],
+        (shift.mmd_witness, shift.transport_cost) if shift else None,
+        [(None, digests[n.id, n.prompt], n.similarity) for n in assessment.neighbors],
+        [(reason.code, reason.message) for reason in assessment.suspicion_reasons],
+    )
+    return detail.columns() | {
         "baseline": assessment.baseline,
         "score": assessment.score,
         "p_value": assessment.p_value,
         "flagged": assessment.flagged,
         "failed_check": any(reason.axis == "check" for reason in assessment.reasons),
         "suspicion": assessment.suspicion,
-        "suspicion_reasons": [[each.code, each.message] for each in assessment.suspicion_reasons],
         "risk": assessment.risk,
         "priority": prior.priority(assessment),
         "topic": scored.topic,
-        "axes": {
-            name: [axis.score, axis.p_value] for name, axis in assessment.axes.items() if axis
-        },
-        "reasons": [[reason.axis, reason.code, reason.message] for reason in assessment.reasons],
-        "shift": shift and [shift.mmd_witness, shift.transport_cost],
-        "neighbors": [[n.id, digests[n.prompt], n.similarity] for n in assessment.neighbors],
-        "features": dict(scored.features),
-        "vector": scored.vector.astype(_VECTOR).tobytes(),
+        "vector": scored.vector.astype(HALF).tobytes(),
     }
 
 
 def _from_row(
-    stored: traces.StoredTrace, row: sa.Row[Any], prompts: Mapping[str, str]
+    stored: traces.StoredTrace, row: sa.Row[Any], detail: Detail, quoted: Quoted
 ) -> StoredScored:
     scored = Scored(
         trace=stored.trace,
-        assessment=_assessment(stored.trace, row, prompts),
-        vector=np.frombuffer(row.vector, _VECTOR).astype(np.float32),
+        assessment=_assessment(stored.trace, row, detail, quoted),
+        vector=np.frombuffer(row.vector, HALF).astype(np.float32),
         topic=row.topic,
-        features=row.features,
+        features=detail.features,
     )
     return StoredScored(stored.key, stored.app, row.position, scored, row.measurement)
 
 
-def _assessment(trace: Trace, row: sa.Row[Any], prompts: Mapping[str, str]) -> Assessment:
+def _assessment(trace: Trace, row: sa.Row[Any], detail: Detail, quoted: Quoted) -> Assessment:
     assessment = Assessment(
         id=row.id,
         baseline=row.baseline,
@@ -289,26 +337,24 @@ def _assessment(trace: Trace, row: sa.Row[Any], prompts: Mapping[str, str]) -> A
         p_value=row.p_value,
         flagged=row.flagged,
         suspicion=row.suspicion or 0.0,
-        suspicion_reasons=tuple(Reason(AXIS, *reason) for reason in row.suspicion_reasons or ()),
+        suspicion_reasons=tuple(Reason(AXIS, *reason) for reason in detail.suspicion_reasons),
         risk=row.risk,
-        axes={name: AxisScore(*axis) for name, axis in row.axes.items()},
-        reasons=tuple(Reason(*reason) for reason in row.reasons),
-        shift=row.shift and Shift(*row.shift),
+        axes={name: AxisScore(*axis) for name, axis in detail.axes.items()},
+        reasons=tuple(Reason(*reason) for reason in detail.reasons),
+        shift=Shift(*detail.shift) if detail.shift else None,
         neighbors=tuple(
-            Neighbor(neighbor_id, prompts[digest], similarity)
-            for neighbor_id, digest, similarity in row.neighbors
-            if digest in prompts
+            Neighbor(member or quoted[digest][0], quoted[digest][1], similarity)
+            for member, digest, similarity in detail.neighbors
+            if digest in quoted
         ),
     )
     if row.suspicion is None:
-        return with_suspicion(assessment, trace, trace.prompt, row.features, GUESSED)
+        return with_suspicion(assessment, trace, trace.prompt, detail.features, GUESSED)
     return assessment
 
 
-def _quoted_in(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> dict[str, str]:
-    digests = {digest for row in rows for _, digest, _ in row.neighbors or ()}
-    prompts: dict[str, str] = {}
-    for page in pages(digests):
-        found = connection.execute(quotes.select().where(quotes.c.digest.in_(page)))
-        prompts.update({row.digest: row.prompt for row in found})
-    return prompts
+def quoted_in(connection: sa.Connection, details: Iterable[Detail]) -> Quoted:
+    digests = {digest for detail in details for _, digest, _ in detail.neighbors}
+    query = sa.select(quotes.c.digest, sa.func.coalesce(quotes.c.member, ""), quotes.c.prompt)
+    found = (connection.execute(query.where(quotes.c.digest.in_(page))) for page in pages(digests))
+    return {digest: (member, prompt) for rows in found for digest, member, prompt in rows}

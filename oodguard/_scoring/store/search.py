@@ -11,13 +11,13 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 
 from oodguard._core.store.schema import within
-from oodguard._ingest.store import parts, traces
+from oodguard._ingest.store import parts, texts, traces
 from oodguard._scoring.store import assessments
 from oodguard._trace.declaration import texts_in
 from oodguard._trace.records import Period
 
 _traces, _scores = traces.table.c, assessments.table.c
-_PAGE = 500
+_SEARCHED = ("prompt", "answer", "reasoning")
 
 
 class Place(NamedTuple):
@@ -73,17 +73,24 @@ def find(
 def _holding(
     connection: sa.Connection, query: sa.Select[Any], text: str
 ) -> Generator[Place, None, None]:
-    """The database reads a call's own texts. A shared one is read here, once for a page."""
-    texts = (_traces.prompt, _traces.answer, _traces.reasoning)
-    in_own = sa.or_(*(_contains(column, text, connection.dialect) for column in texts))
-    query = query.where(sa.or_(in_own, *(root.is_not(None) for root in traces.ROOTS)))
-    query = query.add_columns(in_own, *traces.ROOTS).execution_options(yield_per=_PAGE)
-    with connection.execute(query) as result:
+    """The database reads a short text. The rest is read here, and a list once for a page."""
+    in_short = sa.or_(*(_contains(_traces[name], text, connection.dialect) for name in _SEARCHED))
+    unread = (column.is_not(None) for column in (_traces.texts, *traces.ROOTS))
+    query = query.where(sa.or_(in_short, *unread))
+    query = query.add_columns(in_short, *traces.PACKED, *traces.ROOTS)
+    folded = text.casefold()
+    with connection.execute(query.execution_options(yield_per=traces.FETCHED)) as result:
         for page in result.partitions():
             rows: Sequence[Sequence[Any]] = page
-            unsure = (root for _, _, own, *roots in rows if not own for root in roots if root)
-            holders = parts.holding(connection, unsure, partial(_says, text.casefold()))
-            for time, key, own, *roots in rows:
+            unpacked = texts.unpack(connection, [(row[3], row[4]) for row in rows], _SEARCHED)
+            in_own = [
+                row[2] or any(folded in each.casefold() for each in fields.values())
+                for row, fields in zip(rows, unpacked, strict=True)
+            ]
+            pairs = [*zip(rows, in_own, strict=True)]
+            unsure = (root for row, own in pairs if not own for root in row[5:] if root)
+            holders = parts.holding(connection, unsure, partial(_says, folded))
+            for (time, key, _, _, _, *roots), own in pairs:
                 if own or not holders.isdisjoint(roots):
                     yield Place(time, key)
 

@@ -12,7 +12,6 @@ from oodguard._scoring.store import assessments
 from oodguard._trace.records import Period
 
 _TRACES, _VERDICTS = traces.table, current_verdicts.table
-_PAGE = 1_000
 
 
 def judged_prompts(
@@ -28,7 +27,7 @@ def judged_prompts(
         wanted |= _TRACES.c.expected.is_not(None)
     elif not connection.scalar(verdicts.offset(limit).limit(1)):
         # A few verdicts in much traffic are found sooner from their own table.
-        query = sa.select(_TRACES.c.key, _TRACES.c.prompt).where(_TRACES.c.key.in_(verdicts))
+        query = sa.select(_TRACES.c.key).where(_TRACES.c.key.in_(verdicts))
         return _prompts(connection, query.where(wanted, within(_TRACES.c.time, period)))
     return _prompts(connection, _newest(app, period).where(wanted).limit(limit))
 
@@ -39,7 +38,9 @@ def prompts_with_context(
     """Keys and prompts of those with a context, judged or not, `among` the newest traces."""
     newest = _newest(app, period).add_columns(_TRACES.c.context.is_not(None).label("has_context"))
     found = newest.limit(among).subquery()
-    return _prompts(connection, sa.select(found.c.key, found.c.prompt).where(found.c.has_context))
+    having = _TRACES.c.key.in_(sa.select(found.c.key).where(found.c.has_context))
+    query = sa.select(_TRACES.c.key).where(having)
+    return _prompts(connection, query.order_by(_TRACES.c.time.desc(), _TRACES.c.key.desc()))
 
 
 def topics_of(connection: sa.Connection, keys: Collection[int]) -> dict[int, tuple[int, int]]:
@@ -50,11 +51,10 @@ def topics_of(connection: sa.Connection, keys: Collection[int]) -> dict[int, tup
 
 
 def _newest(app: str, period: Period) -> sa.Select[Any]:
-    query = sa.select(_TRACES.c.key, _TRACES.c.prompt)
+    query = sa.select(_TRACES.c.key)
     query = query.where(_TRACES.c.app == app, within(_TRACES.c.time, period))
     return query.order_by(_TRACES.c.time.desc(), _TRACES.c.key.desc())
 
 
 def _prompts(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[tuple[int, str]]:
-    with connection.execute(query.execution_options(yield_per=_PAGE)) as rows:
-        yield from ((row.key, row.prompt) for row in rows)
+    return ((row.key, prompt) for row, prompt in traces.with_text(connection, query, "prompt"))

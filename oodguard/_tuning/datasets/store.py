@@ -87,9 +87,10 @@ def count_ungraded(connection: sa.Connection, app: str, period: Period) -> int:
 
 def newest_contexts(connection: sa.Connection, app: str, period: Period, limit: int) -> list[str]:
     held = traces.table.c
-    query = sa.select(sa.func.substr(held.context, 1, _LONGEST_CONTEXT))
+    query = sa.select(held.key)
     query = query.where(held.app == app, within(held.time, period), held.context.is_not(None))
-    return list(connection.scalars(query.order_by(held.time.desc(), held.key.desc()).limit(limit)))
+    query = query.order_by(held.time.desc(), held.key.desc()).limit(limit)
+    return [text[:_LONGEST_CONTEXT] for _, text in traces.with_text(connection, query, "context")]
 
 
 def record(connection: sa.Connection, path: str, held: Sequence[Trace], now: datetime) -> None:

@@ -15,8 +15,9 @@ THEN = datetime(2025, 3, 3, tzinfo=UTC)
 
 
 def theirs(count, seed, **fields):
-    named = dict.fromkeys(("system", "context", "expected", "persona", "session"), MARKER)
-    named |= {"user": USER, "time": THEN, "tags": {"account": MARKER}} | fields
+    named = dict.fromkeys(("context", "expected", "persona", "session"), MARKER)
+    named |= {"user": USER, "time": THEN, "tags": {"account": MARKER}}
+    named |= {"system": f"{MARKER}. " * 60} | fields  # Long enough to be compressed, and shared.
     return [
         replace(t, id=f"{MARKER}-{t.id}", prompt=f"{MARKER} {t.prompt} {MARKER} {MARKER}", **named)
         for t in traffic.usual(count, seed)

@@ -48,7 +48,7 @@ NO_USERS_TEXT = {
     "counts and figures": "totals error_totals responses spending drops daily_checks review_days "
     "probed_baseline_rows ratings revised",
     "digests": "logs monitor_states risk_models tombstones tombstone_key routed routers "
-    "review_sessions session_calls",
+    "review_sessions session_calls uncounted_uses",
     "salted digests, and the operators' paths": "dataset_files dataset_lines",
     "the operators' own names and words": "apps accounts sessions tokens deploys heartbeats "
     "positions leases audit_log pauses",
@@ -96,6 +96,8 @@ def everywhere(any_workspace, run, home, tmp_path):
     evidence = Evidence(size="", involved=involved, keywords=(MARKER,), examples=(1,), next_step="")
     with workspace.database.write() as connection:
         pending.set_aside(connection, 67, f"ValueError: {MARKER}")
+        quoting = [("check", "false_step", MARKER)]
+        assessments.amend(connection, [1], lambda _, detail: detail._replace(reasons=quoting))
         span = {"trace_id": "t", "span_id": "s", "parent_id": None, "start": 0, "end": 1}
         steps.put(connection, [(Supply(kind="tool", result=MARKER, **span), None)], now)
         early = Verdict(trace_id="spooled", time=now, author="app", note=MARKER)

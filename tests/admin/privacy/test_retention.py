@@ -55,7 +55,7 @@ def test_old_text_goes_and_the_figures_and_reviewed_cases_stay(any_workspace, ru
     assert reviewing.list_items(workspace, ALL) == []
     assert run("report", "--since", "2019-12-30", "--until", "2020-01-06", "--json").code == 0
     with workspace.database.read() as connection:
-        quoted = {n[1] for row in quoting.after(connection, APP, 0) for n in row.neighbors}
+        quoted = {n for row in quoting.after(connection, APP, 0) for n in row.neighbors}
         assert quoting.quote_digests(connection) == quoted
 
     arrive(workspace, traffic.usual(5, seed=2, time=datetime.now(UTC)))

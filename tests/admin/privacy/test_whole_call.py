@@ -190,7 +190,9 @@ def test_a_backup_restores_every_part_with_its_uses(any_workspace, run, tmp_path
 def test_doctor_tells_of_a_lost_message(workspace, run):
     traffic.store(workspace, chat("lost", 3))
     with workspace.database.write() as connection:
-        connection.execute(parts.table.delete().where(parts.table.c.item.contains("Reply 1")))
+        rows = connection.execute(parts.table.select()).all()
+        (lost,) = (row.digest for row in rows if "Reply 1" in (row.item or ""))
+        connection.execute(parts.table.delete().where(parts.table.c.digest == lost))
     assert "Of the newest traces, 1 have lost part of their history" in run("doctor").out
 
 

@@ -12,7 +12,7 @@ from junitparser import Error, Failure, JUnitXml
 from oodguard._review.verdicts import record_feedback
 from oodguard._trace.records import Trace
 from oodguard._trace.verdicts import Verdict
-from tests import traffic
+from tests import seams, traffic
 from tests.chat_model import chat_model  # noqa: F401
 from tests.evals.audit.support import sums, write
 from tests.evals.targets.server import HANG, RATE_LIMIT, FakeModel, Fault, add_up
@@ -287,7 +287,7 @@ def test_redaction_changes_no_grade_and_reaches_all_that_is_kept(audit, run, ser
     rows = [Trace(prompt=f"Find {card}", expected=each) for each in (card, "5555 5555 5555 4444")]
     found = audit(rows, *UNCHANGED, "--json", "--store", "trial", "--release", "v1")
     assert found.json["overall"]["target"]["accuracy"]["value"] == 0.5
-    assert not any(card.encode() in file.read_bytes() for file in home.glob("oodguard.db*"))
+    assert not [name for name in seams.files_holding(home, card) if "oodguard.db" in name]
     assert card not in found.out + run("export", "--app", "trial").out
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from oodguard import Trace
-from tests import traffic
+from tests import seams, traffic
 from tests.chat_model import chat_model  # noqa: F401
 from tests.evals.targets.server import HANG, RATE_LIMIT, FakeModel, Fault
 from tests.processes import Process, wait_for
@@ -66,7 +66,7 @@ def test_a_secret_is_neither_sent_nor_kept_nor_a_changed_answer(run, home, model
     command = ("probe", log, "--target", model.url, "--model", "m", "--kinds", "none", "--json")
     assert run(*command).json["self_consistency"] == run(*command).json["self_consistency"] == 1
     assert card not in model.requests[0].prompt
-    assert not any(card.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    assert not seams.files_holding(home, card)
 
 
 def test_a_target_that_refuses_the_key_is_an_error(run, home, model, log):

@@ -169,7 +169,7 @@ def test_a_key_is_in_no_message_log_or_file(connect, model, monkeypatch, home, c
         "HTTP 401: Wrong key: …",
     )
     assert KEY not in caplog.text
-    assert not any(KEY.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    assert not seams.files_holding(home, KEY)
 
 
 def test_a_missing_key_is_named_and_nothing_is_sent(connect, model):

@@ -135,8 +135,8 @@ def test_ctrl_c_leaves_the_rest_in_the_queue_unclaimed(workspace, engine):
 def test_a_trace_that_raises_on_a_node_is_set_aside(workspace, engine, monkeypatch):
     from_row = traces.from_row
 
-    def unscorable(row):
-        read = from_row(row)
+    def unscorable(row, **fields):
+        read = from_row(row, **fields)
         return replace(read, trace=replace(read.trace, prompt=None)) if row.id == "0-3" else read
 
     monkeypatch.setattr(traces, "from_row", unscorable)

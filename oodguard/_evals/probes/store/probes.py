@@ -154,14 +154,14 @@ def baseline_measures(
 def contexts(connection: sa.Connection, app: str, besides: Collection[int]) -> list[str]:
     """Some of those that the app's latest traces carry."""
     stored = traces.table.c
-    query = sa.select(stored.context).where(stored.app == app, stored.key.not_in(besides))
-    return list(filter(None, connection.scalars(query.order_by(stored.time.desc()).limit(50))))
+    query = sa.select(stored.key).where(stored.app == app, stored.key.not_in(besides))
+    latest = traces.with_text(connection, query.order_by(stored.time.desc()).limit(50), "context")
+    return [context for _, context in latest if context]
 
 
 def _select(sample_rate: float) -> sa.Select[Any]:
     columns: list[Any] = [
         table,
-        sa.func.substr(traces.table.c.prompt, 1, 400).label("prompt"),
         _scored.flagged,
         (_scored.draw < sample_rate).label("sampled"),
     ]
@@ -175,10 +175,10 @@ def _fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[StoredProbe
             key=row.trace,
             probed_at=row.probed_at,
             target=row.target,
-            prompt=row.prompt,
+            prompt=prompt[:400],
             flagged=bool(row.flagged),
             sampled=bool(row.sampled),
             result=ProbeResult.from_dict(row.result),
         )
-        for row in connection.execute(query)
+        for row, prompt in traces.with_text(connection, query, "prompt")
     ]
