@@ -113,7 +113,7 @@ def serve(home: Path, pipe: Connection) -> None:
     jobs = [replace(job, step=timed(job.name, job.step)) for job in loop.jobs()]
     model = type(workspace.embedder)
     with (
-        mock.patch.object(loop, "jobs", lambda: jobs),
+        mock.patch.object(loop, "jobs", return_value=jobs),
         mock.patch.object(model, "embed", timed("embedder", model.embed)),
     ):
         (worker := threading.Thread(target=loop.run_until, args=(workspace, stop))).start()
@@ -209,10 +209,10 @@ def _age(workspace: Workspace, app: str, *, in_sessions: bool) -> None:
         monitor_states.save(connection, app, engine=state)
 
 
-def cpu_of(work: Callable[[], object]) -> float:
-    work()
+def cpu_of(work: Callable[[Workspace], object], workspace: Workspace) -> float:
+    work(workspace)
     began = time.process_time()
-    work()
+    work(workspace)
     return time.process_time() - began
 
 
@@ -249,7 +249,7 @@ def figures(size: int, seconds: float) -> Iterator[Row]:
         yield Row(f"The worker's peak memory, {size} apps", f"{peak:.2f} GB", "< 2", peak < 2)
         yield Row("The idle worker", f"{idle:.1%} of a core")
         for name, work in (("`status`", status), ("`/metrics`", measure)):
-            yield Row(f"CPU for {name}", f"{1e3 * cpu_of(lambda: work(many.workspace)):.0f} ms")
+            yield Row(f"CPU for {name}", f"{1e3 * cpu_of(work, many.workspace):.0f} ms")
 
 
 def main() -> None:

@@ -1,11 +1,14 @@
 """The one cache of the server's side, bounded by bytes."""
 
+import gc
 import os
+import sys
 import threading
 from collections.abc import Hashable
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from random import Random
-from typing import Generic, TypeVar
+from types import FunctionType, ModuleType
+from typing import Any, Generic, TypeVar
 
 from cachetools import RRCache
 
@@ -14,6 +17,7 @@ _Value = TypeVar("_Value")
 
 # About what a key and its places in the tables cost, so that many tiny entries are bounded too.
 _OVERHEAD = 300
+_CODE = (type, FunctionType, ModuleType)
 
 # Of every cache. It is held across a fork, so that the child finds it free and each cache whole.
 _lock = threading.RLock()
@@ -37,10 +41,7 @@ class Cache(Generic[_Key, _Value]):
     """
 
     def __init__(self, most_bytes: int) -> None:
-        # Its own generator, since it may run inside a program that has seeded the shared one.
-        self._entries: RRCache[_Key, tuple[_Value, int]] = RRCache(
-            most_bytes, choice=Random(0).choice, getsizeof=itemgetter(1)
-        )
+        self._entries: RRCache[_Key, tuple[_Value, int]] = _empty(most_bytes)
 
     @property
     def most_bytes(self) -> int:
@@ -69,3 +70,34 @@ class Cache(Generic[_Key, _Value]):
     def clear(self) -> None:
         with _lock:
             self._entries.clear()
+
+    def resize(self, most_bytes: int) -> None:
+        """Keeps as many entries as fit."""
+        with _lock:
+            if most_bytes != self.most_bytes:
+                old, self._entries = self._entries, _empty(most_bytes)
+                for key, (value, size) in old.items():
+                    self._entries[key] = value, min(size, most_bytes)
+
+
+def _empty(most_bytes: int) -> RRCache[Any, Any]:
+    # Its own generator, since it may run inside a program that has seeded the shared one.
+    return RRCache(most_bytes, choice=Random(0).choice, getsizeof=itemgetter(1))
+
+
+def bytes_of(value: object) -> int:
+    """With all that it holds, each thing once.
+
+    >>> text = "x" * 10_000
+    >>> 10_000 < bytes_of({"once": text, "again": [text]}) < 11_000
+    True
+    """
+    seen, level, total = set[int](), [value], 0
+    while level:
+        new = {id(x): x for x in level if id(x) not in seen and not isinstance(x, _CODE)}
+        seen.update(new)
+        total += sum(map(sys.getsizeof, new.values()))
+        # The collector does not know that a view of an array holds the array.
+        arrays = (x for x in new.values() if type(x).__name__ == "ndarray")
+        level = [*gc.get_referents(*new.values()), *map(attrgetter("base"), arrays)]
+    return total

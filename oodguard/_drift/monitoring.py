@@ -19,6 +19,7 @@ from oodguard._drift.episodes.episodes import family
 from oodguard._drift.episodes.tracker import Tracker
 from oodguard._drift.liveness import check_liveness
 from oodguard._drift.monitors.base import State
+from oodguard._drift.monitors.observer import Observer
 from oodguard._drift.reading_order import Cursor, Split
 from oodguard._drift.reconciling import TRACKS, Reconciler, fresh_tracks, set_expiry
 from oodguard._drift.store import monitor_states
@@ -30,7 +31,6 @@ from oodguard._incidents.store import incidents
 from oodguard._ingest.store import traces
 from oodguard._scoring.assessing import assess_prepared
 from oodguard._scoring.baselines import StoredBaseline, load_baseline
-from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.rated import usual_ratings
 from oodguard._scoring.store import history
 from oodguard._trace.errors import UnavailableError
@@ -72,14 +72,9 @@ def _log_once(app: str, problem: str) -> None:
 def tracker_for(workspace: Workspace, baseline: StoredBaseline) -> Tracker:
     budget = workspace.settings.monitors.false_incidents_per_month
     info = baseline.info
-    return _tracker(info.app, info.version, baseline.fitted, budget, info.provisional)
-
-
-@lru_cache(maxsize=16)
-def _tracker(
-    app: str, version: int, fitted: FittedBaseline, budget: float, provisional: bool
-) -> Tracker:
-    return Tracker(app, version, fitted, budget=budget, provisional=provisional)
+    return Tracker(
+        info.app, info.version, baseline.fitted, budget=budget, provisional=info.provisional
+    )
 
 
 def _monitor_unless_taken(workspace: Workspace, app: App, now: datetime) -> int:
@@ -166,21 +161,11 @@ def _version(scored: Mapping[int, Scored], progress: Progress, app: App) -> int 
 def _evidence(
     workspace: Workspace, baseline: StoredBaseline, scored: Mapping[int, Scored]
 ) -> dict[int, Scored]:
-    """The traces as this baseline scores them, less its own."""
-    members = _members(baseline.fitted)
-    kept = {
-        position: each
-        for position, each in scored.items()
-        if (each.trace.id, each.trace.time, each.trace.prompt) not in members
-    }
+    """The traces as this baseline scores them. Its own, as from the warm-up, are no evidence."""
+    is_member = Observer(baseline.fitted).is_member
+    kept = {position: each for position, each in scored.items() if not is_member(each.trace)}
     ours = {p: each for p, each in kept.items() if each.assessment.baseline == baseline.version}
     return ours | _rescored(workspace, baseline, {p: kept[p] for p in kept.keys() - ours})
-
-
-@lru_cache(maxsize=16)
-def _members(fitted: FittedBaseline) -> frozenset[tuple[str | None, datetime | None, str]]:
-    """A baseline's own traces, such as those of the warm-up, are no evidence of a change."""
-    return frozenset((member.id, member.time, member.prompt) for member in fitted.members)
 
 
 def _rescored(

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection
 
 from oodguard._core.apps import each_app
+from oodguard._core.cache import Cache, bytes_of
 from oodguard._core.leases import lease
 from oodguard._core.scored import Scored, with_risk
 from oodguard._core.store import apps
@@ -40,7 +40,8 @@ _STEP = 500
 # Fewer would hardly move the model, and each fit rewrites the stored risk.
 _REFIT_AFTER, _REFIT_SHARE = 10, 0.05
 
-_parse = lru_cache(maxsize=64)(RiskModel.from_json)
+# By their documents.
+_models = Cache[str, RiskModel](32 * 10**6)
 
 
 @dataclass(frozen=True, slots=True)
@@ -199,6 +200,12 @@ def _update(connection: Connection, app: str, stored: Sequence[StoredScored]) ->
     models = {version: model_in_force(connection, app, version or 0) for version in versions}
     updated = {s.key: with_risk(models[s.scored.assessment.baseline], s.scored) for s in stored}
     assessments.set_risk(connection, updated)
+
+
+def _parse(document: str) -> RiskModel | None:
+    if not (model := _models.get(document)) and (model := RiskModel.from_json(document)):
+        _models.put(document, model, bytes_of([document, model]))
+    return model
 
 
 def _stored(row: ModelRow) -> StoredModel | None:

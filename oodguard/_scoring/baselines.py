@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -14,6 +14,7 @@ from oodguard._core.store import apps
 from oodguard._core.vectors import Embedder
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.tombstones import living_members
+from oodguard._scoring import loaded
 from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.drawing import draw
@@ -27,11 +28,8 @@ from oodguard._scoring.upgrading import upgrade
 from oodguard._trace.errors import ConflictError, InputError, NoBaselineError, NotFoundError
 from oodguard._trace.records import Advance
 
-_MOST_LOADED = 16
 # A place for passages is learned only if many calls have it, so the first ones show it.
 _LOOKED_AT = 100
-_loaded: "OrderedDict[tuple[str, int], StoredBaseline]" = OrderedDict()
-_loading = threading.Lock()
 # By process too: a lock that was held at a fork would stay held in the child.
 _reading: defaultdict[tuple[int, str], threading.Lock] = defaultdict(threading.Lock)
 
@@ -195,11 +193,11 @@ def active_baseline(workspace: Workspace, app: str) -> StoredBaseline:
 
 
 def load_baseline(workspace: Workspace, app: str, version: int | None) -> StoredBaseline:
-    """That version, or the active one. The most recently used stay in memory."""
+    """That version, or the active one. As many as fit stay in memory."""
     with workspace.database.read() as connection:
         info = _find(connection, app, version)
-    if loaded := _recall(info):
-        return loaded
+    if recalled := _recall(info):
+        return recalled
     # Another app's calls do not wait for this one's upgrade.
     with _reading[os.getpid(), app]:
         return _recall(info) or _read(workspace, app, info.version)
@@ -220,13 +218,8 @@ def recipe_of(workspace: Workspace, app: str, version: int) -> Recipe:
 
 
 def _recall(info: BaselineInfo) -> StoredBaseline | None:
-    key = (info.app, info.version)
-    with _loading:
-        # `forget` and an upgrade change a baseline in place, perhaps from another process.
-        if key not in _loaded or _loaded[key].info.digest != info.digest:
-            return None
-        _loaded.move_to_end(key)
-        return StoredBaseline(info, _loaded[key].fitted)
+    fitted = loaded.recall(info)
+    return fitted and StoredBaseline(info, fitted)
 
 
 def _read(workspace: Workspace, app: str, version: int) -> StoredBaseline:
@@ -240,18 +233,8 @@ def _read(workspace: Workspace, app: str, version: int) -> StoredBaseline:
         saved = archive.Archive(data)
         fitted = saved.fitted()
         current = (info, fitted) if fitted else upgrade(workspace, info, saved)
-    loaded = StoredBaseline(*current)
-    with _loading:
-        _loaded[app, version] = loaded
-        _loaded.move_to_end((app, version))
-        if len(_loaded) > _MOST_LOADED:
-            _loaded.popitem(last=False)
-    return loaded
-
-
-def unload(info: BaselineInfo) -> None:
-    with _loading:
-        _loaded.pop((info.app, info.version), None)
+    loaded.keep(workspace, *current)
+    return StoredBaseline(*current)
 
 
 def embedder_for(workspace: Workspace, baseline: StoredBaseline) -> Embedder:

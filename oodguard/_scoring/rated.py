@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Literal, Self
 
 from oodguard._core.scored import Scored
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.kept import kept_for_monitors
 from oodguard._scoring.conformal.units import call_key
 from oodguard._scoring.measures.stored import ODD, PROMPT_AXES
 from oodguard._scoring.ratings import LOG, Series, own_ratings
@@ -68,7 +68,7 @@ class UsualRatings:
         return self.by_series.get(_IN_THE_LOG if series.is_volunteered else series, ())
 
 
-@lru_cache(maxsize=16)
+@kept_for_monitors
 def usual_ratings(baseline: FittedBaseline) -> UsualRatings:
     found = defaultdict(list)
     for row, trace in enumerate(baseline.members):

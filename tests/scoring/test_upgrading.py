@@ -13,6 +13,7 @@ from oodguard._scoring.assessing import assess, score_pending
 from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.fitting import with_screen
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
+from oodguard._scoring.loaded import unload
 from oodguard._scoring.store import baselines as stored
 from oodguard._trace.errors import InputError
 from tests import traffic
@@ -26,7 +27,7 @@ def save_outdated(workspace, fitted, measurement=1):
     old = replace(info, digest=stored.digest_of(data))
     with workspace.database.write() as connection:
         stored.replace(connection, info, old, data)
-    baselines.unload(old)
+    unload(old)
     return old
 
 
@@ -56,7 +57,7 @@ def test_it_is_fitted_again_once_and_keeps_its_number(any_workspace, fits):
         thread.start()
     for thread in threads:
         thread.join()
-    baselines.unload(old)
+    unload(old)
     new = baselines.active_baseline(any_workspace, "default").info
     assert (len(fits), replace(new, digest=old.digest)) == (1, old)
     assert new.digest != old.digest

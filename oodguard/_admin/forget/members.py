@@ -12,11 +12,12 @@ from oodguard._admin.store import quoting
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._drift.store import monitor_states
-from oodguard._scoring.baselines import load_baseline, recipe_of, unload
+from oodguard._scoring.baselines import load_baseline, recipe_of
 from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.fitting import can_fit
 from oodguard._scoring.conformal.refitting import refit
+from oodguard._scoring.loaded import unload
 from oodguard._scoring.store import baselines
 from oodguard._scoring.store.baselines import BaselineInfo
 from oodguard._scoring.upgrading import own_embedder

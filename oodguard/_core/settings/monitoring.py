@@ -30,6 +30,8 @@ class BaselineSettings(SettingsTable):
     """Traces that an app with no baseline collects before it gets a provisional one."""
     screen: bool = False
     """Whether a new baseline embeds only odd-looking prompts, and estimates the rest."""
+    cache_megabytes: int = Field(1_300, ge=1)
+    """The most memory that each process gives to loaded baselines. Past it, some are read again."""
 
     @model_validator(mode="after")
     def _screen_fits(self) -> Self:

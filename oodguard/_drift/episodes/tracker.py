@@ -23,6 +23,7 @@ from oodguard._drift.monitors.registry import entry_of, symptom_of
 from oodguard._drift.monitors.turns import REPEAT
 from oodguard._incidents.incident import Incident
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.kept import kept_for_monitors
 
 _MOST_DESCRIBED = 3_000
 """The figures of a longer incident are those of this many of its calls."""
@@ -82,7 +83,7 @@ class Tracker:
     ) -> None:
         self.app, self.version, self.budget, self.provisional = app, version, budget, provisional
         self.observer = Observer(baseline)
-        self.engine = MonitorEngine(self.observer.usual, budget=budget, provisional=provisional)
+        self.engine = _engine(baseline, budget, provisional=provisional)
 
     def advance(
         self, state: State, scored: Mapping[int, Scored], stream: Stream, missed: Missed = None
@@ -175,6 +176,11 @@ class Tracker:
         as_of, last_shown = (stream.time_of(_place(state, each)) for each in (row, last_row))
         spacing = (last_shown - incident.onset) / max(last_row - onset_row, 1)
         return News(episode, incident, as_of, last_shown, spacing)
+
+
+@kept_for_monitors
+def _engine(baseline: FittedBaseline, budget: float, *, provisional: bool) -> MonitorEngine:
+    return MonitorEngine(Observer(baseline).usual, budget=budget, provisional=provisional)
 
 
 def _place(state: State, row: int) -> int:

@@ -7,7 +7,6 @@ that is odd by itself, which one of a near topic beside a small baseline seldom 
 """
 
 import math
-from base64 import b64decode, b64encode
 
 import numpy as np
 from scipy.special import betaln
@@ -15,6 +14,7 @@ from scipy.special import betaln
 from oodguard._core.vectors import Vectors
 from oodguard._drift.monitors.base import SignalChange, State
 from oodguard._drift.monitors.observations import Observations, Usual
+from oodguard._drift.monitors.packing import packed, unpacked
 from oodguard._drift.monitors.sketches import BYTES, COLUMN, distances, signs
 from oodguard._scoring.measures.table import Floats, Ints, Mask, Styles
 
@@ -51,7 +51,6 @@ _REMEMBERED, _AGAIN = 8, 1.35
 class CrowdingMonitor:
     def __init__(self, usual: Usual) -> None:
         self._usual = _reference(usual.seen[np.unique(usual.units, return_index=True)[1]])
-        self._signs = signs(self._usual)
         self.is_blind = len(self._usual) < _AVERAGED
         calls = round(_BUSIER * _WINDOW)
         self._rarities = (
@@ -82,7 +81,7 @@ class CrowdingMonitor:
             elif self._has_gone(state, window, needed):
                 findings.append(SignalChange(SIGNAL, row, None))
                 window, starts = window[:0], []  # Or what is left of it could raise it again.
-        state |= {"window": _packed(window), "starts": starts}
+        state |= {"window": packed(window), "starts": starts}
         return findings
 
     def _needed(self, rarity: float) -> Floats:
@@ -97,7 +96,7 @@ class CrowdingMonitor:
         if not (crowd := self._crowd(window, needed, known)):
             return []
         center, counts = crowd
-        state |= {"up": True, "known": _packed(np.vstack([known, center])[-_REMEMBERED:])}
+        state |= {"up": True, "known": packed(np.vstack([known, center])[-_REMEMBERED:])}
         return [SignalChange(SIGNAL, row, starts[_first_stretch(counts)])]
 
     def _has_gone(self, state: State, window: Styles, needed: Floats) -> bool:
@@ -110,7 +109,7 @@ class CrowdingMonitor:
         """One that a call of the last stretch is in: its center, and its size in each stretch."""
         if not len(centers := _centers(window[-_STRETCH:], window, self._usual, needed[_MIDDLE])):
             return None
-        inside = _inside(centers, np.vstack([known, window]), self._signs)
+        inside = _inside(centers, np.vstack([known, window]), signs(self._usual))
         again, inside = np.split(inside, [len(known)], axis=2)
         least = np.where(again.any(axis=2), _AGAIN, 1) * needed
         inside &= inside[:, :, -_STRETCH:].any(axis=2, keepdims=True)
@@ -186,12 +185,8 @@ def _distinct(sketches: Styles) -> Mask:
     return np.asarray(~np.tril(distances(sketches, sketches) <= _SAME, -1).any(axis=1))
 
 
-def _packed(sketches: Styles) -> str:
-    return b64encode(sketches.tobytes()).decode()
-
-
 def _unpacked(text: str) -> Styles:
-    return np.frombuffer(b64decode(text), np.int8).reshape(-1, BYTES)
+    return unpacked(text, (np.int8, (BYTES,)))
 
 
 def rarities(usual: int, reach: int, calls: int) -> Floats:

@@ -7,6 +7,7 @@ sketches differ estimates their angle (Charikar, 2002).
 import hashlib
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,6 @@ _FAR = 8 * BYTES + 1
 class Sketcher:
     def __init__(self, usual: Vectors) -> None:
         self._center = on_grid(usual.mean(axis=0))
-        self._planes = _planes(len(self._center))
 
     def added_to(self, table: Table, vectors: Sequence[Vectors] | Vectors) -> Table:
         """With the sketch of each of its rows as one more column."""
@@ -40,7 +40,7 @@ class Sketcher:
         if rows := [n for n, x in enumerate(vectors) if x.shape == self._center.shape and x.any()]:
             # On the grid the sums are exact, and so the same in any batch.
             apart = on_grid(np.array([vectors[row] for row in rows])) - self._center
-            sketches[rows] = np.packbits(apart @ self._planes > 0, axis=1)
+            sketches[rows] = np.packbits(apart @ _planes(len(self._center)) > 0, axis=1)
         return sketches.view(np.int8)
 
 
@@ -48,7 +48,7 @@ def usual_vectors(baseline: FittedBaseline) -> Vectors:
     """Those of its usual rows, made as the vectors of traffic are."""
     held = (baseline.screen or baseline).calibration_vectors
     rows = np.append(baseline.calibration_rows, baseline.fit_rows)
-    places = np.zeros(len(baseline.members), np.intp)
+    places = np.zeros(len(baseline.stand_ins), np.intp)
     places[rows] = np.arange(len(rows))
     return np.asarray(np.vstack([held, baseline.fit_vectors])[places[baseline.usual.members]])
 
@@ -74,6 +74,7 @@ def signs(sketches: Styles) -> Vectors:
     return ((2 * bits - 1) * sketches.any(axis=1, keepdims=True)).astype(np.float32)
 
 
+@cache
 def _planes(dimensions: int) -> Vectors:
     """At right angles as far as they can be, which makes the estimate less noisy.
 

@@ -9,12 +9,14 @@ import numpy as np
 
 from oodguard._drift.monitors.base import RELAPSE_ROWS, SignalChange, State
 from oodguard._drift.monitors.observations import Observations, Usual
+from oodguard._drift.monitors.packing import packed, unpacked
 from oodguard._scoring.measures.lengths import COLLAPSED
 from oodguard._scoring.measures.style import FULL_LENGTH, LAYOUT_WIDTH
 from oodguard._scoring.measures.table import Floats, Ints, Mask
 
 # Calls are summed in blocks, which keeps the state small and costs at most this much delay.
 _BLOCK = 16
+_SUM = np.dtype("<i2")
 _WINDOWS = np.array([3, 6, 16, 64])
 """In blocks: the shortest is for a swap of every call, the longest for a faint change."""
 # As long as the third window, which must be calm too before the signal comes down.
@@ -89,11 +91,13 @@ class StyleMonitor:
         if self.is_blind or not len(units):
             return []
         if not state:
-            empty = [[0] * (self._width + self._count)] * (_WINDOWS[-1] + 1)
-            state |= {"sums": empty, "starts": [0] * len(empty), "filled": 0, "blocks": 0}
+            empty = np.zeros((_WINDOWS[-1] + 1, self._width + self._count), _SUM)
+            state |= {"sums": packed(empty), "starts": [0] * len(empty), "filled": 0, "blocks": 0}
             state |= {"raised_by": None, "calm": 0, "came_down": None}
         ends = np.arange(_BLOCK - state["filled"] - 1, len(units), _BLOCK)
         sums, starts = self._blocks(state, units, watched, ends)
+        if not len(ends):
+            return []
         findings = self._judge(state, sums, starts, units.rows[ends], rarity[ends])
         state["blocks"] += len(ends)
         return findings
@@ -110,12 +114,12 @@ class StyleMonitor:
         padded[places, : self._width] = styles[counted, : self._width]
         padded[places, self._width + groups[counted]] = 1
         new = padded.reshape(len(ends) + 1, _BLOCK, -1).sum(axis=1, dtype=np.int16)
-        sums = np.vstack([np.array(state["sums"], np.int64), new[1:]])
+        sums = np.vstack([unpacked(state["sums"], (_SUM, new.shape[1:])), new[1:]], dtype=_SUM)
         sums[_WINDOWS[-1]] += new[0]
         starts = np.append(state["starts"], np.append(units.rows, 0)[ends + 1])
         starts[_WINDOWS[-1]] = starts[_WINDOWS[-1]] or units.rows[0]
         kept = slice(-_WINDOWS[-1] - 1, None)
-        state |= {"sums": sums[kept].tolist(), "starts": starts[kept].tolist()}
+        state |= {"sums": packed(sums[kept]), "starts": starts[kept].tolist()}
         state["filled"] = (state["filled"] + len(units)) % _BLOCK
         return sums[:-1], starts[:-1]
 

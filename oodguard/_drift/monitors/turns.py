@@ -3,6 +3,7 @@
 import numpy as np
 
 from oodguard._drift.monitors.base import State
+from oodguard._drift.monitors.packing import packed, unpacked
 from oodguard._ingest.sessions.linking import LONGEST_SESSION
 from oodguard._scoring.measures.table import Ints, Mask
 
@@ -21,6 +22,7 @@ _SWEEP = 2_000
 # Fewer prompts that fill all traffic are a storm, and not the app's stock.
 _FEWEST_STOCK_PROMPTS = 8
 _NOT_A_SESSION = -1
+_NO_PROMPT = -1
 
 
 def count_turns(state: State, sessions: Ints, prompts: Ints, known_sessions: int) -> Ints:
@@ -36,20 +38,18 @@ def count_turns(state: State, sessions: Ints, prompts: Ints, known_sessions: int
     of a stock of prompts, each soon counts again.
     """
     if not state:
-        state |= {"call": 0, "units": 0, "others": known_sessions, "sessions": [], "prompts": []}
+        state |= {"call": 0, "units": 0, "others": known_sessions, "sessions": "", "prompts": ""}
         state |= {"fresh": 0, "stock": [], "longest_rest": _LONGEST_REST}
     # A session has its last call, its turns, and the last of its prompts that counted. A prompt has
     # the call that counted, and the repeats since.
-    by_session: dict[int, tuple[int, int, int | None]] = {
-        key: (at, n, prompt) for key, at, n, prompt in state["sessions"]
-    }
-    by_prompt: dict[int, tuple[int, int]] = {key: (at, n) for key, at, n in state["prompts"]}
+    by_session, other_sessions = _taken_out(unpacked(state["sessions"], ("<i8", (4,))), sessions)
+    by_prompt, other_prompts = _taken_out(unpacked(state["prompts"], ("<i8", (3,))), prompts)
     call, others, fresh = state["call"], state["others"], state["fresh"]
     stock, longest_rest, turns = set(state["stock"]), state["longest_rest"], []
 
     for session, prompt in zip(sessions.tolist(), prompts.tolist(), strict=True):
         call += 1
-        _, before, last_prompt = by_session.get(session, (0, 0, None))
+        _, before, last_prompt = by_session.get(session, (0, 0, _NO_PROMPT))
         others += not before
         outgrown = before == _NOT_A_SESSION or (before > 50 and before > _longest_session(others))
 
@@ -66,7 +66,7 @@ def count_turns(state: State, sessions: Ints, prompts: Ints, known_sessions: int
         turn = _NOT_A_SESSION if outgrown else before + 1
         if session:
             by_session[session] = (call, turn, prompt if counts else last_prompt)
-        state["units"] += counts and (outgrown or last_prompt is None)
+        state["units"] += counts and (outgrown or last_prompt == _NO_PROMPT)
         turns.append(max(turn, 1) if counts else REPEAT)
 
         if call % _STRETCH == 0:
@@ -78,12 +78,28 @@ def count_turns(state: State, sessions: Ints, prompts: Ints, known_sessions: int
                 by_prompt = {
                     k: v for k, v in by_prompt.items() if call - v[0] - v[1] < _LONGEST_REST
                 }
+                other_sessions = other_sessions[call - other_sessions[:, 1] < SESSION_MEMORY]
+                other_prompts = other_prompts[call - other_prompts[:, 1:].sum(1) < _LONGEST_REST]
 
     state |= {"call": call, "others": others, "fresh": fresh, "stock": sorted(stock)}
     state["longest_rest"] = longest_rest
-    state["sessions"] = [[key, *value] for key, value in by_session.items()]
-    state["prompts"] = [[key, *value] for key, value in by_prompt.items()]
+    state["sessions"] = packed(_put_back(by_session, other_sessions))
+    state["prompts"] = packed(_put_back(by_prompt, other_prompts))
     return np.array(turns, np.int64)
+
+
+def _taken_out(rows: Ints, keys: Ints) -> tuple[dict[int, tuple[int, ...]], Ints]:
+    """Those that start with one of the keys, and the rest, so a few calls touch few of them."""
+    wanted = np.isin(rows[:, 0], keys)
+    found = {row[0]: tuple(row[1:]) for row in rows[wanted].tolist()}
+    return found, rows.compress(~wanted, axis=0)
+
+
+def _put_back(found: dict[int, tuple[int, ...]], rest: Ints) -> Ints:
+    """In order of key, so that the state is the same however the calls were cut into batches."""
+    changed = np.array([(key, *found[key]) for key in sorted(found)], "<i8")
+    rows = np.concatenate([rest, changed.reshape(-1, rest.shape[1])])
+    return rows.take(rows[:, 0].argsort(kind="stable"), axis=0)
 
 
 def is_drawn(sessions: Ints, turns: Ints) -> Mask:

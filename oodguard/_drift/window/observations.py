@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.optimize import brentq
@@ -13,6 +12,7 @@ from oodguard._core.vectors import Vectors
 from oodguard._drift.window.permutation import Floats
 from oodguard._drift.window.results import ExamplePrompt
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.kept import kept_briefly
 from oodguard._scoring.conformal.units import prompt_key
 from oodguard._scoring.measures.table import Table
 from oodguard._scoring.prompts.nearest import unit_length
@@ -71,29 +71,25 @@ def usual_columns(baseline: FittedBaseline, rows: Sequence[Observation]) -> Tabl
     return baseline.usual.columns.take(known)
 
 
-_members: WeakKeyDictionary[FittedBaseline, list[Observation]] = WeakKeyDictionary()
-
-
+@kept_briefly
 def members_of(baseline: FittedBaseline) -> Sequence[Observation]:
-    """The members to compare with. Nothing is embedded, and the work is done once."""
+    """The members to compare with. Nothing is embedded."""
+    by_row = dict(zip(baseline.calibration_rows.tolist(), baseline.held_out(), strict=True))
     if baseline.screen:
         # Estimates come from the fit part, so only held-out rows get theirs just as traffic does.
-        return [*map(Observation.of, baseline.calibration, baseline.calibration_rows.tolist())]
-    if baseline not in _members:
-        by_row = dict(zip(baseline.calibration_rows.tolist(), baseline.calibration, strict=True))
-        members = [*baseline.members]  # A stored baseline parses them at each reading.
-        keys = [prompt_key(trace.prompt) for trace in members]
-        topics = (baseline.fit_vectors @ baseline.topic_centers.T).argmax(axis=1).tolist()
-        fitted = zip(baseline.fit_rows, unit_length(baseline.fit_vectors), topics, strict=True)
-        places = {keys[row]: (vector, topic) for row, vector, topic in fitted}
-        places |= {keys[row]: (each.vector, each.topic) for row, each in by_row.items()}
-        _members[baseline] = [
-            Observation.of(by_row[row], row)
-            if row in by_row
-            else Observation(trace, key, *places[key], None, member=row)
-            for row, (trace, key) in enumerate(zip(members, keys, strict=True))
-        ]
-    return _members[baseline]
+        return [*map(Observation.of, by_row.values(), by_row)]
+    members = [*baseline.members]  # A stored baseline parses them at each reading.
+    keys = [prompt_key(trace.prompt) for trace in members]
+    topics = (baseline.fit_vectors @ baseline.topic_centers.T).argmax(axis=1).tolist()
+    fitted = zip(baseline.fit_rows, unit_length(baseline.fit_vectors), topics, strict=True)
+    places = {keys[row]: (vector, topic) for row, vector, topic in fitted}
+    places |= {keys[row]: (each.vector, each.topic) for row, each in by_row.items()}
+    return [
+        Observation.of(by_row[row], row)
+        if row in by_row
+        else Observation(trace, key, *places[key], None, member=row)
+        for row, (trace, key) in enumerate(zip(members, keys, strict=True))
+    ]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

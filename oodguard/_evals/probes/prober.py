@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from itertools import islice, zip_longest
 from random import Random
 from typing import Any
@@ -34,6 +34,7 @@ from oodguard._review.counting import recounting
 from oodguard._review.risk import update_risk
 from oodguard._scoring.baselines import StoredBaseline, active_baseline
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.kept import kept_briefly
 from oodguard._scoring.measures.late import LateResult
 from oodguard._scoring.ratings import Rating
 from oodguard._scoring.store import ratings
@@ -185,7 +186,7 @@ def _show_nothing(rows: Collection[Measures]) -> bool:
     return len(rows) >= _TOO_MANY_UNANSWERED and all(unsteadiness(row) is None for row in rows)
 
 
-@lru_cache(maxsize=16)
+@kept_briefly
 def _shuffled(fitted: FittedBaseline) -> list[int]:
     """One member for each prompt that can be asked again, at each depth of a conversation."""
     members = enumerate(fitted.members)

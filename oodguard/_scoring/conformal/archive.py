@@ -1,8 +1,8 @@
 """A baseline as bytes: a zip of JSON and plain arrays, with no pickle in it.
 
 `members.jsonl`, the `parts` that they share and `recipe.json` are what a baseline is, and every
-later release reads them. `derived.json` and `usual.json` only save work, and are passed over by a
-release that measures differently.
+later release reads them. The other documents only save work, and are passed over by a release that
+measures differently.
 """
 
 import io
@@ -12,7 +12,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, fields
-from typing import IO, Any, overload
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from oodguard._core.parts import PartFile
 from oodguard._core.vectors import Embedder
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.encoding import build, decode, encode
+from oodguard._scoring.conformal.members import Members
 from oodguard._scoring.conformal.refitting import Recipe, derive
 from oodguard._scoring.conformal.topics import Topic
 from oodguard._scoring.conformal.units import text_digest
@@ -69,6 +70,7 @@ def to_bytes(baseline: FittedBaseline) -> bytes:
             if each.name != "members"
         },
         "usual.json": encode(baseline.usual, number_of),
+        "excerpts.json": baseline.excerpts,
     }
     buffer, shared = io.BytesIO(), io.BytesIO()
     parts = PartFile(shared)
@@ -114,9 +116,7 @@ class Archive:
                     f"This baseline has format {self._format}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade oodguard."
                 )
-            shared = _read(self._zip, "parts") if "parts" in self._zip.namelist() else b""
-            lines = _read(self._zip, "members.jsonl").splitlines()
-            self._members = _Members(lines, PartFile(io.BytesIO(shared)))
+            self._members = Members(self._zip, data)
             self._stated = self._json("model.json" if self._format == 1 else "recipe.json")
             self.measurement = int(self._stated.get("measurement", 1))
 
@@ -128,7 +128,8 @@ class Archive:
             derived = self._json("derived.json")
             items = {name: decode(value, self._array) for name, value in derived.items()}
             fitted: FittedBaseline = build(FittedBaseline, items | {"members": self._members})
-            # Seeds the cached property, which a changed copy of the baseline then works out anew.
+            # Seeds the cached properties, which a changed copy of the baseline works out anew.
+            vars(fitted)["excerpts"] = [*map(tuple, self._json("excerpts.json"))]
             vars(fitted)["usual"] = decode(self._json("usual.json"), self._array)
         except Exception:  # A class has moved or changed, or the bytes have. Nothing is lost.
             return None
@@ -255,25 +256,3 @@ def _read(archive: zipfile.ZipFile, name: str) -> bytes:
         raise zipfile.BadZipFile
     with archive.open(entry) as file:
         return file.read(entry.file_size)
-
-
-class _Members(Sequence[Trace]):
-    """Parses a member when it is asked for, since scoring reads very few of them."""
-
-    def __init__(self, lines: list[bytes], parts: PartFile) -> None:
-        self._lines, self._parts = lines, parts
-
-    def __len__(self) -> int:
-        return len(self._lines)
-
-    def __iter__(self) -> Iterator[Trace]:
-        return map(self._parts.trace_of, self._lines)
-
-    @overload
-    def __getitem__(self, row: int) -> Trace: ...
-    @overload
-    def __getitem__(self, row: slice) -> Sequence[Trace]: ...
-    def __getitem__(self, row: int | slice) -> Trace | Sequence[Trace]:
-        if isinstance(row, slice):
-            return _Members(self._lines[row], self._parts)
-        return self._parts.trace_of(self._lines[row])

@@ -101,13 +101,21 @@ class FittedBaseline:
 
     @cached_property
     def _unscreened(self) -> "FittedBaseline":
-        return replace(self, screen=None)
+        unscreened = replace(self, screen=None)
+        vars(unscreened)["excerpts"] = self.excerpts
+        return unscreened
 
     @cached_property
     def calibration(self) -> Sequence[Scored]:
-        """Held-out usual traffic, scored as live traffic is. Worked out on first use."""
-        traces = [self.members[row] for row in self.calibration_rows]
-        return self.rescore(traces, (self.screen or self).calibration_vectors)
+        """`held_out`, kept for the steps of a fit. It is larger than all else in a baseline."""
+        return self.held_out()
+
+    @cached_property
+    def excerpts(self) -> Sequence[tuple[str, str]]:
+        """The id and the excerpt of each row of the index. The archive keeps them, so that scoring
+        reads no member."""
+        members = (self.members[row] for row in self.fit_rows)
+        return [(member.id or "", self.excerpt(member)) for member in members]
 
     @cached_property
     def usual(self) -> UsualRows:
@@ -124,6 +132,11 @@ class FittedBaseline:
             topics=np.array([each.topic for each in scored]),
             columns=columns,
         )
+
+    def held_out(self) -> list[Scored]:
+        """Held-out usual traffic, scored as live traffic is."""
+        traces = [self.members[row] for row in self.calibration_rows]
+        return self.rescore(traces, (self.screen or self).calibration_vectors)
 
     def core(self, prompt: str) -> str:
         """The prompt with its template and its passages set aside."""
@@ -329,19 +342,9 @@ class FittedBaseline:
         ):
             if len(found) == _NEIGHBORS_SHOWN:
                 break
-            member, prompt = self._excerpt(row)
+            member, prompt = self.excerpts[row]
             found.setdefault(prompt, Neighbor(member, prompt, min(round(similarity, 3), 1.0)))
         return tuple(found.values())
-
-    def _excerpt(self, row: int) -> tuple[str, str]:
-        if row not in self._excerpts:
-            member = self.members[self.fit_rows[row]]
-            self._excerpts[row] = (member.id or "", self.excerpt(member))
-        return self._excerpts[row]
-
-    @cached_property
-    def _excerpts(self) -> dict[int, tuple[str, str]]:
-        return {}
 
 
 def embed_cores(cores: Sequence[str], embedder: Embedder, advance: Advance | None) -> Vectors:

@@ -22,6 +22,7 @@ from oodguard._ingest.tracing import expire_steps
 from oodguard._review.risk import learn_risk
 from oodguard._review.selection import fill_queues
 from oodguard._scoring.assessing import load_model, score_in_turn
+from oodguard._scoring.loaded import check_room
 from oodguard._scoring.pace import Pace
 from oodguard._scoring.warm_up import WarmUp
 from oodguard._tuning.routing.learning import RouterLearning, embed_before_text_goes
@@ -44,6 +45,7 @@ def jobs(score: Work | None = None) -> list[Job]:
         Job("spool", drain_spool),
         Job("spans", expire_steps, pause=10),
         Job("model", load_model, pause=10),
+        Job("memory", check_room, pause=10),
         Job("routed_prompts", embed_before_text_goes),
         Job("warm_up", WarmUp(), pause=3),
         Job("scoring", score or partial(score_in_turn, paces=defaultdict(Pace))),

@@ -1,11 +1,10 @@
 """Answering `route`. It only reads, so any process may do it, and a repeat does no harm."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 
 import numpy as np
 
+from oodguard._core.cache import Cache, bytes_of
 from oodguard._core.scored import Scored
 from oodguard._core.vectors import Vectors
 from oodguard._core.workspace import Workspace
@@ -21,10 +20,8 @@ from oodguard._tuning.routing.bandit.thompson import Bandit
 from oodguard._tuning.routing.store import routers
 from oodguard._tuning.routing.store.routers import Router
 
-# Bounds the memory of a server with many apps. A router that is let go is only read again.
-_MOST_LOADED = 32
-_loaded: OrderedDict[tuple[str, str, Field], tuple[Router, Bandit]] = OrderedDict()
-_loading = threading.Lock()
+# A router that is let go is only read again.
+_loaded = Cache[tuple[str, str, Field], tuple[Router, Bandit]](200 * 10**6)
 
 
 def choose(
@@ -51,23 +48,22 @@ def embed_prompts(
 
 
 def bandit_of(workspace: Workspace, app: str, field: Field) -> Bandit:
-    """As the worker last left it. The most recently used stay in memory."""
+    """As the worker last left it. As many as fit stay in memory."""
     key, fingerprint = (workspace.database.location, app, field), workspace.embedder.fingerprint
-    with workspace.database.read() as connection, _loading:
+    with workspace.database.read() as connection:
         router = routers.find(connection, app, field)
         if router is None or not router.revision:
             return Bandit(Experience.none())
         if router.fingerprint != fingerprint:
-            _loaded.pop(key, None)
+            _loaded.pop(key)
             raise _relearning(app)
-        if key not in _loaded or _loaded[key][0] != router:
-            if not (state := routers.state_of(connection, router)):
-                raise _relearning(app)
-            _loaded[key] = (router, Bandit(Experience.from_bytes(state)))
-        _loaded.move_to_end(key)
-        if len(_loaded) > _MOST_LOADED:
-            _loaded.popitem(last=False)
-        return _loaded[key][1]
+        if (known := _loaded.get(key)) and known[0] == router:
+            return known[1]
+        if not (state := routers.state_of(connection, router)):
+            raise _relearning(app)
+    bandit = Bandit(Experience.from_bytes(state))
+    _loaded.put(key, (router, bandit), bytes_of(bandit))
+    return bandit
 
 
 def _relearning(app: str) -> UnavailableError:
