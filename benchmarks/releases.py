@@ -19,12 +19,16 @@ TODAY = Path(__file__).parents[1]
 
 
 def first_release() -> Path:
-    """The tree of 0.1.0, unpacked once from git's history."""
-    tree = CACHE / FIRST_COMMIT
+    return tree_of(FIRST_COMMIT)
+
+
+def tree_of(commit: str) -> Path:
+    """Unpacked once from git's history."""
+    tree = CACHE / commit
     if not tree.exists():
-        packed = subprocess.run(["git", "archive", FIRST_COMMIT], cwd=TODAY, capture_output=True)
+        packed = subprocess.run(["git", "archive", commit], cwd=TODAY, capture_output=True)
         if packed.returncode:
-            raise SystemExit(f"This benchmark needs a clone that has commit {FIRST_COMMIT}.")
+            raise SystemExit(f"This benchmark needs a clone that has commit {commit}.")
         CACHE.mkdir(exist_ok=True)
         unpacked = Path(tempfile.mkdtemp(dir=CACHE))
         with tarfile.open(fileobj=io.BytesIO(packed.stdout)) as archive:

@@ -47,19 +47,19 @@ def is_log(record):
     return "startTimeUnixNano" not in record
 
 
-def request_of(records):
-    """Of spans or of logs. A record's `scope` names its tracer."""
+def request_of(records, *, apart=True):
+    """Of spans or of logs. A record's `scope` names its tracer, unless they are not `apart`."""
     kind, name = ("Logs", "logRecords") if records and is_log(records[0]) else ("Spans", "spans")
     scopes = [{"scope": {"name": each.get("scope", "")}, name: [each]} for each in records]
-    return {f"resource{kind}": [{f"scope{kind}": scopes}]}
+    return {f"resource{kind}": [{f"scope{kind}": scopes if apart else [{name: records}]}]}
 
 
-def protobuf(records):
+def protobuf(records, **options):
     def in_base64(record):
         ids = record.keys() & {"traceId", "spanId", "parentSpanId"}
         return record | {name: b64encode(bytes.fromhex(record[name])).decode() for name in ids}
 
-    request = request_of([*map(in_base64, records)])
+    request = request_of([*map(in_base64, records)], **options)
     message = ExportLogsServiceRequest if "resourceLogs" in request else ExportTraceServiceRequest
     return json_format.ParseDict(request, message(), ignore_unknown_fields=True).SerializeToString()
 
