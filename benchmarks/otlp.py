@@ -18,10 +18,10 @@ from statistics import median
 from typing import Any
 
 import httpx
-import psutil
 
 from benchmarks.releases import FIRST_COMMIT, TODAY, environment, tree_of
 from benchmarks.table import Row, print_table
+from benchmarks.workers import cpu_seconds
 from tests.connectors.formats.samples import any_value
 from tests.processes import Port, Process, wait_for
 from tests.server.otlp import JSON, PROTOBUF, protobuf
@@ -116,20 +116,17 @@ class Side:
         stack.enter_context(server)
         stack.callback(server.stop)
         wait_for(lambda: "The API is at" in server.output, "the API")
-        self._processes = psutil.Process(server.pid).children()
+        self._pid = server.pid
         self._client = stack.enter_context(
             httpx.Client(base_url=port.url, timeout=120, trust_env=False)
         )
 
     def seconds_a_call(self, bodies: list[bytes], encoding: str, app: str) -> float:
-        stored, began = self._stored(), self._cpu()
+        stored, began = self._stored(), cpu_seconds(self._pid)
         for body in bodies:
             url, headers = f"/v1/traces?app={app}", {"content-type": encoding}
             self._client.post(url, content=body, headers=headers).raise_for_status()
-        return (self._cpu() - began) / (self._stored() - stored)
-
-    def _cpu(self) -> float:
-        return float(sum(sum(each.cpu_times()[:2]) for each in self._processes))
+        return (cpu_seconds(self._pid) - began) / (self._stored() - stored)
 
     def _stored(self) -> int:
         with closing(sqlite3.connect(self._home / "oodguard.db")) as database:

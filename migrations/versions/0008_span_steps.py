@@ -22,8 +22,12 @@ def upgrade() -> None:
         sa.Column("asked", sa.Text()),
         sa.Column("response_id", sa.Text()),
         sa.Column("ended", sa.BigInteger(), nullable=False),
+        sa.Column("app", sa.Text()),
+        sa.Column("session", sa.Text()),
+        sa.Column("user", sa.Text()),
         sa.PrimaryKeyConstraint("trace_id", "span_id", "piece", name="pk_span_steps"),
     )
+    op.create_table("span_locks", sa.Column("trace_id", sa.Text(), primary_key=True))
     for columns in (["received_at"], ["due_at"], ["asked", "ended"], ["response_id", "ended"]):
         op.create_index(f"ix_span_steps_{'_'.join(columns)}", "span_steps", columns)
     op.create_table(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -60,6 +61,11 @@ def awaits_reply(trace: Trace) -> bool:
     return isinstance(trace.id, SpanId) and trace.status == "ok" and not has_reply(trace)
 
 
+def rewritten_fields(trace: Trace) -> dict[str, Any]:
+    fields = present_fields(trace) | {"time": trace.time}
+    return {name: fields.get(name) for name in _REWRITTEN}
+
+
 def _is_near(one: datetime | None, other: datetime | None) -> bool:
     return not (one and other) or abs(one - other) <= REVISED_WITHIN
 
@@ -89,8 +95,7 @@ def _revise(
     named: dict[int, Trace] = {}
     for (old, _), trace in zip(pairs, kept, strict=True):
         if changed := {n for n in _REWRITTEN if getattr(trace, n) != getattr(old.trace, n)}:
-            fields = present_fields(trace) | {"time": trace.time}
-            changes[old.key] = {name: fields.get(name) for name in _REWRITTEN}
+            changes[old.key] = rewritten_fields(trace)
             stale += [old.key] if has_text(trace) and changed.difference(_UNMEASURED) else []
             named |= {old.key: trace} if "response_id" in changed else {}
     traces.rewrite(connection, app, changes)

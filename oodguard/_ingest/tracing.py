@@ -6,30 +6,32 @@ several requests. What has come waits in the database, where any API process fin
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import Connection
 
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
-from oodguard._ingest.drops import Drops, record_drops
+from oodguard._ingest.drops import UNREAD, Drops, record_drops
 from oodguard._ingest.intake import as_rejected, store_rows
 from oodguard._ingest.otlp import wire
 from oodguard._ingest.otlp.assembly import Assembly
 from oodguard._ingest.otlp.export import APP, SOURCE, Export, Owners, read_export, spans_in
-from oodguard._ingest.otlp.layers import described
+from oodguard._ingest.otlp.layers import described, has_reply, is_cut
 from oodguard._ingest.otlp.steps import Content, Evaluation, Frame, Layer, Step
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.receiving import no_room, with_room
 from oodguard._ingest.redaction import redactor
+from oodguard._ingest.revising import rewritten_fields
 from oodguard._ingest.rows.ids import RowIds
 from oodguard._ingest.rows.logged_call import label
 from oodguard._ingest.span_secrets import SpanSecrets
 from oodguard._ingest.store import parts, rejected, span_calls, steps, traces
-from oodguard._ingest.waiting import keep_steps, kept_for
+from oodguard._ingest.waiting import drop_forgotten, keep_steps, kept_for
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import DEFAULT_APP, Trace, valid_app_name
 from oodguard._trace.scores import Score
@@ -39,6 +41,8 @@ _Rows = list[tuple[str | None, Trace | BadRow]]
 
 # Spans whose logs are stored in one transaction.
 _ORPHANS = 500
+# Stored calls that are searched for a new secret, or a long trace would take quadratic time.
+_MOST_STRUCK = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +74,8 @@ def receive_export(workspace: Workspace, pieces: Pieces, *, default_app: str) ->
         loose = [(app, ids.named(r) if isinstance(r, Trace) else r) for app, r in export.loose]
         bad += [row.reason for _, row in loose if isinstance(row, BadRow)]
         if loose or _bears_on_a_call(workspace, export):
-            with workspace.database.write() as connection:
+            trace_ids = {step.trace_id for step in export.steps}
+            with workspace.database.write() as connection, steps.locked(connection, trace_ids):
                 unread |= _store(workspace, connection, export, loose)
     if reasons:
         # Few exporters show a partial success, so `doctor` must. One row is kept a reason.
@@ -115,24 +120,38 @@ def _store(
     workspace: Workspace, connection: Connection, export: Export, rows: _Rows
 ) -> dict[object, str]:
     """Returns why each of its model spans is unread so far, or nothing for one that is read."""
-    steps.lock(connection)
-    secret = parts.app_key(connection, "")
-    earlier = _earlier(connection, export, secret)
+    secret, trace_ids = parts.app_key(connection, ""), {step.trace_id for step in export.steps}
+    waiting_in = steps.apps_in(connection, trace_ids)
+    roots = [
+        s for s in export.steps if isinstance(s, Frame) and s.is_root and (s.session or s.user)
+    ]
+    # Also a long run's first calls, whose steps have gone, so that `forget` finds them.
+    unnamed = [(root, span_calls.lacking_owner(connection, root)) for root in roots]
+    named_in = {app for _, calls in unnamed for app in calls.values()}
+    _lock_apps(connection, export.steps, {*waiting_in, *named_in, *(str(app) for app, _ in rows)})
+    for root, keys in unnamed:
+        span_calls.name_owner(connection, keys, root)
+
+    earlier = _earlier(connection, export, secret, any_waits=bool(waiting_in))
     secrets = SpanSecrets(redactor(workspace), secret)
     secrets.note(export, earlier)
+    if waiting_in and secrets.with_news:
+        earlier += (before := steps.of_traces(connection, secrets.with_news, logs=True))
+        _strike_stored(connection, secrets, before)
     assembly = Assembly(earlier, secret)
     assembly.add(export)
     calls = assembly.settle(lambda spans: _recalled(connection, spans))
-    assembly.restore(secrets.struck_steps(assembly.steps(Step)))
+    assembly.restore([*secrets.struck_steps(assembly.steps(Step))])
     spans = [*assembly.steps(Layer)]
     sent = {step.key for step in export.steps if isinstance(step, Layer)}
-    rows = [*rows, *((span.app, secrets.struck(span.key, call)) for span, call in calls)]
+    rows = [*rows, *((span.app, secrets.struck_call(span, call)) for span, call in calls)]
     rows += [(s.app, _unread_row(s)) for s in spans if s.unread and s.key in sent]
-    _name_owners(connection, [s for s in export.steps if isinstance(s, Frame) and s.is_root])
     _store_rows(workspace, connection, rows)
     now_read = {span.key for span in spans if not span.unread}
     for span in (s for s in earlier if isinstance(s, Layer) and s.unread and s.key in now_read):
         rejected.withdraw(connection, str(span.app), as_rejected(_unread_row(span)).id)
+    record_drops(connection, _without_reply(calls, spans))
+    drop_forgotten(connection, assembly)
     _store_scores(workspace, connection, assembly)
     keep_steps(workspace, connection, assembly, earlier)
     return {
@@ -140,15 +159,44 @@ def _store(
     }
 
 
-def _earlier(connection: Connection, export: Export, secret: bytes) -> list[Step]:
+def _lock_apps(connection: Connection, own: Iterable[Step], more: Iterable[str] = ()) -> None:
+    """A call's layers may be in any trace of its app. In one order, so that none deadlock."""
+    for app in sorted({*more, *(str(step.app) for step in own if not isinstance(step, Frame))}):
+        parts.lock(connection, app)
+
+
+def _earlier(
+    connection: Connection, export: Export, secret: bytes, *, any_waits: bool
+) -> list[Step]:
     """The steps of its traces, and the model spans of others that may be layers of its calls."""
     found = steps.of_traces(connection, {step.trace_id for step in export.steps})
     keys = {step.key for step in export.steps if isinstance(step, Layer | Content)}
-    found += steps.logs_of(connection, keys)
+    found += steps.logs_of(connection, keys) if any_waits else []
     new = [described(s, export.calls[s.key], secret) for s in export.steps if isinstance(s, Layer)]
     filled = (step for step in found if isinstance(step, Layer) and step.key in keys)
     scores = (step for step in export.steps if isinstance(step, Evaluation))
     return [*steps.alike(connection, [*new, *filled, *scores]), *found]
+
+
+def _strike_stored(connection: Connection, secrets: SpanSecrets, earlier: Iterable[Step]) -> None:
+    """A call may have repeated a secret before the span that names it came."""
+    spans = sorted((s for s in earlier if isinstance(s, Layer) and s.call), key=attrgetter("end"))
+    for app in {str(span.app) for span in spans}:
+        by_id = {str(span.call): span for span in spans[-_MOST_STRUCK:] if span.app == app}
+        changes = {}
+        for name, old in span_calls.by_ids(connection, app, by_id).items():
+            if (struck := secrets.struck(by_id[str(name)], old.trace)) != old.trace:
+                changes[old.key] = rewritten_fields(struck)
+        traces.rewrite(connection, app, changes)
+
+
+def _without_reply(calls: list[tuple[Layer, Trace]], spans: list[Layer]) -> Iterator[Drops]:
+    """The calls whose reply was cut before any of it could be read, at every layer so far."""
+    cut = {s.call: s.app for s, call in calls if is_cut(call) and not has_reply(call)}
+    answered = {span.call for span in spans if span.answered} if cut else ()
+    for name, app in cut.items():
+        if name not in answered:
+            yield Drops(f"cut {app} {name}", str(app), UNREAD, 1, datetime.now(UTC))
 
 
 def _recalled(connection: Connection, spans: Collection[Layer]) -> dict[str, Trace]:
@@ -179,6 +227,7 @@ def _store_scores(workspace: Workspace, connection: Connection, assembly: Assemb
         if span or score.response_id or traces.named(connection, score.own_id, None):
             scores.append(_score(score, span))
             assembly.discard(score)
+            assembly.restore([replace(score, used=True)] if score.reason else [])
     if scores:
         workspace.hooks.on_feedback(workspace, connection, scores)
 
@@ -195,15 +244,6 @@ def _score(score: Evaluation, span: Layer | None) -> Score:
     )
 
 
-def _name_owners(connection: Connection, roots: Sequence[Frame]) -> None:
-    """Also of a long run's first calls, whose steps have gone, so that `forget` finds them."""
-    found = [(r, span_calls.lacking_owner(connection, r)) for r in roots if r.session or r.user]
-    for app in sorted({app for _, calls in found for app in calls.values()}):
-        parts.lock(connection, app)
-    for root, calls in found:
-        span_calls.name_owner(connection, calls, root)
-
-
 def expire_steps(workspace: Workspace, now: datetime | None = None) -> int:
     """The worker's step: stores what has waited long enough, and drops what is old."""
     now = now or datetime.now(UTC)
@@ -211,21 +251,21 @@ def expire_steps(workspace: Workspace, now: datetime | None = None) -> int:
     with workspace.database.read() as connection:
         if not steps.has_any(connection, before, now):
             return 0
-    with workspace.database.write() as connection:
-        steps.lock(connection)
-        if not (due := steps.due(connection, now, _ORPHANS)):
-            return steps.remove(connection, before)
+        trace_ids = {step.trace_id for step in steps.due(connection, now, _ORPHANS)}
+    with workspace.database.write() as connection, steps.locked(connection, trace_ids):
+        # Read again, since their spans may just have come.
+        due = [step for step in steps.due(connection, now, _ORPHANS) if step.trace_id in trace_ids]
+        _lock_apps(connection, due)
         keys = dict.fromkeys(step.key for step in due if isinstance(step, Content))
         logs = steps.logs_of(connection, keys)
         assembly = Assembly(logs)
         _store_rows(workspace, connection, [*assembly.orphans(keys)])
         keep_steps(workspace, connection, assembly, logs)
-        scores = [step for step in due if isinstance(step, Evaluation)]
-        workspace.hooks.on_feedback(workspace, connection, [_score(each, None) for each in scores])
-        steps.discard(connection, scores)
-        if len(due) < _ORPHANS:
-            steps.remove(connection, before)
-        return len(due)
+        if scores := [step for step in due if isinstance(step, Evaluation)]:
+            workspace.hooks.on_feedback(workspace, connection, [_score(s, None) for s in scores])
+            steps.discard(connection, scores)
+        more_due = steps.due(connection, now, 1)
+        return len(due) + (0 if more_due else steps.remove(connection, before))
 
 
 def _lost(connection: Connection, pieces: Pieces, default_app: str) -> Iterator[Drops]:

@@ -1,20 +1,33 @@
 """Which steps wait in the database for the rest of their trace, how long, and with what text."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection
 
-from oodguard._core.storable import storable_text, storable_trace
+from oodguard._core.storable import storable_trace
+from oodguard._core.store.schema import pages
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.otlp.assembly import Assembly
 from oodguard._ingest.otlp.layers import has_reply
-from oodguard._ingest.otlp.steps import Content, Evaluation, Frame, Layer, Step, Supply
+from oodguard._ingest.otlp.steps import (
+    Content,
+    Evaluation,
+    Frame,
+    Layer,
+    Step,
+    Supply,
+    text_of,
+    with_text,
+)
+from oodguard._ingest.privacy.subject import Subject
 from oodguard._ingest.redaction import redactor
 from oodguard._ingest.revising import REVISED_WITHIN
-from oodguard._ingest.store import steps
+from oodguard._ingest.store import steps, tombstones
+from oodguard._ingest.tombstones import living_traces
+from oodguard._trace.records import Trace
 
 # Where no text is to be kept: enough for nearly any model to answer, and its span to be sent.
 _KEPT_BRIEFLY = timedelta(minutes=2)
@@ -49,7 +62,8 @@ def _due(workspace: Workspace, step: Step, now: datetime) -> datetime | None:
     if isinstance(step, Content) and not step.used:
         is_last = step.said is None or has_reply(step.said)
         return now + (_SPAN_COMES_WITHIN if is_last else kept_for(workspace) - _SPAN_COMES_WITHIN)
-    return now + kept_for(workspace) - _SPAN_COMES_WITHIN if isinstance(step, Evaluation) else None
+    waits = isinstance(step, Evaluation) and not step.used
+    return now + kept_for(workspace) - _SPAN_COMES_WITHIN if waits else None
 
 
 def _without_spent_text(kept: Sequence[Step]) -> Iterator[Step]:
@@ -68,22 +82,64 @@ def _without_spent_text(kept: Sequence[Step]) -> Iterator[Step]:
         elif isinstance(step, Layer) and step.bare and step.answered:
             yield replace(step, bare=None)
         elif isinstance(step, Evaluation):
-            yield replace(step, reason=None)
+            yield from () if step.used else [replace(step, reason=None)]
         elif not (isinstance(step, Content) and step.used and step.key in answered):
             yield step
 
 
 def _redacted(workspace: Workspace, step: Step) -> Step:
-    redact = redactor(workspace)
-    if isinstance(step, Supply):
-        texts = map(storable_text, (step.name, step.arguments, step.result, *step.passages))
-        name, arguments, result, *passages = (text or "" for text in redact.together(*texts))
-        return replace(step, name=name, arguments=arguments, result=result, passages=(*passages,))
-    if isinstance(step, Content) and step.said:
-        return replace(step, said=redact.trace(storable_trace(step.said)))
-    if isinstance(step, Layer) and (step.bare or step.unread):
-        bare = step.bare and redact.trace(storable_trace(step.bare))
-        return replace(step, bare=bare, unread=step.unread and replace(step.unread, text=""))
-    if isinstance(step, Evaluation):
-        return replace(step, reason=redact.together(step.reason)[0])
+    if said := text_of(step):
+        step = with_text(step, redactor(workspace).trace(storable_trace(said)))
+    if isinstance(step, Layer) and step.unread:
+        return replace(step, unread=replace(step.unread, text=""))
     return step
+
+
+def drop_forgotten(connection: Connection, assembly: Assembly) -> None:
+    """A trace may be found to be someone's only after they were forgotten."""
+    if not tombstones.secret(connection):
+        return
+    named = [s for s in assembly.steps(Step) if s.user or s.session or isinstance(s, Layer)]
+    calls = [
+        Trace(prompt="", id=s.own_id, session=s.session, user=s.user, time=_began(s)) for s in named
+    ]
+    living = {call.id for call in living_traces(connection, calls)}
+    theirs = [step for step in named if step.own_id not in living]
+    around = assembly.steps(Step, {step.trace_id for step in theirs})
+    for step in _not_of_others([*around], theirs):
+        assembly.discard(step)
+
+
+def erase_steps(
+    workspace: Workspace, subject: Subject, sessions: Collection[str], ids: Collection[str]
+) -> None:
+    """For `forget`, after its tombstones: `sessions` and `ids` are those of the subject's calls."""
+    users = [subject.name] if subject.kind == "user" else []
+    with workspace.database.read() as connection:
+        trace_ids = steps.traces_naming(connection, users, sessions, ids)
+    for page in pages(trace_ids):
+        with workspace.database.write() as connection, steps.locked(connection, page):
+            every = steps.of_traces(connection, page, logs=True)
+            theirs = [
+                step
+                for step in every
+                if step.user in users or step.session in sessions or _names_any(step, ids)
+            ]
+            steps.discard(connection, _not_of_others(every, theirs))
+    with workspace.database.write() as connection:
+        steps.discard_evaluations(connection, ids)
+
+
+def _names_any(step: Step, ids: Collection[str]) -> bool:
+    return step.own_id in ids or (isinstance(step, Layer) and step.call in ids)
+
+
+def _not_of_others(every: Sequence[Step], theirs: Sequence[Step]) -> list[Step]:
+    """A tool's span does not say whose it is, so all of a trace goes but other users' spans."""
+    users, keys = {step.user for step in theirs}, {step.key for step in theirs}
+    others = {step.key for step in every if step.user and step.user not in users} - keys
+    return [step for step in every if step.key not in others]
+
+
+def _began(step: Step) -> datetime | None:
+    return datetime.fromtimestamp(step.start / 1e9, UTC) if step.start else None

@@ -15,8 +15,9 @@ from oodguard._core.store.schema import pages
 from oodguard._core.workspace import DATABASE_FILE, Workspace
 from oodguard._ingest import tombstones
 from oodguard._ingest.privacy.subject import Kind, Mark, Subject, names_in
-from oodguard._ingest.store import rejected, steps
+from oodguard._ingest.store import rejected
 from oodguard._ingest.store.tombstones import count_erasure
+from oodguard._ingest.waiting import erase_steps
 from oodguard._trace.errors import InputError
 from oodguard._tuning.datasets import store as datasets
 
@@ -127,11 +128,12 @@ def _erase_loose_rows(
         texts = erasure.rejected_texts(connection)
         bad = [key for key, text in texts if subject.name in names_in(text)]
     counts = Counter(rejected_rows=len(bad))
+    if not dry:
+        erase_steps(workspace, subject, found.sessions, found.ids)
     with database.read() if dry else database.write() as connection:
         for keys in pages([] if dry else bad):
             rejected.remove(connection, keys)
         if not dry:
-            steps.remove(connection)  # All: a tool's span does not say whose it is.
             for app, session in found.spoken:
                 erasure.drop_reasons(connection, app, session)
         for by, judged in (("trace_id", found.ids), ("session", found.sessions)):

@@ -9,15 +9,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from oodguard._ingest.otlp import events
 from oodguard._ingest.otlp.export import SOURCE, Export
 from oodguard._ingest.otlp.joining import Supplies
-from oodguard._ingest.otlp.layers import Layers, described, fuller, fullness
+from oodguard._ingest.otlp.layers import SETTING, Layers, described, fuller, fullness
 from oodguard._ingest.otlp.steps import Content, Evaluation, Frame, Key, Layer, SpanId, Step, Supply
 from oodguard._ingest.protocols import BadRow
-from oodguard._trace.records import Trace, stated_session
+from oodguard._trace.records import FIELDS, Trace, stated_session
 
 _Step = TypeVar("_Step", bound=Step)
 Recall = Callable[[Collection[Layer]], Mapping[str, Trace]]
@@ -93,14 +93,16 @@ class Assembly:
                 stated_session(own) or span.session or own.session,
                 own.user or span.user,
             )
-            call = replace(own, id=SpanId(span.call), session=session, user=user)
+            call = replace(
+                own, id=SpanId(span.call), session=session, user=user, **self._overruled(span)
+            )
             calls.append((span, supplies.joined(call, span)))
         return sorted(calls, key=lambda call: (call[0].call != call[0].own_id, call[0].start))
 
     def scores(self) -> Iterator[tuple[Evaluation, Layer | None]]:
         """Each evaluation, with the span of the call that it is of, if that has come."""
         last: dict[str, dict[str, Layer]] = {}
-        scores = [*self.steps(Evaluation, self._evaluated)]
+        scores = [score for score in self.steps(Evaluation, self._evaluated) if not score.used]
         self._evaluated = dict.fromkeys(score.trace_id for score in scores)
         for score in scores:
             if score.trace_id not in last:
@@ -189,6 +191,20 @@ class Assembly:
                     span, session=span.session or step.session, user=span.user or step.user
                 )
         return span
+
+    def _overruled(self, span: Layer) -> dict[str, Any]:
+        """Empties what a layer nearer to the model has said, or shown not to have been sent."""
+        inner = [
+            other
+            for other in self._layers.beside(span)
+            if self._encloses(span, other)
+            or (not self._encloses(other, span) and other.end - other.start < span.end - span.start)
+        ]
+        return {
+            name: FIELDS[name].absent
+            for name in SETTING
+            if any(name in each.states or each.asked not in ("", span.asked) for each in inner)
+        }
 
     def _use_logs(self, key: Key) -> list[Content]:
         self.restore(replace(each, used=True) for each in self._logs(key))

@@ -13,6 +13,7 @@ from datetime import timedelta
 
 from oodguard._ingest.otlp.steps import Key, Layer
 from oodguard._ingest.privacy.redaction import may_stand_for
+from oodguard._sdk.packing import INCOMPLETE_TAG
 from oodguard._trace.records import FIELDS, Trace, stated_session
 
 Encloses = Callable[[Layer, Layer], bool]
@@ -29,6 +30,9 @@ _NEAREST = 32
 _COMPARED = 200
 # LangChain gives a reply these where it has not seen the provider's id.
 _RUN_IDS = ("run-", "lc_run-")
+SETTING = ("system", "tools")
+"""A span around a call often has the agent's, which are not all that the model was sent."""
+CUT_REPLY = {INCOMPLETE_TAG: "reply"}
 _REQUEST = ("prompt", "history")
 _REPLY = ("answer", "tool_calls")
 
@@ -37,9 +41,13 @@ def has_reply(trace: Trace) -> bool:
     return trace.answer is not None or bool(trace.tool_calls)
 
 
+def is_cut(trace: Trace) -> bool:
+    return CUT_REPLY.items() <= trace.tags.items()
+
+
 def fullness(trace: Trace) -> tuple[int, ...]:
     said = len(trace.tool_calls), len(trace.answer or "")
-    return any(said), bool(trace.reasoning), has_reply(trace), *said
+    return any(said), not is_cut(trace), bool(trace.reasoning), has_reply(trace), *said
 
 
 def _request_size(trace: Trace) -> tuple[int, ...]:
@@ -69,13 +77,12 @@ def fuller(known: Trace, new: Trace) -> Trace:
     """
     best, other = (new, known) if fullness(new) > fullness(known) else (known, new)
     asking = new if _request_size(new) > _request_size(known) else known
-    if _asks_within(known, new):
-        asking = known
-    elif _asks_within(new, known):
-        asking = new
+    inner = known if _asks_within(known, new) else new if _asks_within(new, known) else None
     lacking = (n for n, each in FIELDS.items() if getattr(best, n) == each.absent)
     changes = {name: getattr(other, name) for name in lacking if name not in _REPLY}
-    changes |= {name: getattr(asking, name) for name in _REQUEST}
+    changes |= {name: getattr(inner or asking, name) for name in _REQUEST}
+    for name in SETTING:  # The assembly leaves them out of a layer that is further out.
+        changes[name] = getattr(inner or (new if getattr(new, name) else known), name)
     if "reasoning" in changes and other.reasoning:
         changes["reasoning_kind"] = other.reasoning_kind
     timed = [(each.time, each.latency) for each in (known, new) if each.time]
@@ -88,6 +95,8 @@ def fuller(known: Trace, new: Trace) -> Trace:
     )
     changes["passages"] = new.passages or known.passages
     changes["tags"], changes["scores"] = {**new.tags, **known.tags}, {**known.scores, **new.scores}
+    if is_cut(other) and has_reply(best) and not is_cut(best):
+        changes["tags"].pop(INCOMPLETE_TAG)
     return replace(best, **changes)
 
 
@@ -100,15 +109,17 @@ def described(layer: Layer, trace: Trace, secret: bytes) -> Layer:
         data = said.encode(errors="replace")
         return said and hashlib.blake2b(data, key=secret, digest_size=8).hexdigest()
 
+    reply = (*(call["name"] for call in trace.tool_calls), trace.answer or "")
     return replace(
         layer,
         asked=digest(trace.prompt.rstrip()[-_COMPARED:]),
-        answered=digest(*(call["name"] for call in trace.tool_calls), trace.answer or ""),
+        answered="" if is_cut(trace) else digest(*reply),
         model=trace.model,
         response_id=None if (trace.response_id or "").startswith(_RUN_IDS) else trace.response_id,
         failed=trace.status == "failed",
         own_messages=len(trace.history),
         own_passages=bool(trace.passages),
+        states=tuple(name for name in SETTING if getattr(trace, name)),
     )
 
 
@@ -152,6 +163,12 @@ class Layers:
 
     def alike(self, layer: Layer) -> Iterator[Layer]:
         return self.near(layer.start, *_marks(layer))
+
+    def beside(self, layer: Layer) -> list[Layer]:
+        """The other layers of its call."""
+        return [
+            self._by_key[key] for key in self._calls.get(layer.call or "", ()) if key != layer.key
+        ]
 
     def call_of(self, layer: Layer, kin: Iterable[Key], encloses: Encloses) -> str | None:
         """The call that it is another layer of. `kin` are the spans above it and below."""

@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
 
+import pydantic_core
+
 from oodguard._ingest.otlp.conventions.openinference import MASK
 from oodguard._ingest.otlp.conventions.registry import CONVENTIONS, find, stated
+from oodguard._ingest.otlp.layers import CUT_REPLY
 from oodguard._ingest.otlp.wire import Attributes, Record
 from oodguard._ingest.rows.logged_call import LoggedCall, label, mapping
 from oodguard._sdk.packing import INCOMPLETE_TAG
@@ -42,6 +46,12 @@ _CALL_WORDS = frozenset(
 _MARKS = ("gen_ai.prompt", "gen_ai.request.model", "llm.model_name")
 _TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens", "total_tokens")
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
+# A message or a provider's body, by a key near its start, and not JSON that the model wrote.
+_WRAPPED = re.compile(
+    r'[\[\s]*\{.{0,1000}?"(?:role"\s*:\s*"(?:assistant|model)"|object"\s*:\s*"response"'
+    r'|(?:parts|choices|candidates|generations)"\s*:\s*\[)',
+    re.DOTALL,
+)
 _NO_PROMPT_HINT = (
     "Turn on content capture in the tracer (OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT, "
     "TRACELOOP_TRACE_CONTENT or OPENINFERENCE_HIDE_INPUTS), and export its logs to /v1/logs."
@@ -82,18 +92,37 @@ def logged_call(record: Record, **known: Any) -> LoggedCall:
     facts = ("system", "model", "finish_reason", "cost", "tools", "response_id", "session", "user")
     given = {fact: known.get(fact) or find(attributes, fact) for fact in facts}
     given["session"] = given["session"] or (has_ids and f"{MADE_SESSION}{record.trace_id}")
+    reply = find(attributes, "reply", "output")
+    start = _start_of_cut(reply)
     return LoggedCall(
-        reply=find(attributes, "reply", "output"),
+        reply=reply if start is None else _readable(start),
         usage={name: find(attributes, name) for name in _TOKENS},
         failed=has_failed(record),
         tags={
             "trace_id": record.trace_id,
             "span_id": record.span_id,
             "service": service_of(record),
+            **({} if start is None else CUT_REPLY),
         },
         no_prompt_hint=_NO_PROMPT_HINT,
         **known | given,
     )
+
+
+def _start_of_cut(reply: object) -> object:
+    """What is there of a reply whose JSON ends early, at the tracer's limit on a value's length."""
+    if isinstance(reply, str) and _WRAPPED.match(reply) and from_json(reply) is reply:
+        with suppress(ValueError):
+            return pydantic_core.from_json(reply, allow_partial="trailing-strings")
+    return None
+
+
+def _readable(start: object) -> dict[str, str | None] | None:
+    """Only prose. Part of a tool's arguments, or of JSON, would look like the model's mistake."""
+    said = LoggedCall(reply=start).trace()
+    if not said.answer or said.answer.lstrip().startswith(("{", "[", "```")):
+        return None
+    return {"role": "assistant", "content": said.answer, "reasoning": said.reasoning}
 
 
 def with_request(span: Record, call: LoggedCall) -> tuple[str, Trace]:
@@ -110,7 +139,7 @@ def with_request(span: Record, call: LoggedCall) -> tuple[str, Trace]:
             if why := past_limit(trace):
                 raise ValueError(why)
             if not is_whole or (trace.answer is None and _is_cut(span)):
-                trace = replace(trace, tags={**trace.tags, INCOMPLETE_TAG: "attributes"})
+                trace = replace(trace, tags={INCOMPLETE_TAG: "attributes", **trace.tags})
             return convention, trace
     raise problem or ValueError(f"the call has no user message with text. {_NO_PROMPT_HINT}")
 

@@ -1,7 +1,7 @@
 """What is remembered of each span and log, for those of its trace that are yet to come."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from oodguard._ingest.privacy.fingerprints import Fingerprint
@@ -32,7 +32,7 @@ class Step:
     session: str | None = None
     user: str | None = None
     secrets: tuple[Fingerprint, ...] = ()
-    """Those that its text named, which the rest of its span may repeat."""
+    """Those that its text named, which the rest of its trace may repeat."""
 
     @property
     def key(self) -> Key:
@@ -83,6 +83,8 @@ class Layer(Step):
     own_messages: int = 0
     own_passages: bool = False
     """What it had before tools and retrievers added to it."""
+    states: tuple[str, ...] = ()
+    """Which of `layers.SETTING` it has."""
     bare: Trace | None = None
     """All that a span with no prompt says but its reply, for logs to fill."""
     unread: BadRow | None = None
@@ -105,6 +107,35 @@ class Evaluation(Step):
     value: float
     reason: str | None = None
     response_id: str | None = None
+    used: bool = False
+    """It has been given, and is kept in case its reason repeats a secret that is named later."""
+
+
+def text_of(step: Step) -> Trace | None:
+    """The users' text that it holds, in the form that redaction takes."""
+    if isinstance(step, Supply):
+        return Trace(
+            system=step.name, prompt=step.arguments, answer=step.result, passages=step.passages
+        )
+    if isinstance(step, Evaluation):
+        return Trace(prompt=step.reason) if step.reason else None
+    return (
+        step.said if isinstance(step, Content) else step.bare if isinstance(step, Layer) else None
+    )
+
+
+def with_text(step: Step, said: Trace) -> Step:
+    """The reverse of `text_of`."""
+    if isinstance(step, Supply):
+        name, result = said.system or "", said.answer or ""
+        return replace(
+            step, name=name, arguments=said.prompt, result=result, passages=said.passages
+        )
+    if isinstance(step, Evaluation):
+        return replace(step, reason=said.prompt)
+    if isinstance(step, Layer):
+        return replace(step, bare=said)
+    return replace(step, said=said) if isinstance(step, Content) else step
 
 
 _KINDS = {kind.__name__: kind for kind in (Frame, Supply, Layer, Content, Evaluation)}
@@ -122,6 +153,7 @@ def to_json(step: Step) -> str:
 def from_json(written: str) -> Step:
     kind, given = json.loads(written)
     readers: dict[str, Any] = {"bare": Trace.from_dict, "said": Trace.from_dict, "passages": tuple}
+    readers["states"] = tuple
     readers["unread"] = lambda row: BadRow(**row)
     readers["secrets"] = lambda rows: tuple(Fingerprint(*row) for row in rows)
     read = {name: readers[name](given[name]) for name in readers if given.get(name)}

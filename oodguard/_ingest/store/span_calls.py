@@ -24,6 +24,11 @@ revised = sa.Table(
 
 # Its ending shows that a call stated no session. It may since have been linked to another's.
 _UNSTATED = table.c.session.startswith(MADE_SESSION) | (table.c.ending >= 0)
+_LACKING_OWNER = sa.select(table.c.key, table.c.app).where(
+    table.c.id.between(sa.bindparam("first"), sa.bindparam("last")),
+    (table.c.user.is_(None) & sa.cast(sa.bindparam("user"), sa.Text).is_not(None))
+    | (_UNSTATED & (table.c.session != sa.bindparam("session"))),
+)
 
 
 class Known(NamedTuple):
@@ -49,12 +54,9 @@ def by_ids(connection: sa.Connection, app: str, ids: Collection[str]) -> dict[st
 
 def lacking_owner(connection: sa.Connection, root: Frame) -> dict[int, str]:
     """By key, the app of each call that the root has something to tell."""
-    lacking: list[sa.ColumnElement[bool]] = [table.c.user.is_(None)] if root.user else []
-    if root.session:
-        lacking.append(_UNSTATED & (table.c.session != storable_text(root.session)))
-    in_trace = table.c.id.between(f"{root.trace_id}-{'0' * 16}", f"{root.trace_id}-{'f' * 16}")
-    query = sa.select(table.c.key, table.c.app).where(in_trace, sa.or_(*lacking))
-    return dict(connection.execute(query).all())
+    given = {"user": root.user, "session": root.session and storable_text(root.session)}
+    ends = {"first": f"{root.trace_id}-{'0' * 16}", "last": f"{root.trace_id}-{'f' * 16}"}
+    return dict(connection.execute(_LACKING_OWNER, given | ends).all())
 
 
 def name_owner(connection: sa.Connection, keys: Collection[int], root: Frame) -> None:

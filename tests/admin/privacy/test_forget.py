@@ -46,7 +46,7 @@ REACHED = {
 }
 NO_USERS_TEXT = {
     "counts and figures": "totals error_totals responses spending drops daily_checks review_days "
-    "probed_baseline_rows ratings revised",
+    "probed_baseline_rows ratings revised span_locks",
     "digests": "logs monitor_states risk_models tombstones tombstone_key routed routers "
     "review_sessions session_calls uncounted_uses",
     "salted digests, and the operators' paths": "dataset_files dataset_lines",
@@ -98,7 +98,7 @@ def everywhere(any_workspace, run, home, tmp_path):
         pending.set_aside(connection, 67, f"ValueError: {MARKER}")
         quoting = [("check", "false_step", MARKER)]
         assessments.amend(connection, [1], lambda _, detail: detail._replace(reasons=quoting))
-        span = {"trace_id": "t", "span_id": "s", "parent_id": None, "start": 0, "end": 1}
+        span = {"trace_id": "t", "span_id": "s", "parent_id": None, "end": 1, "user": USER}
         steps.put(connection, [(Supply(kind="tool", result=MARKER, **span), None)], now)
         early = Verdict(trace_id="spooled", time=now, author="app", note=MARKER)
         record_feedback(workspace, connection, [early, *map(score, ("spooled", "x"))])
