@@ -12,7 +12,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 
-from oodguard._core.collector import collect_seldom
 from oodguard._core.logs import log_to_stderr
 from oodguard._core.settings.reloading import Check, InForce
 from oodguard._core.workspace import Workspace
@@ -107,7 +106,6 @@ def _start_shielded(process: BaseProcess) -> None:
 
 def _run(name: str, part: Part, in_force: InForce, check: Check | None) -> None:
     log_to_stderr()
-    collect_seldom()
     if hasattr(os, "setsid"):
         os.setsid()  # Ctrl-C reaches the supervisor alone, which then stops each part once.
     threading.Thread(target=_stop_with_parent, daemon=True).start()
