@@ -107,16 +107,16 @@ class Call(Recordable):
             return
         self._chunks += 1
         self._last_chunk_at = time.perf_counter_ns()
+        stream = self._stream = self._stream or ReplyStream()
         try:
-            self._stream = self._stream or ReplyStream()
             if self._replies.pick:
-                self._stream.add(self._replies.picked(chunk))
+                stream.add(self._replies.picked(chunk))
             elif type(chunk) is self._plain_chunks or not self._is_a_frameworks(chunk):
-                self._stream.add(chunk)
+                stream.add(chunk)
         except Exception as error:
             self._drop("sdk_error")
             report(error)
-        if self._chunks > _MOST_CHUNKS or (self._stream and self._stream.size > _MOST_STREAMED):
+        if self._chunks > _MOST_CHUNKS or stream.size > _MOST_STREAMED:
             self._drop("too_large")
 
     def _is_a_frameworks(self, chunk: object) -> bool:

@@ -32,12 +32,13 @@ def read_records(lines: Iterable[bytes], name: str, usual_size: int) -> list[Rec
     The count is exact where numbered lines follow the stretch. Elsewhere it is estimated from the
     mean size of a record, which is taken to be `usual_size` if none is left.
     """
-    pieces = [piece for line in lines for piece in _pieces(line)]
+    decoded = [(line, wire.decode(line) if line.endswith(b"\n") else None) for line in lines]
+    if len(records := [record for _, record in decoded if record]) == len(decoded):
+        return records
+    pieces = [piece for line, _ in decoded for piece in _pieces(line)]
     wholes = [piece for piece in pieces if isinstance(piece, _Whole)]
-    if len(wholes) == len(pieces):
-        return [whole.record for whole in wholes]
     mean_size = sum(whole.size for whole in wholes) / len(wholes) if wholes else usual_size
-    records: list[Record] = []
+    records = []
     read = lost = 0
     for is_whole, run in groupby(pieces, lambda piece: isinstance(piece, _Whole)):
         stretch = list(run)

@@ -2,6 +2,7 @@
 
 import time
 from enum import Enum
+from itertools import compress
 from typing import Any
 
 from oodguard._sdk import outbox, pending_choices, steps, wire
@@ -88,7 +89,7 @@ class Recordable(Nestable):
             # The spool's reader splits it.
             fields["prompt"], fields["reply"] = request.prompt, without_media(result)
             if request[1:] != _ONLY_A_PROMPT:
-                fields |= {name: each for name, each in request._asdict().items() if each}
+                fields |= compress(zip(Request._fields, request, strict=True), request)
         else:
             fields |= self._told(request, status, result, run)
             if self.by_client and not self.host:
@@ -143,7 +144,8 @@ class Recordable(Nestable):
 
     def _fields(self, request: Request, reply: Reply, status: Status | None) -> dict[str, Any]:
         fields = trace_fields(request, reply)
-        fields["passages"] = fields["passages"] or self.given.get("passages")
+        if "passages" in self.given:
+            fields["passages"] = fields.get("passages") or self.given["passages"]
         # A reader that stops once the model has finished has abandoned nothing.
         if status and (status == "failed" or (reply.status == "ok" and not reply.finish_reason)):
             fields["status"] = status

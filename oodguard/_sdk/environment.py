@@ -7,6 +7,12 @@ from oodguard._sdk.safety import warn
 
 # Half a million calls of a kilobyte: room for a long outage, yet little of a small disk.
 _DEFAULT_SPOOL_MB = 512
+# `os.environ.get` raises and catches an error for a variable that is not set. For those that each
+# call reads, that took an eighth of its time, so they are looked up in the dict behind it.
+_DISABLED, _HOME, _URL = (
+    name if os.name == "nt" else name.encode()
+    for name in ("OODGUARD_DISABLED", "OODGUARD_HOME", "OODGUARD_URL")
+)
 
 
 def default_home() -> Path:
@@ -21,12 +27,21 @@ def bundled(folder: str) -> Path:
 
 
 def disabled() -> bool:
+    if _DISABLED not in getattr(os.environ, "_data", (_DISABLED,)):
+        return False
     switch = os.environ.get("OODGUARD_DISABLED", "")
     return switch.strip().lower() not in ("", "0", "false", "no", "off")
 
 
 def home_variable() -> str | None:
     return os.environ.get("OODGUARD_HOME")
+
+
+def destination() -> tuple[object, object]:
+    """Stays the same for as long as the home and the server's URL do."""
+    if (stored := getattr(os.environ, "_data", None)) is None:
+        return home_variable(), server_url()
+    return stored.get(_HOME), stored.get(_URL)
 
 
 def server_url() -> str:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterator
 from functools import partial, update_wrapper
 from inspect import isawaitable
-from types import MethodType
+from types import GeneratorType, MethodType
 from typing import Any
 
 from oodguard._sdk import scope
@@ -48,7 +48,29 @@ def relay(call: Call, choose: Callable[[], Any]) -> Generator[Any, Any, Any]:
             source = choose()
         finally:
             scope.running.reset(entered)
-        return (yield from tap(call, iter(source if _has_chunks(source) else [source])))
+        if type(source) is not GeneratorType:
+            return (yield from tap(call, iter(source if _has_chunks(source) else [source])))
+        # As `yield from` a stand-in does, at half the cost for each chunk.
+        call.source = call.source or GeneratorType
+        step, given = source.send, None
+        while True:
+            entered = scope.running.set(call)
+            try:
+                chunk = step(given)
+            except StopIteration as stop:
+                call.stream_ended()
+                return stop.value
+            finally:
+                scope.running.reset(entered)
+            call.add_chunk(chunk)
+            try:
+                given, step = (yield chunk), source.send
+            except GeneratorExit:
+                call.abandoned()
+                source.close()
+                raise
+            except BaseException as error:
+                given, step = error, source.throw
     except BaseException as error:
         call.raised(error)
         raise

@@ -7,8 +7,9 @@ from typing import Any
 from oodguard._sdk.choice import PROMPT_TAG
 from oodguard._sdk.safety import place_of, warn
 from oodguard._trace.declaration import rewritten
-from oodguard._trace.history import NAMES, Message
+from oodguard._trace.history import NAMES
 from oodguard._trace.memo import Memo
+from oodguard._trace.payloads.media import LONG_SYSTEM
 from oodguard._trace.records import TEXT_FIELDS
 
 Mask = Callable[[str], str]
@@ -32,10 +33,8 @@ def masked(fields: dict[str, Any], masks: tuple[Mask, ...]) -> dict[str, Any] | 
     mask = partial(_apply, masks)
     try:
         texts = {
-            name: _masked_messages(value, masks)
-            if name == "history"
-            else rewritten(value, mask, holds.names)
-            for name, holds in TEXT_FIELDS.items()
+            name: _masked_field(name, value, masks)
+            for name in TEXT_FIELDS
             if (value := fields.get(name))
         }
         tags = fields.get("tags", {})
@@ -46,9 +45,18 @@ def masked(fields: dict[str, Any], masks: tuple[Mask, ...]) -> dict[str, Any] | 
     return fields | texts | ({"tags": tags | routed} if routed else {})
 
 
+def _masked_field(name: str, value: Any, masks: tuple[Mask, ...]) -> Any:
+    """What calls send again is masked once."""
+    if name in ("history", "tools"):
+        return _masked_items(value, masks)
+    if name == "system" and len(value) >= LONG_SYSTEM:
+        return _masked_items((value,), masks)[0]
+    return rewritten(value, partial(_apply, masks), TEXT_FIELDS[name].names)
+
+
 @Memo
-def _masked_messages(message: Message, masks: tuple[Mask, ...]) -> Any:
-    return rewritten(message, partial(_apply, masks), NAMES)
+def _masked_items(item: object, masks: tuple[Mask, ...]) -> Any:
+    return rewritten(item, partial(_apply, masks), NAMES)
 
 
 def _apply(masks: tuple[Mask, ...], text: str) -> str:

@@ -190,7 +190,7 @@ class Outbox:
             warn("Calls wait in the spool, as no thread can be started: %s", error)
 
 
-_outboxes: dict[tuple[int, str | None, str], Outbox] = {}
+_outboxes: dict[tuple[int, object], Outbox] = {}
 
 open_streams: set[Callable[[], None]] = set()
 """Each records its stream as aborted, if the process ends first."""
@@ -198,8 +198,9 @@ open_streams: set[Callable[[], None]] = set()
 
 def outbox() -> Outbox:
     # The pid is part of the key, since servers that fork from C run no at-fork hooks.
-    key = (os.getpid(), environment.home_variable(), url := environment.server_url())
-    return _outboxes.get(key) or _outboxes.setdefault(key, Outbox(_home(), url))
+    key = (os.getpid(), environment.destination())
+    found = _outboxes.get(key)
+    return found or _outboxes.setdefault(key, Outbox(_home(), environment.server_url()))
 
 
 def _home() -> Path:

@@ -1,20 +1,24 @@
-"""Writes a history, or the tools on offer, once in a segment or a request of many calls.
+"""Writes a history, the tools on offer or a system prompt once in a segment or a request.
 
 Each conversation is a numbered list that only grows. In place of its history a call has
 `{"list": 7, "at": 40, "add": [...], "from": 2}`: these items go at place 40 of list 7, and the
 history is that list from place 2 on. An edited history starts another list, and names a `base`
 from which it takes each stretch that is written as `[start, stop]`.
+
+A long system prompt is `{"shared": 8, "is": "..."}` the first time, and then `{"shared": 8}`.
 """
 
 from collections.abc import Iterator, Mapping
 from itertools import count, groupby, islice
 from typing import Any
 
+from oodguard._trace.payloads.media import LONG_SYSTEM
 from oodguard._trace.records import FIELDS
 
 Items = tuple[Mapping[str, Any], ...]
 
 PACKED_FIELDS = ("history", "tools")
+_NUMBERED_BY = {"history": "list", "tools": "list", "system": "shared"}
 INCOMPLETE_TAG = "oodguard.incomplete"
 """Names a field of which a part was damaged, or was too large to keep."""
 
@@ -23,6 +27,10 @@ MOST_ITEMS = 4_000_000
 
 # An agent in a loop ends each history alike, so the nearest match may be a step or two out.
 _MOST_TRIES = 4
+# A call adds a reply, and a prompt or some tools' results. A new conversation has no match at all.
+_MOST_ADDED = 32
+# So many characters of a shared text count as an item: a reader may have to go through each use.
+_ITEM_CHARACTERS = 64
 
 # No number comes twice, or damage could join one user's messages to another's.
 _numbers = count()
@@ -32,12 +40,18 @@ class TooManyItemsError(ValueError):
     pass
 
 
-def _ending(items: Items, stop: int) -> tuple[object, ...]:
+def _mark(item: Mapping[str, Any]) -> object:
+    calls = item.get("tool_calls")
+    return item.get("content"), item.get("name"), str(calls) if calls else None
+
+
+def _ending(items: Items, stop: int) -> object:
     """Tells most lists apart by the two items before `stop`. One alone is often just "OK"."""
-    return tuple(
-        (item.get("content"), item.get("name"), str(item.get("tool_calls")))
-        for item in items[max(stop - 2, 0) : stop]
-    )
+    return _mark(items[stop - 1]), stop > 1 and _mark(items[stop - 2])
+
+
+def has_long_system(body: dict[str, Any]) -> bool:
+    return type(system := body.get("system")) is str and len(system) >= LONG_SYSTEM
 
 
 class Packer:
@@ -48,14 +62,24 @@ class Packer:
         """The last stretch that each was used for, after the place where that starts."""
         self._endings: dict[object, tuple[int, int]] = {}
         """The list and the place at which each of those stretches stopped."""
-        self.items = 0
+        self._systems: dict[str, int] = {}
+        self.items = self.longest_system = 0
         self.restated = 0
         """How many items it has had to write out to start lists."""
 
     def pack(self, body: dict[str, Any]) -> dict[str, Any]:
-        # A list is JSON that nobody has checked yet, and goes on as it came.
-        given = (name for name in PACKED_FIELDS if type(body.get(name)) is tuple and body[name])
-        return body | {name: self._packed(name, body[name]) for name in given}
+        for name in PACKED_FIELDS:
+            # A list is JSON that nobody has checked yet, and goes on as it came.
+            if (items := body.get(name)) and type(items) is tuple:
+                body = body | {name: self._packed(name, items)}
+        return body | {"system": self._shared(body["system"])} if has_long_system(body) else body
+
+    def _shared(self, system: str) -> dict[str, Any]:
+        self.items += len(system) // _ITEM_CHARACTERS
+        if system in self._systems:
+            return {"shared": self._systems[system]}
+        self.longest_system = max(self.longest_system, len(system))
+        return {"shared": self._systems.setdefault(system, next(_numbers)), "is": system}
 
     def _packed(self, name: str, items: Items) -> dict[str, Any]:
         self.items += len(items)
@@ -71,7 +95,7 @@ class Packer:
 
     def _alignments(self, name: str, items: Items) -> Iterator[tuple[int, int]]:
         """A list that these may go on from, and the place in it of their first."""
-        for stop in range(len(items) if self._endings else 0, 0, -1):
+        for stop in range(len(items), 0, -1)[: _MOST_ADDED if self._endings else 0]:
             if found := self._endings.get((name, _ending(items, stop))):
                 yield found[0], found[1] - stop
 
@@ -105,9 +129,11 @@ class Packer:
 
 
 def is_packed(body: object) -> bool:
-    return isinstance(body, dict) and any(
-        isinstance(packed := body.get(name), dict) and "list" in packed for name in PACKED_FIELDS
-    )
+    if isinstance(body, dict):
+        for name, number in _NUMBERED_BY.items():
+            if isinstance(packed := body.get(name), dict) and number in packed:
+                return True
+    return False
 
 
 class Unpacker:
@@ -116,6 +142,7 @@ class Unpacker:
     def __init__(self) -> None:
         self._lists: dict[tuple[str, object], list[Mapping[str, Any] | None]] = {}
         """None stands for an item of a record that was lost."""
+        self._systems: dict[int, str] = {}
         self._room = MOST_ITEMS
 
     def unpack(self, body: dict[str, Any]) -> dict[str, Any]:
@@ -125,9 +152,24 @@ class Unpacker:
             if isinstance(packed := body.get(name), dict):
                 items = self._unpacked(name, packed)
                 whole[name] = tuple(filter(None, items))
-                if len(whole[name]) < len(items) and isinstance(whole.get("tags", {}), dict):
-                    whole["tags"] = whole.get("tags", {}) | {INCOMPLETE_TAG: name}
+                if len(whole[name]) < len(items):
+                    _mark_incomplete(whole, name)
+        if isinstance(packed := body.get("system"), dict):
+            if (system := self._system(packed)) is None:
+                del whole["system"]
+                _mark_incomplete(whole, "system")
+            else:
+                whole["system"] = system
         return whole
+
+    def _system(self, packed: dict[str, Any]) -> str | None:
+        """None where the record that stated it was lost."""
+        number, stated = packed.get("shared"), packed.get("is")
+        if type(number) is not int or not (stated is None or type(stated) is str):
+            raise ValueError("system is neither text nor packed as the SDK packs it")
+        system = self._systems.setdefault(number, stated) if stated else self._systems.get(number)
+        self._use(len(system or "") // _ITEM_CHARACTERS)
+        return system
 
     def _unpacked(self, name: str, packed: dict[str, Any]) -> list[Mapping[str, Any] | None]:
         match {"base": None} | packed:
@@ -148,13 +190,16 @@ class Unpacker:
     def _added(self, name: str, add: list[Any], base: int | None) -> list[Mapping[str, Any] | None]:
         added: list[Mapping[str, Any] | None] = []
         reached = 0  # No item is taken twice, so no list is larger than all that was read.
+        fits = FIELDS[name].fits
+        if base is None and fits(add):
+            return add
         for each in add:
             match each:
                 case [int(start), int(stop)] if base is not None and reached <= start < stop:
                     taken = self._lists.get((name, base), [])[start:stop]
                     added += taken + self._lost(stop - start - len(taken))
                     reached = stop
-                case dict() if FIELDS[name].fits([each]):
+                case dict() if fits([each]):
                     added.append(each)
                 case _:
                     raise ValueError(f"an item of the packed {name} has the wrong form")
@@ -166,5 +211,10 @@ class Unpacker:
 
     def _use(self, items: int) -> None:
         if items > self._room:
-            raise TooManyItemsError(f"histories of over {MOST_ITEMS:,} messages in all")
+            raise TooManyItemsError(f"over {MOST_ITEMS:,} messages, or as much in system prompts")
         self._room -= items
+
+
+def _mark_incomplete(body: dict[str, Any], name: str) -> None:
+    if isinstance(tags := body.get("tags", {}), dict):
+        body["tags"] = tags | {INCOMPLETE_TAG: name}

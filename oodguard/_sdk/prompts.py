@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from oodguard._sdk.owners import OwnerFinder
-from oodguard._sdk.resent import transcribe
+from oodguard._sdk.resent import RESENT, transcribe
 from oodguard._trace.errors import InputError
 from oodguard._trace.payloads.fields import first, from_json, is_a, items
 from oodguard._trace.payloads.messages import message_of, role_of
@@ -37,6 +37,8 @@ _BESIDE_THE_PROMPT = {
     **{name: name for name in ("tools", "functions", "toolConfig", "previous_response_id")},
     **{name: name for name in PASSAGE_NAMES},
 }
+# Most functions take none of these, but only a model's name and its settings.
+_NEIGHBOURS = frozenset({*_BESIDE_THE_PROMPT, *_MAYBE_PASSAGES, *HISTORY_NAMES}) - {"model"}
 # Each is the prompt of a function that takes nothing likelier, such as one that summarises.
 _LAST_GUESSES = (*HISTORY_NAMES, *PASSAGE_NAMES, "functions")
 SENT_WITH_PROMPT = ("system", "history", "tools", "passages")
@@ -51,7 +53,7 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 
 def read_prompt(value: object) -> Request | None:
     try:
-        return read_request(value, transcribe)
+        return read_request(value, RESENT)
     except ValueError:
         return None
 
@@ -141,6 +143,10 @@ def _may_be_a_prompt(name: str) -> bool:
 
 
 def _with_neighbours(request: Request, named: dict[str, Any], prompt: object) -> Request:
+    if type(model := named.get("model")) is str and model and not request.model:
+        request = Request(*request[:2], model, *request[3:])
+    if _NEIGHBOURS.isdisjoint(named) and (model is None or request.model):
+        return request
     given = {
         name: each
         for name, each in named.items()

@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, Literal
 
 from oodguard._sdk import outbox
@@ -53,7 +53,7 @@ class ReplyFinder:
                 return result.reply(model)
             usual = None if self.pick else read_usual(fields_of(result), model)
             reply = usual or self._read_any(result, model)
-            if type(result) is not dict and (cost := litellm_cost(result)) is not None:
+            if _may_have_a_cost(type(result)) and (cost := litellm_cost(result)) is not None:
                 return reply._replace(cost=cost)
             return reply
         except Exception as error:
@@ -79,6 +79,11 @@ class ReplyFinder:
         if type(result) is ReplyStream and result.chunk_type:
             given = f"{given} of {_type_name(result.chunk_type)}"
         return {FUNCTION_TAG: self._function, UNREAD_TAG: given[-LONGEST_LABEL:]}
+
+
+@lru_cache(maxsize=256)
+def _may_have_a_cost(kind: type) -> bool:
+    return kind is not dict and not str(kind.__module__).startswith(("openai.", "anthropic."))
 
 
 def beside_the_echo(result: object, echo: Reply, prompt: str) -> Reply:

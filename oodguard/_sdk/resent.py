@@ -1,4 +1,5 @@
 """A chat sends all its messages with each call. Only those that are new are read.
+So it is with the tools on offer.
 
 What is kept of a conversation is used only where the messages still equal a copy of those that it
 was made from. So an application may edit or trim its list as it likes, and only loses the speed.
@@ -14,6 +15,8 @@ from typing import Any
 from oodguard._trace.memo import Recent
 from oodguard._trace.payloads.fields import is_a
 from oodguard._trace.payloads.messages import message_of, role_of
+from oodguard._trace.payloads.request import ListReaders
+from oodguard._trace.payloads.tools import read_tools
 from oodguard._trace.payloads.transcript import Transcript
 
 # The last messages are read afresh each time. Applications take the passages out of the last
@@ -31,6 +34,8 @@ _recent = Recent[tuple[list[object], Transcript]]()
 """Copies of a conversation's settled messages, and their transcript."""
 _stops = Recent[int]()
 """How many there were, by the hash of the last two's texts."""
+_tools = Recent[tuple[object, tuple[dict[str, str], ...]]]()
+"""By its name, a copy of a tool's definition, and what was read from it."""
 
 
 def transcribe(
@@ -86,6 +91,32 @@ def _settled(
     if not transcript.loose:  # Those are the application's own objects.
         _recent.put((messages_in, len(values), (*texts[:2],)), (copies, transcript), size)
     return resumed
+
+
+def offered(tools: Any) -> tuple[dict[str, str], ...]:
+    """Gives what `read_tools` would."""
+    if type(tools) is not list:
+        return read_tools(tools)
+    found: list[dict[str, str]] = []
+    for tool in tools:
+        try:
+            found += _read_tool(tool) if type(tool) is dict else read_tools([tool])
+        except Exception:  # Something in it cannot be copied, or compared.
+            found += read_tools([tool])
+    return tuple(found)
+
+
+def _read_tool(tool: dict[str, Any]) -> tuple[dict[str, str], ...]:
+    inner = tool.get("function") or tool.get("toolSpec")
+    name = (inner if type(inner) is dict else tool).get("name")
+    if (kept := _tools.get(name)) and kept[0] == tool:
+        return kept[1]
+    kept = _copy(tool, texts := list[str | bytes]()), read_tools([tool])
+    _tools.put(name, kept, sum(_OVERHEAD + len(each) for each in texts))
+    return kept[1]
+
+
+RESENT = ListReaders(transcribe, offered)
 
 
 def _copy(value: Any, texts: list[str | bytes]) -> object:

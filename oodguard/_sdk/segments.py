@@ -3,6 +3,9 @@
 One lock settles everything. A writer holds it for each append. A reader holds it from reading a
 segment until it has stored and removed it, whether or not the writer still lives. A writer that
 finds its segment locked or gone starts another, so it never waits.
+
+To make a file takes several times as long as the rest of a call. So a writer whose calls are slower
+than its reader names its segment as one to keep. That is only emptied, and then written again.
 """
 
 import os
@@ -12,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
@@ -21,6 +25,9 @@ from oodguard._sdk.wire import Record
 
 SUFFIX = ".v1.jsonl"
 _V2_SUFFIX = ".v2.jsonl"
+_KEPT = ".kept"
+# An empty one is left this long, and then taken for a dead writer's. Most people answer sooner.
+_KEPT_SECONDS = 300
 _FIRST_SIZE = re.compile(r"-[0-9a-f]{8}-([1-9]\d{0,8})\.")
 # A short question with a few paragraphs of reasoning, for a segment whose name states no size.
 _USUAL_SIZE = 1000
@@ -51,9 +58,18 @@ def folders(home: Path) -> list[Path]:
 def waiting(folder: Path) -> list[Path]:
     """Oldest first. Files of another format version are left for the oodguard that knows it."""
     try:
-        return sorted(path for path in folder.iterdir() if path.name.endswith((SUFFIX, _V2_SUFFIX)))
+        paths = [path for path in folder.iterdir() if path.name.endswith((SUFFIX, _V2_SUFFIX))]
     except (FileNotFoundError, NotADirectoryError):
         return []
+    return sorted(path for path in paths if not (_KEPT in path.name and _is_spare(path)))
+
+
+def _is_spare(path: Path) -> bool:
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return True
+    return not found.st_size and abs(time.time() - found.st_mtime) < _KEPT_SECONDS
 
 
 def stats(folder: Path) -> Iterator[os.stat_result]:
@@ -87,61 +103,78 @@ def backlog(home: Path) -> list[SpoolBacklog]:
 class OpenSegment:
     """A new segment, as its one writer sees it."""
 
-    def __init__(self, folder: Path, first_size: int, is_v2: bool) -> None:
+    def __init__(self, folder: Path, first_size: int, is_v2: bool, is_kept: bool) -> None:
         # The first record's size is all there is to go by if the whole file is damaged.
-        name = f"{time.time_ns():016x}-{os.urandom(4).hex()}-{first_size}"
+        name = f"{time.time_ns():016x}-{os.urandom(4).hex()}-{first_size}{_KEPT * is_kept}"
         path = folder / (name + (_V2_SUFFIX if is_v2 else SUFFIX))
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL
-        self.path, self.is_v2 = path, is_v2
+        self.path, self.is_v2, self.is_kept = path, is_v2, is_kept
+        self.was_emptied = False
         self._descriptor = locks.open_private(path, flags)
         self._inode = os.fstat(self._descriptor).st_ino
         self._trusted_until = 0.0
+        self.unlock = partial(locks.unlock, self._descriptor)
         self.size = self.appended = 0
 
-    def append(self, lines: bytes) -> bool:
-        """False, with nothing written, where a reader has taken the segment."""
-        descriptor = self._descriptor
-        if not locks.try_lock(descriptor):
+    def lock(self) -> bool:
+        """False, and not locked, where a reader holds the segment or has removed it."""
+        if not locks.try_lock(self._descriptor):
             return False
+        is_ours = False
         try:
-            # A reader empties the segment that it takes.
-            if os.lseek(descriptor, 0, os.SEEK_END) != self.size:
-                return False
-            if time.monotonic() >= self._trusted_until and not self._still_there():
-                return False
-            written = os.write(descriptor, lines)
-            while written < len(lines):
-                written += os.write(descriptor, lines[written:])
-            self.size += written
-            self.appended += 1
-            return True
+            end = os.lseek(self._descriptor, 0, os.SEEK_END)
+            if end == 0 < self.size:  # A reader empties the segment that it takes.
+                self.was_emptied = True
+                if self.is_kept:
+                    self._trusted_until = self.size = self.appended = 0
+            is_ours = end == self.size and (
+                time.monotonic() < self._trusted_until or self._still_there()
+            )
         finally:
-            locks.unlock(descriptor)
+            if not is_ours:
+                self.unlock()
+        return is_ours
+
+    def append(self, lines: bytes) -> None:
+        """Under the lock."""
+        written = os.write(self._descriptor, lines)
+        while written < len(lines):
+            written += os.write(self._descriptor, lines[written:])
+        self.size += written
+        self.appended += 1
 
     def _still_there(self) -> bool:
-        self._trusted_until = time.monotonic() + _TRUST_SECONDS
         found = os.fstat(self._descriptor)
-        return found.st_ino == self._inode and found.st_nlink > 0
+        is_there = found.st_ino == self._inode and found.st_nlink > 0
+        # A reader may remove an empty one, whose size would not show that.
+        self._trusted_until = time.monotonic() + _TRUST_SECONDS if is_there and self.size else 0
+        return is_there
 
     def close(self) -> None:
         with suppress(OSError):
             # A daemon may have closed every file, and given this one's number to another.
             if os.fstat(self._descriptor).st_ino == self._inode:
+                if self.is_kept and not os.fstat(self._descriptor).st_size:
+                    _remove_quietly(self.path)
                 locks.close(self._descriptor)
                 return
         locks.disown(self._descriptor)
 
 
-def start_segment(folder: Path, lines: bytes, *, is_v2: bool = False) -> OpenSegment:
+def start_segment(
+    folder: Path, lines: bytes, *, is_v2: bool = False, is_kept: bool = False
+) -> OpenSegment:
     for private in (folder.parent.parent, folder.parent, folder):
         private.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A reader may take a segment in the instant before its first line.
     for _ in range(_LOCK_TRIES):
         with ExitStack() as on_failure:
-            segment = OpenSegment(folder, lines.find(b"\n") + 1, is_v2)
+            segment = OpenSegment(folder, lines.find(b"\n") + 1, is_v2, is_kept)
             on_failure.callback(_remove_quietly, segment.path)
             on_failure.callback(segment.close)
-            if segment.append(lines):
+            if segment.lock():
+                segment.append(lines)
+                segment.unlock()
                 on_failure.pop_all()
                 return segment
     raise BlockingIOError(f"No new file in {folder} could be locked")
@@ -164,18 +197,18 @@ class Segment:
     def keep_only(self, records: Sequence[Record]) -> None:
         """Killed midway, this leaves records in two files; their ids make them repeats."""
         if records:
-            pack = (
-                packing.Packer().pack
-            )  # Afresh, as a record that goes may be what others build on.
-            lines = b"".join(wire.encode((kind, app, pack(body))) for kind, app, body in records)
-            start_segment(
-                self._path.parent, lines, is_v2=self._path.name.endswith(_V2_SUFFIX)
-            ).close()
+            packer = packing.Packer()  # Afresh, as a record that goes may be what others build on.
+            lines = b"".join(wire.encode((r.kind, r.app, packer.pack(r.body))) for r in records)
+            is_v2 = self._path.name.endswith(_V2_SUFFIX) or bool(packer.items)
+            start_segment(self._path.parent, lines, is_v2=is_v2).close()
+        # One that is written again must not come before those that were put back.
+        stays = _KEPT in self._path.name and not records and os.fstat(self._descriptor).st_size
         # Emptied as well as removed: its writer may hold it open, and with it the text.
         os.ftruncate(self._descriptor, 0)
-        self.emptied = True
-        with suppress(PermissionError):  # Windows removes no open file.
-            self._path.unlink(missing_ok=True)
+        if not stays:
+            self.emptied = True
+            with suppress(PermissionError):  # Windows removes no open file.
+                self._path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -3,13 +3,15 @@
 import json
 import os
 import re
+import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
-from json.encoder import encode_basestring_ascii as _quoted
+from struct import iter_unpack
 from typing import Any, Literal, NamedTuple
 
-from oodguard._sdk.packing import INCOMPLETE_TAG
+from oodguard._sdk.packing import INCOMPLETE_TAG, Items, has_long_system
 from oodguard._sdk.safety import shielded
+from oodguard._trace.memo import Recent
 from oodguard._trace.payloads.build import trace_fields
 from oodguard._trace.payloads.reply import Reply, read_reply
 from oodguard._trace.payloads.request import Request
@@ -29,11 +31,29 @@ LARGEST_RECORD = 8 * 2**20
 
 _PLACE = re.compile(rb',"place":"(\d{1,6})"}]\n')
 _EPOCH = datetime.fromtimestamp(0, UTC)
-# It writes ASCII: a lone surrogate has no UTF-8 form, and must not cost the whole record.
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_quoted_app = lru_cache(_to_json)
 _LISTS = ("history", "passages", "tools")
-_NEWER = (*_LISTS, "scores")
+# Applications edit their last few messages, so those are encoded afresh, and so is a short list.
+_UNSETTLED, _MANY = 3, 8
+_encoded = Recent[tuple[Items, str]]()
+"""The start of a list and its JSON, by the id of its first item."""
+
+
+def _json_writer() -> Callable[[object], str]:
+    """It writes ASCII: a lone surrogate has no UTF-8 form, and must not cost the whole record."""
+    usual = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+    make, quote = vars(json.encoder).get("c_make_encoder"), json.encoder.encode_basestring_ascii
+    try:
+        # `usual.encode` makes this anew each time, which takes longer than writing a call does.
+        pieces = make(None, usual.default, quote, None, ":", ",", False, False, True)  # type: ignore[misc]
+    except TypeError:  # Another Python's is another, or is missing.
+        return usual.encode
+    return lambda value: "".join(pieces(value, 0))
+
+
+_to_json = _json_writer()
+_drawn: list[int] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drawn.clear)
 
 
 class Record(NamedTuple):
@@ -45,7 +65,13 @@ class Record(NamedTuple):
 
 
 def new_id() -> str:
-    return os.urandom(16).hex()
+    """Drawn many at a time. The clock parts the ids of processes that have copies of one draw."""
+    try:
+        drawn = _drawn.pop()
+    except IndexError:
+        drawn, *more = (int.from_bytes(each) for (each,) in iter_unpack("16s", os.urandom(1024)))
+        _drawn.extend(more)
+    return (drawn ^ time.time_ns()).to_bytes(16).hex()
 
 
 def now() -> str:
@@ -62,22 +88,31 @@ def encode(entry: Entry, place: int = 0) -> bytes:
     As text, because a reader that knows nothing of it passes over text and refuses a number.
     """
     kind, app, body = entry
-    if not (place and kind == "call"):
-        return f"{_to_json(entry)}\n".encode()
-    # For all but text, setting up JSON's encoder takes longer than writing a usual call does.
-    fields = [
-        f'"{name}":{_quoted(value)},'
-        if type(value) is str
-        else f'"{name}":{value if type(value) is int else _to_json(value)},'
-        for name, value in body.items()
-        if value is not None and value != ()
-    ]
-    return f'["call",{_quoted_app(app)},{{{"".join(fields)}"place":"{place}"}}]\n'.encode()
+    history, more = body.get("history"), f',"place":"{place}"' if place and kind == "call" else ""
+    if type(history) is dict and type(add := history.get("add")) is tuple and len(add) > _MANY:
+        entry = kind, app, {name: each for name, each in body.items() if name != "history"}
+        about = _to_json({name: each for name, each in history.items() if name != "add"})
+        items = f"{_restated(add[:-_UNSETTLED])},{_to_json(add[-_UNSETTLED:])[1:-1]}"
+        more = f',"history":{about[:-1]},"add":[{items}]}}{more}'
+    return f"{_to_json(entry)[:-2]}{more}}}]\n".encode()
+
+
+def _restated(items: Items) -> str:
+    """A slow chat is written out again in each segment, but each message is encoded only once."""
+    known, written = _encoded.get(id(items[0])) or ((), "")
+    if not known or known != items[: len(known)]:
+        written = _to_json(items)[1:-1]
+    elif len(known) < len(items):
+        written = f"{written},{_to_json(items[len(known) :])[1:-1]}"
+    _encoded.put(id(items[0]), (items, written), 2 * len(written))
+    return written
 
 
 def needs_v2(body: dict[str, Any]) -> bool:
-    """Whether a reader of version 1 would drop it, for a field that it does not know."""
-    return any(map(body.get, _NEWER)) or body.get("cost") is not None
+    """Whether a reader of version 1 would drop it, for a field or a form that it does not know."""
+    if body.get("history") or body.get("tools") or body.get("passages") or body.get("scores"):
+        return True
+    return body.get("cost") is not None or has_long_system(body)
 
 
 def lightened(entry: Entry) -> Entry | None:
@@ -101,29 +136,32 @@ def decode(line: bytes) -> Record | None:
         parts = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    match parts:
-        case ["call", str(app), {"id": str(), "time": int(), "prompt": str()} as body]:
-            return _trace_of(app, dict(body))
-        case [("trace" | "drops") as kind, str(app), {"id": str(), "time": str()} as body]:
-            return Record(kind, app, dict(body))
-        case ["verdict", str() | None as app, {"id": str(), "time": str()} as body]:
-            return Record("verdict", app, dict(body))
-    return None
+    if not (type(parts) is list and len(parts) == 3 and type(parts[2]) is dict):
+        return None
+    kind, app, body = parts
+    is_named = type(app) is str or (app is None and kind == "verdict")
+    if not (is_named and type(body.get("id")) is str):
+        return None
+    if kind == "call" and type(body.get("time")) is int and type(body.get("prompt")) is str:
+        return _trace_of(app, body)
+    is_known = kind in ("trace", "verdict", "drops") and type(body.get("time")) is str
+    return Record(kind, app, body) if is_known else None
 
 
 def _trace_of(app: str, call: dict[str, Any]) -> Record | None:
     try:
-        call["time"] = (_EPOCH + timedelta(microseconds=call["time"] // 1000)).isoformat()
+        call["time"] = (_EPOCH + timedelta(0, 0, call["time"] // 1000)).isoformat()
         if "took" in call:
             call["latency"] = round(int(call.pop("took")) / 1e9, 6)
     except (OverflowError, TypeError, ValueError):
         return None
     call.pop("place", None)
     if isinstance(text := call.pop("reply", None), str):
-        request = Request(call["prompt"], call.get("system"), call.get("model"))
+        system = call["system"] if type(call.get("system")) is str else None  # Else it is packed.
+        request = Request(call["prompt"], system, call.get("model"))
         told = trace_fields(request, _read_reply(text, request.model) or Reply(answer=text))
-        call |= {name: value for name, value in told.items() if value not in (None, ())}
-    stated = {name: value for name, value in call.items() if value not in (None, (), [])}
+        call |= {name: value for name, value in told.items() if value is not None and value != ()}
+    stated = {name: value for name, value in call.items() if value or value not in (None, [])}
     return Record("trace", app, stated)
 
 

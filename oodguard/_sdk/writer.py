@@ -1,5 +1,6 @@
 """Appends records to the spool, and decides when a segment has had enough."""
 
+import os
 import time
 from pathlib import Path
 
@@ -38,38 +39,40 @@ class Writer:
     def append(self, entry: Entry) -> None:
         """Returns once the kernel has the record. Raises OSError where it does not."""
         segment = self._segment
-        if segment and segment.is_v2:
-            if self._appended_packed(segment, entry):
-                return
-        elif segment and not wire.needs_v2(entry[2]):
-            line = wire.encode(entry, segment.appended)
-            over = segment.size + len(line) - self._limit
-            if (over <= 0 or over <= _reserve(entry)) and self._appended(segment, line):
-                return
+        try:
+            if segment and (segment.is_v2 or not wire.needs_v2(entry[2])) and segment.lock():
+                try:
+                    if self._appended(segment, entry):
+                        return
+                finally:
+                    segment.unlock()
+        except OSError:
+            self.close()  # It may end in half a line now.
         self._start(entry)
 
-    def _appended_packed(self, segment: segments.OpenSegment, entry: Entry) -> bool:
+    def _appended(self, segment: segments.OpenSegment, entry: Entry) -> bool:
+        """False where the segment has had enough."""
         # Kept only if the line is written, or later lines would build on one that is not there.
-        packer, self._packer = self._packer or packing.Packer(), None
-        line = wire.encode((entry[0], entry[1], packer.pack(entry[2])), segment.appended)
+        packer, self._packer = self._packer, None
+        if not (packer and segment.appended):
+            packer = packing.Packer()
+        packed = (entry[0], entry[1], packer.pack(entry[2])) if segment.is_v2 else entry
+        line = wire.encode(packed, segment.appended)
+        size = segment.size + len(line)
+        if size > self._limit and size > self._longest(segment, packer) + _reserve(entry):
+            return False
+        if packer.items > packing.MOST_ITEMS:
+            return False
+        segment.append(line)
+        self._packer = packer
+        return True
+
+    def _longest(self, segment: segments.OpenSegment, packer: packing.Packer) -> int:
         # Each segment has to restate the conversations that are under way. So it goes on until its
         # calls, at two messages each, have added as much as that.
         is_young = 2 * segment.appended < packer.restated
-        limit = min(self._room, wire.LARGEST_RECORD) if is_young else self._limit
-        fits = (
-            segment.size + len(line) <= limit + _reserve(entry)
-            and packer.items <= packing.MOST_ITEMS
-        )
-        if fits and self._appended(segment, line):
-            self._packer = packer
-        return self._packer is not None
-
-    def _appended(self, segment: segments.OpenSegment, line: bytes) -> bool:
-        try:
-            return segment.append(line)
-        except OSError:
-            self.close()  # It may end in half a line now.
-            return False
+        most = wire.LARGEST_RECORD if is_young else _SEGMENT_BYTES + packer.longest_system
+        return min(most, self._room)
 
     def close(self) -> None:
         if self._segment:
@@ -90,9 +93,12 @@ class Writer:
             if room < _BLOCK_BYTES:  # Measuring the folder at every call would slow the service.
                 self._full_until = time.monotonic() + _RETRY_SECONDS
             raise SpoolFullError
-        is_v2 = wire.needs_v2(entry[2]) or bool(self._segment and self._segment.is_v2)
+        old = self._segment
+        is_v2 = wire.needs_v2(entry[2]) or bool(old and old.is_v2)
+        # Windows removes a segment after its lock has gone, by when it could have a new line.
+        is_slow = bool(old and old.was_emptied) and os.name != "nt"
         self.close()
-        self._segment = segments.start_segment(self._folder, line, is_v2=is_v2)
+        self._segment = segments.start_segment(self._folder, line, is_v2=is_v2, is_kept=is_slow)
         self._packer, self._room = packer, room
         self._limit = min(_SEGMENT_BYTES, room)
 

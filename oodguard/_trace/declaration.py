@@ -118,12 +118,7 @@ def _checker(kind: Any) -> Callable[[object], bool]:
     if origin is Literal:
         return lambda value: value in parts
     if is_typeddict(kind):
-        checks = {name: _checker(each) for name, each in get_type_hints(kind).items()}
-        return lambda value: (
-            isinstance(value, dict)
-            and kind.__required_keys__ <= value.keys() <= checks.keys()
-            and all(checks[name](each) for name, each in value.items())
-        )
+        return _dict_checker(kind)
     if origin in (tuple, Sequence):
         fits = _checker(parts[0])
         return lambda value: isinstance(value, list) and all(map(fits, value))
@@ -132,3 +127,18 @@ def _checker(kind: Any) -> Callable[[object], bool]:
         return lambda value: isinstance(value, dict) and all(map(fits, value.values()))
     written = _IN_JSON.get(kind, kind)
     return lambda value: isinstance(value, written)
+
+
+def _dict_checker(kind: Any) -> Callable[[object], bool]:
+    checks = {name: _checker(each) for name, each in get_type_hints(kind).items()}
+    required = kind.__required_keys__
+
+    def fits(value: object) -> bool:
+        if not (isinstance(value, dict) and required <= value.keys()):
+            return False
+        for name, each in value.items():  # For every message, and `all` takes twice as long.
+            if name not in checks or not checks[name](each):
+                return False
+        return True
+
+    return fits

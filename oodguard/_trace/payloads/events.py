@@ -21,7 +21,7 @@ from oodguard._trace.payloads.fields import (
 from oodguard._trace.payloads.messages import BLOCK_TYPES, message_of, role_of
 from oodguard._trace.payloads.parsed import sense_of
 from oodguard._trace.payloads.pieces import END, Pieces
-from oodguard._trace.payloads.providers import plain
+from oodguard._trace.payloads.providers import openai_chat, plain
 from oodguard._trace.payloads.reply import WRAPPERS, read_into, read_provided
 from oodguard._trace.payloads.returned import read_returned
 from oodguard._trace.payloads.split import ANSWER_KEYS, REASONING_KEYS, reasoning_in, split_reply
@@ -62,6 +62,10 @@ class Events:
         self._answers, self._unnamed = States(), States()
         self._fields, self._places = Columns(), Columns()
         self._from_provider = self._is_known = self._has_unknown = self._has_asides = False
+
+    def took_usual(self, chunk: object) -> bool:
+        """A short cut for most of a provider's chunks, once it has been seen to be theirs."""
+        return self._from_provider and openai_chat.read_usual_chunk(chunk, self._draft)
 
     def add(self, chunk: object, kind: Kind = "text") -> None:
         try:

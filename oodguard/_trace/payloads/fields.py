@@ -99,20 +99,25 @@ def _is_safe_to_ask(kind: type) -> bool:
     return f"{kind.__module__}.".startswith(_SAFE_TO_ASK)
 
 
+@lru_cache(maxsize=1024)
+def _is_a_model(kind: type) -> bool:
+    return hasattr(kind, "__pydantic_fields_set__") and not issubclass(kind, (dict, *_SCALARS))
+
+
 def fields_of(value: Any) -> Fields:
     """The fields of a mapping or an object. Nothing is serialised, consumed or loaded."""
     kind: type = type(value)
     if kind is dict or value is None:
         return NO_FIELDS if value is None else value
-    if issubclass(kind, (dict, _Attributes, MappingProxyType)):
-        return value  # type: ignore[no-any-return]
-    if issubclass(kind, _SCALARS):
-        return NO_FIELDS
-    if hasattr(kind, "__pydantic_fields_set__"):
+    if _is_a_model(kind):
         # Pydantic takes microseconds to refuse a missing attribute, and most look-ups miss.
         extra = getattr(value, "__pydantic_extra__", None)
         declared: dict[str, Any] = value.__dict__
         return declared | extra if extra else declared
+    if issubclass(kind, (dict, _Attributes, MappingProxyType)):
+        return value  # type: ignore[no-any-return]
+    if issubclass(kind, _SCALARS):
+        return NO_FIELDS
     if issubclass(kind, UserDict):
         return value.data  # type: ignore[no-any-return]
     if kind is ChainMap or (_is_safe_to_ask(kind) and issubclass(kind, Mapping)):

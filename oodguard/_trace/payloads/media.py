@@ -2,6 +2,7 @@
 
 import re
 
+from oodguard._trace.memo import Recent
 from oodguard._trace.payloads.fields import Fields, dig, fields_of, first, first_text, is_a, text
 
 _MODALITIES = ("image", "audio", "video")
@@ -20,6 +21,10 @@ _SIGNATURES = {
 # Shorter than any real picture or sound, and longer than an example in a question about URLs.
 _DATA_URL = re.compile(r"data:([\w.+/-]{0,100})(?:;[\w=.-]{1,40}){0,3};base64,[\w+/=-]{64,}", re.A)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+
+LONG_SYSTEM = 1000
+"""From this many characters, a system prompt is as long as all the rest of a usual call."""
+_systems = Recent[str]()
 
 
 def media_mark(part: object) -> str:
@@ -47,6 +52,15 @@ def without_media(written: str) -> str:
     if ";" not in written:  # On every watched call, and one letter is much the quickest to find.
         return written
     return _DATA_URL.sub(lambda url: _mark(url[1]), written) if ";base64," in written else written
+
+
+def system_without_media(system: str) -> str:
+    """Calls share a long one. It is searched once, and they all get the same string."""
+    if len(system) < LONG_SYSTEM:
+        return without_media(system)
+    if (known := _systems.get(system)) is None:
+        _systems.put(system, known := without_media(system), len(system))
+    return known
 
 
 def is_binary(body: bytes) -> bool:

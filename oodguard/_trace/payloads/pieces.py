@@ -30,10 +30,12 @@ class Pieces(Passage):
         self._thinned = False
 
     def add(self, piece: object) -> None:
-        if piece is not None:
+        if type(piece) is str and piece and not self._block_ended:  # For every token.
+            self._pieces.append(piece)
+        elif piece is not None:
             Passage.add(self, piece)
-            if len(self._pieces) % WINDOW == 0:
-                self.thin_out()
+        if piece is not None and len(self._pieces) % WINDOW == 0:
+            self.thin_out()
 
     def thin_out(self) -> int:
         """Lets outdated totals go, and says how many characters they had."""

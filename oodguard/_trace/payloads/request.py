@@ -16,7 +16,12 @@ from oodguard._trace.payloads.fields import (
     items,
     text,
 )
-from oodguard._trace.payloads.media import media_mark, without_media
+from oodguard._trace.payloads.media import (
+    LONG_SYSTEM,
+    media_mark,
+    system_without_media,
+    without_media,
+)
 from oodguard._trace.payloads.messages import content_of, message_of, role_of, text_of, visible_text
 from oodguard._trace.payloads.passages import PASSAGE_NAMES, read_passages
 from oodguard._trace.payloads.tools import read_tools
@@ -44,7 +49,15 @@ _MODEL = ("model", "modelId", "model_id")
 _PREVIOUS = ("previous_response_id", "previous_interaction_id")
 HISTORY_NAMES = ("history", "chat_history")
 
-Transcribe = Callable[[Sequence[object]], Transcript]
+
+class ListReaders(NamedTuple):
+    """For the lists that calls send again. Others may go by what they have kept of them."""
+
+    messages: Callable[[Sequence[object]], Transcript] = Transcript
+    tools: Callable[[object], tuple[dict[str, str], ...]] = read_tools
+
+
+_AFRESH = ListReaders()
 
 
 class Request(NamedTuple):
@@ -59,12 +72,11 @@ class Request(NamedTuple):
     previous_response_id: str | None = None
 
 
-def read_request(value: object, transcribe: Transcribe = Transcript) -> Request:
+def read_request(value: object, lists: ListReaders = _AFRESH) -> Request:
     """Read text, a message, a list of messages or parts, or a provider's request body.
 
     The prompt is what the user said in their last turn: its text, or else a mark for each image,
-    sound or file. Raises ValueError if they said nothing, and no tool did. `transcribe` is given
-    each list of messages, and may go on with a transcript that it has kept of their start.
+    sound or file. Raises ValueError if they said nothing, and no tool did.
 
     >>> read_request({"model": "m", "messages": [("system", "Be brief."), ("user", "Why?")]})[:3]
     ('Why?', 'Be brief.', 'm')
@@ -72,16 +84,14 @@ def read_request(value: object, transcribe: Transcribe = Transcript) -> Request:
     if type(value) is str:
         return Request(without_media(value))
     try:
-        request = _read(value, transcribe)
+        request = _read(value, lists)
     except RecursionError:
         request = None
     if request is None:
         raise ValueError("the request has no user message with text or media")
     prompt, system = request[:2]
-    if ";" in prompt or (system and ";" in system):
-        return request._replace(
-            prompt=without_media(prompt), system=system and without_media(system)
-        )
+    if ";" in prompt or (system and (len(system) >= LONG_SYSTEM or ";" in system)):
+        return Request(without_media(prompt), system and system_without_media(system), *request[2:])
     return request
 
 
@@ -123,29 +133,29 @@ def _read_usual(messages: list[object]) -> Request | None:
     return Request(prompt, system or None)
 
 
-def _read(value: object, transcribe: Transcribe) -> Request | None:
+def _read(value: object, lists: ListReaders) -> Request | None:
     if type(value) is list and (usual := _read_usual(value)):
         return usual
     if is_a(value, str):
         return Request(text(value)) if value.strip() else None
     message = message_of(value)
     if role_of(message):
-        return _read_messages([value], transcribe)
+        return _read_messages([value], lists)
     if is_list(value):
-        return _read_messages(items(value), transcribe)
-    request = _read_body(message, transcribe)
+        return _read_messages(items(value), lists)
+    request = _read_body(message, lists)
     return request or (Request(mark) if (mark := media_mark(value)) else None)
 
 
-def _read_body(body: Fields, transcribe: Transcribe) -> Request | None:
+def _read_body(body: Fields, lists: ListReaders) -> Request | None:
     for name in _PROMPT:
-        if (value := body.get(name)) is not None and (inner := _read(value, transcribe)):
+        if (value := body.get(name)) is not None and (inner := _read(value, lists)):
             break
     else:
         # A Batch line and Bedrock's InvokeModel hold the real request under `body`.
         wrapped = from_json(body.get("body"))
-        inner = _read(wrapped if is_a(wrapped, dict) else text_of(body), transcribe)
-        inner = inner or _read(marks_of(body), transcribe)
+        inner = _read(wrapped if is_a(wrapped, dict) else text_of(body), lists)
+        inner = inner or _read(marks_of(body), lists)
     if inner is None:
         return None
     config = fields_of(body.get("config"))
@@ -161,7 +171,7 @@ def _read_body(body: Fields, transcribe: Transcribe) -> Request | None:
         _system_text(system) or inner.system,
         first_text(body, *_MODEL) or inner.model,
         inner.history if earlier is None else read_history(earlier) + inner.history,
-        inner.tools if tools is None else read_tools(tools),
+        inner.tools if tools is None else lists.tools(tools),
         inner.passages if passages is None else read_passages(passages),
         first_text(body, *_PREVIOUS)
         or text(dig(body, "thread", "previous_message_id"))  # Anthropic's.
@@ -175,15 +185,15 @@ def _system_text(system: object) -> str:
     return visible_text(system) or visible_text(content_of(fields_of(system)))
 
 
-def _read_messages(values: Sequence[object], transcribe: Transcribe) -> Request | None:
-    transcript = transcribe(values)
+def _read_messages(values: Sequence[object], lists: ListReaders) -> Request | None:
+    transcript = lists.messages(values)
     if request := request_of(transcript):
         return request
     parts = transcript.loose
     if prompt := said if (said := visible_text(parts)).strip() else marks_of({"parts": parts}):
         return Request(prompt, _system_of(transcript))
     # LangChain nests one conversation in a list of them, and tracers wrap a call's arguments.
-    return next(filter(None, (_read(part, transcribe) for part in parts if part is not None)), None)
+    return next(filter(None, (_read(part, lists) for part in parts if part is not None)), None)
 
 
 def request_of(transcript: Transcript) -> Request | None:

@@ -44,9 +44,14 @@ class ReplyStream:
 
     def add(self, chunk: object) -> None:
         """Take what matters from a chunk, which is not kept. Unknown chunks are passed over."""
-        self.chunk_type = type(chunk)
-        if type(chunk) is not str and (chunk := self._text_in(chunk)) is None:
-            return
+        if type(chunk) is not str:
+            if type(chunk) is self.chunk_type and self._events and self._events.took_usual(chunk):
+                return
+            self.chunk_type = type(chunk)
+            if (chunk := self._text_in(chunk)) is None:
+                return
+        else:
+            self.chunk_type = str
         self._has_text = True
         if chunk:
             self._sent.append(chunk)  # For every token, so not through `Pieces.add`.

@@ -46,7 +46,9 @@ class LangGraph(Reader):
 
     @staticmethod
     def knows(value: object) -> bool:
-        return "langchain_core" in sys.modules and (_is_event(value) or bool(_messages_in(value)))
+        if "langchain_core" not in sys.modules or (type(value) is dict and _is_plain(value)):
+            return False
+        return _is_event(value) or bool(_messages_in(value))
 
     @classmethod
     def knows_chunk(cls, chunk: Any) -> bool:
@@ -157,6 +159,20 @@ class LangGraph(Reader):
         else:  # The application wrote it.
             self.reply = reply._replace(id=None)
             self.transcript.add(pieces[0])
+
+
+def _is_plain(data: dict[Any, Any]) -> bool:
+    """Quickly rules out a provider's reply, and most other dicts that are no graph's."""
+    if "messages" in data or "ns" in data or "run_id" in data:
+        return False
+    if "usage" in data and "id" in data:
+        return True
+    for each in data.values():
+        if type(each) is dict and "messages" in each:
+            return False
+        if _is_updates(each) and (len(each) > 1 or "messages" in each[0]):
+            return False
+    return True
 
 
 def _is_event(value: object) -> bool:

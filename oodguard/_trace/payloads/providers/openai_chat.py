@@ -1,5 +1,7 @@
 """OpenAI's Chat Completions and older Completions, the servers that copy them, and LiteLLM."""
 
+from operator import countOf
+
 from oodguard._trace.payloads.draft import Draft, Reply, kind_given_by, settle
 from oodguard._trace.payloads.fields import (
     Fields,
@@ -19,6 +21,8 @@ from oodguard._trace.payloads.messages import read_message
 # The client's `stream()` helper yields each chunk, and then events that repeat it.
 _REPEATS = ("content.d", "refusal.d", "tool_calls.function.", "logprobs.")
 _RARE_IN_BODY = ("error", "type", "x_groq")
+_RARE_IN_CHUNK = (*_RARE_IN_BODY, "usage", "answer", "done")
+_RARE_IN_STREAMED_CHOICE = ("index", "finish_reason", "logprobs", "error")
 _RARE_IN_CHOICE = ("delta", "error", "logprobs")
 _RARE_IN_MESSAGE = (
     "tool_calls",
@@ -91,10 +95,10 @@ def with_reasoning(usage: Fields, given: object, produced: object, reasoning: ob
 
 def litellm_cost(reply: object) -> float | None:
     """LiteLLM adds it to the object that it returns, in a private attribute."""
-    fields = fields_of(reply)
-    if hasattr(type(reply), "__pydantic_private__") and not fields.get("_hidden_params"):
-        fields = fields_of(getattr(reply, "__pydantic_private__", None))
-    return amount(dig(fields, "_hidden_params", "response_cost"))
+    hidden = fields_of(reply).get("_hidden_params")
+    if not hidden and hasattr(type(reply), "__pydantic_private__"):
+        hidden = fields_of(getattr(reply, "__pydantic_private__", None)).get("_hidden_params")
+    return amount(fields_of(hidden).get("response_cost")) if hidden else None
 
 
 def read_usual(fields: Fields, model: str | None) -> Reply | None:
@@ -114,8 +118,8 @@ def read_usual(fields: Fields, model: str | None) -> Reply | None:
         return None
     model = text(fields.get("model")) or model
     usage = fields_of(fields.get("usage"))
-    details = fields_of(usage.get("completion_tokens_details"))
-    reasoning_tokens = count(details.get("reasoning_tokens"))
+    details = usage.get("completion_tokens_details")
+    reasoning_tokens = count(fields_of(details).get("reasoning_tokens")) if details else None
     given, produced = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
     reasoning = first_text(message, "reasoning_content", "reasoning").strip()
     own_kind = kind_given_by(model) if reasoning else "hidden" if reasoning_tokens else "none"
@@ -132,3 +136,27 @@ def read_usual(fields: Fields, model: str | None) -> Reply | None:
         fields.get("created"),
         None if (cost := usage.get("cost")) is None else amount(cost),
     )
+
+
+def read_usual_chunk(chunk: object, draft: Draft) -> bool:
+    """A short cut for the commonest chunk: more text of a reply that has begun, and nothing else.
+
+    It does what `read` would, sooner, or else nothing.
+    """
+    fields = fields_of(chunk)
+    choices = fields.get("choices")
+    if type(choices) is not list or len(choices) != 1 or any(map(fields.get, _RARE_IN_CHUNK)):
+        return False
+    if not (draft.id and draft.created) or fields.get("model") != draft.model:
+        return False
+    choice = fields_of(choices[0])
+    delta = fields_of(choice.get("delta"))
+    if type(delta) is not dict or any(map(choice.get, _RARE_IN_STREAMED_CHOICE)):
+        return False
+    said, thought = delta.get("content"), delta.get("reasoning_content") or delta.get("reasoning")
+    piece, passage = (thought, draft.reasoning) if thought else (said, draft.answer)
+    others = len(delta) - countOf(delta.values(), None) - (delta.get("role") is not None)
+    if type(piece) is not str or others != 1:
+        return False
+    passage.add(piece)
+    return True
