@@ -38,8 +38,6 @@ def aborted(trace: Trace) -> str | None:
 
 
 def cut_off(trace: Trace) -> str | None:
-    if ending_of(trace.finish_reason) == "unknown":
-        return f"the reply may be cut off: its finish reason {trace.finish_reason!r} is unknown"
     if ending(trace) != "limit":
         return None
     after = f" after {trace.output_tokens:,} tokens" if trace.output_tokens else ""

@@ -31,13 +31,15 @@ _SPELLINGS: dict[Ending, str] = {
 _ENDINGS = {
     name.replace("_", ""): ending for ending, names in _SPELLINGS.items() for name in names.split()
 }
-# A log's own reason is normal if each of its words is: `final_answer`, but not `tool_denied`.
-_HARMLESS = (
-    "agent answer answered assistant call calls ended final found generation goal handoff hit "
-    "matched message model naturally normally of reached reply resolved response run sequence "
-    "string submit submitted successful successfully task text token turn user"
-)
-_NORMAL_WORDS = frozenset(f"{_SPELLINGS['normal']} {_HARMLESS}".split())
+# A reason that is in no list is read by its words: the first of these with a start of one.
+_STEMS: dict[Ending, tuple[str, ...]] = {
+    "aborted": ("abort", "cancel", "interrupt", "disconnect", "kill"),
+    "blocked": ("block", "filter", "safety", "moderat", "prohibit", "refus", "censor", "violat"),
+    "error": ("err", "fail", "exception", "crash", "malform", "invalid", "timeout", "overload"),
+    "limit": ("max", "limit", "length", "trunc", "exceed", "exhaust", "overflow", "incomplete"),
+}
+_DONE = ("finish", "complet", "done")
+_NOT = frozenset({"no", "not", "non", "without", "within", "under"})
 # Logs hold enums as "FinishReason.STOP", "FINISH_REASON_STOP", "<Reason.STOP: 1>", "['stop']".
 _CODE = re.compile(
     r"""(?:<(?=\w+\.)|\[?["'])?(?:\w{1,40}\.){0,3}(?:(?:finish|stop)?_?reason(?!ing)_?)?"""
@@ -53,6 +55,8 @@ _LONGEST = 80
 def ending_of(finish_reason: str | None) -> Ending:
     """What is no code at all, such as the stop sequence that vLLM states, is a normal end.
 
+    An unknown one is no sign of a fault: servers and applications name normal ends as they like.
+
     >>> ending_of("FinishReason.MAX_TOKENS"), ending_of("melted"), ending_of("</s>")
     ('limit', 'unknown', 'normal')
     """
@@ -66,4 +70,9 @@ def _meaning(reason: str) -> Ending:
     words = [word.lower() for word in _WORD.findall(code[1])]
     if (whole := _REPEATED.fullmatch("".join(words))) and whole[1] in _ENDINGS:
         return _ENDINGS[whole[1]]
-    return "normal" if _NORMAL_WORDS.issuperset(words) else "unknown"
+    if not _NOT.isdisjoint(words):  # `not_finished` is an early end, and `no_error` is none.
+        return "limit" if words[0] == "not" and words[-1].startswith(_DONE) else "unknown"
+    if words[0] in ("rate", "quota"):  # That limit refuses a call, and cuts no reply short.
+        return "error"
+    found = (name for name, stems in _STEMS.items() if any(x.startswith(stems) for x in words))
+    return next(found, "unknown")
