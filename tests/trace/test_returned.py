@@ -183,6 +183,7 @@ def test_a_cycle_or_a_vast_object_is_given_up():
     [
         {"error": "Off by one", "line": 0, "fix": "Use <="},
         {"type": "error", "message": "The disk is full.", "severity": 2, "component": "db"},
+        {"error": "He go", "correction": "He goes", "kind_of_mistake": "agreement"},
         {"title": "Arrival", "content": SAID},
         {"sentiment": "calm", "text": SAID},
         {"text": SAID, "hashtags": ["rome"]},
@@ -218,6 +219,12 @@ def test_what_is_said_about_the_call_is_left_beside_its_text():
         {"error": "No", "answer": None, "topic": "flights", "route": "search"},
         {"error": "No", "success": False, "region": "eu", "tier": "free"},
         {"result": {"error": "No"}},
+        {"error": "No", "region": "eu", "tier": "free"},
+        {"error": "The model did not reply.", "queue": "billing", "shard": 3, "tenant": "acme"},
+        {"error": True, "stage": "rerank", "suggestion": "Ask later."},
+        {"error": "Upstream timed out", "severity": "high", "component": "llm"},
+        {"error": "Rate limit reached", "region": "eu"},
+        {"type": "error", "message": "No", "region": "eu", "tier": "free"},
     ],
     ids=repr,
 )

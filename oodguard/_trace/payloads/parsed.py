@@ -32,6 +32,19 @@ _ABOUT_AN_ERROR = re.compile(
 )
 # An `error` beside a place for the reply says why that place is empty.
 _PLACES = frozenset({*ANSWER_KEYS, *WRAPPERS, "data"}) - {"message"}
+# What a model writes when it is asked to find a mistake, in code, a text or a log.
+_OF_A_FINDING = re.compile(
+    r"(?:.*_)?(?:fix|correct|suggest|recommend|explan|diagnos|solution|patch|feedback|root_?cause"
+    r"|severity|confidence|line|rule).*",
+    re.IGNORECASE,
+)
+_OUTAGE = re.compile(
+    r"time[d _-]*out|rate[ _-]?limit|quota|unavailable|overloaded|upstream|too many requests"
+    r"|bad gateway|server error|api[ _]?key|unauthori[sz]ed|connection (?:refused|reset|error)"
+    r"|try again|went wrong",
+    re.IGNORECASE,
+)
+_LONGEST_ERROR = 500
 _WORDS_ALONE = frozenset({"error", "type", "message"})
 
 
@@ -63,11 +76,20 @@ def _of_an_error(value: object, members: dict[Any, Any]) -> Sense:
         for name, each in members.items()
         if _is_own(name) and not _ABOUT_AN_ERROR.fullmatch(name) and _is_set(each)
     ]
-    # A class is a schema, as structured output has. Any dict may have one field that is not known.
+    # A class is a schema, as structured output has. A dict may say anything about a failure, so
+    # it needs a field that a model would write.
     is_a_schema = not is_a(value, dict) and "Error" not in type(value).__name__
-    if len(own) > 1 or (own and (is_a_schema or own[0] in WORKING_KEYS)):
+    if any(name in WORKING_KEYS for name in own) or (own and is_a_schema):
         return "parsed"
+    if _is_a_services(members.get("error") or members.get("message")):
+        return "as it looks"
+    if len(own) > 1:
+        return "parsed" if any(map(_OF_A_FINDING.fullmatch, own)) else "as it looks"
     return "unclear" if own or (is_a_schema and members.keys() <= _WORDS_ALONE) else "as it looks"
+
+
+def _is_a_services(error: object) -> bool:
+    return not is_a(error, (str, list)) or bool(_OUTAGE.search(text(error)[:_LONGEST_ERROR]))
 
 
 def _of_a_text(members: dict[Any, Any]) -> Sense:
