@@ -11,6 +11,7 @@ from itertools import compress
 from typing import Any
 
 from oodguard._trace.memo import Memo
+from oodguard._trace.payloads.fields import WithReasoning
 from oodguard._trace.records import SHARED_FIELDS, TRACE_FIELDS, Trace, field_values
 from oodguard._trace.scores import as_number
 
@@ -35,6 +36,8 @@ def storable_trace(trace: Trace) -> Trace:
         elif name == "scores":  # Names are indexed, and a whole number below 0 is no bad count.
             numbers = ((storable_id(key), as_number(value)) for key, value in raw.items())
             changes[name] = {key: value for key, value in numbers if value is not None}
+        elif type(raw) is WithReasoning:
+            changes[name] = int(raw)
         elif (clean := (storable_id if name in _INDEXED else _storable)(raw)) != raw:
             changes[name] = clean
     return replace(trace, **changes) if changes else trace

@@ -7,6 +7,7 @@ from oodguard._core.copying import copy_with
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.rows.row_with_calls import as_named
 from oodguard._ingest.rows.scratch import Scratch
+from oodguard._trace.payloads.fields import WithReasoning
 from oodguard._trace.records import FIRST_FIELDS, Trace, present_fields
 
 _spell = json.JSONEncoder(sort_keys=True).encode
@@ -32,7 +33,10 @@ def content_of(row: Trace | BadRow) -> str:
     if isinstance(row, BadRow):
         return digest(row.text)
     # A column that a later release reads as a field must not give its row another id.
-    return digest({k: v for k, v in present_fields(as_named(row)).items() if k in FIRST_FIELDS})
+    fields = {k: v for k, v in present_fields(as_named(row)).items() if k in FIRST_FIELDS}
+    if isinstance(tokens := fields.get("output_tokens"), WithReasoning):
+        fields["output_tokens"] = tokens.stated
+    return digest(fields)
 
 
 class RowIds:

@@ -24,7 +24,6 @@ from oodguard._ingest.rows.times import NotATimeError, is_time_of_day
 from oodguard._ingest.rows.values import restore
 from oodguard._trace.payloads.build import make_trace
 from oodguard._trace.payloads.draft import Reply
-from oodguard._trace.payloads.fields import count, dig, fields_of
 from oodguard._trace.payloads.request import Request
 from oodguard._trace.records import FIELDS, FIRST_FIELDS, TRACE_FIELDS, Trace
 
@@ -238,10 +237,6 @@ class Row:
                 data = self._open(data, reply_body(data))
             read = reply_in(cell, data, fields.get("finish_reason"), model, split=split)
             read = self._split(data, read, fields)
-            if read.reasoning_tokens:  # xAI states its completion without them.
-                written = count(dig(fields_of(data), "usage", "completion_tokens"))
-                written = read.output_tokens if written is None else written
-                read = read._replace(output_tokens=self._open(written, read.output_tokens))
             if reply is None:
                 self.taken.columns[column] = "answer"
                 reply = read

@@ -178,9 +178,15 @@ def first_text(fields: Fields, *names: str) -> str:
     return ""
 
 
+class WithReasoning(int):
+    """Output tokens to which the reasoning's were added. The count as `stated` names the row."""
+
+    stated: int
+
+
 def count(value: object) -> int | None:
     """A number of tokens, which exports often write as a string or a float."""
-    if type(value) is int:
+    if type(value) is int or type(value) is WithReasoning:
         return value if 0 <= value <= _MOST_TOKENS else None
     if not is_a(value, (float, str)):
         return None

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from oodguard import Trace
 from oodguard._ingest.rows.calls import calls_of
+from oodguard._ingest.rows.ids import content_of
 from oodguard._ingest.rows.reprs import from_repr
 from oodguard._trace.errors import InputError
 from oodguard.connectors import BadRow, LoggedCall, MessageReader
@@ -267,15 +268,27 @@ def test_a_row_that_was_stored_unopened_is_not_stored_again(run, workspace, tmp_
     assert [call.prompt for call in MessageReader().rows(lines(row), "inbox")] == ["Why?"]
 
 
-def test_counting_xais_reasoning_gives_its_row_no_other_id(run, tmp_path):
-    usage = {"prompt_tokens": 3, "completion_tokens": 9}
-    usage["completion_tokens_details"] = {"reasoning_tokens": 7}
-    for total in (None, 19):
-        row = {"ts": STAMP, "prompt": "Why?", "response": RESPONSE | {"usage": usage}}
-        usage["total_tokens"] = total
-        run("ingest", write(tmp_path / f"log{total}", lines(row)))
-    first, second = run("export").json_lines
-    assert (first["id"], first["output_tokens"], second["output_tokens"]) == (second["id"], 9, 16)
+def xai_rows(total):
+    def usage(given, made):
+        counts = {f"{given}_tokens": 3, f"{made}_tokens": 9, "total_tokens": total}
+        return {"usage": counts | {f"{made}_tokens_details": {"reasoning_tokens": 7}}}
+
+    said = {"role": "assistant", "content": "So."}
+    chat = {"choices": [{"message": said, "finish_reason": "stop"}]} | usage("prompt", "completion")
+    output = [said | {"type": "message"}]
+    responses = {"object": "response", "output": output} | usage("input", "output")
+    for reply in (chat, responses):
+        yield {"ts": STAMP, "prompt": "Why?", "response": reply}
+        yield {"request": {"prompt": "Why?"}, "response": reply}
+    yield {"request": {"prompt": "Why?"}, "response_sse": f"data: {json.dumps(chat)}\n\n"}
+
+
+@pytest.mark.parametrize("rows", [*zip(xai_rows(None), xai_rows(19), strict=True)])
+def test_counting_xais_reasoning_gives_its_row_no_other_id(read, rows):
+    """Without a total, the count is read as 0.1.0 read it."""
+    [as_it_was], [today] = (read(lines(row)) for row in rows)
+    assert (as_it_was.output_tokens, today.output_tokens) == (9, 16)
+    assert content_of(as_it_was) == content_of(today)
 
 
 def span(kind, number, **attributes):

@@ -5,6 +5,7 @@ from operator import countOf
 from oodguard._trace.payloads.draft import Draft, Reply, kind_given_by, settle
 from oodguard._trace.payloads.fields import (
     Fields,
+    WithReasoning,
     amount,
     count,
     dig,
@@ -89,7 +90,9 @@ def with_reasoning(usage: Fields, given: object, produced: object, reasoning: ob
     [103, 103]
     """
     if count(reasoning) and count(usage.get("total_tokens")) == total(given, produced, reasoning):
-        return total(produced, reasoning)
+        summed = WithReasoning(total(produced, reasoning) or 0)
+        summed.stated = count(produced) or 0
+        return summed
     return count(produced)
 
 
