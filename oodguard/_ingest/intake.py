@@ -25,6 +25,7 @@ from oodguard._ingest.sessions.stored import link
 from oodguard._ingest.store import links, parts, pending, rejected, totals, traces
 from oodguard._ingest.store.rejected import Rejected
 from oodguard._ingest.tombstones import living_arrivals, living_rejected, without_erased_words
+from oodguard._ingest.twins import without_twins
 from oodguard._trace.payloads.media import without_media
 from oodguard._trace.payloads.react import react_calls
 from oodguard._trace.records import Trace, past_limit, present_fields, shared_lists, valid_app_name
@@ -61,6 +62,7 @@ def admit(
     counts = RowCounts()
     for rows in in_groups(incoming):
         new = not_stored(workspace, connection, app, new_calls(workspace, connection, app, rows))
+        new = without_twins(workspace, connection, app, new)
         counts += RowCounts(repeated=sum(len(calls) for _, calls in rows) - len(new))
         counts += _admit(workspace, connection, app, new, backfill=backfill)
         if counts.repeated and (scored := [calls[-1] for _, calls in rows if calls[-1].scores]):

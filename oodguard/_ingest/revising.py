@@ -52,7 +52,7 @@ def not_stored(
     recent = [by_id[name] for name, old in known.items() if _is_near(old.received_at, now)]
     if recent:
         living = living_arrivals(workspace, connection, arrivals(connection, app, recent))
-        _revise(workspace, connection, app, [each.trace for each in living], known)
+        revise(workspace, connection, app, [each.trace for each in living], known)
     return [*(trace for name, trace in by_id.items() if name not in known), *others]
 
 
@@ -70,13 +70,14 @@ def _is_near(one: datetime | None, other: datetime | None) -> bool:
     return not (one and other) or abs(one - other) <= REVISED_WITHIN
 
 
-def _revise(
+def revise(
     workspace: Workspace,
     connection: Connection,
     app: str,
     given: list[Trace],
     known: Mapping[str, Known],
 ) -> None:
+    """`known` has the stored call of each, by the given one's id."""
     pairs = [(known[str(trace.id)], trace) for trace in given]
     merged = {old.identity: _merged(old, new) for old, new in pairs}
     # Before it is redacted, as a new call is, since the next call's history is not.

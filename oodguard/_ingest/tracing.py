@@ -31,6 +31,7 @@ from oodguard._ingest.rows.ids import RowIds
 from oodguard._ingest.rows.logged_call import label
 from oodguard._ingest.span_secrets import SpanSecrets
 from oodguard._ingest.store import parts, rejected, span_calls, steps, traces
+from oodguard._ingest.twins import stored_id
 from oodguard._ingest.waiting import drop_forgotten, keep_steps, kept_for
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import DEFAULT_APP, Trace, valid_app_name
@@ -225,7 +226,10 @@ def _store_scores(workspace: Workspace, connection: Connection, assembly: Assemb
     scores = []
     for score, span in assembly.scores():
         if span or score.response_id or traces.named(connection, score.own_id, None):
-            scores.append(_score(score, span))
+            found = _score(score, span)
+            if span and span.call and not traces.named(connection, span.call, span.app):
+                found = replace(found, trace_id=stored_id(connection, span, span.call))
+            scores.append(found)
             assembly.discard(score)
             assembly.restore([replace(score, used=True)] if score.reason else [])
     if scores:
