@@ -3,6 +3,7 @@
 The caller gets the very object. None of them has a public way to hear of its end.
 """
 
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -115,6 +116,35 @@ def _follow_chat(call: Call, response: Any) -> Any:
     return _follow_while_held(call, response)
 
 
+def _follow_graph(call: Call, run: Any) -> Any:
+    """However it is read, each of its channels draws on the graph's one stream."""
+    name = "_graph_aiter" if "_graph_aiter" in vars(run) else "_graph_iter"
+    if run._exhausted or (parts := getattr(run, name)) is None:
+        call.returned(run._latest)
+    else:
+        setattr(run, name, tap(call, parts))
+    return run
+
+
+def _follow_model(call: Call, stream: Any) -> Any:
+    if stream._done:
+        call.raised(stream._error) if stream._error else call.returned(stream._output_message)
+        return stream
+    kind, held = type(stream), weakref.ref(stream)  # Or it would keep itself from collection.
+
+    def finish(data: object) -> None:
+        kind._finish(finished := held(), data)
+        call.returned(getattr(finished, "_output_message", None))
+
+    def fail(error: BaseException) -> None:
+        call.raised(error)
+        kind.fail(held(), error)
+
+    stream._finish, stream.fail = finish, fail
+    abandon_with(stream, call)
+    return stream
+
+
 _FOLLOWERS: dict[str, dict[str, Follower]] = {
     "pydantic_ai": {
         "StreamedRunResult": _follow_streamed_run,
@@ -123,6 +153,8 @@ _FOLLOWERS: dict[str, dict[str, Follower]] = {
         "_RunStreamEventsContext": tap,
     },
     "agents": {"RunResultStreaming": _follow_run_loop},
+    "langgraph": dict.fromkeys(("GraphRunStream", "AsyncGraphRunStream"), _follow_graph),
+    "langchain_core": dict.fromkeys(("ChatModelStream", "AsyncChatModelStream"), _follow_model),
     "workflows": {"WorkflowHandler": _follow_workflow},
     "llama_index": {
         "StreamingResponse": _follow_tokens,

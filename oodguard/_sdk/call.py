@@ -52,7 +52,11 @@ class Call(Recordable):
             stated = {**owners, **stated}
         self._stated = self.given = stated
         self.app, self.masks, self._replies = recording.app, recording.masks, recording.replies
-        self.sample = recording.sample
+        self.sample, self._finder, self._arguments = (
+            recording.sample,
+            recording.finder,
+            (args, kwargs),
+        )
         if scope.running.get():
             self._join()
         sampled = not scope.probing.get() and (

@@ -9,12 +9,14 @@ from oodguard._sdk import outbox, pending_choices, steps, wire
 from oodguard._sdk.hosted import Hosted, strays
 from oodguard._sdk.masking import masked
 from oodguard._sdk.nesting import Nestable
+from oodguard._sdk.prompts import PromptFinder
 from oodguard._sdk.replies import ReplyFinder, beside_the_echo, count_unread, is_unread
 from oodguard._sdk.safety import report, warn
 from oodguard._trace.history import MADE_SESSION
 from oodguard._trace.payloads.build import trace_fields
 from oodguard._trace.payloads.draft import Reply
 from oodguard._trace.payloads.fields import is_a
+from oodguard._trace.payloads.frameworks.batch import Batch
 from oodguard._trace.payloads.frameworks.steps import Reader, Step
 from oodguard._trace.payloads.media import without_media
 from oodguard._trace.payloads.request import Request
@@ -40,6 +42,9 @@ class Recordable(Nestable):
     """The caller's own code drives its run, so the calls that are made there are inside it."""
     by_client = False
     """A wrapped client made it."""
+    _finder: PromptFinder
+    _arguments: Any
+    """Until it ends. Only the replies show whether they were the requests of a batch."""
     _replies: ReplyFinder
     _started_at: int
     _request: Request | None = None
@@ -72,6 +77,8 @@ class Recordable(Nestable):
         except Exception as error:
             outbox.count(self.app, "sdk_error")
             report(error)
+        finally:
+            self._arguments = None
 
     def _record(
         self,
@@ -105,7 +112,11 @@ class Recordable(Nestable):
         self._run = self.unfinished = None
         if self._replies.pick or not (self.began or self._loss == "no_prompt"):
             return None
-        if not ((results := steps.runs_in(result)) or run):
+        results = steps.runs_in(result)
+        if type(result) is list and not (run or results) and Batch.knows(result):
+            each = self._finder.find_each(*self._arguments, len(result))
+            run, results = Batch(request or NO_REQUEST, self._start() / 1e9, each), (result,)
+        if not (results or run):
             return None
         asked, failed = request or NO_REQUEST, status == "failed"
         return steps.finished(run, results, asked, self._start() / 1e9, self.app, failed=failed)
@@ -210,6 +221,8 @@ class Recordable(Nestable):
         if self.hosted and is_a(result, (int, float, Enum)):  # Worked out from their answers.
             return None
         if self.hosted and not (fields and self.hosted.leaves_out(status, fields, self.handed)):
+            return None
+        if self.hosted and fields and not status and self._replies.canned.made(fields, result):
             return None
         if not (fields and (fields := masked(fields, self.masks))):
             self._count_loss()

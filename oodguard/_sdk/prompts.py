@@ -9,6 +9,7 @@ from typing import Any
 from oodguard._sdk.owners import OwnerFinder
 from oodguard._sdk.resent import RESENT, transcribe
 from oodguard._trace.errors import InputError
+from oodguard._trace.payloads.data import as_text
 from oodguard._trace.payloads.fields import first, from_json, is_a, items
 from oodguard._trace.payloads.messages import message_of, role_of
 from oodguard._trace.payloads.passages import PASSAGE_NAMES, read_passages
@@ -110,6 +111,32 @@ class PromptFinder:
             return read_prompt(args[0])
         if self._extract:
             return read_prompt(self._extract(*args, **kwargs))
+        named, candidates = self._candidates(args, kwargs)
+        for value in candidates:
+            if type(value) is str and not value.strip() and items(images := named.get("images")):
+                value = {"images": images}  # As Ollama's `generate` takes them.
+            if value is not None and (request := read_prompt(value)):
+                return request if len(named) < 2 else _with_neighbours(request, named, value)
+        return None
+
+    def find_each(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], count: int
+    ) -> list[Request | None]:
+        """The requests of a batch of so many replies. Empty where no argument lists them."""
+        named, candidates = self._candidates(args, kwargs)
+        for value in [self._extract(*args, **kwargs)] if self._extract else candidates:
+            if len(listed := items(value)) == count and not role_of(message_of(listed[0])):
+                # A chain takes the variables of its template.
+                found = (read_prompt(each) or read_prompt(as_text(each)) for each in listed)
+                return [each and _with_neighbours(each, named, value) for each in found]
+            if read_prompt(value):
+                break
+        return []
+
+    def _candidates(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[dict[str, Any], list[Any]]:
+        """The arguments by name, and those that may hold the prompt, the likeliest first."""
         named = dict(zip(self._positional, args, strict=False), **kwargs)
         if self._defaults:
             named = self._defaults | named
@@ -118,12 +145,7 @@ class PromptFinder:
             candidates = _guesses(named, args[len(self._positional) :])
             if self._user_speaks:
                 candidates.append(named.get("user"))
-        for value in candidates:
-            if type(value) is str and not value.strip() and items(images := named.get("images")):
-                value = {"images": images}  # As Ollama's `generate` takes them.
-            if value is not None and (request := read_prompt(value)):
-                return request if len(named) < 2 else _with_neighbours(request, named, value)
-        return None
+        return named, candidates
 
 
 def _guesses(named: dict[str, Any], unnamed: tuple[Any, ...]) -> list[Any]:

@@ -7,6 +7,7 @@ from functools import lru_cache, partial, reduce
 from typing import Any, Literal
 
 from oodguard._sdk import outbox
+from oodguard._sdk.canned import Canned
 from oodguard._sdk.responses import body_of, is_response, status_of
 from oodguard._sdk.safety import place_of, warn
 from oodguard._trace.errors import InputError
@@ -35,6 +36,7 @@ class ReplyFinder:
         if not (how is None or how is False or callable(how) or (how and isinstance(how, str))):
             raise InputError("watch(reply=...) takes a field's name, a function, or False.")
         self._function, self._wanted = _name_of(function), how is not False
+        self.canned = Canned(function)
         self.pick: Callable[[Any], object] | None = (
             partial(_field, how) if isinstance(how, str) else _nothing if how is False else how
         )

@@ -182,6 +182,8 @@ class _Watched:
         if environment.disabled():
             scope.remember(None, None)
             return None
+        if not self.recording.replies.canned.is_gathered:
+            self.recording.replies.canned.gather(args)
         return Call(self.recording, args, kwargs)
 
     def _choose(self, call: Call) -> Function:

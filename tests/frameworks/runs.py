@@ -130,6 +130,31 @@ for name, options in {
 
 
 @run
+async def langgraph_v3_tokens(model, wrap, watch, **how):
+    graph = graph_of(model, wrap, **how)
+    run = watch(lambda question: graph.stream_events(asked(question), version="v3"))(QUESTION)
+    return [str(message.text) for message in run.messages], type(run)
+
+
+@run
+async def langgraph_v3_awaited(model, wrap, watch, **how):
+    graph = graph_of(model, wrap, **how)
+    ask = watch(lambda question: graph.astream_events(asked(question), version="v3"))
+    async with await ask(QUESTION) as run:
+        return (await run.output())["messages"][-1].text
+
+
+@run
+async def langgraph_v3_relayed(model, wrap, watch, **how):
+    graph = graph_of(model, wrap, **how)
+
+    def events(question):
+        yield from graph.stream_events(asked(question), version="v3")
+
+    return [event["method"] for event in watch(events)(QUESTION)]
+
+
+@run
 async def langgraph_bare_pieces(model, wrap, watch, **how):
     graph = graph_of(model, wrap, **how)
 

@@ -13,6 +13,7 @@ from tests.sdk.support import drops, spool_text, traces
 
 # Whichever comes first imports the frameworks.
 pytestmark = [pytest.mark.xdist_group("frameworks"), pytest.mark.slow]
+pytestmark.append(pytest.mark.filterwarnings('ignore:.*version="v3"'))
 
 each_run = pytest.mark.parametrize("name", RUNS)
 
@@ -51,7 +52,9 @@ def test_a_watched_run(name, model):
     assert [trace.response_id for trace in traces()] == model.ids
     for trace in traces():
         assert (trace.model, trace.input_tokens, trace.output_tokens) == (NAME, *TOKENS)
-        assert trace.reasoning_kind == ("raw" if api_of(name) == "chat" else "summary")
+        # Version 3's blocks do not say that they are a summary, so the model's name decides.
+        is_raw = api_of(name) == "chat" or "v3" in name
+        assert trace.reasoning_kind == ("raw" if is_raw else "summary")
         # A graph's node adds the system's message by itself, and only events show that.
         assert trace.system == SYSTEM or (name.startswith("langgraph") and "events" not in name)
 

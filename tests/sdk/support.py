@@ -46,6 +46,16 @@ def spooled(kind):
     return [record for record in records if record.kind == kind]
 
 
+def take_all():
+    """As a reader does."""
+    records = []
+    for path in spool_files():
+        with segments.claim(path) as segment:
+            records += segment.read()
+            segment.keep_only([])
+    return records
+
+
 def traces():
     return [Trace.from_dict(record.body) for record in spooled("trace")]
 

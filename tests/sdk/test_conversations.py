@@ -20,7 +20,7 @@ from oodguard._sdk import resent, segments, wire, writer
 from oodguard._trace import memo
 from oodguard._trace.payloads.request import read_request
 from tests import seams
-from tests.sdk.support import PATIENCE, drops, only_trace, spool_files, spool_text, traces
+from tests.sdk.support import PATIENCE, drops, only_trace, spool_files, spool_text, take_all, traces
 
 ask = oodguard.watch(lambda messages, tools=None: "an answer")
 TOOLS = [{"type": "function", "function": {"name": "find", "description": "Finds a secret."}}]
@@ -187,7 +187,10 @@ def test_however_histories_are_edited_each_call_has_its_own(spelling, mask, monk
     rng, expected = random.Random(0), []
     watched = oodguard.watch(mask=mask)(lambda messages: "an answer")
     chats = [[said("system", "Be brief."), said("user", "Hi")] for _ in range(3)]
-    for _ in range(120):
+    taken = []
+    for turn in range(120):
+        if turn > 60 and rng.random() < 0.7:  # From here on, as in a slow chat.
+            taken += [oodguard.Trace.from_dict(record.body) for record in take_all()]
         messages = rng.choice(chats)
         if rng.random() < 0.3:
             _edit(rng, messages)
@@ -195,10 +198,10 @@ def test_however_histories_are_edited_each_call_has_its_own(spelling, mask, monk
         watched(messages)
         request = read_request(messages)
         expected.append([request.prompt, request.system, request.history])
-    found = [[trace.prompt, trace.system, trace.history] for trace in traces()]
+    found = [[trace.prompt, trace.system, trace.history] for trace in taken + traces()]
     assert json.dumps(found).upper() == json.dumps(expected).upper()
     assert not mask or "word" not in spool_text()
-    assert len(spool_files()) > 1
+    assert len(taken) > 100
 
 
 @pytest.mark.parametrize("window", [None, 21])
@@ -211,6 +214,42 @@ def test_each_message_is_written_once_among_chats_on_many_threads(window):
         for trace in traces()
     )
     assert max(lengths(traces())) == (window or 79) - 1
+
+
+POLICY = "Never guess a fare; ask. " * 800
+
+
+def test_a_long_system_prompt_is_masked_written_and_sent_once(workspace, server, monkeypatch):
+    monkeypatch.setattr("oodguard._sdk.shipper._INTERVAL", PATIENCE)
+    seen = []
+    watched = oodguard.watch(mask=lambda text: seen.append(text) or text)(lambda messages: "So.")
+    ask("Hi") and oodguard.flush(PATIENCE)
+    systems = [POLICY, "Be brief.", POLICY + "!", f"{POLICY} data:image/png;base64,{'A' * 99}"] * 5
+    for system in systems:
+        watched(json.loads(json.dumps([said("system", system), said("user", "Why?")])))
+    assert spool_text().count(POLICY) == sum(POLICY in text for text in seen) == 3
+    assert oodguard.flush(PATIENCE)
+    assert json.dumps(server.accepted).count(POLICY) == 3
+    for body in server.accepted:
+        assert seams.api_client(workspace).post("/v1/ingest", json=body).json()["rejected"] == 0
+    expected = [*systems[:3], f"{POLICY} [image]"] * 5
+    assert [trace.system for trace in seams.stored(workspace)] == [None, *expected]
+
+
+def test_calls_say_so_where_the_line_with_their_system_prompt_is_lost():
+    for question in "ab":
+        ask([said("system", POLICY), said("user", question)])
+    [path] = spool_files()
+    path.write_bytes(b"#" + path.read_bytes()[1:])
+    assert (only_trace().system, only_trace().tags) == (None, {"oodguard.incomplete": "system"})
+
+
+def test_a_tool_whose_definition_is_edited_is_read_again():
+    tools = copy.deepcopy(TOOLS)
+    for description in ("One.", "One.", "Two."):
+        tools[0]["function"]["description"] = description
+        ask("Why?", tools)
+    assert [trace.tools[0]["description"] for trace in traces()] == ["One.", "One.", "Two."]
 
 
 def test_a_message_is_masked_once():
@@ -315,6 +354,12 @@ def test_the_server_sets_aside_a_row_that_is_packed_wrongly(workspace, packed):
     rows = [{"prompt": "a", "history": each} for each in (history, history | {"list": 2} | packed)]
     receipt = seams.api_client(workspace).post("/v1/ingest", json=rows).json()
     assert (receipt["added"], receipt["errors"][0]["row"]) == (1, 2)
+
+
+def test_the_server_refuses_a_batch_that_names_a_long_text_without_end(workspace):
+    rows = [{"prompt": "a", "system": {"shared": 1}}] * 3000
+    rows[0] = {"prompt": "a", "system": {"shared": 1, "is": "x" * 100_000}}
+    assert seams.api_client(workspace).post("/v1/ingest", json=rows).status_code == 422
 
 
 def test_the_server_refuses_a_batch_that_unpacks_without_end(workspace):

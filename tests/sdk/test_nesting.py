@@ -228,6 +228,57 @@ def test_text_that_is_made_from_an_inner_answer_is_no_call(inner, finish):
     assert only_trace().prompt == "inner"
 
 
+SORRY = "Sorry, that is outside what this desk can help with."
+REPLIES = {"en": {"billing": "A colleague will write to you about {what} within a day."}}
+label = oodguard.watch(lambda question: "billing")
+
+
+class Desk:
+    closed = "The desk is closed until Monday."
+
+    def answer(self, question):
+        return label(question) and self.closed
+
+
+def streams_an_apology(question):
+    label(question)
+    yield from SORRY.partition(",")
+
+
+@pytest.mark.parametrize(
+    "outer",
+    [
+        lambda question: label(question) and "No.",
+        lambda question: label(question) and SORRY,
+        lambda question: label(question) and {"answer": SORRY},
+        lambda question: REPLIES["en"][label(question)].format(what="your refund"),
+        lambda question: f"Your question has gone to our {label(question)} team, who are on it.",
+        Desk().answer,
+        streams_an_apology,
+    ],
+)
+def test_text_that_the_outer_function_has_ready_is_no_call(outer):
+    list(oodguard.watch(outer)("Why?"))
+    assert (only_trace().answer, drops()) == ("billing", {})
+
+
+def test_a_models_text_is_a_call_though_the_function_keeps_it_or_names_it():
+    kept = {}
+
+    @oodguard.watch
+    def answer(question):
+        kept[question] = said = " ".join(question.split()[1:])
+        return SORRY if label("inner") == "spam" or said == "yes!" else said
+
+    for question in (
+        "Say: The refund is on its way.",
+        "Again: The refund is on its way.",
+        "Say: spam",
+    ):
+        answer(question)
+    assert len(traces()) == 6
+
+
 def test_an_outer_function_of_another_app_is_that_apps_call():
     with oodguard.context(user="u1"):
         oodguard.watch(app="agent")(plain)("a")

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import oodguard
-from oodguard._sdk import segments, wire, writer
-from tests.sdk.support import ASK, drops, run_script, spool_files, traces
+from oodguard._sdk import outbox, segments, wire, writer
+from tests.sdk.support import ASK, drops, run_script, spool_files, take_all, traces
 
 ask = oodguard.watch(lambda question: "an answer")
 
@@ -123,6 +123,29 @@ def test_a_writer_does_not_wait_for_a_reader_that_holds_its_segment():
         ask("1")
         assert [record.body["prompt"] for record in segment.read()] == ["0"]
     assert prompts() == ["0", "1"]
+
+
+def test_a_slow_writer_keeps_one_file_which_holds_no_text_between_its_calls(home):
+    files = []
+    for number in range(5):
+        ask(str(number))
+        files += spool_files()
+        assert [record.body["prompt"] for record in take_all()] == [str(number)]
+    assert len(set(files)) == 2
+    assert (files[-1].read_bytes(), spool_files(), segments.backlog(home)) == (b"", [], [])
+    outbox.close_all()
+    assert not files[-1].exists()
+
+
+def test_a_kept_file_that_stays_empty_is_removed_and_its_writer_starts_another(monkeypatch):
+    for number in range(3):
+        ask(str(number))
+        [path] = spool_files()
+        take_all()
+    monkeypatch.setattr(segments, "_KEPT_SECONDS", 0)
+    assert (take_all(), path.exists()) == ([], False)
+    ask("later")
+    assert prompts() == ["later"]
 
 
 def test_a_folder_removed_under_a_running_process_is_made_again(home, monkeypatch):

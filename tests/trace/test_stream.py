@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oodguard._trace.payloads.providers import openai_chat
 from oodguard._trace.payloads.stream import ReplyStream
 
 THOUGHTS, TOKENS = ["Zürich is ", "an hour ", "ahead."], ["It", " lands", " at\n\n", "ten ✈."]
@@ -249,3 +251,28 @@ def test_a_closing_answer_does_not_hide_the_reasoning_in_the_text():
 
 def test_a_torn_last_frame_is_left_out():
     assert read(['data: {"token": "It"}\n\n', 'data: {"tok']).answer == "It"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_short_cut_for_chunks_changes_nothing(seed, monkeypatch):
+    rng = random.Random(seed)
+    call = {"index": 0, "function": {"name": "add", "arguments": "{}"}}
+    extras = [
+        *({name: "Hm "} for name in ("reasoning", "reasoning_content", "refusal", "thinking")),
+        *({"content": each} for each in (None, "", [{"type": "text", "text": "Yes "}])),
+        *({"tool_calls": [call]}, {"role": "assistant"}, {"reasoning": "So ", "content": None}),
+    ]
+    choices = [{"index": 1}, {"finish_reason": "length"}, {"logprobs": {"content": [-0.5]}}]
+    bodies = [{"usage": {"prompt_tokens": 3}}, {"model": "n"}, {"error": "No"}, {"id": None}]
+
+    def chunk(number):
+        delta, choice, body = (
+            rng.choice(each) if rng.random() < 0.15 else {} for each in (extras, choices, bodies)
+        )
+        choice = {"index": 0, "delta": {"content": f"w{number} "} | delta} | choice
+        return {"id": "c", "created": 1, "model": "m", "choices": [choice]} | body
+
+    chunks = [*map(chunk, range(40))]
+    quickly = read(chunks)
+    monkeypatch.setattr(openai_chat, "read_usual_chunk", lambda *_: False)
+    assert read(chunks) == quickly

@@ -52,7 +52,7 @@ def read_returned(value: object, model: str | None = None) -> Reply:
 def _read(value: Any, model: str | None, depth: int) -> Reply | None:
     if type(value) is tuple or _is_a_tuple_in_json(value):
         value = reply_among(value)
-    if value is None or depth < 0 or _is_a_batch(value):
+    if value is None or depth < 0 or is_a_batch(value):
         return None
     if is_a(value, bytes):
         value = from_json(value)
@@ -179,15 +179,17 @@ def _is_a_tuple_in_json(value: Any) -> bool:
     return is_a(value[0], str) and is_a(value[1], list) and not message_of(value)
 
 
-def _is_a_batch(value: object) -> bool:
-    """The replies of several calls. Which prompt each one answers cannot be told."""
-    if type(value) is not list:
+def is_a_batch(value: object) -> bool:
+    """The replies of several calls, of which some may have failed. Together they are no reply."""
+    if type(value) is not list or len(value) < 2:
         return False
     replies = list(islice((each for each in value if not is_a(each, Exception)), 2))
-    if len(replies) < 2 or not all(map(_is_a_whole_reply, replies)):
+    if not (replies and all(map(_is_a_whole_reply, replies))):
         return False
     ids = {read_reply(each).id or at for at, each in enumerate(replies)}
-    return len(ids) > 1 and all(role_of(message_of(x)) in (None, "assistant") for x in value)
+    return len(ids) == len(replies) and all(
+        role_of(message_of(x)) in (None, "assistant") for x in value
+    )
 
 
 def _is_a_whole_reply(value: object) -> bool:

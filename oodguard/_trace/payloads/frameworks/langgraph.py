@@ -163,7 +163,7 @@ class LangGraph(Reader):
 
 def _is_plain(data: dict[Any, Any]) -> bool:
     """Quickly rules out a provider's reply, and most other dicts that are no graph's."""
-    if "messages" in data or "ns" in data or "run_id" in data:
+    if "messages" in data or "ns" in data or "run_id" in data or "params" in data:
         return False
     if "usage" in data and "id" in data:
         return True
@@ -207,6 +207,8 @@ def _unwrapped(value: Any) -> Any:
         return value[-1]
     if type(value) is dict and "ns" in value:
         return value.get("data")
+    if type(value) is dict and "method" in value and "namespace" in _dict(value.get("params")):
+        return value["params"].get("data")  # An event of version 3.
     return value.value if class_of(value, "langgraph") == "GraphOutput" else value
 
 
