@@ -78,8 +78,8 @@ class CachedEmbedder:
 
 
 @cache
-def cached_embedder() -> Embedder:
+def cached_embedder(precision: str | None = None) -> Embedder:
     """The configured embedder, which is the default one unless the settings name another."""
-    chosen = load_settings().embedding
-    embedder = load_embedder(chosen.model, device=chosen.device, threads=chosen.threads)
+    chosen = load_settings().embedding.model_dump()
+    embedder = load_embedder(**chosen | {"precision": precision or chosen["precision"]})
     return CachedEmbedder(embedder, CACHE / "vectors.sqlite")

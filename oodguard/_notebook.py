@@ -26,7 +26,7 @@ from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.drawing import Drawn, draw
 from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
 from oodguard._scoring.conformal.topics import Topic
-from oodguard._scoring.embedding.loading import load_embedder
+from oodguard._scoring.embedding.loading import load_embedder, load_matching
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import Assessment, Trace
@@ -151,7 +151,10 @@ class Baseline:
             data = Path(path).expanduser().read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        fitted, embedder = archive.from_bytes(data, lambda: _embedder(model)), _embedder(model)
+        fitted = archive.from_bytes(
+            data, lambda: _embedder(model, archive.Archive(data).recipe().fingerprint)
+        )
+        embedder = _embedder(model, fitted.fingerprint)
         fitted.check_embedder(embedder)
         return cls(fitted, embedder)
 
@@ -165,9 +168,13 @@ class Baseline:
         )
 
 
-def _embedder(model: str | None) -> Embedder:
+def _embedder(model: str | None, fingerprint: str = "") -> Embedder:
     chosen = load_settings().embedding
-    return load_embedder(model or chosen.model, device=chosen.device, threads=chosen.threads)
+    model, device, threads = model or chosen.model, chosen.device, chosen.threads
+    matching = load_matching(fingerprint, model, device=device, threads=threads)
+    return matching or load_embedder(
+        model, device=device, threads=threads, precision=chosen.precision
+    )
 
 
 def _redactor() -> Redactor:

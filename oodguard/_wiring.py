@@ -27,8 +27,15 @@ class _Hooks:
     def load_embedder(self, settings: Settings) -> Embedder:
         from oodguard._scoring.embedding.loading import load_embedder
 
+        return load_embedder(**settings.embedding.model_dump())
+
+    def load_matching(self, settings: Settings, fingerprint: str) -> Embedder | None:
+        from oodguard._scoring.embedding.loading import load_matching
+
         chosen = settings.embedding
-        return load_embedder(chosen.model, device=chosen.device, threads=chosen.threads)
+        return load_matching(
+            fingerprint, chosen.model, device=chosen.device, threads=chosen.threads
+        )
 
     def on_admitted(self, connection: Connection, app: str, by_key: Mapping[int, Trace]) -> None:
         from oodguard._review.verdicts import judge_admitted

@@ -261,7 +261,10 @@ def _describe(info: BaselineInfo, *, active: bool) -> dict[str, Any]:
 
 
 def _contents(baseline: StoredBaseline, oddest: int) -> dict[str, Any]:
+    from oodguard._scoring.embedding.default_model import precision_of
+
     return {
+        "precision": precision_of(baseline.fitted.fingerprint),
         "notes": list(baseline.fitted.notes),
         "topics": [
             {"share": topic.share, "keywords": topic.keywords, "examples": topic.examples}
@@ -293,6 +296,7 @@ def _print_heading(info: BaselineInfo, *, active: bool) -> None:
 
 
 def _print_contents(contents: dict[str, Any]) -> None:
+    out.print(f"It embeds in {contents['precision']} precision.")
     for remark in contents["notes"]:
         out.print(one_line(remark, 500), soft_wrap=True)
     topics = table("Share", "Keywords", "Example", title="\nTopics")

@@ -28,6 +28,9 @@ class Hooks(Protocol):
 
     def load_embedder(self, settings: Settings) -> Embedder: ...
 
+    def load_matching(self, settings: Settings, fingerprint: str) -> Embedder | None:
+        """The configured model in that fingerprint's precision, if it has a choice of them."""
+
     def on_admitted(self, connection: Connection, app: str, by_key: Mapping[int, Trace]) -> None:
         """New traces have been stored. It may lock the app."""
 
@@ -73,7 +76,14 @@ class Workspace:
 
     @cached_property
     def embedder(self) -> Embedder:
+        """For new baselines. Whatever is stored with a fingerprint takes `embedder_matching`."""
         return self.hooks.load_embedder(self.settings)
+
+    def embedder_matching(self, fingerprint: str) -> Embedder:
+        """The configured model, in the precision of those vectors. It may be another model."""
+        if "embedder" in vars(self) and self.embedder.fingerprint == fingerprint:
+            return self.embedder
+        return self.hooks.load_matching(self.settings, fingerprint) or self.embedder
 
     def __enter__(self) -> Self:
         return self

@@ -20,6 +20,7 @@ from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.drawing import draw
 from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
 from oodguard._scoring.conformal.refitting import Recipe
+from oodguard._scoring.embedding.default_model import precision_of
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._scoring.sampling import Sample
 from oodguard._scoring.store import baselines
@@ -238,17 +239,18 @@ def _read(workspace: Workspace, app: str, version: int) -> StoredBaseline:
 
 
 def embedder_for(workspace: Workspace, baseline: StoredBaseline) -> Embedder:
-    """The configured embedder, provided that its vectors are comparable with the baseline's."""
-    if workspace.embedder.fingerprint != baseline.fitted.fingerprint:
+    """The configured model in the baseline's precision, provided that it gives its vectors."""
+    fingerprint = baseline.fitted.fingerprint
+    if (embedder := workspace.embedder_matching(fingerprint)).fingerprint != fingerprint:
         raise InputError(
             f"Baseline {baseline.version} of app '{baseline.info.app}' was fitted with "
-            f"{baseline.info.embedder}, whose vectors differ from those of the configured "
-            f"{workspace.embedder.name}. Set embedding.model back, or fit a new baseline: "
-            "`oodguard baseline fit --refit` uses the same traces."
+            f"{baseline.info.embedder} in {precision_of(fingerprint)} precision, whose vectors "
+            f"differ from those of the configured {embedder.name}. Set embedding.model back, or "
+            "fit a new baseline: `oodguard baseline fit --refit` uses the same traces."
         )
     if baseline.fitted.screen:
-        vocabulary_of(workspace.embedder)  # Refuses a runtime that has none.
-    return workspace.embedder
+        vocabulary_of(embedder)  # Refuses a runtime that has none.
+    return embedder
 
 
 def _find(connection: Connection, app: str, version: int | None) -> BaselineInfo:

@@ -33,14 +33,14 @@ _BATCH = 512
 @contextmanager
 def open_engine(workspace: Workspace, name: str) -> Iterator[Engine]:
     if name == "local":
-        yield LocalEngine(lambda: workspace.embedder)
+        yield LocalEngine(workspace)
         return
     from oodguard._scoring.engines.ray_session import ray_session
 
     with ray_session():
         from oodguard._scoring.engines.ray_data import RayEngine
 
-        yield RayEngine(workspace.embedder, workspace.settings.embedding)
+        yield RayEngine(workspace)
 
 
 def assess_all(

@@ -51,8 +51,10 @@ def upgrade(
 
 def own_embedder(workspace: Workspace, baseline: Recipe | FittedBaseline) -> Embedder:
     """The model that a baseline was fitted with, which may no longer be the configured one."""
-    from oodguard._scoring.embedding.loading import load_embedder
+    from oodguard._scoring.embedding.loading import load_embedder, load_matching
 
-    configured = workspace.embedder
-    same = configured.fingerprint == baseline.fingerprint
-    return configured if same else load_embedder(baseline.embedder_name)
+    name, fingerprint = baseline.embedder_name, baseline.fingerprint
+    configured = workspace.embedder_matching(fingerprint)
+    if configured.fingerprint == fingerprint:
+        return configured
+    return load_matching(fingerprint, name) or load_embedder(name)

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from oodguard import Baseline, __version__
-from oodguard._scoring.embedding.loading import load_embedder
+from oodguard._scoring.embedding.loading import load_matching
 from tests.promises.surface import (
     PINNED,
     TYPES,
@@ -55,9 +55,15 @@ def read_everything():
     return {line: run_json(*line.split()) for line in reversed(READINGS)}
 
 
+def own_embedder(baseline):
+    return load_matching(baseline.fingerprint, baseline.embedder_name)
+
+
 def notebook_scores(fitted=None):
     rows = [json.loads(line) for line in Path("today.jsonl").read_text().splitlines()]
-    baseline = Baseline(fitted, load_embedder()) if fitted else Baseline.load("notebook.baseline")
+    baseline = (
+        Baseline(fitted, own_embedder(fitted)) if fitted else Baseline.load("notebook.baseline")
+    )
     return [each.to_dict() for each in baseline.score(rows[::10])]
 
 

@@ -13,11 +13,10 @@ from oodguard._scoring.baselines import load_baseline
 from oodguard._scoring.conformal.archive import MEASUREMENT, Archive
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._scoring.conformal.refitting import derive
-from oodguard._scoring.embedding.loading import load_embedder
 from oodguard._scoring.store import baselines
 from tests import seams, traffic
 from tests.incidents.servers import http_receiver
-from tests.promises.keep import RELEASES, notebook_scores, read_everything, row_counts
+from tests.promises.keep import RELEASES, notebook_scores, own_embedder, read_everything, row_counts
 from tests.promises.tour import PASSWORD, enter, run_json
 
 # These hold a row only while something is going on.
@@ -49,6 +48,10 @@ def assert_holds(found, kept, path=""):
         assert found == (pytest.approx(kept, abs=0.02) if isinstance(kept, float) else kept), path
 
 
+def derived(recipe):
+    return derive(recipe, lambda: own_embedder(recipe))
+
+
 def test_this_release_has_kept_its_folder():
     assert (RELEASES / f"{__version__}.tar.xz").exists(), "run `make fixtures`"
 
@@ -73,7 +76,7 @@ def test_what_it_scored_has_a_suspicion(expected):
     assert any(each["suspicion_reasons"] for each in scored)
 
 
-def test_each_baseline_keeps_its_number_its_members_and_its_promise(expected, embedder):
+def test_each_baseline_keeps_its_number_its_members_and_its_promise(expected):
     fresh = traffic.usual(500, seed=7)
     saved = Baseline.load("notebook.baseline")
     assert np.mean([each.flagged for each in saved.score(fresh)]) <= saved.flag_rate <= 0.074
@@ -82,6 +85,7 @@ def test_each_baseline_keeps_its_number_its_members_and_its_promise(expected, em
         for listed in expected["readings"]["baseline list"][0]:
             loaded = load_baseline(workspace, "default", listed["version"])
             assert len(loaded.fitted.members) == listed["size"]
+            embedder = workspace.embedder_matching(loaded.fitted.fingerprint)
             *usual, odd = loaded.fitted.assess([*fresh, Trace(prompt=traffic.ODD)], embedder)
             assert np.mean([each.assessment.flagged for each in usual]) <= listed["flag_rate"]
             assert odd.assessment.flagged
@@ -95,17 +99,16 @@ def test_a_release_that_measures_differently_says_so(expected):
     if saved.measurement == MEASUREMENT:
         assert saved.fitted()
         assert_holds(notebook_scores(), expected["notebook"])
-        assert_holds(notebook_scores(derive(saved.recipe(), load_embedder)), expected["notebook"])
+        assert_holds(notebook_scores(derived(saved.recipe())), expected["notebook"])
     else:
         assert saved.measurement < MEASUREMENT
         assert not saved.fitted()
 
 
-def test_stored_vectors_are_still_those_of_their_texts(expected, embedder):
+def test_stored_vectors_are_still_those_of_their_texts(expected):
     recipe = Archive(Path("notebook.baseline").read_bytes()).recipe()
-    recalled = derive(recipe, load_embedder)
-    fresh = fit_baseline(recipe.members, embedder, flag_rate=recipe.flag_rate)
-    assert recalled.fit_vectors == pytest.approx(fresh.fit_vectors, abs=0.002)
+    fresh = fit_baseline(recipe.members, own_embedder(recipe), flag_rate=recipe.flag_rate)
+    assert derived(recipe).fit_vectors == pytest.approx(fresh.fit_vectors, abs=0.002)
 
 
 def test_settings_tokens_and_passwords_still_work(expected):

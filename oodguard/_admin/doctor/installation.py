@@ -18,6 +18,7 @@ from oodguard._core.store.heartbeats import Heartbeat
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.ingest import open_connector
 from oodguard._ingest.store import traces
+from oodguard._scoring.embedding.default_model import precision_of
 from oodguard._trace.errors import InputError
 
 # Someone is waiting for the answer, so a large database is checked only in part.
@@ -87,7 +88,8 @@ def database(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
 
 def model(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     workspace.embedder.embed(["Is this on?"])
-    yield CheckResult("ok", f"{workspace.embedder.name} loads and embeds.")
+    name, precision = workspace.embedder.name, precision_of(workspace.embedder.fingerprint)
+    yield CheckResult("ok", f"{name} loads and embeds. New baselines get {precision} precision.")
 
 
 def api(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:

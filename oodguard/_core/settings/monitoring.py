@@ -1,6 +1,6 @@
 """Settings for embedding, baselines, drift tests, the monitors and the review queue."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -17,6 +17,8 @@ class EmbeddingSettings(SettingsTable):
     """Where the model runs: `auto`, `cpu`, or a torch device such as `cuda:0`."""
     threads: Annotated[int | None, RESTART] = Field(None, ge=1)
     """CPU threads for the model. By default, one for each core."""
+    precision: Literal["auto", "int8", "full"] = "auto"
+    """The default model's, for new baselines. `auto` is `int8` on a CPU where that is faster."""
 
 
 class BaselineSettings(SettingsTable):

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
@@ -28,8 +29,12 @@ DIMENSIONS = 384
 MAX_TOKENS = 256
 TOKENS = 30_522
 
-# Stored baselines hold this. The number must rise with any change that moves a vector.
+# Stored baselines hold these. A number must rise with any change that moves a vector.
 FINGERPRINT = f"{NAME}.1"
+INT8_FINGERPRINT = f"{NAME}.int8.1"
+# Of the file that `int8.network.derive` makes, and of the vectors that it gives for the probes.
+INT8_CHECKSUM = "3e0eec2903edac338abfd80bac06950ede58849dd13b7f36a671f75c304dc6eb"
+_INT8_PROBES_CHECKSUM = "f47c79f073aa482c5e7fdb7dfe4dc9f7da7e8d6c935e0b7984474c5a0ce95ce6"
 
 # Between them these depend on the weights, case, accents, scripts and the length that is read.
 PROBES = (
@@ -66,13 +71,23 @@ def gives_default_vectors(embedder: Embedder) -> bool:
     )
 
 
+def gives_int8_vectors(embedder: Embedder) -> bool:
+    """To the last bit."""
+    vectors = embedder.embed(PROBES).astype("<f4")
+    return hashlib.sha256(vectors.tobytes()).hexdigest() == _INT8_PROBES_CHECKSUM
+
+
+def precision_of(fingerprint: str) -> Literal["int8", "full"]:
+    return "int8" if fingerprint == INT8_FINGERPRINT else "full"
+
+
 def pinned_file(name: str) -> Path:
     """One of the model's files. The network is used only if no sound copy is in the cache."""
     cached = try_to_load_from_cache(REPOSITORY, name, revision=REVISION)
-    if isinstance(cached, str) and _checksum(cached) == CHECKSUMS[name]:
+    if isinstance(cached, str) and checksum(cached) == CHECKSUMS[name]:
         return Path(cached)
     downloaded = _download(name, again=isinstance(cached, str))
-    if _checksum(downloaded) != CHECKSUMS[name]:
+    if checksum(downloaded) != CHECKSUMS[name]:
         raise UnavailableError(
             f"{name} of {NAME} arrived with the wrong checksum, so it was not used. "
             "Check any proxy or mirror (HF_ENDPOINT), and try again."
@@ -96,7 +111,7 @@ def _download(name: str, *, again: bool) -> str:
         ) from error
 
 
-def _checksum(path: str) -> str | None:
+def checksum(path: str | Path) -> str | None:
     try:
         with Path(path).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

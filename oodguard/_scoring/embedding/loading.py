@@ -1,37 +1,115 @@
 """Finds the embedder that a setting names."""
 
+import logging
 import os
 import threading
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
 from oodguard._core.vectors import Embedder
 from oodguard._scoring.embedding import default_model
-from oodguard._scoring.embedding.default_model import NETWORK_FILE, TOKENIZER_FILE, pinned_file
-from oodguard._scoring.embedding.onnx_model import onnx_encoder
-from oodguard._trace.errors import InputError, MissingExtraError
+from oodguard._scoring.embedding.default_model import (
+    CHECKSUMS,
+    NETWORK_FILE,
+    TOKENIZER_FILE,
+    checksum,
+    pinned_file,
+)
+from oodguard._scoring.embedding.onnx_model import full_encoder, int8_encoder, int8_is_faster
+from oodguard._trace.errors import InputError, MissingExtraError, UnavailableError
+
+_log = logging.getLogger(__name__)
 
 _CPU_DEVICES = ("auto", "cpu")
+_INEXACT = "On this processor and ONNX Runtime, int8 gives other vectors than it does elsewhere."
 
 # One for each process: a lock that was held at a fork would stay held in the child.
 _locks: dict[int, threading.Lock] = {}
 
 
 def load_embedder(
-    model: str = default_model.NAME, *, device: str = "auto", threads: int | None = None
+    model: str = default_model.NAME,
+    *,
+    device: str = "auto",
+    threads: int | None = None,
+    precision: str = "auto",
 ) -> Embedder:
     """The default model, a folder, or a sentence-transformers model by name. Loaded once."""
+    load = {"auto": _fastest, "int8": _int8, "full": _full}[precision]
     with _locks.setdefault(os.getpid(), threading.Lock()):
-        return _load(model, device, threads)
+        return load(model, device, threads)
+
+
+def load_matching(
+    fingerprint: str, model: str, *, device: str = "auto", threads: int | None = None
+) -> Embedder | None:
+    """The model in the precision of a stored fingerprint. None where there is no such choice.
+
+    The caller still compares fingerprints, since it may be another model altogether.
+    """
+    if fingerprint == default_model.INT8_FINGERPRINT and _pinned_files(model):
+        return load_embedder(model, device="cpu", threads=threads, precision="int8")
+    if fingerprint == default_model.FINGERPRINT:
+        return load_embedder(model, device=device, threads=threads, precision="full")
+    return None
 
 
 @cache
-def _load(model: str, device: str, threads: int | None) -> Embedder:
+def _fastest(model: str, device: str, threads: int | None) -> Embedder:
+    if device in _CPU_DEVICES and int8_is_faster() and (pinned := _pinned_files(model)):
+        if encoder := _exact_int8(model, pinned, threads):
+            return encoder
+        _log.warning("%s New baselines get full precision.", _INEXACT)
+    return _full(model, device, threads)
+
+
+def _int8(model: str, device: str, threads: int | None) -> Embedder:
+    if device not in _CPU_DEVICES or not (pinned := _pinned_files(model)):
+        raise InputError(
+            f"The embedding model {model!r} has no int8 form on the device {device!r}: only "
+            f"{default_model.NAME} has, from its own files and on the CPU. Set "
+            "embedding.precision to 'auto'."
+        )
+    if encoder := _exact_int8(model, pinned, threads):
+        return encoder
+    raise UnavailableError(
+        f"{_INEXACT} Score on another machine, or set embedding.precision to 'full' and run "
+        "`oodguard baseline fit --refit`."
+    )
+
+
+@cache
+def _exact_int8(model: str, pinned: Callable[[str], Path], threads: int | None) -> Embedder | None:
+    encoder = int8_encoder(model, partial(pinned, NETWORK_FILE), pinned(TOKENIZER_FILE), threads)
+    return encoder if default_model.gives_int8_vectors(encoder) else None
+
+
+@cache
+def _pinned_files(model: str) -> Callable[[str], Path] | None:
+    """What gives each file of the default model, if `model` is its name or a copy of just those."""
+    if model in default_model.NAMES:
+        return pinned_file
+    folder = Path(model).expanduser()
+    files = {NETWORK_FILE: _network_in(folder), TOKENIZER_FILE: folder / TOKENIZER_FILE}
+    same = all(checksum(files[name]) == expected for name, expected in CHECKSUMS.items())
+    return files.__getitem__ if model and same else None
+
+
+def _network_in(folder: Path) -> Path:
+    flat = folder / Path(NETWORK_FILE).name
+    return (
+        flat if flat.is_file() and not (folder / NETWORK_FILE).is_file() else folder / NETWORK_FILE
+    )
+
+
+@cache
+def _full(model: str, device: str, threads: int | None) -> Embedder:
     if model in default_model.NAMES:
         if device not in _CPU_DEVICES:
             return _on_torch(model, f"sentence-transformers/{default_model.NAME}", device, threads)
-        return onnx_encoder(model, pinned_file(NETWORK_FILE), pinned_file(TOKENIZER_FILE), threads)
+        return full_encoder(model, pinned_file(NETWORK_FILE), pinned_file(TOKENIZER_FILE), threads)
     folder = Path(model).expanduser()
     if model and folder.is_dir():
         return _from_folder(model, folder, device, threads)
@@ -68,12 +146,11 @@ def _default_from_folder(name: str, folder: Path, threads: int | None) -> Embedd
             f"of {default_model.REPOSITORY}, or a saved sentence-transformers model."
         )
 
-    places = (folder / NETWORK_FILE, folder / Path(NETWORK_FILE).name)
-    network = next((path for path in places if path.is_file()), None)
-    if network is None or not (folder / TOKENIZER_FILE).is_file():
-        raise unusable(f"has no {TOKENIZER_FILE if network else NETWORK_FILE}")
+    network = _network_in(folder)
+    if not network.is_file() or not (folder / TOKENIZER_FILE).is_file():
+        raise unusable(f"has no {TOKENIZER_FILE if network.is_file() else NETWORK_FILE}")
     try:
-        encoder = onnx_encoder(name, network, folder / TOKENIZER_FILE, threads)
+        encoder = full_encoder(name, network, folder / TOKENIZER_FILE, threads)
         is_default = default_model.gives_default_vectors(encoder)
     except Exception as error:  # The runtime's and the tokenizer's errors share no other base.
         raise unusable(f"is damaged or holds another model ({type(error).__name__})") from error

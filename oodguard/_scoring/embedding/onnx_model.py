@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 from oodguard._core.vectors import Vectors
 from oodguard._scoring.embedding import default_model
 from oodguard._scoring.embedding.encoder import CPU_BATCH_TOKENS, Encoder, Network, Tokens
+from oodguard._scoring.embedding.int8.stored import int8_network
 from oodguard._scoring.embedding.tokens import TokenReader
 from oodguard._scoring.embedding.vocabulary import read_vocabulary
 
@@ -24,8 +26,8 @@ _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _sessions: WeakSet[Any] = WeakSet()
 
 
-def onnx_encoder(name: str, network: Path, tokenizer: Path, threads: int | None) -> Encoder:
-    session = _open_session(network, threads or min(usable_cores(), _MAX_THREADS))
+def full_encoder(name: str, network: Path, tokenizer: Path, threads: int | None) -> Encoder:
+    session = _open_session(network, threads, rewritten=True)
     wanted = [each.name for each in session.get_inputs()]
 
     def forward(ids: Tokens, mask: Tokens) -> Vectors:
@@ -35,14 +37,46 @@ def onnx_encoder(name: str, network: Path, tokenizer: Path, threads: int | None)
         pooled: Vectors = states.sum(axis=1, where=mask[:, :, None] == 1)
         return pooled
 
-    reader = TokenReader(tokenizer.read_text("utf-8"), default_model.MAX_TOKENS)
+    reader = _reader(tokenizer)
     return Encoder(
         name,
         default_model.FINGERPRINT,
         reader,
         Network(forward, default_model.DIMENSIONS, CPU_BATCH_TOKENS),
-        cache(lambda: read_vocabulary(network, reader)),
+        lambda: read_vocabulary(network, reader),
     )
+
+
+def int8_encoder(
+    name: str, pinned: Callable[[], Path], tokenizer: Path, threads: int | None
+) -> Encoder:
+    """`pinned` gives the full model, which only the first start and the screen need."""
+    session = _open_session(int8_network(pinned), threads, rewritten=False)
+
+    def forward(ids: Tokens, mask: Tokens) -> Vectors:
+        pooled: Vectors = session.run(None, {"input_ids": ids, "attention_mask": mask})[0]
+        return pooled
+
+    reader = _reader(tokenizer)
+    return Encoder(
+        name,
+        default_model.INT8_FINGERPRINT,
+        reader,
+        Network(forward, default_model.DIMENSIONS, CPU_BATCH_TOKENS),
+        cache(lambda: read_vocabulary(pinned(), reader)),
+    )
+
+
+def int8_is_faster() -> bool:
+    """Whether this processor multiplies bytes in wide vectors: x86 with AVX2, or a newer Arm."""
+    features = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    return bool(features.get("AVX2") or features.get("ASIMDDP"))
+
+
+@cache
+def _reader(tokenizer: Path) -> TokenReader:
+    """The two precisions share it, and with it the vocabulary."""
+    return TokenReader(tokenizer.read_text("utf-8"), default_model.MAX_TOKENS)
 
 
 def usable_cores(quota_file: Path = _CPU_QUOTA) -> int:
@@ -54,14 +88,16 @@ def usable_cores(quota_file: Path = _CPU_QUOTA) -> int:
     return cores or 1
 
 
-def _open_session(network: Path, threads: int) -> Any:
+def _open_session(network: Path | bytes, threads: int | None, *, rewritten: bool) -> Any:
     # The runtime reports to its makers unless this is set before it is imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = threads or min(usable_cores(), _MAX_THREADS)
+    if not rewritten:  # A fused step rounds otherwise than its parts.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # Failures are raised; they need not be printed too.
     # Threads stay awake for the next step of a run, but not for long, and not after the run.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "200")

@@ -2,6 +2,7 @@
 
 import mmap
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,7 @@ def vocabulary_of(embedder: Embedder) -> Vocabulary:
     return vocabulary
 
 
+@cache
 def read_vocabulary(network: Path, reader: TokenReader) -> Vocabulary:
     with network.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         place = data.find(_HEADER)

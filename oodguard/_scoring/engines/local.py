@@ -1,11 +1,12 @@
 """What every engine promises, and the one that is this process or a cluster's node."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from oodguard._core.scored import Scored
 from oodguard._core.vectors import Embedder
+from oodguard._core.workspace import Workspace
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._trace.errors import OodguardError
 from oodguard._trace.records import Trace
@@ -19,7 +20,7 @@ class Engine(Protocol):
 
     @property
     def embedder(self) -> Embedder:
-        """The configured model, run on this engine."""
+        """What a new baseline is fitted with, run on this engine."""
 
     def assess(
         self, baseline: FittedBaseline, batches: Iterable[Sequence[Trace]]
@@ -29,16 +30,17 @@ class Engine(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class LocalEngine:
-    load: Callable[[], Embedder]
+    workspace: Workspace
 
     @property
     def embedder(self) -> Embedder:
-        return self.load()
+        return self.workspace.embedder
 
     def assess(
         self, baseline: FittedBaseline, batches: Iterable[Sequence[Trace]]
     ) -> Generator[Results, None, None]:
-        return (assess_batch(baseline, self.embedder, batch) for batch in batches)
+        embedder = self.workspace.embedder_matching(baseline.fingerprint)
+        return (assess_batch(baseline, embedder, batch) for batch in batches)
 
 
 def assess_batch(baseline: FittedBaseline, embedder: Embedder, batch: Sequence[Trace]) -> Results:

@@ -20,9 +20,10 @@ import ray
 import ray.data
 from ray.exceptions import RayError
 
-from oodguard._core.settings.monitoring import EmbeddingSettings
 from oodguard._core.vectors import Embedder, Vectors
+from oodguard._core.workspace import Workspace
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.embedding.default_model import FINGERPRINT, INT8_FINGERPRINT
 from oodguard._scoring.engines.local import Results, assess_batch
 from oodguard._scoring.engines.ray_node import Job, Order, batch_function, embed_texts
 from oodguard._trace.errors import InputError, UnavailableError
@@ -45,27 +46,33 @@ _ON_GPU = {
 
 
 class RayEngine:
-    """For use inside `ray_session`. `own` is the driver's model, which every node's must match."""
+    """For use inside `ray_session`. Every node's model must match the driver's."""
 
-    def __init__(self, own: Embedder, settings: EmbeddingSettings) -> None:
-        self._own = own
-        self._settings = settings
-        self._threads = settings.threads or 1
-        self.embedder = _SpreadEmbedder(self, own)
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._settings = workspace.settings.embedding
+        self._threads = self._settings.threads or 1
         context = ray.data.DataContext.get_current()
         context.execution_options.preserve_order = True
         context.enable_progress_bars = context.print_on_execution_start = False
 
+    @property
+    def embedder(self) -> Embedder:
+        if self._settings.precision == "auto" and self._wants_gpu():  # int8 would leave them idle.
+            return _SpreadEmbedder(self, self._workspace.embedder_matching(FINGERPRINT))
+        return _SpreadEmbedder(self, self._workspace.embedder)
+
     def assess(
         self, baseline: FittedBaseline, batches: Iterable[Sequence[Trace]]
     ) -> Generator[Results, None, None]:
-        return self.map(partial(assess_batch, baseline), batches, cpu_only=bool(baseline.screen))
+        job = partial(assess_batch, baseline)
+        return self.map(job, batches, baseline.fingerprint, cpu_only=bool(baseline.screen))
 
     def map(
-        self, job: Job, batches: Iterable[Any], *, cpu_only: bool = False
+        self, job: Job, batches: Iterable[Any], fingerprint: str, *, cpu_only: bool = False
     ) -> Generator[Any, None, None]:
-        on_gpu = not cpu_only and self._wants_gpu()
-        order = Order(job, self._settings.model, self._own.fingerprint, self._threads, on_gpu)
+        on_gpu = not cpu_only and fingerprint != INT8_FINGERPRINT and self._wants_gpu()
+        order = Order(job, self._settings.model, fingerprint, self._threads, on_gpu)
         function = batch_function(ray.put(order), __version__)
         options = {"num_cpus": self._threads} | (_ON_GPU if on_gpu else {})
         if not self._slots(on_gpu):
@@ -118,7 +125,8 @@ class _SpreadEmbedder:
     def embed(self, texts: Sequence[str], advance: Advance | None = None) -> Vectors:
         vectors = np.empty((len(texts), self.dimensions), np.float32)
         parts = [slice(n, n + _TEXTS_PER_BATCH) for n in range(0, len(texts), _TEXTS_PER_BATCH)]
-        with closing(self._engine.map(embed_texts, (texts[part] for part in parts))) as results:
+        batches = (texts[part] for part in parts)
+        with closing(self._engine.map(embed_texts, batches, self.fingerprint)) as results:
             for part, embedded in zip(parts, results, strict=True):
                 vectors[part] = embedded
                 if advance:

@@ -11,7 +11,7 @@ from typing import Any
 import ray
 
 from oodguard._core.vectors import Embedder, Vectors
-from oodguard._scoring.embedding.loading import load_embedder
+from oodguard._scoring.embedding.loading import load_embedder, load_matching
 from oodguard._trace.errors import InputError, OodguardError
 
 Job = Callable[[Embedder, Any], Any]
@@ -74,7 +74,8 @@ def _fetch(reference: "ray.ObjectRef[Order]") -> Order:
 
 def _embedder(order: Order) -> Embedder:
     device = _granted_gpu() if order.on_gpu else "cpu"
-    embedder = load_embedder(order.model, device=device, threads=order.threads)
+    matching = load_matching(order.fingerprint, order.model, device=device, threads=order.threads)
+    embedder = matching or load_embedder(order.model, device=device, threads=order.threads)
     if embedder.fingerprint != order.fingerprint:
         raise InputError(
             f"Its copy of the model {order.model!r} gives other vectors than this machine's. "

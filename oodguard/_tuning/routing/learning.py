@@ -18,7 +18,7 @@ from oodguard._tuning.routing.bandit.experience import (
     Experience,
     JudgedCalls,
 )
-from oodguard._tuning.routing.choosing import embed_prompts
+from oodguard._tuning.routing.choosing import embed_prompts, embedder_of
 from oodguard._tuning.routing.store import routed, routers
 from oodguard._tuning.routing.store.routers import Router
 
@@ -67,11 +67,11 @@ def recent_examples(workspace: Workspace, router: Router, limit: int) -> JudgedC
     with workspace.database.read() as connection:
         outcomes = routed.outcomes(connection, router.app, router.field, limit)
         verdicts = {key: right for key, right, _ in outcomes}
-        return _examples(connection, router, workspace.embedder.fingerprint, verdicts)
+        return _examples(connection, router, embedder_of(workspace, router).fingerprint, verdicts)
 
 
 def _learn(workspace: Workspace, router: Router) -> bool:
-    fingerprint = workspace.embedder.fingerprint
+    fingerprint = embedder_of(workspace, router).fingerprint
     with workspace.database.read() as connection:
         outcomes = routed.outcomes(connection, router.app, router.field, WINDOW)
     verdicts = [(key, right) for key, right, _ in outcomes]
@@ -92,15 +92,16 @@ def _learn(workspace: Workspace, router: Router) -> bool:
 
 def _embed(workspace: Workspace, router: Router, keys: Sequence[int]) -> None:
     for start in range(0, len(keys), _BATCH):
+        embedder = embedder_of(workspace, router)
         with workspace.database.read() as connection:
             batch = traces.by_keys(connection, keys[start : start + _BATCH], whole=False)
         prompts = {s.key: routed_prompt(s.trace, router.field) for s in batch if has_text(s.trace)}
-        contexts = embed_prompts(workspace, list(prompts.values())) if prompts else ()
+        contexts = embed_prompts(embedder, list(prompts.values())) if prompts else ()
         vectors: dict[int, bytes | None] = dict.fromkeys(stored.key for stored in batch)
         for key, context in zip(prompts, contexts, strict=True):
             vectors[key] = context.astype(_STORED_AS).tobytes()
         with workspace.database.write() as connection:
-            routed.set_vectors(connection, router.field, workspace.embedder.fingerprint, vectors)
+            routed.set_vectors(connection, router.field, embedder.fingerprint, vectors)
 
 
 def _examples(

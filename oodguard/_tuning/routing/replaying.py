@@ -211,5 +211,5 @@ def _history(
         for call in calls:
             cell = (row, menu.names.index(call.choice))
             right[cell], tokens[cell], logged[cell] = call.right, call.tokens, call.probability
-    contexts = embed_prompts(workspace, [calls[0].prompt for calls in rows], advance)
+    contexts = embed_prompts(workspace.embedder, [calls[0].prompt for calls in rows], advance)
     return History(contexts, right, tokens), logged

@@ -7,7 +7,7 @@ from datetime import datetime
 from oodguard._core.workspace import Workspace
 from oodguard._sdk.choice import REASONS, Field
 from oodguard._trace.records import Period
-from oodguard._tuning.routing.choosing import bandit_of
+from oodguard._tuning.routing.choosing import bandit_of, has_learned
 from oodguard._tuning.routing.learning import recent_examples
 from oodguard._tuning.routing.store import routed, routers
 from oodguard._tuning.routing.store.routed import ChoiceCounts
@@ -49,8 +49,7 @@ def show_routers(workspace: Workspace, app: str, period: Period) -> list[RouterV
 
 
 def _view(workspace: Workspace, router: Router, tallies: Sequence[ChoiceCounts]) -> RouterView:
-    learned = router.fingerprint == workspace.embedder.fingerprint
-    expected = {}
+    learned, expected = has_learned(workspace, router), {}
     if learned:
         contexts = recent_examples(workspace, router, _RECENT).contexts
         expected = bandit_of(workspace, router.app, router.field).expectations(contexts)

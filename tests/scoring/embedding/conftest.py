@@ -11,6 +11,25 @@ def sentence_transformers():
 
 
 @pytest.fixture(scope="session")
+def full():
+    return load_embedder(precision="full")
+
+
+@pytest.fixture(scope="session")
+def int8():
+    return load_embedder(precision="int8")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The default model's own files, as they are brought to a machine with no network."""
+    (tmp_path / "model/onnx").mkdir(parents=True)
+    for name in default_model.CHECKSUMS:
+        (tmp_path / "model" / name).symlink_to(default_model.pinned_file(name))
+    return tmp_path / "model"
+
+
+@pytest.fixture(scope="session")
 def library_model():
     name = f"sentence-transformers/{default_model.NAME}"
     return sentence_transformers().SentenceTransformer(name, device="cpu")

@@ -23,7 +23,7 @@ ON_TORCH = [
 ]
 
 
-@pytest.fixture(scope="module", params=["embedder", *ON_TORCH])
+@pytest.fixture(scope="module", params=["int8", "full", *ON_TORCH])
 def each(request):
     return request.getfixturevalue(request.param)
 
@@ -71,5 +71,6 @@ def test_threads_may_share_it(each):
 
 @settings(max_examples=20)
 @given(st.lists(st.text(st.characters(), max_size=30), min_size=1, max_size=4))
-def test_any_text_has_the_same_vector_in_any_company(embedder, texts):
-    np.testing.assert_allclose(embedder.embed(texts)[0], embedder.embed(texts[:1])[0], atol=1e-6)
+def test_any_text_has_the_same_vector_in_any_company(full, int8, texts):
+    np.testing.assert_allclose(full.embed(texts)[0], full.embed(texts[:1])[0], atol=1e-6)
+    np.testing.assert_array_equal(int8.embed(texts)[0], int8.embed(texts[:1])[0])

@@ -15,27 +15,20 @@ from oodguard._scoring.embedding.onnx_model import usable_cores
 from oodguard._trace.errors import InputError, MissingExtraError
 
 
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "onnx").mkdir()
-    for name in default_model.CHECKSUMS:
-        (tmp_path / name).symlink_to(pinned_file(name))
-    return tmp_path
-
-
-def test_the_fingerprint_still_means_the_same_vectors(embedder):
-    assert default_model.gives_default_vectors(embedder)
+def test_the_fingerprint_still_means_the_same_vectors(full):
+    assert default_model.gives_default_vectors(full)
 
 
 def test_it_is_loaded_once(embedder):
     assert load_embedder(default_model.NAME, device="auto") is embedder
 
 
-@pytest.mark.parametrize("flat", [False, True])
-def test_a_folder_is_the_same_model(embedder, folder, flat):
+@pytest.mark.parametrize(("flat", "precision"), [(False, "int8"), (True, "full")])
+def test_a_folder_is_the_same_model(folder, flat, precision):
+    embedder = load_embedder(precision=precision)
     if flat:
         (folder / NETWORK_FILE).rename(folder / "model.onnx")
-    local = load_embedder(str(folder))
+    local = load_embedder(str(folder), precision=precision)
     assert (local.name, local.fingerprint) == (str(folder), embedder.fingerprint)
     np.testing.assert_allclose(local.embed(["hello"]), embedder.embed(["hello"]), atol=1e-6)
 

@@ -27,26 +27,26 @@ def saved(model, folder):
     return load_embedder(str(folder), device="cpu")
 
 
-def test_onnx_gives_the_vectors_of_sentence_transformers(embedder, library_model):
-    np.testing.assert_allclose(embedder.embed(TEXTS), library_model.encode(TEXTS), atol=1e-5)
+def test_onnx_gives_the_vectors_of_sentence_transformers(full, library_model):
+    np.testing.assert_allclose(full.embed(TEXTS), library_model.encode(TEXTS), atol=1e-5)
 
 
-def test_both_runtimes_are_one_model(embedder, on_torch):
-    assert on_torch.fingerprint == embedder.fingerprint
+def test_both_runtimes_are_one_model(full, on_torch):
+    assert on_torch.fingerprint == full.fingerprint
     texts = [*TEXTS, LONG]
-    np.testing.assert_allclose(on_torch.embed(texts), embedder.embed(texts), atol=1e-5)
+    np.testing.assert_allclose(on_torch.embed(texts), full.embed(texts), atol=1e-5)
 
 
-def test_a_multilingual_model_matches_translations(embedder, multilingual):
+def test_a_multilingual_model_matches_translations(full, multilingual):
     texts = ["Where is my parcel?", "Wo ist mein Paket?", "Wie backe ich Brot?"]
     english, german, other = multilingual.embed(texts)
     assert english @ german > 0.7 > english @ other
     assert isinstance(multilingual, Encoder)
-    assert multilingual.fingerprint != embedder.fingerprint
+    assert multilingual.fingerprint != full.fingerprint
 
 
 def test_the_fingerprint_follows_the_vectors_and_not_the_folder(
-    embedder, library_model, tmp_path, torch
+    full, library_model, tmp_path, torch
 ):
     model = copy.deepcopy(library_model)
     with torch.no_grad():
@@ -56,7 +56,7 @@ def test_the_fingerprint_follows_the_vectors_and_not_the_folder(
     prompted = saved(model, tmp_path / "prompted")
 
     assert tuned.fingerprint == moved.fingerprint
-    assert len({each.fingerprint for each in (embedder, tuned, prompted)}) == 3
+    assert len({each.fingerprint for each in (full, tuned, prompted)}) == 3
     np.testing.assert_allclose(prompted.embed(TEXTS), model.encode(TEXTS), atol=1e-5)
 
 
@@ -102,9 +102,9 @@ def test_half_precision_is_kept_unless_it_overflows(torch, scale, kept):
     assert layer.frequency == torch.tensor(0.1, dtype=kept)
 
 
-def test_a_gpu_gives_the_same_vectors(embedder, torch):
+def test_a_gpu_gives_the_same_vectors(full, torch):
     if not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     on_gpu = load_embedder(device="cuda")
-    assert on_gpu.fingerprint == embedder.fingerprint
-    assert ((on_gpu.embed(TEXTS) * embedder.embed(TEXTS)).sum(axis=1) > 0.999).all()
+    assert on_gpu.fingerprint == full.fingerprint
+    assert ((on_gpu.embed(TEXTS) * full.embed(TEXTS)).sum(axis=1) > 0.999).all()

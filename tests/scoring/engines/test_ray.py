@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from oodguard._ingest.store import pending, totals, traces
 from oodguard._scoring import baselines, bulk
 from oodguard._scoring.conformal import archive
+from oodguard._scoring.embedding.default_model import FINGERPRINT, INT8_FINGERPRINT
 from oodguard._scoring.engines import ray_session
 from oodguard._scoring.store import assessments
 from oodguard._trace.errors import InputError
@@ -150,7 +151,7 @@ def test_a_trace_that_raises_on_a_node_is_set_aside(workspace, engine, monkeypat
 
 def test_it_reads_a_bounded_way_ahead(engine):
     endless = count()
-    with closing(engine.map(lambda _, n: -n, endless)) as results:
+    with closing(engine.map(lambda _, n: -n, endless, FINGERPRINT)) as results:
         assert [*islice(results, 3)] == [0, -1, -2]
     assert next(endless) <= 16
 
@@ -160,7 +161,7 @@ def test_an_error_in_reading_comes_after_the_rows_before_it(engine):
         yield from range(3)
         raise InputError("The file ends early.")
 
-    results = engine.map(lambda _, n: n, cut_off())
+    results = engine.map(lambda _, n: n, cut_off(), FINGERPRINT)
     assert [*islice(results, 3)] == [0, 1, 2]
     with pytest.raises(InputError, match="ends early"):
         next(results)
@@ -182,8 +183,11 @@ def test_a_node_with_another_model_is_refused(workspace, embedder):
     assert "'all-MiniLM-L6-v2' gives other vectors" in str(refusal.value)
 
 
-@pytest.mark.parametrize(("cpu_only", "gpus"), [(False, 1), (True, None)])
-def test_a_batch_asks_for_a_gpu_where_there_is_one(engine, monkeypatch, cpu_only, gpus):
+@pytest.mark.parametrize(
+    ("fingerprint", "cpu_only", "gpus"),
+    [(FINGERPRINT, False, 1), (FINGERPRINT, True, None), (INT8_FINGERPRINT, False, None)],
+)
+def test_a_gpu_is_asked_for_where_there_is_one(engine, monkeypatch, fingerprint, cpu_only, gpus):
     def not_run(wave, function, options):
         yield from (None, options)
 
@@ -191,8 +195,9 @@ def test_a_batch_asks_for_a_gpu_where_there_is_one(engine, monkeypatch, cpu_only
     monkeypatch.setattr("ray.nodes", lambda: [node])
     monkeypatch.setattr("oodguard._scoring.engines.ray_data.find_spec", lambda name: True)
     monkeypatch.setattr("oodguard._scoring.engines.ray_data._results", not_run)
-    (options,) = engine.map(None, ["a batch"], cpu_only=cpu_only)
+    (options,) = engine.map(None, ["a batch"], fingerprint, cpu_only=cpu_only)
     assert options.get("num_gpus") == gpus
+    assert engine.embedder.fingerprint == FINGERPRINT  # So a new baseline can use them.
 
 
 def test_both_nodes_work_and_the_death_of_one_loses_nothing(engine, second_node, capfd):
@@ -205,7 +210,7 @@ def test_both_nodes_work_and_the_death_of_one_loses_nothing(engine, second_node,
         return n, ray.get_runtime_context().get_node_id(), embedder.embed([str(n)]).shape
 
     done = []
-    with closing(engine.map(where, count())) as results:
+    with closing(engine.map(where, count(), FINGERPRINT)) as results:
         while len({node for _, node, _ in done}) < 2:
             done.append(next(results))
         second_node.kill()

@@ -29,7 +29,7 @@ MENU = Menu.of(MODES)
 
 def chances_of_cot(workspace, app="default"):
     bandit = choosing.bandit_of(workspace, app, "mode")
-    contexts = choosing.embed_prompts(workspace, [SUM, TASTE])
+    contexts = choosing.embed_prompts(workspace.embedder, [SUM, TASTE])
     return [bandit.odds(context, MENU).probabilities[0] for context in contexts]
 
 
@@ -195,7 +195,7 @@ def test_a_choice_reuses_the_vector_that_scoring_made(workspace, monkeypatch):
     traffic.baselines.save(workspace, "default", hashed.fit(traffic.usual(400)), "test traffic")
     learned(workspace, explored(200))
     query, menu, embedded = Trace(prompt=SUM), Menu.of(MODES), []
-    [context] = choosing.embed_prompts(workspace, [SUM])
+    [context] = choosing.embed_prompts(workspace.embedder, [SUM])
     odds = choosing.bandit_of(workspace, "default", "mode").odds(context, menu)
     embed = hashed.HASHED.embed
     monkeypatch.setattr(hashed.HASHED, "embed", lambda t, *_: embedded.extend(t) or embed(t))

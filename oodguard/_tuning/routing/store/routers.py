@@ -33,9 +33,9 @@ class Router:
     """0 until it has first learned."""
     changed_at: datetime
     fingerprint: str | None
-    """The embedder's. None while there is no state."""
+    """The embedder's. None until it has first learned."""
     digest: str | None
-    """Of the outcomes that the state was learned from."""
+    """Of the outcomes that the state was learned from. None while there is no state."""
 
 
 def ensure(connection: sa.Connection, app: str, fields: Collection[str], now: datetime) -> None:
@@ -84,7 +84,7 @@ def erase_learned_from(connection: sa.Connection, keys: Collection[int]) -> None
     routed = sa.table("routed", sa.column("trace"), sa.column("app"), sa.column("field"))
     taught = sa.select(routed.c.app, routed.c.field).where(routed.c.trace.in_(keys))
     update = table.update().where(sa.tuple_(table.c.app, table.c.field).in_(taught))
-    erased = dict.fromkeys(("fingerprint", "digest", "state"))
+    erased = dict.fromkeys(("digest", "state"))
     connection.execute(update.values(revision=table.c.revision + 1, **erased))
 
 
