@@ -77,10 +77,20 @@ def test_a_baseline_that_is_too_large_is_neither_written_nor_read(monkeypatch):
     baseline = hashed.fit(traffic.usual(200))
     data = archive.to_bytes(baseline)
     monkeypatch.setattr(archive, "_LARGEST", len(data) - 1)
-    with seams.refused(r"baseline\.max_size"):
+    with seams.refused("The limits are"):
         archive.to_bytes(baseline)
-    with seams.refused(r"baseline\.max_size"):
+    with seams.refused("The limits are"):
         archive.from_bytes(data)
+
+
+def test_a_baseline_that_is_too_large_to_store_is_sampled_down(monkeypatch):
+    baseline = hashed.fit(traffic.usual(200))
+    monkeypatch.setattr(archive, "_LARGEST", len(archive.to_bytes(baseline)) * 2 // 3)
+    smaller, data = archive.within_limits(baseline, lambda: hashed.HASHED)
+    prompts = {member.prompt for member in archive.from_bytes(data).members}
+    assert 80 < len(smaller.members) < 133
+    assert f"kept a random {len(smaller.members)} of 200 traces" in " ".join(smaller.notes)
+    assert {example for topic in smaller.topics for example in topic.examples} <= prompts
 
 
 def test_a_baseline_that_inflates_too_far_is_refused(monkeypatch):

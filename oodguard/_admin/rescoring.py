@@ -114,6 +114,7 @@ def rescore_revised(workspace: Workspace) -> int:
             return 0
     app, keys = due
     with workspace.database.write() as connection:
+        keys = next(traces.pages_by_size(connection, keys), keys)
         # First, so that one that is revised again meanwhile is marked again, and none fails twice.
         span_calls.unmark_revised(connection, keys)
         found = {s.key: s.trace for s in traces.by_keys(connection, keys) if has_text(s.trace)}

@@ -71,6 +71,8 @@ class Cache(Generic[_Key, _Value]):
         with _lock:
             self._entries.clear()
 
+    cache_clear = clear  # As `holds_users_text` knows it.
+
     def resize(self, most_bytes: int) -> None:
         """Keeps as many entries as fit."""
         with _lock:

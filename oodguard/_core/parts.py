@@ -18,7 +18,7 @@ from typing import IO, Any, NamedTuple
 
 from oodguard._core.cache import Cache
 from oodguard._trace.errors import InputError
-from oodguard._trace.memo import Memo, Recent
+from oodguard._trace.memo import Memo, Recent, holds_users_text
 from oodguard._trace.records import MOST_ITEMS, SHARED_FIELDS, Trace, past_limit, present_fields
 
 Part = str | bytes
@@ -86,8 +86,8 @@ def chunks(text: str) -> tuple[str, ...]:
     return (*found, text[start:]) if start < end else tuple(found)
 
 
-_text_trees = Cache[tuple[bytes, str], tuple[bytes, dict[bytes, Part]]](2**24)
-_texts = Cache[bytes, str](2**24)
+_text_trees = holds_users_text(Cache[tuple[bytes, str], tuple[bytes, dict[bytes, Part]]](2**24))
+_texts = holds_users_text(Cache[bytes, str](2**24))
 
 
 def split_text(text: str, into: dict[bytes, Part], key: bytes = b"") -> bytes:

@@ -28,6 +28,10 @@ class Scored:
     """The nearest of the baseline's topics."""
     features: Row
 
+    def in_pool(self, pool: Pool) -> "Scored":
+        trace = pool.add(self.trace)
+        return self if trace is self.trace else replace(self, trace=trace)
+
 
 def numbers_in(row: Row) -> dict[str, float]:
     """Without the style vectors, which tell some of a reply's words."""
@@ -38,10 +42,12 @@ def with_some_text(rows: Iterable[tuple[int, Scored]]) -> dict[int, Scored]:
     """All of them, by place. Those that come after a sample is full are without their text."""
     pool, kept = Pool(), {}
     for place, scored in rows:
-        trace = scored.trace
-        if has_text(trace):
-            trace = without_text(trace) if pool.is_full else pool.add(trace)
-        kept[place] = scored if trace is scored.trace else replace(scored, trace=trace)
+        if not has_text(scored.trace):
+            kept[place] = scored
+        elif pool.is_full:
+            kept[place] = replace(scored, trace=without_text(scored.trace))
+        else:
+            kept[place] = scored.in_pool(pool)
     return kept
 
 

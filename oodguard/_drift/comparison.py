@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
+from sqlalchemy import Connection
 
 from oodguard._core import periods
-from oodguard._core.batches import Pool
+from oodguard._core.batches import Pool, as_many_as_fit, scattered
 from oodguard._core.formatting import listed
 from oodguard._core.scored import Scored
-from oodguard._core.store.schema import pages
 from oodguard._core.workspace import Workspace
 from oodguard._drift.sampling import sample_window
 from oodguard._drift.window.results import DriftResult
@@ -117,17 +117,28 @@ def stored_window(workspace: Workspace, app: str, period: Period) -> Window:
     with workspace.database.read() as connection:
         period = traces.with_a_start(connection, app, period)
         keys, rows = _sample(pending.scorable(connection, app, period), baseline)
-        found: dict[int, Trace | Scored] = {}
-        for page in pages(keys):
-            stored = assessments.by_keys(connection, page)
-            # Another release's scores would differ from the baseline's, and read as drift.
-            found |= {each.key: each.scored for each in stored if each.measurement == MEASUREMENT}
-        for page in pages(set(keys) - set(found)):
-            found |= {each.key: each.trace for each in traces.by_keys(connection, page)}
+        # In a scattered order, so that the first are a fair sample if they cannot all be held.
+        read = _read(connection, sorted(keys, key=scattered))
+        found = dict(as_many_as_fit(read, _pooled))
     sample = [found[key] for key in keys if key in found]
     if baseline.fitted.screen:
         sample = _affordable(sample, baseline)
     return Window(baseline, sample, rows, f"traffic stored {periods.describe(period)}")
+
+
+def _read(connection: Connection, keys: Sequence[int]) -> Iterator[tuple[int, Trace | Scored]]:
+    for page in traces.pages_by_size(connection, keys):
+        stored = assessments.by_keys(connection, page)
+        # Another release's scores would differ from the baseline's, and read as drift.
+        scored = {each.key: each.scored for each in stored if each.measurement == MEASUREMENT}
+        others = traces.by_keys(connection, set(page) - set(scored))
+        found = scored | {each.key: each.trace for each in others}
+        yield from ((key, found[key]) for key in page if key in found)
+
+
+def _pooled(pool: Pool, keyed: tuple[int, Trace | Scored]) -> tuple[int, Trace | Scored]:
+    key, row = keyed
+    return key, pool.add(row) if isinstance(row, Trace) else row.in_pool(pool)
 
 
 def _affordable(sample: list[Trace | Scored], baseline: StoredBaseline) -> list[Trace | Scored]:

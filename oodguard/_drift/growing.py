@@ -3,6 +3,7 @@
 Each step is a new version, so stored scores keep their baseline and a step can be rolled back.
 """
 
+import heapq
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from sqlalchemy import Connection
 
 from oodguard._core import periods
 from oodguard._core.apps import each_app
+from oodguard._core.batches import Pool
 from oodguard._core.leases import lease
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
@@ -24,7 +26,7 @@ from oodguard._drift.store import monitor_states
 from oodguard._incidents import incident
 from oodguard._incidents.incident import Incident
 from oodguard._incidents.store import incidents
-from oodguard._ingest.store import totals
+from oodguard._ingest.store import totals, traces
 from oodguard._ingest.store.totals import hour_of
 from oodguard._scoring import baselines, sampling
 from oodguard._scoring.baselines import StoredBaseline
@@ -164,19 +166,19 @@ def _grow(workspace: Workspace, old: StoredBaseline, vetting: _Vetting) -> bool:
         # The members take part for themselves, since retention may have deleted their traces.
         others = (call for call in vetting.passed(connection, app) if _name(call) not in names)
         pool: Iterator[Trace | ScoredCall] = chain(kept, others)
-        drawn = uniform(pool, workspace.settings.baseline.max_size, _name)
+        drawn = uniform(pool, _room(workspace, members), _name)
         if not _is_worth_a_fit(members, drawn, new_hours=bool(vetting.rhythms)):
             return False
-        calls = history.traces_of(
-            connection, [each for each in drawn if isinstance(each, ScoredCall)]
-        )
-    calls = sorted([*(each for each in drawn if isinstance(each, Trace)), *calls], key=_time)
-    source = f"incident-free traffic {periods.describe(Period(calls[0].time, calls[-1].time))}"
+        drawn.sort(key=_time)
+        span = Period(drawn[0].time, drawn[-1].time)
+        source = f"incident-free traffic {periods.describe(span)}"
+        stored = traces.each(connection, [c.key for c in drawn if isinstance(c, ScoredCall)])
+        own = (each for each in drawn if isinstance(each, Trace))
+        calls = heapq.merge(own, (each.trace for each in stored), key=_time)
+        taken = sampling.sample(workspace, calls, source, _name)
     embedder = baselines.embedder_for(workspace, old)
     fitted = baselines.fit_sample(
-        workspace,
-        sampling.sample(workspace, calls, source),
-        Recalling(Recipe.of(old.fitted), lambda: embedder),
+        workspace, taken, Recalling(Recipe.of(old.fitted), lambda: embedder)
     )
 
     def nothing_has_happened(connection: Connection) -> bool:
@@ -190,6 +192,15 @@ def _grow(workspace: Workspace, old: StoredBaseline, vetting: _Vetting) -> bool:
     )
     log.info("App %r now has baseline %d, from %s.", app, new.version, source)
     return True
+
+
+def _room(workspace: Workspace, members: Sequence[Trace]) -> int:
+    """How many such traces a baseline can keep. A full one would else look small at every step."""
+    most, pool = workspace.settings.baseline, Pool()
+    for member in members:
+        pool.add(member)
+    fitting = int(len(members) * most.max_megabytes * 1e6 / pool.size)
+    return min(most.max_size, max(fitting, len(members)))
 
 
 def _settle(workspace: Workspace, info: BaselineInfo) -> bool:

@@ -119,7 +119,7 @@ def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
         batch = cursor.take(connection, app, progress.arrivals, _BATCH, now)
         split = Split.of(connection, app, batch, lately="clock" in state.get("deferred", ()))
         newest = traces.newest_time(connection, app.name, Period(until=now))
-    scored = stream.at([each.position for each in batch])
+    scored = stream.whole([each.position for each in batch])
     baseline = load_baseline(workspace, app.name, _version(scored, progress, app))
     tracker = tracker_for(workspace, baseline)
 

@@ -8,10 +8,12 @@ Deferred ones, which a sample of live traffic left out, are scored in order and 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import Any, Self
 
 from sqlalchemy import Connection
 
+from oodguard._core.batches import SAMPLE_BYTES, batches
 from oodguard._core.store.apps import App
 from oodguard._drift.monitors.arrivals import LATE_AFTER, note_arrivals
 from oodguard._drift.store import monitor_states
@@ -68,7 +70,7 @@ class Cursor:
             connection, app.name, self.ahead, most * _PASSED_FOR_EACH_READ
         )
         live = [each for each in found if not is_late(each)]
-        if len(live) > most:
+        if len(live) > (most := _fitting(live, most)):
             live = live[:most]
             found = [each for each in found if each.position <= live[-1].position]
         times = ((each.time.timestamp(), each.received.timestamp()) for each in found)
@@ -96,7 +98,7 @@ class Cursor:
         after = self.stretch_at and (datetime.fromisoformat(self.stretch_at[0]), self.stretch_at[1])
         positions = range(self.position + 1, self.stretch_end + 1)
         found = monitor_states.arrivals_by_time(connection, app.name, positions, after, most + 1)
-        if len(found) > most:
+        if len(found) > (most := _fitting(found, most)):
             self.stretch_at = (found[most - 1].time.isoformat(), found[most - 1].position)
         else:
             self.position = max(self.position, self.stretch_end)
@@ -136,6 +138,11 @@ class Split:
             {session: earlier.deferred for session, earlier in sample},
             {session: earlier.calls - earlier.deferred for session, earlier in rest},
         )
+
+
+def _fitting(found: Sequence[Arrival], most: int) -> int:
+    """How many of the first a step may hold. It may take as many again of the other kind."""
+    return len(next(batches(found, most, attrgetter("size"), SAMPLE_BYTES // 2), []))
 
 
 def _deferred_wait(connection: Connection, app: App) -> bool:

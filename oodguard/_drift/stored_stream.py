@@ -18,6 +18,11 @@ class StoredStream:
 
     def at(self, places: Collection[int]) -> Mapping[int, Scored]:
         with self.workspace.database.read() as connection:
+            return history.to_describe(connection, self.app, list(places))
+
+    def whole(self, places: Collection[int]) -> Mapping[int, Scored]:
+        """Each with its text, so for places whose size is known to be bounded."""
+        with self.workspace.database.read() as connection:
             rows = history.rows_at(connection, self.app, list(places))
         return {row.position: row.scored for row in rows}
 

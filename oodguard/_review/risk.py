@@ -9,12 +9,13 @@ import numpy as np
 from sqlalchemy import Connection
 
 from oodguard._core.apps import each_app
+from oodguard._core.batches import scattered
 from oodguard._core.cache import Cache, bytes_of
 from oodguard._core.leases import lease
 from oodguard._core.scored import Scored, with_risk
 from oodguard._core.store import apps
-from oodguard._core.store.schema import pages
 from oodguard._core.workspace import Workspace
+from oodguard._ingest.store import traces
 from oodguard._review.lessons import lessons_of
 from oodguard._review.reviewing import expiry
 from oodguard._review.risk_model.fitting import LabelledTrace, fit_model, too_few
@@ -68,7 +69,8 @@ def model_in_force(connection: Connection, app: str, baseline: int) -> RiskModel
 
 def update_risk(connection: Connection, app: str, keys: Collection[int]) -> None:
     """Works out the risk of stored traces again, and so their place in the queue."""
-    _update(connection, app, assessments.by_keys(connection, keys))
+    for page in traces.pages_by_size(connection, sorted(keys)):
+        _update(connection, app, assessments.by_keys(connection, page))
 
 
 def current_model(workspace: Workspace, app: str) -> StoredModel | None:
@@ -137,8 +139,10 @@ def _fit(workspace: Workspace, baseline: StoredBaseline, counts: Sequence[Count]
     app = baseline.info.app
     with workspace.database.read() as connection:
         lessons, notes = lessons_of(connection, app, counts)
-        keys = pages({key for lesson in lessons for key in lesson.calls})
-        stored = [each for page in keys for each in assessments.by_keys(connection, page)]
+        # In a scattered order, so that the first are a fair sample if they cannot all be held.
+        in_line = sorted(lessons, key=lambda lesson: scattered(lesson.calls[-1]))
+        keys = dict.fromkeys(key for lesson in in_line for key in lesson.calls)
+        stored = assessments.sample(connection, keys)
     scored = _against(workspace, baseline, stored)
     examples = [
         LabelledTrace(calls[-1], lesson.wrong, lesson.weight, calls[:-1])
@@ -188,10 +192,10 @@ def _apply(workspace: Workspace, app: str, baseline: int) -> int:
     with workspace.database.write() as connection:
         if part := assessments.after(connection, app, row.applied_to, _STEP):
             _update(connection, app, part)
-        if len(part) < _STEP:
+        if not (more := part and assessments.after(connection, app, part[-1].position, 1)):
             waiting = queue.waiting(connection, app, expiry(workspace))
             update_risk(connection, app, [item.key for item in waiting][:_MOST_UPDATED])
-        risk_models.set_applied(connection, row, part[-1].position if len(part) == _STEP else None)
+        risk_models.set_applied(connection, row, part[-1].position if more else None)
     return len(part) or 1
 
 

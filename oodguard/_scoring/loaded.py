@@ -5,9 +5,11 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from oodguard._core.cache import Cache, bytes_of
+from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.kept import kept_briefly, kept_for_monitors, names
+from oodguard._scoring.store import baselines
 from oodguard._scoring.store.baselines import BaselineInfo
 from oodguard._trace.errors import InputError
 
@@ -59,6 +61,15 @@ def keep(workspace: Workspace, info: BaselineInfo, fitted: FittedBaseline) -> No
 def unload(info: BaselineInfo) -> None:
     _baselines.pop((info.app, info.version))
     kept_briefly.cache.clear()  # It may quote the members.
+
+
+def unload_changed(workspace: Workspace) -> None:
+    """Those that another process has changed, which an idle app would not come to load again."""
+    with workspace.database.read() as connection:
+        every = [i for app in apps.every(connection) for i in baselines.every(connection, app.name)]
+    for info in every:
+        if not recall(info):
+            _baselines.pop((info.app, info.version))
 
 
 def check_room(workspace: Workspace) -> int:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
@@ -12,9 +13,10 @@ from oodguard._core.apps import app_flag, each_app
 from oodguard._core.leases import lease
 from oodguard._core.store import apps, heartbeats
 from oodguard._core.workspace import Workspace
-from oodguard._ingest.store import pending
+from oodguard._ingest.store import pending, traces
 from oodguard._scoring import baselines, sampling
 from oodguard._scoring.conformal.fitting import can_fit
+from oodguard._scoring.conformal.units import prompt_key
 from oodguard._scoring.store import baselines as stored_baselines
 from oodguard._scoring.store import history
 from oodguard._trace.errors import ConflictError
@@ -46,12 +48,19 @@ def warm_up_of(workspace: Workspace, connection: Connection, app: str) -> WarmUp
             f"No baseline is made from live traffic while privacy.keep_text is off: {fit_a_file}"
         )
     elif collected == needed:
-        calls, _ = _material(connection, app, needed)
+        calls = _material(connection, app, needed).outlines
         if not _is_enough(calls):
             stuck = f"{_shortfall(calls)} A baseline follows when that is mended; or {fit_a_file}"
         elif beat := heartbeats.every(connection).get(_JOB):
             stuck = beat.error
     return WarmUpState(collected, needed, stuck)
+
+
+class _Material(NamedTuple):
+    keys: Sequence[int]
+    outlines: Sequence[Trace]
+    """Enough of each to tell whether it is usable, and whether its prompt is another's."""
+    source: str
 
 
 class WarmUp:
@@ -77,14 +86,14 @@ class WarmUp:
         if waiting < needed or (waiting, needed) == self._tried.get(app):
             return False
         with workspace.database.read() as connection:
-            calls, source = _material(connection, app, needed)
-        if not _is_enough(calls):
+            material = _material(connection, app, needed)
+        if not _is_enough(material.outlines):
             self._tried[app] = waiting, needed
             return False
-        return _fit_first(workspace, app, calls, source)
+        return _fit_first(workspace, app, material.keys, material.source)
 
 
-def _fit_first(workspace: Workspace, app: str, calls: Sequence[Trace], source: str) -> bool:
+def _fit_first(workspace: Workspace, app: str, keys: Sequence[int], source: str) -> bool:
     def has_none(connection: Connection) -> bool:
         return not stored_baselines.latest_version(connection, app)
 
@@ -92,18 +101,32 @@ def _fit_first(workspace: Workspace, app: str, calls: Sequence[Trace], source: s
         with workspace.database.read() as connection:
             if not (held and has_none(connection)):
                 return False
-        fitted = baselines.fit_sample(workspace, sampling.sample(workspace, calls, source))
+            calls = (stored.trace for stored in traces.each(connection, keys))
+            taken = sampling.sample(workspace, calls, source)
+        fitted = baselines.fit_sample(workspace, taken)
         baselines.save(workspace, app, fitted, source, provisional=True, only_if=has_none)
         log.info("App %r now has a provisional baseline, from %s.", app, source)
         return True
     return False
 
 
-def _material(connection: Connection, app: str, count: int) -> tuple[Sequence[Trace], str]:
+def _material(connection: Connection, app: str, count: int) -> _Material:
     """The first traces. If those will not do, the newest, so that a bad start is outlived."""
-    if _is_enough(first := history.at_one_end(connection, app, count, newest=False)):
-        return first, f"the first {count:,} traces"
-    return history.at_one_end(connection, app, count, newest=True), f"{count:,} early traces"
+
+    def at_one_end(source: str, *, newest: bool) -> _Material:
+        keys = history.at_one_end(connection, app, count, newest=newest)
+        found = traces.each(connection, keys, whole=False)
+        return _Material(keys, [_outline(stored.trace) for stored in found], source)
+
+    first = at_one_end(f"the first {count:,} traces", newest=False)
+    if _is_enough(first.outlines):
+        return first
+    return at_one_end(f"{count:,} early traces", newest=True)
+
+
+def _outline(call: Trace) -> Trace:
+    prompt = prompt_key(call.prompt).hex() if call.prompt.strip() else ""
+    return Trace(prompt=prompt, status=call.status, tags=call.tags)
 
 
 def _is_enough(calls: Sequence[Trace]) -> bool:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.tombstones import erasures_so_far
+from oodguard._scoring.loaded import unload_changed
 from oodguard._trace.memo import clear_users_text
 
 # An idle process then makes one more query a minute.
@@ -22,6 +23,7 @@ def clearing_caches(workspace: Workspace) -> Iterator[None]:
         while not stop.wait(_LOOK_SECONDS):
             with suppress(Exception):  # Such as a database that is down. It is tried again.
                 if (count := erasures_so_far(workspace)) != known:
+                    unload_changed(workspace)
                     clear_users_text()
                     known = count
 

@@ -82,6 +82,18 @@ def test_it_grows_in_a_few_steps_until_it_covers_a_week_and_then_settles(workspa
     assert service.run(24).active.version == settled.version
 
 
+def test_one_that_is_full_of_text_grows_only_with_the_time_that_it_covers(workspace):
+    def long(trace):
+        return replace(trace, expected=f"{trace.id:>10000}")
+
+    service = Service(workspace, max_megabytes=1).run(10, long)
+    assert 85 <= service.active.info.size <= 100
+    second = service.run(80, long).active
+    assert (second.version, service.run(10, long).active.version) == (2, 2)
+    assert 85 <= second.info.size <= 100
+    assert max(member.time for member in second.fitted.members) > START + 30 * HOUR
+
+
 @pytest.mark.slow
 def test_it_waits_while_an_incident_is_open_and_never_takes_in_its_traffic(any_workspace):
     service = Service(any_workspace).run(50).run(55, collapsed)

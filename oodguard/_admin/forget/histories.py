@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from oodguard._admin.forget.footprint import Footprint
 from oodguard._admin.forget.words import OwnWords
 from oodguard._admin.store import erasure, expiry
-from oodguard._core.store.schema import pages
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.privacy.subject import Mark, owner_marks, text_mark
 from oodguard._ingest.store import traces
@@ -20,8 +19,8 @@ def scrub_histories(workspace: Workspace, found: Footprint, *, dry: bool) -> int
     for (app, session), words in found.spoken.items():
         with database.read() as connection:
             later = {*erasure.histories_in_session(connection, app, session, words.since)}
-        later -= found.keys
-        for keys in pages(later):
+            in_pages = [*traces.pages_by_size(connection, sorted(later - found.keys))]
+        for keys in in_pages:
             with database.read() if dry else database.write() as connection:
                 if not dry:
                     erasure.lock(connection, app)

@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress, islice
+from operator import not_
 
 from sqlalchemy import Connection
 
 from oodguard._admin.forget.footprint import Footprint
 from oodguard._admin.forget.histories import holding_their_words
 from oodguard._admin.store import quoting
+from oodguard._core.batches import Pool
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._drift.store import monitor_states
 from oodguard._scoring.baselines import load_baseline, recipe_of
 from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.baseline import FittedBaseline
-from oodguard._scoring.conformal.fitting import can_fit
+from oodguard._scoring.conformal.fitting import LEAST_STOCK_CALLS, can_fit
 from oodguard._scoring.conformal.refitting import refit
 from oodguard._scoring.loaded import unload
 from oodguard._scoring.store import baselines
@@ -41,16 +44,11 @@ def find_holdings(workspace: Workspace, found: Footprint) -> list[Holding]:
     holdings = []
     for info in (each for each in every if each.size):
         members = recipe_of(workspace, info.app, info.version).members
-        going, kept = _parted(found, members)
-        if going:
-            holdings.append(Holding(info, going, can_fit(kept)))
+        if any(going := holding_their_words(found, members)):
+            others = [*islice(compress(members, map(not_, going)), LEAST_STOCK_CALLS)]
+            theirs = [*map(Pool().add, compress(members, going))]
+            holdings.append(Holding(info, theirs, can_fit(others)))
     return holdings
-
-
-def _parted(found: Footprint, members: Sequence[Trace]) -> tuple[list[Trace], list[Trace]]:
-    """Those that go, and those that stay."""
-    pairs = [*zip(members, holding_their_words(found, members), strict=True)]
-    return [each for each, goes in pairs if goes], [each for each, goes in pairs if not goes]
 
 
 def count_neighbors(workspace: Workspace, holding: Holding) -> int:
@@ -67,7 +65,8 @@ def take_out(workspace: Workspace, found: Footprint, holding: Holding) -> int:
     """Returns how many quoted neighbours went. The baseline changes last, so a rerun finds it."""
     loaded = load_baseline(workspace, holding.info.app, holding.info.version)
     info, old = loaded.info, loaded.fitted  # Loading may have upgraded it.
-    _, kept = _parted(found, [*old.members])
+    members = [*old.members]
+    kept = [*compress(members, map(not_, holding_their_words(found, members)))]
     new = _refit(workspace, old, kept) if holding.viable else None
     data = archive.to_bytes(new) if new else b""
     changed = replace(

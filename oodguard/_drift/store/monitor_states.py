@@ -45,6 +45,8 @@ class Arrival(NamedTuple):
     key: int
     deferred: bool
     """Whether the sample of a time of overload left it out."""
+    size: int
+    """Of its texts, in bytes."""
 
 
 def progress(connection: sa.Connection, app: str) -> Progress:
@@ -115,5 +117,5 @@ def arrivals_by_time(
 
 def _arrivals(app: str) -> sa.Select[Any]:
     query = sa.select(_stream.position, _stream.time, traces.table.c.received_at)
-    query = query.add_columns(_stream.trace, deferred.has(_stream.trace))
+    query = query.add_columns(_stream.trace, deferred.has(_stream.trace), traces.SIZE)
     return query.join_from(assessments.table, traces.table).where(_stream.app == app)

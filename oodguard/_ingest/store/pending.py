@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, cast
 
 import sqlalchemy as sa
 
+from oodguard._core.batches import batches
 from oodguard._core.store import apps, damage
 from oodguard._core.store.schema import Key, UtcTime, metadata, pages, within
 from oodguard._ingest.store import deferred, traces
@@ -99,7 +100,9 @@ def claim(
 
 
 def take(connection: sa.Connection, keys: Sequence[int], now: datetime) -> dict[int, int]:
-    """Claims traces that this transaction has locked."""
+    """Claims traces that this transaction has locked: the first, up to a batch's worth of text."""
+    sizes = traces.sizes(connection, keys)
+    keys = next(batches(keys, len(keys), lambda key: sizes.get(key, 0)), [])
     update = table.update().where(table.c.trace.in_(keys))
     update = update.values(claimed_at=now, claims=table.c.claims + 1)
     return dict(sorted(connection.execute(update.returning(table.c.trace, table.c.claims)).all()))

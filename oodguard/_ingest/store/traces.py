@@ -7,6 +7,7 @@ from functools import reduce
 from itertools import chain
 from operator import add as plus
 from operator import attrgetter, itemgetter
+from sys import maxsize
 from typing import Any
 
 import sqlalchemy as sa
@@ -100,6 +101,7 @@ STATED_TIME_TAG = "oodguard.stated_time"
 """Holds the time in the future that a trace stated, if it is stored under another."""
 # Rows worked on at once while streaming, and rows fetched at once, whatever their size.
 _PAGE, FETCHED = 1_000, 100
+_KEYS_AT_ONCE = 500
 _roots_in = itemgetter(*(2 + TRACE_FIELDS.index(name) for name in SHARED_FIELDS))
 _packed_in = attrgetter("texts", "shares")
 # Every batch asks these, and to build a statement takes longer than to run it.
@@ -184,6 +186,19 @@ def sizes(connection: sa.Connection, keys: Collection[int]) -> dict[int, int]:
     return {key: size for rows in found for key, size in rows}
 
 
+def pages_by_size(connection: sa.Connection, keys: Iterable[int]) -> Iterator[list[int]]:
+    """Those that are stored, in the order given, and a batch's worth of text at a time."""
+    for page in batches(keys, _KEYS_AT_ONCE, lambda _: 0):
+        known = sizes(connection, page)
+        yield from batches(filter(known.__contains__, page), len(page), known.__getitem__)
+
+
+def first_batch(connection: sa.Connection, query: sa.Select[Any]) -> list[sa.Row[Any]]:
+    """The first rows of a query that has `COLUMNS` and a limit, up to a batch's worth of text."""
+    with connection.execute(query.execution_options(yield_per=FETCHED)) as rows:
+        return next(batches(rows, maxsize, attrgetter(SIZE.name)), [])
+
+
 def add(
     connection: sa.Connection,
     app: str,
@@ -212,7 +227,7 @@ def add(
 def rewrite(connection: sa.Connection, app: str, changes: Mapping[int, dict[str, Any]]) -> None:
     """Sets the same fields of each, and packs its texts anew. The caller holds `parts.lock`."""
     query = sa.select(*COLUMNS).order_by(table.c.key)
-    for keys in _pages_by_size(connection, changes):
+    for keys in pages_by_size(connection, sorted(changes)):
         found_rows = connection.execute(query.where(table.c.key.in_(keys))).all()
         old = {each.key: each.trace for each, _ in whole(connection, found_rows)}
         new = [Trace.from_dict(present_fields(trace) | changes[key]) for key, trace in old.items()]
@@ -232,11 +247,6 @@ def delete(connection: sa.Connection, keys: Collection[int]) -> int:
     gone = connection.execute(table.delete().where(table.c.key.in_(keys)).returning(*_HELD)).all()
     parts.release(connection, _roots(gone))
     return len(gone)
-
-
-def _pages_by_size(connection: sa.Connection, keys: Collection[int]) -> Iterator[list[int]]:
-    known = sizes(connection, keys)
-    return chain.from_iterable(batches(page, _PAGE, known.__getitem__) for page in pages(known))
 
 
 def _as_rows(
@@ -308,6 +318,15 @@ def by_keys(
     """Unless `whole`, without their history, tools and passages."""
     query = sa.select(*COLUMNS).where(table.c.key.in_(keys)).order_by(table.c.key)
     return fetch(connection, query, lists=whole)
+
+
+def each(
+    connection: sa.Connection, keys: Iterable[int], *, whole: bool = True
+) -> Iterator[StoredTrace]:
+    """As `by_keys`, in the order given and in flat memory."""
+    for page in pages_by_size(connection, keys):
+        found = {stored.key: stored for stored in by_keys(connection, page, whole=whole)}
+        yield from (found[key] for key in page if key in found)
 
 
 def by_id(connection: sa.Connection, trace_id: str, app: str | None = None) -> StoredTrace | None:

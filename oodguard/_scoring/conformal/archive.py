@@ -7,8 +7,10 @@ measures differently.
 
 import io
 import json
+import math
 import re
 import zipfile
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, fields
@@ -17,12 +19,14 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oodguard._core.batches import Pool, as_many_as_fit
 from oodguard._core.parts import PartFile
 from oodguard._core.vectors import Embedder
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.drawing import uniform
 from oodguard._scoring.conformal.encoding import build, decode, encode
 from oodguard._scoring.conformal.members import Members
-from oodguard._scoring.conformal.refitting import Recipe, derive
+from oodguard._scoring.conformal.refitting import Recipe, derive, sampled_down
 from oodguard._scoring.conformal.topics import Topic
 from oodguard._scoring.conformal.units import text_digest
 from oodguard._scoring.prompts.templates import Templates
@@ -40,9 +44,36 @@ _LARGEST = 500 * 2**20
 _LARGEST_INFLATED = 4 * _LARGEST
 # Deflate can reach about 1,000 to 1, which only a zip bomb or a small, uniform log comes near.
 _MOST_INFLATION, _ALWAYS_INFLATED = 500, 64 * 2**20
+# Of those limits. `forget` fits a baseline again, which may leave it a little larger.
+_FULLEST = 0.9
 
 
 def to_bytes(baseline: FittedBaseline) -> bytes:
+    _check_size(zipfile.ZipFile(io.BytesIO(data := _written(baseline))), len(data))
+    return data
+
+
+def within_limits(
+    baseline: FittedBaseline, embedder: Callable[[], Embedder]
+) -> tuple[FittedBaseline, bytes]:
+    """With its bytes. One that they could not hold is sampled down."""
+    given = len(baseline.members)
+    while True:
+        data = _written(baseline)
+        fullness = _fullness(zipfile.ZipFile(io.BytesIO(data)), len(data))
+        if fullness <= _FULLEST:
+            return baseline, data
+        del data
+        # Aiming lower, since a part of it does not shrink with the members.
+        kept = uniform(baseline.members, int(len(baseline.members) * _FULLEST**2 / fullness))
+        note = (
+            f"It was too large to store: kept a random {len(kept):,} of {given:,} traces, a "
+            "session at a time."
+        )
+        baseline = sampled_down(Recipe.of(baseline), kept, [note], embedder)
+
+
+def _written(baseline: FittedBaseline) -> bytes:
     arrays: dict[int, tuple[int, NDArray[Any]]] = {}
 
     def number_of(array: NDArray[Any]) -> int:
@@ -88,18 +119,19 @@ def to_bytes(baseline: FittedBaseline) -> bytes:
             # Stored as they are: vectors hardly compress, and inflating them would slow loading.
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as file:
                 _save(file, array)
-    _check_size(archive, buffer.tell())
     return buffer.getvalue()
 
 
-def from_bytes(data: bytes, embedder: Callable[[], Embedder] | None = None) -> FittedBaseline:
+def from_bytes(
+    data: bytes, embedder: Callable[[], Embedder] | None = None, megabytes: float = math.inf
+) -> FittedBaseline:
     """Without `embedder`, a baseline that would have to be fitted again is refused."""
     archive = Archive(data)
     if fitted := archive.fitted():
         return fitted
     if not embedder:
         raise InputError("This baseline is from another release, and must be fitted again.")
-    return derive(archive.recipe(), embedder)
+    return derive(archive.recipe(), embedder, megabytes)
 
 
 class Archive:
@@ -137,7 +169,10 @@ class Archive:
 
     def recipe(self) -> Recipe:
         with _refusing_damage():
-            members = tuple(self._members)
+            members: Sequence[Trace] = as_many_as_fit(self._members, Pool.add)
+            if len(members) < len(self._members):  # They are then parsed at each reading.
+                members = self._members
+                deque(members, maxlen=0)  # Any damage shows now.
             stated = self._from_format_1(members) if self._format == 1 else self._stated
             recipe = Recipe(
                 members=members,
@@ -170,11 +205,12 @@ class Archive:
         shared = frozenset(model["templates"]["shared"])
         templates = Templates(**model["templates"] | {"shared": shared})
         rows = (*self._array(model["fit_rows"]), *self._array(model["calibration_rows"]))
+        digests = [text_digest(templates.split(member.prompt).core) for member in members]
         return model | {
             "flag_rate": model["threshold"]["flag_rate"],
             "failure_rate": _noted_failure_rate(model["notes"]),
             "screened": model["screen"] is not None,
-            "texts": [text_digest(templates.split(members[row].prompt).core) for row in rows],
+            "texts": [digests[row] for row in rows],
             "vectors": [model["index"]["vectors"], model["calibration_vectors"]],
         }
 
@@ -239,14 +275,23 @@ def _save(file: IO[bytes], array: NDArray[Any]) -> None:
 
 
 def _check_size(archive: zipfile.ZipFile, packed: int) -> None:
-    inflated = sum(entry.file_size for entry in archive.infolist())
-    allowed = min(_LARGEST_INFLATED, max(_ALWAYS_INFLATED, _MOST_INFLATION * packed))
-    if packed > _LARGEST or inflated > allowed:
+    if _fullness(archive, packed) > 1:
+        inflated, allowed = _inflation(archive, packed)
         raise InputError(
             f"This baseline takes {packed >> 20:,} MiB and inflates to {inflated >> 20:,}. The "
-            f"limits are {_LARGEST >> 20:,} and {allowed >> 20:,}. Lower baseline.max_size, or "
-            "shorten its traces, and fit it again."
+            f"limits are {_LARGEST >> 20:,} and {allowed >> 20:,}. Fit it again."
         )
+
+
+def _fullness(archive: zipfile.ZipFile, packed: int) -> float:
+    inflated, allowed = _inflation(archive, packed)
+    return max(packed / _LARGEST, inflated / allowed)
+
+
+def _inflation(archive: zipfile.ZipFile, packed: int) -> tuple[int, int]:
+    """The bytes that it inflates to, and the most that it may."""
+    allowed = min(_LARGEST_INFLATED, max(_ALWAYS_INFLATED, _MOST_INFLATION * packed))
+    return sum(entry.file_size for entry in archive.infolist()), allowed
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

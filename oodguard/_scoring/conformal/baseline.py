@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
+from oodguard._core.batches import Pool
 from oodguard._core.scored import Row, Scored, numbers_in
 from oodguard._core.vectors import Embedder, Vectors
 from oodguard._scoring.checks.registry import failed_checks
@@ -135,7 +136,7 @@ class FittedBaseline:
 
     def held_out(self) -> list[Scored]:
         """Held-out usual traffic, scored as live traffic is."""
-        traces = [self.members[row] for row in self.calibration_rows]
+        traces = self._members_at(self.calibration_rows)
         return self.rescore(traces, (self.screen or self).calibration_vectors)
 
     def core(self, prompt: str) -> str:
@@ -226,7 +227,7 @@ class FittedBaseline:
 
     def left_out(self, places: Labels) -> list[Scored]:
         """Those rows of the index, each scored as if its own unit were not in the baseline."""
-        traces = [self.members[row] for row in self.fit_rows[places]]
+        traces = self._members_at(self.fit_rows[places])
         queries = self._queries(traces, self.fit_vectors[places], self.index.units[places])
         return [*self._score(queries)]
 
@@ -270,6 +271,11 @@ class FittedBaseline:
             if self.stock_prompts
             or asked_in.setdefault(call_key(trace), trace.session or row) == (trace.session or row)
         ]
+
+    def _members_at(self, rows: Labels) -> list[Trace]:
+        """A stored baseline parses each anew, so they are made to share their texts again."""
+        pool = Pool()
+        return [pool.add(self.members[row]) for row in rows]
 
     def _place_of(self, member: int) -> tuple[Vectors, Labels | None]:
         """A member's vector, and the unit to leave out if its prompt is in the fit part."""

@@ -52,7 +52,7 @@ _STRETCHES, _LEAST_STRETCH = 10, 20
 # fifth oddest, which leaves a turn for each axis.
 _ODD_UNITS = 8.1
 # Each part then has more than the ten replies that a usual length is learned from.
-_LEAST_STOCK_CALLS = 30
+LEAST_STOCK_CALLS = 30
 # So few prompts, each asked so often, are a stock that tomorrow's calls will draw on too.
 # More of them could be a varied log whose rows were repeated.
 _LARGEST_STOCK, _STOCK_REPEATS = 40, 10
@@ -173,7 +173,7 @@ def fit_baseline(
 def can_fit(traces: Sequence[Trace]) -> bool:
     """Whether enough of the traces are usable."""
     usable = [trace for trace in traces if not _fault(trace)]
-    return len(usable) >= _LEAST_STOCK_CALLS or len(set(duplicate_labels(usable))) >= LEAST_PROMPTS
+    return len(usable) >= LEAST_STOCK_CALLS or len(set(duplicate_labels(usable))) >= LEAST_PROMPTS
 
 
 def _is_stock(members: Sequence[Trace]) -> bool:
@@ -186,7 +186,7 @@ def _is_stock(members: Sequence[Trace]) -> bool:
 
 def _too_few(members: Sequence[Trace]) -> str:
     return (
-        f"A baseline needs at least {LEAST_PROMPTS} different prompts or {_LEAST_STOCK_CALLS} "
+        f"A baseline needs at least {LEAST_PROMPTS} different prompts or {LEAST_STOCK_CALLS} "
         f"calls, and these traces have {len(set(duplicate_labels(members)))} and {len(members)}. "
         "Give it more of your usual traffic: 1,000 traces is a good start."
     )

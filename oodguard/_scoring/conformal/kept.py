@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from oodguard._core.cache import Cache, bytes_of
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._trace.memo import holds_users_text
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -42,5 +43,5 @@ class _Kept:
 
 kept_for_monitors = _Kept(Cache(250 * 10**6))
 """For what each of an app's batches needs, which holds no text. The settings resize it."""
-kept_briefly = _Kept(Cache(100 * 10**6))
+kept_briefly = _Kept(holds_users_text(Cache(100 * 10**6)))
 """For what is needed now and then, such as the members for a report, of one app at a time."""

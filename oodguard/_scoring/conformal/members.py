@@ -7,16 +7,18 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from typing import IO, NamedTuple, overload
 
+from oodguard._core.batches import Pool
 from oodguard._core.cache import Cache, bytes_of
 from oodguard._core.parts import PartFile
+from oodguard._trace.memo import holds_users_text
 from oodguard._trace.records import Trace
 
 # In a zip's local header: the lengths of the name and of the extra field, which the data follows.
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
 # For a few baselines, whose members a probe, a review or a chart is picking from.
-_inflated = Cache[uuid.UUID, list[bytes]](32 * 10**6)
-_parts = Cache[uuid.UUID, PartFile](32 * 10**6)
+_inflated = holds_users_text(Cache[uuid.UUID, list[bytes]](32 * 10**6))
+_parts = holds_users_text(Cache[uuid.UUID, PartFile](32 * 10**6))
 
 
 class _Entry(NamedTuple):
@@ -39,7 +41,7 @@ class _Entry(NamedTuple):
 
 
 class Members(Sequence[Trace]):
-    """Reading them in order holds one at a time. Picking one inflates them all, for a while."""
+    """They can be read in order in bounded memory. Picking one inflates them all, for a while."""
 
     def __init__(self, archive: zipfile.ZipFile, data: bytes) -> None:
         """`data` is the archive's."""
@@ -53,7 +55,9 @@ class Members(Sequence[Trace]):
         return self._count
 
     def __iter__(self) -> Iterator[Trace]:
-        return map(self._part_file().trace_of, self._entries["members.jsonl"].open())
+        pool = Pool()  # So that a list of them takes no more room than they did when fitted.
+        for member in map(self._part_file().trace_of, self._entries["members.jsonl"].open()):
+            yield member if pool.is_full else pool.add(member)
 
     @overload
     def __getitem__(self, row: int) -> Trace: ...

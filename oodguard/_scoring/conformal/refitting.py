@@ -1,5 +1,6 @@
 """Fits a baseline again from its members and settings, with the vectors that it holds."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -9,8 +10,9 @@ import numpy as np
 
 from oodguard._core.vectors import Embedder, Vectors
 from oodguard._scoring.conformal.baseline import FittedBaseline
+from oodguard._scoring.conformal.drawing import draw
 from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
-from oodguard._scoring.conformal.topics import Topic
+from oodguard._scoring.conformal.topics import Topic, as_example
 from oodguard._scoring.conformal.units import text_digest
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._trace.errors import InputError
@@ -56,10 +58,25 @@ class Recipe:
         )
 
 
-def derive(recipe: Recipe, embedder: Callable[[], Embedder]) -> FittedBaseline:
+def derive(
+    recipe: Recipe, embedder: Callable[[], Embedder], megabytes: float = math.inf
+) -> FittedBaseline:
     """As this release measures. The topics stay, since stored assessments name them by number."""
-    fitted = _fit(recipe, [*recipe.members], embedder)
+    drawn = draw(recipe.members, len(recipe.members), megabytes)
+    if drawn.notes:
+        return sampled_down(recipe, drawn.traces, drawn.notes, embedder)
+    fitted = _fit(recipe, drawn.traces, embedder)
     return replace(fitted, topics=recipe.topics, topic_centers=recipe.topic_centers)
+
+
+def sampled_down(
+    recipe: Recipe, kept: Sequence[Trace], notes: Sequence[str], embedder: Callable[[], Embedder]
+) -> FittedBaseline:
+    """With the same topics, less the examples from members that went: `forget` would miss them."""
+    fitted = _fit(replace(recipe, notes=(*recipe.notes, *notes)), kept, embedder)
+    own = {as_example(fitted.embedded(member)) for member in kept}
+    topics = (replace(t, examples=(*filter(own.__contains__, t.examples),)) for t in recipe.topics)
+    return replace(fitted, topics=(*topics,), topic_centers=recipe.topic_centers)
 
 
 def refit(

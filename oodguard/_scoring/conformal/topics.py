@@ -57,4 +57,8 @@ def find_topics(
 
 def _examples(cores: Sequence[str], ranked: Labels) -> tuple[str, ...]:
     distinct = dict.fromkeys(cores[row] for row in ranked.tolist())
-    return tuple(both_ends(core, 400).strip() for core in islice(distinct, _EXAMPLES))
+    return tuple(map(as_example, islice(distinct, _EXAMPLES)))
+
+
+def as_example(core: str) -> str:
+    return both_ends(core, 400).strip()

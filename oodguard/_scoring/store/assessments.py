@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from oodguard._core.batches import batches
+from oodguard._core.batches import Pool, as_many_as_fit, batches
 from oodguard._core.scored import Row, Scored
 from oodguard._core.store import apps
 from oodguard._core.store.packed import PackedJson
@@ -203,6 +203,20 @@ def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
+def unquote(connection: sa.Connection, app: str, version: int, members: Collection[str]) -> None:
+    """Deletes what that baseline's assessments quote of those members."""
+    query = sa.select(*DETAIL).where(table.c.app == app, table.c.baseline == version)
+    going = set[str]()
+    with connection.execute(query.execution_options(yield_per=_PAGE)) as result:
+        for rows in result.partitions():
+            details = [*map(Detail.of, rows)]
+            ids = {digest: each[0] for digest, each in quoted_in(connection, details).items()}
+            neighbors = (neighbor for detail in details for neighbor in detail.neighbors)
+            going |= {x for member, x, _ in neighbors if (member or ids.get(x)) in members}
+    for page in pages(going):
+        connection.execute(quotes.delete().where(quotes.c.digest.in_(page)))
+
+
 def select_scored() -> sa.Select[Any]:
     """Traces joined to their assessments. Narrow it, then hand it to `fetch`."""
     return sa.select(*traces.COLUMNS, *_READ).join_from(table, traces.table)
@@ -212,7 +226,12 @@ def fetch(
     connection: sa.Connection, query: sa.Select[Any], *, whole: bool = True
 ) -> list[StoredScored]:
     """Unless `whole`, the traces come without their history, tools and passages."""
-    rows = connection.execute(query).all()
+    return _from_rows(connection, connection.execute(query).all(), whole=whole)
+
+
+def _from_rows(
+    connection: sa.Connection, rows: Sequence[sa.Row[Any]], *, whole: bool
+) -> list[StoredScored]:
     details = [*map(Detail.of, rows)]
     quoted = quoted_in(connection, details)
     pairs = zip(traces.whole(connection, rows, lists=whole), details, strict=True)
@@ -227,17 +246,33 @@ def by_keys(
 
 
 def after(connection: sa.Connection, app: str, position: int, limit: int) -> list[StoredScored]:
-    """The next part of the scored stream."""
+    """The next part of the scored stream. Large traces make it shorter than `limit`."""
     query = select_scored().where(table.c.app == app, table.c.position > position)
-    return fetch(connection, query.order_by(table.c.position).limit(limit))
+    rows = traces.first_batch(connection, query.order_by(table.c.position).limit(limit))
+    return _from_rows(connection, rows, whole=True)
+
+
+def each(connection: sa.Connection, keys: Iterable[int]) -> Iterator[StoredScored]:
+    """As `by_keys`, in the order given and in flat memory."""
+    for page in traces.pages_by_size(connection, keys):
+        found = {stored.key: stored for stored in by_keys(connection, page)}
+        yield from (found[key] for key in page if key in found)
+
+
+def sample(connection: sa.Connection, keys: Iterable[int]) -> list[StoredScored]:
+    """In the order given, and only the first if their text is too much to hold."""
+
+    def pooled(pool: Pool, stored: StoredScored) -> StoredScored:
+        return replace(stored, scored=stored.scored.in_pool(pool))
+
+    return as_many_as_fit(each(connection, keys), pooled)
 
 
 def scored(connection: sa.Connection, app: str, period: Period, limit: int) -> list[StoredScored]:
-    """The period's scored traces in order of time; a uniform sample if there are over `limit`."""
-    sample = sa.select(table.c.trace).where(table.c.app == app, within(table.c.time, period))
-    sample = sample.order_by(table.c.draw).limit(limit)
-    query = select_scored().where(table.c.trace.in_(sample))
-    return fetch(connection, query.order_by(table.c.time, table.c.trace))
+    """The period's scored traces in order of time; a uniform sample if they are many or large."""
+    query = sa.select(table.c.trace).where(table.c.app == app, within(table.c.time, period))
+    drawn = sample(connection, connection.scalars(query.order_by(table.c.draw).limit(limit)).all())
+    return sorted(drawn, key=lambda stored: (stored.scored.trace.time, stored.key))
 
 
 def stream(

@@ -1,12 +1,14 @@
 """Stored traces with their place in the scored stream, which is how incidents mark them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from oodguard._core.store.schema import pages, within
+from oodguard._core.batches import scattered
+from oodguard._core.scored import Scored, with_some_text
+from oodguard._core.store.schema import within
 from oodguard._ingest.store import traces
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
@@ -37,12 +39,12 @@ def stream(
     return ((stored.trace, row.position) for stored, row in traces.whole(connection, rows))
 
 
-def at_one_end(connection: sa.Connection, app: str, count: int, *, newest: bool) -> list[Trace]:
-    """The app's oldest or newest traces, in order of time."""
+def at_one_end(connection: sa.Connection, app: str, count: int, *, newest: bool) -> list[int]:
+    """The keys of the app's oldest or newest traces, in order of time."""
     order = [each.desc() if newest else each for each in (_traces.time, _traces.key)]
-    query = sa.select(*traces.COLUMNS).where(_traces.app == app, traces.HAS_TEXT)
-    rows = connection.execute(query.order_by(*order).limit(count)).all()
-    return [each.trace for each, _ in traces.whole(connection, rows[::-1] if newest else rows)]
+    query = sa.select(_traces.key).where(_traces.app == app, traces.HAS_TEXT)
+    keys = [*connection.scalars(query.order_by(*order).limit(count))]
+    return keys[::-1] if newest else keys
 
 
 def calls(connection: sa.Connection, app: str, last: int) -> Iterator[ScoredCall]:
@@ -53,11 +55,6 @@ def calls(connection: sa.Connection, app: str, last: int) -> Iterator[ScoredCall
     query = sa.select(*columns).join_from(traces.table, assessments.table)
     query = query.where(_traces.app == app, _scored.position <= last, traces.HAS_TEXT)
     return map(ScoredCall._make, traces.in_time_order(connection, query))
-
-
-def traces_of(connection: sa.Connection, chosen: Sequence[ScoredCall]) -> list[Trace]:
-    keys = [call.key for call in chosen]
-    return [stored.trace for page in pages(keys) for stored in traces.by_keys(connection, page)]
 
 
 def first_of_each_version(connection: sa.Connection, app: str) -> list[int]:
@@ -73,11 +70,20 @@ def newest(
     within = _scored.time <= until
     if last_position is not None:
         within &= (_scored.time < until) | (_scored.position <= last_position)
-    query = assessments.select_scored().where(_scored.app == app, within)
+    query = sa.select(_scored.trace).where(_scored.app == app, within)
     query = query.order_by(_scored.time.desc(), _scored.position.desc()).limit(limit)
-    return assessments.fetch(connection, query)[::-1]
+    return assessments.sample(connection, connection.scalars(query).all())[::-1]
 
 
 def rows_at(connection: sa.Connection, app: str, positions: Collection[int]) -> list[StoredScored]:
     query = assessments.select_scored().where(_scored.app == app, _scored.position.in_(positions))
     return assessments.fetch(connection, query.order_by(_scored.position))
+
+
+def to_describe(
+    connection: sa.Connection, app: str, positions: Collection[int]
+) -> dict[int, Scored]:
+    """By position. If their text is too much to hold, only some from all over have theirs."""
+    query = sa.select(_scored.trace).where(_scored.app == app, _scored.position.in_(positions))
+    found = assessments.each(connection, sorted(connection.scalars(query), key=scattered))
+    return dict(sorted(with_some_text((row.position, row.scored) for row in found).items()))

@@ -25,7 +25,7 @@ def after(
     """The next of them in the scored stream, and the position of the last."""
     query = _select(app, version, period, *traces.COLUMNS, _scored.position)
     query = query.where(_scored.position > position).order_by(_scored.position).limit(limit)
-    rows = connection.execute(query).all()
+    rows = traces.first_batch(connection, query)
     found = [stored for stored, _ in traces.whole(connection, rows)]
     return found, rows[-1].position if rows else position
 

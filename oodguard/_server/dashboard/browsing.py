@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Literal
 
 from sqlalchemy import Connection
@@ -26,7 +25,6 @@ MOST_EXPORTED = 10_000
 EXPORT_REACH = 200_000
 LONGEST_SEARCH = 200
 
-_BATCH = 500
 _TYPED = ("text", "model", "session", "user", "tag")
 
 Form = Literal["csv", "jsonl"]
@@ -108,8 +106,7 @@ def _usable(asked: Search) -> Search:
 
 
 def _in_batches(connection: Connection, keys: Iterable[int]) -> Iterator[FoundTrace]:
-    remaining = iter(keys)
-    while batch := list(islice(remaining, _BATCH)):
+    for batch in traces.pages_by_size(connection, keys):
         yield from _load(connection, batch)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from sqlalchemy import Connection
 
-from oodguard._core.store.schema import pages
 from oodguard._ingest.store import traces
 from oodguard._ingest.store.traces import StoredTrace
 from oodguard._review.rules.weights import random_sample
@@ -47,7 +46,7 @@ def read_judged(
     instructions = _instructions(connection, keys)
     reading = Reading(Basis(), instructions, tags={name.lower(): {} for name in tags})
     matching = Matching()
-    for page in pages(keys):
+    for page in traces.pages_by_size(connection, sorted(keys)):
         verdicts = current_verdicts.by_keys(connection, page)
         for stored in traces.by_keys(connection, page, whole=False):
             key, trace, verdict = stored.key, stored.trace, verdicts.get(stored.key)
@@ -99,9 +98,7 @@ def read_with_context(connection: Connection, app: str, period: Period, most: in
 
 
 def read_traces(connection: Connection, keys: Sequence[int]) -> Iterator[StoredTrace]:
-    return (
-        stored for page in pages(keys) for stored in traces.by_keys(connection, page, whole=False)
-    )
+    return traces.each(connection, sorted(keys), whole=False)
 
 
 def _instructions(connection: Connection, keys: Sequence[int]) -> Instructions:
