@@ -27,6 +27,7 @@ _NAMES = {
     "Encoder": ("_scoring.embedding.encoder:Encoder", "_embedding.encoder:Encoder"),
     "ingest_files": ("_ingest.ingest:ingest_files", "_usecases.ingest:ingest_files"),
     "load_settings": ("_core.settings.settings:load_settings", "_settings.settings:load_settings"),
+    "run_monitors": ("_drift.monitoring:run_monitors", "_usecases.monitoring:run_monitors"),
     "score_pending": ("_scoring.assessing:score_pending", "_usecases.scoring:score_pending"),
     "workspace_for": ("_wiring:workspace_for", "_usecases.workspace:Workspace"),
 }
@@ -64,6 +65,14 @@ class Release:
 
     def file(self, app: str, path: str) -> dict[str, Any]:
         return self._timed(app, partial(_named("ingest_files"), self._workspace, app, [path]))
+
+    def watch(self, app: str, path: str) -> int:
+        """Straight after `fit`, whose cached vectors it uses. The monitors read the rows too."""
+        _named("ingest_files")(self._workspace, app, [path])
+        rows: int = _named("score_pending")(self._workspace, app)
+        while _named("run_monitors")(self._workspace):
+            pass
+        return rows
 
     def post(self, app: str, path: str, route: str, media_type: str) -> dict[str, Any]:
         """The file is the request's body. The client's little time is counted too."""

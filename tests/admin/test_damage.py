@@ -11,7 +11,7 @@ from tests import seams
 from tests.incidents.servers import http_receiver
 from tests.traffic import fit, store, usual
 
-PAGE = 4096
+PAGE = 8192
 
 
 def ask(path, query):

@@ -155,7 +155,7 @@ def test_a_backfill_that_the_first_release_queued_waits_behind_live_traffic(
 
     monkeypatch.setattr(command, "upgrade", from_the_first_schema)
     with any_workspace.database.write() as connection:
-        migrate.upgrade(connection)
+        migrate.take_a_step(connection)
         queue = pending.backlog(connection, "default")
     assert (queue.waiting, queue.backfill) == (5, 3)
 

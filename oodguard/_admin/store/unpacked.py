@@ -23,17 +23,12 @@ def last_key(connection: sa.Connection) -> int | None:
     return found
 
 
-def claim_page(connection: sa.Connection) -> dict[str, list[int]]:
-    """The next keys by app, which count as done when this commits. None if another worker is on."""
-    last = connection.scalar(table.select().with_for_update(skip_locked=True))
-    if last is None:
-        return {}
+def page_up_to(connection: sa.Connection, last: int) -> dict[str, list[int]]:
+    """The highest keys, by app."""
     query = sa.select(_traces.key, _traces.app, traces.SIZE).where(_traces.key <= last)
     rows = connection.execute(query.order_by(_traces.key.desc()).limit(PAGE)).all()
-    page = next(batches(rows, PAGE, lambda row: row.trace_size), [])
-    connection.execute(table.update().values(last_key=page[-1].key - 1) if page else table.delete())
     by_app = defaultdict(list)
-    for key, app, _ in page:
+    for key, app, _ in next(batches(rows, PAGE, lambda row: row.trace_size), []):
         by_app[app].append(key)
     return by_app
 
@@ -48,14 +43,16 @@ def pack(connection: sa.Connection, app: str, keys: Collection[int]) -> None:
         connection.execute(assessments.table.update().where(same), rows)
 
 
-def close_up(connection: sa.Connection, first: int, last: int) -> None:
-    """Frees the room that these rows no longer need. It takes `Database.write_moving_rows`.
+def finish(connection: sa.Connection, first: int | None, last: int) -> None:
+    """The page of these keys is packed; with no `first`, all are. In `write_moving_rows`."""
+    done = table.delete() if first is None else table.update().values(last_key=first - 1)
+    is_ours = connection.execute(done.where(table.c.last_key == last)).rowcount
+    if is_ours and first is not None and connection.dialect.name == "sqlite":
+        _close_up(connection, first, last)
 
-    SQLite leaves a row that has shrunk in its page, where no new row will ever come. PostgreSQL has
-    moved it already.
-    """
-    if connection.dialect.name != "sqlite":
-        return
+
+def _close_up(connection: sa.Connection, first: int, last: int) -> None:
+    """SQLite leaves a row that has shrunk in its page, where no new row will ever come."""
     for name, key in ("traces", "key"), ("assessments", "trace"):
         these = f"FROM {name} WHERE {key} BETWEEN {first:d} AND {last:d}"
         rows = connection.exec_driver_sql(f"SELECT * {these} ORDER BY {key}").all()

@@ -1,5 +1,6 @@
 """Opening the database, and its two kinds of transaction."""
 
+import logging
 import os
 import sqlite3
 import time
@@ -16,6 +17,8 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from oodguard._core.store import damage, heartbeats, migrate
 from oodguard._trace.errors import DamagedError, InputError, MissingExtraError, UnavailableError
+
+log = logging.getLogger(__name__)
 
 WAIT_SECONDS = 15
 """The longest wait for a lock or a connection, after which the caller gets a retryable error."""
@@ -50,11 +53,14 @@ class Database:
         self._next_trial, self._damage_noted = 0.0, False
         self._refusal: str | None = None
         _forget_connections_after_fork(self.engine)
-        with self.read() as connection:
-            outdated = migrate.is_outdated(connection, self.location)
-        if outdated:
-            with self.write() as connection:
-                migrate.upgrade(connection)
+        while self._is_outdated():
+            try:
+                with self.write() as connection:
+                    migrate.take_a_step(connection)
+            except UnavailableError as error:
+                if not _is_lock(error.__cause__):
+                    raise
+                log.warning("Waiting for another process, which has %s locked.", self.location)
 
     @property
     def location(self) -> str:
@@ -85,6 +91,16 @@ class Database:
                 connection.exec_driver_sql(
                     f"SET LOCAL idle_in_transaction_session_timeout = '{_STALLED_SECONDS}s'"
                 )
+            yield connection
+
+    @contextmanager
+    def write_moving_rows(self) -> Iterator[sa.Connection]:
+        """A write in which SQLite can delete a row and put it back, and its dependents stay."""
+        with self._transaction(sqlite_begin=None) as connection:
+            if self.file:
+                connection.detach()  # So that nobody else gets it as it is left.
+                connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
     def wipe_free_space(self) -> None:
@@ -155,6 +171,10 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    def _is_outdated(self) -> bool:
+        with self.read() as connection:
+            return migrate.is_outdated(connection, self.location)
 
     @contextmanager
     def _transaction(self, sqlite_begin: str | None) -> Iterator[sa.Connection]:
@@ -259,6 +279,8 @@ def _create_private_file(path: Path) -> None:
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.isolation_level = None  # Database begins transactions itself.
+    # For a new file. Rows have about 1 kB, so a page of 4 kB is left with an eighth of it empty.
+    connection.execute("PRAGMA page_size = 8192")
     connection.execute("PRAGMA foreign_keys = ON")
     # Deleted text is overwritten with zeros. Only some builds of SQLite do that by default.
     connection.execute("PRAGMA secure_delete = ON")

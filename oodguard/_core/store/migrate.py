@@ -21,10 +21,7 @@ def revisions() -> list[str]:
 
 
 def is_outdated(connection: sa.Connection, location: str) -> bool:
-    if not sa.inspect(connection).has_table(_VERSION_TABLE):
-        return True
-    current = connection.scalar(sa.select(sa.table(_VERSION_TABLE, sa.column("version_num"))))
-    known = revisions()
+    current, known = _current(connection), revisions()
     if current is not None and current not in known:
         raise InputError(
             f"The database at {location} was written by a newer release of oodguard (its schema "
@@ -34,8 +31,12 @@ def is_outdated(connection: sa.Connection, location: str) -> bool:
     return current != known[-1]
 
 
-def upgrade(connection: sa.Connection) -> None:
-    """Runs in the caller's write transaction, so that it happens whole, and only once."""
+def take_a_step(connection: sa.Connection) -> None:
+    """In the caller's write transaction, so that it happens whole, and only once.
+
+    A new database is built in one step. An old one takes one for each revision, so that a process
+    which is stopped keeps what it has done.
+    """
     from alembic import command
     from alembic.config import Config
 
@@ -43,7 +44,16 @@ def upgrade(connection: sa.Connection) -> None:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_LOCK)))
     config = Config(attributes={"connection": connection, "version_table": _VERSION_TABLE})
     config.set_main_option("script_location", str(bundled("migrations")).replace("%", "%%"))
-    command.upgrade(config, "head")
+    current = _current(connection)
+    later = (revision for revision in revisions() if current and revision > current)
+    command.upgrade(config, next(later, "head"))
+
+
+def _current(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(_VERSION_TABLE):
+        return None
+    found = connection.scalar(sa.select(sa.table(_VERSION_TABLE, sa.column("version_num"))))
+    return found and str(found)
 
 
 def is_oodguard_file(path: Path) -> bool:

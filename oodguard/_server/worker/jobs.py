@@ -7,6 +7,7 @@ from functools import partial
 
 from oodguard._admin.blind_spots.dead_man import ping_if_healthy
 from oodguard._admin.blind_spots.watchdog import Watchdog
+from oodguard._admin.packing import pack_old_rows
 from oodguard._admin.rescoring import rescore_revised
 from oodguard._admin.retention import Retention
 from oodguard._admin.textless import drop_text
@@ -61,6 +62,7 @@ def jobs(score: Work | None = None) -> list[Job]:
         Job("review", fill_queues, pause=30),
         Job("text", drop_text),
         Job("retention", Retention(), pause=60),
+        Job("packing", pack_old_rows),
         Job("watchdog", Watchdog(), pause=10),
         Job("dead_man", ping_if_healthy, pause=60),
     ]
