@@ -128,7 +128,11 @@ class Baseline:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file, whole or not at all. It is private: it holds the redacted traces."""
-        target, data = Path(path).expanduser().resolve(), archive.to_bytes(self._fitted)
+        target = Path(path).expanduser().resolve()
+        saved, data = archive.within_limits(self._fitted, lambda: self._embedder)
+        if saved is not self._fitted:
+            note = f"It is too large for a file, which has a random {len(saved.members):,} traces."
+            warnings.warn(note, stacklevel=2)
         try:
             with tempfile.TemporaryDirectory(prefix=".oodguard-", dir=target.parent) as scratch:
                 partial = Path(scratch, "baseline")
@@ -152,7 +156,9 @@ class Baseline:
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         fitted = archive.from_bytes(
-            data, lambda: _embedder(model, archive.Archive(data).recipe().fingerprint)
+            data,
+            lambda: _embedder(model, archive.Archive(data).recipe().fingerprint),
+            load_settings().baseline.max_megabytes,
         )
         embedder = _embedder(model, fitted.fingerprint)
         fitted.check_embedder(embedder)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -25,7 +26,7 @@ from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._scoring.sampling import Sample
 from oodguard._scoring.store import baselines
 from oodguard._scoring.store.baselines import BaselineInfo
-from oodguard._scoring.upgrading import upgrade
+from oodguard._scoring.upgrading import own_embedder, upgrade
 from oodguard._trace.errors import ConflictError, InputError, NoBaselineError, NotFoundError
 from oodguard._trace.records import Advance
 
@@ -129,7 +130,8 @@ def save(
 
     `only_if` is asked while the app is held, so that the worker overrides nobody's choice.
     """
-    data, now = archive.to_bytes(fitted), datetime.now(UTC)
+    fitted, data = archive.within_limits(fitted, partial(own_embedder, workspace, fitted))
+    now = datetime.now(UTC)
     with workspace.database.write() as connection:
         if len(living_members(connection, fitted.members)) < len(fitted.members):
             raise ConflictError("Some of these traces have just been forgotten. Fit again.")

@@ -14,9 +14,10 @@ from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.fitting import with_screen
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._scoring.loaded import unload
+from oodguard._scoring.store import assessments
 from oodguard._scoring.store import baselines as stored
 from oodguard._trace.errors import InputError
-from tests import traffic
+from tests import seams, traffic
 from tests.scoring import hashed
 from tests.scoring.test_archive import outdated
 
@@ -63,6 +64,27 @@ def test_it_is_fitted_again_once_and_keeps_its_number(any_workspace, fits):
     assert new.digest != old.digest
     traffic.store(any_workspace, traffic.usual(5))
     assert score_pending(any_workspace) == 5
+
+
+@pytest.mark.usefixtures("hashed_words")
+def test_one_with_too_much_text_is_sampled_down_and_quotes_none_that_went(workspace):
+    calls = [replace(call, expected=f"{call.id:>20000}") for call in traffic.usual(100)]
+    info = baselines.save(workspace, "default", fitted := hashed.fit(calls), "another").info
+    traffic.store(workspace, traffic.usual(30, seed=1))
+    score_pending(workspace)
+    data = outdated(archive.to_bytes(fitted))
+    with workspace.database.write() as connection:
+        stored.replace(connection, info, replace(info, digest=stored.digest_of(data)), data)
+    seams.configure(workspace, baseline={"max_megabytes": 1})
+    new = baselines.active_baseline(workspace, "default")
+    kept = {member.id: member.prompt for member in new.fitted.members}
+    assert (new.version, new.info.size) == (1, len(kept))
+    assert f"Kept a random {len(kept)} of 100 traces" in " ".join(new.fitted.notes)
+    with workspace.database.read() as connection:
+        scored = assessments.after(connection, "default", 0, 30)
+    quoted = {each.id for row in scored for each in row.scored.assessment.neighbors}
+    assert set() < quoted <= kept.keys()
+    assert {each for topic in new.fitted.topics for each in topic.examples} <= {*kept.values()}
 
 
 def test_an_upgrade_never_brings_back_what_was_forgotten_meanwhile(workspace, fits):

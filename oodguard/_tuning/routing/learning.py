@@ -91,10 +91,12 @@ def _learn(workspace: Workspace, router: Router) -> bool:
 
 
 def _embed(workspace: Workspace, router: Router, keys: Sequence[int]) -> None:
-    for start in range(0, len(keys), _BATCH):
+    with workspace.database.read() as connection:
+        in_pages = [*traces.pages_by_size(connection, keys)]
+    for page in in_pages:
         embedder = embedder_of(workspace, router)
         with workspace.database.read() as connection:
-            batch = traces.by_keys(connection, keys[start : start + _BATCH], whole=False)
+            batch = traces.by_keys(connection, page, whole=False)
         prompts = {s.key: routed_prompt(s.trace, router.field) for s in batch if has_text(s.trace)}
         contexts = embed_prompts(embedder, list(prompts.values())) if prompts else ()
         vectors: dict[int, bytes | None] = dict.fromkeys(stored.key for stored in batch)
