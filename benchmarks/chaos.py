@@ -2,7 +2,8 @@
 
 Two workers, the API and a PostgreSQL cluster of their own run as real processes. Each app is sent
 a few traces a second, meets an incident, and falls due for a weekly report. What the API has
-acknowledged, and what a webhook has been sent, is then held against the database.
+acknowledged, and what a webhook has been sent, is then held against the database. So are the
+sessions and tool results of one more app, an agent that is watched by the SDK and is killed too.
 """
 
 import json
@@ -23,6 +24,7 @@ from typing import Any
 
 import httpx
 
+from benchmarks.durability import CLIENT, audit_calls
 from benchmarks.table import Row, print_table
 from oodguard._core.settings.settings import load_settings
 from oodguard._core.store import apps
@@ -34,6 +36,7 @@ from oodguard._ingest.store import pending
 from oodguard._ingest.store import totals as stored_totals
 from oodguard._reports import store
 from oodguard._scoring.store import assessments
+from oodguard._sdk import segments
 from oodguard._trace.errors import UnavailableError
 from oodguard._trace.records import Period, Trace
 from oodguard._wiring import workspace_for
@@ -43,7 +46,9 @@ from tests.postgres import Cluster
 from tests.processes import RUN_API, Port, Process, wait_for, worker
 
 APPS = ("shop", "support", "search")
+AGENT = "agent"
 _TRACES_A_SECOND = 2
+_AGENTS_CALLS_A_SECOND = 4
 _SECONDS_BETWEEN_KILLS = (2, 18)
 _SECONDS_DOWN = (0, 4)
 _INCIDENT_TRACES = 100
@@ -56,6 +61,7 @@ class Rig:
     cluster: Cluster
     processes: Mapping[str, Process]
     webhook: Any
+    ledger: Path
 
 
 @contextmanager
@@ -68,17 +74,22 @@ def open_rig(folder: Path) -> Iterator[Rig]:
         )
         settings = load_settings(folder, database_url=cluster.url)
         workspace = stack.enter_context(workspace_for(settings))
-        for app in APPS:
+        for app in (*APPS, AGENT):
             traffic.fit(workspace, app)
         env = {"OODGUARD_HOME": str(folder), "OODGUARD_DATABASE_URL": cluster.url}
+        (ledger := folder / AGENT).touch()
+        agent = ("-P", CLIENT, "steady", str(_AGENTS_CALLS_A_SECOND), str(ledger))
         processes = {
+            "the agent": Process(
+                folder / "agent.log", *agent, env=env | {"OODGUARD_URL": port.url}
+            ),
             "the API": Process(folder / "api.log", "-c", RUN_API, env=env),
             "worker 1": worker(folder / "worker-1.log", env),
             "worker 2": worker(folder / "worker-2.log", env),
         }
         for process in processes.values():
             stack.enter_context(process)
-        yield Rig(workspace, port.url, cluster, processes, webhook)
+        yield Rig(workspace, port.url, cluster, processes, webhook, ledger)
 
 
 def planned_traces(app: str, seconds: int) -> list[Trace]:
@@ -138,13 +149,17 @@ def has_settled(rig: Rig, counts: Mapping[str, int]) -> bool:
     """Restarts what is down. The workers get no other help with what the dead ones left."""
     if not rig.cluster.ready():
         return False
-    for process in rig.processes.values():
-        if not process.running:
+    rig.ledger.with_suffix(".stop").touch()
+    for name, process in rig.processes.items():
+        # The agent now ends as soon as it starts, and ships what is in its spool as it does.
+        if not process.running and (name != "the agent" or _is_spooled(rig)):
             process.start()
+    if rig.processes["the agent"].running or _is_spooled(rig):
+        return False
     with rig.workspace.database.read() as connection:
         return (
             all(
-                app.position >= counts[app.name]
+                app.position >= counts.get(app.name, 0)
                 and not pending.has_waiting(connection, app.name)
                 and monitor_states.progress(connection, app.name).position == app.position
                 for app in apps.every(connection)
@@ -152,6 +167,10 @@ def has_settled(rig: Rig, counts: Mapping[str, int]) -> bool:
             and len(store.latest_runs(connection)) == len(APPS)
             and not any(message.due_at for message in outbox.newest(connection, 10_000))
         )
+
+
+def _is_spooled(rig: Rig) -> bool:
+    return bool(segments.backlog(rig.workspace.settings.home))
 
 
 def audit_scores(
@@ -182,6 +201,7 @@ def audit(rig: Rig, acknowledged: Mapping[str, Collection[str | None]]) -> Itera
     count = sum(map(len, acknowledged.values()))
     figure = f"{lost} lost, {doubled} doubled of {count:,}"
     yield Row("Acknowledged traces", figure, "each scored once", count > 0 and lost == doubled == 0)
+    yield audit_calls(rig.workspace, AGENT, rig.ledger, "scored").row("The agent's calls")
 
     with rig.workspace.database.read() as connection:
         found = [each for app in APPS for each in incidents.during(connection, app, Period())]

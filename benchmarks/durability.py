@@ -1,8 +1,8 @@
-"""No returned call is lost or doubled: `python -m benchmarks.durability`.
+"""No returned call is lost or doubled: `python -m benchmarks.durability [CALLS]`.
 
 A watched service, the API and the worker run as real processes. The service keeps a ledger of the
-calls that returned, which is then held against the database. Set OODGUARD_DATABASE_URL to an
-empty PostgreSQL database to use that.
+calls that returned, which is then held against the database, with each call's history, tool results
+and session. Set OODGUARD_DATABASE_URL to an empty PostgreSQL database to use that.
 """
 
 import os
@@ -10,12 +10,14 @@ import random
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
+from benchmarks.durability_client import conversation_of, planned
 from benchmarks.table import Row, print_table
 from oodguard._core.settings.settings import load_settings
 from oodguard._core.workspace import Workspace
@@ -28,7 +30,11 @@ from oodguard._trace.records import Period, Trace
 from oodguard._wiring import workspace_for
 from tests.processes import Api, Port, Process, wait_for, worker
 
-_CLIENT = str(Path(__file__).with_name("durability_client.py"))
+CLIENT = str(Path(__file__).with_name("durability_client.py"))
+_STEADY_RATE = 200
+_content = attrgetter(
+    "prompt", "system", "history", "tools", "reasoning", "answer", "tool_calls", "status", "tags"
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,46 @@ class Audit:
     returned: int
     lost: int
     doubled: int
+    altered: int = 0
+    """Calls that were stored with another history, tool result or reply than they had."""
+    sessions: int = 0
+    broken: int = 0
+    """Conversations that were split, joined to another, or stored under another name."""
+
+    def row(self, measure: str) -> Row:
+        figure = (
+            f"{self.lost} lost, {self.doubled} doubled, {self.altered} altered of "
+            f"{self.returned:,} calls; {self.broken} broken of {self.sessions:,} sessions"
+        )
+        faults = self.lost + self.doubled + self.altered + self.broken
+        return Row(measure, figure, "none", self.returned > 0 and not faults)
+
+
+def audit_calls(workspace: Workspace, app: str, ledger: Path, total: str = "received") -> Audit:
+    """With the total `scored`, a call counts only if it has an assessment."""
+    found, altered = Counter[int](), 0
+    names: dict[int, list[str | None]] = defaultdict(list)
+    with workspace.database.read() as connection:
+        counted = totals.summed(connection, app, Period())[total]
+        for trace, assessment in assessments.stream(connection, app, Period()):
+            number = int(trace.tags["call"])
+            found.update([number] if assessment or total == "received" else [])
+            altered += _content(trace) != _content(planned(number))
+            if (chat := conversation_of(number)) is None:
+                altered += trace.session is not None
+            else:
+                names[chat].append(trace.session)
+    uses = Counter(name for its in names.values() for name in {*its} if name)
+    broken = sum(not _is_whole(chat, its, uses) for chat, its in names.items())
+    returned = {*map(int, ledger.read_text().split())}
+    doubled = max(found.total(), counted) - len(found)
+    return Audit(len(returned), len(returned - {*found}), doubled, altered, len(names), broken)
+
+
+def _is_whole(chat: int, names: list[str | None], uses: Counter[str]) -> bool:
+    if chat % 2:
+        return {*names} == {f"chat-{chat}"}
+    return names == [None] or (len({*names}) == 1 and uses[names[0] or ""] == 1)
 
 
 @dataclass(frozen=True)
@@ -79,7 +125,7 @@ class Service:
         self._ledger.touch()
 
     def process(self, manner: str, calls: int = 0) -> Process:
-        arguments = ("-P", _CLIENT, manner, str(calls), str(self._ledger))
+        arguments = ("-P", CLIENT, manner, str(calls), str(self._ledger))
         env = self.rig.env | {"OODGUARD_URL": self._url}
         return Process(self._ledger.with_suffix(".log"), *arguments, env=env)
 
@@ -89,7 +135,7 @@ class Service:
 
     @contextmanager
     def calling_steadily(self) -> Iterator[None]:
-        with self.process("steady") as process:
+        with self.process("steady", _STEADY_RATE) as process:
             self.wait_for_more("received")
             yield
             # The running service must catch up by itself, with no restart to help it.
@@ -116,17 +162,8 @@ class Service:
         wait_for(lambda: not segments.waiting(spool), "the spool to empty")
 
     def audit(self, total: str = "received") -> Audit:
-        """With the total `scored`, a call counts only if it has an assessment."""
         self.settle()
-        with self.rig.workspace.database.read() as connection:
-            found = Counter(
-                trace.prompt
-                for trace, assessment in assessments.stream(connection, self.app, Period())
-                if assessment or total == "received"
-            )
-        returned = self.returned()
-        doubled = max(found.total(), self.total(total)) - len(found)
-        return Audit(len(returned), len(set(returned) - set(found)), doubled)
+        return audit_calls(self.rig.workspace, self.app, self._ledger, total)
 
 
 def burst(service: Service, size: Size) -> Audit:
@@ -207,15 +244,16 @@ SCENARIOS: list[tuple[Scenario, bool]] = [
 
 def main() -> None:
     os.environ.pop("OODGUARD_TOKEN", None)
-    rows = []
-    with tempfile.TemporaryDirectory() as folder, open_rig(Path(folder)) as rig:
+    size = Size(int(sys.argv[1]), outage_seconds=5, kills=2) if sys.argv[1:] else Size()
+
+    def rows(rig: Rig) -> Iterator[Row]:
         for scenario, over_http in SCENARIOS:
             service = Service(rig, scenario.__name__, over_http=over_http)
-            audit = scenario(service, Size())
-            figure = f"{audit.lost} lost, {audit.doubled} doubled of {audit.returned:,}"
-            met = audit.returned > 0 and not audit.lost and not audit.doubled
-            rows.append(Row(service.app.replace("_", " ").replace("-", ", "), figure, "none", met))
-    sys.exit(0 if print_table("Calls that returned", rows) else 1)
+            yield scenario(service, size).row(service.app.replace("_", " ").replace("-", ", "))
+
+    with tempfile.TemporaryDirectory() as folder, open_rig(Path(folder)) as rig:
+        met = print_table("Calls that returned", rows(rig))
+    sys.exit(0 if met else 1)
 
 
 if __name__ == "__main__":
