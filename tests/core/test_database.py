@@ -1,5 +1,7 @@
 import multiprocessing
 import stat
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy as sa
@@ -8,8 +10,10 @@ from alembic.migration import MigrationContext
 
 from oodguard._admin.store.copying import all_tables
 from oodguard._core.store import database as database_module
+from oodguard._core.store import write_turns
 from oodguard._core.store.database import Database
 from oodguard._trace.errors import InputError, UnavailableError
+from tests.processes import wait_for
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -67,6 +71,31 @@ def test_a_held_lock_gives_a_retryable_error(url, monkeypatch):
         with pytest.raises(UnavailableError, match="lock"), database.write() as waiter:
             waiter.execute(change)
     database.close()
+
+
+def test_threads_that_never_stop_writing_let_another_process_in(tmp_path, monkeypatch):
+    monkeypatch.setattr(write_turns, "_LONGEST_RUN_SECONDS", 0.05)
+    busy, other = Database(tmp_path / "one.db"), Database(tmp_path / "one.db")
+    began, got_in, writes = threading.Event(), threading.Event(), []
+
+    def flood():
+        while not got_in.is_set() and len(writes) < 100:
+            with busy.write():
+                began.set()
+                writes.append(got_in.wait(0.05))
+
+    with ThreadPoolExecutor(3) as pool:
+        floods = [pool.submit(flood) for _ in range(3)]
+        began.wait()
+        for _ in range(3):
+            seen = len(writes)
+            wait_for(lambda: len(writes) > seen or all(f.done() for f in floods), "a write")  # noqa: B023
+            with other.write():
+                pass
+        got_in.set()
+    assert len(writes) < 30
+    busy.close()
+    other.close()
 
 
 def test_a_stalled_write_loses_its_locks_and_can_be_retried(postgres_url, monkeypatch):

@@ -6,7 +6,7 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, InterfaceError, Operati
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from oodguard._core.store import damage, heartbeats, migrate
+from oodguard._core.store.write_turns import WriteTurns
 from oodguard._trace.errors import DamagedError, InputError, MissingExtraError, UnavailableError
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Database:
         self.engine = _create_engine(url)
         self._next_trial, self._damage_noted = 0.0, False
         self._refusal: str | None = None
+        self._turns = WriteTurns()
         _forget_connections_after_fork(self.engine)
         while self._is_outdated():
             try:
@@ -85,7 +87,7 @@ class Database:
     def write(self) -> Iterator[sa.Connection]:
         """Commits at the end of the block. Keep it short: SQLite has one writer at a time."""
         # A transaction that asks for the lock only after reading would fail at once, not wait.
-        with self._transaction(sqlite_begin="BEGIN IMMEDIATE") as connection:
+        with self._turn(), self._transaction(sqlite_begin="BEGIN IMMEDIATE") as connection:
             if connection.dialect.name == "postgresql":
                 # Not for reads, which block no one and may be feeding a slow pipe.
                 connection.exec_driver_sql(
@@ -175,6 +177,9 @@ class Database:
     def _is_outdated(self) -> bool:
         with self.read() as connection:
             return migrate.is_outdated(connection, self.location)
+
+    def _turn(self) -> AbstractContextManager[None]:
+        return self._turns.turn(WAIT_SECONDS) if self.file else nullcontext()
 
     @contextmanager
     def _transaction(self, sqlite_begin: str | None) -> Iterator[sa.Connection]:
