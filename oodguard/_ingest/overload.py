@@ -60,11 +60,12 @@ def claim_sample(
     So an app keeps all its traces while it has few, and the end of a burst is read in full.
     """
     last = pending.newest_but(connection, app, spared, abandoned_before)
-    if last is None:
+    if not (last or pending.has_waiting(connection, app, ["deferred"])):
         return pending.claim(connection, app, limit, now, abandoned_before, ["live"])
     # After an outage millions may be past all patience. They are skipped, and marked by and by.
-    stale = pending.last_received_before(connection, app, now - MOST_PATIENCE)
-    start = min(stale[0], last) if stale else 0
+    stale, _ = pending.last_received_before(connection, app, now - MOST_PATIENCE) or (0, None)
+    # Never back into what has been skipped, or the monitors would read time in reverse.
+    start = max(min(stale, last), pending.newest_deferred(connection, app, stale))
     pending.defer_up_to(connection, app, start, _MOST_PASSED, abandoned_before)
 
     kept: list[int] = []

@@ -127,7 +127,8 @@ def test_a_worker_that_comes_back_is_current_at_once(any_queue, monkeypatch):
     assert pending.backlog(queue.connection, "app").deferred == 100
 
 
-def test_the_newest_traces_are_never_deferred(any_queue):
+def test_the_newest_traces_are_never_deferred_and_no_older_one_follows(any_queue, monkeypatch):
+    monkeypatch.setattr(overload, "_MOST_PASSED", 15)
     keys = any_queue.add([None] * 200)
     any_queue.clock = 3_600
     any_queue.run(7, load=0)

@@ -123,14 +123,15 @@ def line(
         after = max(claims)
 
 
-def newest_but(
-    connection: sa.Connection, app: str, count: int, abandoned_before: datetime
-) -> int | None:
-    """The key of the newest free live trace, leaving out that many. None if there are no more."""
-    newest_first = table.c.priority.desc(), table.c.trace.desc()
-    query = _free_live(connection, app, abandoned_before).order_by(None).order_by(*newest_first)
-    key: int | None = connection.scalar(query.offset(count).limit(1))
-    return key
+def newest_but(connection: sa.Connection, app: str, count: int, abandoned_before: datetime) -> int:
+    """The key of the newest free live trace, leaving out that many. 0 if there are no more."""
+    query = _reversed(_free_live(connection, app, abandoned_before))
+    return connection.scalar(query.offset(count).limit(1)) or 0
+
+
+def newest_deferred(connection: sa.Connection, app: str, up_to: int) -> int:
+    query = _reversed(_in_order(connection, app, "deferred")).where(table.c.trace <= up_to)
+    return connection.scalar(query.limit(1)) or 0
 
 
 def last_received_before(
@@ -154,10 +155,10 @@ def defer(connection: sa.Connection, keys: Collection[int]) -> None:
 def defer_up_to(
     connection: sa.Connection, app: str, last: int, limit: int, abandoned_before: datetime
 ) -> None:
-    query = _free_live(connection, app, abandoned_before).where(table.c.trace <= last)
-    defer(
-        connection, connection.scalars(query.limit(limit).with_for_update(skip_locked=True)).all()
-    )
+    """The newest first."""
+    query = _reversed(_free_live(connection, app, abandoned_before)).where(table.c.trace <= last)
+    keys = connection.scalars(query.limit(limit).with_for_update(skip_locked=True)).all()
+    defer(connection, keys)
 
 
 def hold(connection: sa.Connection, keys: Collection[int], now: datetime) -> None:
@@ -310,6 +311,10 @@ def _in_order(
     among = table.c.priority.between(place, place) if as_range else table.c.priority == place
     query = sa.select(table.c.trace).where(table.c.app == app, among, _waiting)
     return query.order_by(table.c.priority, table.c.trace)
+
+
+def _reversed(in_order: sa.Select[Any]) -> sa.Select[Any]:
+    return in_order.order_by(None).order_by(table.c.priority.desc(), table.c.trace.desc())
 
 
 def _free_live(connection: sa.Connection, app: str, abandoned_before: datetime) -> sa.Select[Any]:
