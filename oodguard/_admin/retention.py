@@ -9,6 +9,7 @@ from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._drift.store import monitor_states
 from oodguard._incidents.store import incidents
+from oodguard._ingest.drops import record_expiry
 from oodguard._ingest.store import drops, traces
 from oodguard._scoring.store import assessments
 from oodguard._trace.records import Period
@@ -56,6 +57,7 @@ def _expire_traces(workspace: Workspace, app: str, cutoff: datetime, settled: da
         items = [key for key, queued in old.items() if queued]
         expiry.drop_text(connection, assessments.by_keys(connection, items))
         expiry.anonymise(connection, items)
+        record_expiry(connection, app, old)
         traces.delete(connection, old.keys() - set(items))
         # While there is traffic it replaces them, and dropping them daily would blind the monitor.
         if not traces.newest_time(connection, app, Period(cutoff)):

@@ -76,6 +76,13 @@ def test_an_old_log_is_spared_until_it_has_been_monitored(workspace, run):
     assert run("export").json_lines == []
 
 
+def test_a_trace_that_expires_unscored_is_reported(workspace, run):
+    traffic.store(workspace, traffic.usual(3))
+    seams.configure(workspace, privacy={"retention_days": 1})
+    retain(workspace, days_later=2)
+    assert "lost 3 calls (expired_unscored)" in run("status").out
+
+
 def test_text_outside_the_traces_expires_too(workspace):
     traffic.store(workspace, traffic.usual(1, context=MARKER))
     evidence = Evidence(size="", keywords=(MARKER,), next_step="")

@@ -64,6 +64,7 @@ def test_traces_that_cannot_be_scored_go_after_a_day(workspace):
     assert seams.drop_text(workspace) == 0
     assert seams.drop_text(workspace, datetime.now(UTC) + timedelta(hours=25)) == 3
     assert rows_holding(workspace, MARKER) == set()
+    assert seams.status(workspace).apps[0].dropped == {"expired_unscored": 3}
 
 
 def test_stuck_monitors_are_waited_for_a_day(workspace):
