@@ -143,12 +143,12 @@ def quiet(seeds: range) -> Iterator[Row]:
 def daily_swing(seeds: range) -> Iterator[Row]:
     """Two quiet weeks, and then at any hour the fall in odds that takes 85% to 55%."""
     times, week = evenly(16 * A_BUSY_DAY, 30 * A_BUSY_DAY), 7 * A_BUSY_DAY
-    for name, size, span in (("a week", 600, WEEK), ("an hour", 600, DAY / 24), ("none", 0, 0)):
+    for name, span in (("a week", WEEK), ("an hour", DAY / 24)):
         false, delays = np.zeros(2, np.int64), []
         for rng in map(np.random.default_rng, seeds):
             peak, onset = rng.random(), 2 * week + rng.integers(A_BUSY_DAY)
             fall = (logit(0.85) - logit(0.55)) * (np.arange(len(times)) >= onset)
-            baseline = swinging(rng, np.sort(START - span * rng.random(size)), peak)
+            baseline = swinging(rng, np.sort(START - span * rng.random(600)), peak)
             opened = np.array(opened_by(baseline, swinging(rng, times, peak, fall)))
             false += np.histogram(opened, (0, week, onset))[0]
             delays.append(min(opened[opened > onset] - onset, default=math.inf))
