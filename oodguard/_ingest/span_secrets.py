@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from operator import attrgetter
 
+from oodguard._core.copying import copy_with
 from oodguard._core.storable import storable_trace
 from oodguard._ingest.otlp.export import Export
 from oodguard._ingest.otlp.steps import Evaluation, Key, Layer, Step, text_of, with_text
@@ -39,7 +40,7 @@ class SpanSecrets:
             said = export.calls[step.key] if isinstance(step, Layer) else text_of(step)
             if said and (own := self._printer.of(self._redactor.secrets_in(said))):
                 # One more than the most is enough to show that there are too many.
-                export.steps[place] = replace(step, secrets=(*sorted(own)[: MOST_ECHOED + 1],))
+                export.steps[place] = copy_with(step, secrets=(*sorted(own)[: MOST_ECHOED + 1],))
                 if isinstance(step, Layer):
                     self._searched[step.key] = said.prompt, own
                 if any((step.trace_id, each) not in known for each in own):

@@ -14,6 +14,8 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from oodguard._core.collector import collector_paused
+from oodguard._core.copying import copy_with
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._ingest.drops import UNREAD, Drops, record_drops
@@ -21,7 +23,7 @@ from oodguard._ingest.intake import as_rejected, store_rows
 from oodguard._ingest.otlp import wire
 from oodguard._ingest.otlp.assembly import Assembly
 from oodguard._ingest.otlp.export import APP, SOURCE, Export, Owners, read_export, spans_in
-from oodguard._ingest.otlp.layers import described, has_reply, is_cut
+from oodguard._ingest.otlp.layers import asked_in, has_reply, is_cut
 from oodguard._ingest.otlp.steps import Content, Evaluation, Frame, Layer, Step
 from oodguard._ingest.protocols import BadRow
 from oodguard._ingest.receiving import no_room, with_room
@@ -30,7 +32,7 @@ from oodguard._ingest.revising import rewritten_fields
 from oodguard._ingest.rows.ids import RowIds
 from oodguard._ingest.rows.logged_call import label
 from oodguard._ingest.span_secrets import SpanSecrets
-from oodguard._ingest.store import parts, rejected, span_calls, steps, traces
+from oodguard._ingest.store import parts, pending, rejected, span_calls, steps, traces
 from oodguard._ingest.twins import stored_id
 from oodguard._ingest.waiting import drop_forgotten, keep_steps, kept_for
 from oodguard._trace.errors import InputError
@@ -68,16 +70,17 @@ def receive_export(workspace: Workspace, pieces: Pieces, *, default_app: str) ->
         owners = Owners(span for body in pieces.bodies for span in spans_in(pieces.decoded(body)))
     unread: dict[object, str] = {}
     bad: list[str] = []
+    database = workspace.database
     for body in pieces.bodies:
-        export = read_export(pieces.decoded(body), owners)
-        reasons += _admitted(workspace, export, default_app)
-        ids = RowIds(hashlib.sha256(body).hexdigest())
-        loose = [(app, ids.named(r) if isinstance(r, Trace) else r) for app, r in export.loose]
-        bad += [row.reason for _, row in loose if isinstance(row, BadRow)]
-        if loose or _bears_on_a_call(workspace, export):
-            trace_ids = {step.trace_id for step in export.steps}
-            with workspace.database.write() as connection, steps.locked(connection, trace_ids):
-                unread |= _store(workspace, connection, export, loose)
+        with collector_paused():
+            export = read_export(pieces.decoded(body), owners)
+            reasons += _admitted(workspace, export, default_app)
+            ids = RowIds(hashlib.sha256(body).hexdigest())
+            loose = [(app, ids.named(r) if isinstance(r, Trace) else r) for app, r in export.loose]
+            bad += [row.reason for _, row in loose if isinstance(row, BadRow)]
+            if loose or _bears_on_a_call(workspace, export):
+                with database.write() as connection, steps.locked(connection, export.trace_ids):
+                    unread |= _store(workspace, connection, export, loose)
     if reasons:
         # Few exporters show a partial success, so `doctor` must. One row is kept a reason.
         row = BadRow(source=SOURCE, line=None, reason=reasons[0], text=reasons[0])
@@ -90,7 +93,7 @@ def receive_export(workspace: Workspace, pieces: Pieces, *, default_app: str) ->
 
 def _admitted(workspace: Workspace, export: Export, default_app: str) -> list[str]:
     """Names each step's app, and takes out the calls that it cannot have. Returns why, for each."""
-    export.steps = [replace(step, app=step.app or default_app) for step in export.steps]
+    export.steps = [copy_with(step, app=step.app or default_app) for step in export.steps]
     export.loose = [(app or default_app, row) for app, row in export.loose]
     wanted = [str(s.app) for s in export.steps if isinstance(s, Layer | Content | Evaluation)]
     wanted += [str(app) for app, _ in export.loose]
@@ -114,22 +117,18 @@ def _bears_on_a_call(workspace: Workspace, export: Export) -> bool:
     if any(not isinstance(step, Frame) or step.session or step.user for step in export.steps):
         return True
     with workspace.database.read() as connection:
-        return bool(steps.of_traces(connection, {step.trace_id for step in export.steps}))
+        return bool(steps.apps_in(connection, export.trace_ids))
 
 
 def _store(
     workspace: Workspace, connection: Connection, export: Export, rows: _Rows
 ) -> dict[object, str]:
     """Returns why each of its model spans is unread so far, or nothing for one that is read."""
-    secret, trace_ids = parts.app_key(connection, ""), {step.trace_id for step in export.steps}
-    waiting_in = steps.apps_in(connection, trace_ids)
-    roots = [
-        s for s in export.steps if isinstance(s, Frame) and s.is_root and (s.session or s.user)
-    ]
-    # Also a long run's first calls, whose steps have gone, so that `forget` finds them.
-    unnamed = [(root, span_calls.lacking_owner(connection, root)) for root in roots]
-    named_in = {app for _, calls in unnamed for app in calls.values()}
-    _lock_apps(connection, export.steps, {*waiting_in, *named_in, *(str(app) for app, _ in rows)})
+    secret = parts.app_key(connection, "")
+    waiting_in = steps.apps_in(connection, export.trace_ids)
+    unnamed = _lacking_owners(connection, export)
+    lacking_in = (app for _, calls in unnamed for app in calls.values())
+    _lock_apps(connection, export.steps, {*waiting_in, *lacking_in, *(app for app, _ in rows)})
     for root, keys in unnamed:
         span_calls.name_owner(connection, keys, root)
 
@@ -160,9 +159,18 @@ def _store(
     }
 
 
-def _lock_apps(connection: Connection, own: Iterable[Step], more: Iterable[str] = ()) -> None:
+def _lacking_owners(connection: Connection, export: Export) -> list[tuple[Frame, dict[int, str]]]:
+    """Also a long run's first calls, whose steps have gone, so that `forget` finds them."""
+    roots = (step for step in export.steps if isinstance(step, Frame) and step.is_root)
+    return [(r, span_calls.lacking_owner(connection, r)) for r in roots if r.session or r.user]
+
+
+def _lock_apps(
+    connection: Connection, own: Iterable[Step], more: Iterable[str | None] = ()
+) -> None:
     """A call's layers may be in any trace of its app. In one order, so that none deadlock."""
-    for app in sorted({*more, *(str(step.app) for step in own if not isinstance(step, Frame))}):
+    wanted = {*more, *(step.app for step in own if not isinstance(step, Frame))}
+    for app in sorted(filter(None, wanted)):
         parts.lock(connection, app)
 
 
@@ -170,10 +178,13 @@ def _earlier(
     connection: Connection, export: Export, secret: bytes, *, any_waits: bool
 ) -> list[Step]:
     """The steps of its traces, and the model spans of others that may be layers of its calls."""
-    found = steps.of_traces(connection, {step.trace_id for step in export.steps})
+    found: list[Step] = []
     keys = {step.key for step in export.steps if isinstance(step, Layer | Content)}
-    found += steps.logs_of(connection, keys) if any_waits else []
-    new = [described(s, export.calls[s.key], secret) for s in export.steps if isinstance(s, Layer)]
+    if any_waits:
+        found += steps.of_traces(connection, export.trace_ids)
+        found += steps.logs_of(connection, keys)
+    sent = (step for step in export.steps if isinstance(step, Layer))
+    new = [copy_with(span, asked=asked_in(export.calls[span.key], secret)) for span in sent]
     filled = (step for step in found if isinstance(step, Layer) and step.key in keys)
     scores = (step for step in export.steps if isinstance(step, Evaluation))
     return [*steps.alike(connection, [*new, *filled, *scores]), *found]
@@ -189,6 +200,8 @@ def _strike_stored(connection: Connection, secrets: SpanSecrets, earlier: Iterab
             if (struck := secrets.struck(by_id[str(name)], old.trace)) != old.trace:
                 changes[old.key] = rewritten_fields(struck)
         traces.rewrite(connection, app, changes)
+        # An assessment's reasons may quote it.
+        span_calls.mark_revised(connection, app, {*changes} - pending.free(connection, [*changes]))
 
 
 def _without_reply(calls: list[tuple[Layer, Trace]], spans: list[Layer]) -> Iterator[Drops]:

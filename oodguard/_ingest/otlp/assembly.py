@@ -6,11 +6,11 @@ it. Whoever keeps the calls merges the two with `layers.fuller`.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
 from functools import cache
 from operator import attrgetter
 from typing import Any, TypeVar
 
+from oodguard._core.copying import copy_with
 from oodguard._ingest.otlp import events
 from oodguard._ingest.otlp.export import SOURCE, Export
 from oodguard._ingest.otlp.joining import Supplies
@@ -93,7 +93,7 @@ class Assembly:
                 stated_session(own) or span.session or own.session,
                 own.user or span.user,
             )
-            call = replace(
+            call = copy_with(
                 own, id=SpanId(span.call), session=session, user=user, **self._overruled(span)
             )
             calls.append((span, supplies.joined(call, span)))
@@ -128,7 +128,7 @@ class Assembly:
             for number, pieces in enumerate(events.in_calls(e.said for e in logs if e.said)):
                 call_id = SpanId(logs[0].own_id + f"#{number}" * bool(number))
                 if (call := events.call_of(pieces)).prompt:
-                    yield logs[0].app, replace(call, id=call_id)
+                    yield logs[0].app, copy_with(call, id=call_id)
                 else:
                     reason = "logs hold a reply, but neither they nor a span hold its prompt."
                     yield logs[0].app, BadRow(source=SOURCE, line=None, reason=reason, text=call_id)
@@ -137,16 +137,16 @@ class Assembly:
         """All that the span and its logs say, once that is a call."""
         own = self._said.pop(span.key, None) or span.bare
         if own and not own.prompt:
-            self.restore([replace(span, bare=own)])
+            self.restore([copy_with(span, bare=own)])
         logs = [each.said for each in self._logs(span.key) if each.said]
         if logs:
-            logged = replace(events.call_of(events.in_calls(logs)[-1]), time=None)
+            logged = copy_with(events.call_of(events.in_calls(logs)[-1]), time=None)
             own = own or recall([span]).get(span.call or "")
             own = fuller(own, logged) if own else None
         if not (own and own.prompt):
             return None
         self._use_logs(span.key)
-        self.restore([replace(described(self._layer(span.key), own, self._secret), unread=None)])
+        self.restore([described(self._layer(span.key), own, self._secret)])
         return own
 
     def _place(self, read: Mapping[Key, Trace], touched: Iterable[str]) -> None:
@@ -163,7 +163,7 @@ class Assembly:
                 *below[span.key][:_DEEPEST],
             ]
             if not span.call and (call := self._layers.call_of(span, kin, self._encloses) or own):
-                self.restore([replace(span, call=call, unread=None)])
+                self.restore([copy_with(span, call=call, unread=None)])
 
         for key in sorted(read, key=lambda key: fullness(read[key]), reverse=True):
             place(self._layer(key), self._layer(key).own_id)
@@ -187,7 +187,7 @@ class Assembly:
         above = (self._span((span.trace_id, up)) for up in self._above(span.key))
         for step in filter(None, (*above, roots.get(span.trace_id))):
             if (step.session and not span.session) or (step.user and not span.user):
-                span = replace(
+                span = copy_with(
                     span, session=span.session or step.session, user=span.user or step.user
                 )
         return span
@@ -207,7 +207,7 @@ class Assembly:
         }
 
     def _use_logs(self, key: Key) -> list[Content]:
-        self.restore(replace(each, used=True) for each in self._logs(key))
+        self.restore(copy_with(each, used=True) for each in self._logs(key))
         return self._logs(key)
 
     def _logs(self, key: Key) -> list[Content]:
@@ -245,4 +245,4 @@ def _is_naming(step: Frame) -> bool:
 
 def _unjoined(call: Trace, span: Layer) -> Trace:
     passages = call.passages if span.own_passages else ()
-    return replace(call, history=call.history[: span.own_messages], passages=passages)
+    return copy_with(call, history=call.history[: span.own_messages], passages=passages)

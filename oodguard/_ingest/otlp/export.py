@@ -42,6 +42,10 @@ class Export:
         """Whether any of it has to do with a model call."""
         return bool(self.loose) or not all(isinstance(step, Frame) for step in self.steps)
 
+    @property
+    def trace_ids(self) -> set[str]:
+        return {step.trace_id for step in self.steps}
+
     def change_calls(self, fields: Mapping[str, Any]) -> None:
         self.calls = {key: replace(call, **fields) for key, call in self.calls.items()}
         self.loose = [
@@ -117,7 +121,7 @@ def _add_call(export: Export, span: Record, place: dict[str, Any]) -> None:
     call = spans.logged_call(
         span,
         time=place["start"] or None,
-        end_time=span.fields.get("endTimeUnixNano"),
+        end_time=span.time("endTimeUnixNano") or None,
         session=place["session"],
         user=place["user"],
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
+from oodguard._core.copying import copy_with
 from oodguard._ingest.otlp.steps import Layer, Step, Supply
 from oodguard._sdk.packing import INCOMPLETE_TAG
 from oodguard._trace.declaration import texts_in
@@ -60,10 +61,9 @@ class Supplies:
         unseen = [step for step in unseen if step.end > used_until and step.parent_id in own]
         if unseen and not is_step(history):
             history = (*as_sent(history, trace.prompt), *_as_messages(unseen))
-        trace = replace(trace, history=history)
-        return replace(
-            trace, passages=trace.passages or _passages(trace, call, supplies, used_until)
-        )
+        trace = copy_with(trace, history=history)
+        passages = trace.passages or _passages(trace, call, supplies, used_until)
+        return copy_with(trace, passages=passages)
 
 
 def _size(trace: Trace) -> int:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 
+from oodguard._core.copying import copy_with
 from oodguard._ingest.otlp.steps import Key, Layer
 from oodguard._ingest.privacy.redaction import may_stand_for
 from oodguard._sdk.packing import INCOMPLETE_TAG
@@ -101,19 +102,13 @@ def fuller(known: Trace, new: Trace) -> Trace:
 
 
 def described(layer: Layer, trace: Trace, secret: bytes) -> Layer:
-    """With what is compared of its call."""
-
-    def digest(*texts: str) -> str:
-        # Without its spaces, since a framework writes a parsed reply's JSON in its own way.
-        said = "".join("".join(text[: 4 * _COMPARED] for text in texts).split())[:_COMPARED]
-        data = said.encode(errors="replace")
-        return said and hashlib.blake2b(data, key=secret, digest_size=8).hexdigest()
-
+    """With what is compared of its call, which has been read."""
     reply = (*(call["name"] for call in trace.tool_calls), trace.answer or "")
-    return replace(
+    return copy_with(
         layer,
-        asked=digest(trace.prompt.rstrip()[-_COMPARED:]),
-        answered="" if is_cut(trace) else digest(*reply),
+        unread=None,
+        asked=asked_in(trace, secret),
+        answered="" if is_cut(trace) else _digest(secret, *reply),
         model=trace.model,
         response_id=None if (trace.response_id or "").startswith(_RUN_IDS) else trace.response_id,
         failed=trace.status == "failed",
@@ -121,6 +116,17 @@ def described(layer: Layer, trace: Trace, secret: bytes) -> Layer:
         own_passages=bool(trace.passages),
         states=tuple(name for name in SETTING if getattr(trace, name)),
     )
+
+
+def asked_in(trace: Trace, secret: bytes) -> str:
+    return _digest(secret, trace.prompt.rstrip()[-_COMPARED:])
+
+
+def _digest(secret: bytes, *texts: str) -> str:
+    # Without its spaces, since a framework writes a parsed reply's JSON in its own way.
+    said = "".join("".join(text[: 4 * _COMPARED] for text in texts).split())[:_COMPARED]
+    data = said.encode(errors="replace")
+    return said and hashlib.blake2b(data, key=secret, digest_size=8).hexdigest()
 
 
 class Layers:

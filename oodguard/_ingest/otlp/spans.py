@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import pydantic_core
 
+from oodguard._core.copying import copy_with
 from oodguard._ingest.otlp.conventions.openinference import MASK
 from oodguard._ingest.otlp.conventions.registry import CONVENTIONS, find, stated
 from oodguard._ingest.otlp.layers import CUT_REPLY
@@ -90,7 +91,7 @@ def logged_call(record: Record, **known: Any) -> LoggedCall:
     """All but the request."""
     attributes, has_ids = record.attributes, record.trace_id and record.span_id
     facts = ("system", "model", "finish_reason", "cost", "tools", "response_id", "session", "user")
-    given = {fact: known.get(fact) or find(attributes, fact) for fact in facts}
+    given = {fact: known[fact] if fact in known else find(attributes, fact) for fact in facts}
     given["session"] = given["session"] or (has_ids and f"{MADE_SESSION}{record.trace_id}")
     reply = find(attributes, "reply", "output")
     start = _start_of_cut(reply)
@@ -130,7 +131,7 @@ def with_request(span: Record, call: LoggedCall) -> tuple[str, Trace]:
     problem = None
     for convention, request, is_whole in _requests(span):
         try:
-            trace = replace(call, request=request).trace()
+            trace = copy_with(call, request=request).trace()
         except ValueError as error:
             problem = problem or error
             if MASK in span.attributes.values():  # What was hidden is not taken from elsewhere.

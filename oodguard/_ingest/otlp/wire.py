@@ -114,7 +114,6 @@ def _from_json(body: bytes, signal: Signal) -> Mapping[str, Any]:
 
 def _from_protobuf(body: bytes, signal: Signal) -> Mapping[str, Any]:
     # Imported here, because reading any file loads every format.
-    from google.protobuf.json_format import MessageToDict
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -132,7 +131,18 @@ def _from_protobuf(body: bytes, signal: Signal) -> Mapping[str, Any]:
     else:
         sizes = ([len(s.log_records) for s in g.scope_logs] for g in request.resource_logs)
     _check_size(sizes, signal)
-    return MessageToDict(request)
+    return _as_json(request)
+
+
+def _as_json(value: Any) -> Any:
+    """As OTLP writes JSON, with ids in hex. Protobuf's own `MessageToDict` is slower."""
+    if isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, bytes):
+        return value.hex()
+    if hasattr(value, "ListFields"):
+        return {field.json_name: _as_json(each) for field, each in value.ListFields()}
+    return [_as_json(each) for each in value]
 
 
 def _check_size(resources: Iterable[Sequence[int]], signal: Signal) -> None:

@@ -80,6 +80,8 @@ def parse_time(value: object, order: DateOrder | None = None, zone: tzinfo = UTC
     >>> parse_time("31/01/2026 2:30 PM GMT+1").isoformat()
     '2026-01-31T13:30:00+00:00'
     """
+    if type(value) is int and _EPOCH_SECONDS[0] <= value // 10**9 < _EPOCH_SECONDS[1]:
+        return _EPOCH + timedelta(microseconds=round(value, -3) // 1_000)  # As every span has two.
     if isinstance(value, Mapping):  # MongoDB, protobuf and loguru wrap their times.
         value = next((value[name] for name in _WRAPPED if name in value), None)
     text = value.isoformat() if isinstance(value, date) else str(value)[: _LONGEST + 1]

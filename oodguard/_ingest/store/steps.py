@@ -51,7 +51,17 @@ _MOST_ALIKE = 1_024
 _SELECT = sa.select(table.c.step)
 _KEY = ["trace_id", "span_id", "piece"]
 _CHANGING = ("step", "due_at", "asked", "response_id", "app", "session", "user")
-_IN_TRACES = table.c.trace_id.in_(sa.bindparam("these", expanding=True))
+_THESE = sa.bindparam("these", expanding=True)
+_IN_TRACES = table.c.trace_id.in_(_THESE)
+_APPS = sa.select(table.c.app).distinct().where(_IN_TRACES)
+_LATEST = (
+    _SELECT.where(table.c.ended >= sa.bindparam("since"))
+    .order_by(table.c.ended.desc())
+    .limit(sa.bindparam("most"))
+)
+_IN_APPS = table.c.app.in_(sa.bindparam("apps", expanding=True))
+_ASKED_ALIKE = _LATEST.where(table.c.asked.in_(_THESE), _IN_APPS)
+_NAMED_ALIKE = _LATEST.where(table.c.response_id.in_(_THESE))
 
 
 @contextmanager
@@ -99,10 +109,10 @@ def _row(step: Step, due: datetime | None, now: datetime) -> dict[str, object]:
     }
 
 
-def apps_in(connection: sa.Connection, trace_ids: Collection[str]) -> set[str]:
-    query = sa.select(table.c.app).distinct().where(_IN_TRACES)
-    found = (connection.scalars(query, {"these": page}) for page in _pages(trace_ids))
-    return {app for page in found for app in page if app}
+def apps_in(connection: sa.Connection, trace_ids: Collection[str]) -> set[str | None]:
+    """Of their steps, a frame's being None. Empty if they have no steps."""
+    found = (connection.scalars(_APPS, {"these": page}) for page in _pages(trace_ids))
+    return {app for page in found for app in page}
 
 
 def of_traces(
@@ -135,14 +145,13 @@ def alike(connection: sa.Connection, spans: Sequence[Layer | Evaluation]) -> lis
     since = min((span.start for span in spans), default=0) - FARTHEST
     asked = {span.asked for span in spans if isinstance(span, Layer) and span.asked}
     named = {storable_id(span.response_id) for span in spans if span.response_id}
-    latest = _SELECT.where(table.c.ended >= since).order_by(table.c.ended.desc())
-    latest = latest.limit(_MOST_ALIKE + len(spans))
-    in_app = latest.where(table.c.app.in_({span.app for span in spans}))
-    queries = (
-        *(in_app.where(table.c.asked.in_(page)) for page in pages(asked)),
-        *(latest.where(table.c.response_id.in_(page)) for page in pages(named)),
+    given = {"since": since, "most": _MOST_ALIKE + len(spans), "apps": [*{s.app for s in spans}]}
+    found = (
+        connection.scalars(query, given | {"these": page})
+        for query, values in ((_ASKED_ALIKE, asked), (_NAMED_ALIKE, named))
+        for page in pages(values)
     )
-    return [from_json(step) for query in queries for step in connection.scalars(query)]
+    return [from_json(step) for page in found for step in page]
 
 
 def traces_naming(

@@ -51,7 +51,8 @@ def _reply(attributes: Attributes) -> object:
 
 
 def _system(attributes: Attributes) -> str:
-    system = from_json(attributes.get("gen_ai.system_instructions"))
+    if not (system := from_json(attributes.get("gen_ai.system_instructions"))):
+        return ""
     return visible_text(system) or visible_text([text_of(mapping(m)) for m in items(system)])
 
 

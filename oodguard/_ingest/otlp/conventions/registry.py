@@ -36,4 +36,10 @@ def stated(attributes: Attributes, *facts: str) -> Iterator[tuple[Convention, An
 
 
 def find(attributes: Attributes, *facts: str) -> Any:
-    return next((value for _, value in stated(attributes, *facts)), None)
+    """The first that `stated` would give. A span is asked for some twenty facts."""
+    for fact in facts:
+        for _, place in _PLACES[fact]:
+            value = attributes.get(place) if isinstance(place, str) else place(attributes)
+            if value is not None and value not in _NOTHING:
+                return value
+    return None
