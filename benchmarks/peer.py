@@ -27,7 +27,7 @@ _NAMES = {
     "Encoder": ("_scoring.embedding.encoder:Encoder", "_embedding.encoder:Encoder"),
     "ingest_files": ("_ingest.ingest:ingest_files", "_usecases.ingest:ingest_files"),
     "load_settings": ("_core.settings.settings:load_settings", "_settings.settings:load_settings"),
-    "run_monitors": ("_drift.monitoring:run_monitors", "_usecases.monitoring:run_monitors"),
+    "run_monitors": ("_drift.watching:run_monitors", "_usecases.monitoring:run_monitors"),
     "score_pending": ("_scoring.assessing:score_pending", "_usecases.scoring:score_pending"),
     "workspace_for": ("_wiring:workspace_for", "_usecases.workspace:Workspace"),
 }

@@ -22,7 +22,7 @@ from benchmarks.table import Row, print_table
 from oodguard._core.settings.settings import load_settings
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
-from oodguard._drift.monitoring import run_monitors
+from oodguard._drift.watching import run_monitors
 from oodguard._ingest.store import pending
 from oodguard._scoring import assessing, baselines
 from oodguard._scoring.conformal.fitting import fit_baseline

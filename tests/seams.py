@@ -20,7 +20,7 @@ from oodguard._admin.store.copying import all_tables
 from oodguard._core.settings.access import Scope
 from oodguard._core.settings.settings import load_settings
 from oodguard._core.store.damage import GarbledError
-from oodguard._drift.monitoring import run_monitors
+from oodguard._drift.watching import run_monitors
 from oodguard._evals.judges.worker import judge_in_turn
 from oodguard._evals.probes.worker import probe_in_turn
 from oodguard._incidents.incidents import list_incidents

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
-from oodguard._trace.errors import InputError, NotFoundError
+from oodguard._trace.errors import NotFoundError
 from oodguard._trace.records import DEFAULT_APP
 
 
@@ -43,7 +43,7 @@ def each_app(names: Iterable[str], step: Callable[[str], int]) -> int:
     for name in names:
         try:
             done += step(name)
-        except InputError as error:
+        except Exception as error:
             problems.append(error)
     if problems and not done:
         raise problems[0]

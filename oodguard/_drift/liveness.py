@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-import numpy as np
 from sqlalchemy import Connection
 
 from oodguard._core.formatting import number
@@ -12,6 +11,7 @@ from oodguard._core.periods import span_in_words
 from oodguard._core.store.apps import App
 from oodguard._core.workspace import Workspace
 from oodguard._drift.monitors import arrivals
+from oodguard._drift.monitors.observer import reference_of
 from oodguard._drift.monitors.rhythm import HOUR
 from oodguard._drift.store import monitor_states
 from oodguard._incidents.incident import NEXT_STEPS, Evidence, Incident, Kind
@@ -68,10 +68,9 @@ def _no_data(workspace: Workspace, app: str, last: datetime, now: datetime) -> l
         if any(each.kind == "no_data" and each.onset == last for each in told):
             return []
         start = last - timedelta(seconds=arrivals.HISTORY)
-        hours = totals.by_hour(connection, app, Period(start, now))
+        hours = totals.by_hour(connection, app, Period(start, now), only="received")
     counts = {int(hour.timestamp() // HOUR): total["received"] for hour, total in hours.items()}
-    members = active_baseline(workspace, app).fitted.members
-    usual = np.array([member.time.timestamp() for member in members if member.time])
+    usual = reference_of(active_baseline(workspace, app).fitted).times
     missing = arrivals.missing_calls(counts, last.timestamp(), now.timestamp(), usual)
     if missing < arrivals.LEAST_MISSING:
         return []

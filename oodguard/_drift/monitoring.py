@@ -1,23 +1,19 @@
-"""Running each app's monitors on its scored stream."""
+"""Running an app's monitors on its scored stream."""
 
-import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import partial
 
 from sqlalchemy import Connection
 
-from oodguard._core.leases import lease
 from oodguard._core.scored import Scored
 from oodguard._core.store import apps
 from oodguard._core.store.apps import App
 from oodguard._core.workspace import Workspace
-from oodguard._drift import rating_monitors
 from oodguard._drift.episodes.engine import FORMAT
 from oodguard._drift.episodes.episodes import family
 from oodguard._drift.episodes.tracker import Tracker
-from oodguard._drift.liveness import check_liveness
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.observer import Observer
 from oodguard._drift.reading_order import Cursor, Split
@@ -28,16 +24,14 @@ from oodguard._drift.stored_stream import StoredStream
 from oodguard._drift.tracks import Step
 from oodguard._incidents.incident import RATED_KINDS, Incident
 from oodguard._incidents.store import incidents
+from oodguard._incidents.stored_harm import Scales
 from oodguard._ingest.store import traces
 from oodguard._scoring.assessing import assess_prepared
 from oodguard._scoring.baselines import StoredBaseline, load_baseline
 from oodguard._scoring.rated import usual_ratings
 from oodguard._scoring.store import history
-from oodguard._trace.errors import UnavailableError
 from oodguard._trace.records import Period
 from oodguard._trace.textless import has_text
-
-log = logging.getLogger(__name__)
 
 # The state is saved with each batch, so a backlog goes faster in large ones.
 _BATCH = 2_000
@@ -45,28 +39,15 @@ _BATCH = 2_000
 _RETRIED = 700
 
 
-def run_monitors(workspace: Workspace, now: datetime | None = None) -> int:
-    """One batch for each app. Returns 0 when there was nothing to do."""
-    with workspace.database.read() as connection:
-        watched = [app for app in apps.every(connection) if app.baseline]
-    done, problems = 0, []
-    for app in watched:
-        for step in (check_liveness, _monitor_unless_taken, _rate_unless_taken):
-            try:
-                done += step(workspace, app, now or datetime.now(UTC))
-            except Exception as error:  # One app's trouble must not leave the others unwatched.
-                problems.append(error)
-                _log_once(app.name, type(error).__name__)
-    if problems and not done:
-        raise problems[0]
-    return done
+@dataclass(frozen=True, slots=True)
+class Unsaved:
+    """Where an app's monitors stand after batches that showed nothing new.
 
+    If it is lost, or someone else has saved meanwhile, those batches are only read again.
+    """
 
-@lru_cache(maxsize=256)
-def _log_once(app: str, problem: str) -> None:
-    """While other apps have work the error is not raised, and it comes back at every poll."""
-    message = "The monitors of app %r failed with %s, and will try again."
-    log.error(message, app, problem, exc_info=problem != UnavailableError.__name__)
+    progress: Progress
+    state: State
 
 
 def tracker_for(workspace: Workspace, baseline: StoredBaseline) -> Tracker:
@@ -77,37 +58,35 @@ def tracker_for(workspace: Workspace, baseline: StoredBaseline) -> Tracker:
     )
 
 
-def _monitor_unless_taken(workspace: Workspace, app: App, now: datetime) -> int:
-    with workspace.database.read() as connection:
-        if not _has_work(connection, monitor_states.progress(connection, app.name), app, now):
-            return 0
-    with lease(workspace, f"monitors/{app.name}") as held:
-        return monitor_app(workspace, app, now) if held else 0
-
-
-def _rate_unless_taken(workspace: Workspace, app: App, now: datetime) -> int:
-    with workspace.database.read() as connection:
-        if not rating_monitors.has_work(connection, app):
-            return 0
-    tracker = tracker_for(workspace, load_baseline(workspace, app.name, app.baseline))
-    with lease(workspace, f"monitors/{app.name}") as held:
-        return rating_monitors.monitor_ratings(workspace, tracker, now) if held else 0
-
-
 def _has_work(connection: Connection, progress: Progress, app: App, now: datetime) -> bool:
     return progress.baseline != app.baseline or Cursor.of(progress).has_work(connection, app, now)
 
 
-def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
-    """Reads one batch. Of workers that read the same one, only the first to commit counts."""
+def monitor_app(
+    workspace: Workspace,
+    app: App,
+    now: datetime,
+    unsaved: Unsaved | None = None,
+    *,
+    must_save: bool = True,
+) -> tuple[int, Unsaved | None]:
+    """Reads one batch. Of workers that read the same one, only the first to commit counts.
+
+    News is always saved at once.
+    """
     stream = StoredStream(workspace, app.name)
     with workspace.database.read() as connection:
         progress = monitor_states.progress(connection, app.name)
         # Read after the progress, so that it is never the older of the two.
         app = apps.find(connection, app.name) or app
-        if not _has_work(connection, progress, app, now):
-            return 0
-        state = monitor_states.engine_state(connection, app.name) or {}
+        if unsaved and unsaved.progress.revision == progress.revision:
+            progress, state = unsaved.progress, unsaved.state
+            if not (must_save or _has_work(connection, progress, app, now)):
+                return 0, unsaved
+        elif _has_work(connection, progress, app, now):
+            state = monitor_states.engine_state(connection, app.name) or {}
+        else:
+            return 0, None
         unresolved = [
             each
             for each in incidents.unresolved(connection, app.name)
@@ -118,37 +97,44 @@ def monitor_app(workspace: Workspace, app: App, now: datetime) -> int:
         cursor = Cursor.of(progress)
         batch = cursor.take(connection, app, progress.arrivals, _BATCH, now)
         split = Split.of(connection, app, batch, lately="clock" in state.get("deferred", ()))
-        newest = traces.newest_time(connection, app.name, Period(until=now))
     scored = stream.whole([each.position for each in batch])
     baseline = load_baseline(workspace, app.name, _version(scored, progress, app))
     tracker = tracker_for(workspace, baseline)
 
     accepted: list[Incident] = []
     fitted_to = [FORMAT, baseline.version, baseline.info.digest]
-    if state.get("fitted_to") != fitted_to:
+    if restarted := state.get("fitted_to") != fitted_to:
         state, accepted = _restart(workspace, baseline, state, progress, unresolved)
     _dismiss_resolved(tracker, state, unresolved)
     evidence = _evidence(workspace, baseline, scored)
+    newest = partial(_newest_time, workspace, app.name, now)
     step = Step(tracker, state, stream, evidence, newest, cursor.stretch_end is None, split)
     news, clock = step.read(batch, clock, unresolved)
+    columns, count = cursor.columns(progress.arrivals | {"clock": clock}), max(len(batch), 1)
+    if not (must_save or news or restarted or state["expiries"]):
+        return count, Unsaved(replace(progress, **columns), state)
 
+    scales = Scales(app.name, usual_ratings(baseline.fitted))
+    scales.prepare(workspace, [each.incident for _, each, _ in news])
     with workspace.database.write() as connection:
         if not monitor_states.claim(connection, app.name, progress.revision):
-            return 1
-        reconciler = Reconciler(workspace, connection, state, usual_ratings(baseline.fitted), now)
+            return 1, None
+        reconciler = Reconciler(workspace, connection, state, scales, now)
         for ended in accepted:
             reconciler.end(ended.id, ended.resolved_at or now, ended.resolved_row, "new_baseline")
         for track, each, may_page in news:
             reconciler.apply(track, each, may_page=may_page)
         reconciler.end_expired(clock or 0)
+        state["fitted_to"] = fitted_to
         monitor_states.save(
-            connection,
-            app.name,
-            baseline=baseline.version,
-            engine=state | {"fitted_to": fitted_to},
-            **cursor.columns(progress.arrivals | {"clock": clock}),
+            connection, app.name, baseline=baseline.version, engine=state, **columns
         )
-    return max(len(batch), 1)
+    return count, None
+
+
+def _newest_time(workspace: Workspace, app: str, now: datetime) -> datetime | None:
+    with workspace.database.read() as connection:
+        return traces.newest_time(connection, app, Period(until=now))
 
 
 def _version(scored: Mapping[int, Scored], progress: Progress, app: App) -> int | None:

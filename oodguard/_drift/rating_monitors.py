@@ -16,13 +16,13 @@ from oodguard._drift.stored_stream import StoredStream
 from oodguard._incidents.incident import CLOCK_KINDS, RATED_KINDS, Incident
 from oodguard._incidents.incidents import record
 from oodguard._incidents.store import incidents
-from oodguard._incidents.stored_harm import weigh
+from oodguard._incidents.stored_harm import Scales
 from oodguard._ingest.store import traces
 from oodguard._scoring.store import ratings
 from oodguard._trace.records import Period
 
 # The state is saved with each batch, so a backlog goes faster in large ones.
-_BATCH = 5_000
+BATCH = 5_000
 
 
 def has_work(connection: Connection, app: App) -> bool:
@@ -42,9 +42,9 @@ def monitor_ratings(workspace: Workspace, calls: Tracker, now: datetime) -> int:
     with workspace.database.read() as connection:
         progress = monitor_states.progress(connection, app)
         state = monitor_states.levels_state(connection, app)
-        rows = ratings.unread(connection, app, progress.position, _BATCH + 1)
+        rows = ratings.unread(connection, app, progress.position, BATCH + 1)
         still_open = {each.id for each in incidents.unresolved(connection, app)}
-    rows, more = rows[:_BATCH], rows[_BATCH:]
+    rows, more = rows[:BATCH], rows[BATCH:]
     tracker, stream = RatedTracker(calls, state), StoredStream(workspace, app)
     ids: dict[str, int] = state.setdefault("incidents", {})
     for number in [number for number, key in ids.items() if key not in still_open]:
@@ -53,16 +53,21 @@ def monitor_ratings(workspace: Workspace, calls: Tracker, now: datetime) -> int:
     # Deferred traces would play a change again, or end one with calls from before it.
     rated = ratings.of_the_traffic([row for row in rows if not row.deferred])
     news = tracker.advance(rated, stream, stream.calls_between)
+    touched, scales = Period(rows[0].time if rows else now), Scales(app, tracker.usual)
+    with workspace.database.read() as connection:
+        stored = [
+            i for i in incidents.during(connection, app, touched) if i.kind not in CLOCK_KINDS
+        ]
+    scales.prepare(workspace, stored + [each.incident for each in news if each.incident])
 
     with workspace.database.write() as connection:
         if not monitor_states.claim(connection, app, progress.revision):
             return 1
         ratings.mark_read(connection, rows)
-        keeper = _Keeper(workspace, connection, tracker, ids, now, caught_up=not more)
+        keeper = _Keeper(workspace, connection, tracker, scales, ids, now, caught_up=not more)
         for number in dict.fromkeys(each.number for each in news):
             keeper.apply(number, [each for each in news if each.number == number])
-        since = rows[0].time if rows else now
-        for each in incidents.during(connection, app, Period(since)):
+        for each in incidents.during(connection, app, touched):
             keeper.weigh_again(each.id, calls.version)
         monitor_states.save(connection, app, levels=state)
     return max(len(rows), 1)
@@ -75,6 +80,7 @@ class _Keeper:
     workspace: Workspace
     connection: Connection
     tracker: RatedTracker
+    scales: Scales
     ids: dict[str, int]
     """Of the open episodes' incidents, by number."""
     now: datetime
@@ -111,7 +117,7 @@ class _Keeper:
 
     def _weighed(self, incident: Incident, number: str | None = None) -> Incident:
         may_page = self.caught_up and self._goes_on(incident, number)
-        return weigh(self.connection, incident, self.tracker.usual, may_page=may_page)
+        return self.scales.weigh(self.connection, incident, may_page=may_page)
 
     def _goes_on(self, incident: Incident, number: str | None) -> bool:
         if incident.resolved_at or incident.severity == "page":

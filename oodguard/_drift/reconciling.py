@@ -23,8 +23,7 @@ from oodguard._drift.monitors.registry import entry_of
 from oodguard._incidents.incident import Incident, Resolution, precedence
 from oodguard._incidents.incidents import record
 from oodguard._incidents.store import incidents
-from oodguard._incidents.stored_harm import weigh
-from oodguard._scoring.rated import UsualRatings
+from oodguard._incidents.stored_harm import Scales
 from oodguard._trace.records import Period
 
 log = logging.getLogger(__name__)
@@ -58,7 +57,7 @@ class Reconciler:
     workspace: Workspace
     connection: Connection
     state: State
-    usual: UsualRatings
+    scales: Scales
     now: datetime
 
     def apply(self, track: Track, news: News, *, may_page: bool) -> None:
@@ -74,7 +73,7 @@ class Reconciler:
                 if self._may_claim(track, twin, news):
                     self._claim(track, number, twin.id)
             else:
-                new = weigh(self.connection, news.incident, self.usual, may_page=goes_on)
+                new = self.scales.weigh(self.connection, news.incident, may_page=goes_on)
                 opened = record(self.workspace, self.connection, None, new, self.now)
                 claims[number] = opened.id
                 log.info("App %r has a new incident, %d: %s.", opened.app, opened.id, opened.kind)
@@ -83,7 +82,7 @@ class Reconciler:
             if new.kind == "model_swap" and precedence(old.kind) < precedence(new.kind):
                 # The other track has seen its harm.
                 new = replace(new, kind=old.kind, evidence=old.evidence)
-            new = weigh(self.connection, new, self.usual, may_page=goes_on)
+            new = self.scales.weigh(self.connection, new, may_page=goes_on)
             record(self.workspace, self.connection, old, new, self.now, news.new_harm)
             if track != "main":
                 set_expiry(self.state, new, news.last_shown.timestamp(), news.episode.signals)

@@ -1,6 +1,6 @@
 """Reads a batch on the track that each trace's time belongs to, and says which news may page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import filterfalse
@@ -29,8 +29,8 @@ class Step:
     stream: Stream
     evidence: Mapping[int, Scored]
     """The traces of the batch that count, by position."""
-    newest: datetime | None
-    """The time of the app's newest trace."""
+    newest: Callable[[], datetime | None]
+    """Gives the time of the app's newest trace."""
     stretch_is_read: bool
     split: Split | None
 
@@ -127,7 +127,7 @@ class Step:
     def _is_recent(self, news: News) -> bool:
         """In thin traffic, hours may pass with only a call or two that happen not to show it."""
         patience = max(OVER_AFTER, _FEW_CALLS * news.spacing)
-        return not self.newest or self.newest - news.last_shown <= patience
+        return not (newest := self.newest()) or newest - news.last_shown <= patience
 
 
 def _seconds(arrival: Arrival) -> float:

@@ -10,6 +10,7 @@ from itertools import chain
 
 from oodguard._core.collector import collector_paused
 from oodguard._core.copying import copy_with
+from oodguard._core.rounds import AppsFailedError
 from oodguard._core.scored import RiskPredictor, Scored, with_risk
 from oodguard._core.storable import storable_text
 from oodguard._core.store import apps
@@ -123,6 +124,8 @@ def score_in_turn(
         if _is_behind(workspace, live, began, abandoned_after) or not (other := next(others, None)):
             break
         done += other[1]
+    if problems and paces is not None:
+        raise AppsFailedError(problems, done)
     if problems and not done:
         raise next(iter(problems.values()))
     return done

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from oodguard._drift import monitoring
+from oodguard._drift.watching import run_monitors
 from oodguard._incidents import alerts
 from tests import seams, traffic
 
@@ -25,7 +25,7 @@ def collapsed(count, seed=2):
 def work(workspace, calls=(), now=None):
     traffic.store(workspace, calls)
     seams.score(workspace)
-    while monitoring.run_monitors(workspace, now):
+    while run_monitors(workspace, now):
         pass
     return seams.incidents(workspace, None)
 

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from oodguard._drift import monitoring
 from oodguard._drift.store import monitor_states
+from oodguard._drift.watching import run_monitors
 from oodguard._ingest.store import pending, traces
 from oodguard._scoring import assessing, baselines
 from oodguard._scoring.conformal.fitting import fit_baseline
@@ -47,7 +48,7 @@ def watch_a_sample(workspace, left_out):
         pending.defer(connection, [*left_out])
     while assessing.score_batch(workspace, "default", priorities=["live"]):
         pass
-    while monitoring.run_monitors(workspace):
+    while run_monitors(workspace):
         pass
     return seams.incidents(workspace)
 

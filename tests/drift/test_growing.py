@@ -13,7 +13,7 @@ from oodguard import Trace
 from oodguard._core.settings.settings import load_settings
 from oodguard._drift import growing, monitoring
 from oodguard._drift.growing import DailyRhythm
-from oodguard._drift.monitoring import run_monitors
+from oodguard._drift.watching import run_monitors
 from oodguard._incidents.store import incidents
 from oodguard._scoring import baselines
 from oodguard._scoring.assessing import score_pending

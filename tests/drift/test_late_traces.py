@@ -8,6 +8,7 @@ import pytest
 from oodguard._core.store import apps
 from oodguard._drift import monitoring
 from oodguard._drift.store import monitor_states
+from oodguard._drift.watching import run_monitors
 from oodguard._incidents import incidents
 from oodguard._scoring.assessing import score_batch, score_pending
 from oodguard._trace.records import Period
@@ -156,13 +157,13 @@ def test_live_traces_page_while_a_backfill_is_scored_which_is_read_in_the_end(wo
     score_batch(workspace, "default")
     traffic.store(workspace, collapsed(30))
     score_batch(workspace, "default")
-    while monitoring.run_monitors(workspace):
+    while run_monitors(workspace):
         pass
     assert states(incidents.list_incidents(workspace, None, Period())) == PAGING
     with workspace.database.read() as connection:  # Retention and the no-text mode wait for this.
         assert monitor_states.progress(connection, "default").position == 0
 
-    while monitoring.run_monitors(workspace, datetime.now(UTC) + 11 * MINUTE):
+    while run_monitors(workspace, datetime.now(UTC) + 11 * MINUTE):
         pass
     assert len(incidents.list_incidents(workspace, None, Period())) == 2
     score_pending(workspace)

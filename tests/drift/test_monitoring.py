@@ -12,6 +12,7 @@ from oodguard._core.store import apps
 from oodguard._drift import monitoring
 from oodguard._drift.backtest import backtest
 from oodguard._drift.store import monitor_states
+from oodguard._drift.watching import run_monitors
 from oodguard._incidents import incidents
 from oodguard._incidents.deploys import mark_deploy
 from oodguard._incidents.latest_calls import how_it_is_now
@@ -97,10 +98,11 @@ def test_of_two_workers_on_one_batch_only_one_counts(any_workspace, monkeypatch)
 
     def overtaken(*arguments):
         monkeypatch.setattr(monitoring, "tracker_for", real)
-        assert monitoring.run_monitors(workspace) == 0  # The lease keeps it out.
+        assert run_monitors(workspace) == 0  # The lease keeps it out.
         with workspace.database.read() as connection:
             app = apps.find(connection, "default")
-        assert monitoring.monitor_app(workspace, app, datetime.now(UTC))  # As if it had run out.
+        # As if it had run out.
+        assert monitoring.monitor_app(workspace, app, datetime.now(UTC)) == (30, None)
         return real(*arguments)
 
     monkeypatch.setattr(monitoring, "tracker_for", overtaken)
@@ -245,9 +247,9 @@ def test_a_backlog_opens_and_resolves(any_workspace):
     workspace, later = any_workspace, datetime.now(UTC) + timedelta(minutes=20)
     traffic.fit(workspace)
     traffic.store(workspace, quiet(3))
-    monitoring.run_monitors(workspace)
+    run_monitors(workspace)
     assert news(workspace) == []
-    while monitoring.run_monitors(workspace, later):
+    while run_monitors(workspace, later):
         pass
     (incident,) = work(workspace, now=later)
     assert (incident.kind, incident.resolution) == ("backlog", "recovered")

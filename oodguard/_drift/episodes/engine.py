@@ -1,6 +1,6 @@
 """Runs every monitor over a stream. The worker, `backtest` and the benchmark all use this."""
 
-import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -93,11 +93,11 @@ class MonitorEngine:
 
         The other signals are then looked at as they stood at that row, however the batch is cut.
         """
-        before = json.dumps(state.setdefault("monitors", {}))
+        before = pickle.dumps(state.setdefault("monitors", {}))  # The quickest deep copy.
         found = self._signal_changes(state, units, cohorts, rarity)
         end = next((finding.row for finding in found if finding.abrupt), units.rows[-1])
         if (count := int((units.rows <= end).sum())) < len(units):
-            state["monitors"] = json.loads(before)
+            state["monitors"] = pickle.loads(before)
             found = self._signal_changes(state, units[:count], cohorts, rarity[:count])
         return count, found
 

@@ -11,13 +11,13 @@ them again. So a change is seen as soon in the 300th turn as in the second.
 """
 
 import math
-from collections import Counter
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from oodguard._drift.monitors.base import State
 from oodguard._drift.monitors.observations import Observations
+from oodguard._drift.monitors.packing import packed, unpacked
 from oodguard._drift.monitors.turns import SESSION_MEMORY
 from oodguard._scoring.measures.base import Excess
 from oodguard._scoring.measures.table import Floats, Ints
@@ -71,8 +71,9 @@ _LEAST_GAIN = 2.5
 # Once a run has staked this, its bad calls neither win nor pay: they would pay more than they won.
 # Stopping is fair from about 1.15, where (2 + x) / exp(x) falls below 1.
 _MOST_STAKED = 1.2
-# Slots in a table of the sessions that may have a run: far more than ever do at once.
-_SIEVE = 2**16
+# In rows: how often sessions that are too old to count are forgotten.
+_SWEEP = 500
+_NEVER = -2 * SESSION_MEMORY
 
 
 def _lone_steps(sizes: Floats, e_values: Floats, most_gain: float) -> Ints:
@@ -131,8 +132,9 @@ class Bets:
     def steps(self, runs: State, outcomes: Ints, calls: Observations) -> Ints:
         """The change in log wealth, by stake and call.
 
-        `runs` has, by session, the row of its last win, and for each stake its run's start and
-        winnings. A start counts the session's bets, with 0 for its first one in the next batch.
+        `runs` has the sessions that have one, each with the row of its last win, and for each
+        stake its run's start and winnings. A start counts the session's bets, with 0 for its first
+        one in the next batch.
         """
         if not (runs or calls.sessions.any()):
             return self._steps.take(outcomes, axis=1)
@@ -141,40 +143,49 @@ class Bets:
         steps: Ints = self._steps.take(self._bands(turns) * len(self._wins) + outcomes, axis=1)
 
         # Most sessions never win, and need no count of their bets.
+        known, last_wins = unpacked(runs.get("sessions", ""), ("<i8", (2,))).T
         winners = calls.sessions[is_bet & self._wins[outcomes]]
-        may_run = np.zeros(_SIEVE, np.bool_)
-        may_run[np.append(winners, np.fromiter(runs, np.int64)) % _SIEVE] = True
-        bets = np.flatnonzero(is_bet & may_run[calls.sessions % _SIEVE])
-        bets = bets[np.argsort(calls.sessions[bets], kind="stable")]
-        sessions = calls.sessions[bets]
-        if (wins := self._wins[outcomes[bets]]).any():
-            won, numbers = bets[wins], _places(sessions)[wins]
-            steps[:, won] += self._win(runs, calls[won], numbers, outcomes[won]).T
+        sessions = np.union1d(known, winners) if len(winners) else known
+        forgotten = calls.rows[-1] // _SWEEP * _SWEEP - SESSION_MEMORY
+        owners = sessions.searchsorted(calls.sessions)
+        bets = np.flatnonzero(is_bet & (np.append(sessions, 0)[owners] == calls.sessions))
+        if not (len(bets) or (last_wins <= forgotten).any()):
+            return steps
 
-        counts, now = Counter(map(str, sessions.tolist())), int(calls.rows[-1])
-        for session, (last_win, *by_stake) in list(runs.items()):
-            if now - last_win >= SESSION_MEMORY:
-                del runs[session]
-            elif count := counts.get(session):
-                for run in filter(None, by_stake):
-                    run[0] -= count
+        held, rows = np.zeros((len(sessions), len(self), 2)), np.full(len(sessions), _NEVER)
+        at = sessions.searchsorted(known)
+        held[at], rows[at] = unpacked(runs.get("held", ""), ("<f8", held.shape[1:])), last_wins
+        bets = bets[np.argsort(owners[bets], kind="stable")]
+        if (wins := self._wins[outcomes[bets]]).any():
+            won, numbers = bets[wins], _places(owners[bets])[wins]
+            steps[:, won] += self._win(
+                held, rows, owners[won], calls[won], numbers, outcomes[won]
+            ).T
+        counts = np.bincount(owners[bets], minlength=len(sessions))
+        held[..., 0] = np.where(held[..., 1], held[..., 0] - counts[:, None], 0)
+        runs.clear()
+        if (kept := rows > forgotten).any():
+            runs |= {"sessions": packed(np.c_[sessions, rows][kept]), "held": packed(held[kept])}
         return steps
 
     def _bands(self, turns: Ints) -> Ints:
         """0 for a first turn, and one more for each turn from which further stakes bet."""
         return np.searchsorted(self._band_starts, turns, side="right")
 
-    def _win(self, runs: State, calls: Observations, bets: Ints, outcomes: Ints) -> Ints:
+    def _win(
+        self,
+        held: Floats,
+        last_wins: Ints,
+        owners: Ints,
+        calls: Observations,
+        bets: Ints,
+        outcomes: Ints,
+    ) -> Ints:
         """What each winning call gains, by stake. A first turn's gain is in its step already.
 
-        The calls come by session. All sessions' first wins are settled at once, then their second.
+        It changes `held` and `last_wins`, in which `owners` are the calls' places. The calls come
+        by session. All sessions' first wins are settled at once, then their second.
         """
-        sessions, owners = np.unique(calls.sessions, return_inverse=True)
-        last_wins, held = np.full(len(sessions), -np.inf), np.zeros((len(sessions), len(self), 2))
-        for n, session in enumerate(names := [*map(str, sessions.tolist())]):
-            if session in runs:
-                last_wins[n], *by_stake = runs[session]
-                held[n] = [run or (0, 0) for run in by_stake]
         gains, places = np.zeros((len(calls), len(self))), _places(owners)
         rounds = np.split(np.argsort(places, kind="stable"), np.cumsum(np.bincount(places))[:-1])
         for now in rounds:
@@ -184,8 +195,6 @@ class Bets:
             betting = turns >= self._first_turns
             held[own] = np.where(betting[..., None], extended, held[own])
             gains[now], last_wins[own] = gain * (betting & (turns > 1)), rows
-        for name, row, by_stake in zip(names, last_wins.tolist(), held.tolist(), strict=True):
-            runs[name] = [int(row), *(run if run[1] else None for run in by_stake)]
         return np.floor(gains * STEPS_A_NAT).astype(np.int64)
 
     def _extend(self, runs: Floats, bets: Ints, winnings: Floats) -> tuple[Floats, Floats]:

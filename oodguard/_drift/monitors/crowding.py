@@ -166,11 +166,18 @@ def _reference(seen: Observations) -> Styles:
 
 def _centers(seeds: Styles, window: Styles, usual: Styles, crowd: float) -> Vectors:
     """For each seed that has many recent calls near it, the sum of its neighbours' signs."""
-    pool = np.vstack([usual, window])
-    apart = distances(seeds, pool)
-    place = _REACHES[_MIDDLE] - 1
-    radii = np.partition(apart[:, : len(usual)], place, axis=1)[:, [place]]
-    apart = apart[(apart[:, len(usual) :] < radii).sum(axis=1) >= _WORTH_A_LOOK * crowd]
+    none = np.zeros((0, 8 * BYTES), np.float32)
+    if (enough := math.ceil(_WORTH_A_LOOK * crowd)) > len(window):
+        return none
+    # A seed has them if a ball that just holds so many has next to no usual prompts in it.
+    radii = np.sort(distances(seeds, window), axis=1)[:, [enough - 1]]
+    # A third of them is enough to rule out most seeds.
+    for known in (usual[: len(usual) // 3], usual):
+        sparse = (distances(seeds, known) <= radii).sum(axis=1) < _REACHES[_MIDDLE]
+        seeds, radii = seeds[sparse], radii[sparse]
+        if not len(seeds):
+            return none
+    apart = distances(seeds, pool := np.vstack([usual, window]))
     nearest = apart.argsort(axis=1, kind="stable")[:, :_AVERAGED]
     return np.asarray(signs(pool[nearest.ravel()]).reshape(-1, _AVERAGED, 8 * BYTES).sum(axis=1))
 

@@ -141,10 +141,11 @@ class _Test:
         outcomes, findings, done = self._outcomes(units, watched), [], 0
         while done < len(units):
             part = slice(done, done + _MOST_AT_ONCE)
+            calls = units if not done and len(units) <= _MOST_AT_ONCE else units[part]
             if state["up"]:
-                read, finding = self._recover(state, outcomes[part], units[part])
+                read, finding = self._recover(state, outcomes[part], calls)
             else:
-                read, finding = self._watch(state, outcomes[part], units[part], rarity[part])
+                read, finding = self._watch(state, outcomes[part], calls, rarity[part])
             findings += [finding] if finding else []
             done += read
         return findings
@@ -170,14 +171,14 @@ class _Test:
             over = (sums >= rarity * STEPS_A_NAT + handicaps).any(axis=0)
             reached = int(over.argmax()) if over.any() else None
         read = len(rows) if reached is None else reached + 1
-        for stake, path in enumerate(sums[:, :read]):
-            if not path[-1]:
+        before, state["sums"] = state["sums"], sums[:, read - 1].tolist()
+        for stake, total in enumerate(state["sums"]):
+            if not total:
                 state["onsets"][stake] = 0
-            elif len(zeros := np.flatnonzero(path == 0)):
+            elif len(zeros := (sums[stake, :read] == 0).nonzero()[0]):
                 state["onsets"][stake] = int(rows[zeros[-1] + 1])
-            elif not state["sums"][stake]:
+            elif not before[stake]:
                 state["onsets"][stake] = int(rows[0])
-        state["sums"] = sums[:, read - 1].tolist()
         if reached is None:
             return read, None
         row, onset = int(rows[reached]), self._likeliest_onset(state)

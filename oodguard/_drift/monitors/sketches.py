@@ -22,6 +22,8 @@ BYTES = 32
 """More bits find hardly more of CLINC150's intents, and a monitor's state must stay small."""
 # The distance of a call that has no sketch, which is all zero.
 _FAR = 8 * BYTES + 1
+_SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * np.float32(2) - 1
+"""By byte, those of its bits."""
 
 
 class Sketcher:
@@ -70,8 +72,9 @@ def distances(some: Styles, others: Styles) -> NDArray[np.uint16]:
 
 def signs(sketches: Styles) -> Vectors:
     """1 or -1 for each bit, and 0 throughout for a call that has no sketch."""
-    bits = np.unpackbits(sketches.view(np.uint8), axis=1).view(np.int8)
-    return ((2 * bits - 1) * sketches.any(axis=1, keepdims=True)).astype(np.float32)
+    found = _SIGNS.take(sketches.view(np.uint8), axis=0).reshape(len(sketches), 8 * BYTES)
+    found[~sketches.any(axis=1)] = 0
+    return found
 
 
 @cache

@@ -50,9 +50,12 @@ def summed(connection: sa.Connection, app: str, period: Period) -> Counter[str]:
     return Counter({name: int(value) for name, value in connection.execute(query)})
 
 
-def by_hour(connection: sa.Connection, app: str, period: Period) -> dict[datetime, Counter[str]]:
+def by_hour(
+    connection: sa.Connection, app: str, period: Period, only: str | None = None
+) -> dict[datetime, Counter[str]]:
     """Oldest first. An hour with no traffic is absent."""
     query = table.select().where(table.c.app == app, within(table.c.hour, period))
+    query = query.where(table.c.name == only) if only else query
     hours: dict[datetime, Counter[str]] = defaultdict(Counter)
     for row in connection.execute(query.order_by(table.c.hour)):
         hours[row.hour][row.name] = row.value

@@ -94,6 +94,12 @@ def unread(connection: sa.Connection, app: str, last_position: int, limit: int) 
     return connection.execute(query.order_by(_own.time, _scored.position).limit(limit)).all()
 
 
+def any_unread(app: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+    # As a first row: for EXISTS, PostgreSQL may read every app's unread ratings.
+    first = sa.select(_own.time).where(_own.app == app, _UNREAD).order_by(_own.time).limit(1)
+    return first.scalar_subquery().is_not(None)
+
+
 def mark_read(connection: sa.Connection, rows: Unread) -> None:
     same = (column == sa.bindparam(f"its_{column.name}") for column in table.primary_key)
     keys = [{"its_trace": r.trace, "its_rater": r.rater, "its_name": r.name} for r in rows]

@@ -13,7 +13,7 @@ from oodguard._admin.retention import Retention
 from oodguard._admin.textless import drop_text
 from oodguard._core.workspace import Workspace
 from oodguard._drift.growing import Growth
-from oodguard._drift.monitoring import run_monitors
+from oodguard._drift.watching import Monitors
 from oodguard._evals.judges.worker import judge_in_turn
 from oodguard._evals.opinions.worker import ask_in_turn
 from oodguard._evals.probes.worker import probe_in_turn
@@ -40,7 +40,7 @@ class Job:
     """How many poll intervals to rest when idle."""
 
 
-def jobs(score: Work | None = None) -> list[Job]:
+def jobs(score: Work | None = None, monitor: Work | None = None) -> list[Job]:
     """In the order in which a trace passes through them."""
     return [
         Job("spool", drain_spool),
@@ -51,7 +51,7 @@ def jobs(score: Work | None = None) -> list[Job]:
         Job("warm_up", WarmUp(), pause=3),
         Job("scoring", score or partial(score_in_turn, paces=defaultdict(Pace))),
         Job("revised", rescore_revised),
-        Job("monitors", run_monitors),
+        Job("monitors", monitor or Monitors()),
         Job("growth", Growth(), pause=60),
         Job("alerts", deliver_due),
         Job("probes", probe_in_turn, pause=10),

@@ -17,10 +17,12 @@ from apscheduler.triggers.cron import CronTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
 from oodguard._core.leases import lease
+from oodguard._core.rounds import AppsFailedError
 from oodguard._core.settings.settings import Settings
 from oodguard._core.storable import storable_text
 from oodguard._core.store import heartbeats
 from oodguard._core.workspace import Workspace
+from oodguard._drift.watching import run_monitors
 from oodguard._evals.targets.turns import lift_pauses
 from oodguard._incidents.incidents import tell_new_channels
 from oodguard._ingest.ingest import read_connectors_once, run_connector
@@ -68,9 +70,9 @@ class JobHealth:
             expected = isinstance(cause, OodguardError)
             error = str(cause) if expected else f"{type(cause).__name__}: see the worker's log"
             if error != self._error:
-                log.error(
-                    "Job %s failed and will retry: %s", self._job, error, exc_info=not expected
-                )
+                origin = cause.__cause__ if isinstance(cause, AppsFailedError) else cause
+                bug = None if isinstance(origin, OodguardError) else origin
+                log.error("Job %s failed and will retry: %s", self._job, error, exc_info=bug)
         if self._error and not error:
             log.info("Job %s works again.", self._job)
         self.failures = self.failures + 1 if error else 0
@@ -92,7 +94,7 @@ def run_once(workspace: Workspace, advance: Advance | None = None) -> dict[str, 
     log.debug("The worker is running once on %s.", workspace.database.location)
     tell_new_channels(workspace)
     done, errors = {"connectors": read_connectors_once(workspace)}, []
-    every = jobs(partial(score_pending, advance=advance))
+    every = jobs(partial(score_pending, advance=advance), run_monitors)
     # What the targets have said in this run must not wait for the next one to page.
     again = [job for job in every if job.name in ("monitors", "alerts")]
     rated = (job for job in again if any(done[name] for name in ("probes", "judges", "opinions")))
@@ -181,7 +183,11 @@ def _repeat(workspace: Workspace, job: Job, stop: threading.Event) -> None:
         # The back-off, which stands if the step raises.
         rest = min(_POLL_SECONDS * 2 ** min(health.failures, 10), _LONGEST_REST_SECONDS)
         with health.attempt():
-            rest = 0 if job.step(workspace.current()) else _POLL_SECONDS * job.pause
+            try:
+                rest = 0 if job.step(workspace.current()) else _POLL_SECONDS * job.pause
+            except AppsFailedError as error:  # The other apps must not wait.
+                rest = 0 if error.done else _POLL_SECONDS * job.pause
+                raise
         stop.wait(rest)
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from oodguard._admin.textless import drop_text
-from oodguard._drift.monitoring import run_monitors
+from oodguard._drift.watching import run_monitors
 from oodguard._incidents import incidents
 from oodguard._scoring import baselines, sampling
 from oodguard._scoring.assessing import score_pending

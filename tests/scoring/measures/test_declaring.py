@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from oodguard._drift.monitoring import run_monitors
+from oodguard._drift.watching import run_monitors
 from oodguard._incidents import incidents
 from oodguard._review.risk_model.features import all_features, prompt_features
 from oodguard._scoring import baselines
