@@ -55,7 +55,8 @@ def _expire_traces(workspace: Workspace, app: str, cutoff: datetime, settled: da
         old = expiry.expired(connection, app, cutoff, settled, read_to)
         # An item that nobody got to still sets the weight of those that were reviewed.
         items = [key for key, queued in old.items() if queued]
-        expiry.drop_text(connection, assessments.by_keys(connection, items))
+        for page in traces.pages_by_size(connection, items):
+            expiry.drop_text(connection, assessments.by_keys(connection, page))
         expiry.anonymise(connection, items)
         record_expiry(connection, app, old)
         traces.delete(connection, old.keys() - set(items))

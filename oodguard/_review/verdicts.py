@@ -56,7 +56,7 @@ def settle(connection: Connection, app: str, keys: Collection[int]) -> None:
         return
     apps.lock(connection, app)
     with counting.recounting(connection, app, keys):
-        for stored in traces.by_keys(connection, keys):
+        for stored in traces.each(connection, sorted(keys)):
             history = full_history(connection, stored.key, stored.trace)
             verdict = current_verdict(history)
             rating.rate(connection, app, stored.key, history)
