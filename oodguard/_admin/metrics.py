@@ -67,7 +67,7 @@ def measure(workspace: Workspace) -> Metrics:
 def _measure_app(connection: Connection, app: str, bad_rows: int) -> AppMeasures:
     return AppMeasures(
         name=app,
-        totals=totals.summed(connection, app, Period()),
+        totals=totals.ever(connection, app),
         backlog=pending.backlog(connection, app),
         scored_share=scored_share(connection, app, datetime.now(UTC)),
         rejected=bad_rows,

@@ -124,7 +124,7 @@ def _of_app(
         blind_spots=[each for each in spots if _hides(each, app)],
         baseline=baseline,
         incidents=incidents.unresolved(connection, app),
-        ever=totals.summed(connection, app, Period()),
+        ever=totals.ever(connection, app),
         last_day=totals.summed(connection, app, Period(now - _RECENT)),
         last_received=traces.last_received(connection, app),
         backlog=pending.backlog(connection, app),

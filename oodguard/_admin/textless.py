@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 
 from oodguard._admin.retention import GRACE
 from oodguard._admin.store import erasure, expiry
+from oodguard._core.apps import each_app
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._drift.store import monitor_states
 from oodguard._ingest.drops import record_expiry
-from oodguard._ingest.store import positions, traces
+from oodguard._ingest.store import pending, positions, traces
 from oodguard._scoring.baselines import load_baseline
 from oodguard._scoring.store import assessments
 from oodguard._scoring.store.assessments import StoredScored
@@ -23,18 +24,27 @@ def drop_text(workspace: Workspace, now: datetime | None = None) -> int:
     if workspace.settings.privacy.keep_text:
         return 0
     with workspace.database.read() as connection:
-        names = [app.name for app in apps.every(connection)]
+        dropped_to = positions.every(connection)
+        every, waiting = apps.every(connection), pending.apps_with_any(connection)
+    scored = {a.name for a in every if a.position > int(dropped_to.get(_cursor(a.name), 0))}
     given_up = (now or datetime.now(UTC)) - GRACE
-    done = sum(
-        step(workspace, app, given_up) for app in names for step in (_drop_read, _drop_unscored)
-    )
+
+    def step(app: str) -> int:
+        read = _drop_read(workspace, app, given_up) if app in scored else 0
+        return read + (_drop_unscored(workspace, app, given_up) if app in waiting else 0)
+
+    done = each_app(sorted(scored | waiting), step)
     workspace.database.empty_log()  # Even if idle: a long read may have held it up last time.
     return done
 
 
+def _cursor(app: str) -> str:
+    return f"{app} (text dropped)"
+
+
 def _drop_read(workspace: Workspace, app: str, given_up: datetime) -> int:
     """Monitors that are stuck must not keep the text for good, so they are waited for a day."""
-    cursor = f"{app} (text dropped)"
+    cursor = _cursor(app)
     with workspace.database.read() as connection:
         done, progress = positions.of(connection, cursor), monitor_states.progress(connection, app)
         batch = assessments.after(connection, app, int(done or 0), expiry.PAGE)

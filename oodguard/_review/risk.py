@@ -109,26 +109,33 @@ def learn_risk(workspace: Workspace) -> int:
     with workspace.database.read() as connection:
         ready = {app.name: app.baseline for app in apps.every(connection) if app.baseline}
 
-    def step(app: str) -> int:
-        with lease(workspace, f"risk/{app}") as held:
-            return _learn(workspace, app, ready[app]) if held else 0
-
-    return each_app(ready, step)
+    return each_app(ready, lambda app: _learn(workspace, app, ready[app]))
 
 
 def _learn(workspace: Workspace, app: str, version: int) -> int:
+    if not any(_needs(workspace, app, version)):
+        return 0
+    with lease(workspace, f"risk/{app}") as held:
+        if not held:
+            return 0
+        if _needs(workspace, app, version)[0]:  # Another worker may just have fitted it.
+            with workspace.database.read() as connection:
+                counts = error_totals.summed(connection, app, Period())
+            _fit(workspace, load_baseline(workspace, app, version), counts)
+        return _apply(workspace, app, version)
+
+
+def _needs(workspace: Workspace, app: str, version: int) -> tuple[bool, bool]:
+    """Whether a fit is due, and whether the last has yet to be applied."""
     with workspace.database.read() as connection:
-        counts = error_totals.summed(connection, app, Period())
+        judged, wrong = error_totals.judged_and_wrong(connection, app)
         row = risk_models.in_force(connection, app, version)
-    judged, wrong = _judged(counts)
     if row and _parse(row.document):
         changed = max(abs(judged - row.judged), abs(wrong - row.wrong))
         due = changed >= max(_REFIT_AFTER, _REFIT_SHARE * row.judged)
     else:
         due = not too_few(judged, wrong)
-    if due:
-        _fit(workspace, load_baseline(workspace, app, version), counts)
-    return _apply(workspace, app, version) if row or due else 0
+    return due, bool(row and row.applied_to is not None)
 
 
 def _judged(counts: Sequence[Count]) -> tuple[int, int]:

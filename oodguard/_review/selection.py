@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
+from oodguard._core.apps import each_app
 from oodguard._core.store import apps
 from oodguard._core.store.apps import App
 from oodguard._core.workspace import Workspace
@@ -71,7 +72,7 @@ def fill_queues(workspace: Workspace) -> int:
     with workspace.database.read() as connection:
         names = [app.name for app in apps.every(connection) if app.position]
     now, rng = datetime.now(UTC), np.random.default_rng()
-    return sum(fill_queue(workspace, name, now, rng) for name in names)
+    return each_app(names, lambda app: fill_queue(workspace, app, now, rng))
 
 
 def fill_queue(workspace: Workspace, app: str, now: datetime, rng: np.random.Generator) -> int:

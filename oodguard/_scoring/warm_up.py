@@ -77,7 +77,7 @@ class WarmUp:
             waiting = {
                 app.name: pending.backlog(connection, app.name).waiting
                 for app in apps.every(connection)
-                if not stored_baselines.latest_version(connection, app.name)
+                if not (app.baseline or stored_baselines.latest_version(connection, app.name))
             }
         return each_app(waiting, lambda app: self._step(workspace, app, waiting[app]))
 

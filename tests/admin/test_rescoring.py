@@ -71,6 +71,10 @@ def rows(workspace, app="default"):
 def picture(workspace, app):
     with workspace.database.read() as connection:
         counts = error_totals.summed(connection, app, Period())
+        by_hours = totals.summed(connection, app, Period())
+        by_hours["judged"] = sum(count.traces for count in counts if count.source)
+        by_hours["wrong"] = sum(count.wrong for count in counts)
+        assert totals.ever(connection, app) == by_hours
         return (
             [
                 (row.position, row.scored.assessment, row.scored.topic)

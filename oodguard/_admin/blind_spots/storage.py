@@ -4,6 +4,8 @@ import shutil
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from sqlalchemy import Connection
+
 from oodguard._admin.blind_spots.spots import BlindSpot
 from oodguard._core.periods import span_in_words
 from oodguard._core.store import apps
@@ -59,12 +61,15 @@ def _time_to_fill(workspace: Workspace, free: int, now: datetime) -> timedelta |
     kept_since = now - retention * _DAY if retention else None
     with workspace.database.read() as connection:
         names = [app.name for app in apps.every(connection)]
-        kept, daily = (
-            sum(totals.summed(connection, name, Period(since))["received"] for name in names)
-            for since in (kept_since, now - _DAY)
-        )
+        kept, daily = (_received(connection, names, since) for since in (kept_since, now - _DAY))
     if not daily:
         return None
     growth = used * daily / kept
     levels_off_in_time = retention is not None and growth * retention < used + room
     return None if levels_off_in_time or room / growth > _NOTICE / _DAY else _DAY * (room / growth)
+
+
+def _received(connection: Connection, names: list[str], since: datetime | None) -> int:
+    if since is None:
+        return sum(totals.ever(connection, name)["received"] for name in names)
+    return sum(totals.summed(connection, name, Period(since))["received"] for name in names)

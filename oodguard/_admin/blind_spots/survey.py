@@ -80,7 +80,8 @@ def _survey(workspace: Workspace, now: datetime) -> Iterator[BlindSpot]:
             for problem in heartbeats.settings_problems(beats, now):
                 yield BlindSpot("settings", "ticket", problem)
         yield from _lost_calls(connection, now)
-    for app in every:
+        queued = pending.apps_with_any(connection)
+    for app in (each for each in every if each.name in queued or not each.baseline):
         try:
             with database.read() as connection:
                 yield from _scoring(workspace, connection, app, now)

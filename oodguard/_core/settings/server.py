@@ -25,7 +25,7 @@ class ServerSettings(SettingsTable):
     """The largest request body, as sent and once inflated. An OTLP export may be 32 times it."""
     max_requests: int = Field(128, ge=1)
     """The most requests of one token scope that are served at once. More are told to retry."""
-    max_apps: int = Field(100, ge=0)
+    max_apps: int = Field(200, ge=0)
     """Once there are this many apps, a request cannot make another. A command still can."""
 
     @property

@@ -35,6 +35,10 @@ _TRIAL_BYTES = 2**16
 _BETWEEN_TRIALS_SECONDS = 1
 _READ_ONLY, _FORBIDDEN, _LOCKED = "25006", "42501", "55P03"  # PostgreSQL's codes.
 
+# The worker has about 25 threads that use one, mostly for a moment. The three processes of `serve`
+# so stay within PostgreSQL's default of 100 connections.
+_POOL = {"pool_size": 10, "max_overflow": 15}
+
 # A peer that vanishes sends nothing, and TCP would by default wait for it for two hours.
 _KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
 _POSTGRES_DEFAULTS = {"connect_timeout": WAIT_SECONDS, "tcp_user_timeout": 60_000, **_KEEPALIVES}
@@ -256,7 +260,7 @@ def _parse(text: str) -> sa.URL:
 
 def _create_engine(url: sa.URL) -> sa.Engine:
     # Parameters are users' text, which must stay out of error messages and so out of logs.
-    options = {"hide_parameters": True, "pool_timeout": WAIT_SECONDS}
+    options = {"hide_parameters": True, "pool_timeout": WAIT_SECONDS, **_POOL}
     if url.get_backend_name() == "sqlite":
         _create_private_file(Path(str(url.database)))
         engine = sa.create_engine(url, connect_args={"timeout": WAIT_SECONDS}, **options)

@@ -26,6 +26,7 @@ table = sa.Table(
     sa.Column("alert", sa.JSON, nullable=False),
     sa.UniqueConstraint("subject", "channel", "event"),
     sa.Index(None, "due_at"),
+    sa.Index(None, "created_at"),
     sqlite_autoincrement=True,
 )
 

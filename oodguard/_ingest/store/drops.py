@@ -19,6 +19,7 @@ table = sa.Table(
     sa.Column("reason", sa.Text, primary_key=True),
     sa.Column("count", sa.BigInteger, nullable=False),
     sa.Column("time", UtcTime, nullable=False),
+    sa.Index(None, "time"),
 )
 
 _DAY = "day:"

@@ -234,6 +234,14 @@ def has_waiting(
     )
 
 
+def apps_with_any(connection: sa.Connection) -> set[str]:
+    """Waiting or set aside."""
+    first = sa.select(table.c.trace).where(table.c.app == apps.table.c.name)
+    first = first.order_by(table.c.app, table.c.trace).limit(1)
+    query = sa.select(apps.table.c.name).where(first.scalar_subquery().is_not(None))
+    return set(connection.scalars(query))
+
+
 def apps_waiting(connection: sa.Connection, priority: Priority) -> list[apps.App]:
     first = _in_order(connection, apps.table.c.name, priority).limit(1).scalar_subquery()
     query = apps.table.select().where(first.is_not(None)).order_by(apps.table.c.name)

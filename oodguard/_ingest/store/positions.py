@@ -19,6 +19,10 @@ def of(connection: sa.Connection, connector: str) -> str | None:
     return position
 
 
+def every(connection: sa.Connection) -> dict[str, str]:
+    return {row.connector: row.position for row in connection.execute(table.select())}
+
+
 def move(connection: sa.Connection, connector: str, old: str | None, new: str) -> None:
     """Fails if another worker has moved it first, so that no stretch is stored twice."""
     change: sa.Insert | sa.Update

@@ -5,7 +5,7 @@ The names are `received`, `scored`, `flagged`, `flagged.AXIS`, `failed_check`, `
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -22,25 +22,50 @@ table = sa.Table(
     sa.Column("value", sa.BigInteger, nullable=False),
 )
 
+# So that no figure of all time reads every hour. Review adds `judged` and `wrong`.
+running = sa.Table(
+    "running_totals",
+    metadata,
+    sa.Column("app", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("value", sa.BigInteger, nullable=False),
+)
+
 
 def hour_of(time: datetime) -> datetime:
     return time.replace(minute=0, second=0, microsecond=0)
 
 
 def add(connection: sa.Connection, app: str, counts: Iterable[tuple[datetime, str, int]]) -> None:
-    sums: Counter[tuple[datetime, str]] = Counter()
+    sums, by_name = Counter[tuple[datetime, str]](), Counter[str]()
     for time, name, value in counts:
         sums[hour_of(time), name] += value
-    if not sums:
-        return
-    insert = upsert(connection, table)
-    connection.execute(
-        insert.on_conflict_do_update(
-            index_elements=table.primary_key, set_={"value": table.c.value + insert.excluded.value}
-        ),
-        # Sorted, so that two writers lock rows in one order and cannot deadlock.
-        [{"app": app, "hour": h, "name": name, "value": sums[h, name]} for h, name in sorted(sums)],
-    )
+        by_name[name] += value
+    # Sorted, so that two writers lock rows in one order and cannot deadlock.
+    rows = [
+        {"app": app, "hour": h, "name": name, "value": sums[h, name]} for h, name in sorted(sums)
+    ]
+    add_to_running(connection, app, by_name)
+    _increase(connection, table, rows)
+
+
+def add_to_running(connection: sa.Connection, app: str, counts: Mapping[str, int]) -> None:
+    rows = [{"app": app, "name": name, "value": x} for name, x in sorted(counts.items()) if x]
+    _increase(connection, running, rows)
+
+
+def _increase(connection: sa.Connection, where: sa.Table, rows: list[dict[str, object]]) -> None:
+    if rows:
+        insert = upsert(connection, where)
+        more = {"value": where.c.value + insert.excluded.value}
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=where.primary_key, set_=more), rows
+        )
+
+
+def ever(connection: sa.Connection, app: str) -> Counter[str]:
+    query = sa.select(running.c.name, running.c.value).where(running.c.app == app)
+    return Counter(dict(connection.execute(query).all()))
 
 
 def summed(connection: sa.Connection, app: str, period: Period) -> Counter[str]:

@@ -11,6 +11,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from oodguard._core.store.schema import UtcTime, metadata, upsert, within
+from oodguard._ingest.store import totals
 from oodguard._ingest.store.totals import hour_of
 from oodguard._review.rules.error_rates import Count
 from oodguard._scoring.prior import Stratum
@@ -62,6 +63,9 @@ def change(
             row["forecast"] += sign * entry.forecast
     if not sums:
         return
+    judged = sum(row["traces"] for (_, _, source), row in sums.items() if source)
+    wrong = sum(row["wrong"] for row in sums.values())
+    totals.add_to_running(connection, app, {"judged": int(judged), "wrong": int(wrong)})
     insert = upsert(connection, table)
     connection.execute(
         insert.on_conflict_do_update(
@@ -73,6 +77,12 @@ def change(
             for (hour, stratum, source), row in sums.items()
         ],
     )
+
+
+def judged_and_wrong(connection: sa.Connection, app: str) -> tuple[int, int]:
+    """Of all time, without reading the hours."""
+    ever = totals.ever(connection, app)
+    return ever["judged"], ever["wrong"]
 
 
 def summed(connection: sa.Connection, app: str, period: Period) -> list[Count]:
