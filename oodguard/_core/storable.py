@@ -50,7 +50,12 @@ def storable_text(text: str) -> str:
 
 
 def _is_plain(text: str) -> bool:
-    return "\x00" not in text if text.isascii() else not _UNSTORABLE.search(text)
+    if not text.isascii():
+        try:
+            text.encode()  # Far quicker than a search for half a surrogate pair.
+        except UnicodeEncodeError:
+            return False
+    return "\x00" not in text
 
 
 def storable_id(text: str) -> str:

@@ -21,7 +21,7 @@ from oodguard._ingest.privacy.redaction import is_redacted, may_stand_for
 from oodguard._ingest.rows.ids import MadeId, RereadId
 from oodguard._ingest.store import tombstones, traces
 from oodguard._ingest.store.traces import STATED_TIME_TAG
-from oodguard._trace.memo import Memo
+from oodguard._trace.memo import Memo, memoised
 from oodguard._trace.records import Trace, shared_lists, stated_session
 
 # No digest sorts after this but by a rare chance, so one look at the index shows whether any trace
@@ -114,15 +114,21 @@ def _words(trace: Trace) -> list[str | None]:
 
 def _content(trace: Trace) -> list[object]:
     """Tags and verdicts are left out: tools add them to a record later on."""
-    texts = (*_words(trace), trace.system, trace.context, stated_session(trace), trace.user)
     return [
-        [text or None for text in texts],  # A CSV export cannot tell an empty text from none.
+        # A CSV export cannot tell an empty text from none.
+        [text or None for text in (*_words(trace), stated_session(trace), trace.user)],
+        [_setting_digest(text) if text else None for text in (trace.system, trace.context)],
         [sorted(call.items()) for call in trace.tool_calls],
         trace.status,
         trace.input_tokens,
         trace.output_tokens,
         *map(_list_digest, shared_lists(trace)),
     ]
+
+
+@memoised  # Most calls repeat a system prompt, which may be most of their text.
+def _setting_digest(text: str) -> str:
+    return digest(text).hex()
 
 
 def _list_digest(items: tuple[object, ...]) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oodguard._trace.history import History, Message, is_new_prompt
+from oodguard._trace.memo import memoised
 from oodguard._trace.payloads.fields import from_json
 from oodguard._trace.payloads.split import split_reply
 from oodguard._trace.records import Trace, stated_session
@@ -99,8 +100,13 @@ def _ending(secret: bytes, trace: Trace, question: str, reply: str, length: int)
     is_short, has_setting = len(reply) < TELLING, trace.system or trace.context
     key = _key(secret, trace.user or "", session, question if is_short else "", reply)
     asked = _NO_MARK if is_short else _mark(secret, question)
-    setting = _mark(secret, f"{trace.system}\0{trace.context}") if has_setting else _NO_MARK
+    setting = _setting(secret, trace.system, trace.context) if has_setting else _NO_MARK
     return Ending(~key if session else key, asked, setting, _context(secret, trace.history, length))
+
+
+@memoised
+def _setting(secret: bytes, system: str | None, context: str | None) -> bytes:
+    return _mark(secret, f"{system}\0{context}")
 
 
 def _last_reply(history: History) -> int:
