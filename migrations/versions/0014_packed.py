@@ -12,6 +12,15 @@ def upgrade() -> None:
     op.add_column("traces", sa.Column("shares", sa.LargeBinary()))
     op.add_column("traces", sa.Column("texts", sa.LargeBinary()))
     op.add_column("assessments", sa.Column("detail", sa.LargeBinary()))
+    op.add_column("assessments", sa.Column("styles", sa.LargeBinary()))
+    op.drop_index("ix_assessments_app_flagged_time", "assessments")
+    op.create_index(
+        "ix_assessments_flagged",
+        "assessments",
+        ["app", "time", "trace"],
+        sqlite_where=sa.text("flagged = 1"),
+        postgresql_where=sa.text("flagged"),
+    )
     op.add_column("quotes", sa.Column("member", sa.Text()))
     op.create_table(
         "uncounted_uses",

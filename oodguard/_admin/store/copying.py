@@ -20,6 +20,8 @@ from oodguard._trace.records import Advance
 # They tell of the processes that ran on a database, not of its data.
 _NOT_COPIED = (heartbeats.table, leases.table, responses.table)
 _PAGE = 500
+# One archive can take hundreds of megabytes, and one text several.
+_SHORT_PAGES = {baselines.table: 1, traces.table: traces.FETCHED, parts.table: traces.FETCHED}
 
 
 def all_tables() -> sa.MetaData:
@@ -70,7 +72,7 @@ def _copy(
     advance: Advance | None,
     done: Copied,
 ) -> None:
-    page = 1 if table is baselines.table else _PAGE  # One archive can take hundreds of megabytes.
+    page = _SHORT_PAGES.get(table, _PAGE)
     salvage = Salvage(source, table, page) if source.dialect.name == "sqlite" else None
     read = copied = 0
     for rows in salvage or _pages(source, table, page):

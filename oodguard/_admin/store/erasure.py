@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from oodguard._core.storable import storable_id
@@ -83,11 +84,7 @@ def histories_in_session(
 
 def zero_vectors(connection: sa.Connection, keys: Collection[int]) -> None:
     """A prompt's gist can be recovered from its vector."""
-    scored = assessments.table.c
-    query = sa.select(scored.trace, scored.vector).where(scored.trace.in_(keys))
-    for key, vector in connection.execute(query).all():
-        update = assessments.table.update().where(scored.trace == key)
-        connection.execute(update.values(vector=bytes(len(vector))))
+    assessments.amend_vectors(connection, keys, np.zeros_like)
 
 
 def delete_traces(connection: sa.Connection, keys: Collection[int], *, dry: bool) -> Counter[str]:

@@ -13,7 +13,8 @@ from oodguard._ingest.store import links, pending, rejected, traces
 from oodguard._review.rules.precedence import own_verdict
 from oodguard._review.store import current_verdicts, queue, scores, sessions, verdicts
 from oodguard._scoring.store import assessments, opinions
-from oodguard._scoring.store.assessments import Detail, StoredScored
+from oodguard._scoring.store.assessments import StoredScored
+from oodguard._scoring.store.packing import Detail
 from oodguard._trace.declaration import Label, Owner, UserText
 from oodguard._trace.records import fields_holding, present_fields
 from oodguard._trace.textless import without_text

@@ -10,7 +10,8 @@ from oodguard._core.store.schema import pages
 from oodguard._core.vectors import Vectors
 from oodguard._review.store import queue
 from oodguard._scoring.store import assessments
-from oodguard._scoring.store.assessments import Detail, quotes
+from oodguard._scoring.store.assessments import quotes
+from oodguard._scoring.store.packing import Detail
 
 PAGE = 2_000
 _scored = assessments.table.c

@@ -15,7 +15,7 @@ table = sa.Table("unpacked", metadata, sa.Column("last_key", sa.BigInteger, null
 
 # Each page is one transaction, for which ingest may have to wait.
 PAGE = 500
-_traces, _scored = traces.table.c, assessments.table.c
+_traces = traces.table.c
 
 
 def last_key(connection: sa.Connection) -> int | None:
@@ -37,10 +37,7 @@ def pack(connection: sa.Connection, app: str, keys: Collection[int]) -> None:
     """The caller holds `erasure.lock`."""
     traces.rewrite(connection, app, {key: {} for key in keys})
     assessments.amend(connection, keys, lambda _, detail: detail)
-    query = sa.select(_scored.trace.label("key"), _scored.vector).where(_scored.trace.in_(keys))
-    if rows := [row._asdict() for row in connection.execute(query)]:
-        same = _scored.trace == sa.bindparam("key")
-        connection.execute(assessments.table.update().where(same), rows)
+    assessments.amend_vectors(connection, keys, lambda vector: vector)
 
 
 def finish(connection: sa.Connection, first: int | None, last: int) -> None:

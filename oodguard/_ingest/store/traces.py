@@ -3,9 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import reduce
 from itertools import chain
-from operator import add as plus
 from operator import attrgetter, itemgetter
 from sys import maxsize
 from typing import Any
@@ -90,7 +88,7 @@ table = sa.Table(
 _TEXT_COLUMNS = (*TEXT_FIELDS, "size", "shares", "texts")
 _UNPACKED = (table.c[name] for name in TEXT_FIELDS if name not in SHARED_FIELDS)
 _LENGTHS = (sa.func.coalesce(sa.func.length(sa.cast(each, sa.Text)), 0) for each in _UNPACKED)
-SIZE = sa.func.coalesce(table.c.size, reduce(plus, _LENGTHS)).label("trace_size")
+SIZE = sa.func.coalesce(table.c.size, sum(_LENGTHS)).label("trace_size")
 """About the bytes that its texts take in memory, if it shares none of them."""
 PACKED = (table.c.texts, table.c.shares)
 COLUMNS = (table.c.key, table.c.app, *(table.c[name] for name in TRACE_FIELDS), *PACKED, SIZE)

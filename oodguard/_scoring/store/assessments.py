@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, replace
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from oodguard._core.batches import Pool, as_many_as_fit, batches
-from oodguard._core.scored import Row, Scored
+from oodguard._core.scored import Scored
 from oodguard._core.store import apps
 from oodguard._core.store.packed import PackedJson
 from oodguard._core.store.schema import Key, UtcTime, metadata, pages, upsert, within
@@ -19,8 +19,8 @@ from oodguard._core.vectors import Vectors
 from oodguard._ingest.store import traces
 from oodguard._scoring import prior
 from oodguard._scoring.measures.late import LateResult
-from oodguard._scoring.measures.stored import ODD, PROMPT_AXES
-from oodguard._scoring.store.packing import FIGURES, HALF, PackedVector
+from oodguard._scoring.store import packing
+from oodguard._scoring.store.packing import FIRST_COLUMNS, Detail
 from oodguard._scoring.suspicion.norms import GUESSED
 from oodguard._scoring.suspicion.weighing import AXIS, with_suspicion
 from oodguard._trace.records import Assessment, AxisScore, Neighbor, Period, Reason, Shift, Trace
@@ -56,15 +56,23 @@ table = sa.Table(
     sa.Column("shift", sa.JSON(none_as_null=True)),
     sa.Column("neighbors", sa.JSON, nullable=False),
     sa.Column("features", sa.JSON, nullable=False),
-    sa.Column("vector", PackedVector, nullable=False),
+    sa.Column("vector", sa.LargeBinary, nullable=False),
     # A baseline keeps its number through an upgrade, so that alone does not make scores alike.
     sa.Column("measurement", sa.Integer),
     # Null where 0.1.0 scored the trace, and then worked out as it is read.
     sa.Column("suspicion", sa.Double),
-    sa.Column("detail", PackedJson(FIGURES)),
+    sa.Column("detail", PackedJson(packing.FIGURES)),
+    sa.Column("styles", sa.LargeBinary),
     sa.UniqueConstraint("app", "position"),
     sa.Index(None, "app", "time", "draw"),
-    sa.Index(None, "app", "flagged", "time"),
+    sa.Index(
+        "ix_assessments_flagged",
+        "app",
+        "time",
+        "trace",
+        sqlite_where=sa.text("flagged = 1"),
+        postgresql_where=sa.text("flagged"),
+    ),
     sa.Index(None, "app", "draw"),
     sa.Index(
         "ix_assessments_suspects",
@@ -86,10 +94,10 @@ quotes = sa.Table(
 )
 
 _PAGE = 500
-_FIRST = ("axes", "features", "reasons", "shift", "neighbors")
 DETAIL = (
     table.c.detail,
-    *(sa.case((table.c.detail.is_(None), table.c[name])).label(name) for name in _FIRST),
+    table.c.styles,
+    *(sa.case((table.c.detail.is_(None), table.c[name])).label(name) for name in FIRST_COLUMNS),
 )
 """The columns that `Detail.of` reads."""
 _FIGURES = ("position", "baseline", "score", "p_value", "flagged", "risk", "topic", "suspicion")
@@ -99,35 +107,6 @@ _EMPTIED["shift"] = sa.null()
 _INSERT = table.insert().values(_EMPTIED)
 _UPDATE = table.update().where(table.c.trace == sa.bindparam("key"))
 _REPLACE = _UPDATE.values(_EMPTIED)
-
-
-class Detail(NamedTuple):
-    """What no query asks about, as JSON values."""
-
-    axes: Mapping[str, Sequence[float]]
-    features: Row
-    reasons: Sequence[Sequence[str]]
-    shift: Sequence[float] | None
-    neighbors: Sequence[tuple[str | None, str, float]]
-    """Each one's id, unless its quote has that, then the quote's digest, and the similarity."""
-    suspicion_reasons: Sequence[Sequence[str]] = ()
-
-    @classmethod
-    def of(cls, row: sa.Row[Any]) -> "Detail":
-        if row.detail is None:
-            return cls(*(getattr(row, name) for name in _FIRST))
-        axes, features, scores, values, *rest = row.detail
-        return cls(
-            dict(zip(axes, scores, strict=True)), dict(zip(features, values, strict=True)), *rest
-        )
-
-    def columns(self) -> dict[str, Any]:
-        """The names stand together, as they do in `FIGURES`, and so take a few bytes in all."""
-        axes, features = self.axes, self.features
-        return {
-            "detail": [[*axes], [*features], [*axes.values()], [*features.values()], *self[2:]],
-            "axes": {n: axes[n] for n in PROMPT_AXES if n in axes and axes[n][0] >= ODD},
-        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,11 +126,11 @@ def add(
     if not by_key:
         return
     positions = apps.take_positions(connection, app, len(by_key))
-    digests = _quote(connection, by_key.values())
+    columns = _scored_rows(connection, by_key)
     rows = [
         {"trace": key, "app": app, "position": position, "measurement": measurement}
         | _fixed_columns(scored)
-        | _scored_columns(scored, digests)
+        | columns[key]
         for position, (key, scored) in zip(positions, by_key.items(), strict=True)
     ]
     connection.execute(_INSERT, rows)
@@ -165,9 +144,8 @@ def revise(
     `measurement` is given where they were scored anew, and not merely added to.
     """
     anew = {"measurement": measurement} if measurement else {}
-    digests = _quote(connection, by_key.values())
-    rows = [{"key": key} | anew | _scored_columns(by_key[key], digests) for key in sorted(by_key)]
-    if rows:
+    columns = _scored_rows(connection, by_key)
+    if rows := [{"key": key} | anew | columns[key] for key in sorted(by_key)]:
         connection.execute(_REPLACE, rows)
 
 
@@ -234,8 +212,12 @@ def _from_rows(
 ) -> list[StoredScored]:
     details = [*map(Detail.of, rows)]
     quoted = quoted_in(connection, details)
-    pairs = zip(traces.whole(connection, rows, lists=whole), details, strict=True)
-    return [_from_row(stored, row, detail, quoted) for (stored, row), detail in pairs]
+    vectors = packing.unpack_vectors(row.vector for row in rows)
+    read = traces.whole(connection, rows, lists=whole)
+    return [
+        _from_row(stored, row, detail, vector, quoted)
+        for (stored, row), detail, vector in zip(read, details, vectors, strict=True)
+    ]
 
 
 def by_keys(
@@ -302,13 +284,27 @@ def set_risk(connection: sa.Connection, by_key: Mapping[int, Assessment]) -> Non
 
 def vectors(connection: sa.Connection, keys: Sequence[int]) -> Vectors:
     """In the order given. Those of a narrower embedder are padded, and a deleted one is zero."""
-    query = sa.select(table.c.trace, table.c.vector).where(table.c.trace.in_(keys))
-    found = {row.trace: np.frombuffer(row.vector, HALF) for row in connection.execute(query)}
+    found = _vectors(connection, keys)
     stacked = np.zeros((len(keys), max(map(len, found.values()), default=0)), np.float32)
     for row, key in enumerate(keys):
         if key in found:
             stacked[row, : len(found[key])] = found[key]
     return stacked
+
+
+def amend_vectors(
+    connection: sa.Connection, keys: Collection[int], change: Callable[[Vectors], Vectors]
+) -> None:
+    found = _vectors(connection, keys)
+    packed = packing.pack_vectors(map(change, found.values()))
+    if rows := [{"key": key, "vector": x} for key, x in zip(found, packed, strict=True)]:
+        connection.execute(_UPDATE, rows)
+
+
+def _vectors(connection: sa.Connection, keys: Collection[int]) -> dict[int, Vectors]:
+    query = sa.select(table.c.trace, table.c.vector).where(table.c.trace.in_(keys))
+    found = dict(connection.execute(query.order_by(table.c.trace)).all())
+    return dict(zip(found, packing.unpack_vectors(found.values()), strict=True))
 
 
 def times_after(connection: sa.Connection, app: str, position: int, limit: int) -> list[datetime]:
@@ -324,6 +320,17 @@ def _fixed_columns(scored: Scored) -> dict[str, Any]:
         "time": trace.time,
         "forecast": prior.forecast(scored.assessment),
         "draw": int.from_bytes(draw) / 256 ** len(draw),
+    }
+
+
+def _scored_rows(
+    connection: sa.Connection, by_key: Mapping[int, Scored]
+) -> dict[int, dict[str, Any]]:
+    digests = _quote(connection, by_key.values())
+    packed = packing.pack_vectors(scored.vector for scored in by_key.values())
+    return {
+        key: _scored_columns(scored, digests) | {"vector": vector}
+        for (key, scored), vector in zip(by_key.items(), packed, strict=True)
     }
 
 
@@ -347,17 +354,16 @@ def _scored_columns(scored: Scored, digests: Mapping[tuple[str, str], str]) -> d
         "risk": assessment.risk,
         "priority": prior.priority(assessment),
         "topic": scored.topic,
-        "vector": scored.vector.astype(HALF).tobytes(),
     }
 
 
 def _from_row(
-    stored: traces.StoredTrace, row: sa.Row[Any], detail: Detail, quoted: Quoted
+    stored: traces.StoredTrace, row: sa.Row[Any], detail: Detail, vector: Vectors, quoted: Quoted
 ) -> StoredScored:
     scored = Scored(
         trace=stored.trace,
         assessment=_assessment(stored.trace, row, detail, quoted),
-        vector=np.frombuffer(row.vector, HALF).astype(np.float32),
+        vector=vector,
         topic=row.topic,
         features=detail.features,
     )
