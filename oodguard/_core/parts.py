@@ -30,8 +30,9 @@ _WIDTH = 16
 _NODE = re.compile(rb".{1,30}?[\x00-\x1f]|.{32}", re.DOTALL)
 _CLAUSE = re.compile(r"[^\n.,\u3001\u3002\uff0c]{0,1024}[\n.,\u3001\u3002\uff0c]*")
 # In characters. A chunk that changes is stored whole, and each has a row of about 100 bytes.
-_LEAST_CHUNK, _MEAN_CHUNK, _MOST_CHUNK = 128, 400, 4_096
-# In a file, these are kept as parts if they have several chunks.
+_LEAST_CHUNK, _MEAN_CHUNK, _MOST_CHUNK = 100, 200, 4_096
+# In a file, these are kept as parts if they have several chunks: a prompt, if one before it began
+# alike for that long, since most prompts share nothing and are quicker to read whole.
 _FILED_TEXTS, _SHORTEST_FILED = ("system", "context", "prompt"), 1_024
 _spell = json.JSONEncoder(sort_keys=True, ensure_ascii=False, separators=(",", ":")).encode
 # Threads read one baseline's members. It is no attribute, since a baseline is pickled for Ray.
@@ -157,6 +158,7 @@ class PartFile:
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._cache = file, Recent[Joined]()
         self._starts: dict[bytes, int] = {}
+        self._heads: set[int] = set()
         self._end = 0
         for line in file:
             self._note(line)
@@ -168,7 +170,10 @@ class PartFile:
         roots = {name: split(fields[name], parts) for name in SHARED_FIELDS if name in fields}
         for name in _FILED_TEXTS:
             if len(text := fields.get(name, "")) >= _SHORTEST_FILED:
-                fields[name] = [split_text(text, parts).hex()]
+                head = hash(text[:_SHORTEST_FILED])
+                if name != "prompt" or head in self._heads:
+                    fields[name] = [split_text(text, parts).hex()]
+                self._heads.add(head)
         for digest in sorted(set(parts).difference(self._starts)):
             part = parts[digest]
             text = digest.hex() + (f" {part}" if isinstance(part, str) else part.hex())
