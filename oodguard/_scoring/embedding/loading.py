@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -49,30 +50,35 @@ def load_matching(
 
     The caller still compares fingerprints, since it may be another model altogether.
     """
-    if fingerprint == default_model.INT8_FINGERPRINT and _pinned_files(model):
-        return load_embedder(model, device="cpu", threads=threads, precision="int8")
     if fingerprint == default_model.FINGERPRINT:
         return load_embedder(model, device=device, threads=threads, precision="full")
+    if fingerprint == default_model.INT8_FINGERPRINT:
+        with suppress(_NoInt8Error):
+            return load_embedder(model, device="cpu", threads=threads, precision="int8")
     return None
+
+
+class _NoInt8Error(InputError):
+    """The model, or the device, has only full precision."""
 
 
 @cache
 def _fastest(model: str, device: str, threads: int | None) -> Embedder:
-    if device in _CPU_DEVICES and int8_is_faster() and (pinned := _pinned_files(model)):
-        if encoder := _exact_int8(model, pinned, threads):
-            return encoder
-        _log.warning("%s New baselines get full precision.", _INEXACT)
+    if device in _CPU_DEVICES and int8_is_faster():
+        with suppress(_NoInt8Error):
+            if encoder := _exact_int8(model, threads):
+                return encoder
+            _log.warning("%s New baselines get full precision.", _INEXACT)
     return _full(model, device, threads)
 
 
 def _int8(model: str, device: str, threads: int | None) -> Embedder:
-    if device not in _CPU_DEVICES or not (pinned := _pinned_files(model)):
-        raise InputError(
-            f"The embedding model {model!r} has no int8 form on the device {device!r}: only "
-            f"{default_model.NAME} has, from its own files and on the CPU. Set "
-            "embedding.precision to 'auto'."
+    if device not in _CPU_DEVICES:
+        raise _NoInt8Error(
+            f"There is no int8 form on the device {device!r}. Set embedding.precision to 'auto', "
+            "or embedding.device to 'cpu'."
         )
-    if encoder := _exact_int8(model, pinned, threads):
+    if encoder := _exact_int8(model, threads):
         return encoder
     raise UnavailableError(
         f"{_INEXACT} Score on another machine, or set embedding.precision to 'full' and run "
@@ -81,20 +87,23 @@ def _int8(model: str, device: str, threads: int | None) -> Embedder:
 
 
 @cache
-def _exact_int8(model: str, pinned: Callable[[str], Path], threads: int | None) -> Embedder | None:
+def _exact_int8(model: str, threads: int | None) -> Embedder | None:
+    """None on a machine that does not give the bits that every other does."""
+    pinned: Callable[[str], Path]
+    pinned = pinned_file if model in default_model.NAMES else _pinned_copy(model).__getitem__
     encoder = int8_encoder(model, partial(pinned, NETWORK_FILE), pinned(TOKENIZER_FILE), threads)
     return encoder if default_model.gives_int8_vectors(encoder) else None
 
 
-@cache
-def _pinned_files(model: str) -> Callable[[str], Path] | None:
-    """What gives each file of the default model, if `model` is its name or a copy of just those."""
-    if model in default_model.NAMES:
-        return pinned_file
+def _pinned_copy(model: str) -> dict[str, Path]:
     folder = Path(model).expanduser()
     files = {NETWORK_FILE: _network_in(folder), TOKENIZER_FILE: folder / TOKENIZER_FILE}
-    same = all(checksum(files[name]) == expected for name, expected in CHECKSUMS.items())
-    return files.__getitem__ if model and same else None
+    if model and all(checksum(files[name]) == expected for name, expected in CHECKSUMS.items()):
+        return files
+    raise _NoInt8Error(
+        f"The embedding model {model!r} has no int8 form: only {default_model.NAME} has, by name "
+        "or as a folder of its own two files. Set embedding.precision to 'auto'."
+    )
 
 
 def _network_in(folder: Path) -> Path:

@@ -37,7 +37,7 @@ def full_encoder(name: str, network: Path, tokenizer: Path, threads: int | None)
         pooled: Vectors = states.sum(axis=1, where=mask[:, :, None] == 1)
         return pooled
 
-    reader = _reader(tokenizer)
+    reader = _reader(tokenizer.read_text("utf-8"))
     return Encoder(
         name,
         default_model.FINGERPRINT,
@@ -57,7 +57,7 @@ def int8_encoder(
         pooled: Vectors = session.run(None, {"input_ids": ids, "attention_mask": mask})[0]
         return pooled
 
-    reader = _reader(tokenizer)
+    reader = _reader(tokenizer.read_text("utf-8"))
     return Encoder(
         name,
         default_model.INT8_FINGERPRINT,
@@ -74,9 +74,9 @@ def int8_is_faster() -> bool:
 
 
 @cache
-def _reader(tokenizer: Path) -> TokenReader:
+def _reader(definition: str) -> TokenReader:
     """The two precisions share it, and with it the vocabulary."""
-    return TokenReader(tokenizer.read_text("utf-8"), default_model.MAX_TOKENS)
+    return TokenReader(definition, default_model.MAX_TOKENS)
 
 
 def usable_cores(quota_file: Path = _CPU_QUOTA) -> int:

@@ -51,6 +51,13 @@ def test_a_folder_with_other_bytes_has_no_int8_form(folder, full, int8):
     assert load_matching(int8.fingerprint, str(folder)) is None
 
 
+def test_a_folder_that_arrives_late_is_found(folder, int8):
+    late = folder.with_name("late")
+    assert load_matching(int8.fingerprint, str(late)) is None
+    folder.rename(late)
+    assert load_matching(int8.fingerprint, str(late)).fingerprint == int8.fingerprint
+
+
 def test_a_machine_that_gives_other_bits_does_not_use_int8(int8, full, monkeypatch, caplog):
     def one_bit_off(ids, mask):
         pooled = int8.network.forward(ids, mask)
@@ -76,6 +83,7 @@ def made_by(embedder, workspace, app):
     return (np.array([each.vector for each in scored]) == expected).mean(axis=1) > 0.99
 
 
+@pytest.mark.slow
 def test_each_baseline_keeps_its_precision(run, workspace, tmp_path, monkeypatch, int8, full):
     members = [replace(each, user=each.id) for each in traffic.usual(30)]
     usual = traffic.write_log(tmp_path / "usual.jsonl", members)
