@@ -78,7 +78,7 @@ def chunks(answer: str) -> list[ChatCompletionChunk]:
 
 @dataclass(frozen=True)
 class Way:
-    """One way to hold a chat."""
+    """One way to hold a chat. Unless it is text, the function takes messages."""
 
     reply: Callable[[str], object] = completion
     """What the function gives for an answer. A list is streamed."""
@@ -92,6 +92,8 @@ class Way:
     """The chats take turns."""
     batch: int = 0
     """There is an export after so many calls. Else it is left to the tracer."""
+    is_new: bool = False
+    """The process has seen none of the earlier turns, as after a restart."""
     turns: tuple[int, ...] = (1, 200)
 
 
@@ -117,6 +119,7 @@ WAYS = {
     "A model and 14 tools named": Way(beside={"model": "reasoner", "tools": TOOLS}),
     "Exported after each call": Way(batch=1, chats=2),
     "10 at once, exported between turns": Way(batch=10, at_once=True),
+    "New to the process": Way(is_new=True, chats=20, turns=(200,)),
     "A stream of text": Way(words),
     "A stream of openai's chunks": Way(chunks),
 }
@@ -274,6 +277,8 @@ def one_round(tracer: Tracer, way: Way, turn: int) -> tuple[float, float]:
     ask = tracer.decorate(stream if type(way.reply("")) is list else function)
     if turn == 1:
         order = [Chat(way, 0, place) for place in range(way.chats * TIMED)]
+    elif way.is_new:
+        order = [Chat(way, turn - 1, place * turn) for place in range(way.chats)]
     else:
         chats = [Chat(way, turn - TIMED - 1, place * turn) for place in range(way.chats)]
         for chat in chats:  # The process has served its earlier turns.

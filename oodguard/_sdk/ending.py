@@ -62,14 +62,20 @@ class Recordable(Nestable):
         # The tasks that it started hold on to it, and should not to its texts.
         request, self._request, self.ended = self._request, None, True
         try:
-            fields = run = None
+            fields = run = usual = None
             if type(result) is not str or self._run:
-                run = self._finished_run(request, status, result)
+                if (
+                    request
+                    and result is not None
+                    and not (self._run or self._stream or self.unfinished)
+                ):
+                    usual = self._replies.usual(result, request.model)
+                run = None if usual else self._finished_run(request, status, result)
             if run:
                 request = request or self._begin_late(run)
                 status = self.failed_with(run.error) if run.error else status
             if request and self.began:
-                fields = self._record(request, status, ended_at, result, run)
+                fields = self._record(request, status, ended_at, usual or result, run)
             if not fields or self.masks or self.outer or self.hosted or self.tags:
                 fields = self._as_kept(fields, status, result)
             if fields:
@@ -97,6 +103,8 @@ class Recordable(Nestable):
             fields["prompt"], fields["reply"] = request.prompt, without_media(result)
             if request[1:] != _ONLY_A_PROMPT:
                 fields |= compress(zip(Request._fields, request, strict=True), request)
+        elif type(result) is Reply and not (is_compared or self.by_client or "passages" in fields):
+            fields |= trace_fields(request, result)
         else:
             fields |= self._told(request, status, result, run)
             if self.by_client and not self.host:

@@ -137,9 +137,8 @@ class PromptFinder:
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[dict[str, Any], list[Any]]:
         """The arguments by name, and those that may hold the prompt, the likeliest first."""
-        named = dict(zip(self._positional, args, strict=False), **kwargs)
-        if self._defaults:
-            named = self._defaults | named
+        named = self._defaults.copy()
+        named.update(zip(self._positional, args, strict=False), **kwargs)
         candidates = [named[name] for name in self._prompt_names if name in named]
         if not candidates and self._may_guess:
             candidates = _guesses(named, args[len(self._positional) :])

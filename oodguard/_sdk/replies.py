@@ -48,14 +48,26 @@ class ReplyFinder:
         except Exception:
             return None
 
+    def usual(self, result: object, model: str | None) -> Reply | None:
+        """A short cut for the commonest reply, which is no framework's run, batch or response."""
+        kind = type(result)
+        if self.pick or not (kind is dict or _is_openais(kind)):
+            return None
+        try:
+            return read_usual(fields_of(result), model)
+        except Exception:  # `read` will say so.
+            return None
+
     def read(self, result: Any, model: str | None) -> Reply:
         """Of a returned value, an error or a stream. It never raises: a prompt is of use alone."""
         try:
+            if type(result) is Reply:
+                return result
             if type(result) is ReplyStream:
                 return result.reply(model)
             usual = None if self.pick else read_usual(fields_of(result), model)
             reply = usual or self._read_any(result, model)
-            if _may_have_a_cost(type(result)) and (cost := litellm_cost(result)) is not None:
+            if type(result) is not dict and (cost := litellm_cost(result)) is not None:
                 return reply._replace(cost=cost)
             return reply
         except Exception as error:
@@ -84,8 +96,8 @@ class ReplyFinder:
 
 
 @lru_cache(maxsize=256)
-def _may_have_a_cost(kind: type) -> bool:
-    return kind is not dict and not str(kind.__module__).startswith(("openai.", "anthropic."))
+def _is_openais(kind: type) -> bool:
+    return str(kind.__module__).startswith("openai.types.")
 
 
 def beside_the_echo(result: object, echo: Reply, prompt: str) -> Reply:

@@ -8,6 +8,7 @@ was made from. So an application may edit or trim its list as it likes, and only
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import is_dataclass
 from enum import Enum
+from itertools import chain
 from operator import attrgetter
 from types import NoneType, SimpleNamespace
 from typing import Any
@@ -24,6 +25,8 @@ from oodguard._trace.payloads.transcript import Transcript
 _UNSETTLED = 3
 # Up to here, reading them all takes no longer than finding what was kept.
 _FEW = 6
+# How far back what was kept may end: 32 turns that went to a service's other processes.
+_MOST_SOUGHT = 64
 # What the dicts and lists around a message's text take, in bytes.
 _OVERHEAD = 500
 
@@ -67,7 +70,7 @@ def _settled(
     # Both from the last message backwards, as far as the search has had to go.
     new: list[object] = []
     texts: list[tuple[str | bytes, ...]] = []
-    for stop in range(len(values), 0, -1):
+    for stop in range(len(values), 0, -1)[:_MOST_SOUGHT]:
         for value in reversed(values[max(stop - 2, 0) : len(values) - len(new)]):
             new.append(_copy(value, found := list[str | bytes]()))
             texts.append(tuple(found))
@@ -85,8 +88,10 @@ def _settled(
     _stops.put(hash((*texts[:2],)), len(values), 0)
     added = len(values) - len(copies)
     transcript.extend(messages_in(values[len(copies) :]))
+    unsought = list[str | bytes]()
+    copies += [_copy(value, unsought) for value in values[len(copies) : len(values) - len(new)]]
     copies += reversed(new[:added])
-    size += sum(_OVERHEAD + sum(map(len, each)) for each in texts[:added])
+    size += _OVERHEAD * added + sum(map(len, chain(unsought, *texts[:added])))
     resumed = transcript.copy()
     if not transcript.loose:  # Those are the application's own objects.
         _recent.put((messages_in, len(values), (*texts[:2],)), (copies, transcript), size)
@@ -126,6 +131,10 @@ def _copy(value: Any, texts: list[str | bytes]) -> object:
         texts.append(value)
         return value
     if kind is dict:
+        role, said = value.get("role"), value.get("content")
+        if len(value) == 2 and type(role) is str and type(said) is str:
+            texts += role, said
+            return {"role": role, "content": said}
         # Parsed JSON has its own copy of each key, and those would be slower to compare with.
         return {_KEYS.get(name, name): _copy(each, texts) for name, each in value.items()}
     if kind is list or kind is tuple:

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
@@ -34,6 +34,8 @@ _USUAL_SIZE = 1000
 
 # A record that a reader puts back has its reply split, and may have grown.
 _LONGEST_LINE = 2 * wire.LARGEST_RECORD
+# A long history is one line, which the default buffer would take many system calls to read.
+_READ_BYTES = 2**18
 
 # Long enough to outwait an append, and too short to outwait another reader.
 _LOCK_TRIES = 25
@@ -188,11 +190,15 @@ class Segment:
         self._descriptor = descriptor
         self.emptied = False
 
+    @cached_property
+    def lines(self) -> list[bytes]:
+        with open(self._descriptor, "rb", buffering=_READ_BYTES, closefd=False) as file:
+            return list(_lines(file))
+
     def read(self) -> list[Record]:
         stated = _FIRST_SIZE.search(name := self._path.name)
-        with open(self._descriptor, "rb", closefd=False) as file:
-            usual_size = int(stated[1]) if stated else _USUAL_SIZE
-            return list(_unpacked(damage.read_records(_lines(file), name, usual_size)))
+        usual_size = int(stated[1]) if stated else _USUAL_SIZE
+        return list(_unpacked(damage.read_records(self.lines, name, usual_size)))
 
     def keep_only(self, records: Sequence[Record]) -> None:
         """Killed midway, this leaves records in two files; their ids make them repeats."""

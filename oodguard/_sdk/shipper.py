@@ -59,6 +59,16 @@ class Delivery:
                 left += self._send_batch(group[start : start + _BATCH])
         return left
 
+    def took_whole(self, lines: Sequence[bytes]) -> bool:
+        """A short cut for a small segment. Whatever goes wrong with it is left to `send`."""
+        if not (0 < len(lines) <= _BATCH and (body := wire.as_request(lines))):
+            return False
+        try:
+            return transport.post(self._url, _ROUTES["trace"][0], body, _TIMEOUT).ok
+        except UnavailableError as error:
+            self.problem, self.server_away = str(error), True
+            return False
+
     def _send_batch(self, batch: list[Record]) -> list[Record]:
         if self.server_away:
             return batch
@@ -217,6 +227,9 @@ class Shipper:
         with segments.claim(path) as segment:
             if segment is None:
                 return not path.exists()
+            if not self.server_away and delivery.took_whole(segment.lines):
+                segment.keep_only([])
+                return True
             records = segment.read()
             left = delivery.send(records)
             if not left or left != records:

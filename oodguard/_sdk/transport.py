@@ -58,12 +58,13 @@ class _Kept:
         weakref.finalize(self, self.connection.close).atexit = False
 
 
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
 _threads = threading.local()
 
 
 def post(url: str, path: str, payload: object, timeout: float) -> Response:
     """Raises UnavailableError where there was no reply. Every request must be safe to repeat."""
-    body = json.dumps(payload, separators=(",", ":")).encode()
+    body = payload if type(payload) is bytes else _to_json(payload).encode()
     try:
         kept: _Kept | None = getattr(_threads, "kept", None)
         if kept is None or kept.key != (url, os.getpid()):

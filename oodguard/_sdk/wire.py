@@ -4,7 +4,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from struct import iter_unpack
 from typing import Any, Literal, NamedTuple
@@ -34,6 +34,8 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _LISTS = ("history", "passages", "tools")
 # Applications edit their last few messages, so those are encoded afresh, and so is a short list.
 _UNSETTLED, _MANY = 3, 8
+# It ends its line, but for the place. Inside a text, the quotes would be escaped.
+_LONG_HISTORY = ',"history":{"add":['
 _encoded = Recent[tuple[Items, str]]()
 """The start of a list and its JSON, by the id of its first item."""
 
@@ -93,8 +95,27 @@ def encode(entry: Entry, place: int = 0) -> bytes:
         entry = kind, app, {name: each for name, each in body.items() if name != "history"}
         about = _to_json({name: each for name, each in history.items() if name != "add"})
         items = f"{_restated(add[:-_UNSETTLED])},{_to_json(add[-_UNSETTLED:])[1:-1]}"
-        more = f',"history":{about[:-1]},"add":[{items}]}}{more}'
+        more = f"{_LONG_HISTORY}{items}],{about[1:]}{more}"
     return f"{_to_json(entry)[:-2]}{more}}}]\n".encode()
+
+
+def as_request(lines: Sequence[bytes]) -> bytes | None:
+    """For `/v1/ingest`, from all of a segment that has one app's calls and nothing else.
+
+    They stay packed as they are, and a long history is passed on unread.
+    """
+    lead = lines[0].partition(b",{")[0] + b",{"
+    if not (lead.startswith(b'["call",') and all(line.startswith(lead) for line in lines)):
+        return None
+    rows = []
+    for line in lines:
+        start, mark, history = line.partition(_LONG_HISTORY.encode())
+        if not (line.endswith(b"}]\n") and (record := decode(start + b"}]" if mark else line))):
+            return None
+        place = _PLACE.search(history, len(history) - 24)
+        end = history[: place.start() if place else -3]
+        rows.append(b"".join((_to_json(record.body)[:-1].encode(), mark, end, b"}")))
+    return b'{"app":%b,"traces":[%b]}' % (lead[len(b'["call",') : -2], b",".join(rows))
 
 
 def _restated(items: Items) -> str:

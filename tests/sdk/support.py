@@ -116,12 +116,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         owner = self.server.owner
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        try:
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        except ValueError:
+            return self._send(400)
         owner.requests.append((self.path, self.headers, body))
         if (response := owner.respond(self.path, body)) is None:
             owner.accepted.append(body)
             response = 200
-        self._send(*(response if isinstance(response, tuple) else (response,)))
+        return self._send(*(response if isinstance(response, tuple) else (response,)))
 
     def _send(self, status, content=b"{}", headers=None):
         if status is None:

@@ -1,6 +1,6 @@
 """Telling deltas from totals: a stream may send each new piece of text, or all the text so far."""
 
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 from oodguard._trace.payloads.draft import Passage
 
@@ -42,7 +42,7 @@ class Pieces(Passage):
         recent = self._pieces[-WINDOW:]
         if len(recent) < WINDOW or not _are_totals(recent):
             return 0
-        said = [each for each in recent if not each.isspace()]
+        said = _said(recent)
         kept = [old for old, new in pairwise(said) if not _goes_on(old, new)] + said[-1:]
         self._pieces[-WINDOW:], self._thinned = kept, True
         return sum(map(len, recent)) - sum(map(len, kept))
@@ -61,13 +61,17 @@ class Pieces(Passage):
         """`beside_totals` says that another field of the same chunks is sent whole each time."""
         if not self._pieces:
             return ""
-        said = [each for each in self._pieces[-WINDOW:] if not each.isspace()]
+        said = _said(self._pieces[-WINDOW:])
         if self.are_totals() or (beside_totals and all(_goes_on(*two) for two in pairwise(said))):
             return _last_total(said).strip().rstrip("▌▍█").strip() if said else ""
         whole, last = super().text(), self._pieces[-1].strip()
         # Deltas are often followed by the finished text.
         is_repeated = len(said) > 2 and last and whole.removesuffix(last).strip() == last
         return last if is_repeated else whole.removesuffix(END).rstrip()
+
+
+def _said(pieces: list[str]) -> list[str]:
+    return [*filterfalse(str.isspace, pieces)]
 
 
 def _goes_on(old: str, new: str) -> bool:
@@ -78,7 +82,7 @@ def _are_totals(pieces: list[str]) -> bool:
     """Pieces that only repeat are deltas: a model that is stuck must be seen to be."""
     if len(pieces) >= WINDOW and max(map(len, pieces)) < WINDOW // 2:
         return False  # So many totals would have grown longer than a token.
-    said = [each for each in pieces if not each.isspace()]
+    said = _said(pieces)
     grew = restarted = 0
     for old, new in pairwise(said):
         if not _goes_on(old, new):

@@ -84,7 +84,7 @@ def read_request(value: object, lists: ListReaders = _AFRESH) -> Request:
     if type(value) is str:
         return Request(without_media(value))
     try:
-        request = _read(value, lists)
+        request = (type(value) is list and _read_usual(value)) or _read(value, lists)
     except RecursionError:
         request = None
     if request is None:

@@ -24,7 +24,6 @@ _REPEATS = ("content.d", "refusal.d", "tool_calls.function.", "logprobs.")
 _RARE_IN_BODY = ("error", "type", "x_groq")
 _RARE_IN_CHUNK = (*_RARE_IN_BODY, "usage", "answer", "done")
 _RARE_IN_STREAMED_CHOICE = ("index", "finish_reason", "logprobs", "error")
-_RARE_IN_CHOICE = ("delta", "error", "logprobs")
 _RARE_IN_MESSAGE = (
     "tool_calls",
     "function_call",
@@ -117,7 +116,9 @@ def read_usual(fields: Fields, model: str | None) -> Reply | None:
     answer, finish = message.get("content"), choice.get("finish_reason")
     if type(answer) is not str or finish != "stop" or choice.get("index"):
         return None
-    if first(choice, *_RARE_IN_CHOICE) is not None or any(map(message.get, _RARE_IN_MESSAGE)):
+    if choice.get("delta") is not None or choice.get("error") is not None:
+        return None
+    if choice.get("logprobs") is not None or any(map(message.get, _RARE_IN_MESSAGE)):
         return None
     model = text(fields.get("model")) or model
     usage = fields_of(fields.get("usage"))
