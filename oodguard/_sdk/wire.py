@@ -112,6 +112,8 @@ def as_request(lines: Sequence[bytes]) -> bytes | None:
         start, mark, history = line.partition(_LONG_HISTORY.encode())
         if not (line.endswith(b"}]\n") and (record := decode(start + b"}]" if mark else line))):
             return None
+        if not history.isascii() or b"\0" in history:  # The server would take such damage for text.
+            return None
         place = _PLACE.search(history, len(history) - 24)
         end = history[: place.start() if place else -3]
         rows.append(b"".join((_to_json(record.body)[:-1].encode(), mark, end, b"}")))

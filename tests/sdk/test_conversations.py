@@ -339,8 +339,8 @@ def test_the_server_is_sent_each_message_once_and_stores_what_the_worker_would(
     assert len(sent["a asks 19"][0]) == 38
 
 
-@pytest.mark.parametrize("is_damaged", [False, True])
-def test_a_long_history_that_is_shipped_after_each_turn(workspace, server, monkeypatch, is_damaged):
+@pytest.mark.parametrize("damage", [None, (b" hears", b"\0\0"), (b'"role"', b"role")])
+def test_a_long_history_that_is_shipped_after_each_turn(workspace, server, monkeypatch, damage):
     monkeypatch.setattr("oodguard._sdk.shipper._INTERVAL", PATIENCE)
     client = seams.api_client(workspace)
 
@@ -350,14 +350,14 @@ def test_a_long_history_that_is_shipped_after_each_turn(workspace, server, monke
     server.respond = relay
     ask("Hi") and oodguard.flush(PATIENCE)
     for turn, _ in enumerate(chat(9, name='a,"history":{"add":[')):
-        if is_damaged and turn == 7:
+        if damage and turn == 7:
             [path] = spool_files()
-            path.write_bytes(path.read_bytes().replace(b'"role"', b"\0role\0", 1))
+            path.write_bytes(path.read_bytes().replace(*damage, 1))
         assert oodguard.flush(PATIENCE)
     found = seams.stored(workspace)[1:]
-    assert lengths(found) == [2 * turn for turn in range(9) if not (is_damaged and turn == 7)]
+    assert lengths(found) == [2 * turn for turn in range(9) if not (damage and turn == 7)]
     assert all(trace.history == found[-1].history[: len(trace.history)] for trace in found)
-    assert [each["reason"] for each in server.received("drops")] == ["unreadable"] * is_damaged
+    assert [each["reason"] for each in server.received("drops")] == ["unreadable"] * bool(damage)
 
 
 @pytest.mark.parametrize(
