@@ -102,7 +102,7 @@ def test_an_upgrade_that_is_killed_at_each_stage_goes_on_and_changes_nothing(url
         assert all(before)
         with database.read() as connection:
             assert unpacked.last_key(connection) is None
-            for empty in traces.table.c.shares, assessments.table.c.detail:
+            for empty in traces.table.c.size, assessments.table.c.detail:
                 assert not connection.execute(sa.select(empty).where(empty.is_(None))).all()
         if used:
             assert database.bytes_used_and_reusable()[0] < used - len(SYSTEM) * len(before[0])
