@@ -170,8 +170,8 @@ def with_text(
 ) -> Iterator[tuple[sa.Row[Any], str]]:
     """Each row of a query that reads this table, with one of its trace's texts."""
     query = query.add_columns(table.c[name].label("own_text"), *PACKED)
-    with connection.execute(query.execution_options(yield_per=FETCHED)) as result:
-        for page in result.partitions():
+    with connection.execute(query) as result:
+        for page in result.partitions(FETCHED):
             unpacked = texts.unpack(connection, [*map(_packed_in, page)], [name])
             for row, fields in zip(page, unpacked, strict=True):
                 yield row, fields.get(name, row.own_text or "")

@@ -57,4 +57,5 @@ def _newest(app: str, period: Period) -> sa.Select[Any]:
 
 
 def _prompts(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[tuple[int, str]]:
+    query = query.execution_options(yield_per=traces.FETCHED)
     return ((row.key, prompt) for row, prompt in traces.with_text(connection, query, "prompt"))
