@@ -49,9 +49,25 @@ class Arrival(NamedTuple):
     """Of its texts, in bytes."""
 
 
+# Every batch asks these, and to build a statement takes longer than to run it.
+_APP = sa.bindparam("app", type_=sa.Text)
+_PROGRESS = sa.select(table.c.revision, table.c.position, table.c.baseline, table.c.arrivals).where(
+    table.c.app == _APP
+)
+_ARRIVALS = (
+    sa.select(_stream.position, _stream.time, traces.table.c.received_at)
+    .add_columns(_stream.trace, deferred.has(_stream.trace), traces.SIZE)
+    .join_from(assessments.table, traces.table)
+)
+_NEXT = (
+    _ARRIVALS.where(_stream.app == _APP, _stream.position > sa.bindparam("after"))
+    .order_by(_stream.position)
+    .limit(sa.bindparam("limit"))
+)
+
+
 def progress(connection: sa.Connection, app: str) -> Progress:
-    query = sa.select(table.c.revision, table.c.position, table.c.baseline, table.c.arrivals)
-    row = connection.execute(query.where(table.c.app == app)).first()
+    row = connection.execute(_PROGRESS, {"app": app}).first()
     return Progress(*row) if row else Progress(0, 0, None, {})
 
 
@@ -93,8 +109,8 @@ def received(connection: sa.Connection, app: str, first: int, last: int) -> dict
 
 def arrivals(connection: sa.Connection, app: str, after: int, limit: int) -> list[Arrival]:
     """The next part of the stream."""
-    query = _arrivals(app).where(_stream.position > after).order_by(_stream.position)
-    return [Arrival._make(row) for row in connection.execute(query.limit(limit))]
+    rows = connection.execute(_NEXT, {"app": app, "after": after, "limit": limit})
+    return [*map(Arrival._make, rows)]
 
 
 def arrivals_by_time(
@@ -116,6 +132,4 @@ def arrivals_by_time(
 
 
 def _arrivals(app: str) -> sa.Select[Any]:
-    query = sa.select(_stream.position, _stream.time, traces.table.c.received_at)
-    query = query.add_columns(_stream.trace, deferred.has(_stream.trace), traces.SIZE)
-    return query.join_from(assessments.table, traces.table).where(_stream.app == app)
+    return _ARRIVALS.where(_stream.app == app)
