@@ -80,7 +80,7 @@ class Pool:
 
     def add(self, trace: Trace) -> Trace:
         """An equal trace, to be held in its place."""
-        changes = {}
+        changes: dict[str, Any] = {}
         for name, value in filter(itemgetter(1), zip(_TEXTS, _texts_of(trace), strict=True)):
             if name in SHARED_FIELDS:
                 changes[name] = self._list(value)

@@ -222,7 +222,7 @@ def recipe_of(workspace: Workspace, app: str, version: int) -> Recipe:
 
 def _recall(info: BaselineInfo) -> StoredBaseline | None:
     fitted = loaded.recall(info)
-    return fitted and StoredBaseline(info, fitted)
+    return StoredBaseline(info, fitted) if fitted else None
 
 
 def _read(workspace: Workspace, app: str, version: int) -> StoredBaseline:
