@@ -12,9 +12,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from oodguard._cli.options import AnyApp, Json, open_workspace
+from oodguard._cli.options import AnyApp, Json
 from oodguard._cli.output import one_line, out, print_json, when
 from oodguard._core.formatting import counted, number
+from oodguard._trace.errors import InputError
 
 if TYPE_CHECKING:
     from oodguard._admin.status import AppStatus, Status
@@ -26,13 +27,23 @@ commands = typer.Typer()
 def show_status(app: AnyApp = None, as_json: Json = False) -> None:
     """Show each app's baseline, traffic, backlog and open incidents."""
     from oodguard._admin.status import status
+    from oodguard._core.settings.settings import database_alone, load_settings
+    from oodguard._wiring import workspace_for
 
-    with open_workspace() as workspace:
+    try:
+        settings, fault = load_settings(), None
+    except InputError as error:  # What is running goes on, and whoever is on call needs to see it.
+        if (alone := database_alone()) is None:
+            raise
+        settings, fault = alone, error
+    with workspace_for(settings) as workspace:
         found = status(workspace, app)
     if as_json:
         print_json(_describe(found))
     else:
         _print_status(found)
+    if fault:
+        raise fault
 
 
 def _print_status(found: Status) -> None:

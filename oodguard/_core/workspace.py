@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import dataclass, field
+from threading import Lock
 from typing import TYPE_CHECKING, Protocol, Self
 
 from sqlalchemy import Connection
@@ -46,48 +47,67 @@ class Hooks(Protocol):
         """The one in force for that version of the app's baseline."""
 
 
+@dataclass(slots=True)
+class _Shared:
+    """What the versions of a workspace, which differ in their settings, have in common."""
+
+    database: Database | None = None
+    embedder: Embedder | None = None
+    newest: Workspace | None = None
+    # Apart, since a model may take minutes to come.
+    opening: Lock = field(default_factory=Lock)
+    loading: Lock = field(default_factory=Lock)
+
+
 class Workspace:
     """Safe to share among threads. The database and the model are opened on first use.
 
     Its settings never change. Whatever runs for long takes `current()` for each step or request.
     """
 
-    # The versions of a workspace differ in their settings, and share one `__dict__` for all else.
-    __slots__ = ("__dict__", "settings")
-
-    def __init__(self, settings: Settings, hooks: Hooks) -> None:
+    def __init__(self, settings: Settings, hooks: Hooks, shared: _Shared | None = None) -> None:
         self.settings = settings
         self.hooks = hooks
-        self._newest: Workspace | None = None
+        self._shared = shared or _Shared()
 
     def current(self) -> Workspace:
-        return self._newest or self
+        return self._shared.newest or self
 
     def change_settings(self, settings: Settings) -> None:
         """For those who call `current` from now on. Work in hand keeps what it began with."""
-        newest = object.__new__(Workspace)
-        newest.__dict__, newest.settings = self.__dict__, settings
-        self._newest = newest
+        self._shared.newest = Workspace(settings, self.hooks, self._shared)
 
-    @cached_property
+    @property
     def database(self) -> Database:
-        url = self.settings.database_url
-        return Database(url.get_secret_value() if url else self.settings.home / DATABASE_FILE)
+        if self._shared.database is None:
+            with self._shared.opening:
+                url = self.settings.database_url
+                place = url.get_secret_value() if url else self.settings.home / DATABASE_FILE
+                self._shared.database = self._shared.database or Database(place)
+        return self._shared.database
 
-    @cached_property
+    @property
     def embedder(self) -> Embedder:
         """For new baselines. Whatever is stored with a fingerprint takes `embedder_matching`."""
-        return self.hooks.load_embedder(self.settings)
+        if self._shared.embedder is None:
+            with self._shared.loading:
+                loaded = self._shared.embedder or self.hooks.load_embedder(self.settings)
+                self._shared.embedder = loaded
+        return self._shared.embedder
+
+    @embedder.setter
+    def embedder(self, embedder: Embedder) -> None:
+        self._shared.embedder = embedder
 
     def embedder_matching(self, fingerprint: str) -> Embedder:
         """The configured model, in the precision of those vectors. It may be another model."""
-        if "embedder" in vars(self) and self.embedder.fingerprint == fingerprint:
-            return self.embedder
+        if (loaded := self._shared.embedder) and loaded.fingerprint == fingerprint:
+            return loaded
         return self.hooks.load_matching(self.settings, fingerprint) or self.embedder
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if "database" in vars(self):
-            self.database.close()
+        if self._shared.database:
+            self._shared.database.close()

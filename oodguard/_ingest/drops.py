@@ -35,7 +35,8 @@ MENDS = {
     "refused": "Raise server.max_body_bytes or server.max_apps, or a proxy's size limit.",
     "unreadable": "A spool file was damaged; at its end the count is an estimate. Check the disk.",
     EXPIRED: "They were due to be deleted before their turn. Add a worker, or sample the calls.",
-    UNREAD: "Say where it is, with watch(reply=...). `oodguard doctor` names the function.",
+    UNREAD: "Say where it is, with watch(reply=...); `oodguard doctor` names the function. "
+    "For a tracer, raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.",
     "unchecked_timeout": "Give the guard a longer deadline, or the server more CPU.",
     "unchecked_no_baseline": "Fit a baseline with `oodguard baseline fit FILE`.",
     "unchecked_unavailable": "Run `oodguard doctor` where the service runs.",

@@ -194,7 +194,7 @@ def _strike_stored(connection: Connection, secrets: SpanSecrets, earlier: Iterab
     """A call may have repeated a secret before the span that names it came."""
     spans = sorted((s for s in earlier if isinstance(s, Layer) and s.call), key=attrgetter("end"))
     for app in {str(span.app) for span in spans}:
-        by_id = {str(span.call): span for span in spans[-_MOST_STRUCK:] if span.app == app}
+        by_id = {_id_of(connection, s): s for s in spans[-_MOST_STRUCK:] if s.app == app}
         changes = {}
         for name, old in span_calls.by_ids(connection, app, by_id).items():
             if (struck := secrets.struck(by_id[str(name)], old.trace)) != old.trace:
@@ -202,6 +202,12 @@ def _strike_stored(connection: Connection, secrets: SpanSecrets, earlier: Iterab
         traces.rewrite(connection, app, changes)
         # An assessment's reasons may quote it.
         span_calls.mark_revised(connection, app, {*changes} - pending.free(connection, [*changes]))
+
+
+def _id_of(connection: Connection, span: Layer) -> str:
+    """Of its stored call, which has the SDK's id if that recorded it too."""
+    call = str(span.call)
+    return call if traces.named(connection, call, span.app) else stored_id(connection, span, call)
 
 
 def _without_reply(calls: list[tuple[Layer, Trace]], spans: list[Layer]) -> Iterator[Drops]:
@@ -240,9 +246,7 @@ def _store_scores(workspace: Workspace, connection: Connection, assembly: Assemb
     for score, span in assembly.scores():
         if span or score.response_id or traces.named(connection, score.own_id, None):
             found = _score(score, span)
-            if span and span.call and not traces.named(connection, span.call, span.app):
-                found = replace(found, trace_id=stored_id(connection, span, span.call))
-            scores.append(found)
+            scores.append(replace(found, trace_id=_id_of(connection, span)) if span else found)
             assembly.discard(score)
             assembly.restore([replace(score, used=True)] if score.reason else [])
     if scores:

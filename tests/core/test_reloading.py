@@ -31,6 +31,7 @@ RESTART_KEYS = {
     "embedding.model": '"other"',
     "embedding.device": '"cpu"',
     "embedding.threads": "3",
+    "embedding.precision": '"full"',
     "server.host": '"0.0.0.0"',
     "server.port": "9",
     "dashboard.host": '"0.0.0.0"',
@@ -87,6 +88,9 @@ def test_what_a_process_builds_once_reads_no_key_that_is_live(path, workspace, m
     class Spy:
         def __init__(self, table, prefix=""):
             self._table, self._prefix = table, prefix
+
+        def model_dump(self):
+            return {name: getattr(self, name) for name, _ in self._table}
 
         def __getattr__(self, name):
             if name not in type(self._table).model_fields:
@@ -179,3 +183,11 @@ def test_a_wrong_file_changes_nothing_even_on_sighup_and_quotes_no_secret(path, 
 def test_flags_still_beat_the_file(path):
     new = saved(InForce.at_start(server={"port": 9}), WHOLE + "[server]\nport = 10\nmax_apps = 3\n")
     assert (new.settings.server.port, new.settings.server.max_apps, new.problem) == (9, 3, None)
+
+
+def test_status_outlasts_a_wrong_file_unless_that_hides_the_database(path, workspace, run):
+    path.write_text("[privacy")
+    shown = run("status", "--json")
+    assert (shown.code, shown.json["apps"], "Cannot read" in shown.err) == (2, [], True)
+    path.write_text('database_url = "sqlite:///other.db"\n[privacy')
+    assert run("status", "--json").out == ""

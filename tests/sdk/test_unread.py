@@ -41,7 +41,7 @@ def test_doctor_names_the_function_and_the_type(any_workspace, run, monkeypatch,
     found = [each["message"] for each in result.json["findings"] if each["check"] == "replies"]
     assert result.code == 1
     assert found == [
-        "In the last day the SDK found no reply in 3 calls of app 'shop'.",
+        "In the last day no reply could be read in 3 calls of app 'shop'.",
         f"In app 'shop', no reply was found in the tests.Opaque that {__name__}.describe gave.",
         "In app 'shop', no reply was found in the generator of tests.Opaque that "
         f"{__name__}.narrate gave.",

@@ -139,7 +139,7 @@ def _lost_calls(connection: Connection, now: datetime) -> Iterator[BlindSpot]:
     for (app, reason), count in sorted(drops.summed(connection, Period(now - _RECENT)).items()):
         calls = counted(count, "call")
         if reason == UNREAD:
-            message = f"In the last day the SDK found no reply in {calls} of app '{app}'."
+            message = f"In the last day no reply could be read in {calls} of app '{app}'."
             yield BlindSpot("replies", "ticket", message, MENDS[reason], app)
         elif is_lost(reason):
             message = f"In the last day app '{app}' lost {calls} ({reason})."

@@ -13,6 +13,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._ingest.known_logs import owner_digest, row_digest
 from oodguard._ingest.privacy.exchanges import own_marks
 from oodguard._ingest.privacy.subject import Mark, Subject, owner_marks, text_mark
+from oodguard._ingest.twins import SPAN_TAG
 from oodguard._sdk import segments
 from oodguard._sdk.wire import Record
 from oodguard._trace.declaration import Label, texts_in
@@ -46,7 +47,7 @@ class Footprint:
 
     def add(self, trace: Trace) -> None:
         self.until = max(self.until, trace.time or self.until)
-        self.ids.update(filter(None, [trace.id, trace.response_id]))
+        self.ids.update(filter(None, [trace.id, trace.response_id, trace.tags.get(SPAN_TAG)]))
         self.add_session(trace.session)
         self.texts |= {text_mark(trace), text_mark(trace, ownerless=True)}
         labels = [getattr(trace, name) for name in fields_holding(Label)]

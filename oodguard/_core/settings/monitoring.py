@@ -17,7 +17,7 @@ class EmbeddingSettings(SettingsTable):
     """Where the model runs: `auto`, `cpu`, or a torch device such as `cuda:0`."""
     threads: Annotated[int | None, RESTART] = Field(None, ge=1)
     """CPU threads for the model. By default, one for each core."""
-    precision: Literal["auto", "int8", "full"] = "auto"
+    precision: Annotated[Literal["auto", "int8", "full"], RESTART] = "auto"
     """The default model's, for new baselines. `auto` is `int8` on a CPU where that is faster."""
 
 

@@ -3,6 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -75,6 +76,18 @@ def settings_from(written: dict[str, Any], home: Path, flags: Mapping[str, Any])
             f"Mend these settings in {home / FILE_NAME}, the OODGUARD_* variables or the "
             f"flags:{problems}"
         ) from None
+
+
+def database_alone() -> Settings | None:
+    """Defaults but for the database, if the file is wrong and yet that can be told for certain."""
+    path = default_home().absolute() / FILE_NAME
+    with suppress(InputError):
+        content = read_file(path) or b""
+        if not (url := _read_variables().get("database_url")) and b"database_url" in content:
+            url = parse(content, path).get("database_url")
+            return Settings(home=path.parent, database_url=SecretStr(str(url))) if url else None
+        return Settings(home=path.parent, database_url=SecretStr(url) if url else None)
+    return None
 
 
 def read_file(path: Path) -> bytes | None:
