@@ -29,12 +29,11 @@ from benchmarks.traffic import sessions
 from oodguard._admin.metrics import measure
 from oodguard._admin.status import status
 from oodguard._core.settings.settings import FILE_NAME, load_settings
-from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._drift.drill.faults import Session
 from oodguard._drift.episodes.tracker import REMEMBERED
 from oodguard._drift.monitors.turns import SESSION_MEMORY, count_turns
-from oodguard._drift.store import monitor_states
+from oodguard._drift.store import monitor_states, needs
 from oodguard._ingest.store import pending
 from oodguard._scoring import baselines
 from oodguard._scoring.conformal import archive
@@ -56,15 +55,15 @@ _KINDS: list[tuple[int, str, dict[str, object], int]] = [
 ]
 _FEW = 10
 _CALLS_A_SECOND = 0.3
-"""Of each app. A hundred such keep most of a core busy, the embedder included."""
+"""Of each app. It is thin, so that most batches hold one trace."""
 # So that the reviews' and risk's jobs, which rest for 30 s, take their turns.
-_SECONDS, _IDLE_SECONDS = 30, 30
+_SECONDS = 30
 _TICK = 0.1
 # The watchdog looks only if there is a channel. This one wants no alerts.
 _SETTINGS = """
 embedding.threads = 1
 privacy.retention_days = 90
-alerts.channels.unused = {{ type = "webhook", url = "{url}", severities = [] }}
+alerts.channels.unused = {{ type = "slack", url = "{url}", severities = [] }}
 """
 
 
@@ -147,13 +146,12 @@ class Platform:
     def settle(self) -> None:
         def all_is_read() -> bool:
             with self.workspace.database.read() as connection:
-                return all(
-                    not pending.has_waiting(connection, app.name)
-                    and monitor_states.progress(connection, app.name).position == app.position
-                    for app in apps.every(connection)
+                behind = needs.of_every_app(connection, datetime.now(UTC))
+                return not pending.apps_with_any(connection) and not any(
+                    each.saved_to < each.app.position or each.ratings for each in behind
                 )
 
-        wait_for(all_is_read, "the monitors to read every trace", seconds=900, pause=0.5)
+        wait_for(all_is_read, "the monitors to read every trace", seconds=900, pause=1)
 
     def run(self, calls_a_second: float, seconds: float) -> dict[str, float]:
         """The worker's CPU time for each trace, by part. Calls come at random, as users' do."""
@@ -233,11 +231,11 @@ def compared(what: str, many: dict[str, float], few: dict[str, float]) -> Iterat
     yield Row("The same without the embedder", f"{ratio:.2f} times", "<= 1.5", ratio <= 1.5)
 
 
-def figures(size: int, seconds: float) -> Iterator[Row]:
-    ten, total = kinds(), size * _CALLS_A_SECOND
+def figures(size: int, rate: float, seconds: float) -> Iterator[Row]:
+    ten, total = kinds(), size * rate
     with platform(ten, _FEW) as few:
-        thin, thick = few.run(_FEW * _CALLS_A_SECOND, seconds), few.run(total, seconds)
-    yield Row(f"{_FEW} apps, {_FEW * _CALLS_A_SECOND:g} calls a second in all", in_words(thin))
+        thin, thick = few.run(_FEW * rate, seconds), few.run(total, seconds)
+    yield Row(f"{_FEW} apps, {_FEW * rate:g} calls a second in all", in_words(thin))
     yield Row(f"{_FEW} apps, {total:g} calls a second", in_words(thick))
     with platform(ten, size) as many:
         spread = many.run(total, seconds)
@@ -256,8 +254,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--apps", type=int, default=100)
     parser.add_argument("--seconds", type=float, default=_SECONDS, help="of each of four phases")
+    parser.add_argument("--rate", type=float, default=_CALLS_A_SECOND, help="for each app")
     chosen = parser.parse_args()
-    raise SystemExit(not print_table("Apps", figures(chosen.apps, chosen.seconds)))
+    raise SystemExit(not print_table("Apps", figures(chosen.apps, chosen.rate, chosen.seconds)))
 
 
 if __name__ == "__main__":

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from oodguard._admin.forget.copies import WITHOUT_TEXT
 from oodguard._admin.store import erasure, expiry, quoting
+from oodguard._core.apps import each_app
 from oodguard._core.store import apps
 from oodguard._core.workspace import Workspace
 from oodguard._drift.store import monitor_states
@@ -26,33 +28,45 @@ class Retention:
     def __init__(self) -> None:
         self._sweep: Iterator[None] = iter(())
         self._swept_at: datetime | None = None
+        self._cleared: dict[str, expiry.Limits] = {}
+        """By app. Each sweep forgets them, so a trace whose review was undone goes within a day."""
         self._days: float | None = None
 
     def __call__(self, workspace: Workspace, now: datetime | None = None) -> int:
         days, now = workspace.settings.privacy.retention_days, now or datetime.now(UTC)
         if days != self._days:  # A sweep must not go on under a limit that has been raised.
-            self._days, self._swept_at = days, None
+            self._days, self._swept_at, self._cleared = days, None, {}
         if days is None:
             return 0
         cutoff = now - timedelta(days=days)
         with workspace.database.read() as connection:
             names = [app.name for app in apps.every(connection)]
-        done = sum(_expire_traces(workspace, app, cutoff, now - GRACE) for app in names)
+        done = each_app(names, partial(self._expire, workspace, expiry.Limits(cutoff, now - GRACE)))
         if done := done + _expire_loose_rows(workspace, cutoff):
             return done
         if self._swept_at is None or now - self._swept_at >= _SWEEP_EVERY:
             self._sweep, self._swept_at = _sweep(workspace, names, cutoff), now
+            self._cleared.clear()
         return next((1 for _ in self._sweep), 0)
 
+    def _expire(self, workspace: Workspace, limits: expiry.Limits, app: str) -> int:
+        if (cleared := self._cleared.get(app)) and cleared > limits:  # The clock was set back.
+            cleared = None
+        if not (done := _expire_traces(workspace, app, limits, cleared)):
+            self._cleared[app] = limits
+        return done
 
-def _expire_traces(workspace: Workspace, app: str, cutoff: datetime, settled: datetime) -> int:
+
+def _expire_traces(
+    workspace: Workspace, app: str, limits: expiry.Limits, cleared: expiry.Limits | None
+) -> int:
     with workspace.database.read() as connection:
         read_to = monitor_states.progress(connection, app).position
-        if not expiry.expired(connection, app, cutoff, settled, read_to):
+        if not expiry.expired(connection, app, limits, read_to, cleared):
             return 0
     with workspace.database.write() as connection:
         erasure.lock(connection, app)  # Then look again: a trace may just have been reviewed.
-        old = expiry.expired(connection, app, cutoff, settled, read_to)
+        old = expiry.expired(connection, app, limits, read_to, cleared)
         # An item that nobody got to still sets the weight of those that were reviewed.
         items = [key for key, queued in old.items() if queued]
         for page in traces.pages_by_size(connection, items):
@@ -61,7 +75,7 @@ def _expire_traces(workspace: Workspace, app: str, cutoff: datetime, settled: da
         record_expiry(connection, app, old)
         traces.delete(connection, old.keys() - set(items))
         # While there is traffic it replaces them, and dropping them daily would blind the monitor.
-        if not traces.newest_time(connection, app, Period(cutoff)):
+        if not traces.newest_time(connection, app, Period(limits.cutoff)):
             erasure.interrupt_monitors(connection, [app])
             erasure.drop_sketches(connection, [app])
     return len(old)

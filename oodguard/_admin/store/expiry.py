@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from oodguard._core.scored import numbers_in
+from oodguard._core.store.schema import within
 from oodguard._evals.probes.store import probes
 from oodguard._evals.targets.store import replies
 from oodguard._incidents.store import outbox
@@ -16,7 +18,7 @@ from oodguard._scoring.store import assessments, opinions
 from oodguard._scoring.store.assessments import StoredScored
 from oodguard._scoring.store.packing import Detail
 from oodguard._trace.declaration import Label, Owner, UserText
-from oodguard._trace.records import fields_holding, present_fields
+from oodguard._trace.records import Period, fields_holding, present_fields
 from oodguard._trace.textless import without_text
 from oodguard._tuning.routing.store import routed
 
@@ -27,19 +29,28 @@ _NO_VECTOR = b""
 _REWRITTEN = (*fields_holding(UserText, Label), "correct")
 
 
+class Limits(NamedTuple):
+    cutoff: datetime
+    """For a trace's own time."""
+    settled: datetime
+    """For when it was received."""
+
+
 def expired(
-    connection: sa.Connection, app: str, cutoff: datetime, settled: datetime, read_to: int
+    connection: sa.Connection, app: str, limits: Limits, read_to: int, cleared: Limits | None
 ) -> dict[int, bool]:
     """A page of old traces that nobody has reviewed, each with whether it was in the queue.
 
     One that came in late is spared until `settled`, and until the monitors have read it.
+    What is past the limits that have been `cleared` is not looked at: the reviewed ones pile up.
     """
+    cutoff, settled = limits
     reviewed = sa.exists().where(
         _verdicts.trace == _traces.key, _verdicts.source == "review", _verdicts.undone_at.is_(None)
     )
     query = sa.select(_traces.key, sa.exists().where(queue.table.c.trace == _traces.key))
     query = query.outerjoin_from(traces.table, assessments.table).where(
-        _traces.app == app,
+        _passed_since(app, cleared, limits) if cleared else _traces.app == app,
         _traces.time < cutoff,
         _traces.received_at < settled,
         (_scored.position <= read_to) | (_traces.received_at < cutoff),
@@ -47,6 +58,13 @@ def expired(
         ~reviewed,
     )
     return {key: bool(queued) for key, queued in connection.execute(query.limit(PAGE))}
+
+
+def _passed_since(app: str, old: Limits, new: Limits) -> sa.ColumnElement[bool]:
+    own = sa.select(_traces.key).where(_traces.app == app).correlate(None)
+    aged = own.where(within(_traces.time, Period(old.cutoff, new.cutoff)))
+    settled = own.where(within(_traces.received_at, Period(old.settled, new.settled)))
+    return _traces.key.in_(sa.union_all(aged, settled))
 
 
 def unscored(connection: sa.Connection, app: str, received_before: datetime) -> Sequence[int]:

@@ -122,3 +122,20 @@ def test_old_reports_of_dropped_calls_become_one_row_a_day(any_workspace, monkey
     seams.configure(any_workspace, privacy={"retention_days": 30})
     retain(any_workspace, days_later=0)
     assert sums() == (2 * 2 + 2, *before[1:])
+
+
+def test_a_job_that_keeps_running_finds_what_has_since_aged_or_settled(any_workspace):
+    workspace, job, now = any_workspace, Retention(), datetime.now(UTC)
+    seams.configure(workspace, privacy={"retention_days": 30})
+    for seed, days_old in enumerate((90, 28, 0), 1):
+        arrive(workspace, traffic.usual(2, seed, time=now - timedelta(days=days_old)))
+    seams.monitor(workspace)
+
+    def expired_after(days):
+        return sum(iter(lambda: job(workspace, now + timedelta(days=days)), 0))
+
+    expired_after(0.5)
+    # With no sweep between, which would have it look at every old trace again.
+    assert [job(workspace, now + timedelta(days=d)) for d in (0.9, 1.1)] == [0, 2]
+    expired_after(1.8)
+    assert [job(workspace, now + timedelta(days=d)) for d in (1.9, 2.1)] == [0, 2]
