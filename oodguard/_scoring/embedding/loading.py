@@ -38,9 +38,10 @@ def load_embedder(
     precision: str = "auto",
 ) -> Embedder:
     """The default model, a folder, or a sentence-transformers model by name. Loaded once."""
-    load = {"auto": _fastest, "int8": _int8, "full": _full}[precision]
     with _locks.setdefault(os.getpid(), threading.Lock()):
-        return load(model, device, threads)
+        if precision == "int8":
+            return _int8(model, device, threads)
+        return (_full if precision == "full" else _fastest)(model, device, threads)
 
 
 def load_matching(

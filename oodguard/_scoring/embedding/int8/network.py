@@ -200,12 +200,12 @@ def _look_up(table: Value, places: Value) -> Value:
 
 
 def _exp_table() -> Array:
-    gaps = np.arange(EXP_STEPS * EXP_REACH) / EXP_STEPS
-    return np.rint(ATTENTION_STEPS * np.exp(-gaps))
+    gaps: Array = np.arange(EXP_STEPS * EXP_REACH) / EXP_STEPS
+    return np.round(ATTENTION_STEPS * np.exp(-gaps))
 
 
 def _gelu_table() -> Array:
     """At the middle of each step. Rounded, since `erf` too differs in its last bit by platform."""
     middles = (np.arange(2 * GELU_STEPS * GELU_REACH) + 0.5) / GELU_STEPS - GELU_REACH
-    exact = np.array([x * (1 + math.erf(x / math.sqrt(2))) / 2 for x in middles])
-    return np.rint(exact * 2**14) / 2**14
+    exact: Array = np.array([x * (1 + math.erf(x / math.sqrt(2))) / 2 for x in middles])
+    return np.round(exact * 2**14) / 2**14
