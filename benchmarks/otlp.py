@@ -22,7 +22,6 @@ import httpx
 from benchmarks.releases import FIRST_COMMIT, TODAY, environment, tree_of
 from benchmarks.table import Row, print_table
 from benchmarks.workers import cpu_seconds
-from tests.connectors.formats.samples import any_value
 from tests.processes import Port, Process, wait_for
 from tests.server.otlp import JSON, PROTOBUF, protobuf
 
@@ -40,9 +39,11 @@ def _words(rng: random.Random, count: int) -> str:
 def _span(rng: random.Random, trace: str, at: int, attributes: dict[str, Any], **more: str) -> Span:
     times = {"startTimeUnixNano": str(at), "endTimeUnixNano": str(at + 10**8)}
     ids = {"traceId": trace, "spanId": rng.randbytes(8).hex()}
-    return {"name": "work", "attributes": any_value(attributes)["kvlistValue"]["values"]} | (
-        ids | times | more
-    )
+    listed = [
+        {"key": name, "value": {"stringValue" if isinstance(value, str) else "intValue": value}}
+        for name, value in attributes.items()
+    ]
+    return {"name": "work", "attributes": listed, **ids, **times, **more}
 
 
 def calls(rng: random.Random, aside: str = "") -> Iterator[Span]:
@@ -115,7 +116,8 @@ class Side:
         server = Process(self._home / "log", *line, env=environment(tree, self._home))
         stack.enter_context(server)
         stack.callback(server.stop)
-        wait_for(lambda: "The API is at" in server.output, "the API")
+        wait_for(lambda: "The API is at" in server.output or not server.running, "the API")
+        assert server.running, server.output
         self._pid = server.pid
         self._client = stack.enter_context(
             httpx.Client(base_url=port.url, timeout=120, trust_env=False)
@@ -143,8 +145,12 @@ def rows(commits: list[str], rounds: int) -> Iterator[Row]:
                 taken.append(
                     [side.seconds_a_call(bodies, encoding, f"a{number}") for side in sides]
                 )
-            today, *others = (median(each) for each in zip(*taken[1:], strict=True))
-            ratios = (f"{today / each:.2f} of {c}" for c, each in zip(commits, others, strict=True))
+            # Within a round, since the machine's speed changes between them.
+            ratios = (
+                f"{median(each[0] / each[side] for each in taken[1:]):.2f} of {commit}"
+                for side, commit in enumerate(commits, start=1)
+            )
+            today = median(each[0] for each in taken[1:])
             yield Row(name, f"{today * 1e3:.2f} ms; {', '.join(ratios)}")
 
 

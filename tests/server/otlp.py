@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64encode
+from typing import Any
 
 import pytest
 from google.protobuf import json_format
@@ -54,12 +55,12 @@ def request_of(records, *, apart=True):
     return {f"resource{kind}": [{f"scope{kind}": scopes if apart else [{name: records}]}]}
 
 
-def protobuf(records, **options):
+def protobuf(records: list[dict[str, Any]], *, apart: bool = True) -> bytes:
     def in_base64(record):
         ids = record.keys() & {"traceId", "spanId", "parentSpanId"}
         return record | {name: b64encode(bytes.fromhex(record[name])).decode() for name in ids}
 
-    request = request_of([*map(in_base64, records)], **options)
+    request = request_of([*map(in_base64, records)], apart=apart)
     message = ExportLogsServiceRequest if "resourceLogs" in request else ExportTraceServiceRequest
     return json_format.ParseDict(request, message(), ignore_unknown_fields=True).SerializeToString()
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests import seams
 from tests.processes import Api, Port, wait_for
-from tests.server.worker.test_serve import started
+from tests.server.worker.test_serve import alive, started
 
 pytestmark = pytest.mark.slow
 
@@ -83,7 +83,8 @@ def test_every_part_of_serve_follows_the_file_and_outlasts_a_wrong_one(
         wait_for(lambda: EMAIL in posted() and not problems(workspace), "each part to take it")
         assert EMAIL in logged(first, "a")
         assert len(started(server, r"\w+")) == 4
-        assert server.stop() == 0
+    # The supervisor was killed, and no part may outlive it.
+    wait_for(lambda: not any(map(alive, started(server, r"\w+"))), "the parts to stop")
     assert "Traceback" not in server.output
 
 

@@ -131,7 +131,7 @@ def _from_protobuf(body: bytes, signal: Signal) -> Mapping[str, Any]:
     else:
         sizes = ([len(s.log_records) for s in g.scope_logs] for g in request.resource_logs)
     _check_size(sizes, signal)
-    return _as_json(request)
+    return mapping(_as_json(request))
 
 
 def _as_json(value: Any) -> Any:

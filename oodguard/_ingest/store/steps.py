@@ -51,7 +51,7 @@ _MOST_ALIKE = 1_024
 _SELECT = sa.select(table.c.step)
 _KEY = ["trace_id", "span_id", "piece"]
 _CHANGING = ("step", "due_at", "asked", "response_id", "app", "session", "user")
-_THESE = sa.bindparam("these", expanding=True)
+_THESE: sa.BindParameter[str] = sa.bindparam("these", expanding=True)
 _IN_TRACES = table.c.trace_id.in_(_THESE)
 _APPS = sa.select(table.c.app).distinct().where(_IN_TRACES)
 _LATEST = (
@@ -119,7 +119,7 @@ def of_traces(
     connection: sa.Connection, trace_ids: Collection[str], *, logs: bool = False
 ) -> list[Step]:
     """Unless `logs`, with only those of their logs that name a secret."""
-    query = _SELECT.where(_IN_TRACES, logs or ~table.c.is_content)
+    query = _SELECT.where(_IN_TRACES, sa.true() if logs else ~table.c.is_content)
     found = (connection.scalars(query, {"these": page}) for page in _pages(trace_ids))
     return [from_json(step) for page in found for step in page]
 

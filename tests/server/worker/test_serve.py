@@ -45,13 +45,6 @@ def test_a_part_ignores_ctrl_c_even_while_it_starts(tmp_path):
     assert (started(server, "worker"), "Traceback" in server.output) == ([part], False)
 
 
-def test_no_part_outlives_a_killed_supervisor(tmp_path):
-    with Api(tmp_path / "log", Port(), serve=True) as server:
-        parts = started(server, r"\w+")
-        assert all(map(alive, parts))
-    wait_for(lambda: not any(map(alive, parts)), "the parts to stop")
-
-
 def test_a_taken_port_stops_serve_with_the_reason(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as holder:
         port = str(holder.getsockname()[1])
