@@ -30,6 +30,7 @@ from oodguard._admin.metrics import measure
 from oodguard._admin.status import status
 from oodguard._core.settings.settings import FILE_NAME, load_settings
 from oodguard._core.workspace import Workspace
+from oodguard._drift import watching
 from oodguard._drift.drill.faults import Session
 from oodguard._drift.episodes.tracker import REMEMBERED
 from oodguard._drift.monitors.turns import SESSION_MEMORY, count_turns
@@ -113,6 +114,8 @@ def serve(home: Path, pipe: Connection) -> None:
     model = type(workspace.embedder)
     with (
         mock.patch.object(loop, "jobs", return_value=jobs),
+        # Each app's step has a thread of its own.
+        mock.patch.object(watching, "_step", timed("monitors", vars(watching)["_step"])),
         mock.patch.object(model, "embed", timed("embedder", model.embed)),
     ):
         (worker := threading.Thread(target=loop.run_until, args=(workspace, stop))).start()

@@ -16,7 +16,7 @@ from oodguard._trace.errors import InputError
 _MEGABYTE = 10**6
 # Of `baseline.cache_megabytes`. What the monitors take from a baseline is the smaller part, but
 # the slower to make again, so it has a place of its own with room to spare.
-_REFERENCES_SHARE = 0.25
+_REFERENCES_SHARE = 0.2
 # Old versions are dropped and loaded again now and then. This often, apps are taking turns.
 _MANY_RELOADS, _WITHIN_SECONDS = 30, 600
 

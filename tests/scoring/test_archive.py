@@ -63,6 +63,7 @@ def test_damage_and_pickles_are_refused(baseline):
     for bad in (
         b"",
         data[: len(data) // 2],
+        data[: (at := data.index(b"members.jsonl") + 200)] + b"junk" + data[at + 4 :],
         with_entry(data, "1.npy", pickled.getvalue()),
         with_entry(data, "1.npy", pickled.getvalue().replace(b"}", b"(", 1)),
         with_entry(data, "recipe.json", "[]"),

@@ -32,7 +32,8 @@ class BaselineSettings(SettingsTable):
     """Traces that an app with no baseline collects before it gets a provisional one."""
     screen: bool = False
     """Whether a new baseline embeds only odd-looking prompts, and estimates the rest."""
-    cache_megabytes: int = Field(1_300, ge=1)
+    # With the model and the rest of a worker, under 2 GB.
+    cache_megabytes: int = Field(1_500, ge=1)
     """The most memory that each process gives to loaded baselines. Past it, some are read again."""
 
     @model_validator(mode="after")

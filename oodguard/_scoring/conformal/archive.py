@@ -128,6 +128,8 @@ def from_bytes(
     """Without `embedder`, a baseline that would have to be fitted again is refused."""
     archive = Archive(data)
     if fitted := archive.fitted():
+        with _refusing_damage():  # Now, and not when a member is first needed.
+            archive.members.check()
         return fitted
     if not embedder:
         raise InputError("This baseline is from another release, and must be fitted again.")
@@ -148,7 +150,7 @@ class Archive:
                     f"This baseline has format {self._format}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade oodguard."
                 )
-            self._members = Members(self._zip, data)
+            self.members = Members(self._zip, data)
             self._stated = self._json("model.json" if self._format == 1 else "recipe.json")
             self.measurement = int(self._stated.get("measurement", 1))
 
@@ -159,7 +161,7 @@ class Archive:
         try:
             derived = self._json("derived.json")
             items = {name: decode(value, self._array) for name, value in derived.items()}
-            fitted: FittedBaseline = build(FittedBaseline, items | {"members": self._members})
+            fitted: FittedBaseline = build(FittedBaseline, items | {"members": self.members})
             # Seeds the cached properties, which a changed copy of the baseline works out anew.
             vars(fitted)["excerpts"] = [*map(tuple, self._json("excerpts.json"))]
             vars(fitted)["usual"] = decode(self._json("usual.json"), self._array)
@@ -169,9 +171,9 @@ class Archive:
 
     def recipe(self) -> Recipe:
         with _refusing_damage():
-            members: Sequence[Trace] = as_many_as_fit(self._members, Pool.add)
-            if len(members) < len(self._members):  # They are then parsed at each reading.
-                members = self._members
+            members: Sequence[Trace] = as_many_as_fit(self.members, Pool.add)
+            if len(members) < len(self.members):  # They are then parsed at each reading.
+                members = self.members
                 deque(members, maxlen=0)  # Any damage shows now.
             stated = self._from_format_1(members) if self._format == 1 else self._stated
             recipe = Recipe(

@@ -4,6 +4,7 @@ import io
 import struct
 import uuid
 import zipfile
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import IO, NamedTuple, overload
 
@@ -69,6 +70,11 @@ class Members(Sequence[Trace]):
             _inflated.put(self._key, lines, bytes_of(lines))
         read = self._part_file().trace_of
         return [*map(read, lines[row])] if isinstance(row, slice) else read(lines[row])
+
+    def check(self) -> None:
+        """Raises if their bytes do not match their checksums."""
+        for entry in self._entries.values():
+            deque(entry.open(), maxlen=0)
 
     def _part_file(self) -> PartFile:
         if found := _parts.get(self._key):
