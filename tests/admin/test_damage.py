@@ -34,7 +34,7 @@ def leaves_holding(path, text):
 
 def test_other_traces_and_apps_carry_on_and_the_way_out_works(home, run, tmp_path):
     with seams.open_workspace() as workspace:
-        for app, model in (("a", "MARKED"), ("b", "plain")):
+        for app, model in (("a", "MARKED" * 40), ("b", "plain")):  # So that a fills several pages.
             fit(workspace, app)
             store(workspace, usual(60, model=model), app)
     number, page = sorted(leaves_holding(home / "oodguard.db", b"MARKED").items())[1]

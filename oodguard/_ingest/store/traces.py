@@ -251,7 +251,9 @@ def _as_rows(
     connection: sa.Connection, app: str, given: Iterable[Trace]
 ) -> tuple[list[dict[str, Any]], dict[bytes, Part]]:
     """Their columns that are not null, and the parts to which those refer."""
-    rows = [present_fields(trace) | {"time": trace.time, "size": size_of(trace)} for trace in given]
+    rows: list[dict[str, Any]] = [
+        present_fields(x) | {"time": x.time, "size": size_of(x)} for x in given
+    ]
     found: dict[bytes, Part] = {}
     lists = [(row, name) for name in SHARED_FIELDS for row in rows if name in row]
     key = parts.app_key(connection, app) if lists else b""
