@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
 import httpx
@@ -154,18 +154,23 @@ def results(run: Run, onset: float, before_onset: int) -> Iterator[Row]:
 
     stored = traces.table.c
     left_out = sa.func.count(deferred.table.c.trace)
-    by_session = sa.select(stored.app, sa.func.count(), left_out).group_by(
-        stored.app, stored.session
-    )
+    columns = stored.app, sa.func.count(), left_out, sa.func.min(stored.key)
+    by_session = sa.select(*columns).group_by(stored.app, stored.session)
     with run.workspace.database.read() as connection:
         scored = connection.scalar(sa.select(sa.func.count()).select_from(assessments.table))
         sessions = connection.execute(by_session.outerjoin_from(traces.table, deferred.table)).all()
     counted = sum(app.ever["scored"] for app in status(run.workspace).apps)
     figure = f"{scored:,} of {run.sent.total():,}, and {counted:,} in the totals"
     yield Row("Scored in the end", figure, "all, once", scored == counted == run.sent.total())
-    drawn = [not out for app, length, out in sessions if app == _FLOODED and 1 < length > out]
-    yield Row("Of the sample's sessions of several calls, whole", f"{sum(drawn) / len(drawn):.1%}")
-    quiet = sum(out for app, _, out in sessions if app == _QUIET)
+    # Sessions are rightly cut where the flood begins and ends.
+    midway = range(run.sent.total() // 3, 2 * run.sent.total() // 3)
+    drawn = [
+        not out
+        for app, length, out, first in sessions
+        if app == _FLOODED and first in midway and length > max(out, 1)
+    ]
+    yield Row("Midway, sampled sessions of several calls that are whole", f"{mean(drawn):.0%}")
+    quiet = sum(out for app, _, out, _ in sessions if app == _QUIET)
     yield Row("Deferred in the quiet app", f"{quiet} of {run.sent[_QUIET]}", "0", not quiet)
 
 

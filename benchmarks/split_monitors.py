@@ -2,11 +2,12 @@
 
 Usual sessions overlap, and are read whole, and again as a sample and the calls that it deferred.
 The share swings so often that far more sessions are cut in two than under a real overload. The
-budget is raised until false incidents can be counted.
+budget is raised until false incidents can be counted. For contrast, the parts are also read as two
+unrelated streams.
 """
 
 import argparse
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -18,12 +19,14 @@ from benchmarks.table import Row, print_table
 from benchmarks.traffic import app_sessions, split
 from oodguard._core.scored import Scored
 from oodguard._drift.episodes.tracker import Missed, Tracker
+from oodguard._drift.monitors.base import State
+from oodguard._drift.monitors.pace import ASSUMED_CALLS_A_MONTH
 from oodguard._drift.monitors.rhythm import MONTH
 from oodguard._scoring.conformal.fitting import fit_baseline
 
 _APPS = ("mtbench101", "intercode_sql, ReAct")
-_CALLS_A_SECOND, _ORDERS = 100, 10
-_CALLS_AN_INCIDENT = 500
+_CALLS_A_SECOND, _ORDERS = ASSUMED_CALLS_A_MONTH / MONTH, 5
+_CALLS_AN_INCIDENT = 50
 _SHARES, _CALLS_AT_A_SHARE, _CALLS_BETWEEN_TURNS = (0.6, 0.2), 400, 50
 _START = datetime(2025, 3, 3, tzinfo=UTC)
 
@@ -37,8 +40,8 @@ def overlapping(sessions: Sequence[list[Scored]], rng: np.random.Generator) -> l
     ]
     return [
         replace(call, trace=replace(call.trace, session=name, time=time))
-        for place, name, call in sorted(placed, key=lambda each: each[0])
-        for time in [_START + timedelta(seconds=place / _CALLS_A_SECOND)]
+        for n, (_, name, call) in enumerate(sorted(placed, key=lambda each: each[0]))
+        for time in [_START + timedelta(seconds=n / _CALLS_A_SECOND)]
     ]
 
 
@@ -46,7 +49,7 @@ def false_incidents(
     tracker: Tracker, calls: list[Scored], rng: np.random.Generator
 ) -> Counter[str]:
     draws, found = rng.random(len(calls)), Counter[str]()
-    states: dict[object, dict[str, object]] = {"whole": {}, True: {}, False: {}}
+    states = defaultdict[object, State](dict)
     read = {True: Counter[str](), False: Counter[str]()}
 
     def opened(name: object, batch: dict[int, Scored], missed: Missed) -> int:
@@ -63,12 +66,13 @@ def false_incidents(
                 if (draws[int(str(call.trace.session))] < _SHARES[n % len(_SHARES)]) == drawn
             }
             found["sample" if drawn else "deferred"] += opened(drawn, part, read[not drawn])
+            found["unrelated"] += opened((drawn, "unrelated"), part, None)
             read[drawn].update(str(call.trace.session) for call in part.values())
     return found + Counter(calls=len(calls))
 
 
 def measure(seeds: int) -> Iterator[Row]:
-    embedder, budget = cached_embedder(), _CALLS_A_SECOND * MONTH / _CALLS_AN_INCIDENT
+    embedder, budget = cached_embedder(), ASSUMED_CALLS_A_MONTH / _CALLS_AN_INCIDENT
     for app in _APPS:
         found = Counter[str]()
         for seed in range(seeds):
@@ -83,6 +87,7 @@ def measure(seeds: int) -> Iterator[Row]:
         figure = f"{found['sample']} in the sample and {found['deferred']} in the deferred calls"
         met = found["sample"] + found["deferred"] <= found["whole"]
         yield Row(f"{app}, {found['calls']:,} calls", figure, f"{found['whole']}, read whole", met)
+        yield Row("The same parts, as unrelated streams", str(found["unrelated"]))
 
 
 def main() -> None:

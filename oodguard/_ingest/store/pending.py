@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any, Literal, NamedTuple, cast
 
 import sqlalchemy as sa
@@ -93,7 +94,11 @@ def claim(
     A claim only saves work. It is `finish` that lets just one worker store a result.
     """
     for priority in priorities:
-        query = _in_order(connection, app, priority).where(_is_free(abandoned_before)).limit(limit)
+        query = (
+            _in_order(connection.dialect.name, app, priority)
+            .where(_is_free(abandoned_before))
+            .limit(limit)
+        )
         if keys := connection.scalars(query.with_for_update(skip_locked=True)).all():
             return take(connection, keys, now)
     return {}
@@ -116,7 +121,8 @@ def line(
     while True:
         free = _free_live(connection, app, abandoned_before).where(table.c.trace > after)
         free = free.add_columns(table.c.claims).limit(page).with_for_update(skip_locked=True)
-        if not (claims := dict(connection.execute(free).all())):
+        claims = {row.trace: row.claims for row in connection.execute(free)}
+        if not claims:
             return
         rows = connection.execute(facts.where(_stored.key.in_(claims)).order_by(_stored.key))
         yield [Waiting(key, claims[key], *rest) for key, *rest in rows]
@@ -130,7 +136,9 @@ def newest_but(connection: sa.Connection, app: str, count: int, abandoned_before
 
 
 def newest_deferred(connection: sa.Connection, app: str, up_to: int) -> int:
-    query = _reversed(_in_order(connection, app, "deferred")).where(table.c.trace <= up_to)
+    query = _reversed(_in_order(connection.dialect.name, app, "deferred")).where(
+        table.c.trace <= up_to
+    )
     return connection.scalar(query.limit(1)) or 0
 
 
@@ -230,7 +238,8 @@ def has_waiting(
     connection: sa.Connection, app: str, priorities: Sequence[Priority] = PRIORITIES
 ) -> bool:
     return any(
-        connection.scalar(_in_order(connection, app, priority).limit(1)) for priority in priorities
+        connection.scalar(_in_order(connection.dialect.name, app, priority).limit(1))
+        for priority in priorities
     )
 
 
@@ -243,9 +252,14 @@ def apps_with_any(connection: sa.Connection) -> set[str]:
 
 
 def apps_waiting(connection: sa.Connection, priority: Priority) -> list[apps.App]:
-    first = _in_order(connection, apps.table.c.name, priority).limit(1).scalar_subquery()
-    query = apps.table.select().where(first.is_not(None)).order_by(apps.table.c.name)
+    query = _apps_waiting(connection.dialect.name, priority)
     return [apps.App(*row) for row in connection.execute(query)]
+
+
+@cache  # Every round asks, and to build it takes longer than to run it.
+def _apps_waiting(dialect: str, priority: Priority) -> sa.Select[Any]:
+    first = _in_order(dialect, apps.table.c.name, priority).limit(1).scalar_subquery()
+    return apps.table.select().where(first.is_not(None)).order_by(apps.table.c.name)
 
 
 def since(
@@ -260,7 +274,7 @@ def since(
     """
     counted = _is_free(abandoned_before) if abandoned_before else sa.true()
     firsts = (
-        _in_order(connection, app, each).where(counted).limit(1).scalar_subquery()
+        _in_order(connection.dialect.name, app, each).where(counted).limit(1).scalar_subquery()
         for each in priorities
     )
     query = sa.select(_stored.received_at)
@@ -273,15 +287,13 @@ def backlog(connection: sa.Connection, app: str) -> Backlog:
         sa.select(
             sa.func.count(),
             sa.func.count(table.c.set_aside_for),
-            *(
-                sa.func.count().filter(table.c.priority == n, _waiting)
-                for n in (_DEFERRED, _BACKFILL)
-            ),
+            sa.func.count().filter(table.c.priority == _DEFERRED, _waiting),
+            sa.func.count().filter(table.c.priority == _BACKFILL, _waiting),
         ).where(table.c.app == app)
     ).one()
     if count == set_aside:
         return Backlog(set_aside=set_aside)
-    oldest, live_since = (since(connection, app, each) for each in (PRIORITIES, ["live"]))
+    oldest, live_since = since(connection, app, PRIORITIES), since(connection, app, ["live"])
     return Backlog(count - set_aside, left_out, backfill, set_aside, oldest, live_since)
 
 
@@ -308,14 +320,12 @@ def count_among(connection: sa.Connection, keys: Collection[int]) -> int:
     return connection.execute(query).scalar_one()
 
 
-def _in_order(
-    connection: sa.Connection, app: str | sa.ColumnElement[str], priority: Priority
-) -> sa.Select[Any]:
+def _in_order(dialect: str, app: str | sa.ColumnElement[str], priority: Priority) -> sa.Select[Any]:
     """Read from the priority's own index, so the length of the others costs nothing."""
     place = PRIORITIES.index(priority)
     # For an equality PostgreSQL may walk the primary key past a whole backfill. After a range
     # SQLite cannot seek to a key.
-    as_range = connection.dialect.name == "postgresql"
+    as_range = dialect == "postgresql"
     among = table.c.priority.between(place, place) if as_range else table.c.priority == place
     query = sa.select(table.c.trace).where(table.c.app == app, among, _waiting)
     return query.order_by(table.c.priority, table.c.trace)
@@ -326,7 +336,7 @@ def _reversed(in_order: sa.Select[Any]) -> sa.Select[Any]:
 
 
 def _free_live(connection: sa.Connection, app: str, abandoned_before: datetime) -> sa.Select[Any]:
-    return _in_order(connection, app, "live").where(_is_free(abandoned_before))
+    return _in_order(connection.dialect.name, app, "live").where(_is_free(abandoned_before))
 
 
 def _is_free(abandoned_before: datetime) -> sa.ColumnElement[bool]:
