@@ -4,9 +4,10 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from types import CodeType
-from typing import Any
+from typing import Any, cast
 
 from oodguard._sdk.safety import shielded
 from oodguard._trace.payloads.fields import fields_of, is_a
@@ -36,7 +37,10 @@ class Canned:
             return
         codes = [*_codes(function.__code__)]
         names = [*dict.fromkeys(name for code in codes for name in code.co_names)]
-        roots = [*(code.co_consts for code in codes), *map(function.__globals__.get, names)]
+        roots = [
+            *(code.co_consts for code in codes),
+            *map(cast(Any, function).__globals__.get, names),
+        ]
         if function.__code__.co_varnames[:1] in (("self",), ("cls",)):
             roots += [function.__self__] if inspect.ismethod(function) else args[:1]
         for cell in function.__closure__ or ():
@@ -53,11 +57,16 @@ class Canned:
             return False
         if any(each is result for each in self._texts):
             return True
-        pieces = {piece.strip() for each in self._texts for piece in _BLANK.split(each)}
         rest = answer
-        for piece in sorted(pieces, key=len, reverse=True):
-            rest = rest.replace(piece, "") if len(piece) >= _SHORTEST else rest
+        for piece in self._pieces:
+            rest = rest.replace(piece, "")
         return 2 * len(rest) <= len(answer)
+
+    @cached_property
+    def _pieces(self) -> list[str]:
+        """What stands between the blanks of each, the longest first."""
+        pieces = {piece.strip() for each in self._texts for piece in _BLANK.split(each)}
+        return sorted((each for each in pieces if len(each) >= _SHORTEST), key=len, reverse=True)
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

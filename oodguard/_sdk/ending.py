@@ -64,12 +64,8 @@ class Recordable(Nestable):
         try:
             fields = run = usual = None
             if type(result) is not str or self._run:
-                if (
-                    request
-                    and result is not None
-                    and not (self._run or self._stream or self.unfinished)
-                ):
-                    usual = self._replies.usual(result, request.model)
+                is_whole = not (result is None or self._run or self._stream or self.unfinished)
+                usual = self._replies.usual(result, request.model) if request and is_whole else None
                 run = None if usual else self._finished_run(request, status, result)
             if run:
                 request = request or self._begin_late(run)
@@ -122,7 +118,8 @@ class Recordable(Nestable):
             return None
         results = steps.runs_in(result)
         if type(result) is list and not (run or results) and Batch.knows(result):
-            each = self._finder.find_each(*self._arguments, len(result))
+            args, kwargs = self._arguments
+            each = self._finder.find_each(args, kwargs, len(result))
             run, results = Batch(request or NO_REQUEST, self._start() / 1e9, each), (result,)
         if not (results or run):
             return None

@@ -165,7 +165,7 @@ def _may_be_a_prompt(name: str) -> bool:
 
 def _with_neighbours(request: Request, named: dict[str, Any], prompt: object) -> Request:
     if type(model := named.get("model")) is str and model and not request.model:
-        request = Request(*request[:2], model, *request[3:])
+        request = Request._make((*request[:2], model, *request[3:]))
     if _NEIGHBOURS.isdisjoint(named) and (model is None or request.model):
         return request
     given = {

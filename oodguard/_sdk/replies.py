@@ -50,7 +50,7 @@ class ReplyFinder:
 
     def usual(self, result: object, model: str | None) -> Reply | None:
         """A short cut for the commonest reply, which is no framework's run, batch or response."""
-        kind = type(result)
+        kind: type = type(result)
         if self.pick or not (kind is dict or _is_openais(kind)):
             return None
         try:
