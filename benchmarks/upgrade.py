@@ -122,7 +122,7 @@ def measure(url: str, home: Path, copies: int) -> Iterator[Row]:
     yield Row("Memory, beyond that of the first 500 traces", f"{grown.value / 1e3:.0f} MB")
     yield Row(f"After {STAGES - 1} kills", "the same" if same else "changed", "the same", same)
     most, used = max(size for size, _ in sizes) / sizes[0][0], sizes[-1][1] / sizes[0][0]
-    figure = f"{most:.0%} at most; {used:.0%} in use at the end"
+    figure = f"{most:.0%} at most; {used:.0%} at the end, less SQLite's free pages"
     yield Row("Disk, of what it took before", figure, "< 150%", most < 1.5)
 
 

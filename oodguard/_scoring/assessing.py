@@ -4,9 +4,12 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import chain
+
+from sqlalchemy import Connection
 
 from oodguard._core.collector import collector_paused
 from oodguard._core.copying import copy_with
@@ -137,9 +140,10 @@ def _is_behind(
     """Whether the batches of these apps left out live traces that had come before them."""
     if not scored:
         return False
-    with workspace.database.read() as connection:
+    with suppress(DamagedError), workspace.database.read() as connection:
         left = (pending.since(connection, app, ["live"], began - abandoned_after) for app in scored)
         return any(received < began for received in filter(None, left))
+    return False
 
 
 @collector_paused()
@@ -160,17 +164,19 @@ def score_batch(
     # The screen leaves the model few prompts, too few in a usual batch to sort well by length.
     size = workspace.settings.worker.batch_size * (2 if baseline.fitted.screen else 1)
     room = pace.room(in_round) if pace else size
-    with workspace.database.write() as connection:
-        size, now = min(size, room), datetime.now(UTC)
-        abandoned = now - abandoned_after
-        if pace and pace.seconds and "live" in priorities:
-            claims = claim_sample(connection, app, size, _SPARED_TURNS * room, now, abandoned)
-        else:
-            claims = pending.claim(connection, app, size, now, abandoned, priorities)
-        if len(claims) > 1 and max(claims.values()) >= _SUSPECT_CLAIMS:
-            suspect = max(claims, key=claims.__getitem__)
-            pending.release(connection, claims.keys() - {suspect})
-            claims = {suspect: claims[suspect]}
+    size, now = min(size, room), datetime.now(UTC)
+    abandoned = now - abandoned_after
+    try:
+        with workspace.database.write() as connection:
+            if pace and pace.seconds and "live" in priorities:
+                claims = claim_sample(connection, app, size, _SPARED_TURNS * room, now, abandoned)
+            else:
+                claims = pending.claim(connection, app, size, now, abandoned, priorities)
+            claims = _any_suspect_alone(connection, claims)
+    except DamagedError:  # Without a look at the traces, so that the damaged ones are set aside.
+        with workspace.database.write() as connection:
+            claims = pending.claim(connection, app, size, now, abandoned, priorities, by_size=False)
+            claims = _any_suspect_alone(connection, claims)
     if not claims:
         return 0
     if max(claims.values()) > _MOST_CLAIMS:
@@ -191,6 +197,14 @@ def score_batch(
             pending.release(connection, claims)
         raise
     return len(claims)
+
+
+def _any_suspect_alone(connection: Connection, claims: dict[int, int]) -> dict[int, int]:
+    if len(claims) <= 1 or max(claims.values()) < _SUSPECT_CLAIMS:
+        return claims
+    suspect = max(claims, key=claims.__getitem__)
+    pending.release(connection, claims.keys() - {suspect})
+    return {suspect: claims[suspect]}
 
 
 def load_model(workspace: Workspace) -> int:

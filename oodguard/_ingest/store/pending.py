@@ -88,6 +88,8 @@ def claim(
     now: datetime,
     abandoned_before: datetime,
     priorities: Sequence[Priority] = PRIORITIES,
+    *,
+    by_size: bool = True,
 ) -> dict[int, int]:
     """Takes the oldest free traces of the first priority that has any, and counts their claims.
 
@@ -100,7 +102,7 @@ def claim(
             .limit(limit)
         )
         if keys := connection.scalars(query.with_for_update(skip_locked=True)).all():
-            return take(connection, keys, now)
+            return (take if by_size else _take_all)(connection, keys, now)
     return {}
 
 
@@ -108,6 +110,10 @@ def take(connection: sa.Connection, keys: Sequence[int], now: datetime) -> dict[
     """Claims traces that this transaction has locked: the first, up to a batch's worth of text."""
     sizes = traces.sizes(connection, keys)
     keys = next(batches(keys, len(keys), lambda key: sizes.get(key, 0)), [])
+    return _take_all(connection, keys, now)
+
+
+def _take_all(connection: sa.Connection, keys: Sequence[int], now: datetime) -> dict[int, int]:
     update = table.update().where(table.c.trace.in_(keys))
     update = update.values(claimed_at=now, claims=table.c.claims + 1)
     return dict(sorted(connection.execute(update.returning(table.c.trace, table.c.claims)).all()))
