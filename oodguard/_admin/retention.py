@@ -36,8 +36,11 @@ class Retention:
         days, now = workspace.settings.privacy.retention_days, now or datetime.now(UTC)
         if days != self._days:  # A sweep must not go on under a limit that has been raised.
             self._days, self._swept_at, self._cleared = days, None, {}
+            self._sweep = iter(())
         if days is None:
             return 0
+        if next((1 for _ in self._sweep), 0):  # First, or each piece would ask every app again.
+            return 1
         cutoff = now - timedelta(days=days)
         with workspace.database.read() as connection:
             names = [app.name for app in apps.every(connection)]
