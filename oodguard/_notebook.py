@@ -156,9 +156,7 @@ class Baseline:
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         fitted = archive.from_bytes(
-            data,
-            lambda: _embedder(model, archive.Archive(data).recipe().fingerprint),
-            load_settings().baseline.max_megabytes,
+            data, lambda: _embedder(model, archive.Archive(data).recipe().fingerprint)
         )
         embedder = _embedder(model, fitted.fingerprint)
         fitted.check_embedder(embedder)

@@ -1,7 +1,6 @@
 """Fitting a stored baseline of another release again, in its place and under its number."""
 
 import logging
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +13,7 @@ from oodguard._core.workspace import Workspace
 from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.refitting import Recipe, derive
-from oodguard._scoring.store import assessments, baselines
+from oodguard._scoring.store import baselines
 from oodguard._scoring.store.baselines import BaselineInfo
 from oodguard._trace.errors import InputError, UnavailableError
 
@@ -26,9 +25,8 @@ def upgrade(
 ) -> tuple[BaselineInfo, FittedBaseline] | None:
     """As it now stands. None if `forget` or another process changed it first."""
     recipe = saved.recipe()
-    embedder = partial(own_embedder, workspace, recipe)
     try:
-        fitted = derive(recipe, embedder, workspace.settings.baseline.max_megabytes)
+        fitted = derive(recipe, partial(own_embedder, workspace, recipe))
     except InputError as error:
         raise InputError(
             f"Baseline {old.version} of app '{old.app}' is from another release, and must be "
@@ -37,18 +35,15 @@ def upgrade(
         ) from None
     if saved.measurement > archive.MEASUREMENT:  # Or two releases would undo each other's work.
         return old, fitted
-    fitted, data = archive.within_limits(fitted, embedder)
-    size, digest = len(fitted.members), baselines.digest_of(data)
-    new = replace(old, size=size, flag_rate=fitted.flag_rate, digest=digest)
-    gone = Counter(m.id or "" for m in recipe.members) - Counter(m.id or "" for m in fitted.members)
     try:
+        data = archive.to_bytes(fitted)
+        size, digest = len(fitted.members), baselines.digest_of(data)
+        new = replace(old, size=size, flag_rate=fitted.flag_rate, digest=digest)
         with workspace.database.write() as connection:
             apps.lock(connection, old.app)
             if not baselines.replace(connection, old, new, data):
                 return None
-            if gone:  # `forget` finds a quote by its member.
-                assessments.unquote(connection, old.app, old.version, gone)
-    except (UnavailableError, DBAPIError):  # Such as a read-only database.
+    except (InputError, UnavailableError, DBAPIError):  # Too large now, or a read-only database.
         log.warning("Baseline %d of app %r was upgraded in memory only.", old.version, old.app)
         return old, fitted
     log.info("Baseline %d of app %r was fitted again for this release.", old.version, old.app)

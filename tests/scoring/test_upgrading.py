@@ -14,7 +14,6 @@ from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.fitting import with_screen
 from oodguard._scoring.embedding.vocabulary import vocabulary_of
 from oodguard._scoring.loaded import unload
-from oodguard._scoring.store import assessments
 from oodguard._scoring.store import baselines as stored
 from oodguard._trace.errors import InputError
 from tests import seams, traffic
@@ -67,24 +66,20 @@ def test_it_is_fitted_again_once_and_keeps_its_number(any_workspace, fits):
 
 
 @pytest.mark.usefixtures("hashed_words")
-def test_one_with_too_much_text_is_sampled_down_and_quotes_none_that_went(workspace):
+def test_one_that_is_over_todays_limit_opens_whole(workspace):
     calls = [replace(call, expected=f"{call.id:>20000}") for call in traffic.usual(100)]
-    info = baselines.save(workspace, "default", fitted := hashed.fit(calls), "another").info
-    traffic.store(workspace, traffic.usual(30, seed=1))
-    score_pending(workspace)
-    data = outdated(archive.to_bytes(fitted))
-    with workspace.database.write() as connection:
-        stored.replace(connection, info, replace(info, digest=stored.digest_of(data)), data)
+    old = save_outdated(workspace, hashed.fit(calls))
     seams.configure(workspace, baseline={"max_megabytes": 1})
-    new = baselines.active_baseline(workspace, "default")
-    kept = {member.id: member.prompt for member in new.fitted.members}
-    assert (new.version, new.info.size) == (1, len(kept))
-    assert f"Kept a random {len(kept)} of 100 traces" in " ".join(new.fitted.notes)
-    with workspace.database.read() as connection:
-        scored = assessments.after(connection, "default", 0, 30)
-    quoted = {each.id for row in scored for each in row.scored.assessment.neighbors}
-    assert set() < quoted <= kept.keys()
-    assert {each for topic in new.fitted.topics for each in topic.examples} <= {*kept.values()}
+    assert [*baselines.active_baseline(workspace, "default").fitted.members] == calls
+    assert stored_digests(workspace) != [old.digest]
+
+
+@pytest.mark.usefixtures("hashed_words")
+def test_one_that_can_no_longer_be_stored_is_served_whole_from_memory(workspace, fits, monkeypatch):
+    old = save_outdated(workspace, hashed.fit(traffic.usual(100)))
+    fits.append(lambda: monkeypatch.setattr(archive, "_LARGEST", 50_000))
+    assert len(baselines.active_baseline(workspace, "default").fitted.members) == 100
+    assert stored_digests(workspace) == [old.digest]
 
 
 def test_an_upgrade_never_brings_back_what_was_forgotten_meanwhile(workspace, fits):

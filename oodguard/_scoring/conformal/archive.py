@@ -7,7 +7,6 @@ measures differently.
 
 import io
 import json
-import math
 import re
 import zipfile
 from collections import deque
@@ -122,9 +121,7 @@ def _written(baseline: FittedBaseline) -> bytes:
     return buffer.getvalue()
 
 
-def from_bytes(
-    data: bytes, embedder: Callable[[], Embedder] | None = None, megabytes: float = math.inf
-) -> FittedBaseline:
+def from_bytes(data: bytes, embedder: Callable[[], Embedder] | None = None) -> FittedBaseline:
     """Without `embedder`, a baseline that would have to be fitted again is refused."""
     archive = Archive(data)
     if fitted := archive.fitted():
@@ -133,7 +130,7 @@ def from_bytes(
         return fitted
     if not embedder:
         raise InputError("This baseline is from another release, and must be fitted again.")
-    return derive(archive.recipe(), embedder, megabytes)
+    return derive(archive.recipe(), embedder)
 
 
 class Archive:

@@ -1,6 +1,5 @@
 """Fits a baseline again from its members and settings, with the vectors that it holds."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -8,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from oodguard._core.batches import Pool
 from oodguard._core.vectors import Embedder, Vectors
 from oodguard._scoring.conformal.baseline import FittedBaseline
-from oodguard._scoring.conformal.drawing import draw
 from oodguard._scoring.conformal.fitting import fit_baseline, with_screen
 from oodguard._scoring.conformal.topics import Topic, as_example
 from oodguard._scoring.conformal.units import text_digest
@@ -58,14 +57,9 @@ class Recipe:
         )
 
 
-def derive(
-    recipe: Recipe, embedder: Callable[[], Embedder], megabytes: float = math.inf
-) -> FittedBaseline:
+def derive(recipe: Recipe, embedder: Callable[[], Embedder]) -> FittedBaseline:
     """As this release measures. The topics stay, since stored assessments name them by number."""
-    drawn = draw(recipe.members, len(recipe.members), megabytes)
-    if drawn.notes:
-        return sampled_down(recipe, drawn.traces, drawn.notes, embedder)
-    fitted = _fit(recipe, drawn.traces, embedder)
+    fitted = _fit(recipe, [*map(Pool().add, recipe.members)], embedder)
     return replace(fitted, topics=recipe.topics, topic_centers=recipe.topic_centers)
 
 

@@ -181,20 +181,6 @@ def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
-def unquote(connection: sa.Connection, app: str, version: int, members: Collection[str]) -> None:
-    """Deletes what that baseline's assessments quote of those members."""
-    query = sa.select(*DETAIL).where(table.c.app == app, table.c.baseline == version)
-    going = set[str]()
-    with connection.execute(query.execution_options(yield_per=_PAGE)) as result:
-        for rows in result.partitions():
-            details = [*map(Detail.of, rows)]
-            ids = {digest: each[0] for digest, each in quoted_in(connection, details).items()}
-            neighbors = (neighbor for detail in details for neighbor in detail.neighbors)
-            going |= {x for member, x, _ in neighbors if (member or ids.get(x)) in members}
-    for page in pages(going):
-        connection.execute(quotes.delete().where(quotes.c.digest.in_(page)))
-
-
 def select_scored() -> sa.Select[Any]:
     """Traces joined to their assessments. Narrow it, then hand it to `fetch`."""
     return sa.select(*traces.COLUMNS, *_READ).join_from(table, traces.table)
