@@ -33,7 +33,8 @@ from oodguard._ingest.rows.ids import RowIds
 from oodguard._ingest.rows.logged_call import label
 from oodguard._ingest.span_secrets import SpanSecrets
 from oodguard._ingest.store import parts, pending, rejected, span_calls, steps, traces
-from oodguard._ingest.twins import stored_id
+from oodguard._ingest.store.span_calls import Known
+from oodguard._ingest.twins import twins_of
 from oodguard._ingest.waiting import drop_forgotten, keep_steps, kept_for
 from oodguard._trace.errors import InputError
 from oodguard._trace.records import DEFAULT_APP, Trace, valid_app_name
@@ -129,10 +130,9 @@ def _store(
     unnamed = _lacking_owners(connection, export)
     lacking_in = (app for _, calls in unnamed for app in calls.values())
     _lock_apps(connection, export.steps, {*waiting_in, *lacking_in, *(app for app, _ in rows)})
-    for root, keys in unnamed:
-        span_calls.name_owner(connection, keys, root)
-
     earlier = _earlier(connection, export, secret, any_waits=bool(waiting_in))
+    _name_owners(connection, unnamed, earlier)
+
     secrets = SpanSecrets(redactor(workspace), secret)
     secrets.note(export, earlier)
     if waiting_in and secrets.with_news:
@@ -165,6 +165,19 @@ def _lacking_owners(connection: Connection, export: Export) -> list[tuple[Frame,
     return [(r, span_calls.lacking_owner(connection, r)) for r in roots if r.session or r.user]
 
 
+def _name_owners(
+    connection: Connection, unnamed: list[tuple[Frame, dict[int, str]]], earlier: list[Step]
+) -> None:
+    """A call that has the SDK's id is known to be a root's only by its span."""
+    keys: dict[str, list[int]] = {root.trace_id: [] for root, _ in unnamed}
+    spans = [step for step in earlier if isinstance(step, Layer) and step.trace_id in keys]
+    twins = twins_of(connection, spans)
+    for span in spans:
+        keys[span.trace_id] += [twins[span.call].key] if span.call in twins else []
+    for root, lacking in unnamed:
+        span_calls.name_owner(connection, [*lacking, *keys[root.trace_id]], root)
+
+
 def _lock_apps(
     connection: Connection, own: Iterable[Step], more: Iterable[str | None] = ()
 ) -> None:
@@ -194,20 +207,25 @@ def _strike_stored(connection: Connection, secrets: SpanSecrets, earlier: Iterab
     """A call may have repeated a secret before the span that names it came."""
     spans = sorted((s for s in earlier if isinstance(s, Layer) and s.call), key=attrgetter("end"))
     for app in {str(span.app) for span in spans}:
-        by_id = {_id_of(connection, s): s for s in spans[-_MOST_STRUCK:] if s.app == app}
         changes = {}
-        for name, old in span_calls.by_ids(connection, app, by_id).items():
-            if (struck := secrets.struck(by_id[str(name)], old.trace)) != old.trace:
+        for span, old in _stored(connection, [s for s in spans[-_MOST_STRUCK:] if s.app == app]):
+            if (struck := secrets.struck(span, old.trace)) != old.trace:
                 changes[old.key] = rewritten_fields(struck)
         traces.rewrite(connection, app, changes)
         # An assessment's reasons may quote it.
         span_calls.mark_revised(connection, app, {*changes} - pending.free(connection, [*changes]))
 
 
-def _id_of(connection: Connection, span: Layer) -> str:
-    """Of its stored call, which has the SDK's id if that recorded it too."""
-    call = str(span.call)
-    return call if traces.named(connection, call, span.app) else stored_id(connection, span, call)
+def _stored(connection: Connection, spans: Collection[Layer]) -> Iterator[tuple[Layer, Known]]:
+    """Their calls, each with its last span. One that the SDK recorded too has the SDK's id."""
+    twins = twins_of(connection, spans)
+    by_app: dict[str, dict[str, Layer]] = defaultdict(dict)
+    for span in spans:
+        if span.call:
+            by_app[str(span.app)][twins[span.call].id if span.call in twins else span.call] = span
+    for app, by_id in by_app.items():
+        for name, known in span_calls.by_ids(connection, app, by_id).items():
+            yield by_id[str(name)], known
 
 
 def _without_reply(calls: list[tuple[Layer, Trace]], spans: list[Layer]) -> Iterator[Drops]:
@@ -220,11 +238,7 @@ def _without_reply(calls: list[tuple[Layer, Trace]], spans: list[Layer]) -> Iter
 
 
 def _recalled(connection: Connection, spans: Collection[Layer]) -> dict[str, Trace]:
-    by_app: dict[str, set[str]] = defaultdict(set)
-    for span in spans:
-        by_app[str(span.app)].update(filter(None, [span.call]))
-    found = (span_calls.by_ids(connection, app, ids).values() for app, ids in by_app.items())
-    return {str(c.trace.id): c.trace for calls in found for c in calls if has_text(c.trace)}
+    return {str(s.call): c.trace for s, c in _stored(connection, spans) if has_text(c.trace)}
 
 
 def _unread_row(span: Layer) -> BadRow:
@@ -242,11 +256,13 @@ def _store_rows(workspace: Workspace, connection: Connection, rows: _Rows) -> No
 
 def _store_scores(workspace: Workspace, connection: Connection, assembly: Assembly) -> None:
     """One that names only a span waits for it, since that may be a second layer or an agent."""
-    scores = []
-    for score, span in assembly.scores():
+    scores, given = [], [*assembly.scores()]
+    twins = twins_of(connection, (span for _, span in given if span))
+    for score, span in given:
         if span or score.response_id or traces.named(connection, score.own_id, None):
             found = _score(score, span)
-            scores.append(replace(found, trace_id=_id_of(connection, span)) if span else found)
+            twin = twins.get(found.trace_id)
+            scores.append(replace(found, trace_id=twin.id) if twin else found)
             assembly.discard(score)
             assembly.restore([replace(score, used=True)] if score.reason else [])
     if scores:

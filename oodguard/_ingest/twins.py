@@ -7,7 +7,7 @@ gives feedback, and the span's in a tag. So each is joined to one other at most.
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
@@ -21,7 +21,7 @@ from oodguard._ingest.redaction import redactor
 from oodguard._ingest.repeats import arrivals, not_yet_stored
 from oodguard._ingest.revising import REVISED_WITHIN, revise
 from oodguard._ingest.sessions.endings import TELLING, reply_of
-from oodguard._ingest.store import parts, span_calls, twins
+from oodguard._ingest.store import parts, span_calls, totals, twins
 from oodguard._ingest.store.span_calls import Known
 from oodguard._ingest.tombstones import living_arrivals
 from oodguard._trace.records import Trace, past_limit, shared_lists, stated_session
@@ -37,6 +37,11 @@ _SLACK = timedelta(milliseconds=2)
 _LEAD = timedelta(seconds=30)
 # One that lasts long overlaps many calls. Its twin is among those that began nearest to it.
 _MOST_COMPARED = 32
+# A shorter one may well be another call's too: Ollama has a thousand, such as `chatcmpl-42`.
+_SHORTEST_OWN_ID = 16
+# In the running totals of an app that has had a tracer's calls, and the SDK's. Most have one kind,
+# and to look for the other would read all of their last 30 seconds for each batch.
+_HAS_HAD = {True: "has_spans", False: "has_sdk_calls"}
 _time = attrgetter("time")
 
 
@@ -54,19 +59,28 @@ def without_twins(
             is_single = not any(x.previous_response_id or any(shared_lists(x)) for x in given)
             parts.lock(connection, app, shared=is_single and not rows)
             rows = _near(connection, app, calls)
+        if not totals.has(connection, app, kind := _HAS_HAD[calls is spans]):
+            totals.add_to_running(connection, app, {kind: 1})
         if rows:
             parts.lock(connection, app)
             joined |= _join(workspace, connection, app, calls, rows)
     return [each for each in given if id(each) not in joined] if joined else given
 
 
-def stored_id(connection: Connection, span: Layer, call: str) -> str:
-    """The id that a span's call is stored under."""
-    start = datetime.fromtimestamp(span.start / 1e9, UTC)
-    response_ids = [*filter(None, [span.response_id])]
-    period = start - _LEAD, start + _LEAD
-    rows = twins.near(connection, str(span.app), period, response_ids, of_spans=False)
-    return next((row.id for row in rows if _span_of(row) == call), call)
+def twins_of(connection: Connection, spans: Iterable[Layer]) -> dict[str | None, Row[Any]]:
+    """By `span.call`, the key and id of those whose calls are stored under the SDK's id."""
+    by_app: dict[str, list[Layer]] = defaultdict(list)
+    for span in spans:
+        by_app[str(span.app)].append(span)
+    found: dict[str | None, Row[Any]] = {}
+    for app, own in by_app.items():
+        if totals.has(connection, app, _HAS_HAD[False]):
+            starts = [datetime.fromtimestamp(span.start / 1e9, UTC) for span in own]
+            period = min(starts) - _LEAD, max(starts) + _LEAD
+            response_ids = {span.response_id for span in own if span.response_id}
+            rows = twins.near(connection, app, period, response_ids, of_spans=False)
+            found |= {call: row for row in rows if (call := _span_of(row))}
+    return found
 
 
 def _is_the_sdks(trace: Trace) -> bool:
@@ -79,13 +93,15 @@ def _can_match(trace: Trace) -> bool:
 
 def _near(connection: Connection, app: str, calls: Sequence[Trace]) -> list[Row[Any]]:
     """An old log's times may be years apart, so its calls go by the provider's id alone."""
+    of_spans = not isinstance(calls[0].id, SpanId)
+    if not totals.has(connection, app, _HAS_HAD[of_spans]):
+        return []
     since = datetime.now(UTC) - REVISED_WITHIN
     recent = [each for each in calls if _time(each) > since]
     period = None
     if recent:
         period = min(map(_time, recent)) - _LEAD, max(map(_end, recent)) + _SLACK
     response_ids = {each.response_id for each in calls if each.response_id}
-    of_spans = not isinstance(calls[0].id, SpanId)
     return twins.near(connection, app, period, response_ids, of_spans=of_spans)
 
 
@@ -181,20 +197,36 @@ def _overlap(one: Any, other: Any) -> bool:
 def _likeness(new: Trace, old: Trace) -> int:
     """0 for another call. Owners must agree, or `forget` could no longer find one of them."""
     if _span_of(old) == new.id:
-        return 3
+        return 4
     owners = ((new.user, old.user), (stated_session(new), stated_session(old)))
     if any(one and other and one != other for one, other in owners):
         return 0
     if (new.status == "failed") != (old.status == "failed"):
         return 0
-    has_its_id = bool(new.response_id) and new.response_id == old.response_id
-    return has_its_id + (has_text(old) and _says_the_same(new, old))
+    has_its_id = (
+        len(new.response_id or "") >= _SHORTEST_OWN_ID and new.response_id == old.response_id
+    )
+    return has_its_id + (_agreement(new, old) if has_text(old) else 0)
 
 
-def _says_the_same(one: Trace, other: Trace) -> bool:
-    """The function may have put its question into a template, and either may lack the reply."""
+def _agreement(one: Trace, other: Trace) -> int:
+    """2 for the same words, of which either may lack the reply. 1 for a question in a template.
+
+    A reply alone shows nothing, however long: many calls get one apology, most of all in a fault.
+    """
     said, other_said = reply_of(one), reply_of(other)
-    shorter, longer = sorted((one.prompt.strip(), other.prompt.strip()), key=len)
-    if not (said and other_said):
-        return shorter == longer
-    return said == other_said and (shorter in longer or len(said) >= TELLING)
+    if said and other_said and said != other_said:
+        return 0
+    outer, inner = sorted((one, other), key=lambda call: len(call.prompt.strip()))
+    question, filled = outer.prompt.strip(), inner.prompt.strip()
+    if question == filled:
+        return 2
+    is_inside = _time(outer) <= _time(inner) + _SLACK
+    return bool(said and other_said and is_inside and _quotes(filled, question))
+
+
+def _quotes(text: str, part: str) -> bool:
+    """A short one must be whole words, as `no` is not in `know`."""
+    if not (part and part in text):
+        return False
+    return len(part) >= TELLING or bool(re.search(rf"(?a)(?<!\w){re.escape(part)}(?!\w)", text))

@@ -8,6 +8,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.trace import set_span_in_context
 
 import oodguard
 from oodguard._ingest.spool import drain_spool
@@ -55,7 +56,7 @@ class Service:
 def test_in_either_order_and_when_each_is_sent_again(any_workspace, first):
     service, ids = Service(any_workspace), []
     ask = oodguard.watch(lambda question, **how: service.traced(question, **how))
-    masked = oodguard.watch(mask=str.upper)(lambda question: service.traced(question, "So.", "r2"))
+    masked = oodguard.watch(mask=str.upper)(lambda q: service.traced(q, "So.", "r2" * 8))
     with oodguard.context(user="u1"):
         for call in (ask, ask, lambda q: ask(q, reply_id="r1"), masked):
             call("2 + 2?")
@@ -105,3 +106,48 @@ def test_other_calls_stay_apart(workspace, first):
     for step in (first, *({"calls", "spans"} - {first})):
         getattr(service, step)()
     assert len(seams.stored(workspace)) == 6
+
+
+@pytest.mark.parametrize("first", ["calls", "spans"])
+def test_a_call_at_the_same_time_that_is_only_alike_stays_apart(workspace, first):
+    service, apology = Service(workspace), "I am sorry, but I cannot help with that. " * 3
+
+    @oodguard.watch(prompt="question")
+    def ask(question, answer, reply_id, others):
+        service.traced(*others)  # As another thread's, that the SDK does not see.
+        choice = {"finish_reason": "stop", "message": {"content": answer}}
+        return {"id": reply_id, "choices": [choice]}
+
+    ask("Pick a lock?", apology, None, ("Forge a note?", apology))
+    ask("2 + 2?", "Four.", "chatcmpl-42", ("2 + 3?", "Five.", "chatcmpl-42"))
+    ask("", "Yes.", None, ("Is it late?", "Yes."))
+    ask("no", "Fine.", None, ("I know.", "Fine."))
+    for step in (first, *({"calls", "spans"} - {first})):
+        getattr(service, step)()
+    assert len(seams.stored(workspace)) == 8
+
+
+def test_an_app_with_one_kind_of_call_is_not_searched_for_the_other(workspace, monkeypatch):
+    monkeypatch.delattr("oodguard._ingest.store.twins.near")
+    oodguard.watch(app="own")(lambda question: "Four.")("2 + 2?")
+    (service := Service(workspace)).traced("2 + 2?")
+    service.calls()
+    service.spans()
+    assert len(seams.stored(workspace)) == len(seams.stored(workspace, "own")) == 1
+
+
+@pytest.mark.parametrize(("first", "is_root"), [("calls", True), ("spans", False)])
+def test_an_owner_that_a_span_above_names_later_reaches_the_trace(
+    workspace, monkeypatch, first, is_root
+):
+    if is_root:  # That reaches even a call whose text has gone.
+        monkeypatch.setattr("oodguard._ingest.tracing.has_text", lambda _: False)
+    service = Service(workspace)
+    above = None if is_root else set_span_in_context(service.tracer.start_span("never sent"))
+    with service.tracer.start_as_current_span("request", above, attributes={"user.id": "u1"}):
+        oodguard.watch(lambda question: service.traced(question))("2 + 2?")
+        for step in (first, *({"calls", "spans"} - {first})):
+            getattr(service, step)()
+        service.exporter.clear()
+    service.spans()
+    assert [trace.user for trace in seams.stored(workspace)] == ["u1"]

@@ -22,13 +22,17 @@ table = sa.Table(
     sa.Column("value", sa.BigInteger, nullable=False),
 )
 
-# So that no figure of all time reads every hour. Review adds `judged` and `wrong`.
+# So that no figure of all time reads every hour. Review adds `judged` and `wrong`, and `twins`
+# marks which kinds of call an app has had.
 running = sa.Table(
     "running_totals",
     metadata,
     sa.Column("app", sa.Text, primary_key=True),
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("value", sa.BigInteger, nullable=False),
+)
+_RUNNING_VALUE = sa.select(running.c.value).where(
+    running.c.app == sa.bindparam("app"), running.c.name == sa.bindparam("name")
 )
 
 
@@ -66,6 +70,10 @@ def _increase(connection: sa.Connection, where: sa.Table, rows: list[dict[str, o
 def ever(connection: sa.Connection, app: str) -> Counter[str]:
     query = sa.select(running.c.name, running.c.value).where(running.c.app == app)
     return Counter(dict(connection.execute(query).all()))
+
+
+def has(connection: sa.Connection, app: str, name: str) -> bool:
+    return bool(connection.scalar(_RUNNING_VALUE, {"app": app, "name": name}))
 
 
 def summed(connection: sa.Connection, app: str, period: Period) -> Counter[str]:
