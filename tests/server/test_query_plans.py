@@ -14,7 +14,7 @@ from tests import traffic
 
 # A row or a few for each app, job or route; or what only waits to be worked off.
 SMALL = {"apps", "heartbeats", "responses", "routers", "monitor_states", "positions", "pauses"}
-SMALL |= {"revised", "unpacked", "uncounted_uses"}
+SMALL |= {"revised", "unpacked", "uncounted_uses", "tombstone_key"}
 # Of faults only, and summed for all time. Retention reaches them.
 SUMMED = {"drops", "rejected"}
 
