@@ -72,7 +72,7 @@ class Writer:
         # calls, at two messages each, have added as much as that.
         is_young = 2 * segment.appended < packer.restated
         most = wire.LARGEST_RECORD if is_young else _SEGMENT_BYTES + packer.longest_system
-        return min(most, self._room)
+        return min(most, wire.LARGEST_RECORD, self._room)
 
     def close(self) -> None:
         if self._segment:

@@ -148,6 +148,15 @@ def test_a_kept_file_that_stays_empty_is_removed_and_its_writer_starts_another(m
     assert prompts() == ["later"]
 
 
+def test_a_system_prompt_does_not_lift_the_limit_on_a_record(monkeypatch):
+    monkeypatch.setattr(wire, "LARGEST_RECORD", 5_000)
+    monkeypatch.setattr(writer, "_SEGMENT_BYTES", 3_000)
+    told = oodguard.watch(lambda question, system: "an answer")
+    told("small", "x" * 1_000)
+    told("large", "x" * 6_000)
+    assert (prompts(), drops()) == (["small"], {"too_large": 1})
+
+
 def test_a_folder_removed_under_a_running_process_is_made_again(home, monkeypatch):
     monkeypatch.setattr(segments, "_TRUST_SECONDS", 0)
     ask("0")
