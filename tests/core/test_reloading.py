@@ -141,7 +141,9 @@ def test_a_number_of_days_that_may_be_cut_short_waits_for_the_end_of_its_line(pa
 
 def test_a_protection_goes_when_it_is_replaced_confirmed_or_swapped_out(path):
     start, without = InForce.at_start(), WHOLE.replace(TABLES[5], "")
-    assert "has lost alerts.channels.NAME" in saved(start, without).problem
+    assert (
+        "lost alerts.channels.chat.type, alerts.channels.chat.url." in saved(start, without).problem
+    )
     assert [*saved(start, without, confirmed=True).settings.alerts.channels] == ["pager"]
     renamed = saved(start, WHOLE.replace("channels.chat", "channels.team"))
     assert [*renamed.settings.alerts.channels] == ["pager", "team"]
@@ -150,12 +152,21 @@ def test_a_protection_goes_when_it_is_replaced_confirmed_or_swapped_out(path):
     assert [*saved(start, without).settings.alerts.channels] == ["pager"]
 
 
+def test_what_shuts_someone_out_does_not_wait_for_sighup(path):
+    more = WHOLE.replace('"slack"', '"slack"\ninclude_text = true') + 'viewers = ["sub:ana"]\n'
+    path.write_text(more)
+    new = saved(InForce.at_start(), WHOLE.replace(SECRET, "rotated")).settings
+    assert (new.alerts.channels["chat"].include_text, new.dashboard.oidc.viewers) == (False, ())
+    assert new.alerts.channels["pager"].routing_key.get_secret_value() == "rotated"
+
+
 @pytest.mark.parametrize(
     ("content", "said"),
     [
         (WHOLE + f"key = {SECRET}", "Invalid value"),
         (WHOLE + f'pasword = "{SECRET}"', "no such setting"),
         (WHOLE.replace('"pagerduty"', f'"{SECRET}"'), "type must be one of"),
+        (WHOLE.replace('type = "slack"', ""), "type must be given"),
         (WHOLE.replace("127.0.0.1:9/chat", f"ana:{SECRET}/x@host"), "must be a URL"),
         (WHOLE.replace('127.0.0.1:9"', f'[{SECRET}]"'), "must be a URL"),
         (WHOLE + f'[targets.a]\nmodel = "m"\nurl = "http://ana:{SECRET}"', "must be a URL"),

@@ -19,6 +19,8 @@ Check = Callable[[Settings], None]
 
 # Their defaults ask for no login, redact less and tell nobody.
 _PROTECTIONS = ("public_url", "dashboard.oidc.issuer", "privacy", "alerts")
+# Without these a channel is sent less of the users' text, which must not wait.
+_DISCLOSURES = ("include_text", "include_tags")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,10 +86,10 @@ class InForce:
         # A link is moved only to a file that is whole, which is how Kubernetes updates one.
         if confirmed or sight.real_path != self.source.real_path:
             return new
-        if lost := _protections(old) - _protections(new):
+        if lost := _lost_protections(old, new):
             raise InputError(
-                f"{self.path} may be half saved: it has lost {', '.join(lost)}. "
-                "If that is meant, send oodguard SIGHUP."
+                f"{self.path} may be half saved: it has lost {', '.join(lost)}. If that is meant, "
+                "send oodguard SIGHUP. Until then no change in the file is taken."
             )
         last_line = (sight.content or b"").rpartition(b"\n")[2]
         if b"retention_days" in last_line and _retention(new) != _retention(old):
@@ -98,13 +100,20 @@ class InForce:
         return new
 
 
-def _protections(values: Mapping[str, Any]) -> Counter[str]:
+def _lost_protections(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """Counted without the channels' names, so that one may take another's place."""
-    names = (
-        ".".join((*key[:2], "NAME", *key[3:]) if key[:2] == ("alerts", "channels") else key)
+    before, after = _protections(old), _protections(new)
+    fewer = Counter(before.values()) - Counter(after.values())
+    return [key for key, kind in before.items() if kind in fewer and key not in after]
+
+
+def _protections(values: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    """By each one's full name, that name's parts without its channel's."""
+    return {
+        name: (*key[:2], *key[3:]) if key[:2] == ("alerts", "channels") else key
         for key in _keys(values)
-    )
-    return Counter(name for name in names if name.startswith(_PROTECTIONS))
+        if (name := ".".join(key)).startswith(_PROTECTIONS) and key[-1] not in _DISCLOSURES
+    }
 
 
 def _keys(values: Mapping[str, Any], *table: str) -> Iterator[tuple[str, ...]]:

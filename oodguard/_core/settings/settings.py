@@ -145,6 +145,8 @@ def _in_plain_words(problem: Mapping[str, Any]) -> str:
         return "must be given; docs/settings.md describes it"
     if problem["type"] == "too_short" and isinstance(problem["input"], str):
         return f"must have at least {problem['ctx']['min_length']} characters"
+    if problem["type"] == "union_tag_not_found":
+        return "type must be given; docs/settings.md lists the choices"
     if problem["type"] == "union_tag_invalid":  # Its own message quotes the value.
         return f"type must be one of {problem['ctx']['expected_tags']}"
     return str(problem["msg"]).removeprefix("Value error, ")
