@@ -10,7 +10,7 @@ _Record = TypeVar("_Record")
 
 
 def copy_with(record: _Record, /, **changes: Any) -> _Record:
-    """As `dataclasses.replace` for a class with slots, in a third of the time.
+    """As `dataclasses.replace`, in about half the time.
 
     `__post_init__` is not run, so give only values that it would leave alone.
 
@@ -18,16 +18,16 @@ def copy_with(record: _Record, /, **changes: Any) -> _Record:
     >>> copy_with(Trace(prompt="Why?"), id="7") == Trace(id="7", prompt="Why?")
     True
     """
-    copy = object.__new__(type(record))
-    values, setters = _slots(type(record))
-    for put, value in zip(setters, values(record), strict=True):
-        put(copy, value)
+    copy, put = object.__new__(type(record)), object.__setattr__
+    names, values = _fields_of(type(record))
+    for name, value in zip(names, values(record), strict=True):
+        put(copy, name, value)
     for name, value in changes.items():
-        object.__setattr__(copy, name, value)
+        put(copy, name, value)
     return copy
 
 
 @cache
-def _slots(kind: Any) -> tuple[Callable[[Any], Any], list[Callable[[Any, Any], None]]]:
+def _fields_of(kind: Any) -> tuple[list[str], Callable[[Any], Any]]:
     names = [each.name for each in fields(kind)]
-    return attrgetter(*names), [getattr(kind, name).__set__ for name in names]
+    return names, attrgetter(*names)
