@@ -17,6 +17,17 @@ table = sa.Table(
     sa.Column("position", sa.BigInteger, nullable=False),
 )
 
+# Every batch runs these, and to build one takes longer than to run it.
+_NAMED = table.c.name == sa.bindparam("app")
+_FIND = table.select().where(_NAMED)
+_LOCK = _FIND.with_for_update(key_share=True)
+_ADVANCE = (
+    table.update()
+    .where(_NAMED)
+    .values(position=table.c.position + sa.bindparam("count"))
+    .returning(table.c.position)
+)
+
 
 @dataclass(frozen=True, slots=True)
 class App:
@@ -37,14 +48,13 @@ def ensure(connection: sa.Connection, name: str, now: datetime) -> None:
 
 
 def find(connection: sa.Connection, name: str) -> App | None:
-    row = connection.execute(table.select().where(table.c.name == name)).first()
+    row = connection.execute(_FIND, {"app": name}).first()
     return App(*row) if row else None
 
 
 def lock(connection: sa.Connection, name: str) -> App:
     """Holds the app against other writers until the transaction ends."""
-    query = table.select().where(table.c.name == name).with_for_update(key_share=True)
-    return App(*connection.execute(query).one())
+    return App(*connection.execute(_LOCK, {"app": name}).one())
 
 
 def every(connection: sa.Connection) -> list[App]:
@@ -71,10 +81,5 @@ def take_positions(connection: sa.Connection, name: str, count: int) -> range:
     The row stays locked until the commit, so positions become visible in order and a reader
     that polls for later ones misses none. A sequence would not promise that.
     """
-    last: int = connection.execute(
-        table.update()
-        .where(table.c.name == name)
-        .values(position=table.c.position + count)
-        .returning(table.c.position)
-    ).scalar_one()
+    last: int = connection.execute(_ADVANCE, {"app": name, "count": count}).scalar_one()
     return range(last - count + 1, last + 1)

@@ -1,7 +1,8 @@
 """What every table and query is built from, so that one schema serves SQLite and PostgreSQL."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -40,9 +41,24 @@ class UtcTime(sa.TypeDecorator[datetime]):
 
 def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that has the `on_conflict_...` methods."""
-    if connection.dialect.name == "sqlite":
-        return sqlite.insert(table)
-    return postgresql.insert(table)
+    return _upsert(connection.dialect.name, table)
+
+
+def add_up(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Inserts each row, or adds its numbers to those of the row that has its primary key."""
+    if rows:
+        connection.execute(_adding(connection.dialect.name, table), rows)
+
+
+@cache  # Every batch needs several, and to build one takes longer than to run it.
+def _adding(dialect: str, table: sa.Table) -> sa.Insert:
+    insert = _upsert(dialect, table)
+    sums = {c.name: c + insert.excluded[c.name] for c in table.c if not c.primary_key}
+    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=sums)
+
+
+def _upsert(dialect: str, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 
 def within(time: sa.ColumnElement[datetime], period: Period) -> sa.ColumnElement[bool]:

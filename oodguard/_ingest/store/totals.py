@@ -10,7 +10,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from oodguard._core.store.schema import UtcTime, metadata, upsert, within
+from oodguard._core.store.schema import UtcTime, add_up, metadata, within
 from oodguard._trace.records import Period
 
 table = sa.Table(
@@ -50,21 +50,12 @@ def add(connection: sa.Connection, app: str, counts: Iterable[tuple[datetime, st
         {"app": app, "hour": h, "name": name, "value": sums[h, name]} for h, name in sorted(sums)
     ]
     add_to_running(connection, app, by_name)
-    _increase(connection, table, rows)
+    add_up(connection, table, rows)
 
 
 def add_to_running(connection: sa.Connection, app: str, counts: Mapping[str, int]) -> None:
     rows = [{"app": app, "name": name, "value": x} for name, x in sorted(counts.items()) if x]
-    _increase(connection, running, rows)
-
-
-def _increase(connection: sa.Connection, where: sa.Table, rows: list[dict[str, object]]) -> None:
-    if rows:
-        insert = upsert(connection, where)
-        more = {"value": where.c.value + insert.excluded.value}
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=where.primary_key, set_=more), rows
-        )
+    add_up(connection, running, rows)
 
 
 def ever(connection: sa.Connection, app: str) -> Counter[str]:

@@ -10,7 +10,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from oodguard._core.store.schema import UtcTime, metadata, upsert, within
+from oodguard._core.store.schema import UtcTime, add_up, metadata, within
 from oodguard._ingest.store import totals
 from oodguard._ingest.store.totals import hour_of
 from oodguard._review.rules.error_rates import Count
@@ -66,17 +66,11 @@ def change(
     judged = sum(row["traces"] for (_, _, source), row in sums.items() if source)
     wrong = sum(row["wrong"] for row in sums.values())
     totals.add_to_running(connection, app, {"judged": int(judged), "wrong": int(wrong)})
-    insert = upsert(connection, table)
-    connection.execute(
-        insert.on_conflict_do_update(
-            index_elements=table.primary_key,
-            set_={name: table.c[name] + insert.excluded[name] for name in _SUMS},
-        ),
-        [
-            {"app": app, "hour": hour, "stratum": stratum, "source": source} | row
-            for (hour, stratum, source), row in sums.items()
-        ],
-    )
+    rows = [
+        {"app": app, "hour": hour, "stratum": stratum, "source": source} | row
+        for (hour, stratum, source), row in sums.items()
+    ]
+    add_up(connection, table, rows)
 
 
 def judged_and_wrong(connection: sa.Connection, app: str) -> tuple[int, int]:
