@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from oodguard import Trace
 from oodguard._incidents.focus import chance_of
 from oodguard._review.selection import fill_queue
+from oodguard._scoring.rated import Rated
 from oodguard._scoring.ratings import Rating
 from oodguard._scoring.store import assessments, ratings
 from tests import seams, traffic
@@ -110,6 +111,17 @@ def test_only_the_blind_sample_of_the_review_counts(workspace, run):
     work(workspace)
     assert "ratings that say what is usual" in " ".join(run("doctor").out.split())
     assert {item.sampled for item in items} == {True, False}
+
+
+def test_a_stored_rating_knows_its_prompt_as_a_replayed_one_does(workspace):
+    traffic.fit(workspace)
+    traffic.store(workspace, traffic.usual(3, seed=1, correct=True))
+    seams.score(workspace)
+    with workspace.database.read() as connection:
+        rows = assessments.after(connection, "default", 0, 3)
+        read = ratings.of_the_traffic(ratings.unread(connection, "default", 3, 3))
+    own = [Rated.own(row.scored, row.position, row.scored.trace.time)[0] for row in rows]
+    assert (len(read), read) == (3, own)
 
 
 def test_a_log_is_read_in_order_of_time_and_what_is_over_pages_nobody(workspace):

@@ -14,6 +14,7 @@ from oodguard._scoring.measures.stored import ODD, PROMPT_AXES
 from oodguard._scoring.rated import Point, Rated, prompt_hash
 from oodguard._scoring.ratings import Rater, Rating, Series, own_ratings
 from oodguard._scoring.store import assessments
+from oodguard._scoring.store.packing import HALF, unpack_vectors
 
 # It bounds the work for an app that makes up a name for each call.
 _MOST_NAMES = 200
@@ -110,15 +111,16 @@ def mark_read(connection: sa.Connection, rows: Unread) -> None:
 
 def of_the_traffic(rows: Unread) -> list[Rated]:
     """Without those that were taken back, or whose calls were picked for being suspect."""
+    vectors = unpack_vectors(row.vector for row in rows)
     return [
         Rated(
             Series(row.rater, row.name),
             *(row.value, row.chance, row.good, row.position, row.time, row.session),
-            prompt=prompt_hash(row.vector, row.position),
+            prompt=prompt_hash(vector.astype(HALF).tobytes(), row.position),
             topic=row.topic,
             odd=bool(row.odd),
         )
-        for row in rows
+        for row, vector in zip(rows, vectors, strict=True)
         if row.value is not None and row.chance
     ]
 
