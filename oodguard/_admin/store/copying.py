@@ -49,9 +49,7 @@ class Copied:
 
 
 def copy_all(source: sa.Connection, target: sa.Connection, advance: Advance | None) -> Copied:
-    """From one snapshot, in flat memory. `source` must not have run a query yet."""
-    if source.dialect.name == "postgresql":
-        source.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    """In flat memory. `source` is a `read`, and so one snapshot."""
     done = Copied({}, {})
     for table in _tables():
         _copy(table, source, target, advance, done)

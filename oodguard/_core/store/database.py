@@ -54,7 +54,9 @@ class Database:
             if isinstance(place, str)
             else sa.URL.create("sqlite", database=str(place))
         )
-        self.engine = _create_engine(url)
+        self.engine = self._snapshots = _create_engine(url)
+        if not self.file:
+            self._snapshots = self.engine.execution_options(isolation_level="REPEATABLE READ")
         self._next_trial, self._damage_noted = 0.0, False
         self._refusal: str | None = None
         self._turns = WriteTurns()
@@ -82,7 +84,8 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with self._transaction(sqlite_begin="BEGIN") as connection:
+        """Sees one snapshot, so a trace's shared texts are there for as long as its row is."""
+        with self._transaction(sqlite_begin="BEGIN", snapshot=True) as connection:
             yield connection
             if self.engine.dialect.name == "sqlite":
                 connection.rollback()  # It cannot commit once it has passed over damage.
@@ -186,9 +189,11 @@ class Database:
         return self._turns.turn(WAIT_SECONDS) if self.file else nullcontext()
 
     @contextmanager
-    def _transaction(self, sqlite_begin: str | None) -> Iterator[sa.Connection]:
+    def _transaction(
+        self, sqlite_begin: str | None, *, snapshot: bool = False
+    ) -> Iterator[sa.Connection]:
         try:
-            with self.engine.begin() as connection:
+            with (self._snapshots if snapshot else self.engine).begin() as connection:
                 if sqlite_begin and connection.dialect.name == "sqlite":
                     connection.exec_driver_sql(sqlite_begin)
                 yield connection

@@ -54,9 +54,13 @@ def app_key(connection: sa.Connection, app: str) -> bytes:
 
 def lock(connection: sa.Connection, app: str, *, shared: bool = False) -> None:
     """Until the transaction ends. Take it before `apps.lock`. SQLite has one writer anyway."""
-    if connection.dialect.name == "postgresql":
-        take = sa.func.pg_advisory_xact_lock_shared if shared else sa.func.pg_advisory_xact_lock
-        connection.execute(sa.select(take(_lock_number(app))))
+    if connection.dialect.name != "postgresql":
+        return
+    if shared:
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(_lock_number(app))))
+    else:  # The right to change too, since the writer before may let go of that one later.
+        both = _lock_number(app), _right_to_change(app)
+        connection.execute(sa.select(*map(sa.func.pg_advisory_xact_lock, both)))
 
 
 def usable(connection: sa.Connection, app: str, roots: Collection[bytes]) -> Collection[bytes]:
@@ -124,7 +128,7 @@ def count_again(connection: sa.Connection, roots: Iterable[Iterable[bytes]]) -> 
 
 
 def lists(connection: sa.Connection, roots: Iterable[bytes]) -> dict[bytes, Joined]:
-    """On PostgreSQL, that of a trace that has just been deleted may not be whole."""
+    """In a write on PostgreSQL, without `lock`, that of a trace just deleted may not be whole."""
     return join(roots, partial(_fetch, connection), _cache)
 
 
@@ -148,11 +152,15 @@ def _lock_number(name: str) -> sa.BindParameter[int]:
     return sa.literal(int.from_bytes(plain_digest(name)[:8], signed=True), sa.BigInteger)
 
 
+def _right_to_change(app: str) -> sa.BindParameter[int]:
+    return _lock_number(f" parts of {app}")
+
+
 def _may_change(connection: sa.Connection, app: str) -> bool:
     """Without waiting. Once it is true it stays so, and it is for one who holds `lock` alone."""
     if connection.dialect.name != "postgresql":
         return True
-    take = sa.func.pg_try_advisory_xact_lock(_lock_number(f" parts of {app}"))
+    take = sa.func.pg_try_advisory_xact_lock(_right_to_change(app))
     return bool(connection.scalar(sa.select(take)))
 
 

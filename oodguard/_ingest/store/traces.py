@@ -282,10 +282,9 @@ def every_root(connection: sa.Connection) -> Iterator[list[bytes]]:
 def incomplete_among_newest(connection: sa.Connection, count: int) -> int:
     """How many of the newest traces lack a part of what they share."""
     query = sa.select(*_HELD).order_by(table.c.key.desc()).limit(count)
-    lists = parts.lists(connection, _roots(connection.execute(query).all()))
-    # Read again, since one that was deleted or rewritten meanwhile is no loss.
-    broken = {root for root, joined in lists.items() if not joined.whole}
-    return sum(not broken.isdisjoint(_roots([row])) for row in connection.execute(query))
+    rows = connection.execute(query).all()
+    lists = parts.lists(connection, _roots(rows))
+    return sum(not all(lists[root].whole for root in _roots([row])) for row in rows)
 
 
 def by_identity(connection: sa.Connection, identities: Collection[bytes]) -> dict[bytes, Trace]:

@@ -2,6 +2,7 @@
 
 import random
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -17,10 +18,12 @@ from oodguard._scoring.prompts.nearest import on_grid, unit_length
 from oodguard._scoring.store.packing import pack_vectors, unpack_vectors
 from oodguard._scoring.store.search import Search
 from oodguard._server.dashboard.browsing import search_traces
+from oodguard._trace.memo import clear_users_text
 from oodguard._trace.records import TEXT_FIELDS
 from tests import seams, traffic
 from tests.admin.privacy.support import APP, MARKER, assert_gone, fit, forget
 from tests.conversations import said
+from tests.processes import wait_for
 
 
 def prose(seed, characters, letters="etaoinshrdlu"):
@@ -188,6 +191,30 @@ def test_writers_of_one_system_prompt_do_not_wait_for_each_other(_on_postgres, w
     forget(workspace, "user", "cy")
     rows = seams.every_row(workspace)
     assert rows["parts"] == rows["uncounted_uses"] == []
+
+
+def test_a_history_is_kept_although_the_writer_before_is_slow_to_let_go(_on_postgres, workspace):  # noqa: PT019
+    """PostgreSQL releases a transaction's locks one by one, and may be put aside between two."""
+    call = Trace(prompt="And?", history=(said("user", "Who is slow?"), said("assistant", "Bo.")))
+    waiters = sa.text("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")
+    with ThreadPoolExecutor() as pool:
+        with workspace.database.write() as ending:
+            parts.usable(ending, APP, [])
+            storing = pool.submit(traffic.store, workspace, [call])
+            wait_for(lambda: storing.done() or ending.scalar(waiters), "the next writer")
+        storing.result()
+    assert texts(seams.stored(workspace)).popitem()[1] == texts([call])[None]
+
+
+def test_a_trace_that_goes_while_it_is_being_read_is_read_whole(any_workspace):
+    traffic.store(any_workspace, given := calls("template", range(3)))
+    with any_workspace.database.read() as reading:
+        rows = reading.execute(sa.select(*traces.COLUMNS)).all()
+        with any_workspace.database.write() as connection:
+            parts.lock(connection, APP)
+            traces.delete(connection, [row.key for row in rows])
+        clear_users_text()
+        assert texts(each.trace for each, _ in traces.whole(reading, rows)) == texts(given)
 
 
 def test_a_garbled_text_is_damage_and_a_backup_leaves_its_trace_out(workspace, run, tmp_path):
