@@ -14,7 +14,7 @@ import numpy as np
 
 from oodguard._core.intervals import upper_bound
 from oodguard._drift.monitors import rhythm
-from oodguard._drift.monitors.base import State
+from oodguard._drift.monitors.base import SignalChange, State
 from oodguard._drift.monitors.bets import STEPS_A_NAT
 from oodguard._drift.monitors.excess import ExcessMonitor
 from oodguard._drift.monitors.observations import Observations, Usual
@@ -132,7 +132,7 @@ class Level:
             calls_read = _observed(stretch), np.ones(len(stretch), np.bool_), rarity[part]
             found = [each for one in monitors for each in one.update(state["signals"], *calls_read)]
             for each in sorted(found, key=lambda each: each.row):
-                yield from self._turn(each.signal, each.row, each.onset_row, calls)
+                yield from self._turn(each, calls, may_be_a_rhythm=both)
             if state["rows"] % STRETCH == 0:
                 yield from self._take_stock(calls)
 
@@ -164,13 +164,20 @@ class Level:
         readings = [_reading(row, rated[n], int(turns[n])) for row, n in rows]
         return readings, np.log(paces[counted] / share)
 
-    def _turn(self, way: str, row: int, onset: int | None, calls: CallsBetween) -> Iterator[Shift]:
-        """A signal has gone up, or with no onset has come down."""
+    def _turn(
+        self, found: SignalChange, calls: CallsBetween, *, may_be_a_rhythm: bool
+    ) -> Iterator[Shift]:
+        """A signal has gone up, or with no onset has come down.
+
+        What is known to be harm is never taken for a rhythm, or it would page only the first time.
+        """
+        way, row, onset = found.signal, found.row, found.onset_row
         change = self._state.get("change")
         if change and (onset or change["way"] == way):
             self._state |= {"change": None, "adopted": row}
             (last,) = self._recent(row - 1, row)
-            self._try_as_a_rhythm(change["way"], change["held"], last)
+            if may_be_a_rhythm:
+                self._try_as_a_rhythm(change["way"], change["held"], last)
             if change["told"]:
                 yield Shift(self._series, last)
         if onset:

@@ -113,3 +113,10 @@ def test_a_score_that_dips_every_night_is_a_ticket_only_on_the_first(rng):
 def test_a_fault_of_the_first_night_is_not_usual_once_that_hour_has_been_calm(rng):
     faulty, sound = [0.9] * 12 + [0.4] * 6 + [0.9] * 6, [0.9] * 24
     assert days_of_opening(by_the_hour(rng, faulty + sound + faulty)) == [0, 2]
+
+
+@pytest.mark.parametrize(("series", "good"), [(Series("verdict", REVIEW), None), (SCORE, "low")])
+def test_harm_that_comes_back_at_the_same_hour_is_found_again(rng, series, good):
+    day = [0.08] * 12 + [0.5] * 4 + [0.08] * 8
+    ratings = [replace(each, series=series, good=good) for each in by_the_hour(rng, day * 2)]
+    assert days_of_opening(ratings) == [0, 1]
