@@ -17,7 +17,7 @@ from oodguard._incidents.incident import CLOCK_KINDS, RATED_KINDS, Incident
 from oodguard._incidents.incidents import record
 from oodguard._incidents.store import incidents
 from oodguard._incidents.stored_harm import Scales
-from oodguard._ingest.store import traces
+from oodguard._ingest.store import pending, traces
 from oodguard._scoring.store import ratings
 from oodguard._trace.records import Period
 
@@ -44,14 +44,13 @@ def monitor_ratings(workspace: Workspace, calls: Tracker, now: datetime) -> int:
         state = monitor_states.levels_state(connection, app)
         rows = ratings.unread(connection, app, progress.position, BATCH + 1)
         still_open = {each.id for each in incidents.unresolved(connection, app)}
-    rows, more = rows[:BATCH], rows[BATCH:]
+        rows, more = rows[:BATCH], rows[BATCH:]
+        rated = ratings.of_the_traffic(_without_replays(connection, app, rows))
     tracker, stream = RatedTracker(calls, state), StoredStream(workspace, app)
     ids: dict[str, int] = state.setdefault("incidents", {})
     for number in [number for number, key in ids.items() if key not in still_open]:
         del ids[number]  # Someone has resolved it.
         tracker.dismiss(number)
-    # Deferred traces would play a change again, or end one with calls from before it.
-    rated = ratings.of_the_traffic([row for row in rows if not row.deferred])
     news = tracker.advance(rated, stream, stream.calls_between)
     touched, scales = Period(rows[0].time if rows else now), Scales(app, tracker.usual)
     with workspace.database.read() as connection:
@@ -71,6 +70,21 @@ def monitor_ratings(workspace: Workspace, calls: Tracker, now: datetime) -> int:
             keeper.weigh_again(each.id, calls.version)
         monitor_states.save(connection, app, levels=state)
     return max(len(rows), 1)
+
+
+def _without_replays(connection: Connection, app: str, rows: ratings.Unread) -> ratings.Unread:
+    """Ratings of deferred traces count, unless they would mislead the monitors.
+
+    While those traces are being scored, their ratings would drown the live ones. Later they could
+    play an incident's change again, or end it with calls from before it.
+    """
+    if not any(row.deferred for row in rows):
+        return rows
+    if pending.has_waiting(connection, app, ["deferred"]):
+        return [row for row in rows if not row.deferred]
+    since = incidents.during(connection, app, Period(rows[0].time))
+    told = [each.resolved_at or each.opened_at for each in since if each.kind in RATED_KINDS]
+    return [row for row in rows if not (row.deferred and any(row.time <= at for at in told))]
 
 
 @dataclass(frozen=True, slots=True)

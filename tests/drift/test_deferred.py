@@ -100,16 +100,34 @@ def test_a_fault_that_only_they_show_is_a_ticket(workspace, sums, after):
     assert sum(not each.resolved_at for each in seams.incidents(workspace)) == 1
 
 
-def test_their_scores_do_not_open_an_incident_again(workspace, sums):
-    def rated(count, seed, mean):
-        rng = random.Random(seed)
-        return [replace(t, scores={"help": rng.gauss(mean, 0.1)}) for t in quiet(count, seed)]
+def rated(count, seed, mean):
+    rng = random.Random(seed)
+    return [replace(t, scores={"help": rng.gauss(mean, 0.1)}) for t in quiet(count, seed)]
 
+
+def test_their_scores_do_not_open_an_incident_again(workspace, sums):
     baselines.save(workspace, "default", sums, "sums")
     keys = arrive(workspace, rated(300, 1, 0.8) + rated(200, 2, 0.2) + rated(300, 3, 0.8))
     (ended,) = watch_a_sample(workspace, odd(keys[300:500]))
     assert (ended.kind, ended.resolution) == ("score_drift", "recovered")
     assert [each.id for each in work(workspace)] == [ended.id]
+
+
+def test_their_scores_from_before_do_not_end_an_incident(workspace, sums):
+    baselines.save(workspace, "default", sums, "sums")
+    keys = arrive(workspace, rated(400, 1, 0.8) + rated(60, 2, 0.2))
+    (firing,) = watch_a_sample(workspace, keys[150:400])
+    assert [(each.id, each.resolved_at) for each in work(workspace)] == [(firing.id, None)]
+
+
+def test_feedback_that_follows_a_burst_counts_though_its_traces_were_deferred(workspace, sums):
+    baselines.save(workspace, "default", sums, "sums")
+    keys = arrive(workspace, calls := quiet(160))
+    watch_a_sample(workspace, keys[5:-5])
+    assert work(workspace) == []
+    seams.send_feedback(workspace, [each.id for each in calls[:100]], correct=True)
+    seams.send_feedback(workspace, [each.id for each in calls[100:]], correct=False)
+    assert [(each.kind, each.severity) for each in work(workspace)] == [("wrong_answers", "page")]
 
 
 def test_sessions_that_are_cut_in_two_open_nothing(workspace):
