@@ -21,6 +21,14 @@ def upgrade() -> None:
     waits_old = sa.exists().where(TRACES.c.key == PENDING.c.trace, is_old)
     op.execute(PENDING.update().where(waits_old).values(priority=BACKFILL))
     op.create_index("ix_pending_app_priority_trace", "pending", ["app", "priority", "trace"])
+    aside = sa.text("set_aside_for IS NOT NULL")
+    op.create_index(
+        "ix_pending_set_aside",
+        "pending",
+        ["app", "trace"],
+        sqlite_where=aside,
+        postgresql_where=aside,
+    )
     op.create_table(
         "deferred",
         sa.Column("trace", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

@@ -40,7 +40,7 @@ class WarmUpState:
 def warm_up_of(workspace: Workspace, connection: Connection, app: str) -> WarmUpState:
     """How far an app that has never had a baseline is from its first. It loads no model."""
     needed = workspace.settings.baseline.warm_up
-    collected = min(pending.backlog(connection, app).waiting, needed)
+    collected = min(pending.backlog(connection, app, needed).waiting, needed)
     fit_a_file = f"fit one with `oodguard baseline fit FILE{app_flag(app)}`."
     stuck = None
     if not workspace.settings.privacy.keep_text:

@@ -178,3 +178,24 @@ def test_a_claim_takes_as_many_steps_however_many_wait(queue, monkeypatch):
         return len(steps)
 
     assert 1.3 * steps_behind(150) > steps_behind(3_000)
+
+
+def test_a_bounded_count_takes_as_many_steps_however_many_wait(queue):
+    def steps_behind(count):
+        pending.defer(queue.connection, queue.add([None] * count))
+        steps = []
+        queue.connection.connection.set_progress_handler(lambda: steps.append(1), 10)
+        assert pending.backlog(queue.connection, "app", most=20).deferred == 20
+        assert pending.set_aside_reasons(queue.connection, "app", 3) == []
+        queue.connection.connection.set_progress_handler(None, 1)
+        return len(steps)
+
+    assert 1.3 * steps_behind(30) > steps_behind(1_000)
+
+
+def test_a_trace_that_was_queued_again_can_be_deferred_again(any_queue):
+    connection, keys = any_queue.connection, any_queue.add([None] * 2)
+    pending.defer(connection, keys)
+    pending.add(connection, pending.finish(connection, keys))
+    pending.defer(connection, keys)
+    assert pending.backlog(connection, "app").deferred == 2

@@ -148,6 +148,7 @@ def test_a_backfill_that_the_first_release_queued_waits_behind_live_traffic(
     def from_the_first_schema(config, revision):
         connection = config.attributes["connection"]
         connection.exec_driver_sql("DROP INDEX ix_pending_app_priority_trace")
+        connection.exec_driver_sql("DROP INDEX ix_pending_set_aside")
         connection.exec_driver_sql("DROP TABLE deferred")
         connection.exec_driver_sql("ALTER TABLE pending DROP COLUMN priority")
         command.stamp(config, "0001")

@@ -41,6 +41,8 @@ _RECENT = timedelta(hours=24)
 _LATE, _TOO_LATE = timedelta(minutes=5), timedelta(hours=1)
 # So many in a row are not set aside for faults of their own.
 _NEWEST = 20
+# The worker surveys every few seconds, and a queue may hold millions. `status` counts them all.
+_MOST_COUNTED = 10_000
 # What an app goes without, and the table of the settings that asks for it.
 _DUTIES = {
     "probes": ("is not being probed", "probes.apps"),
@@ -153,14 +155,14 @@ def _scoring(
     if baseline is None:
         yield _no_baseline(workspace, connection, name)
         return
-    queue = pending.backlog(connection, name)
+    queue = pending.backlog(connection, name, _MOST_COUNTED)
     # What came during the warm-up could not have been scored sooner.
     waited = now - max(queue.live_since or now, baseline.created_at)
     if waited > _LATE:
         yield BlindSpot(
             "backlog",
             "page" if waited > _TOO_LATE else "ticket",
-            f"App '{name}' has {counted(queue.waiting - queue.backfill, 'live trace')} to be "
+            f"App '{name}' has {_at_least(queue.waiting - queue.backfill, 'live trace')} to be "
             f"scored; the oldest has waited {span_in_words(waited)}.",
             "If a worker is running, give it more CPU, add another, or sample the calls.",
             name,
@@ -175,17 +177,21 @@ def _scoring(
             name,
         )
     if older := queue.deferred + queue.backfill:
-        message = f"App '{name}' has {counted(older, 'older trace')} still to be scored."
+        message = f"App '{name}' has {_at_least(older, 'older trace')} still to be scored."
         yield BlindSpot("backlog", "note", message, "They follow live traffic.", name)
     if queue.set_aside:
         every_one = pending.set_aside_among_newest(connection, name, _NEWEST) == _NEWEST
         yield BlindSpot(
             "set_aside",
             "page" if every_one else "note",
-            f"{counted(queue.set_aside, 'trace')} of app '{name}' could not be scored.",
+            f"{_at_least(queue.set_aside, 'trace')} of app '{name}' could not be scored.",
             f"`oodguard status{app_flag(name)}` says why.",
             name,
         )
+
+
+def _at_least(count: int, noun: str) -> str:
+    return counted(count, noun) + " or more" * (count >= _MOST_COUNTED)
 
 
 def _no_baseline(workspace: Workspace, connection: Connection, app: str) -> BlindSpot:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from oodguard._core.store.schema import Key, metadata
+from oodguard._core.store.schema import Key, metadata, upsert
 from oodguard._ingest.sessions.linking import LONGEST_SESSION
 from oodguard._ingest.store import traces
 
@@ -30,8 +30,10 @@ class Earlier(NamedTuple):
 
 
 def add(connection: sa.Connection, keys: Collection[int]) -> None:
+    """A queue that was rebuilt after damage holds some that are marked already."""
     if keys:
-        connection.execute(table.insert(), [{"trace": key} for key in keys])
+        insert = upsert(connection, table).on_conflict_do_nothing()
+        connection.execute(insert, [{"trace": key} for key in keys])
 
 
 def has(key: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:

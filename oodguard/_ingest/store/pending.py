@@ -14,6 +14,8 @@ from oodguard._core.store.schema import Key, UtcTime, metadata, pages, within
 from oodguard._ingest.store import deferred, traces
 from oodguard._trace.records import Period
 
+_SET_ASIDE = sa.text("set_aside_for IS NOT NULL")
+
 table = sa.Table(
     "pending",
     metadata,
@@ -28,6 +30,9 @@ table = sa.Table(
     sa.Column("priority", sa.SmallInteger, nullable=False, server_default="0"),
     sa.Index(None, "app", "trace"),
     sa.Index(None, "app", "priority", "trace"),
+    sa.Index(
+        "ix_pending_set_aside", "app", "trace", sqlite_where=_SET_ASIDE, postgresql_where=_SET_ASIDE
+    ),
 )
 
 Priority = Literal["live", "deferred", "backfill"]
@@ -288,19 +293,24 @@ def since(
     return min(filter(None, times), default=None)
 
 
-def backlog(connection: sa.Connection, app: str) -> Backlog:
-    count, set_aside, left_out, backfill = connection.execute(
-        sa.select(
-            sa.func.count(),
-            sa.func.count(table.c.set_aside_for),
-            sa.func.count().filter(table.c.priority == _DEFERRED, _waiting),
-            sa.func.count().filter(table.c.priority == _BACKFILL, _waiting),
-        ).where(table.c.app == app)
-    ).one()
-    if count == set_aside:
+def backlog(connection: sa.Connection, app: str, most: int | None = None) -> Backlog:
+    """With `most`, no count goes past that, and so it is quick however long the queue is."""
+    query = _counts(connection.dialect.name, most)
+    set_aside, *counts = connection.execute(query, {"app": app}).one()
+    if not any(counts):
         return Backlog(set_aside=set_aside)
     oldest, live_since = since(connection, app, PRIORITIES), since(connection, app, ["live"])
-    return Backlog(count - set_aside, left_out, backfill, set_aside, oldest, live_since)
+    return Backlog(sum(counts), counts[_DEFERRED], counts[_BACKFILL], set_aside, oldest, live_since)
+
+
+@cache
+def _counts(dialect: str, most: int | None) -> sa.Select[Any]:
+    """Of the traces that are set aside, and then of each priority."""
+    app = sa.bindparam("app", type_=sa.Text)
+    aside = sa.select(table.c.trace).where(table.c.app == app, ~_waiting)
+    parts = aside, *(_in_order(dialect, app, each) for each in PRIORITIES)
+    counts = (sa.select(sa.func.count()).select_from(p.limit(most).subquery()) for p in parts)
+    return sa.select(*(each.scalar_subquery() for each in counts))
 
 
 def among_received(
