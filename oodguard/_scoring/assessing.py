@@ -37,7 +37,7 @@ ABANDONED_AFTER = timedelta(seconds=30)
 # A trace claimed this often may be what kills the worker: it is scored alone, then given up.
 _SUSPECT_CLAIMS = 4
 _MOST_CLAIMS = 8
-# What so many turns would score is not worth sampling. With few apps it takes less than any patience.
+# What so many turns would score is not worth sampling: with few apps it takes only seconds.
 _SPARED_TURNS = 3
 
 
