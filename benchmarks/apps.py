@@ -41,6 +41,7 @@ from oodguard._scoring.conformal import archive
 from oodguard._scoring.conformal.baseline import FittedBaseline
 from oodguard._scoring.conformal.fitting import fit_baseline
 from oodguard._server.worker import loop
+from oodguard._server.worker.jobs import jobs
 from oodguard._trace.records import Trace
 from oodguard._wiring import workspace_for
 from tests import traffic
@@ -110,10 +111,10 @@ def serve(home: Path, pipe: Connection) -> None:
         return run
 
     workspace, stop = workspace_for(load_settings(home)), threading.Event()
-    jobs = [replace(job, step=timed(job.name, job.step)) for job in loop.jobs()]
+    timed_jobs = [replace(job, step=timed(job.name, job.step)) for job in jobs()]
     model = type(workspace.embedder)
     with (
-        mock.patch.object(loop, "jobs", return_value=jobs),
+        mock.patch.object(loop, "jobs", return_value=timed_jobs),
         # Each app's step has a thread of its own.
         mock.patch.object(watching, "_step", timed("monitors", vars(watching)["_step"])),
         mock.patch.object(model, "embed", timed("embedder", model.embed)),

@@ -81,5 +81,6 @@ class CachedEmbedder:
 def cached_embedder(precision: str | None = None) -> Embedder:
     """The configured embedder, which is the default one unless the settings name another."""
     chosen = load_settings().embedding.model_dump()
-    embedder = load_embedder(**chosen | {"precision": precision or chosen["precision"]})
+    chosen["precision"] = precision or chosen["precision"]
+    embedder = load_embedder(**chosen)
     return CachedEmbedder(embedder, CACHE / "vectors.sqlite")

@@ -133,9 +133,9 @@ def flood(run: Run, seconds: float) -> tuple[float, int, Row]:
             run.shares.append(status(run.workspace, _FLOODED).apps[0].scored_share or 0)
         time.sleep(max(0, now + _TICK_SECONDS - time.monotonic()))
     assert onset
-    offered, scored = ((n - before) / seconds for n in (run.sent[_FLOODED], run.look()))
-    figure = f"{offered / scored:.2f} times: {offered:.0f} a second sent, {scored:.0f} scored"
-    return *onset, Row("Load held", figure, f"{_LOAD} times", offered / scored >= 0.95 * _LOAD)
+    offered, pace = ((n - before) / seconds for n in (run.sent[_FLOODED], run.look()))
+    figure = f"{offered / pace:.2f} times: {offered:.0f} a second sent, {pace:.0f} scored"
+    return *onset, Row("Load held", figure, f"{_LOAD} times", offered / pace >= 0.95 * _LOAD)
 
 
 def results(run: Run, onset: float, before_onset: int) -> Iterator[Row]:

@@ -107,7 +107,7 @@ def swinging(
 ) -> list[Rated]:
     """Passes 72% of the time at the worst hour and 93% at the best. `fall` is in log odds."""
     chances = expit(logit(0.85) + 0.8 * np.cos(2 * np.pi * (times / DAY - peak)) - fall)
-    return rated(SCORE, 1.0 * (rng.random(len(times)) < chances), times=times)
+    return rated(SCORE, (rng.random(len(times)) < chances).astype(np.float64), times=times)
 
 
 def delays(case: Case, size: int, turns: int, seeds: range) -> Row:
@@ -146,7 +146,7 @@ def daily_swing(seeds: range) -> Iterator[Row]:
     for name, span in (("a week", WEEK), ("an hour", DAY / 24)):
         false, delays = np.zeros(2, np.int64), []
         for rng in map(np.random.default_rng, seeds):
-            peak, onset = rng.random(), 2 * week + rng.integers(A_BUSY_DAY)
+            peak, onset = rng.random(), 2 * week + int(rng.integers(A_BUSY_DAY))
             fall = (logit(0.85) - logit(0.55)) * (np.arange(len(times)) >= onset)
             baseline = swinging(rng, np.sort(START - span * rng.random(600)), peak)
             opened = np.array(opened_by(baseline, swinging(rng, times, peak, fall)))

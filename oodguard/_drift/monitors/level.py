@@ -291,7 +291,8 @@ def _up_to(
 
 
 def _hours(readings: Sequence[Sequence[float]]) -> list[int]:
-    return rhythm.hours(np.array([Reading._make(each).seconds for each in readings])).tolist()
+    times = np.array([Reading._make(each).seconds for each in readings])
+    return [*map(int, rhythm.hours(times))]
 
 
 def _calls_among(readings: Sequence[Reading], calls: CallsBetween) -> int:

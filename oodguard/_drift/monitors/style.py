@@ -121,7 +121,7 @@ class StyleMonitor:
         kept = slice(-_WINDOWS[-1] - 1, None)
         state |= {"sums": packed(sums[kept]), "starts": starts[kept].tolist()}
         state["filled"] = (state["filled"] + len(units)) % _BLOCK
-        return sums[:-1], starts[:-1]
+        return sums[:-1].astype(np.int64), starts[:-1]
 
     def _judge(
         self, state: State, sums: Ints, starts: Ints, rows: Ints, rarity: Floats

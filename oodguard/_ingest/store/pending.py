@@ -264,7 +264,7 @@ def apps_with_any(connection: sa.Connection) -> set[str]:
 
 def apps_waiting(connection: sa.Connection, priority: Priority) -> list[apps.App]:
     query = _apps_waiting(connection.dialect.name, priority)
-    return [apps.App(*row) for row in connection.execute(query)]
+    return [apps.App(**row) for row in connection.execute(query).mappings()]
 
 
 @cache  # Every round asks, and to build it takes longer than to run it.

@@ -99,7 +99,7 @@ class TaskAxis:
 
     @property
     def means(self) -> Vectors:
-        return self.mean_steps / np.float32(GRID)
+        return np.divide(self.mean_steps, GRID, dtype=np.float32)
 
     def measure(self, queries: Sequence[Query]) -> list[Reading]:
         return [*map(self._read, queries, self._distances(queries), *self._wording(queries))]
