@@ -12,6 +12,7 @@ import pytest
 
 import oodguard
 from oodguard._sdk import outbox, segments, wire, writer
+from tests import seams
 from tests.sdk.support import ASK, drops, run_script, spool_files, take_all, traces
 
 ask = oodguard.watch(lambda question: "an answer")
@@ -146,6 +147,15 @@ def test_a_kept_file_that_stays_empty_is_removed_and_its_writer_starts_another(m
     assert (take_all(), path.exists()) == ([], False)
     ask("later")
     assert prompts() == ["later"]
+
+
+def test_an_empty_file_is_no_work_that_waits_for_a_worker(workspace, monkeypatch):
+    for number in range(3):
+        ask(str(number))
+        take_all()
+    monkeypatch.setattr(segments, "_KEPT_SECONDS", 0)
+    spots = seams.status(workspace).blind_spots
+    assert [spot.severity for spot in spots if spot.reason == "worker"] == ["note"]
 
 
 def test_a_system_prompt_does_not_lift_the_limit_on_a_record(monkeypatch):

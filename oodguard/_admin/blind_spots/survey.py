@@ -101,7 +101,8 @@ def _worker(
     last = worker_seen(beats)
     running = heartbeats.is_running("worker", last, beats, now)
     if not running:
-        work_waits = segments.waiting(segments.folder_for(workspace.settings.home)) or any(
+        spooled = segments.stats(segments.folder_for(workspace.settings.home))
+        work_waits = any(each.st_size for each in spooled) or any(
             pending.has_waiting(connection, app.name) for app in apps.every(connection)
         )
         seen = f"The worker last ran {ago(last.time, now)}" if last else "No worker has run"
