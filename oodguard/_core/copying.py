@@ -19,7 +19,8 @@ def copy_with(record: _Record, /, **changes: Any) -> _Record:
     True
     """
     copy, put = object.__new__(type(record)), object.__setattr__
-    names, values = _fields_of(type(record))
+    kind: Any = type(record)
+    names, values = _fields_of(kind)
     for name, value in zip(names, values(record), strict=True):
         put(copy, name, value)
     for name, value in changes.items():
