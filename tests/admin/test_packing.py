@@ -1,5 +1,7 @@
 """The rows of 0.1.0 read the same before, while and after they are packed."""
 
+import json
+import math
 import multiprocessing
 import os
 import signal
@@ -108,6 +110,22 @@ def test_an_upgrade_that_is_killed_at_each_stage_goes_on_and_changes_nothing(url
             assert database.bytes_used_and_reusable()[0] < used - len(SYSTEM) * len(before[0])
             with database.read() as connection:
                 assert connection.exec_driver_sql("PRAGMA foreign_keys").scalar()
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_any_value_that_the_old_columns_could_hold_is_packed(url):
+    odd = json.dumps({"a": math.nan, "b": -math.inf, "c": ""}), json.dumps([["x", "y", "\ud83d"]])
+    with closing(Database(url)) as database:
+        with database.write() as connection:
+            connection.exec_driver_sql("UPDATE assessments SET features = ?", odd[:1])
+            connection.exec_driver_sql(
+                "UPDATE assessments SET reasons = ? WHERE trace = 5", odd[1:]
+            )
+        pack_all(database)
+        with database.read() as connection:
+            first, second = (each.scored for each in assessments.by_keys(connection, [5, 10]))
+    assert json.dumps(first.features) == json.dumps(second.features) == odd[0]
+    assert first.assessment.reasons[0].message == "?"
 
 
 def test_a_second_process_waits_for_a_step_however_long_it_takes(url, monkeypatch):

@@ -3,12 +3,13 @@
 No value leans on another, or on a dictionary of users' text, so deleting a row deletes all of it.
 """
 
+import json
 import threading
 from typing import Any
 
 import sqlalchemy as sa
 import zstandard
-from pydantic_core import from_json, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from oodguard._core.store.damage import GarbledError
 
@@ -62,7 +63,14 @@ class PackedJson(sa.TypeDecorator[Any]):
         self.codec = codec
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> bytes | None:
-        return None if value is None else self.codec.pack(to_json(value))
+        return None if value is None else self.codec.pack(_as_json(value))
 
     def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> Any:
         return None if value is None else from_json(self.codec.unpack(value), cache_strings="keys")
+
+
+def _as_json(value: Any) -> bytes:
+    try:
+        return to_json(value)
+    except PydanticSerializationError:  # Half a surrogate pair, which a JSON column could hold.
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
