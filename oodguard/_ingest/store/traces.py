@@ -123,7 +123,9 @@ def in_session(app: str, session: str) -> sa.ColumnElement[bool]:
     return sa.and_(table.c.session == session, table.c.app + "" == app, *indexed)
 
 
-def of_a_session(app: str, session: sa.ColumnElement[str]) -> sa.Select[Any]:
+def of_a_session(
+    app: str | sa.ColumnElement[str], session: sa.ColumnElement[str]
+) -> sa.Select[Any]:
     """The keys of its traces, in order. A name that is too long to be indexed has none."""
     # A range, since for an equality PostgreSQL may walk the primary key.
     named = table.c.session.between(session, session), sa.text(_INDEXED_SESSION)

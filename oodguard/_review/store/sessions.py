@@ -89,12 +89,28 @@ def of_calls(connection: sa.Connection, keys: Collection[int]) -> list[Session]:
     return _sessions(connection, table.c.key, {row.session for row in found})
 
 
+# Built once: a batch asks for each of its new sessions.
+_LAST_BEFORE = (
+    traces.of_a_session(sa.bindparam("app", type_=sa.Text), sa.bindparam("session"))
+    .where(_held.key < sa.bindparam("before"))
+    .order_by(None)
+    .order_by(_held.session.desc(), _held.key.desc())
+    .limit(1)
+)
+_LONE_CALL = (
+    sa.select(_scored.trace)
+    .outerjoin(calls, calls.c.trace == _scored.trace)
+    .where(_scored.trace == _LAST_BEFORE.scalar_subquery(), calls.c.trace.is_(None))
+)
+
+
 def lone_call(connection: sa.Connection, app: str, session_id: str, before: int) -> int | None:
-    """The last call with that id before the given one, if it was scored as being in no session."""
-    last = sa.select(sa.func.max(_held.key)).where(traces.in_session(app, session_id))
-    query = sa.select(_scored.trace).outerjoin(calls, calls.c.trace == _scored.trace)
-    query = query.where(_scored.trace == last.where(_held.key < before).scalar_subquery())
-    key: int | None = connection.scalar(query.where(calls.c.trace.is_(None)))
+    """The last call with that id before the given one, if it was scored as being in no session.
+
+    None for an id too long to be indexed, or each such session would read all the traces.
+    """
+    given = {"app": app, "session": session_id, "before": before}
+    key: int | None = connection.scalar(_LONE_CALL, given)
     return key
 
 
