@@ -146,7 +146,6 @@ def _is_behind(
     return False
 
 
-@collector_paused()
 def score_batch(
     workspace: Workspace,
     app: str,
@@ -185,13 +184,15 @@ def score_batch(
         )
         return 1
     try:
-        model = risk_model_for(workspace, app, baseline.version)
-        began = time.monotonic()
-        results = _assess_each(workspace, baseline, list(claims))
-        if pace:
-            pace.note(len(claims), time.monotonic() - began)
-        scored = stamped([*results.values()], baseline.version, model)
-        store_scored(workspace, baseline, dict(zip(results, scored, strict=True)), model)
+        # No sooner: a download or an upgrade may take minutes, in which other threads work on.
+        with collector_paused():
+            model = risk_model_for(workspace, app, baseline.version)
+            began = time.monotonic()
+            results = _assess_each(workspace, baseline, list(claims))
+            if pace:
+                pace.note(len(claims), time.monotonic() - began)
+            scored = stamped([*results.values()], baseline.version, model)
+            store_scored(workspace, baseline, dict(zip(results, scored, strict=True)), model)
     except (OodguardError, KeyboardInterrupt):
         with workspace.database.write() as connection:
             pending.release(connection, claims)

@@ -1,3 +1,4 @@
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -59,6 +60,19 @@ def test_workers_that_overlap_store_each_result_once(any_workspace):
     assert [stored.position for stored in stream(any_workspace)] == list(range(1, 101))
     with any_workspace.database.read() as connection:
         assert totals.summed(connection, "default", Period())["scored"] == 100
+
+
+def test_garbage_is_collected_while_a_baseline_loads(workspace, monkeypatch):
+    collecting = []
+
+    def load(*_):
+        collecting.append(gc.isenabled())
+        raise InputError("Its model is missing.")
+
+    monkeypatch.setattr(assessing, "active_baseline", load)
+    with pytest.raises(InputError):
+        assessing.score_batch(workspace, "default")
+    assert collecting == [True]
 
 
 def test_a_dead_workers_claim_is_taken_over(any_workspace):
