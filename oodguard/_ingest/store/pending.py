@@ -44,13 +44,23 @@ _LIVE_WITHIN = timedelta(hours=1)
 _LIVE, _DEFERRED, _BACKFILL = range(len(PRIORITIES))
 _stored = traces.table.c
 _waiting = table.c.set_aside_for.is_(None)
+# What every turn runs is built once, with these, since to build it takes longer than to run it.
+_APP, _KEYS = sa.bindparam("app", type_=sa.Text), sa.bindparam("keys", expanding=True)
+_ABANDONED = sa.bindparam("abandoned", type_=UtcTime)
 _is_behind = sa.bindparam("behind", type_=sa.Boolean) | (_stored.time < sa.bindparam("live_from"))
 _ADD = table.insert().from_select(
     ["trace", "app", "claims", "priority"],
     sa.select(
         _stored.key, _stored.app, sa.literal(0), sa.case((_is_behind, _BACKFILL), else_=_LIVE)
-    ).where(_stored.key.in_(sa.bindparam("keys", expanding=True))),
+    ).where(_stored.key.in_(_KEYS)),
 )
+_TAKE = (
+    table.update()
+    .where(table.c.trace.in_(_KEYS))
+    .values(claimed_at=sa.bindparam("now"), claims=table.c.claims + 1)
+    .returning(table.c.trace, table.c.claims)
+)
+_FINISH = table.delete().where(table.c.trace.in_(_KEYS)).returning(table.c.trace)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,15 +110,17 @@ def claim(
 
     A claim only saves work. It is `finish` that lets just one worker store a result.
     """
+    given = {"app": app, "abandoned": abandoned_before, "limit": limit}
     for priority in priorities:
-        query = (
-            _in_order(connection.dialect.name, app, priority)
-            .where(_is_free(abandoned_before))
-            .limit(limit)
-        )
-        if keys := connection.scalars(query.with_for_update(skip_locked=True)).all():
+        if keys := connection.scalars(_oldest_free(connection.dialect.name, priority), given).all():
             return (take if by_size else _take_all)(connection, keys, now)
     return {}
+
+
+@cache
+def _oldest_free(dialect: str, priority: Priority) -> sa.Select[Any]:
+    free = _in_order(dialect, _APP, priority).where(_is_free(_ABANDONED))
+    return free.limit(sa.bindparam("limit")).with_for_update(skip_locked=True)
 
 
 def take(connection: sa.Connection, keys: Sequence[int], now: datetime) -> dict[int, int]:
@@ -119,9 +131,7 @@ def take(connection: sa.Connection, keys: Sequence[int], now: datetime) -> dict[
 
 
 def _take_all(connection: sa.Connection, keys: Sequence[int], now: datetime) -> dict[int, int]:
-    update = table.update().where(table.c.trace.in_(keys))
-    update = update.values(claimed_at=now, claims=table.c.claims + 1)
-    return dict(sorted(connection.execute(update.returning(table.c.trace, table.c.claims)).all()))
+    return dict(sorted(connection.execute(_TAKE, {"keys": keys, "now": now}).all()))
 
 
 def line(
@@ -142,8 +152,14 @@ def line(
 
 def newest_but(connection: sa.Connection, app: str, count: int, abandoned_before: datetime) -> int:
     """The key of the newest free live trace, leaving out that many. 0 if there are no more."""
-    query = _reversed(_free_live(connection, app, abandoned_before))
-    return connection.scalar(query.offset(count).limit(1)) or 0
+    given = {"app": app, "abandoned": abandoned_before, "count": count}
+    return connection.scalar(_newest_but(connection.dialect.name), given) or 0
+
+
+@cache
+def _newest_but(dialect: str) -> sa.Select[Any]:
+    free = _in_order(dialect, _APP, "live").where(_is_free(_ABANDONED))
+    return _reversed(free).offset(sa.bindparam("count")).limit(1)
 
 
 def newest_deferred(connection: sa.Connection, app: str, up_to: int) -> int:
@@ -200,8 +216,7 @@ def release(connection: sa.Connection, keys: Collection[int]) -> None:
 
 def finish(connection: sa.Connection, keys: Collection[int]) -> set[int]:
     """Takes traces off the queue. Returns those that no other worker has finished."""
-    delete = table.delete().where(table.c.trace.in_(keys)).returning(table.c.trace)
-    return set(connection.scalars(delete))
+    return set(connection.scalars(_FINISH, {"keys": [*keys]}))
 
 
 def set_aside(connection: sa.Connection, key: int, reason: str) -> None:
@@ -248,10 +263,13 @@ def retry_set_aside(connection: sa.Connection) -> int:
 def has_waiting(
     connection: sa.Connection, app: str, priorities: Sequence[Priority] = PRIORITIES
 ) -> bool:
-    return any(
-        connection.scalar(_in_order(connection.dialect.name, app, priority).limit(1))
-        for priority in priorities
-    )
+    firsts = (_first(connection.dialect.name, each) for each in priorities)
+    return any(connection.scalar(first, {"app": app}) for first in firsts)
+
+
+@cache
+def _first(dialect: str, priority: Priority) -> sa.Select[Any]:
+    return _in_order(dialect, _APP, priority).limit(1)
 
 
 def apps_with_any(connection: sa.Connection) -> set[str]:
@@ -267,7 +285,7 @@ def apps_waiting(connection: sa.Connection, priority: Priority) -> list[apps.App
     return [apps.App(**row) for row in connection.execute(query).mappings()]
 
 
-@cache  # Every round asks, and to build it takes longer than to run it.
+@cache
 def _apps_waiting(dialect: str, priority: Priority) -> sa.Select[Any]:
     first = _in_order(dialect, apps.table.c.name, priority).limit(1).scalar_subquery()
     return apps.table.select().where(first.is_not(None)).order_by(apps.table.c.name)
@@ -283,14 +301,15 @@ def since(
 
     With `abandoned_before`, only those count that are free to be claimed.
     """
-    counted = _is_free(abandoned_before) if abandoned_before else sa.true()
-    firsts = (
-        _in_order(connection.dialect.name, app, each).where(counted).limit(1).scalar_subquery()
-        for each in priorities
-    )
-    query = sa.select(_stored.received_at)
-    times = (connection.scalar(query.where(_stored.key == first)) for first in firsts)
-    return min(filter(None, times), default=None)
+    dialect, given = connection.dialect.name, {"app": app, "abandoned": abandoned_before}
+    queries = (_first_received(dialect, each, free=bool(abandoned_before)) for each in priorities)
+    return min(filter(None, (connection.scalar(each, given) for each in queries)), default=None)
+
+
+@cache
+def _first_received(dialect: str, priority: Priority, *, free: bool) -> sa.Select[Any]:
+    first = _first(dialect, priority).where(_is_free(_ABANDONED) if free else sa.true())
+    return sa.select(_stored.received_at).where(_stored.key == first.scalar_subquery())
 
 
 def backlog(connection: sa.Connection, app: str, most: int | None = None) -> Backlog:
@@ -306,9 +325,8 @@ def backlog(connection: sa.Connection, app: str, most: int | None = None) -> Bac
 @cache
 def _counts(dialect: str, most: int | None) -> sa.Select[Any]:
     """Of the traces that are set aside, and then of each priority."""
-    app = sa.bindparam("app", type_=sa.Text)
-    aside = sa.select(table.c.trace).where(table.c.app == app, ~_waiting)
-    parts = aside, *(_in_order(dialect, app, each) for each in PRIORITIES)
+    aside = sa.select(table.c.trace).where(table.c.app == _APP, ~_waiting)
+    parts = aside, *(_in_order(dialect, _APP, each) for each in PRIORITIES)
     counts = (sa.select(sa.func.count()).select_from(p.limit(most).subquery()) for p in parts)
     return sa.select(*(each.scalar_subquery() for each in counts))
 
@@ -355,7 +373,7 @@ def _free_live(connection: sa.Connection, app: str, abandoned_before: datetime) 
     return _in_order(connection.dialect.name, app, "live").where(_is_free(abandoned_before))
 
 
-def _is_free(abandoned_before: datetime) -> sa.ColumnElement[bool]:
+def _is_free(abandoned_before: datetime | sa.ColumnElement[datetime]) -> sa.ColumnElement[bool]:
     return table.c.claimed_at.is_(None) | (table.c.claimed_at <= abandoned_before)
 
 
