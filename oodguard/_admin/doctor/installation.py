@@ -80,8 +80,8 @@ def database(workspace: Workspace, now: datetime) -> Iterator[CheckResult]:
     if incomplete:
         yield CheckResult(
             "problem",
-            f"Of the newest traces, {incomplete:,} have lost part of their history, tools or "
-            "passages, and are read without it.",
+            f"Of the newest traces, {incomplete:,} have lost part of their history, tools, "
+            "passages or other shared text, and are read without it.",
             "Restore a backup from before the damage, or let them expire.",
         )
 
