@@ -45,7 +45,8 @@ _LIVE, _DEFERRED, _BACKFILL = range(len(PRIORITIES))
 _stored = traces.table.c
 _waiting = table.c.set_aside_for.is_(None)
 # What every turn runs is built once, with these, since to build it takes longer than to run it.
-_APP, _KEYS = sa.bindparam("app", type_=sa.Text), sa.bindparam("keys", expanding=True)
+_APP = sa.bindparam("app", type_=sa.Text)
+_KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
 _ABANDONED = sa.bindparam("abandoned", type_=UtcTime)
 _is_behind = sa.bindparam("behind", type_=sa.Boolean) | (_stored.time < sa.bindparam("live_from"))
 _ADD = table.insert().from_select(
