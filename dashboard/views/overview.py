@@ -65,8 +65,9 @@ def _problems(status: Status) -> str:
 
 
 def _apps(status: Status) -> str:
-    def urgency(app: AppStatus) -> tuple[bool, bool]:
-        return all(each.severity != "page" for each in app.incidents), not app.incidents
+    def urgency(app: AppStatus) -> tuple[bool, bool, bool]:
+        paged = any(each.severity == "page" for each in app.incidents)
+        return not paged, not app.incidents, app.baseline is not None and not app.blind_spots
 
     rows = (
         (

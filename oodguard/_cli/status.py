@@ -85,8 +85,9 @@ def _lines(app: AppStatus) -> Iterator[tuple[str, str]]:
         yield "Scored", share + (", as a random sample of sessions" if is_sample else "")
     if app.backlog.waiting:
         waiting = f"{app.backlog.waiting:,} to be scored, since {when(app.backlog.oldest)}"
-        behind = app.backlog.deferred + app.backlog.backfill if app.baseline else 0
-        yield "Waiting", waiting + (f"; {behind:,} of them follow live traffic" if behind else "")
+        if app.baseline and (behind := app.backlog.deferred + app.backlog.backfill):
+            waiting += f"; live traffic goes ahead of {behind:,} of them"
+        yield "Waiting", waiting
     if app.backlog.set_aside:
         yield (
             "Set aside",
@@ -102,6 +103,8 @@ def _lines(app: AppStatus) -> Iterator[tuple[str, str]]:
 def _traffic(counts: Counter[str]) -> str:
     said = f"{counts['received']:,} traces"
     if scored := counts["scored"]:
+        if scored < counts["received"]:
+            said += f", {scored:,} scored"
         said += f", {counts['flagged']:,} flagged ({counts['flagged'] / scored:.1%})"
         said += f", {counts['failed_check']:,} failed a check"
     return said

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from oodguard import Trace
+from oodguard._core.store import heartbeats
 from oodguard._incidents.incidents import details
 from oodguard._review import reviewing
 from oodguard._review.rules.filters import Filter
@@ -64,6 +65,15 @@ def test_every_empty_page_says_what_to_do(workspace):
 )
 def test_a_bad_link_is_explained(site, address, said):
     assert said in text(open_page(site, address))
+
+
+def test_an_app_that_is_not_watched_is_listed_above_one_that_is(workspace):
+    traffic.fit(workspace)
+    traffic.store(workspace, traffic.usual(1), "unwatched")
+    with workspace.database.write() as connection:
+        heartbeats.record(connection, heartbeats.Heartbeat("worker", datetime.now(UTC)))
+    said = text(open_page(workspace, ""))
+    assert said.index("unwatched no baseline") < said.index("default ok")
 
 
 def test_an_incident_can_be_acted_on(site):

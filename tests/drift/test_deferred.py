@@ -166,7 +166,10 @@ def test_every_screen_gives_the_share_until_all_is_scored(workspace, sums, run):
     keys = arrive(workspace, quiet(40))
     watch_a_sample(workspace, keys[10:])
     assert seen() == (0.25, 30, ["ticket", "note"])
-    assert "25% of the latest live traces, as a random sample" in run("status").out
+    said = " ".join(run("status").out.split())
+    assert "25% of the latest live traces, as a random sample" in said
+    assert "40 traces, 10 scored, " in said
+    assert "live traffic goes ahead of 30 of them" in said
     seams.monitor(workspace, datetime.now(UTC) + timedelta(minutes=20))
     assert news(workspace)[-1].summary.endswith("25% of the latest are scored")
     work(workspace)
