@@ -141,7 +141,9 @@ def test_a_worker_reloads_on_sighup_and_ends_with_its_terminal(
     worker.send_signal(signal.SIGHUP)
     wait_for(lambda: "is gone" in str(problems(workspace)), "the missing file")
     found = run("doctor", "--json").json["findings"]
-    assert [f["state"] for f in found if "is gone" in f["message"]] == ["problem"]
+    assert [(f["state"], f["mend"]) for f in found if "is gone" in f["message"]] == [
+        ("problem", None)
+    ]
 
     terminal.close()
     assert worker.wait(60) == 0

@@ -88,7 +88,9 @@ def _run(
     for name, check in checks.items():
         blind = [spot for spot in spots if _SHOWN_UNDER.get(spot.reason, spot.reason) == name]
         for spot in blind:
-            mend = spot.mend or "Mend that; the worker retries by itself."
+            # A problem with the settings states its own mend, which may be a restart.
+            retried = spot.reason != "settings"
+            mend = spot.mend or ("Mend that; the worker retries by itself." if retried else None)
             yield (
                 name,
                 CheckResult("note" if spot.severity == "note" else "problem", spot.message, mend),
