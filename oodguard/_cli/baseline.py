@@ -214,7 +214,7 @@ def preview(
 
 
 def _command(name: str, app: str, version: int) -> str:
-    from oodguard._core.apps import app_flag
+    from oodguard._core.formatting import app_flag
 
     return f"oodguard baseline {name} {version}{app_flag(app)}"
 

@@ -172,7 +172,7 @@ def _finish(
     workspace: Workspace, app: str, counts: RowCounts, engine: Engine | None, *, as_json: bool
 ) -> None:
     """Says what was stored, before the scoring that may take long or fail."""
-    from oodguard._core.apps import app_flag
+    from oodguard._core.formatting import app_flag
     from oodguard._ingest.ingest import waiting_to_be_scored
     from oodguard._scoring.bulk import score_waiting
 

@@ -1,6 +1,5 @@
 """Which app is meant."""
 
-import shlex
 from collections.abc import Callable, Iterable
 
 from sqlalchemy import Connection
@@ -30,11 +29,6 @@ def require_app(connection: Connection, app: str) -> None:
             f"Choose with --app among: {', '.join(names)}." if names else "Nothing is stored yet."
         )
         raise NotFoundError(f"There is no app '{app}'. {mend}")
-
-
-def app_flag(app: str) -> str:
-    """What a suggested command needs in order to reach the app."""
-    return "" if app == DEFAULT_APP else f" --app {shlex.quote(app)}"
 
 
 def each_app(names: Iterable[str], step: Callable[[str], int]) -> int:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
+
+from oodguard._trace.records import DEFAULT_APP
 
 if TYPE_CHECKING:
     from oodguard._core.intervals import Interval
@@ -90,3 +93,8 @@ def as_decimal(found: Interval | None) -> str:
     if not found:
         return UNKNOWN
     return f"{found.value:.2f} ({found.low:.2f} to {found.high:.2f})"
+
+
+def app_flag(app: str) -> str:
+    """What a suggested command needs in order to reach the app."""
+    return "" if app == DEFAULT_APP else f" --app {shlex.quote(app)}"

@@ -1,10 +1,12 @@
 """An incident: one sustained change, as people are told of it, and what to do first."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from oodguard._core.formatting import app_flag
 from oodguard._incidents.answers import Answers
 from oodguard._trace.records import Period
 
@@ -78,6 +80,7 @@ TITLES: Mapping[Kind, str] = {
 
 # A plain fit would leave the incident's traffic out, and so accept nothing.
 _ACCEPT = "run `oodguard baseline fit --since 7d --include-incidents`"
+_COMMAND_OF_ONE_APP = re.compile(r"`oodguard (?:baseline|review) [^`]*")
 
 NEXT_STEPS: Mapping[Kind, str] = {
     "input_drift": (
@@ -275,6 +278,11 @@ class Incident:
 
     @property
     def next_step(self) -> str:
+        """Its commands name the app, or one that is pasted would act on another."""
+        return _COMMAND_OF_ONE_APP.sub(lambda found: found[0] + app_flag(self.app), self._advice)
+
+    @property
+    def _advice(self) -> str:
         """Of a change that may be meant, what to do depends on whether the answers suffer."""
         step, finding = self.evidence.next_step, self.answers.finding
         if _ACCEPT not in step or finding == "unknown":

@@ -10,7 +10,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from oodguard._core.apps import app_flag
+from oodguard._core.formatting import app_flag
 from oodguard._core.store import apps
 from oodguard._core.vectors import Embedder
 from oodguard._core.workspace import Workspace

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from oodguard._core.apps import app_flag, each_app
+from oodguard._core.apps import each_app
+from oodguard._core.formatting import app_flag
 from oodguard._core.leases import lease
 from oodguard._core.store import apps, heartbeats
 from oodguard._core.workspace import Workspace

@@ -78,6 +78,9 @@ def test_a_harmful_ticket_pages_and_a_harmless_one_offers_the_baseline():
     assert "baseline fit" not in worse.next_step
     assert (same.answers.finding, same.severity) == ("no_sign", "ticket")
     assert same.next_step.startswith("The answers seem no worse")
+    assert "--include-incidents --app a`" in same.next_step
+    assert "review start --app a`" in worse.next_step
+    assert "--app" not in replace(same, app="default").next_step
 
 
 @pytest.mark.parametrize(

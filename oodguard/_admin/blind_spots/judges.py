@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from oodguard._admin.blind_spots.spots import BlindSpot
-from oodguard._core.apps import app_flag
+from oodguard._core.formatting import app_flag
 from oodguard._core.workspace import Workspace
 from oodguard._review.estimates import app_judge
 from oodguard._review.store import judgements

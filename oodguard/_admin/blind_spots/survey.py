@@ -9,8 +9,7 @@ from sqlalchemy import Connection
 from oodguard._admin.blind_spots import storage
 from oodguard._admin.blind_spots.judges import unread_judgements
 from oodguard._admin.blind_spots.spots import BlindSpot
-from oodguard._core.apps import app_flag
-from oodguard._core.formatting import counted, number
+from oodguard._core.formatting import app_flag, counted, number
 from oodguard._core.periods import ago, span_in_words
 from oodguard._core.settings.settings import FILE_NAME
 from oodguard._core.store import apps, heartbeats

@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 from oodguard._admin.doctor.checks import CheckResult
 from oodguard._admin.status import status
 from oodguard._admin.store import responses
-from oodguard._core.apps import app_flag
-from oodguard._core.formatting import counted
+from oodguard._core.formatting import app_flag, counted
 from oodguard._core.periods import ago
 from oodguard._core.workspace import Workspace
 from oodguard._drift.episodes.rated import unwatched
