@@ -83,7 +83,9 @@ def populate(workspace: Workspace) -> None:
         workspace, [replace(call, time=at) for call, at in zip(calls, times, strict=True)]
     )
     score_pending(workspace)
-    fill_queue(workspace, "default", now, np.random.default_rng(0))
+    # As a day ends all of its budget is free, so the queue is the same at whatever hour this runs.
+    last_night = now.replace(hour=0, minute=0, second=0) - timedelta(seconds=1)
+    fill_queue(workspace, "default", last_night, np.random.default_rng(0))
     onset = now - timedelta(hours=4)
     mark_deploy(workspace, "default", "<b>v2</b>", time=onset, note=MARKUP)
     evidence = Evidence(

@@ -87,6 +87,8 @@ def test_an_incident_can_be_acted_on(site):
 
 
 def test_the_review_page_is_the_same_for_flagged_and_sampled_items(site):
+    with site.database.write() as connection:  # The sample has drawn the one that would be picked.
+        queue.update(connection, [1], sampled=False)
     page, shapes = open_page(site, "review"), {}
     while len(shapes) < 2:
         key = int(re.search(r"Item #(\d+)", text(page))[1])

@@ -22,7 +22,7 @@ _SWEEP = 2_000
 # Fewer prompts that fill all traffic are a storm, and not the app's stock.
 _FEWEST_STOCK_PROMPTS = 8
 _NOT_A_SESSION = -1
-_NO_PROMPT = -1
+_NO_PROMPT = -(2**63)
 
 
 def count_turns(state: State, sessions: Ints, prompts: Ints, known_sessions: int) -> Ints:

@@ -45,8 +45,8 @@ REACHED = {
     *("rejected", "parts", "span_steps", "opinions", "scores"),
 }
 NO_USERS_TEXT = {
-    "counts and figures": "totals error_totals responses spending drops daily_checks review_days "
-    "probed_baseline_rows ratings revised span_locks",
+    "counts and figures": "totals running_totals error_totals responses spending drops "
+    "daily_checks review_days probed_baseline_rows ratings revised span_locks",
     "digests": "logs monitor_states risk_models tombstones tombstone_key routed routers "
     "review_sessions session_calls uncounted_uses",
     "salted digests, and the operators' paths": "dataset_files dataset_lines",
