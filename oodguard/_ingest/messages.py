@@ -46,6 +46,7 @@ def _records(message: bytes, line: int | None, field_map: FieldMap) -> list[Reco
             with suppress(InputError):
                 # Logs may parse as spans, but then as spans with no ids.
                 export = wire.decode(message, signal, protobuf=True)
-                if signal is wire.LOGS or any(s.span_id for s in wire.records(export, signal)):
+                found = wire.records(export, signal)
+                if signal is wire.LOGS or any("spanId" in each.fields for each in found):
                     return [Record(export, line)] if export else []
     return parse_line(field_map.decoded(message), line)

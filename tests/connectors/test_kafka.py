@@ -1,5 +1,6 @@
 import socket
 import threading
+from base64 import b64encode
 from collections import Counter
 from contextlib import closing
 from itertools import islice
@@ -91,7 +92,9 @@ def test_two_consumers_share_a_topic_and_one_takes_over(topic, postgres_url, mon
 
 
 def test_the_collectors_protobuf_is_read_beside_json(topic):
-    export = ParseDict(samples.export(samples.span(samples.GENAI)), ExportTraceServiceRequest())
+    ids = {"traceId": b64encode(b"t" * 16).decode(), "spanId": b64encode(b"s" * 8).decode()}
+    spans = samples.export(samples.span(samples.GENAI) | ids)
+    export = ParseDict(spans, ExportTraceServiceRequest())
     for message in (export.SerializeToString(), b'\n{"prompt": "Why?"}'):
         topic.send_whole(message)
     with closing(KafkaSource(**topic.options).read()) as batches:

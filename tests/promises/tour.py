@@ -130,7 +130,8 @@ class Tour:
 
     def _score_logs(self):
         self.run("baseline fit usual.jsonl")
-        self.run("baseline fit --exclude 1-0 --candidate")
+        # This one is stricter, so its preview has traces that it starts to flag.
+        self.run("baseline fit --exclude 1-0 --flag-rate 0.1 --candidate")
         self.run("score today.jsonl")
         self.run("drift today.jsonl --level 0.05")
         self.run("backtest today.jsonl")
