@@ -11,7 +11,7 @@ from alembic import command
 
 from oodguard._admin.blind_spots.dead_man import ping_if_healthy
 from oodguard._core.settings.settings import load_settings
-from oodguard._core.store import heartbeats
+from oodguard._core.store import heartbeats, migrate
 from oodguard._incidents import alerts
 from oodguard._incidents.channels.registry import NOTIFIERS
 from oodguard._incidents.store import outbox
@@ -135,6 +135,7 @@ def test_an_alert_that_the_first_release_left_unconfirmed_can_be_retried(
     upgrade = command.upgrade
     with monkeypatch.context() as patch, workspace_for(load_settings()) as first_release:
         patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0001"))
+        patch.setattr(migrate, "revisions", lambda: ["0001"])
         office = Office(first_release)
         office.set_up(chat=channels["slack"])
         office.enqueue(alert)
