@@ -177,6 +177,9 @@ class _ManagersGenerator:
         self._entered = True
         return follow_awaited(self._call, anext(self._generator))
 
+    def __reduce__(self) -> Any:
+        raise TypeError(f"cannot pickle {type(self._generator).__name__!r} object")
+
     def __getattr__(self, name: str) -> Any:
         if name in ("throw", "athrow"):
             self._call.abandoned()
