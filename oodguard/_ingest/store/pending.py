@@ -316,7 +316,7 @@ def _first_received(dialect: str, priority: Priority, *, free: bool) -> sa.Selec
 def backlog(connection: sa.Connection, app: str, most: int | None = None) -> Backlog:
     """With `most`, no count goes past that, and so it is quick however long the queue is."""
     query = _counts(connection.dialect.name, most)
-    set_aside, *counts = connection.execute(query, {"app": app}).one()
+    set_aside, *counts = map(int, connection.execute(query, {"app": app}).one())
     if not any(counts):
         return Backlog(set_aside=set_aside)
     oldest, live_since = since(connection, app, PRIORITIES), since(connection, app, ["live"])
