@@ -1,6 +1,7 @@
 """The embedder proper: reads each distinct text once and feeds a network in sorted batches."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,8 @@ class Network:
     dimensions: int
     batch_tokens: int
     pad_id: int = 0
+    at_once: int = 1
+    """How many batches run side by side, each on a thread."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +64,17 @@ class Encoder:
         for start in range(0, len(texts), _CHUNK):
             chunk = texts[start : start + _CHUNK]
             ids = [self.reader.read(text) for text in chunk]
-            for batch in sorted_batches([len(each) for each in ids], self.network.batch_tokens):
-                yield [chunk[i] for i in batch], self._forward([ids[i] for i in batch])
+            batches = [*sorted_batches([len(each) for each in ids], self.network.batch_tokens)]
+            vectors = self._forward_each([[ids[i] for i in batch] for batch in batches])
+            yield from zip(([chunk[i] for i in batch] for batch in batches), vectors, strict=True)
+
+    def _forward_each(self, batches: list[list[list[int]]]) -> Iterator[Vectors]:
+        if (threads := min(self.network.at_once, len(batches))) == 1:
+            yield from map(self._forward, batches)
+            return
+        # No thread outlives the call, so a forked child misses none.
+        with ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(self._forward, batches)
 
     def _forward(self, sequences: list[list[int]]) -> Vectors:
         ids = np.full((len(sequences), max(map(len, sequences))), self.network.pad_id, np.int64)

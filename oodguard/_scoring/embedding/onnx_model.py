@@ -27,7 +27,7 @@ _sessions: WeakSet[Any] = WeakSet()
 
 
 def full_encoder(name: str, network: Path, tokenizer: Path, threads: int | None) -> Encoder:
-    session = _open_session(network, threads, rewritten=True)
+    session = _open_session(network, threads or _default_threads(), rewritten=True)
     wanted = [each.name for each in session.get_inputs()]
 
     def forward(ids: Tokens, mask: Tokens) -> Vectors:
@@ -51,7 +51,9 @@ def int8_encoder(
     name: str, pinned: Callable[[], Path], tokenizer: Path, threads: int | None
 ) -> Encoder:
     """`pinned` gives the full model, which only the first start and the screen need."""
-    session = _open_session(int8_network(pinned), threads, rewritten=False)
+    # Its steps are too small to share among threads, so each thread takes a whole batch.
+    session = _open_session(int8_network(pinned), 1, rewritten=False)
+    at_once = threads or _default_threads()
 
     def forward(ids: Tokens, mask: Tokens) -> Vectors:
         pooled: Vectors = session.run(None, {"input_ids": ids, "attention_mask": mask})[0]
@@ -62,7 +64,7 @@ def int8_encoder(
         name,
         default_model.INT8_FINGERPRINT,
         reader,
-        Network(forward, default_model.DIMENSIONS, CPU_BATCH_TOKENS),
+        Network(forward, default_model.DIMENSIONS, CPU_BATCH_TOKENS, at_once=at_once),
         cache(lambda: read_vocabulary(pinned(), reader)),
     )
 
@@ -88,14 +90,18 @@ def usable_cores(quota_file: Path = _CPU_QUOTA) -> int:
     return cores or 1
 
 
-def _open_session(network: Path | bytes, threads: int | None, *, rewritten: bool) -> Any:
+def _default_threads() -> int:
+    return min(usable_cores(), _MAX_THREADS)
+
+
+def _open_session(network: Path | bytes, threads: int, *, rewritten: bool) -> Any:
     # The runtime reports to its makers unless this is set before it is imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or min(usable_cores(), _MAX_THREADS)
+    options.intra_op_num_threads = threads
     if not rewritten:  # A fused step rounds otherwise than its parts.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # Failures are raised; they need not be printed too.
