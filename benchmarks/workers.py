@@ -15,8 +15,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import sqlalchemy as sa
-
 from benchmarks.data import cached_embedder, rows
 from benchmarks.table import Row, print_table
 from oodguard._core.settings.settings import load_settings
@@ -98,7 +96,7 @@ def fill(workspace: Workspace) -> Row:
 
 
 def serial_costs(workspace: Workspace) -> Iterator[Row]:
-    """What no second worker can share in one app, and what a scored trace takes on disk."""
+    """What no second worker can share in one app."""
     store, locked = assessing.store_scored, []
 
     def timed(*arguments: Any) -> None:
@@ -107,17 +105,14 @@ def serial_costs(workspace: Workspace) -> Iterator[Row]:
         locked.append(time.monotonic() - began)
 
     assessing.score_batch(workspace, _APP)
-    run_monitors(workspace)  # The first run prepares the baseline.
+    # The first run prepares the baseline.
+    wait_for(lambda: run_monitors(workspace), "the stopped worker's lease to lapse")
     with mock.patch.object(assessing, "store_scored", timed):
         count = sum(assessing.score_batch(workspace, _APP) for _ in range(3))
     yield Row("Storing a score, under the app's lock", f"{1e3 * sum(locked) / count:.2f} ms")
     began = time.monotonic()
     count = run_monitors(workspace)
     yield Row("The monitors, for each trace", f"{1e3 * (time.monotonic() - began) / count:.2f} ms")
-    size = "SELECT pg_total_relation_size('{0}') / count(*) FROM {0}"
-    with workspace.database.read() as connection:
-        sizes = (connection.scalar(sa.text(size.format(t))) for t in ("traces", "assessments"))
-        yield Row("On disk with indexes, for each scored trace", f"{sum(sizes):,} bytes")
 
 
 def main() -> None:

@@ -1,6 +1,8 @@
 """Running the worker's jobs and the report's schedule, and saying how each is doing."""
 
+import ctypes
 import logging
+import platform
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -127,6 +129,7 @@ class _Loop:
 
 def run_until(workspace: Workspace, stop: threading.Event) -> None:
     """Gives each job and connector a thread, so that a slow one never holds up an alert."""
+    _share_the_heap()
     every = [*jobs(), Job("settings", CatchUp(workspace.settings), pause=2)]
     loops: dict[str, _Loop] = {}
     log.info("The worker is running on %s.", workspace.database.location)
@@ -222,3 +225,13 @@ def _send(workspace: Workspace, started: datetime, health: JobHealth) -> None:
     with health.attempt(), lease(workspace, "report") as held:
         if held:
             send_due(workspace.current(), datetime.now(UTC), running_since=started)
+
+
+def _share_the_heap() -> None:
+    """glibc gives each thread an arena, and what one job has freed is then of no use to the next.
+
+    With a hundred apps that held a sixth more memory.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        most_arenas = -8  # M_ARENA_MAX, of <malloc.h>.
+        ctypes.CDLL(None).mallopt(most_arenas, 2)
