@@ -117,8 +117,8 @@ class Level:
         """`share` is the false alarms that it may raise in a month."""
         state, good = self._state, rated[-1].good
         both = self._series.rater == "score" and not good
-        signs = [*_SIGNS] if both else ["down" if good == "high" else "up"]
-        readings, rarity = self._counted(self._as_if_uniform(rated), share / len(signs))
+        ways = [*_SIGNS] if both else ["down" if good == "high" else "up"]
+        readings, rarity = self._counted(self._as_if_uniform(rated), share / len(ways))
         monitors, fitted_to, done = [], None, 0
         while done < len(readings):
             part = slice(done, done + STRETCH - state["rows"] % STRETCH)
@@ -128,7 +128,7 @@ class Level:
             usual, on_trial = state["usual"], state["on_trial"]
             if usual and (usual, on_trial) != fitted_to:
                 fitted_to = usual, on_trial
-                monitors = [_monitor(usual + on_trial.get(name, []), name) for name in signs]
+                monitors = [_monitor(usual + on_trial.get(way, []), way) for way in ways]
             calls_read = _observed(stretch), np.ones(len(stretch), np.bool_), rarity[part]
             found = [each for one in monitors for each in one.update(state["signals"], *calls_read)]
             for each in sorted(found, key=lambda each: each.row):

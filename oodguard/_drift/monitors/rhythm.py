@@ -22,8 +22,7 @@ def weekday(times: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def hours(times: NDArray[np.float64]) -> NDArray[np.int64]:
     """The hour in UTC, and 24 more at the weekend."""
-    since_1970 = (times / HOUR).astype(np.int64)
-    return since_1970 % 24 + 24 * ((since_1970 // 24 + 3) % 7 >= 5)
+    return np.asarray((times / HOUR).astype(np.int64) % 24 + 24 * (weekday(times) >= 5))
 
 
 def slots(times: NDArray[np.float64]) -> NDArray[np.int64]:
